@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test bench
+
+demo: $(READY)
+	$(BIN)/credibly fit kidiq --seed 1 "kid_score ~ mom_hs" "kid_score ~ mom_hs + mom_iq" \
+		"kid_score ~ mom_hs * mom_iq"
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n 2
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@

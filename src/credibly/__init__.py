@@ -1,0 +1,61 @@
+"""Fit, check and compare Bayesian regressions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `credibly --help` waits for no numerical library.
+_HOMES = {
+    "errors": ["CrediblyError", "DataError", "FormulaError", "ModelError", "PriorError"],
+    "evaluate": ["compare", "coverage", "crps", "loo", "r2", "rmse", "score"],
+    "fitting": ["Fit", "Ols", "RowDraws", "fit", "ols"],
+    "stats": ["Loo"],
+    "tables": ["read_table"],
+}
+_MODULES = ["datasets", "stats"]
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+
+__all__ = [
+    "CrediblyError",
+    "DataError",
+    "Fit",
+    "FormulaError",
+    "Loo",
+    "ModelError",
+    "Ols",
+    "PriorError",
+    "RowDraws",
+    "compare",
+    "coverage",
+    "crps",
+    "datasets",
+    "fit",
+    "loo",
+    "ols",
+    "r2",
+    "read_table",
+    "rmse",
+    "score",
+    "stats",
+]
+
+if TYPE_CHECKING:
+    from credibly import datasets, stats
+    from credibly.errors import CrediblyError, DataError, FormulaError, ModelError, PriorError
+    from credibly.evaluate import compare, coverage, crps, loo, r2, rmse, score
+    from credibly.fitting import Fit, Ols, RowDraws, fit, ols
+    from credibly.stats import Loo
+    from credibly.tables import read_table
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"credibly.{name}")
+    if name in _HOME_OF:
+        return getattr(import_module(f"credibly.{_HOME_OF[name]}"), name)
+    raise AttributeError(f"module 'credibly' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,23 @@
+"""Numbers and tables as text or HTML. Nothing here knows what they mean."""
+
+from credibly.display.blocks import Block, Grid, Heading, Text
+from credibly.display.html import to_html
+from credibly.display.numbers import fixed, matching, percent, significant
+from credibly.display.printable import Printable, Table
+from credibly.display.text import plain, to_text
+
+__all__ = [
+    "Block",
+    "Grid",
+    "Heading",
+    "Printable",
+    "Table",
+    "Text",
+    "fixed",
+    "matching",
+    "percent",
+    "plain",
+    "significant",
+    "to_html",
+    "to_text",
+]

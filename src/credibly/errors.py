@@ -1,0 +1,63 @@
+"""The exceptions that credibly raises, and the phrases that their messages share."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+
+class CrediblyError(Exception):
+    """A problem that the user can mend. The message names the cause and the likely fix."""
+
+
+class DataError(CrediblyError):
+    """A file, table or array cannot be used as it is."""
+
+
+class FormulaError(CrediblyError):
+    """A formula is malformed, or does not suit the table."""
+
+
+class PriorError(CrediblyError):
+    """A prior is malformed, or does not suit the model."""
+
+
+class ModelError(CrediblyError):
+    """The model cannot give what was asked of it."""
+
+
+def quoted(value: object, longest: int = 60) -> str:
+    """A name, label or cell for a message: shortened, with control characters escaped."""
+    if hasattr(value, "item"):
+        value = value.item()
+    if isinstance(value, str) and len(value) > longest:
+        value = value[: longest - 3] + "..."
+    return repr(value) if isinstance(value, str | tuple) else str(value)
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """`'a', 'b' and 'c'`, with a count in place of those past `most`."""
+    values = list(values)
+    words = [quoted(value) for value in values[:most]]
+    if len(values) > most:
+        words.append(f"{len(values) - most:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(count: float, noun: str) -> str:
+    """`1 row` or `2,000 rows`."""
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """` Did you mean 'x'?` if a known name is close to `name`, else nothing."""
+    folded = {option.casefold(): option for option in known}
+    close = get_close_matches(name.casefold(), folded, n=1)
+    return f" Did you mean {quoted(folded[close[0]])}?" if close else ""
+
+
+def require_choice(argument: str, value: object, choices: Collection[str]) -> None:
+    """Raise unless `value` is one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise CrediblyError(
+            f"{argument}={quoted(value)} is not known.{did_you_mean(str(value), choices)} "
+            f"The choices are {listing(choices, most=20)}."
+        )

@@ -1,0 +1,145 @@
+"""The result of leave-one-out cross-validation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Bools, Floats
+from credibly.display import Block, Grid, Printable, Text, fixed, significant
+from credibly.errors import counted, listing
+from credibly.stats import weighted
+from credibly.stats.outcome import Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class PsisDiagnostics:
+    """Per row: the Pareto k (infinite if it cannot be estimated), MCSE and effective draws."""
+
+    pareto_k: Floats
+    mcse: Floats
+    ess: Floats
+    k_threshold: float
+
+    @property
+    def unreliable(self) -> Bools:
+        return ~(self.pareto_k <= self.k_threshold)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo(Printable):
+    """Expected log predictive density (elpd) of each row given the others; higher is better.
+
+    `psis` is None for an exact result, and `outcome` for one made from a bare array.
+    """
+
+    row_elpd: Floats
+    row_p_loo: Floats
+    psis: PsisDiagnostics | None = None
+    outcome: Outcome | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def method(self) -> str:
+        """`"exact"` or `"psis"`."""
+        return "exact" if self.psis is None else "psis"
+
+    @property
+    def elpd(self) -> float:
+        return float(weighted.total(self.row_elpd, self._weights))
+
+    @property
+    def se(self) -> float:
+        return weighted.se_of_total(self.row_elpd, self._weights)
+
+    @property
+    def p_loo(self) -> float:
+        """The effective number of parameters."""
+        return float(weighted.total(self.row_p_loo, self._weights))
+
+    @property
+    def p_loo_se(self) -> float:
+        return weighted.se_of_total(self.row_p_loo, self._weights)
+
+    @property
+    def looic(self) -> float:
+        return -2 * self.elpd
+
+    @property
+    def looic_se(self) -> float:
+        return 2 * self.se
+
+    @property
+    def mcse(self) -> float:
+        """The Monte Carlo error of `elpd`: 0 if exact, NaN if any row is unreliable."""
+        if self.psis is None:
+            return 0.0
+        if self.psis.unreliable.any():
+            return float("nan")
+        return float(np.sqrt(weighted.total(self.psis.mcse**2, self._weights)))
+
+    @property
+    def log_jacobian(self) -> pd.Series | None:
+        """Per row, what turns `elpd` for a transformed outcome into that of the raw column."""
+        if self.outcome is None or self.outcome.log_jacobian is None:
+            return None
+        return pd.Series(self.outcome.log_jacobian, self._index, name="log_jacobian")
+
+    @cached_property
+    def pointwise(self) -> pd.DataFrame:
+        """`elpd p_loo pareto_k method` per row. With weights, of one copy, beside its `weight`."""
+        columns = {
+            "elpd": self.row_elpd,
+            "p_loo": self.row_p_loo,
+            "pareto_k": np.nan if self.psis is None else self.psis.pareto_k,
+            "method": self.method,
+        }
+        if self._weights is not None:
+            columns["weight"] = self._weights
+        return pd.DataFrame(columns, index=self._index)
+
+    @property
+    def _weights(self) -> Floats | None:
+        return None if self.outcome is None else self.outcome.weights
+
+    @property
+    def _index(self) -> pd.Index:
+        return pd.RangeIndex(len(self.row_elpd)) if self.outcome is None else self.outcome.index
+
+    def blocks(self) -> list[Block]:
+        subject = "" if self.outcome is None else f" for {self.outcome.label}"
+        how = "exact" if self.psis is None else "by Pareto-smoothed importance sampling (PSIS)"
+        totals = [
+            ("elpd", self.elpd, self.se),
+            ("p_loo", self.p_loo, self.p_loo_se),
+            ("looic", self.looic, self.looic_se),
+        ]
+        return [
+            Text(f"Leave-one-out{subject}, {counted(len(self.row_elpd), 'row')}, {how}"),
+            Grid(["", "estimate", "se"], [[name, fixed(a), fixed(b)] for name, a, b in totals]),
+            *self._reliability(),
+            *map(Text, self.notes),
+        ]
+
+    def _reliability(self) -> list[Text]:
+        if self.psis is None:
+            return []
+        limit = fixed(self.psis.k_threshold, 2)
+        if not self.psis.unreliable.any():
+            error = significant(self.mcse, 1)
+            return [Text(f"Every Pareto k is good (at most {limit}). Monte Carlo SE: {error}.")]
+        unknown = ~np.isfinite(self.psis.pareto_k)
+        faults = [
+            (self.psis.unreliable & ~unknown, f"is above {limit}", "is unreliable"),
+            (unknown, "could not be estimated", "is unchecked"),
+        ]
+        return [
+            Text(
+                f"Pareto k {fault} for {counted(rows.sum(), 'row')} "
+                f"({listing(self._index[rows], most=5)}), so the elpd {effect} there.",
+                warning=True,
+            )
+            for rows, fault, effect in faults
+            if rows.any()
+        ]

@@ -1,0 +1,21 @@
+"""Access to the reference values that the tests share."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+REFERENCE = Path(__file__).parent / "reference"
+
+
+def reference(name):
+    return json.loads((REFERENCE / name).read_text(encoding="utf-8"))
+
+
+def reference_input(case):
+    return np.loadtxt(REFERENCE / "functions" / case["input"], delimiter=",", ndmin=2)
+
+
+def numbers(values):
+    """R's values as floats: null is NaN and "Inf" is infinity."""
+    return np.array(values, dtype=float)
