@@ -1,0 +1,37 @@
+"""Small published data sets to try things on. README.md, beside them, credits their sources."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+from credibly.errors import DataError, did_you_mean, listing, quoted
+from credibly.tables import read_table
+
+__all__ = ["load", "names"]
+
+_LABEL_COLUMNS = {
+    "cbpp": ["herd", "period"],
+    "kidiq": [],
+    "newcomb": [],
+    "radon": ["county"],
+    "roaches": [],
+    "sleepstudy": ["Subject"],
+    "trend": [],
+    "wells": [],
+}
+
+
+def names() -> list[str]:
+    """The names that `load` takes."""
+    return list(_LABEL_COLUMNS)
+
+
+def load(name: str) -> pd.DataFrame:
+    """A fresh copy of a shipped data set, with its label and ID columns as categoricals."""
+    if name not in names():
+        raise DataError(
+            f"There is no data set {quoted(name)}.{did_you_mean(str(name), names())} "
+            f"The data sets are {listing(names())}."
+        )
+    path = str(files(__name__) / f"{name}.csv")
+    return read_table(path, labels=_LABEL_COLUMNS[name], sep=",", encoding="utf-8")

@@ -1,0 +1,145 @@
+"""The spelling and order of labels, and the guards on text that should not become a factor."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from credibly.arrays import Ints
+from credibly.errors import DataError, quoted
+from credibly.tables.spellings import CURRENCY, DATE, PLAIN_NUMBER, folded, marks_a_gap
+
+# Numbers written as text are codes if there are this few, and measurements otherwise.
+_MOST_REPEATED_CODES = 20
+_MOST_UNREPEATED_CODES = 5
+
+_QUANTITY = re.compile(
+    rf"(?:[-+\u2212\u2013(<>≤≥~'=\"\s]|[A-Z]{{0,2}}{CURRENCY}|(?:USD|EUR|GBP|CHF)\s){{0,5}}"
+    r"(?P<digits>[.,]?\d+(?:[.,'\u2019_\s]\d+)*(?:[eE][-+]?\d+)?)"
+    rf"(?P<unit>\s?(?:[^\W\d]|°)(?:[^\W\d]|/){{0,11}})?(?:[-%‰)*\"\s]|{CURRENCY}){{0,4}}"
+)
+
+
+def number_label(value: float) -> str:
+    """The label of a number: 2 and 2.0 are both '2', and distinct numbers stay distinct."""
+    if isinstance(value, int | np.integer):
+        return str(int(value))
+    # A float32 0.1 is '0.1', though it widens to 0.10000000149.
+    number = float(str(value)) if isinstance(value, np.floating) else float(value)
+    return str(int(number)) if number.is_integer() and abs(number) < 1e21 else repr(number)
+
+
+def sorted_labels(labels: Iterable[str]) -> list[str]:
+    """By value if all are numbers, else as R sorts in an English locale."""
+    labels = list(labels)
+    if all(PLAIN_NUMBER.fullmatch(label.strip()) for label in labels):
+        return sorted(labels, key=lambda label: (float(label.strip()), label))
+    return sorted(labels, key=_dictionary_order)
+
+
+def _dictionary_order(label: str) -> tuple[Any, ...]:
+    """Punctuation, digits, then letters; accents break ties, and then lower case comes first."""
+    accented = unicodedata.normalize("NFD", label.casefold())
+    bare = [(c.isalnum(), c) for c in accented if not unicodedata.combining(c)]
+    return bare, accented, label.swapcase()
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """A column of text, as its distinct cells in order of appearance and a code per row."""
+
+    name: str
+    distinct: list[str]
+    codes: Ints  # -1 where the cell is missing
+    describe_row: Callable[[int], str]
+
+    def cell(self, text: str) -> str:
+        """`'7o' in row 3`, for the first cell that holds `text`."""
+        position = int(np.argmax(self.codes == self.distinct.index(text)))
+        return f"{quoted(text)} in {self.describe_row(position)}"
+
+    def error(self, text: str, problem: str) -> DataError:
+        return DataError(f"Column {quoted(self.name)} has {self.cell(text)}{problem}")
+
+    def codes_into(self, levels: list[str]) -> Ints:
+        """Each row's position in `levels`, or -1."""
+        position = {level: code for code, level in enumerate(levels)}
+        return np.array([*(position.get(text, -1) for text in self.distinct), -1])[self.codes]
+
+    @property
+    def factor_hint(self) -> str:
+        name = self.name if self.name.isidentifier() else f"`{quoted(self.name)[1:-1]}`"
+        return f"If the values are labels, write factor({name}) in the formula."
+
+
+def require_one_spelling(texts: Texts, levels: Iterable[str]) -> None:
+    """Refuse labels that differ only in letter case or spaces."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        if (other := seen.setdefault(folded(level), level)) != level:
+            raise texts.error(
+                other,
+                f" and {texts.cell(level)}, which differ only in letter case or spaces. Spell them "
+                "alike. If they are different labels, pass a DataFrame in which the column is "
+                "categorical: .astype('category').",
+            )
+
+
+def require_real_labels(texts: Texts) -> None:
+    """Refuse text that is evidently numbers or dates."""
+    counts = np.bincount(texts.codes + 1, minlength=len(texts.distinct) + 1)[1:].tolist()
+    rows = {text: count for text, count in zip(texts.distinct, counts, strict=True) if text.strip()}
+    present = [text for text in rows if not marks_a_gap(text.strip())]
+
+    def prevail(some: set[str]) -> bool:
+        by_row = 2 * sum(rows[text] for text in some) > sum(rows[text] for text in present)
+        return by_row or 2 * len(some) > len(present)
+
+    if prevail(dates := {text for text in present if DATE.fullmatch(text.strip())}):
+        odd = next((text for text in present if text not in dates), None)
+        problem = (
+            ", which is not a date as the others are. Correct the cell, or empty it."
+            if odd
+            else ": dates stored as text. Convert them with pandas.to_datetime, or write them in "
+            "the file as year-month-day, like 2024-01-31."
+        )
+        raise texts.error(odd or present[0], f"{problem} {texts.factor_hint}")
+
+    plain = {text for text in present if PLAIN_NUMBER.fullmatch(text.strip())}
+    quantities = plain | _quantities(text for text in present if text not in plain)
+    if not prevail(quantities):
+        return
+    odd = next((text for text in present if text not in quantities), None)
+    if odd := odd or next((text for text in present if text not in plain), None):
+        raise texts.error(
+            odd,
+            ", which is not a plain number, though the column looks like numbers. Correct any "
+            "typo, remove units, signs such as % and thousands separators, and leave missing "
+            f"values empty. {texts.factor_hint}",
+        )
+    few = len(plain) <= _MOST_UNREPEATED_CODES and all("." not in text for text in plain)
+    repeated = len(plain) <= min(_MOST_REPEATED_CODES, sum(rows.values()) / 2)
+    if len(plain) < len(rows) or not (few or repeated):
+        raise texts.error(
+            next((text for text in rows if text not in plain), present[0]),
+            ": the column holds numbers stored as text. Convert it with "
+            f"pandas.to_numeric(..., errors='coerce'). {texts.factor_hint}",
+        )
+
+
+def _quantities(texts: Iterable[str]) -> set[str]:
+    """Those like '$1,200', '12%' and '5 kg', but not like '1st' or '2b'."""
+    matches = [match for text in texts if (match := _QUANTITY.fullmatch(text))]
+    units = Counter(match["unit"] for match in matches if match["unit"])
+    shared = {unit for unit, count in units.items() if count > 0.8 * units.total()} - {"th"}
+    return {
+        match.string
+        for match in matches
+        if match["unit"] in {None, *shared}
+        or match["unit"][0].isspace()
+        or not match["digits"].isdigit()
+    }

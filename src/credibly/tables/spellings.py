@@ -1,0 +1,35 @@
+"""How people write numbers, dates and missing values in text."""
+
+import re
+import unicodedata
+
+MISSING_MARKS = frozenset(
+    ["", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N"]
+)
+_FOLDED_MISSING_MARKS = frozenset(mark.casefold() for mark in MISSING_MARKS)
+
+PLAIN_NUMBER = re.compile(
+    r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.ASCII | re.IGNORECASE
+)
+CURRENCY = "[$€£¥₹₩₽₺₪]"
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\d\d(?::?\d\d)?))?"
+DATE = re.compile(
+    r"(?:(?P<year_first>\d{4}[-/.]\d\d?[-/.]\d\d?)"
+    r"|(?P<first>\d\d?)[-/.](?P<second>\d\d?)(?=[-/.])"
+    rf"|\d\d?[-. ]{{0,2}}{_MONTH}|{_MONTH} \d\d?)"
+    r"(?(year_first)|[-/., ]{0,2}(?P<year>\d{4}|\d\d))"
+    rf"(?:(?:t|,? )(?P<time>{_TIME}))?",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+def marks_a_gap(text: str) -> bool:
+    """Among numbers any letter case will do; among labels, 'Na' and 'null' may be meant."""
+    return text.casefold() in _FOLDED_MISSING_MARKS
+
+
+def folded(text: str) -> str:
+    """What is left of a name or label without its letter case and spare spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
