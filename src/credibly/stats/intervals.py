@@ -1,0 +1,81 @@
+"""Quantiles and intervals of draws."""
+
+import math
+from collections.abc import Iterable
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from credibly.arrays import Floats, row_blocks
+from credibly.errors import CrediblyError, quoted, require_choice
+from credibly.stats.inputs import as_floats, checked
+
+KINDS = ("quantile", "shortest")
+
+
+def interval(
+    draws: ArrayLike, width: float | Iterable[float] = 0.95, kind: str = "quantile"
+) -> Floats:
+    """The interval that holds a share `width` of the draws, which lie along the first axis.
+
+    `"quantile"` leaves equal tails outside, by R's type 7 quantiles. `"shortest"` is the shortest
+    contiguous interval: the narrowest window of floor(width * n) + 1 sorted draws, and the lowest
+    such window in a tie. It is the highest-density region only if the draws have one mode.
+
+    The result is `[lower, upper]`, each shaped like one draw. A sequence of widths adds a leading
+    axis.
+    """
+    widths = as_widths(width)
+    require_choice("kind", kind, KINDS)
+    further_axes = ("column",) * (as_floats(draws, "draws").ndim - 1)
+    values = checked(draws, "draws", ("draw", *further_axes))
+    columns = values.reshape(len(values), -1)
+    ends = np.empty((len(widths), 2, columns.shape[1]))
+    for block in row_blocks(columns.shape[1], len(columns)):
+        ordered = columns[:, block].T.copy()
+        ordered.sort(axis=1)
+        ends[:, :, block] = [sorted_interval(ordered, share, kind) for share in widths]
+    ends = ends.reshape(len(widths), 2, *values.shape[1:])
+    return ends if np.iterable(width) else ends[0]
+
+
+def as_widths(width: float | Iterable[float]) -> tuple[float, ...]:
+    """One width or several, each strictly between 0 and 1."""
+    given = width.tolist() if isinstance(width, np.ndarray) else width
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    widths = tuple(map(_as_width, given if several else [given]))  # type: ignore[arg-type]
+    if not widths:
+        raise CrediblyError("width is empty. Give at least one, such as 0.95.")
+    return widths
+
+
+def sorted_quantile(sorted_rows: Floats, probability: float) -> Floats:
+    """Each row's type 7 quantile, from rows x draws sorted along the draws."""
+    position = probability * (sorted_rows.shape[-1] - 1)
+    below, above = sorted_rows[..., math.floor(position)], sorted_rows[..., math.ceil(position)]
+    # Equal neighbours need no interpolation, which would make NaN of two infinities.
+    gap = np.subtract(above, below, out=np.zeros(below.shape), where=above != below)
+    return below + gap * (position % 1)
+
+
+def sorted_interval(sorted_rows: Floats, width: float, kind: str) -> tuple[Floats, Floats]:
+    """Each row's lower and upper end, from rows x draws sorted along the draws."""
+    require_choice("interval", kind, KINDS)
+    if kind == "quantile":
+        tail = (1 - width) / 2
+        return sorted_quantile(sorted_rows, tail), sorted_quantile(sorted_rows, 1 - tail)
+    draws = sorted_rows.shape[1]
+    # In floating point, 0.29 * 100 falls just short of 29.
+    span = min(math.floor(width * draws * (1 + 1e-15)), draws - 1)
+    start = np.argmin(sorted_rows[:, span:] - sorted_rows[:, : draws - span], axis=1)
+    rows = np.arange(len(sorted_rows))
+    return sorted_rows[rows, start], sorted_rows[rows, start + span]
+
+
+def _as_width(value: object) -> float:
+    share = float(value) if isinstance(value, Real) else math.nan
+    if 0 < share < 1:
+        return share
+    fix = f"For {share:g}%, write {share / 100:g}." if 1 < share < 100 else "For 95%, write 0.95."
+    raise CrediblyError(f"width must be a number above 0 and below 1, not {quoted(value)}. {fix}")
