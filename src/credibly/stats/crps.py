@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats
 from credibly.errors import DataError, counted
+from credibly.stats.columns import column_blocks
 from credibly.stats.inputs import checked
 
 
@@ -26,8 +27,7 @@ def crps(draws: ArrayLike, y: ArrayLike) -> Floats | float:
             "draws for each value of y."
         )
     scores = np.empty(len(observed))
-    for block in row_blocks(len(observed), len(columns)):
-        ordered = columns[:, block].T.copy()
+    for block, ordered in column_blocks(columns):
         ordered.sort(axis=1)
         scores[block] = sorted_crps(ordered, observed[block])
     return scores if values.ndim == 2 else float(scores[0])

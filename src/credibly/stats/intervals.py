@@ -7,8 +7,9 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats
 from credibly.errors import CrediblyError, quoted, require_choice
+from credibly.stats.columns import column_blocks
 from credibly.stats.inputs import as_floats, checked
 
 KINDS = ("quantile", "shortest")
@@ -32,8 +33,7 @@ def interval(
     values = checked(draws, "draws", ("draw", *further_axes))
     columns = values.reshape(len(values), -1)
     ends = np.empty((len(widths), 2, columns.shape[1]))
-    for block in row_blocks(columns.shape[1], len(columns)):
-        ordered = columns[:, block].T.copy()
+    for block, ordered in column_blocks(columns):
         ordered.sort(axis=1)
         ends[:, :, block] = [sorted_interval(ordered, share, kind) for share in widths]
     ends = ends.reshape(len(widths), 2, *values.shape[1:])

@@ -53,12 +53,30 @@ def _sums_of_logs(a: Floats, b: Floats, steps: Floats) -> Floats:
     """Rows x steps: the sum of log(a + step * b) along each row of a and b, neither negative.
 
     Divided by a + b, every term lies between 1 and the step, however heavy the tail. So terms can
-    be multiplied in long runs, each of which takes one logarithm.
+    be multiplied in long runs, each of which takes one logarithm. Each eight are first multiplied
+    out as a polynomial in the step, where no coefficient is negative and so nothing cancels.
     """
+    rows, length = a.shape
     size = a + b
-    shares = np.stack([a / size, b / size], axis=2)
-    ends = np.stack([np.ones_like(steps), steps], axis=1)
-    sums = np.log(size).sum(axis=1, keepdims=True)
-    for start in range(0, a.shape[1], _FACTORS_PER_LOG):
-        sums = sums + np.log((shares[:, start : start + _FACTORS_PER_LOG] @ ends).prod(axis=1))
-    return sums
+    runs = -(-length // _FACTORS_PER_LOG)
+    # Powers x terms x rows, padded with terms equal to 1.
+    terms = np.zeros((2, runs * _FACTORS_PER_LOG, rows))
+    terms[0, :length], terms[0, length:], terms[1, :length] = (a / size).T, 1.0, (b / size).T
+    for _ in range(3):
+        terms = _multiply_halves(terms)
+    powers = np.ones((len(terms), *steps.shape))
+    for power in range(1, len(terms)):
+        np.multiply(powers[power - 1], steps, out=powers[power])
+    values = np.ascontiguousarray(terms.T) @ powers.transpose(1, 0, 2)
+    products = values.reshape(rows, -1, runs, steps.shape[1]).prod(axis=1)
+    return np.log(products).sum(axis=1) + np.log(size).sum(axis=1, keepdims=True)
+
+
+def _multiply_halves(polynomials: Floats) -> Floats:
+    """From powers x polynomials x rows, half as many polynomials of twice the degree."""
+    size, count, rows = polynomials.shape
+    left, right = polynomials[:, : count // 2], polynomials[:, count // 2 :]
+    product = np.zeros((2 * size - 1, count // 2, rows))
+    for power in range(size):
+        product[power : power + size] += left[power] * right
+    return product

@@ -8,12 +8,14 @@ result can be trusted: Vehtari, Simpson, Gelman, Yao and Gabry (2024), as R's lo
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from credibly.arrays import Floats, Ints, row_blocks
 from credibly.errors import DataError, counted
+from credibly.stats.columns import column_blocks
 from credibly.stats.convergence import ess_of_means
 from credibly.stats.inputs import checked, checked_log_lik, not_finite
 from credibly.stats.loo_result import Loo, PsisDiagnostics
@@ -53,13 +55,12 @@ def psis_loo(log_lik: ArrayLike, r_eff: ArrayLike | None = None) -> Loo:
     given = _efficiencies(1.0 if r_eff is None else r_eff, rows)
     draws = values.size // rows
 
-    def smooth(block: slice) -> PsisBlock:
-        part = np.ascontiguousarray(np.moveaxis(values[..., block], -1, 0)).reshape(-1, draws)
+    def smooth(block: slice, part: Floats) -> PsisBlock:
         if r_eff is None and values.ndim == 3:
             return psis_block(part, relative_efficiency(part, len(values)))
         return psis_block(part, given[block])
 
-    return collect(map(smooth, row_blocks(rows, draws)), draws)
+    return collect(starmap(smooth, column_blocks(values.reshape(draws, rows))), draws)
 
 
 def relative_efficiency(log_lik: Floats, chains: int) -> Floats:
@@ -106,8 +107,9 @@ def psis_block(
 
     kept = None
     if order is not None:
-        kept = weights / weight_sum[:, None]
-        np.put_along_axis(kept, order, kept.copy(), axis=1)
+        kept = np.empty((rows, draws))
+        kept.ravel()[order.ravel()] = weights.ravel()
+        kept /= weight_sum[:, None]
 
     # The estimate's relative variance is the sum of (share of the terms - share of the weights)^2.
     rescale = weight_sum / term_sum
@@ -141,24 +143,31 @@ def _efficiencies(r_eff: ArrayLike, rows: int) -> Floats:
 
 
 def _head_first(log_lik: Floats, head: int, keep_order: bool) -> tuple[Floats, Ints | None]:
-    """A copy with each row's `head` lowest values first and sorted, and if asked their origins."""
+    """A copy with each row's `head` lowest values first and sorted; if asked, its flat origins."""
     if not keep_order:
         arranged = np.array(log_lik, dtype=float, order="C")
         arranged.partition(head - 1, axis=1)
         arranged[:, :head].sort(axis=1)
         return arranged, None
-    order = np.argpartition(log_lik, head - 1, axis=1)
-    within = np.argsort(np.take_along_axis(log_lik, order[:, :head], axis=1), axis=1)
+    values = np.ascontiguousarray(log_lik, dtype=float)
+    order = np.argpartition(values, head - 1, axis=1)
+    order += np.arange(len(values))[:, None] * values.shape[1]
+    within = np.argsort(values.take(order[:, :head]), axis=1)
     order[:, :head] = np.take_along_axis(order, within, axis=1)
-    return np.take_along_axis(log_lik, order, axis=1).astype(float, copy=False), order
+    return values.take(order), order
 
 
 def _log_mean_likelihood(
     log_lik: Floats, ratios: Floats, lowest: Floats, highest: Floats
 ) -> Floats:
     """A reciprocal costs less than a second exponential, wherever the ratios did not underflow."""
+    rows, draws = ratios.shape
+    sums = np.empty(rows)
     with np.errstate(divide="ignore", over="ignore"):
-        lpd = lowest + np.log(np.reciprocal(ratios).mean(axis=1))
+        # A second array of the block's size would cost more in page faults than in arithmetic.
+        for part in row_blocks(rows, 8 * draws):
+            sums[part] = (1 / ratios[part]).sum(axis=1)
+    lpd = lowest + np.log(sums / draws)
     wide = highest - lowest > _SAFE_RANGE
     if wide.any():
         lpd[wide] = highest[wide] + np.log(np.exp(log_lik[wide] - highest[wide, None]).mean(axis=1))

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats
 from credibly.display import Block, Grid, Printable, Text, fixed
 from credibly.errors import DataError, counted, listing
 from credibly.stats import weighted
+from credibly.stats.columns import column_blocks
 from credibly.stats.inputs import checked_log_lik
 
 _LARGEST_RELIABLE_PENALTY = 0.4
@@ -85,10 +86,9 @@ def waic(log_lik: ArrayLike) -> Waic:
     if draws < 2:
         raise DataError("log_lik has 1 draw, but WAIC needs a variance. Give it at least 2.")
     lpd, penalty = np.empty((2, rows))
-    for block in row_blocks(rows, draws):
-        part = values[..., block].reshape(draws, -1)
-        top = part.max(axis=0)
-        shifted = part - top
-        lpd[block] = top + np.log(np.exp(shifted).mean(axis=0))
-        penalty[block] = shifted.var(axis=0, ddof=1)
+    for block, part in column_blocks(values.reshape(draws, rows)):
+        top = part.max(axis=1)
+        part -= top[:, None]
+        penalty[block] = part.var(axis=1, ddof=1)
+        lpd[block] = top + np.log(np.exp(part, out=part).mean(axis=1))
     return Waic(lpd - penalty, penalty)
