@@ -93,3 +93,12 @@ print(get_column(table, "g").levels, get_column(table, "n").values.tolist())
 def test_refusals(data, message):
     with pytest.raises(DataError, match=message):
         as_table(data)
+
+
+def test_a_large_frame_is_copied_whole():
+    values = np.arange(300_000.0)
+    frame = pd.DataFrame({"a": values, "b": "text"}, index=np.arange(300_000) // 2, copy=False)
+    frame.columns = ["twin", "twin"]
+    table = as_table(frame)
+    pd.testing.assert_frame_equal(table, frame)
+    assert not np.shares_memory(table.iloc[:, 0].to_numpy(), values)

@@ -34,4 +34,5 @@ def load(name: str) -> pd.DataFrame:
             f"The data sets are {listing(names())}."
         )
     path = str(files(__name__) / f"{name}.csv")
-    return read_table(path, labels=_LABEL_COLUMNS[name], sep=",", encoding="utf-8")
+    # The copy gathers the columns in one block, which makes each fit's snapshot quicker.
+    return read_table(path, labels=_LABEL_COLUMNS[name], sep=",", encoding="utf-8").copy()

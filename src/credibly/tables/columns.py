@@ -92,7 +92,7 @@ def _find(table: pd.DataFrame, name: str) -> pd.Series:
         ) from None
     if found.ndim > 1:
         raise DataError(
-            f"The table has {found.shape[1]} columns named {quoted(name)}. Rename or drop all but one."
+            f"The table has {found.shape[1]} columns named {quoted(name)}. Rename all but one."
         )
     return found
 

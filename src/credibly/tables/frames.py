@@ -12,6 +12,8 @@ from credibly.errors import DataError, quoted
 from credibly.tables.labels import sorted_labels
 from credibly.tables.reader import read_table
 
+_MANY_CELLS = 2**18
+
 
 def as_table(
     data: object, columns: Collection[str] | None = None, labels: Collection[str] = ()
@@ -40,17 +42,30 @@ def _snapshot(frame: pd.DataFrame) -> pd.DataFrame:
             "The table has several levels of column names, and a formula can use only one. Join "
             "them first: data.columns = ['_'.join(map(str, names)) for names in data.columns]."
         )
-    table = frame.copy()
-    # pandas shares the index and Arrow buffers between copies, and either may wrap a caller's array.
+    if len(frame) * len(frame.columns) < _MANY_CELLS:
+        table = frame.copy()
+    else:
+        # DataFrame.copy would copy again, to gather the columns in one block.
+        arrays = {at: series.copy() for at, (_, series) in enumerate(frame.items())}
+        table = pd.DataFrame(arrays, copy=False)
+        table.columns = frame.columns
+    # Copies share the index and Arrow buffers, and either may wrap a caller's array.
     if not isinstance(table.index, pd.RangeIndex):
         table.index = table.index.copy(deep=True)
-    for position, dtype in enumerate(table.dtypes.to_numpy()):
-        if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "iufmM":
-            table.isetitem(position, table.iloc[:, position].array.take(np.arange(len(table))))
+    if _may_hold_arrow(table):
+        for at, dtype in enumerate(table.dtypes):
+            if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "iufmM":
+                table.isetitem(at, table.iloc[:, at].array.take(np.arange(len(table))))
     names = table.columns.tolist()
     if not all(type(name) is str for name in names):
         table.columns = [str(name) for name in names]
     return table
+
+
+def _may_hold_arrow(frame: pd.DataFrame) -> bool:
+    # The public .dtypes costs several times as much as copying a small frame.
+    blocks = getattr(getattr(frame, "_mgr", None), "blocks", None)
+    return blocks is None or any(isinstance(block.dtype, pd.ArrowDtype) for block in blocks)
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
@@ -64,7 +79,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
         lengths = ", ".join(
             f"{quoted(name)} has {len(values):,}"
             for name, values in columns.items()
-            if isinstance(values, Sized) and getattr(values, "ndim", 1)
+            if isinstance(values, Sized) and getattr(values, "ndim", 1) > 0
         )
         raise DataError(
             f"The dict is not a table ({error}). Each column must be a flat list or array, all of "

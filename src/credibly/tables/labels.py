@@ -77,15 +77,15 @@ class Texts:
 
 
 def require_one_spelling(texts: Texts, levels: Iterable[str]) -> None:
-    """Refuse labels that differ only in letter case or spaces."""
+    """Refuse labels that differ only in letter case, spaces or a full stop at the end."""
     seen: dict[str, str] = {}
     for level in levels:
-        if (other := seen.setdefault(folded(level), level)) != level:
+        if (other := seen.setdefault(folded(level).removesuffix("."), level)) != level:
             raise texts.error(
                 other,
-                f" and {texts.cell(level)}, which differ only in letter case or spaces. Spell them "
-                "alike. If they are different labels, pass a DataFrame in which the column is "
-                "categorical: .astype('category').",
+                f" and {texts.cell(level)}, which differ only in letter case, spaces or a full "
+                "stop. Spell them alike. If they are different labels, pass a DataFrame in which "
+                "the column is categorical: .astype('category').",
             )
 
 

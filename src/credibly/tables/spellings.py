@@ -32,4 +32,4 @@ def marks_a_gap(text: str) -> bool:
 
 def folded(text: str) -> str:
     """What is left of a name or label without its letter case and spare spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

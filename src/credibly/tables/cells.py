@@ -1,0 +1,56 @@
+"""A file's column of text as numbers, truth values, dates or labels."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.tables.dates import parse_dates
+from credibly.tables.labels import Texts, require_one_spelling, require_real_labels, sorted_labels
+from credibly.tables.numbers import Notation, parse_numbers
+from credibly.tables.spellings import MISSING_MARKS, marks_a_gap
+
+_TRUTHS = {"true": True, "false": False, "yes": True, "no": False}
+
+
+def convert(texts: Texts, notation: Notation) -> Any:
+    """An array of the type that all the cells share, or an error that names a cell."""
+    present = [text for text in texts.distinct if not marks_a_gap(text)]
+    codes = texts.codes_into(present)
+    if (numbers := parse_numbers(texts, present, notation)) is not None:
+        return _take(_as_numbers(numbers), codes)
+    if all(text.lower() in _TRUTHS for text in present):
+        truths = np.array([_TRUTHS[text.lower()] for text in present])
+        return _take(pd.array(truths) if codes.min() < 0 else truths, codes)
+    if (dates := parse_dates(texts, present)) is not None:
+        return _take(dates.to_numpy(), codes)
+    require_real_labels(texts)
+    require_one_spelling(texts, _levels(texts))
+    return as_text(texts)
+
+
+def as_text(texts: Texts) -> Any:
+    levels = _levels(texts)
+    return _take(np.array(levels, dtype=object), texts.codes_into(levels))
+
+
+def as_categorical(texts: Texts) -> pd.Categorical:
+    require_one_spelling(texts, _levels(texts))
+    levels = sorted_labels(_levels(texts))
+    return pd.Categorical.from_codes(texts.codes_into(levels), levels)
+
+
+def _levels(texts: Texts) -> list[str]:
+    return [text for text in texts.distinct if text not in MISSING_MARKS]
+
+
+def _as_numbers(spelt: list[str]) -> Any:
+    try:
+        return np.array([int(text) for text in spelt], dtype=np.int64)
+    except (ValueError, OverflowError):
+        # Python's float is correctly rounded, which pandas.to_numeric has not always been.
+        return np.array([float(text) for text in spelt])
+
+
+def _take(values: Any, codes: Any) -> Any:
+    return pd.api.extensions.take(values, codes, allow_fill=True)
