@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 REFERENCE = Path(__file__).parent / "reference"
+TREND_PRIORS = {"Intercept": "normal(0, 100)", "*": "normal(0, 10)", "sigma": "cauchy(0, 2)"}
 
 
 def reference(name):

@@ -1,10 +1,12 @@
 """Array types and block sizes that every layer shares."""
 
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+from credibly.threads import one_blas_thread
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
@@ -12,6 +14,9 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 # A block and its temporaries stay in the processor's cache.
 BLOCK_CELLS = 2**17
+# Freeing one large array teaches glibc to keep block-sized ones, instead of handing each back to
+# the system and faulting it in again.
+np.empty(16 * BLOCK_CELLS)
 
 
 def row_blocks(rows: int, cells_per_row: int) -> Iterator[slice]:
@@ -19,3 +24,19 @@ def row_blocks(rows: int, cells_per_row: int) -> Iterator[slice]:
     step = max(1, BLOCK_CELLS // max(1, cells_per_row))
     for start in range(0, rows, step):
         yield slice(start, min(start + step, rows))
+
+
+def qr_blocks(rows: int, columns: int) -> list[slice]:
+    """Blocks that are tall enough for a QR decomposition to shrink them."""
+    step = max(2048, 8 * columns)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+@one_blas_thread()
+def qr_triangle(x: Floats, prepare: Callable[[slice, Floats], Floats]) -> Floats:
+    """R of the matrix that `prepare` makes from each block of `x`, which is never held whole."""
+    triangle: list[Floats] = []
+    for block in qr_blocks(*x.shape):
+        stacked = np.vstack([*triangle, prepare(block, x[block])])
+        triangle = [cast(Floats, np.linalg.qr(stacked, mode="r"))]
+    return triangle[0]

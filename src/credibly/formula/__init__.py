@@ -1,0 +1,7 @@
+"""Text and a table to a design that replays on new rows."""
+
+from credibly.formula.design import Design, Frame
+from credibly.formula.matrix import INTERCEPT
+from credibly.formula.model_formula import Formula, Written
+
+__all__ = ["INTERCEPT", "Design", "Formula", "Frame", "Written"]

@@ -1,0 +1,154 @@
+"""Terms to the columns of a design matrix, coded and ordered as R's `model.matrix` does."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from credibly.arrays import Floats, Ints
+from credibly.errors import DataError, FormulaError, did_you_mean, listing, quoted
+from credibly.formula.expressions import evaluate
+from credibly.formula.nodes import Name, Node
+from credibly.formula.terms import MAX_COLUMNS, Term, Terms
+from credibly.formula.values import Basis, Labels, Scope, Truths, as_labels, as_numbers
+
+MAX_CELLS = 500_000_000
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True, eq=False)
+class _Variable:
+    """A factor's codes and levels, or numeric columns (rows x k) and their suffixes."""
+
+    label: str
+    values: Floats | Ints
+    parts: Sequence[str]
+    is_factor: bool = False
+
+    def suffixes(self, contrast: bool) -> Sequence[str]:
+        if not self.is_factor:
+            return self.parts
+        return [f"[T.{p}]" for p in self.parts[1:]] if contrast else [f"[{p}]" for p in self.parts]
+
+    def column(self, position: int, contrast: bool) -> Floats:
+        if self.is_factor:
+            return (self.values == position + contrast).astype(float)
+        return self.values[:, position]  # type: ignore[return-value]
+
+
+def build_matrix(terms: Terms, scope: Scope) -> tuple[Floats, list[str]]:
+    """The matrix, rows x columns, and its columns' names."""
+    variables = {node: _variable(node, scope) for node in terms.variables}
+    codings = list(_codings(terms, variables))
+    widths = [
+        math.prod(len(v.parts) - (v.is_factor and contrast) for v, contrast in coding)
+        for coding in codings
+    ]
+    _check_size(len(scope.index), terms, widths)
+
+    matrix = np.empty((len(scope.index), terms.intercept + sum(widths)), order="F")
+    names = [INTERCEPT] * terms.intercept
+    matrix[:, : len(names)] = 1
+    for term, coding in zip(terms.terms, codings, strict=True):
+        # The first variable of a term varies fastest.
+        choices = [enumerate(v.suffixes(contrast)) for v, contrast in reversed(coding)]
+        for choice in product(*choices):
+            column = matrix[:, len(names)]
+            parts: list[str] = []
+            for (variable, contrast), (position, suffix) in zip(coding, choice[::-1], strict=True):
+                factor = variable.column(position, contrast)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    column[:] = column * factor if parts else factor
+                parts.append(variable.label + suffix)
+            if len(term) > 1:
+                scope.finite(column, Name(":".join(parts)))
+            names.append(":".join(parts))
+    return matrix, names
+
+
+def label_of_variable(node: Node) -> str:
+    """A bare column keeps its name, without the backticks that a formula may need."""
+    return node.name if isinstance(node, Name) else str(node)
+
+
+def known_codes(labels: Labels, node: Node, levels: Sequence[str], scope: Scope) -> Ints:
+    """Codes into `levels`, matched by label."""
+    position = {level: code for code, level in enumerate(levels)}
+    codes = np.array([position.get(level, -1) for level in labels.levels], dtype=np.intp)
+    codes = codes[labels.codes]
+    if (codes < 0).any():
+        row = int(np.argmin(codes))
+        unseen = labels.levels[labels.codes[row]]
+        raise DataError(
+            f"{node} is {quoted(unseen)} in row {quoted(scope.index[row])}, a level that the model "
+            f"has not seen.{did_you_mean(unseen, levels)} It knows {listing(levels)}. Correct "
+            "or remove such rows, or fit the model to data that has this level."
+        )
+    return codes
+
+
+def levels_present(labels: Labels) -> list[str]:
+    used = np.bincount(labels.codes, minlength=len(labels.levels))
+    return [level for level, count in zip(labels.levels, used, strict=True) if count]
+
+
+def _variable(node: Node, scope: Scope) -> _Variable:
+    label, value = label_of_variable(node), evaluate(node, scope)
+    if isinstance(value, Basis):
+        columns = scope.finite(value.columns, node)
+        numbered = [f"[{k}]" for k in range(1, columns.shape[1] + 1)]
+        return _Variable(label, columns, numbered if len(numbered) > 1 else [""])
+    if not isinstance(value, Labels | Truths):
+        return _Variable(label, scope.finite(as_numbers(value, node), node)[:, None], [""])
+    labels = as_labels(value, node, scope)
+    levels = scope.remember(
+        f"levels of {node}",
+        lambda: list(labels.levels) if isinstance(value, Truths) else levels_present(labels),
+    )
+    if len(levels) < 2:
+        raise DataError(
+            f"{node} is {quoted(levels[0])} in every row used, so it has no effect to estimate. "
+            "Remove it from the formula."
+        )
+    return _Variable(label, known_codes(labels, node, levels, scope), levels, is_factor=True)
+
+
+def _codings(
+    terms: Terms, variables: dict[Node, _Variable]
+) -> Iterator[list[tuple[_Variable, bool]]]:
+    """Each term's variables, and whether a factor among them drops its first level.
+
+    It does if an earlier term holds the rest of its term. With no intercept, the first factor
+    that would do so keeps all its levels instead.
+    """
+    holding: dict[Node, set[int]] = {node: set() for node in variables}
+    owes_intercept = not terms.intercept
+
+    def rest_is_held(term: Term, factor: Node) -> bool:
+        rest = [holding[node] for node in term if node != factor]
+        return not rest or bool(set.intersection(*rest))
+
+    for number, term in enumerate(terms.terms):
+        coding = []
+        for node in term:
+            contrast = variables[node].is_factor and rest_is_held(term, node)
+            if contrast and owes_intercept:
+                contrast = owes_intercept = False
+            coding.append((variables[node], contrast))
+        yield coding
+        for node in term:
+            holding[node].add(number)
+
+
+def _check_size(rows: int, terms: Terms, widths: list[int]) -> None:
+    columns = terms.intercept + sum(widths)
+    if columns <= MAX_COLUMNS and rows * columns <= MAX_CELLS:
+        return
+    widest = ":".join(map(str, terms.terms[widths.index(max(widths))]))
+    raise FormulaError(
+        f"The design would have {columns:,} columns and {rows:,} rows; the limits are "
+        f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. The widest term is {widest}, with "
+        f"{max(widths):,}. If that is an ID, or numbers read as labels, leave it out or convert it."
+    )

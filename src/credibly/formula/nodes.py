@@ -1,0 +1,151 @@
+"""The syntax tree of a formula. `str(node)` spells it as R would."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
+_PLAIN_NAME = re.compile(NAME_PATTERN)
+TRUTH_VALUES = {"TRUE": True, "FALSE": False, "True": True, "False": False}
+CONSTANTS = {"pi": math.pi}
+_UNSPACED = {"^", ":", "/", "%%"}
+
+
+def spelt(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    if _PLAIN_NAME.fullmatch(name) and name != "." and name not in TRUTH_VALUES:
+        return name
+    return _in_quotes(name, "`")
+
+
+def _in_quotes(text: str, quote: str) -> str:
+    return quote + text.replace("\\", "\\\\").replace(quote, "\\" + quote) + quote
+
+
+@dataclass(frozen=True)
+class Name:
+    name: str
+
+    def __str__(self) -> str:
+        return spelt(self.name)
+
+
+@dataclass(frozen=True)
+class Constant:
+    """One of `CONSTANTS`, where the table has no column of that name."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Dot:
+    def __str__(self) -> str:
+        return "."
+
+
+@dataclass(frozen=True)
+class Literal:
+    value: float | str | bool
+
+    def __str__(self) -> str:
+        if isinstance(self.value, bool):
+            return str(self.value).upper()
+        if isinstance(self.value, str):
+            return _in_quotes(self.value, '"')
+        return repr(self.value).removesuffix(".0")
+
+
+@dataclass(frozen=True)
+class Call:
+    """Each argument has its keyword, or None."""
+
+    function: str
+    arguments: tuple[tuple[str | None, "Node"], ...]
+
+    def __str__(self) -> str:
+        parts = (f"{key} = {node}" if key else str(node) for key, node in self.arguments)
+        return f"{self.function}({', '.join(parts)})"
+
+
+@dataclass(frozen=True)
+class Brackets:
+    inner: "Node"
+
+    def __str__(self) -> str:
+        return f"({self.inner})"
+
+
+@dataclass(frozen=True)
+class Unary:
+    operator: str
+    operand: "Node"
+
+    def __str__(self) -> str:
+        return f"{self.operator}{self.operand}"
+
+
+@dataclass(frozen=True)
+class Binary:
+    operator: str
+    left: "Node"
+    right: "Node"
+
+    def __str__(self) -> str:
+        space = "" if self.operator in _UNSPACED else " "
+        return f"{self.left}{space}{self.operator}{space}{self.right}"
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Parts with their signs, the first `+`. Flat, so that a thousand terms are not deep."""
+
+    parts: tuple[tuple[str, "Node"], ...]
+
+    def __str__(self) -> str:
+        return " ".join(f"{sign} {node}" for sign, node in self.parts).removeprefix("+ ")
+
+
+Node: TypeAlias = Name | Constant | Dot | Literal | Call | Brackets | Unary | Binary | Sum
+
+
+def children(node: Node) -> list[Node]:
+    match node:
+        case Call(_, parts) | Sum(parts):
+            return [child for _, child in parts]
+        case Brackets(child) | Unary(_, child):
+            return [child]
+        case Binary(_, left, right):
+            return [left, right]
+    return []
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """`node` and all below it, in the order of the text."""
+    yield node
+    for child in children(node):
+        yield from walk(child)
+
+
+def names_in(node: Node) -> list[str]:
+    return [part.name for part in walk(node) if isinstance(part, Name)]
+
+
+def rewritten(node: Node, change: Callable[[Node], Node]) -> Node:
+    """The tree with `change` applied to every leaf."""
+    match node:
+        case Call(function, arguments):
+            return Call(function, tuple((key, rewritten(n, change)) for key, n in arguments))
+        case Sum(parts):
+            return Sum(tuple((sign, rewritten(n, change)) for sign, n in parts))
+        case Brackets(inner):
+            return Brackets(rewritten(inner, change))
+        case Unary(operator, operand):
+            return Unary(operator, rewritten(operand, change))
+        case Binary(operator, left, right):
+            return Binary(operator, rewritten(left, change), rewritten(right, change))
+    return change(node)

@@ -1,0 +1,103 @@
+"""What an expression in a formula evaluates to, and what it may read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Floats, Ints
+from credibly.errors import DataError, FormulaError, counted, quoted
+from credibly.formula.nodes import Node, names_in
+from credibly.tables import number_label
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    codes: Ints
+    levels: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Truths:
+    """0 and 1, or NaN where the comparison was of something undefined."""
+
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    columns: Floats
+
+
+@dataclass(frozen=True)
+class Several:
+    """The constants of c(...)."""
+
+    values: tuple[float | str, ...]
+
+
+# Numbers are arrays: one value per row, or 0-d for a constant.
+Value: TypeAlias = Floats | Labels | Truths | Basis | Several | str
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The complete rows of a table, and what was learnt from the rows that were fitted."""
+
+    columns: dict[str, Value]
+    index: pd.Index
+    learnt: dict[str, Any]
+    weights: Floats | None = None
+    learning: bool = False
+
+    def remember(self, key: object, learn: Callable[[], Any]) -> Any:
+        """A centre, knots or levels: computed when fitting, and only looked up afterwards."""
+        if self.learning and str(key) not in self.learnt:
+            self.learnt[str(key)] = learn()
+        return self.learnt[str(key)]
+
+    def finite(self, values: Floats, node: Node) -> Floats:
+        """`values`, one per row, or an error that shows a row where `node` is not finite."""
+        if values.ndim == 0:
+            values = np.full(len(self.index), values)
+        is_finite = np.isfinite(values)
+        if is_finite.all():
+            return values
+        bad = np.flatnonzero(~is_finite.reshape(len(values), -1).all(axis=1))
+        cells = [
+            f"{name} is {column[bad[0]]:g}"
+            for name in dict.fromkeys(names_in(node))
+            if isinstance(column := self.columns.get(name), np.ndarray)
+        ]
+        fault = "undefined" if np.isnan(values[bad[0]]).any() else "infinite"
+        raise DataError(
+            f"{node} is {fault} in row {quoted(self.index[bad[0]])}"
+            + (f", where {' and '.join(cells)}" if cells else "")
+            + (f" ({counted(len(bad), 'row')} in all)" if len(bad) > 1 else "")
+            + ". Correct or remove such rows, or use a transform that is defined there."
+        )
+
+
+def as_numbers(value: Value, node: Node) -> Floats:
+    if isinstance(value, np.ndarray):
+        return value
+    if isinstance(value, Truths):
+        return value.values
+    if isinstance(value, Labels):
+        raise FormulaError(
+            f"{node} holds labels, such as {quoted(value.levels[0])}, where numbers are needed. "
+            "Use it as a term by itself, or convert the column to numbers."
+        )
+    raise FormulaError(f"{node} does not give one number per row, which is needed here.")
+
+
+def as_labels(value: Value, node: Node, scope: Scope) -> Labels:
+    if isinstance(value, Labels):
+        return value
+    numbers = scope.finite(as_numbers(value, node), node)
+    if isinstance(value, Truths):
+        return Labels(numbers.astype(np.intp), ("False", "True"))
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    return Labels(codes, tuple(map(number_label, distinct.tolist())))

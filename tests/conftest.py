@@ -1,0 +1,43 @@
+import os
+
+# Tests run in parallel processes, where BLAS threads would only compete.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import settings
+from support import TREND_PRIORS
+
+import credibly as cr
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def kidiq():
+    data = cr.datasets.load("kidiq")
+    sides = {"hs": "mom_hs", "iq": "mom_iq", "both": "mom_hs + mom_iq", "cross": "mom_hs * mom_iq"}
+    return {name: cr.fit(f"kid_score ~ {side}", data, seed=1) for name, side in sides.items()}
+
+
+@pytest.fixture(scope="session")
+def trend():
+    return cr.fit("y ~ x", cr.datasets.load("trend"), priors=TREND_PRIORS, seed=1)
+
+
+@pytest.fixture
+def table():
+    """Fifty rows of y = 1 + 2x + noise, beside columns that have no effect."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=50)
+    return pd.DataFrame(
+        {
+            "y": 1 + 2 * x + rng.normal(size=50),
+            "x": x,
+            "z": rng.normal(size=50),
+            "t": rng.uniform(1, 5, size=50),
+            "g": np.resize(["a", "b", "c"], 50),
+        }
+    )
