@@ -1,0 +1,164 @@
+"""Integration over sigma, on a grid that finds the posterior wherever it lies.
+
+The grid is uniform in a coordinate t that stretches the prior's range over the real line:
+log sigma, for most priors. There the density is smooth and vanishes at both ends, so the
+trapezoid rule converges faster than any power of the step.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.errors import PriorError
+from credibly.priors import Prior
+
+# The grid ends where the log density lies this far below its peak.
+_DROP = 36.0
+# A lower peak is covered too if leaving out one ordinary row could raise it to matter.
+MINOR_PEAK = 100.0
+_MOST_PEAKS = 4
+_SCAN_STEP = 0.25
+_SCAN_MARGIN = 45.0
+_LARGEST_T = 340.0
+_STEP_IN_SDS = 0.6
+_LONGEST_STEP = 0.2
+_TOLERANCE = 2e-5
+_MOST_NODES = 2**15
+_NODES_FOR_DRAWS = 2048
+_ZOOM = np.linspace(0, 1, 65)
+
+
+class _Peak(NamedTuple):
+    t: float
+    height: float
+    step: float
+
+
+@dataclass(frozen=True)
+class Density:
+    """`log_likelihood` times `prior`, for an outcome whose largest value is `size`."""
+
+    log_likelihood: Callable[[Floats], Floats]
+    prior: Prior
+    size: float
+
+    def sigma(self, t: Floats) -> Floats:
+        return self.prior.lower + 1 / (np.exp(-t) + 1 / (self.prior.upper - self.prior.lower))
+
+    def __call__(self, t: Floats) -> Floats:
+        """The log density of t, less a constant."""
+        with np.errstate(all="ignore"):
+            sigma = self.sigma(t)
+            jacobian = t - 2 * np.log1p(np.exp(t) / (self.prior.upper - self.prior.lower))
+            values = self.log_likelihood(sigma) + self.prior.log_kernel(sigma) + jacobian
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    @property
+    def rounding(self) -> float:
+        """Noise below this cannot be told from the rounding of the outcome."""
+        return 64 * float(np.finfo(float).eps) * self.size
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Nodes `sigma` with normalised `log_weights`; `log_mass` is the density's integral."""
+
+    density: Density
+    t: Floats
+    sigma: Floats
+    log_weights: Floats
+    log_mass: float
+
+    @classmethod
+    def over(cls, density: Density) -> "Grid":
+        t, values = _scan(density)
+        peaks = _peaks(density, t, values)
+        level = min(peak.height for peak in peaks) - _DROP
+        step = min(peak.step for peak in peaks)
+        tops = [peak.t for peak in peaks]
+
+        low, high = _span(t, values, level, tops)
+        while high - low > 256 * step:
+            t, before = low + (high - low) * _ZOOM, high - low
+            low, high = _span(t, density(t), level, tops)
+            if high - low > before / 2:
+                break
+        while True:
+            nodes = min(int((high - low) / step) + 3, _MOST_NODES)
+            t, step = np.linspace(low, high, nodes, retstep=True)
+            values = density(t)
+            low, high = _span(t, values, level, tops)
+            inside = (t >= low) & (t <= high)
+            top = values.max()
+            t, values = t[inside], values[inside] - top
+            mass = np.exp(values)
+            if abs(2 * mass[::2].sum() / mass.sum() - 1) < _TOLERANCE or nodes == _MOST_NODES:
+                break
+            step /= 2
+        log_sum = np.log(mass.sum())
+        return cls(density, t, density.sigma(t), values - log_sum, top + log_sum + np.log(step))
+
+    @property
+    def is_rounding_noise(self) -> bool:
+        """Whether sigma heads for 0, as it does when the fit is perfect."""
+        return bool(np.exp(self.log_weights[self.sigma < self.density.rounding]).sum() > 0.01)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Floats:
+        """Independent draws, by inverting the distribution function on a much finer grid."""
+        cells = max(_NODES_FOR_DRAWS, 16 * len(self.t))
+        edges = np.linspace(self.t[0], self.t[-1], cells + 1)
+        values = self.density((edges[1:] + edges[:-1]) / 2)
+        below = np.concatenate([[0], np.cumsum(np.exp(values - values.max()))])
+        return self.density.sigma(np.interp(rng.random(size) * below[-1], below, edges))
+
+
+def _scan(density: Density) -> tuple[Floats, Floats]:
+    """The density over every size that sigma could have, coarsely."""
+    middle = np.log(density.size or 1.0)
+    width = density.prior.upper - density.prior.lower
+    reach = [middle, *(np.log(x) for x in (density.prior.lower, width) if 0 < x < np.inf)]
+    low, high = min(reach) - _DROP - _SCAN_MARGIN, max(reach) + _SCAN_MARGIN
+    for end in (high, _LARGEST_T):
+        t = np.arange(low, end, _SCAN_STEP)
+        values = density(t)
+        if values[-1] < values.max() - _DROP:
+            return t, values
+    raise PriorError(
+        f"Under the prior {density.prior}, sigma has no posterior within the range of the "
+        "computer's numbers. Choose a prior on the scale of the outcome."
+    )
+
+
+def _peaks(density: Density, t: Floats, values: Floats) -> list[_Peak]:
+    """A prior that contradicts the data can give sigma more than one."""
+    padded = np.concatenate([[-np.inf], values, [-np.inf]])
+    tops = np.flatnonzero((values > padded[:-2]) & (values >= padded[2:]))
+    tops = tops[np.argsort(-values[tops])[:_MOST_PEAKS]]
+    peaks = [_zoom(density, t, values, int(top)) for top in tops]
+    highest = max(peak.height for peak in peaks)
+    return [peak for peak in peaks if peak.height >= highest - _DROP - MINOR_PEAK]
+
+
+def _zoom(density: Density, t: Floats, values: Floats, top: int) -> _Peak:
+    """Narrow in on a peak until its curvature shows."""
+    while 0 < top < len(t) - 1:
+        spacing = t[1] - t[0]
+        bend = 2 * values[top] - values[top - 1] - values[top + 1]
+        if bend < 1 or spacing < 1e-12:
+            step = _STEP_IN_SDS * spacing / np.sqrt(np.clip(bend, 1e-9, 1e9))
+            return _Peak(t[top], values[top], min(step, _LONGEST_STEP))
+        t = t[top - 1] + 2 * spacing * _ZOOM
+        values = density(t)
+        top = int(values.argmax())
+    return _Peak(t[top], values[top], _LONGEST_STEP)
+
+
+def _span(t: Floats, values: Floats, level: float, tops: list[float]) -> tuple[float, float]:
+    """The nearest nodes outside both the peaks and all that lies above `level`."""
+    marked = np.concatenate([t[values > level], tops])
+    first = np.searchsorted(t, marked.min(), side="left") - 1
+    last = np.searchsorted(t, marked.max(), side="right")
+    return float(t[max(first, 0)]), float(t[min(last, len(t) - 1)])

@@ -1,0 +1,12 @@
+"""Prior distributions: their text, their densities, and their assignment to parameters."""
+
+from credibly.priors.assignment import (
+    Parameter,
+    assign,
+    default_coefficient_priors,
+    find_name,
+    inherit,
+)
+from credibly.priors.distributions import Prior
+
+__all__ = ["Parameter", "Prior", "assign", "default_coefficient_priors", "find_name", "inherit"]

@@ -1,0 +1,120 @@
+"""Which prior each parameter gets: the user's, or a default scaled to the data."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from credibly.errors import PriorError, did_you_mean, listing, quoted
+from credibly.priors.distributions import Prior
+from credibly.rows import ColumnScales
+
+OTHERS = "*"
+_WIDTH = 2.5
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`default` is None where the data give it no scale. `*` stands for every `is_slope`."""
+
+    name: str
+    default: Prior | None
+    lower: float = -math.inf
+    upper: float = math.inf
+    is_slope: bool = False
+
+
+def default_coefficient_priors(
+    columns: ColumnScales, spread: float, centre: float, needed: float
+) -> list[Prior | None]:
+    """rstanarm's normal priors, for a linear predictor of the given `centre` and `spread`.
+
+    The predictor must be able to reach `needed`: the outcome's level less the offset. rstanarm
+    ignores that, and with a large offset, or no intercept and an outcome far from 0, its priors
+    overrule the data. Here the scales widen just enough in those two cases.
+    """
+    if not spread > 0:
+        return [None] * len(columns.sds)
+    scales = _WIDTH * spread / np.where(columns.sds > 0, columns.sds, 1.0)
+    means = np.zeros_like(scales)
+    if columns.intercept:
+        means[0], scales[0] = centre, max(scales[0], abs(needed - centre))
+    else:
+        scales = np.maximum(
+            scales, abs(needed) / np.where(columns.peaks > 0, columns.peaks, np.inf)
+        )
+    return [Prior("normal", pair) for pair in zip(means.tolist(), scales.tolist(), strict=True)]
+
+
+def find_name(name: str, known: Collection[str]) -> str | None:
+    """The parameter that `name` means, whatever its spaces and backticks."""
+    if name in known or name == OTHERS:
+        return name
+
+    def bare(text: str) -> str:
+        return "".join(text.replace("`", "").replace("(Intercept)", "Intercept").split())
+
+    matches = [option for option in known if bare(option) == bare(name)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def assign(parameters: Sequence[Parameter], given: Mapping[str, str]) -> dict[str, Prior]:
+    """Every parameter's prior. Each one that is `given` is used, or is an error."""
+    chosen = _parse(given, [parameter.name for parameter in parameters])
+    others = [p.name for p in parameters if p.is_slope and p.name not in chosen]
+    if OTHERS in chosen:
+        if not others:
+            raise PriorError(
+                "The prior for '*' would not be used: it stands for the coefficients other than "
+                "the Intercept that have no prior of their own, and there are none. Remove it."
+            )
+        chosen |= dict.fromkeys(others, chosen[OTHERS])
+
+    priors = {}
+    for parameter in parameters:
+        prior = chosen.get(parameter.name, parameter.default)
+        if prior is None:
+            raise PriorError(
+                "The outcome never varies in the rows used, so there is nothing to explain and "
+                f"the default prior for {quoted(parameter.name)} has no scale. Check the outcome "
+                "column, or give every prior yourself."
+            )
+        cut = priors[parameter.name] = prior.within(parameter.lower, parameter.upper)
+        if not cut.lower < cut.upper:
+            raise PriorError(
+                f"{quoted(parameter.name)} lies between {parameter.lower:g} and "
+                f"{parameter.upper:g}, where {prior} has no mass. Choose a prior in that range."
+            )
+    return priors
+
+
+def inherit(
+    parameters: Sequence[Parameter], old: Mapping[str, str], new: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    """The `new` priors over those `old` ones that still apply, and the names of the dropped."""
+    known = dict.fromkeys(parameter.name for parameter in parameters)
+    replaced = {find_name(name, known) for name in new} - {None}
+    kept = {name: text for name, text in old.items() if find_name(name, known) not in replaced}
+    dropped = [name for name in kept if find_name(name, known) is None]
+    named = replaced | {find_name(name, known) for name in kept}
+    if OTHERS in kept and all(p.name in named for p in parameters if p.is_slope):
+        dropped.append(OTHERS)
+    return {name: text for name, text in kept.items() if name not in dropped} | dict(new), dropped
+
+
+def _parse(given: Mapping[str, str], known: Sequence[str]) -> dict[str, Prior]:
+    chosen: dict[str, Prior] = {}
+    lookup = dict.fromkeys(known)
+    for name, text in given.items():
+        found = find_name(name, lookup)
+        if found is None:
+            raise PriorError(
+                f"There is a prior for {quoted(name)}, but no parameter of that name."
+                f"{did_you_mean(name, known)} The model has {listing(known, most=20)}; "
+                "'*' stands for all other coefficients."
+            )
+        if found in chosen:
+            raise PriorError(f"There are two priors for {quoted(found)}. Keep one.")
+        chosen[found] = Prior.parse(text, name)
+    return chosen
