@@ -4,7 +4,7 @@ from credibly.display.blocks import Block, Grid, Heading, Text
 from credibly.display.html import to_html
 from credibly.display.numbers import fixed, matching, percent, significant
 from credibly.display.printable import Printable, Table
-from credibly.display.text import plain, to_text
+from credibly.display.text import message_to_text, plain, to_text
 
 __all__ = [
     "Block",
@@ -15,6 +15,7 @@ __all__ = [
     "Text",
     "fixed",
     "matching",
+    "message_to_text",
     "percent",
     "plain",
     "significant",

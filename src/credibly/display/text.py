@@ -38,6 +38,12 @@ def to_text(blocks: Iterable[Block]) -> str:
     return "\n\n".join(parts)
 
 
+def message_to_text(message: str) -> str:
+    """A message wrapped for a terminal. Indented lines, which point at something, stay whole."""
+    lines = message.split("\n")
+    return "\n".join(plain(s) if s.startswith(" ") else "\n".join(_wrap(s)) for s in lines)
+
+
 def _lines(block: Block) -> Iterable[str]:
     if isinstance(block, Grid):
         return _grid(block)

@@ -1,0 +1,3 @@
+from credibly.cli import main
+
+main()

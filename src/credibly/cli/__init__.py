@@ -1,0 +1,85 @@
+"""The `credibly` command: arguments in, text out. Numerical libraries load only when needed."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from credibly import __version__
+from credibly.errors import CrediblyError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"credibly {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _credibly(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Fit, check and compare Bayesian regressions."""
+
+
+@app.command()
+def fit(
+    data: Annotated[
+        str, typer.Argument(help="A file, - for standard input, or a shipped data set: kidiq.")
+    ],
+    formulas: Annotated[list[str], typer.Argument(help="One or more formulas, each in quotes.")],
+    prior: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=SPEC",
+            help="A prior, for each model that has the parameter. * is every other coefficient.",
+        ),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Makes the draws repeatable.")] = None,
+    test: Annotated[
+        str | None, typer.Option(metavar="DATA", help="Score these held-out rows.")
+    ] = None,
+    sep: Annotated[str | None, typer.Option(help="The file's separator, if unclear.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="Its decimal mark, if unclear.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Its encoding, if unclear.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+) -> None:
+    """Fit each formula, print its estimates and scores, and compare the models.
+
+    \b
+    Examples:
+      credibly fit kidiq "kid_score ~ mom_hs" "kid_score ~ mom_hs + mom_iq"
+      credibly fit trend "y ~ x" --prior "sigma=cauchy(0, 2)" --seed 1 --json
+    """
+    from credibly.cli.analysis import analyse
+    from credibly.cli.sources import Reading
+
+    analysis = analyse(
+        Reading(sep, decimal, encoding), data, formulas, prior or [], seed=seed, test=test
+    )
+    print(analysis.to_json() if json else analysis)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="credibly")
+    except CrediblyError as error:
+        from credibly.display import message_to_text
+
+        print(message_to_text(f"Error: {error}"), file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,109 @@
+"""What `credibly fit` computes, as text or JSON."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from credibly.cli.sources import Reading
+from credibly.display import Block, Heading, Printable, Table, Text
+from credibly.errors import DataError, PriorError, quoted
+from credibly.evaluate import compare, score
+from credibly.fitting import Fit, fit_each
+from credibly.formula import Written
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis(Printable):
+    fits: dict[str, Fit]
+    scores: dict[str, Table]
+    comparison: Table | None
+
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = []
+        for name, fit in self.fits.items():
+            title = fit.formula if self.comparison is None else f"{name}: {fit.formula}"
+            blocks += [Heading(title), *fit.blocks()[1:], *self.scores[name].blocks()]
+        if self.comparison is not None:
+            formulas = [Text(fit.formula, name) for name, fit in self.fits.items()]
+            blocks += [Heading("Comparison"), *formulas, *self.comparison.blocks()]
+        return blocks
+
+    def to_json(self) -> str:
+        models = [
+            {
+                "name": name,
+                "formula": fit.formula,
+                "n": fit.n,
+                "seed": fit.seed,
+                "priors": fit.priors,
+                "parameters": _by_row(fit.summary()),
+                "scores": _by_row(self.scores[name]),
+            }
+            for name, fit in self.fits.items()
+        ]
+        comparison = None
+        if self.comparison is not None:
+            comparison = [
+                {"name": name, "formula": self.fits[name].formula, **row}
+                for name, row in _by_row(self.comparison).items()
+            ]
+        return json.dumps({"models": models, "comparison": comparison}, indent=2, allow_nan=False)
+
+
+def analyse(
+    reading: Reading,
+    data: str,
+    formulas: Sequence[str],
+    priors: Sequence[str],
+    *,
+    seed: int | None,
+    test: str | None,
+) -> Analysis:
+    if data == test == "-":
+        raise DataError("Standard input can be read only once. Give --test a file.")
+    written = [Written.parse(formula) for formula in formulas]
+    given = _priors(priors)
+    columns = list(dict.fromkeys(name for formula in written for name in formula.columns))
+    as_numbers = {n for f in written for n in f.columns if n not in f.label_columns}
+    table = reading.table(data, columns, [name for name in columns if name not in as_numbers])
+    fits = {
+        f"model {number}": fit
+        for number, fit in enumerate(fit_each(formulas, table, priors=given, seed=seed), 1)
+    }
+    held_out = None
+    if test is not None:
+        kinds = {n: kind for fit in fits.values() for n, kind in fit.design.kinds.items()}
+        labels = [n for n, kind in kinds.items() if kind == "label" and n not in as_numbers]
+        held_out = reading.table(test, list(kinds), labels)
+    comparison = compare(fits) if len(fits) > 1 else None
+    return Analysis(fits, {name: score(fit, held_out) for name, fit in fits.items()}, comparison)
+
+
+def _priors(options: Sequence[str]) -> dict[str, str]:
+    priors: dict[str, str] = {}
+    for option in options:
+        # A name may hold an equals sign, as I(x >= 2) does; a distribution never does.
+        name, _, text = (part.strip() for part in option.rpartition("="))
+        if not name:
+            raise PriorError(
+                f'--prior {quoted(option)} names no parameter. Write --prior "sigma=cauchy(0, 2)".'
+            )
+        if name in priors:
+            raise PriorError(f"There are two priors for {quoted(name)}. Keep one.")
+        priors[name] = text
+    return priors
+
+
+def _by_row(frame: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """JSON has no NaN or infinity, so they become null."""
+    return {
+        name: {
+            column: None if isinstance(value, float) and not math.isfinite(value) else value
+            for column, value in row.items()
+        }
+        for name, row in frame.to_dict("index").items()
+    }

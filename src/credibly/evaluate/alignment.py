@@ -1,0 +1,128 @@
+"""Putting several models' pointwise scores on the same rows and the same scale."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Floats, Ints
+from credibly.errors import ModelError, counted, listing, quoted
+from credibly.stats import Loo
+from credibly.stats.outcome import Outcome
+
+_SAME_ROWS = "Fit all the models to the same rows: drop those with a gap in any model's columns."
+
+
+@dataclass(frozen=True, eq=False)
+class Aligned:
+    """`elpd` is rows x models, for the outcome `scale`. The `transformed` needed a Jacobian."""
+
+    elpd: Floats
+    index: pd.Index
+    weights: Floats | None
+    scale: str | None
+    transformed: list[str]
+
+
+def align(results: Mapping[str, Loo]) -> Aligned:
+    outcomes = {name: r.outcome for name, r in results.items() if r.outcome is not None}
+    if len(outcomes) < len(results):
+        return _by_position(results, outcomes)
+    (first_name, first), *_ = outcomes.items()
+    orders = {name: _order(first_name, first, name, other) for name, other in outcomes.items()}
+    for name, other in outcomes.items():
+        _require_same_kind(first_name, first, name, other, orders[name])
+    elpd = np.column_stack([result.row_elpd[orders[name]] for name, result in results.items()])
+
+    differs = [n for n, other in outcomes.items() if not _equal(first.raw, other.raw[orders[n]])]
+    unknown = [name for name, other in outcomes.items() if other.log_jacobian is None]
+    if not differs and not unknown:
+        for j, (name, other) in enumerate(outcomes.items()):
+            assert other.log_jacobian is not None
+            elpd[:, j] += other.log_jacobian[orders[name]]
+        transformed = [name for name, other in outcomes.items() if other.label != other.column]
+        return Aligned(elpd, first.index, first.weights, first.column, transformed)
+    if all(_equal(first.values, other.values[orders[name]]) for name, other in outcomes.items()):
+        return Aligned(elpd, first.index, first.weights, first.label, [])
+    if differs:
+        other = outcomes[differs[0]]
+        raw = other.raw[orders[differs[0]]]
+        row = int(np.argmax(np.abs(first.raw - raw)))
+        raise ModelError(
+            f"{quoted(first_name)} and {quoted(differs[0])} were fitted to different outcomes: in "
+            f"row {quoted(first.index[row])}, {first.column} is {first.raw[row]:g} for one and "
+            f"{other.column} is {raw[row]:g} for the other. Use the same rows, with the same "
+            "index, and write any transform in the formula, as in log(y) ~ x."
+        )
+    odd = outcomes[unknown[0]]
+    raise ModelError(
+        f"{quoted(unknown[0])} models {odd.label}, which is not a smooth, one-to-one transform of "
+        f"{odd.column} in every row, so its density cannot be put on the others' scale. Compare "
+        "it only with models of the same outcome."
+    )
+
+
+def _by_position(results: Mapping[str, Loo], outcomes: Mapping[str, Outcome]) -> Aligned:
+    """Results made from bare arrays know only how many rows they have."""
+    sizes = {name: len(result.row_elpd) for name, result in results.items()}
+    if len(set(sizes.values())) > 1:
+        counts = ", ".join(f"{quoted(name)} has {size:,}" for name, size in sizes.items())
+        raise ModelError(f"The models were scored on different rows: {counts}. {_SAME_ROWS}")
+    known = align({name: results[name] for name in outcomes}) if outcomes else None
+    if known and (known.transformed or known.weights is not None):
+        raise ModelError(
+            "A result made from a bare array records no outcome, so it cannot be compared with a "
+            "fit that has weights or a transformed outcome. Compare results of one kind."
+        )
+    columns = {name: result.row_elpd for name, result in results.items()}
+    if known:
+        columns |= dict(zip(outcomes, known.elpd.T, strict=True))
+    elpd = np.column_stack(list(columns.values()))
+    return Aligned(elpd, known.index if known else pd.RangeIndex(len(elpd)), None, None, [])
+
+
+def _order(first_name: str, first: Outcome, name: str, other: Outcome) -> Ints | slice:
+    """Where each of the first model's rows stands among the other's."""
+    if first.index.equals(other.index):
+        return slice(None)
+    mine, theirs = first.index.to_flat_index(), other.index.to_flat_index()
+    extras = [
+        f"only {quoted(owner)} has {'rows' if len(rows) > 1 else 'row'} {listing(rows, most=4)}"
+        for owner, rows in [
+            (first_name, mine[~mine.isin(theirs)]),
+            (name, theirs[~theirs.isin(mine)]),
+        ]
+        if len(rows)
+    ]
+    if extras or len(mine) != len(theirs):
+        raise ModelError(
+            f"{quoted(first_name)} ({counted(len(mine), 'row')}) and {quoted(name)} "
+            f"({counted(len(theirs), 'row')}) were fitted to different rows: "
+            f"{', and '.join(extras) or 'some are repeated'}. {_SAME_ROWS}"
+        )
+    if not (mine.is_unique and theirs.is_unique):
+        raise ModelError(
+            f"{quoted(first_name)} and {quoted(name)} have their rows in different orders, and "
+            "the index repeats labels, so the rows cannot be paired. Fit both to the same table."
+        )
+    return theirs.get_indexer(mine)
+
+
+def _require_same_kind(
+    first_name: str, first: Outcome, name: str, other: Outcome, order: Ints | slice
+) -> None:
+    pair = f"{quoted(first_name)} and {quoted(name)}"
+    if first.discrete != other.discrete:
+        raise ModelError(
+            f"Of {pair}, one gives probabilities of whole values and the other a density, and "
+            "these cannot be ranked. Compare models of one kind, or their crps in score."
+        )
+    mine, theirs = (np.ones(len(o.raw)) if o.weights is None else o.weights for o in (first, other))
+    if not np.array_equal(mine, theirs[order]):
+        raise ModelError(f"{pair} give the rows different weights. Use the same weights for all.")
+
+
+def _equal(a: Floats, b: Floats) -> bool:
+    """Allowing for single precision, but never for a difference that could matter to a score."""
+    return bool((np.abs(a - b) <= np.minimum(2e-7 * np.abs(a), 1e-5 * np.ptp(a))).all())

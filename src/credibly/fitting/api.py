@@ -1,0 +1,73 @@
+"""`fit`: the way in."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from credibly.fitting.fit_result import Fit
+from credibly.fitting.request import Request, prepare
+from credibly.formula import Written
+from credibly.priors import inherit
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "gaussian",
+    link: str | None = None,
+    priors: Mapping[str, str] | None = None,
+    weights: Any = None,
+    chains: int = 4,
+    draws: int = 1000,
+    seed: int | None = None,
+    engine: str = "auto",
+    prior_only: bool = False,
+) -> Fit:
+    """Fit a Bayesian regression.
+
+    Args:
+        formula: As in R, such as `"y ~ x * group + offset(log(t))"`.
+        data: A pandas or polars table, or the path of a file. Incomplete rows are dropped.
+        family: The distribution of the outcome.
+        link: The family's first link unless given.
+        priors: Parameter names to text, such as `{"*": "normal(0, 1)"}`. `*` is every other
+            coefficient. The `Intercept` prior applies at centred predictors.
+        weights: A column's name or an array: how many times each row was observed.
+        chains: The number of chains.
+        draws: Draws per chain.
+        seed: Makes the fit repeatable. Without it, one is chosen and kept in `Fit.seed`.
+        engine: `"auto"` picks the fastest engine that is right for the model.
+        prior_only: Draw from the priors, ignoring the outcome.
+    """
+    written = Written.parse(formula)
+    request = Request.checked(
+        family=family,
+        link=link,
+        priors=priors,
+        weights=weights,
+        chains=chains,
+        draws=draws,
+        seed=seed,
+        engine=engine,
+        prior_only=prior_only,
+    )
+    return Fit(written, data, request, inherited={})
+
+
+def fit_each(
+    formulas: Sequence[str], data: Any, *, priors: Mapping[str, str], seed: int | None, **rest: Any
+) -> list[Fit]:
+    """Several formulas with one seed. A prior goes to each model that has its parameter."""
+    settings = {**(fit.__kwdefaults__ or {}), **rest, "priors": priors, "seed": seed}
+    request = Request.checked(**settings)
+    unusable = [
+        set(inherit(prepare(Written.parse(formula), data, request).parameters, priors, {})[1])
+        for formula in (formulas if priors else [])
+    ] or [set() for _ in formulas]
+    # A prior that no model can use stays in, so that fitting reports it.
+    nowhere = set.intersection(*unusable)
+    fits = []
+    for formula, names in zip(formulas, unusable, strict=True):
+        own = {name: text for name, text in priors.items() if name not in names - nowhere}
+        fits.append(fit(formula, data, **{**settings, "priors": own, "seed": request.seed}))
+    return fits

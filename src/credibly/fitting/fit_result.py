@@ -1,0 +1,200 @@
+"""`Fit`: a fitted model, and the tables that it gives."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Floats
+from credibly.display import Block, Heading, Printable, Table, Text
+from credibly.engines import Model
+from credibly.errors import CrediblyError, counted, did_you_mean, listing, quoted
+from credibly.families import family_named
+from credibly.fitting.predictions import Predictions
+from credibly.fitting.printout import notes_on_design, prior_entries
+from credibly.fitting.request import Request, prepare, run
+from credibly.fitting.row_draws import RowDraws
+from credibly.fitting.row_model import RowModel
+from credibly.fitting.seeds import resolve_seed
+from credibly.fitting.summaries import Widths, draw_columns, summarise_parameters, summary_blocks
+from credibly.formula import Design, Written
+from credibly.priors import assign, inherit
+from credibly.threads import one_blas_thread
+
+
+class Fit(Printable):
+    """A fitted model, made by `credibly.fit`. It never changes; `update` makes another."""
+
+    @one_blas_thread()
+    def __init__(
+        self, written: Written, data: Any, request: Request, inherited: Mapping[str, str]
+    ) -> None:
+        prepared = prepare(written, data, request)
+        given, self._dropped_priors = inherit(prepared.parameters, inherited, request.priors)
+        self._request = replace(request, priors=given, weights=prepared.weights)
+        self._design, self._frame = prepared.design, prepared.frame
+        self._model = Model(
+            self._frame.rows,
+            prepared.scales,
+            self._design.coefficients,
+            family_named(request.family),
+            prepared.link,
+            assign(prepared.parameters, given),
+        )
+        self._posterior = run(self._model, request)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"A Fit cannot be changed. Use .update({name}=...) for a new one.")
+        super().__setattr__(name, value)
+
+    @property
+    def formula(self) -> str:
+        return str(self._design.formula)
+
+    @property
+    def family(self) -> str:
+        return self._model.family.name
+
+    @property
+    def link(self) -> str:
+        return self._model.link
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return len(self._frame.rows)
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """A copy of the rows used, with all the table's columns."""
+        return self._frame.used_table.copy()
+
+    @property
+    def design(self) -> Design:
+        """The formula with what it learnt from the table: kinds of column, levels and knots."""
+        return self._design
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """Every parameter's prior, as text that `priors=` takes."""
+        return {name: str(prior) for name, prior in self._model.priors.items()}
+
+    @property
+    def engine(self) -> str:
+        return self._posterior.engine
+
+    @property
+    def chains(self) -> int:
+        return self._request.chains
+
+    @property
+    def seed(self) -> int:
+        return self._request.seed
+
+    @cached_property
+    def _parameter_draws(self) -> Floats:
+        coefficients = self._model.scales.uncentred(self._posterior.coefficients)
+        return np.vstack([coefficients, *self._posterior.others.values()])
+
+    def summary(
+        self, width: Widths = 0.95, interval: str = "quantile", by_chain: bool = False
+    ) -> Table:
+        """`mean sd median mad_sd lower upper rhat ess_bulk ess_tail` for each parameter.
+
+        `interval="shortest"` gives the shortest contiguous interval (the HDI). `by_chain` adds
+        `.chain` to the index, and several widths add `width`.
+        """
+        draws = self._parameter_draws.reshape(-1, self.chains, self._request.draws)
+        return summarise_parameters(list(self._model.priors), draws, width, interval, by_chain)
+
+    def draws(self, long: bool = False) -> pd.DataFrame:
+        """`.chain .iteration .draw` and a column per parameter, or `.variable .value` if long."""
+        names, values = list(self._model.priors), self._parameter_draws
+        size = values.shape[1]
+        if not long:
+            return pd.DataFrame(
+                draw_columns(self.chains, size) | dict(zip(names, values, strict=True))
+            )
+        stacked = {".variable": pd.Index(names).repeat(size), ".value": values.ravel()}
+        return pd.DataFrame(draw_columns(self.chains, size, len(names)) | stacked)
+
+    def expected(self, data: Any = None, groups: bool = True) -> RowDraws:
+        """Draws of each row's mean: the uncertainty of the line, without the noise around it."""
+        return self._on(data).expected()
+
+    def predict(self, data: Any = None, groups: bool = True, seed: int | None = None) -> RowDraws:
+        """Draws of a new observation for each row, noise included."""
+        return self._on(data, seed=seed).predictive()
+
+    def residuals(self) -> RowDraws:
+        """Draws of the outcome less its expected value."""
+        return self._on(None).residuals()
+
+    def log_lik(self, data: Any = None) -> RowDraws:
+        """Draws of each row's log density. With weights, that of one copy of the row."""
+        return self._on(data, outcome=True).log_lik()
+
+    def predictions(self, data: Any = None, seed: int | None = None) -> Predictions:
+        """The outcome beside all its draws, as the scores and plots take them."""
+        return self._on(data, outcome=True, seed=seed).predictions(self._request.prior_only)
+
+    def _on(self, data: Any, outcome: bool = False, seed: int | None = None) -> RowModel:
+        frame = self._frame if data is None else self._design.apply(data, outcome)
+        seed = resolve_seed(seed, self.seed)
+        return RowModel(self._model, self._posterior, self.chains, frame, seed)
+
+    def update(self, formula: str | None = None, **changes: Any) -> "Fit":
+        """A new fit, with another formula or any other argument of `fit`, `data` included.
+
+        A dot in `formula` is what stood on that side: `". ~ . + x"`. Default priors are computed
+        anew. Your own are kept beneath any new `priors`, and `priors=None` forgets them; one
+        whose parameter has gone is dropped, and the printout says so.
+        """
+        settings = vars(self._request)
+        if unknown := [name for name in changes if name not in {*settings, "data"}]:
+            raise CrediblyError(
+                f"update has no argument {quoted(unknown[0])}.{did_you_mean(unknown[0], settings)} "
+                f"It takes {listing(['formula', 'data', *settings])}."
+            )
+        has_array = isinstance(self._request.weights, np.ndarray)
+        if "data" in changes and has_array and "weights" not in changes:
+            raise CrediblyError(
+                "The weights were an array for the old table, so they cannot carry over to new "
+                "data. Pass weights= again, or weights=None."
+            )
+        data = changes.pop("data", self._frame.table)
+        if "family" in changes and changes["family"] != self.family:
+            changes.setdefault("link", None)
+        request = Request.checked(**{**settings, "priors": None, **changes})
+        inherited = {} if changes.get("priors", {}) is None else self._request.priors
+        old = self._design.formula
+        return Fit(
+            old.written if formula is None else old.updated(formula), data, request, inherited
+        )
+
+    def blocks(self) -> list[Block]:
+        request, weights = self._request, self._frame.rows.weights
+        rows = self._frame.describe_rows()
+        if weights is not None:
+            rows += f"; weighted to {counted(weights.sum(), 'observation')}"
+        source = "the priors alone" if request.prior_only else f"the {self.engine} engine"
+        draws = f"{counted(self.chains, 'chain')} of {request.draws:,}, from {source}"
+        notes = notes_on_design(self._design, self._model)
+        if self._dropped_priors:
+            notes.append(
+                f"The prior for {listing(self._dropped_priors)} was dropped: this model has no "
+                "such parameter."
+            )
+        return [
+            Heading(self.formula),
+            Text(f"{self.family}, {self.link} link", "Family"),
+            Text(rows, "Rows"),
+            Text(f"{draws}; seed {self.seed}", "Draws"),
+            *summary_blocks(self.summary(), [0.95], "quantile", ["mean", "sd", "lower", "upper"]),
+            *prior_entries(self._model, request.priors),
+            *map(Text, notes),
+        ]

@@ -1,0 +1,21 @@
+"""Random generators that follow from a seed and a purpose. Global state is never touched."""
+
+import secrets
+import zlib
+
+import numpy as np
+
+from credibly.fitting.inputs import whole_number
+
+
+def resolve_seed(seed: int | None, default: int | None = None) -> int:
+    """The user's seed; else `default`; else a new one, short enough to type again."""
+    if seed is not None:
+        return whole_number("seed", seed, 0)
+    return secrets.randbelow(10**9) if default is None else default
+
+
+def generator(seed: int, purpose: str) -> np.random.Generator:
+    """Generators for different purposes are independent, even with the same seed."""
+    key = zlib.crc32(purpose.encode())
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(key,)))

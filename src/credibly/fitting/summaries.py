@@ -1,0 +1,113 @@
+"""Tables of draws: their index, their summaries and the limit on their size."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Floats
+from credibly.display import Block, Grid, Table, Text, fixed, matching, percent
+from credibly.errors import CrediblyError, require_choice
+from credibly.stats.convergence import diagnose
+from credibly.stats.intervals import as_widths, sorted_interval, sorted_quantile
+
+MAX_BYTES = 4 * 10**9
+DRAW_COLUMNS = (".chain", ".iteration", ".draw")
+INTERVALS = {"quantile": "equal-tailed", "shortest": "shortest contiguous"}
+_MAD_TO_SD = 1.4826
+
+Widths = float | Sequence[float]
+
+
+def require_room(what: str, cells: int, remedy: str) -> None:
+    if 8 * cells > MAX_BYTES:
+        raise CrediblyError(
+            f"{what} would take {8 * cells / 1e9:,.1f} GB, and the limit is "
+            f"{MAX_BYTES / 1e9:g} GB. {remedy}"
+        )
+
+
+def draw_index(chains: int, draws: int) -> pd.MultiIndex:
+    """For `draws` in all, chain after chain."""
+    counts = [np.arange(1, chains + 1), np.arange(1, draws // chains + 1)]
+    return pd.MultiIndex.from_product(counts, names=DRAW_COLUMNS[:2])
+
+
+def draw_columns(chains: int, draws: int, repeats: int = 1) -> dict[str, Floats]:
+    number = np.tile(np.arange(draws), repeats)
+    chain, iteration = np.divmod(number, draws // chains)
+    return dict(zip(DRAW_COLUMNS, (chain + 1, iteration + 1, number + 1), strict=True))
+
+
+def describe(draws: Floats, widths: Sequence[float], interval: str) -> Floats:
+    """Series x widths x (mean, sd, median, lower, upper), from series x draws."""
+    require_choice("interval", interval, INTERVALS)
+    ordered = np.sort(draws, axis=1)
+    result = np.empty((len(draws), len(widths), 5))
+    result[:, :, 0] = draws.mean(axis=1)[:, None]
+    result[:, :, 1] = draws.std(axis=1, ddof=1)[:, None] if draws.shape[1] > 1 else np.nan
+    result[:, :, 2] = sorted_quantile(ordered, 0.5)[:, None]
+    for position, width in enumerate(widths):
+        result[:, position, 3], result[:, position, 4] = sorted_interval(ordered, width, interval)
+    return result
+
+
+def summary_frame(described: Floats, index: pd.Index, widths: Sequence[float]) -> pd.DataFrame:
+    """Several widths add a last level, `width`, to the index."""
+    if len(widths) > 1:
+        index = _crossed(index, widths, "width")
+    return pd.DataFrame(described.reshape(-1, 5), index, ["mean", "sd", "median", "lower", "upper"])
+
+
+def _crossed(index: pd.Index, values: Sequence[float], name: str) -> pd.MultiIndex:
+    """Levels keep their order of appearance, so that pandas sees a sorted index."""
+    parts = [index.get_level_values(level).repeat(len(values)) for level in range(index.nlevels)]
+    coded = [part.factorize() for part in [*parts, pd.Index(np.tile(values, len(index)))]]
+    codes, levels = zip(*coded, strict=True)
+    return pd.MultiIndex(levels, codes, names=[*index.names, name])
+
+
+def summarise_parameters(
+    names: Sequence[str], draws: Floats, width: Widths, interval: str, by_chain: bool
+) -> Table:
+    """From parameters x chains x iterations."""
+    widths = as_widths(width)
+    index = pd.Index(names, name="parameter")
+    if by_chain:
+        index = _crossed(index, range(1, draws.shape[1] + 1), ".chain")
+        draws = draws.reshape(-1, 1, draws.shape[2])
+    pooled = draws.reshape(len(draws), -1)
+    described = describe(pooled, widths, interval)
+    frame = summary_frame(described, index, widths)
+    mad = np.median(np.abs(pooled - described[:, :1, 2]), axis=1)
+    frame.insert(3, "mad_sd", np.repeat(_MAD_TO_SD * mad, len(widths)))
+    for name, values in zip(["rhat", "ess_bulk", "ess_tail"], diagnose(draws), strict=True):
+        frame[name] = np.repeat(values, len(widths))
+    return Table.of(frame, partial(summary_blocks, widths=widths, interval=interval))
+
+
+def summary_blocks(
+    frame: pd.DataFrame,
+    widths: Sequence[float],
+    interval: str,
+    estimates: Sequence[str] = ("mean", "sd", "median", "mad_sd", "lower", "upper"),
+) -> list[Block]:
+    levels = frame.index.nlevels
+    rows = [
+        [
+            *map(str, label if levels > 1 else [label]),
+            # An sd can be huge where the tails are heavy, and would round the rest away.
+            *matching([row[name] for name in estimates], min(row["sd"], 2 * row["mad_sd"])),
+            fixed(row["rhat"], 2),
+            fixed(row["ess_bulk"], 0),
+            fixed(row["ess_tail"], 0),
+        ]
+        for label, row in zip(frame.index, frame.to_dict("records"), strict=True)
+    ]
+    header = ["", *frame.index.names[1:], *estimates, "rhat", "ess_bulk", "ess_tail"]
+    shares = " or ".join(map(percent, widths))
+    return [
+        Grid(header, rows, levels),
+        Text(f"lower to upper: the {INTERVALS[interval]} {shares} interval."),
+    ]

@@ -1,0 +1,89 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import credibly as cr
+from credibly.cli import main
+
+FORMULAS = ["kid_score ~ mom_hs", "kid_score ~ mom_hs + mom_iq", "kid_score ~ mom_hs * mom_iq"]
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["credibly", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_the_main_job_in_a_pipe():
+    done = subprocess.run(
+        [sys.executable, "-m", "credibly", "fit", "-", *FORMULAS],
+        input=cr.datasets.load("kidiq").to_csv(index=False),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert max(map(len, done.stdout.splitlines())) <= 80
+    assert done.stdout.count("Leave-one-out scores") == 3
+    assert "model 1  clearly worse" in done.stdout
+    assert "no clear gain" in done.stdout
+
+
+def test_json_holds_the_librarys_numbers(run, kidiq):
+    status, out, _ = run("fit", "kidiq", *FORMULAS, "--seed", 1, "--json")
+    result = json.loads(out)
+    both = result["models"][1]
+    assert (status, both["formula"], both["n"]) == (0, FORMULAS[1], 434)
+    assert both["parameters"] == kidiq["both"].summary().to_dict("index")
+    assert both["scores"] == cr.score(kidiq["both"]).to_dict("index")
+    assert [row["formula"] for row in result["comparison"]] == FORMULAS[::-1]
+    assert result["comparison"][0]["p_worse"] is None
+
+
+def test_a_prior_goes_to_each_model_that_has_its_parameter(run):
+    priors = ["--prior", "mom_iq=normal(0, 1)", "--prior", "sigma = cauchy(0, 2)"]
+    models = json.loads(run("fit", "kidiq", *FORMULAS[:2], *priors, "--json")[1])["models"]
+    assert [model["priors"].get("mom_iq") for model in models] == [None, "normal(0, 1)"]
+    assert {model["priors"]["sigma"] for model in models} == {"cauchy(0, 2)"}
+
+
+def test_held_out_rows(run, table, tmp_path):
+    table[:30].to_csv(tmp_path / "train.csv", index=False)
+    table[30:].to_csv(tmp_path / "test.csv", index=False, sep=";", decimal=",")
+    _, out, _ = run(
+        "fit", tmp_path / "train.csv", "y ~ x + g", "--test", tmp_path / "test.csv", "--json"
+    )
+    expected = cr.score(cr.fit("y ~ x + g", table[:30]), table[30:])
+    assert json.loads(out)["models"][0]["scores"] == expected.to_dict("index")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["kidiq", "kid_score ~ momiq"], "Did you mean 'mom_iq'?"),
+        (["kidiq", "kid_score ~ (mom_iq"], "never closed"),
+        (["kidiq", "kid_score", "~", "mom_iq"], "has no ~"),
+        (["kidq", FORMULAS[0]], "Did you mean 'kidiq'?"),
+        (["kidiq", *FORMULAS, "--prior", "age=normal(0, 1)"], "no parameter of that name"),
+        (["kidiq", FORMULAS[0], "--prior", "normal(0, 1)"], "names no parameter"),
+        (["kidiq", FORMULAS[0], "--test", "trend"], "'kid_score'"),
+        (["kidiq", FORMULAS[0], "--seed", "x"], "--seed"),
+    ],
+)
+def test_bad_input_is_a_message_and_status_2(run, arguments, words):
+    status, out, err = run("fit", *arguments)
+    assert (status, out) == (2, "")
+    assert words in " ".join(err.split())
+
+
+def test_help_imports_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "credibly", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Examples:" in done.stdout
+    assert "numpy" not in done.stderr

@@ -1,0 +1,94 @@
+"""Whole fits against those of rstanarm and brms, at the tolerances of reference/README.md."""
+
+import functools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import reference
+
+import credibly as cr
+from credibly.priors import Prior
+
+CASES = {case["name"]: case for case in reference("posteriors.json") if "exact" in case}
+every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+@functools.cache
+def _fit(name):
+    case = CASES[name]
+    priors = None if case["default_priors"] else case["priors"]
+    return cr.fit(case["formula"], cr.datasets.load(case["data"][:-4]), priors=priors, seed=1)
+
+
+def fit_of(case):
+    return _fit(case["name"])
+
+
+@every_case
+def test_priors(case):
+    priors = fit_of(case).priors
+    assert list(priors) == list(case["priors"])
+    for name, text in case["priors"].items():
+        ours, theirs = Prior.parse(priors[name], name), Prior.parse(text, name)
+        assert ours.name == theirs.name
+        assert ours.arguments == pytest.approx(theirs.arguments, rel=1e-8)
+
+
+@every_case
+def test_parameters(case):
+    fit = fit_of(case)
+    summary, draws = fit.summary(width=0.9), fit.draws()
+    for name, expected in case["parameters"].items():
+        row, sd = summary.loc[name], expected["sd"]
+        own_error = cr.stats.mcse_mean(draws[name].to_numpy().reshape(4, -1))
+        assert abs(row["mean"] - expected["mean"]) < 4 * np.hypot(expected["mcse_mean"], own_error)
+        assert row["sd"] == pytest.approx(sd, rel=0.1)
+        assert_allclose(row[["lower", "upper"]], [expected["q5"], expected["q95"]], atol=0.25 * sd)
+
+
+@every_case
+def test_exact_leave_one_out(case):
+    loo, expected = cr.loo(fit_of(case)), case["exact"]["loo"]
+    assert (loo.method, loo.mcse) == ("exact", 0)
+    assert loo.pointwise["pareto_k"].isna().all()
+    assert (loo.elpd, loo.se) == pytest.approx((expected["elpd"], expected["se"]), abs=1e-4)
+    assert_allclose(loo.pointwise["elpd"], expected["pointwise"], rtol=0, atol=1e-6)
+
+
+@every_case
+def test_importance_sampling(case):
+    loo, expected = cr.loo(fit_of(case), method="psis"), case["loo"]
+    if expected["max_k"] < 0.7:
+        for result in (loo, cr.loo(fit_of(case))):
+            found = [result.elpd, result.se, result.p_loo]
+            assert_allclose(found, [expected[k] for k in ("elpd", "se", "p_loo")], atol=0.5)
+    else:
+        assert loo.pointwise["pareto_k"].iloc[expected["max_k_row"]] > 0.7
+        assert "unreliable" in str(loo)
+
+
+@every_case
+def test_metrics(case):
+    fit = fit_of(case)
+    for kind, expected in case["bayes_r2"].items():
+        assert cr.r2(fit, kind).median() == pytest.approx(expected, abs=0.01)
+    assert cr.rmse(fit).mean() == pytest.approx(case["rmse"], rel=0.02)
+    assert cr.rmse(fit, collapse=True) == pytest.approx(case["rmse_of_posterior_mean"], rel=0.02)
+    for of in ("predictive", "expected"):
+        assert cr.crps(fit, of=of).mean() == pytest.approx(case[f"crps_{of}"], rel=0.02)
+
+
+@every_case
+@pytest.mark.parametrize("of", ["predictive", "expected"])
+@pytest.mark.parametrize(("interval", "suffix"), [("quantile", ""), ("shortest", "_shortest")])
+def test_coverage(case, of, interval, suffix):
+    fit = fit_of(case)
+    if interval == "shortest" and of == "predictive":
+        # See "Shortest intervals" in reference/README.md.
+        fit = fit.update(draws=case["draws"] // 4)
+    tied = fit.data[list(fit.design.kinds)].value_counts().max()
+    tolerance = max(0.03, 3 / fit.n) + (tied if tied > 1 else 0) / fit.n
+    found = cr.coverage(fit, of=of, interval=interval)["coverage"]
+    expected = list(case[f"coverage_{of}{suffix}"].values())
+    assert_allclose(found, expected, rtol=0, atol=tolerance + 1e-12)
