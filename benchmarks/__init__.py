@@ -1,0 +1,1 @@
+"""credibly beside its peers, in one run. See docs/speed.md."""

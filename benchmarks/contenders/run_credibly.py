@@ -1,0 +1,27 @@
+"""Usage: run_credibly.py JOB.json RESULT.json"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import credibly as cr
+
+job = json.loads(Path(sys.argv[1]).read_text())
+tables = [cr.datasets.load(model["data"]) for model in job["models"]]
+
+
+def one_pass(seed):
+    start = time.perf_counter()
+    fits = [
+        cr.fit(model["formula"], table, family=model["family"], seed=seed)
+        for model, table in zip(job["models"], tables, strict=True)
+    ]
+    elpd = [cr.loo(fit).elpd for fit in fits if job["loo"]]
+    seconds = time.perf_counter() - start
+    ess = [fit.summary()["ess_bulk"].min() for fit in fits]
+    return {"seconds": seconds, "elpd": elpd, "ess": ess, "version": cr.__version__}
+
+
+one_pass(1)
+Path(sys.argv[2]).write_text(json.dumps(one_pass(2)))
