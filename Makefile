@@ -6,7 +6,8 @@ READY := .venv/.ready
 
 demo: $(READY)
 	$(BIN)/credibly fit kidiq --seed 1 "kid_score ~ mom_hs" "kid_score ~ mom_hs + mom_iq" \
-		"kid_score ~ mom_hs * mom_iq"
+		"kid_score ~ mom_hs * mom_iq" --report report.html
+	@echo; echo "The same, with plots: report.html"
 
 test: $(READY)
 	$(BIN)/ruff check .

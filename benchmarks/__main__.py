@@ -5,16 +5,21 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
+import time
 
 from benchmarks.peers import OURS, installed_peers
 
 peers = functools.cache(installed_peers)
 
 
+def _kidiq_models(sides):
+    return [{"data": "kidiq", "formula": f"kid_score ~ {s}", "family": "gaussian"} for s in sides]
+
+
 def kidiq():
     """Four kidiq models, fit and leave-one-out"""
-    sides = ["mom_hs", "mom_iq", "mom_hs + mom_iq", "mom_hs * mom_iq"]
-    models = [{"data": "kidiq", "formula": f"kid_score ~ {s}", "family": "gaussian"} for s in sides]
+    models = _kidiq_models(["mom_hs", "mom_iq", "mom_hs + mom_iq", "mom_hs * mom_iq"])
     seconds = []
     for contender in [OURS, *peers()]:
         result = contender.run(models, loo=True)
@@ -27,12 +32,24 @@ def kidiq():
         )
 
 
+def report():
+    """Three kidiq models: the whole command with its report, and the peers' fit and loo alone"""
+    models = _kidiq_models(["mom_hs", "mom_hs + mom_iq", "mom_hs * mom_iq"])
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "credibly", "fit", "kidiq", "--report", f"{folder}/r.html"]
+        start = time.perf_counter()
+        subprocess.run(command + [m["formula"] for m in models], check=True, capture_output=True)
+        print(f"  {OURS.name:18} {time.perf_counter() - start:6.2f} s, in a new process")
+    for peer in peers():
+        print(f"  {peer.name:18} {peer.run(models, loo=True)['seconds']:6.2f} s")
+
+
 def million():
     """1,000,000 rows by 20 columns, fit and leave-one-out"""
     subprocess.run([sys.executable, "-m", "benchmarks.million"], check=True)
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in [kidiq, million]}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in [kidiq, report, million]}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")

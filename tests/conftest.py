@@ -2,6 +2,7 @@ import os
 
 # Tests run in parallel processes, where BLAS threads would only compete.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["MPLBACKEND"] = "agg"
 
 import numpy as np
 import pandas as pd

@@ -87,3 +87,17 @@ def test_help_imports_no_numerical_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Examples:" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_report_names_the_file_but_not_its_folder_and_spares_the_input(run, table, tmp_path):
+    data = tmp_path / "table.csv"
+    table.to_csv(data, index=False)
+    assert run("fit", data, "y ~ x", "--report", tmp_path / "out.html")[0] == 0
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert "table.csv" in page
+    assert str(tmp_path) not in page
+
+    before = data.read_bytes()
+    (tmp_path / "link.html").symlink_to(data)
+    assert run("fit", data, "y ~ x", "--report", tmp_path / "link.html")[0] == 2
+    assert data.read_bytes() == before

@@ -10,10 +10,11 @@ _HOMES = {
     "errors": ["CrediblyError", "DataError", "FormulaError", "ModelError", "PriorError"],
     "evaluate": ["compare", "coverage", "crps", "loo", "r2", "rmse", "score"],
     "fitting": ["Fit", "Ols", "RowDraws", "fit", "ols"],
+    "reporting": ["report"],
     "stats": ["Loo"],
     "tables": ["read_table"],
 }
-_MODULES = ["datasets", "stats"]
+_MODULES = ["datasets", "plot", "stats"]
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 __all__ = [
@@ -33,18 +34,21 @@ __all__ = [
     "fit",
     "loo",
     "ols",
+    "plot",
     "r2",
     "read_table",
+    "report",
     "rmse",
     "score",
     "stats",
 ]
 
 if TYPE_CHECKING:
-    from credibly import datasets, stats
+    from credibly import datasets, plot, stats
     from credibly.errors import CrediblyError, DataError, FormulaError, ModelError, PriorError
     from credibly.evaluate import compare, coverage, crps, loo, r2, rmse, score
     from credibly.fitting import Fit, Ols, RowDraws, fit, ols
+    from credibly.reporting import report
     from credibly.stats import Loo
     from credibly.tables import read_table
 

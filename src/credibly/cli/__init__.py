@@ -52,6 +52,9 @@ def fit(
     test: Annotated[
         str | None, typer.Option(metavar="DATA", help="Score these held-out rows.")
     ] = None,
+    report: Annotated[
+        str | None, typer.Option(metavar="OUT.html", help="Also write a report to this file.")
+    ] = None,
     sep: Annotated[str | None, typer.Option(help="The file's separator, if unclear.")] = None,
     decimal: Annotated[str | None, typer.Option(help="Its decimal mark, if unclear.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Its encoding, if unclear.")] = None,
@@ -63,12 +66,19 @@ def fit(
     Examples:
       credibly fit kidiq "kid_score ~ mom_hs" "kid_score ~ mom_hs + mom_iq"
       credibly fit trend "y ~ x" --prior "sigma=cauchy(0, 2)" --seed 1 --json
+      credibly fit kidiq "kid_score ~ mom_hs * mom_iq" --report report.html
     """
     from credibly.cli.analysis import analyse
     from credibly.cli.sources import Reading
 
     analysis = analyse(
-        Reading(sep, decimal, encoding), data, formulas, prior or [], seed=seed, test=test
+        Reading(sep, decimal, encoding),
+        data,
+        formulas,
+        prior or [],
+        seed=seed,
+        test=test,
+        report=report,
     )
     print(analysis.to_json() if json else analysis)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from credibly.cli.sources import Reading
+from credibly.cli.sources import Reading, require_new_output
 from credibly.display import Block, Heading, Printable, Table, Text
 from credibly.errors import DataError, PriorError, quoted
 from credibly.evaluate import compare, score
@@ -62,14 +62,18 @@ def analyse(
     *,
     seed: int | None,
     test: str | None,
+    report: str | None,
 ) -> Analysis:
     if data == test == "-":
         raise DataError("Standard input can be read only once. Give --test a file.")
+    if report is not None:
+        require_new_output(report, [data, test])
     written = [Written.parse(formula) for formula in formulas]
     given = _priors(priors)
     columns = list(dict.fromkeys(name for formula in written for name in formula.columns))
     as_numbers = {n for f in written for n in f.columns if n not in f.label_columns}
-    table = reading.table(data, columns, [name for name in columns if name not in as_numbers])
+    labels = [name for name in columns if name not in as_numbers]
+    table, source = reading.table(data, columns, labels), reading.as_code(data, columns, labels)
     fits = {
         f"model {number}": fit
         for number, fit in enumerate(fit_each(formulas, table, priors=given, seed=seed), 1)
@@ -79,6 +83,10 @@ def analyse(
         kinds = {n: kind for fit in fits.values() for n, kind in fit.design.kinds.items()}
         labels = [n for n, kind in kinds.items() if kind == "label" and n not in as_numbers]
         held_out = reading.table(test, list(kinds), labels)
+    if report is not None:
+        from credibly import reporting
+
+        reporting.report(fits, report, test=held_out, source=source)
     comparison = compare(fits) if len(fits) > 1 else None
     return Analysis(fits, {name: score(fit, held_out) for name, fit in fits.items()}, comparison)
 

@@ -1,5 +1,6 @@
 """What DATA means on the command line."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from credibly import datasets
-from credibly.errors import DataError, did_you_mean, listing, quoted
+from credibly.errors import CrediblyError, DataError, did_you_mean, listing, quoted
 from credibly.tables import read_table
 
 
@@ -20,8 +21,7 @@ class Reading:
     encoding: str | None
 
     def table(self, source: str, columns: Sequence[str], labels: Sequence[str]) -> pd.DataFrame:
-        """A file wins over a shipped data set of the same name."""
-        if source in datasets.names() and not os.path.isfile(source):
+        if _is_shipped(source):
             return datasets.load(source)
         if source != "-" and not os.path.exists(source):
             raise DataError(
@@ -30,3 +30,31 @@ class Reading:
                 f"name alone, are {listing(datasets.names())}."
             )
         return read_table(source, columns, labels=labels, **vars(self))
+
+    def as_code(self, source: str, columns: Sequence[str], labels: Sequence[str]) -> str | None:
+        """Python that reads the same table. It names the file but not its folder."""
+        if source == "-":
+            return None
+        if _is_shipped(source):
+            return f"cr.datasets.load({source!r})"
+        options = {"labels": list(labels), **vars(self)}
+        given = "".join(f", {name}={value!r}" for name, value in options.items() if value)
+        return f"cr.read_table({os.path.basename(source)!r}, {list(columns)!r}{given})"
+
+
+def _is_shipped(source: str) -> bool:
+    """A file wins over a shipped data set of the same name."""
+    return source in datasets.names() and not os.path.isfile(source)
+
+
+def require_new_output(path: str, sources: Sequence[str | None]) -> None:
+    """Refuse to write over an input, whatever name or link it goes by."""
+    target = os.path.expanduser(path)
+    for source in filter(None, sources):
+        with contextlib.suppress(OSError):
+            read = os.fstat(0) if source == "-" else os.stat(os.path.expanduser(source))
+            if os.path.samestat(read, os.stat(target)):
+                raise CrediblyError(
+                    f"{quoted(path, longest=200)} is an input, and writing there would destroy it. "
+                    "Give the output another name."
+                )

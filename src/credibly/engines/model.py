@@ -1,9 +1,9 @@
 """What an engine is given, and what it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.families import Family
 from credibly.priors import Prior
 from credibly.rows import ColumnScales, Rows
@@ -40,3 +40,11 @@ class Posterior:
     coefficients: Floats
     others: dict[str, Floats]
     scorer: ExactScorer | None = None
+
+    @property
+    def size(self) -> int:
+        return self.coefficients.shape[1]
+
+    def take(self, draws: Ints) -> "Posterior":
+        others = {name: values[draws] for name, values in self.others.items()}
+        return replace(self, coefficients=self.coefficients[:, draws], others=others)

@@ -17,7 +17,7 @@ from credibly.evaluate.scorable import Scorable
 from credibly.stats import Loo, stacking_weights, weighted
 
 # The standard error of a difference is trustworthy past these (Sivula and others, 2020).
-_SMALL_DIFFERENCE = 4.0
+SMALL_DIFFERENCE = 4.0
 _FEW_ROWS = 100
 _DOMINANT_SHARE = 0.5
 _CLEAR_SES = 2.0
@@ -74,6 +74,13 @@ def loo_results(models: Any) -> dict[str, Loo]:
     return {name: m if isinstance(m, Loo) else loo(m) for name, m in models.items()}
 
 
+def differences_by_row(results: Mapping[str, Loo]) -> pd.DataFrame:
+    """Rows x models: each row's elpd less that of the model which is best overall."""
+    aligned = align(results)
+    best = weighted.total(aligned.elpd, aligned.weights).argmax()
+    return pd.DataFrame(aligned.elpd - aligned.elpd[:, [best]], aligned.index, list(results))
+
+
 def _p_worse(gap: float, se: float) -> float:
     if gap == 0:
         return 0.5
@@ -81,7 +88,7 @@ def _p_worse(gap: float, se: float) -> float:
 
 
 def _verdict(gap: float, se: float, differences: Floats, aligned: Aligned, best: str) -> str:
-    if -gap < _SMALL_DIFFERENCE:
+    if -gap < SMALL_DIFFERENCE:
         return f"about as good as {quoted(best)}: a difference under 4 is no clear gain"
     if -gap > _CLEAR_SES * se:
         verdict = f"clearly worse than {quoted(best)}"

@@ -7,11 +7,15 @@ from credibly.fitting import Ols, Predictions
 
 
 class Scorable(Protocol):
-    def predictions(self, data: Any = None, seed: int | None = None) -> Predictions:
-        """For the rows of `data`, or with None for those that were fitted."""
+    def predictions(
+        self, data: Any = None, seed: int | None = None, draws: int | None = None
+    ) -> Predictions:
+        """For the rows of `data`, or the fitted ones; from all draws, or `draws` at random."""
 
 
-def predictions_of(model: Scorable, data: Any = None, seed: int | None = None) -> Predictions:
+def predictions_of(
+    model: Scorable, data: Any = None, seed: int | None = None, draws: int | None = None
+) -> Predictions:
     if isinstance(model, Ols):
         raise ModelError(
             "A least-squares fit has no draws to score. Use credibly.fit with the same formula, "
@@ -22,4 +26,4 @@ def predictions_of(model: Scorable, data: Any = None, seed: int | None = None) -
             f"This needs the result of credibly.fit, not a {type(model).__name__}. For arrays of "
             "draws, see credibly.stats."
         )
-    return model.predictions(data, seed)
+    return model.predictions(data, seed, draws)

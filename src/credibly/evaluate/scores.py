@@ -46,7 +46,9 @@ def score(fit: Scorable, data: Any = None) -> Table:
     title = f"{kind} scores for {scored.outcome.label}, on {counted(len(rows.elpd), 'row')}"
     if incomplete := np.count_nonzero(~scored.expected.usable):
         title += f" ({incomplete:,} more dropped for missing values)"
-    return Table.of(frame, partial(_blocks, title=title))
+    table = Table.of(frame, partial(_blocks, title=title))
+    table.attrs["kind"] = kind.lower()
+    return table
 
 
 def _totals(rows: RowScores, outcome: Outcome) -> dict[str, tuple[float, float]]:

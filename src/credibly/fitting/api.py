@@ -58,7 +58,7 @@ def fit_each(
     formulas: Sequence[str], data: Any, *, priors: Mapping[str, str], seed: int | None, **rest: Any
 ) -> list[Fit]:
     """Several formulas with one seed. A prior goes to each model that has its parameter."""
-    settings = {**(fit.__kwdefaults__ or {}), **rest, "priors": priors, "seed": seed}
+    settings = {**vars(Request()), **rest, "priors": priors, "seed": seed}
     request = Request.checked(**settings)
     unusable = [
         set(inherit(prepare(Written.parse(formula), data, request).parameters, priors, {})[1])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from credibly.engines import Model
 from credibly.errors import CrediblyError, counted, did_you_mean, listing, quoted
 from credibly.families import family_named
 from credibly.fitting.predictions import Predictions
-from credibly.fitting.printout import notes_on_design, prior_entries
+from credibly.fitting.printout import Printout, notes_on_design, prior_entries
 from credibly.fitting.request import Request, prepare, run
 from credibly.fitting.row_draws import RowDraws
 from credibly.fitting.row_model import RowModel
@@ -72,6 +73,16 @@ class Fit(Printable):
     def data(self) -> pd.DataFrame:
         """A copy of the rows used, with all the table's columns."""
         return self._frame.used_table.copy()
+
+    @property
+    def observed(self) -> pd.Series:
+        """The outcome on the model's scale."""
+        return self._frame.observed()
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keywords that make this fit again, less defaults. An array of weights is `...`."""
+        return self._request.non_defaults()
 
     @property
     def design(self) -> Design:
@@ -138,9 +149,12 @@ class Fit(Printable):
         """Draws of each row's log density. With weights, that of one copy of the row."""
         return self._on(data, outcome=True).log_lik()
 
-    def predictions(self, data: Any = None, seed: int | None = None) -> Predictions:
-        """The outcome beside all its draws, as the scores and plots take them."""
-        return self._on(data, outcome=True, seed=seed).predictions(self._request.prior_only)
+    def predictions(
+        self, data: Any = None, seed: int | None = None, draws: int | None = None
+    ) -> Predictions:
+        """The outcome beside its draws, as the scores and plots take them; `draws` thins them."""
+        model = self._on(data, outcome=True, seed=seed).thinned(draws)
+        return model.predictions(self._request.prior_only)
 
     def _on(self, data: Any, outcome: bool = False, seed: int | None = None) -> RowModel:
         frame = self._frame if data is None else self._design.apply(data, outcome)
@@ -177,6 +191,10 @@ class Fit(Printable):
         )
 
     def blocks(self) -> list[Block]:
+        return [Heading(self.formula), *chain.from_iterable(self.printout())]
+
+    def printout(self) -> Printout:
+        """What printing shows, in parts."""
         request, weights = self._request, self._frame.rows.weights
         rows = self._frame.describe_rows()
         if weights is not None:
@@ -189,12 +207,13 @@ class Fit(Printable):
                 f"The prior for {listing(self._dropped_priors)} was dropped: this model has no "
                 "such parameter."
             )
-        return [
-            Heading(self.formula),
-            Text(f"{self.family}, {self.link} link", "Family"),
-            Text(rows, "Rows"),
-            Text(f"{draws}; seed {self.seed}", "Draws"),
-            *summary_blocks(self.summary(), [0.95], "quantile", ["mean", "sd", "lower", "upper"]),
-            *prior_entries(self._model, request.priors),
-            *map(Text, notes),
-        ]
+        return Printout(
+            [
+                Text(f"{self.family}, {self.link} link", "Family"),
+                Text(rows, "Rows"),
+                Text(f"{draws}; seed {self.seed}", "Draws"),
+            ],
+            summary_blocks(self.summary(), [0.95], "quantile", ["mean", "sd", "lower", "upper"]),
+            prior_entries(self._model, request.priors),
+            [Text(note) for note in notes],
+        )

@@ -53,8 +53,12 @@ class Ols(Printable):
     @property
     def observed(self) -> pd.Series:
         """The outcome on the model's scale."""
-        outcome = self._frame.outcome
-        return pd.Series(outcome.values, outcome.index, name=outcome.label, copy=True)
+        return self._frame.observed()
+
+    @property
+    def precisions(self) -> Floats | float:
+        """The weight of each row used, or 1."""
+        return 1.0 if self._frame.rows.weights is None else self._frame.rows.weights.copy()
 
     @cached_property
     def _df(self) -> int:

@@ -1,17 +1,25 @@
 """What a fit's printout says about its priors and its design."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from credibly.arrays import qr_triangle
-from credibly.display import Text
+from credibly.display import Block, Text
 from credibly.engines import Model
 from credibly.errors import listing
 from credibly.formula import INTERCEPT, Design
 from credibly.priors import Prior, find_name
 
 _MOST_PRIORS = 12
+
+
+class Printout(NamedTuple):
+    setting: Sequence[Block]
+    estimates: Sequence[Block]
+    priors: Sequence[Block]
+    notes: Sequence[Block]
 
 
 def prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:

@@ -1,7 +1,7 @@
 """The arguments of `fit`, checked, and the model that they describe."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,15 +28,19 @@ from credibly.stats import weighted
 class Request:
     """Everything but the formula and the table, kept so that `update` can change a part."""
 
-    family: str
-    link: str | None
-    priors: Mapping[str, str]
-    weights: Any
-    chains: int
-    draws: int
-    seed: int
-    engine: str
-    prior_only: bool
+    family: str = "gaussian"
+    link: str | None = None
+    priors: Mapping[str, str] = field(default_factory=dict)
+    weights: Any = None
+    chains: int = 4
+    draws: int = 1000
+    seed: int = -1
+    engine: str = "auto"
+    prior_only: bool = False
+
+    def non_defaults(self) -> dict[str, Any]:
+        given = {k: ... if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
+        return {name: value for name, value in given.items() if value != getattr(Request(), name)}
 
     @classmethod
     def checked(cls, priors: object, chains: Any, draws: Any, seed: Any, **rest: Any) -> "Request":

@@ -1,7 +1,7 @@
 """A posterior applied to rows: the family's parameters, one block of rows at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -29,6 +29,13 @@ class RowModel:
     @property
     def is_fitted_rows(self) -> bool:
         return self.frame.rows is self.model.rows
+
+    def thinned(self, draws: int | None) -> "RowModel":
+        """The same from a random choice of the draws, as one chain."""
+        if draws is None or draws >= self.posterior.size:
+            return self
+        chosen = generator(self.seed, "thinning").permutation(self.posterior.size)[:draws]
+        return replace(self, posterior=self.posterior.take(chosen), chains=1)
 
     def expected(self) -> RowDraws:
         return self._draws("Expected", lambda _, draws, __: self.model.family.mean(draws))
@@ -73,7 +80,7 @@ class RowModel:
         return self.frame.used_table if self.is_fitted_rows else self.frame.table
 
     def _draws(self, what: str, compute: Callable[[Rows, Draws, Streams], Floats]) -> RowDraws:
-        size = self.posterior.coefficients.shape[1]
+        size = self.posterior.size
 
         def source() -> Iterator[tuple[slice, Floats]]:
             streams = cache(partial(generator, self.seed))

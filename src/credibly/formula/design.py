@@ -53,6 +53,9 @@ class Frame:
     def used_table(self) -> pd.DataFrame:
         return self.table if self.used.all() else self.table[self.used]
 
+    def observed(self) -> pd.Series:
+        return pd.Series(self.rows.observed, self.index, name=self.formula.outcome_label, copy=True)
+
     def aligned(self, values: Floats) -> Floats:
         """One value per row of the table, from one per used row: NaN for the others."""
         result = np.full(len(self.table), np.nan)

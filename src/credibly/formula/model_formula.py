@@ -96,6 +96,12 @@ class Formula:
         nodes = [*self.mean.variables, *self.offsets]
         return list(dict.fromkeys(name for node in nodes for name in names_in(node)))
 
+    @property
+    def factor_columns(self) -> set[str]:
+        """Those inside a factor(), which take only the values that were seen."""
+        calls = (n for n in self.written.nodes if isinstance(n, Call) and n.function in LABELLING)
+        return {name for call in calls for name in names_in(call)}
+
     @cached_property
     def outcome_columns(self) -> list[str]:
         """Those that are not predictors too. The first is what a transform is undone to."""

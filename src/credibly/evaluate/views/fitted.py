@@ -1,0 +1,88 @@
+"""Each row's outcome beside its prediction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Floats
+from credibly.errors import ModelError
+from credibly.evaluate.scorable import Scorable, predictions_of
+from credibly.evaluate.views.predictors import Predictor
+from credibly.fitting import Ols
+from credibly.stats.intervals import as_widths
+
+# Past this many rows x draws, a picture is made from a random share of the draws.
+MOST_CELLS = 20_000_000
+_FEWEST_DRAWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """`sd` is the noise's: one number if it is the same for all rows. `bounds` are of the mean."""
+
+    label: str
+    table: pd.DataFrame
+    y: Floats
+    mean: Floats
+    sd: Floats
+    bounds: tuple[Floats, Floats] | None = None
+
+    @property
+    def residuals(self) -> Floats:
+        return self.y - self.mean
+
+    def along(self, x: str | None) -> Predictor:
+        """A column of the table, in the model or not; by default, the prediction."""
+        if x is None:
+            return Predictor(f"Predicted {self.label}", "number", self.mean)
+        return Predictor.of(self.table, x)
+
+
+def draws_for(rows: int) -> int:
+    return max(_FEWEST_DRAWS, MOST_CELLS // rows)
+
+
+def fitted_rows(model: Scorable | Ols, data: Any = None, width: float | None = None) -> Fitted:
+    if isinstance(model, Ols):
+        return _least_squares(model, data, width)
+    predictions = predictions_of(model, data)
+    outcome, expected = predictions.outcome, predictions.expected
+    if draws_for(len(outcome.values)) < expected.draws:
+        predictions = predictions_of(model, data, draws=draws_for(len(outcome.values)))
+        expected = predictions.expected
+    usable = expected.usable
+    sd = predictions.variance.per_row(lambda _, draws: np.sqrt(draws).mean(axis=1))[usable]
+    mean = expected.per_row(lambda _, draws: draws.mean(axis=1))[usable]
+    bounds = None
+    if width is not None:
+        summary = expected.summary(as_widths(width)[0])[usable]
+        bounds = summary["lower"].to_numpy(), summary["upper"].to_numpy()
+    is_constant = np.allclose(sd, sd[0], rtol=1e-9, atol=0)
+    return Fitted(
+        outcome.label,
+        expected.table[usable],
+        outcome.values,
+        mean,
+        sd[0] if is_constant else sd,
+        bounds,
+    )
+
+
+def _least_squares(model: Ols, data: Any, width: float | None) -> Fitted:
+    table = model.augment(data, "confidence", width or 0.95)
+    if ".resid" not in table or table[".resid"].isna().all():
+        raise ModelError(f"The new rows need the outcome, {model.observed.name}, for this plot.")
+    table = table.dropna(subset=".resid")
+    mean, residuals, lower, upper = (
+        table[name].to_numpy() for name in (".fitted", ".resid", ".lower", ".upper")
+    )
+    return Fitted(
+        str(model.observed.name),
+        table,
+        mean + residuals,
+        mean,
+        model.glance()["sigma"].to_numpy()[0] / np.sqrt(model.precisions if data is None else 1),
+        (lower, upper) if width else None,
+    )

@@ -1,0 +1,72 @@
+"""Outcomes and residuals against predictions."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from credibly.display import percent, significant
+from credibly.evaluate import Scorable
+from credibly.evaluate.views.fitted import fitted_rows
+from credibly.fitting import Ols
+from credibly.plot import marks
+from credibly.plot.style import MODEL, MUTED, heading, label_axes, line, panel
+
+_MOST_INTERVALS = 2_000
+
+
+def observed(fit: Scorable | Ols, data: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Each row's outcome against its prediction, on equal axes. `data` shows new rows."""
+    view = fitted_rows(fit, data)
+    ax = panel(ax, (5.2, 5.4))
+    rows = marks.cloud(ax, view.mean, view.y)
+    low, high = min(view.y.min(), view.mean.min()), max(view.y.max(), view.mean.max())
+    margin = 0.04 * (high - low) or 0.5
+    ends = low - margin, high + margin
+    ax.plot(ends, ends, color=MODEL, lw=1.5, zorder=3, gid="equality")
+    ax.set(xlim=ends, ylim=ends, aspect="equal", anchor="SW")
+    label_axes(ax, f"Predicted {view.label}", f"Observed {view.label}")
+    title = "Outcome against prediction" + ("" if data is None else ", held-out rows")
+    return heading(ax, title, legend=[rows, (line(), "Perfect prediction")])
+
+
+def residuals(
+    fit: Scorable | Ols,
+    x: str | None = None,
+    *,
+    intervals: bool = False,
+    width: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each row's outcome less its prediction, with lines at 0 and at plus and minus sigma.
+
+    `x` is any column of the table, in the model or not; by default, the prediction. `intervals`
+    adds each residual's uncertainty. Where rows differ in sd, residuals are divided by it.
+    """
+    view = fitted_rows(fit, width=width if intervals else None)
+    along = view.along(x)
+    ax = panel(ax)
+    places = marks.positions(along, along.values, spread=0.5)
+    is_scaled = np.ndim(view.sd) > 0
+    unit, sigma = (view.sd, 1.0) if is_scaled else (1.0, float(view.sd))
+    legend = [marks.cloud(ax, places, view.residuals / unit)]
+
+    notes = []
+    if view.bounds is not None:
+        every = -(-len(places) // _MOST_INTERVALS)
+        upper, lower = (((view.y - bound) / unit)[::every] for bound in view.bounds)
+        ax.vlines(places[::every], lower, upper, colors=MODEL, alpha=0.45, lw=1, gid="intervals")
+        legend.append((line(alpha=0.45, lw=1), f"{percent(width)} interval for the residual"))
+        notes += [f"Intervals are drawn for one row in {every:,}."] * (every > 1)
+    if unplaced := np.count_nonzero(np.isnan(places)):
+        notes.append(f"Rows without {x} are left out: {unplaced:,}.")
+
+    ax.axhline(0, color=MODEL, lw=1.5, zorder=3, gid="zero")
+    if np.isfinite(sigma):
+        for side in (-1, 1):
+            ax.axhline(side * sigma, color=MUTED, lw=1, ls="--", zorder=3, gid="sigma")
+        meaning = "± 1 sd" if is_scaled else f"± sigma ({significant(sigma)})"
+        legend.append((line(MUTED, lw=1, ls="--"), meaning))
+    marks.x_axis(ax, along)
+    label_axes(ax, y=f"Residual of {view.label}" + (", in sds" if is_scaled else ""))
+    return heading(ax, f"Residuals against {x or 'prediction'}", " ".join(notes), legend)

@@ -1,0 +1,153 @@
+"""Marks that several plots share: clouds of points, axes of levels, and labelled rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+
+from credibly.arrays import Floats, Ints
+from credibly.evaluate.views.predictors import Predictor
+from credibly.plot.style import (
+    INK,
+    MUTED,
+    SMALL,
+    Entry,
+    as_typed,
+    dot,
+    extent,
+    label_axes,
+    wrapped,
+)
+
+# Past these numbers of points, vector files grow large, and then single dots merge.
+MANY = 1_000
+CROWD = 10_000
+_SHADES = LinearSegmentedColormap.from_list("rows", ["#C8C8C8", "#3A3A3A"])
+
+
+def points(
+    ax: Axes, x: Floats, y: Floats, colour: str = INK, marker: str = "o", among: int = 0
+) -> Entry:
+    """One dot per row, smaller and fainter the more there are in the whole panel.
+
+    In a crowd, dots that others would hide are left out, so that the lone ones can stay bold.
+    """
+    count = max(among, len(x), 1)
+    shown = _uncrowded(x, y) if count > CROWD and len(x) else slice(None)
+    ax.scatter(
+        x[shown],
+        y[shown],
+        s=float(np.clip(300 / np.sqrt(count), 7, 20)),
+        alpha=float(np.clip(12 / np.sqrt(count), 0.35, 0.75)),
+        color=colour,
+        marker=marker,
+        linewidths=0,
+        rasterized=count > MANY,
+        zorder=2,
+        gid="points",
+    )
+    return dot(colour, marker), "Rows"
+
+
+def _uncrowded(x: Floats, y: Floats) -> Ints:
+    """The first few points in each cell of a fine grid."""
+    across, up = (pd.cut(values, 70, labels=False) for values in (x, y))
+    return np.flatnonzero(pd.Series(x).groupby([across, up]).cumcount() < 2)
+
+
+def cloud(ax: Axes, x: Floats, y: Floats) -> Entry:
+    """Dots, or for a crowd, cells shaded by count, in which a lone outlier still shows."""
+    known = np.isfinite(x)
+    if len(x) <= CROWD or np.ptp(x[known]) == 0:
+        return points(ax, x, y)
+    ax.hexbin(
+        x[known],
+        y[known],
+        gridsize=(80, 34),
+        mincnt=1,
+        cmap=_SHADES,
+        norm=LogNorm(),
+        linewidths=0.2,
+        rasterized=True,
+        zorder=0.5,
+        gid="points",
+    )
+    return dot(MUTED, "h"), "Rows (darker where there are more)"
+
+
+def x_axis(ax: Axes, predictor: Predictor) -> None:
+    """Name the axis, and tick it with levels or dates if that is what it holds."""
+    label_axes(ax, x=predictor.name)
+    if has_levels(predictor):
+        level_ticks(ax, [predictor.describe(value) for value in predictor.distinct])
+    elif predictor.kind == "date":
+        locator = AutoDateLocator(minticks=3, maxticks=7)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+
+
+def has_levels(predictor: Predictor) -> bool:
+    return predictor.is_factor or (len(predictor.distinct) == 2 and predictor.kind == "number")
+
+
+def positions(predictor: Predictor, values: Floats, spread: float = 0) -> Floats:
+    """Where `values` stand on the axis. Points at one level are scattered over `spread`."""
+    if not has_levels(predictor):
+        return values + (date2num(np.datetime64(0, "D")) if predictor.kind == "date" else 0)
+    # Multiples of the golden ratio fill an interval evenly, and need no seed.
+    jitter = (np.arange(len(values)) * 0.618033988749895) % 1 - 0.5
+    places = np.searchsorted(predictor.distinct, values) + spread * jitter
+    return np.where(np.isnan(values), np.nan, places)
+
+
+def level_ticks(ax: Axes, labels: Sequence[str]) -> None:
+    width, _ = extent(ax)
+    room = width / len(labels)
+    longest_word = max(len(word) for label in labels for word in label.split() or [""])
+    upright = room >= 0.62 * SMALL * min(longest_word + 1, 16)
+    every = 1 if upright else int(np.ceil(1.3 * SMALL / room))
+    texts = [
+        wrapped(label, 0.9 * room, SMALL) if upright else wrapped(label, 90, SMALL, lines=1)
+        for label in labels[::every]
+    ]
+    places = range(0, len(labels), every)
+    ax.set_xticks(places, texts, rotation=0 if upright else 90, **as_typed(SMALL, MUTED))
+    ax.set_xlim(-0.6, len(labels) - 0.4)
+
+
+def name_rows(ax: Axes, x: Floats, y: Floats, labels: Any, chosen: Sequence[int]) -> None:
+    """Write the chosen rows' labels beside their points, leaving out any that would collide."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    taken: list[tuple[float, float]] = []
+    for row in chosen:
+        across, up = (x[row] - left) / (right - left), (y[row] - bottom) / (top - bottom)
+        if any(abs(across - a) < 0.3 and abs(up - b) < 0.06 for a, b in taken):
+            continue
+        taken.append((across, up))
+        side = -1 if across > 0.7 else 1
+        ax.annotate(
+            wrapped(
+                labels[row] if isinstance(labels[row], str) else f"row {labels[row]}",
+                110,
+                SMALL,
+                lines=1,
+            ),
+            (x[row], y[row]),
+            xytext=(5 * side, 0),
+            textcoords="offset points",
+            ha="left" if side > 0 else "right",
+            va="center",
+            **as_typed(SMALL, MUTED),
+        )
+
+
+def histogram_edges(low: float, high: float, bins: int, whole: bool = False) -> Floats:
+    """With `whole`, each bin holds the same number of whole values."""
+    if whole:
+        step = max(1, np.ceil((high - low + 1) / bins))
+        return np.arange(np.floor(low) - 0.5, high + step, step)
+    return np.linspace(low, high, bins + 1) if low < high else np.array([low - 0.5, low + 0.5])

@@ -1,0 +1,129 @@
+"""The data with the fitted relation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.patheffects import withStroke
+
+from credibly.arrays import Floats
+from credibly.display import percent
+from credibly.evaluate.views.curves import Curve, Curves, regression_curves
+from credibly.fitting import Fit, Ols
+from credibly.plot import marks
+from credibly.plot.style import (
+    COLOURS,
+    MARKERS,
+    MODEL,
+    MUTED,
+    Entry,
+    heading,
+    label_axes,
+    line,
+    panel,
+    patch,
+)
+
+_BAND_ALPHA = 0.22
+_MOST_HELD = 6
+
+
+def regression(
+    fit: Fit | Ols,
+    x: str | None = None,
+    *,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    of: str = "expected",
+    width: float | Sequence[float] = 0.95,
+    lines: int = 0,
+    seed: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The data and the fitted relation along one predictor, the others at their averages.
+
+    Args:
+        fit: The result of `fit` or `ols`.
+        x: A predictor's column; by default the first that takes more than two values.
+        by: A predictor to draw one line and colour for each value of. Many numbers make thirds.
+        at: Values for other predictors. Naming a group shows only its rows.
+        of: `"expected"` for the uncertainty of the mean, `"predictive"` for a new observation's.
+        width: The share that each band holds.
+        lines: Draw this many single draws instead of bands.
+        seed: Picks the draws; by default it follows from the fit's.
+        ax: The panel to draw in.
+    """
+    view = regression_curves(fit, x, by, at, of, width, lines, seed)
+    ax = panel(ax)
+    has_levels = marks.has_levels(view.x)
+    slot = 0.7 / len(view.curves)
+    places = marks.positions(view.x, view.x.values, spread=0.6 * slot)
+    grid, y = marks.positions(view.x, view.grid), view.y.to_numpy()
+
+    legend: list[Entry] = []
+    for number, curve in enumerate(view.curves):
+        colour, marker = COLOURS[number], MARKERS[number]
+        shift = (number - (len(view.curves) - 1) / 2) * slot if has_levels else 0
+        if by is None:
+            legend.append(marks.cloud(ax, places[curve.rows], y[curve.rows]))
+        else:
+            marks.points(ax, places[curve.rows] + shift, y[curve.rows], colour, marker, len(y))
+            legend.append((line(colour, marker=marker, markersize=4), f"{by} = {curve.label}"))
+        if has_levels:
+            _at_levels(ax, grid + shift, curve, colour, 0.45 * slot)
+        else:
+            _along(ax, grid, curve, colour)
+
+    marks.x_axis(ax, view.x)
+    label_axes(ax, y=str(view.y.name))
+    legend += _meanings(view.curves[0], of, MODEL if by is None else MUTED)
+    return heading(ax, f"{view.y.name} against {view.x.name}", _note(view), legend)
+
+
+def _along(ax: Axes, grid: Floats, curve: Curve, colour: str) -> None:
+    for lower, upper in curve.bands.values():
+        ax.fill_between(grid, lower, upper, color=colour, alpha=_BAND_ALPHA, lw=0, gid="band")
+    if len(curve.lines):
+        paths = [np.column_stack([grid, values]) for values in curve.lines]
+        ax.add_collection(LineCollection(paths, colors=colour, alpha=0.25, lw=0.7, gid="draws"))
+    halo = [withStroke(linewidth=3.2, foreground="white", alpha=0.8)]
+    ax.plot(grid, curve.mean, color=colour, lw=2, zorder=3, path_effects=halo, gid="mean")
+
+
+def _at_levels(ax: Axes, grid: Floats, curve: Curve, colour: str, half: float) -> None:
+    for lower, upper in curve.bands.values():
+        bars = ax.bar(
+            grid, upper - lower, 2 * half, lower, color=colour, alpha=_BAND_ALPHA, gid="band"
+        )
+        for bar in bars:
+            bar.sticky_edges.y.clear()
+    if len(curve.lines):
+        left, right = (np.tile(grid + side, len(curve.lines)) for side in (-half, half))
+        ax.hlines(curve.lines.ravel(), left, right, colors=colour, alpha=0.25, lw=0.7, gid="draws")
+    ax.hlines(curve.mean, grid - half, grid + half, colors=colour, lw=2, zorder=3, gid="mean")
+
+
+def _meanings(curve: Curve, of: str, colour: str) -> list[Entry]:
+    subject = "the mean" if of == "expected" else "a new observation"
+    entries: list[Entry] = [(line(colour, lw=2), "Fitted mean")]
+    for depth, width in enumerate(sorted(curve.bands, reverse=True), 1):
+        shade = 1 - (1 - _BAND_ALPHA) ** depth
+        entries.append((patch(colour, shade), f"{percent(width)} interval for {subject}"))
+    if len(curve.lines):
+        entries.append((line(colour, lw=0.7, alpha=0.5), f"{len(curve.lines)} draws of {subject}"))
+    return entries
+
+
+def _note(view: Curves) -> str:
+    sentences = []
+    if view.chosen:
+        group = " and ".join(f"{name} = {value}" for name, value in view.chosen.items())
+        sentences.append(f"Only rows with {group}.")
+    if view.held:
+        held = [f"{name} at {value}" for name, value in view.held.items()]
+        if len(held) > _MOST_HELD:
+            held[_MOST_HELD - 1 :] = [f"and {len(held) - _MOST_HELD + 1} more likewise"]
+        sentences.append(f"Holding {', '.join(held)}.")
+    return " ".join(sentences)

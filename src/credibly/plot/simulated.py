@@ -1,0 +1,144 @@
+"""The real data beside data sets that the model made up."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from credibly.arrays import Floats
+from credibly.display import significant
+from credibly.errors import CrediblyError, require_choice
+from credibly.evaluate import Scorable
+from credibly.evaluate.views.replicates import Replicates, replicate, replicated_statistic
+from credibly.plot.marks import histogram_edges
+from credibly.plot.style import (
+    INK,
+    MODEL,
+    Entry,
+    as_typed,
+    figure_heading,
+    heading,
+    label_axes,
+    line,
+    new_figure,
+    panel,
+    patch,
+    styled,
+    without_y_axis,
+    wrapped,
+)
+from credibly.stats.density import density_curve
+
+_MOST_HISTOGRAMS = 48
+_MOST_RUG_MARKS = 1_000
+
+
+def replicates(
+    fit: Scorable,
+    kind: str = "densities",
+    *,
+    n: int | None = None,
+    stat: str | Callable[[Floats], float] | None = None,
+    seed: int | None = None,
+    ax: Axes | None = None,
+    figure: Figure | None = None,
+) -> Axes | Figure:
+    """The data beside replicates: data sets simulated from the fitted model.
+
+    Args:
+        fit: The model.
+        kind: `"densities"` overlays them; `"histograms"` gives each a panel, and returns the
+            figure; `"statistic"` shows where the data's `stat` falls among the replicates'.
+        n: How many replicates: 50 densities, or 20 histograms.
+        stat: `"min"` (the default), `"max"`, `"mean"`, `"median"`, `"sd"`, `"skew"`, `"zeros"`,
+            or a function of an array. Giving it implies `kind="statistic"`.
+        seed: Picks the replicates; by default it follows from the fit's.
+        ax: The panel to draw in.
+        figure: The figure to draw histograms in.
+    """
+    require_choice("kind", kind, ["densities", "histograms", "statistic"])
+    if kind == "statistic" or stat is not None:
+        return _statistic(replicated_statistic(fit, stat or "min", seed), panel(ax))
+    if kind == "densities":
+        return _densities(replicate(fit, 50 if n is None else n, seed), panel(ax))
+    if ax is not None or (n or 0) > _MOST_HISTOGRAMS:
+        raise CrediblyError(
+            f"Histograms take a panel each: pass figure=, not ax=, and n up to {_MOST_HISTOGRAMS}."
+        )
+    return _histograms(replicate(fit, 20 if n is None else n, seed), figure)
+
+
+def _beyond(view: Replicates, limits: tuple[float, float]) -> str:
+    count = np.count_nonzero((view.simulated < limits[0]) | (view.simulated > limits[1]))
+    return f"Simulated values beyond the axis: {count:,}." if count else ""
+
+
+def _densities(view: Replicates, ax: Axes) -> Axes:
+    limits = view.limits
+    curves = [np.column_stack(density_curve(y, *limits)) for y in view.simulated]
+    ax.add_collection(LineCollection(curves, colors=MODEL, alpha=0.2, lw=0.7, gid="replicates"))
+    ax.plot(*density_curve(view.observed, *limits), color=INK, lw=2, gid="observed")
+    if len(view.observed) <= _MOST_RUG_MARKS:
+        ax.plot(view.observed, np.zeros_like(view.observed), "|", color=INK, alpha=0.4, ms=9)
+    ax.set_ylim(bottom=0)
+    without_y_axis(ax)
+    label_axes(ax, view.label, "Density")
+    legend = [(line(INK, lw=2), "The data"), (line(lw=0.7), f"{len(curves)} simulated data sets")]
+    return heading(ax, "The data among its replicates", _beyond(view, limits), legend)
+
+
+def _histograms(view: Replicates, figure: Figure | None) -> Figure:
+    sets = [view.observed, *view.simulated]
+    columns = min(len(sets), 3 if len(sets) <= 21 else 4)
+    rows = -(-len(sets) // columns)
+    figure = new_figure(figure, (7.2, 1.4 + 0.85 * rows))
+    limits = view.limits
+    bins = int(np.clip(3 * np.sqrt(len(view.observed)), 20, 50))
+    edges = histogram_edges(*limits, bins, view.discrete)
+    first = None
+    for number, y in enumerate(sets):
+        ax = styled(figure.add_subplot(rows, columns, number + 1, sharex=first, sharey=first))
+        first = first or ax
+        colour, gid = (MODEL, "replicate") if number else (INK, "observed")
+        counts = np.histogram(y, edges)[0]
+        ax.stairs(counts, edges, fill=True, color=colour, alpha=0.6 if number else 1, gid=gid)
+        # A bar of one value among thousands would be too low to see.
+        centres = ((edges[1:] + edges[:-1]) / 2)[(counts > 0) & (counts < counts.max() / 20)]
+        ax.plot(centres, np.zeros_like(centres), "|", color=colour, ms=5)
+        ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        ax.tick_params(labelbottom=number >= len(sets) - columns)
+        without_y_axis(ax)
+        if number == len(sets) - 1 - (columns - 1) // 2:
+            ax.set_xlabel(wrapped(view.label, 150, 10), **as_typed())
+    legend: list[Entry] = [
+        (patch(INK, 1), "The data"),
+        (patch(alpha=0.6), "Simulated from the model"),
+    ]
+    title = f"The data and {len(view.simulated)} replicates. {_beyond(view, limits)}".strip(". ")
+    return figure_heading(figure, title, legend)
+
+
+def _statistic(view: Replicates, ax: Axes) -> Axes:
+    value, simulated = view.observed[0], view.simulated
+    low, high = np.quantile(simulated, [0.02, 0.98])
+    limits = (
+        max(simulated.min(), min(value, 2 * low - high)),
+        min(simulated.max(), max(value, 2 * high - low)),
+    )
+    is_whole = bool((simulated % 1 == 0).all()) and limits[1] - limits[0] > 1
+    counts, edges = np.histogram(simulated, histogram_edges(*limits, 30, is_whole))
+    ax.stairs(counts, edges, fill=True, color=MODEL, alpha=0.45, gid="replicates")
+    ax.axvline(value, color=INK, lw=2, gid="observed")
+    without_y_axis(ax)
+    label_axes(ax, view.label, "Replicates")
+    below, above = np.count_nonzero(simulated < value), np.count_nonzero(simulated > value)
+    note = f"Of {len(simulated):,} replicates, {below:,} fall below the data and {above:,} above."
+    legend = [
+        (line(INK, lw=2), f"The data: {significant(value)}"),
+        (patch(alpha=0.45), "Replicates"),
+    ]
+    title = "A statistic of the data among its replicates"
+    return heading(ax, title, f"{note} {_beyond(view, limits)}", legend)

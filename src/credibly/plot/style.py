@@ -1,0 +1,177 @@
+"""One quiet style, set on each artist so that matplotlib's global settings stay as they are."""
+
+import textwrap
+from collections.abc import Sequence
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.transforms import ScaledTranslation
+
+from credibly.display import plain
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333", "#999999")
+MARKERS = ("o", "^", "s", "D", "v", "P", "X", "*")
+MODEL, ALERT = COLOURS[:2]
+INK, MUTED, FAINT = "#222222", "#666666", "#BBBBBB"
+SMALL, NORMAL, LARGE = 8.5, 10.0, 11.5
+SIZE = (6.4, 4.4)
+
+Entry = tuple[Artist, str]
+
+
+def colours(count: int) -> list[str]:
+    return list(islice(cycle(COLOURS), count))
+
+
+def as_typed(size: float = NORMAL, colour: str = INK) -> dict[str, Any]:
+    """Text settings under which $x$ and the like are never typeset."""
+    return {"fontsize": size, "color": colour, "parse_math": False, "usetex": False}
+
+
+def wrapped(text: str, points: float, size: float, lines: int = 3) -> str:
+    """`text` folded to a width, and cut short after some lines."""
+    characters = max(8, int(points / (0.55 * size)))
+    return textwrap.fill(plain(text), characters, max_lines=lines, placeholder=" ...")
+
+
+def layout() -> ConstrainedLayoutEngine:
+    return ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.08)
+
+
+def new_figure(figure: Figure | None, size: tuple[float, float]) -> Figure:
+    if figure is not None:
+        return figure
+    import matplotlib.pyplot as plt
+
+    return plt.figure(figsize=size, layout=layout(), facecolor="white")
+
+
+def panel(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
+    return styled(new_figure(None, size).add_subplot() if ax is None else ax)
+
+
+def styled(ax: Axes) -> Axes:
+    ax.set_facecolor("white")
+    ax.grid(False)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set(color=FAINT, visible=True)
+    ax.tick_params(color=FAINT, labelcolor=MUTED, labelsize=SMALL, length=3)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], min_n_ticks=3))
+        formatter = ScalarFormatter(useMathText=False)
+        formatter.set_powerlimits((-4, 6))
+        axis.set_major_formatter(formatter)
+        axis.get_offset_text().set(fontsize=SMALL, color=MUTED)
+    return ax
+
+
+def without_y_axis(ax: Axes) -> None:
+    ax.set_yticks([])
+    ax.spines["left"].set_visible(False)
+
+
+def extent(ax: Axes) -> tuple[float, float]:
+    """The panel's width and height in points."""
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    return box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
+
+
+def label_axes(ax: Axes, x: str | None = None, y: str | None = None) -> None:
+    width, height = extent(ax)
+    if x is not None:
+        ax.set_xlabel(wrapped(x, width, NORMAL), **as_typed())
+    if y is not None:
+        ax.set_ylabel(wrapped(y, 0.9 * height, NORMAL), **as_typed())
+
+
+def line(colour: str = MODEL, **style: Any) -> Line2D:
+    """A stand-in for the legend."""
+    return Line2D([], [], color=colour, **style)
+
+
+def dot(colour: str = INK, marker: str = "o") -> Line2D:
+    return line(colour, marker=marker, markersize=4, linestyle="none")
+
+
+def patch(colour: str = MODEL, alpha: float = 0.25) -> Patch:
+    return Patch(facecolor=colour, alpha=alpha, linewidth=0)
+
+
+def _legend_options(entries: Sequence[Entry], width: float) -> dict[str, Any]:
+    labels = [wrapped(label, width - 30, SMALL, lines=2) for _, label in entries]
+    lengths = [0.55 * SMALL * max(map(len, label.split("\n"))) + 28 for label in labels]
+    fitting = (
+        count
+        for count in range(len(labels), 1, -1)
+        if sum(column.max() for column in np.array_split(lengths, count)) <= width + 12
+    )
+    return {
+        "handles": [handle for handle, _ in entries],
+        "labels": labels,
+        "ncols": next(fitting, 1),
+        "frameon": False,
+        "prop": FontProperties(size=SMALL),
+        "handlelength": 1.5,
+        "handletextpad": 0.5,
+        "columnspacing": 1.4,
+        "labelspacing": 0.3,
+        "borderpad": 0,
+    }
+
+
+def _set_as_typed(legend: Any) -> None:
+    for text in legend.get_texts():
+        text.set(**as_typed(SMALL))
+
+
+def heading(ax: Axes, title: str, note: str = "", legend: Sequence[Entry] = ()) -> Axes:
+    """Stack the legend, a note and the title above the panel, where they hide no data."""
+    width, _ = extent(ax)
+    height = 6.0
+    if legend:
+        options = _legend_options(legend, width)
+        made = ax.legend(loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, **options)
+        _set_as_typed(made)
+        made.set_bbox_to_anchor((0, 1), _raised(ax, height))
+        height += _height(made, ax) + 4
+    if note:
+        text = ax.text(
+            0,
+            1,
+            wrapped(note, width, SMALL),
+            transform=_raised(ax, height),
+            va="bottom",
+            **as_typed(SMALL, MUTED),
+        )
+        height += _height(text, ax) + 3
+    title = wrapped(title, width, LARGE, lines=2)
+    ax.set_title(title, loc="left", y=1, pad=height + 3, **as_typed(LARGE))
+    return ax
+
+
+def figure_heading(figure: Figure, title: str, legend: Sequence[Entry] = ()) -> Figure:
+    width = figure.get_figwidth() * 72 - 20
+    figure.suptitle(
+        wrapped(title, width, LARGE), x=0.1 / figure.get_figwidth(), ha="left", **as_typed(LARGE)
+    )
+    if legend:
+        _set_as_typed(figure.legend(loc="outside lower center", **_legend_options(legend, width)))
+    return figure
+
+
+def _raised(ax: Axes, points: float) -> Any:
+    return ax.transAxes + ScaledTranslation(0, points / 72, ax.figure.dpi_scale_trans)
+
+
+def _height(artist: Artist, ax: Axes) -> float:
+    return artist.get_window_extent().height * 72 / ax.figure.dpi

@@ -1,0 +1,5 @@
+"""One self-contained HTML file for one model or several."""
+
+from credibly.reporting.page import report
+
+__all__ = ["report"]

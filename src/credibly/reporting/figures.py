@@ -1,0 +1,110 @@
+"""Which plots a report shows, how to read each, and their form inside the page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from credibly import plot
+from credibly.errors import ModelError
+from credibly.fitting import Fit
+from credibly.plot.style import layout
+from credibly.stats import Loo
+
+# Small enough to stay legible at the width of a phone.
+_WIDTH, _HEIGHT = 4.8, 3.9
+_RASTER_DPI = 160
+
+
+@dataclass(frozen=True)
+class Planned:
+    """`draw` takes an empty figure; `shows` and `reading` are the alt text and the caption."""
+
+    draw: Callable[[Figure], object]
+    shows: str
+    reading: str
+    height: float = _HEIGHT
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`source` is a data URI. Without one, `reading` says why the plot could not be made."""
+
+    source: str | None
+    shows: str
+    reading: str
+
+
+def _in_panel(function: Callable[..., object], *arguments: object) -> Callable[[Figure], object]:
+    return lambda figure: function(*arguments, ax=figure.add_subplot())
+
+
+def comparison_plots(results: Mapping[str, Loo]) -> Iterator[Planned]:
+    yield Planned(
+        _in_panel(plot.compare, results, "total"),
+        "Each model's elpd less the best model's, with two standard errors.",
+        "A model is clearly worse when its point is left of the grey strip and its line stops "
+        "short of 0.",
+        max(_HEIGHT, 1.7 + 0.35 * len(results)),
+    )
+    yield Planned(
+        _in_panel(plot.compare, results, "rows"),
+        "The difference in elpd from the best model, for every row.",
+        "A difference that is spread over many rows is more trustworthy than one that a few rows "
+        "make.",
+    )
+
+
+def model_plots(fit: Fit, loo: Loo) -> Iterator[Planned]:
+    outcome = fit.design.formula.outcome_label
+    if fit.design.formula.predictor_columns:
+        yield Planned(
+            _in_panel(plot.regression, fit),
+            f"{outcome} against a predictor, with the fitted mean and its 95% interval.",
+            "The band is the uncertainty of the mean, so most rows are expected to lie outside it.",
+        )
+        yield Planned(
+            _in_panel(plot.residuals, fit),
+            f"Residuals of {outcome} against the prediction.",
+            "Look for a level, even cloud. A bend suggests a missing term, and a funnel suggests "
+            "that the noise varies.",
+        )
+    yield Planned(
+        _in_panel(plot.replicates, fit),
+        f"The distribution of {outcome} among those of data sets simulated from the model.",
+        "If the model is adequate, the real data could pass for one of the simulated sets.",
+    )
+    yield Planned(
+        _in_panel(plot.qq, fit),
+        "Leave-one-out quantile residuals against normal quantiles, with a 95% envelope.",
+        "Points outside the band mean that the errors have another shape than the model assumes, "
+        "such as longer tails.",
+    )
+    yield Planned(
+        _in_panel(plot.influence, loo),
+        "The influence of every row on the fit.",
+        "A row far above the rest sways the estimates. Check that it was recorded correctly.",
+    )
+
+
+def rendered(planned: Planned) -> Picture:
+    figure = Figure((_WIDTH, planned.height), layout=layout(), facecolor="white")
+    buffer = io.BytesIO()
+    # Text stays text, for the browser to set: it has glyphs that matplotlib's font lacks.
+    settings = {"svg.fonttype": "none", "svg.hashsalt": "credibly", "svg.image_inline": True}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        try:
+            planned.draw(figure)
+        except ModelError as error:
+            return Picture(None, planned.shows, str(error))
+        for ax in figure.axes:
+            for artist in ax.collections:
+                artist.set_rasterized(artist.get_gid() in {"points", "replicates"})
+        figure.savefig(buffer, format="svg", dpi=_RASTER_DPI, metadata={"Date": None})
+    source = "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return Picture(source, planned.shows, planned.reading)

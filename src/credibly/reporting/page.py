@@ -1,0 +1,167 @@
+"""Assembling and writing the report."""
+
+import os
+import platform
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from credibly import __version__
+from credibly.display import Block, Grid, Text, plain, to_html
+from credibly.errors import CrediblyError, ModelError, quoted
+from credibly.evaluate import compare, loo, score
+from credibly.evaluate.alignment import align
+from credibly.fitting import Fit
+from credibly.reporting import wording
+from credibly.reporting.figures import Picture, Planned, comparison_plots, model_plots, rendered
+from credibly.stats import Loo
+
+MAX_BYTES = 3_000_000
+_MOST_ROWS = 200
+_ROOM_FOR_NOTES = 20_000
+
+
+@dataclass(frozen=True)
+class _Section:
+    name: str
+    formula: str
+    estimates: Sequence[Block]
+    scores: Sequence[Block]
+    priors: Sequence[Block]
+    pictures: Sequence[Picture] = ()
+
+
+def report(
+    fits: Fit | Mapping[str, Fit],
+    path: str | os.PathLike[str],
+    *,
+    test: Any = None,
+    source: str | None = None,
+) -> Path:
+    """Write one HTML file on a fit, or on several by name, and return its path.
+
+    The file makes no network request and stays under 3 MB: where the plots of many models would
+    not fit, the best models keep theirs. It shows the model's own columns and no others:
+    if the index holds names or IDs, rows are numbered from 1 instead.
+
+    Args:
+        fits: A fit, or names and fits of the same rows.
+        path: Where to write.
+        test: Held-out rows to score, in place of leave-one-out scores.
+        source: Python that loads the table, to show in the code that reproduces the report.
+    """
+    models = _named(fits)
+    results = _without_labels({name: loo(fit) for name, fit in models.items()})
+    scores = {name: score(fit, test) for name, fit in models.items()}
+    comparison = compare(results) if len(models) > 1 else None
+    order = list(models if comparison is None else comparison.index)
+    sections = [_section(name, models[name], scores[name].blocks()) for name in order]
+    content = {
+        "title": f"Models of {models[order[0]].design.formula.outcome_columns[0]}"
+        if comparison is not None
+        else models[order[0]].formula,
+        "verdict": wording.verdict(models, scores, comparison),
+        "comparison": None if comparison is None else _without_entries(comparison.blocks()),
+        "code": wording.code(models, source, test is not None),
+        "versions": _versions(),
+    }
+
+    room = MAX_BYTES - _ROOM_FOR_NOTES - len(_page(sections=sections, pictures=[], **content))
+    if room < 0:
+        raise ModelError(
+            f"The tables of these {len(models):,} models alone pass the report's limit of "
+            f"{MAX_BYTES / 1e6:g} MB. Use compare to choose fewer."
+        )
+    pictures, room = _within(room, [] if comparison is None else comparison_plots(results))
+    for number, name in enumerate(order):
+        own, room = _within(room, model_plots(models[name], results[name]))
+        sections[number] = replace(sections[number], pictures=own)
+    return _write(Path(path), _page(sections=sections, pictures=pictures, **content))
+
+
+def _named(fits: Fit | Mapping[str, Fit]) -> dict[str, Fit]:
+    models = {str(k): v for k, v in fits.items()} if isinstance(fits, Mapping) else {"model": fits}
+    if not models or not all(isinstance(fit, Fit) for fit in models.values()):
+        raise ModelError(
+            "report takes a result of credibly.fit, or several: {'small': a, 'big': b}."
+        )
+    return models
+
+
+def _without_labels(results: dict[str, Loo]) -> dict[str, Loo]:
+    """An index of names or IDs is not the model's to pass on, so such rows are numbered."""
+    outcomes = {name: r.outcome for name, r in results.items() if r.outcome is not None}
+    first = next(iter(outcomes.values())).index
+    if pd.api.types.is_integer_dtype(first) and first.name is None:
+        return results
+    align(results)
+    numbered = {}
+    for name, outcome in outcomes.items():
+        same = outcome.index.equals(first)
+        numbers = np.arange(len(first)) if same else first.get_indexer(outcome.index)
+        numbered[name] = replace(
+            results[name], outcome=replace(outcome, index=pd.Index(numbers + 1))
+        )
+    return numbered
+
+
+def _section(name: str, fit: Fit, scores: Sequence[Block]) -> _Section:
+    printout = fit.printout()
+    estimates: list[Block] = []
+    for block in [*printout.estimates, *printout.notes]:
+        if isinstance(block, Grid) and len(block.rows) > _MOST_ROWS:
+            rows = [*block.rows[: _MOST_ROWS - 10], *block.rows[-10:]]
+            note = Text(f"{len(block.rows) - _MOST_ROWS:,} more parameters are in .summary().")
+            estimates += [replace(block, rows=rows), note]
+        else:
+            estimates.append(block)
+    return _Section(name, fit.formula, estimates, scores, [*printout.setting, *printout.priors])
+
+
+def _without_entries(blocks: Iterable[Block]) -> list[Block]:
+    """The verdicts open the report, so the table need not repeat them."""
+    return [block for block in blocks if not (isinstance(block, Text) and block.label)]
+
+
+def _within(room: int, plots: Iterable[Planned]) -> tuple[list[Picture], int]:
+    """The pictures and the room that they leave; none once it has run out."""
+    if room < 0:
+        return [], room
+    pictures = [rendered(planned) for planned in plots]
+    room -= sum(len(f"{p.source}{p.shows}{p.reading}".encode()) + 200 for p in pictures)
+    return pictures if room >= 0 else [], room
+
+
+def _versions() -> str:
+    libraries = ", ".join(f"{n} {version(n)}" for n in ("numpy", "scipy", "pandas", "matplotlib"))
+    return f"credibly {__version__}, Python {platform.python_version()}, {libraries}"
+
+
+def _page(**content: Any) -> bytes:
+    environment = Environment(
+        loader=PackageLoader("credibly.reporting", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"shown": lambda blocks: Markup(to_html(blocks)), "plain": plain}
+    return environment.get_template("report.html").render(content).encode()
+
+
+def _write(path: Path, page: bytes) -> Path:
+    try:
+        path.expanduser().write_bytes(page)
+    except OSError as error:
+        raise CrediblyError(
+            f"The report could not be written to {quoted(str(path), longest=200)}: "
+            f"{error.strerror}. Name a file in a folder that exists and can be written to."
+        ) from error
+    return path

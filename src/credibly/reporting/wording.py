@@ -1,0 +1,56 @@
+"""The report's verdict, and the code that reproduces it."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from credibly.display import Text, fixed, matching
+from credibly.fitting import Fit
+
+
+def verdict(
+    fits: Mapping[str, Fit], scores: Mapping[str, pd.DataFrame], comparison: pd.DataFrame | None
+) -> list[Text]:
+    best = next(iter(fits)) if comparison is None else comparison.index[0]
+    table, outcome = scores[best], fits[best].design.formula.outcome_label
+    estimate = table["estimate"]
+    miss = matching([estimate["mae"]], table.loc["mae", "se"], 1)[0]
+    kind = table.attrs["kind"]
+    subject = "held-out rows" if kind == "held-out" else "each row from the others"
+    accuracy = (
+        f"Predicting {subject}, {'the model' if comparison is None else 'it'} misses {outcome} by "
+        f"{miss} on average, and its 90% intervals hold {estimate['coverage_90']:.0%} of the rows."
+    )
+    if estimate["r2"] >= 0.005:
+        accuracy += f" It accounts for {estimate['r2']:.0%} of the variance."
+    elif estimate["r2"] < 0.005:
+        accuracy += " It does no better than their overall mean."
+    if comparison is None:
+        return [Text(accuracy)]
+    others = [
+        Text(
+            f"is {row.verdict} (elpd {fixed(row.elpd_diff)}, se {fixed(row.se_diff)}).".replace(
+                "is may be", "may be", 1
+            ),
+            str(row.Index),
+        )
+        for row in comparison[1:].itertuples()
+    ]
+    return [Text(f"predicts best: {fits[best].formula}. {accuracy}", best), *others]
+
+
+def code(fits: Mapping[str, Fit], source: str | None, held_out: bool) -> str:
+    """`source` is Python that loads the table, where that is known."""
+    lines = ["import credibly as cr", "", f"data = {source or '...  # the table that was fitted'}"]
+    if held_out:
+        lines.append("test = ...  # the held-out rows")
+    if any(fit.arguments.get("weights") is ... for fit in fits.values()):
+        lines.append("weights = ...  # one for each row")
+    lines.append("models = {")
+    for name, fit in fits.items():
+        settings = "".join(
+            f", {key}={'weights' if value is ... else repr(value)}"
+            for key, value in fit.arguments.items()
+        )
+        lines.append(f"    {name!r}: cr.fit({fit.formula!r}, data{settings}),")
+    return "\n".join([*lines, "}", f"cr.report(models, 'report.html'{', test=test' * held_out})"])

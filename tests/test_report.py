@@ -1,0 +1,95 @@
+import base64
+import html
+import re
+import shutil
+
+import pytest
+from pandas.testing import assert_frame_equal
+from playwright.sync_api import sync_playwright
+
+import credibly as cr
+
+SCRIPT = "<script>document.title='ran'</script>"
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    data = cr.datasets.load("kidiq").rename(columns={"mom_iq": SCRIPT, "kid_score": "$x$"})
+    data["school"] = data["mom_hs"].map({0: "<img src=x>", 1: "高校"})
+    data["unused column"] = "private value"
+    data.index = [f"private name {i}" for i in range(len(data))]
+    small = cr.fit("`$x$` ~ school", data, priors={"sigma": "cauchy(0, 9)"}, seed=0)
+    models = {"<b>small</b>": small, "big": small.update(f". ~ . + `{SCRIPT}`", draws=500)}
+    return data, models, cr.report(models, tmp_path_factory.mktemp("report") / "report.html")
+
+
+def pictures(page):
+    return [base64.b64decode(code).decode() for code in re.findall(r'base64,([^"]+)"', page)]
+
+
+def test_it_holds_only_the_models_columns(reported):
+    page = reported[2].read_text(encoding="utf-8")
+    assert len(pictures(page)) == 12
+    for text in [page, *pictures(page)]:
+        assert "private" not in text
+        assert "unused column" not in text
+        assert "<script" not in text
+    assert any(">$x$<" in picture for picture in pictures(page))
+
+
+def test_its_code_reproduces_the_fits(reported):
+    data, models, path = reported
+    code = html.unescape(re.search("<pre>(.*)</pre>", path.read_text(encoding="utf-8"), re.S)[1])
+    scope = {"cr": cr, "data": data}
+    exec(code[code.index("models = ") : code.index("cr.report")], scope)
+    for name, fit in models.items():
+        assert_frame_equal(scope["models"][name].draws(), fit.draws())
+
+
+def test_plots_give_way_before_the_limit_is_passed(kidiq, tmp_path, monkeypatch):
+    monkeypatch.setattr("credibly.reporting.page.MAX_BYTES", 200_000)
+    page = cr.report(kidiq, tmp_path / "report.html").read_bytes()
+    assert len(page) < 200_000
+    assert page.count(b"These plots are left out") == 4
+
+
+def test_a_path_that_cannot_be_written(tmp_path):
+    with pytest.raises(cr.CrediblyError, match="could not be written"):
+        cr.report(cr.fit("y ~ 1", cr.datasets.load("newcomb")), tmp_path / "missing" / "r.html")
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
+def test_in_a_browser(reported):
+    path = reported[2]
+    assert path.stat().st_size < 3e6
+    quiet = ["background-networking", "component-update", "sync", "quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=CHROMIUM, args=[f"--disable-{feature}" for feature in quiet]
+        )
+        page, requests = browser.new_page(viewport={"width": 360, "height": 700}), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+
+        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+        assert page.title() == "Models of $x$"
+        assert page.locator("h2").first.inner_text() == "Verdict"
+        text = page.inner_text("body")
+        for typed in (
+            SCRIPT,
+            "<b>small</b> is clearly worse",
+            "school[T.高校]",
+            "seed 0",
+            cr.__version__,
+        ):
+            assert typed in text
+        assert page.evaluate("[...document.images].every(i => i.naturalWidth && i.alt.length > 20)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+        # The printable width of A4, where nothing can scroll.
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 700, "height": 1000})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 700
+        assert page.pdf().startswith(b"%PDF")
+        browser.close()
