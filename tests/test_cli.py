@@ -101,3 +101,14 @@ def test_report_names_the_file_but_not_its_folder_and_spares_the_input(run, tabl
     (tmp_path / "link.html").symlink_to(data)
     assert run("fit", data, "y ~ x", "--report", tmp_path / "link.html")[0] == 2
     assert data.read_bytes() == before
+
+
+def test_each_formula_reads_labels_as_it_would_alone(run, table, tmp_path):
+    data, test = tmp_path / "data.csv", tmp_path / "test.csv"
+    table.assign(k=table["g"].map({"a": "1.1", "b": "1.10", "c": "2"})).to_csv(data, index=False)
+    models = json.loads(run("fit", data, "y ~ factor(k)", "y ~ k", "--json")[1])["models"]
+    assert [len(model["parameters"]) for model in models] == [4, 3]
+
+    table.assign(k=table.index % 3).to_csv(data, index=False)
+    table.assign(k=table.index % 3 * 1.0).to_csv(test, index=False)
+    assert run("fit", data, "y ~ factor(k)", "--test", test)[0] == 0

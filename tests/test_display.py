@@ -17,6 +17,7 @@ from credibly.display import Grid, matching, significant, to_text
         ([2.03e8, 1.5e7], 1.5e7, ["2.03e+08", "1.5e+07"]),
         ([1e9 + 0.256, 0.14], 0.14, ["1000000000.26", "0.14"]),
         ([-0.0004, 0.5], 0.5, ["-0.0004", "0.50"]),
+        ([0.0097], 0.3, ["0.01"]),
         ([3.0, float("nan")], 0.0, ["3.00", "-"]),
     ],
 )
@@ -27,6 +28,11 @@ def test_digits_follow_the_uncertainty(values, uncertainty, expected):
 @given(st.floats(-1e300, 1e300, allow_subnormal=False))
 def test_three_digits_survive_at_any_size(value):
     assert float(significant(value)) == pytest.approx(value, rel=0.005, abs=0)
+
+
+@given(st.floats(-10, 10), st.floats(1e-9, 10))
+def test_rounding_stays_well_within_the_uncertainty(value, uncertainty):
+    assert abs(float(matching([value], uncertainty)[0]) - value) < uncertainty / 10
 
 
 def test_a_wide_table_continues_below():

@@ -18,6 +18,11 @@ def test_unseen_level(table):
         fit.predict(pd.DataFrame({"g": ["a", "z"]}))
 
 
+def test_unseen_level_inside_a_comparison(table):
+    with pytest.raises(cr.DataError, match="g is 'A'"):
+        cr.fit("y ~ I(g == 'a')", table).predict({"g": ["A"]})
+
+
 def test_reordered_levels(table):
     order = ["low", "mid", "high"]
     fit = cr.fit("y ~ g", table.assign(g=pd.Categorical(np.resize(order, 50), order, ordered=True)))
@@ -174,7 +179,16 @@ def test_a_transformed_outcome_gets_its_jacobian(table, outcome, slope):
 
 
 @pytest.mark.parametrize(
-    "outcome", ["abs(y)", "I(y^2)", "floor(y)", "I(y > 0)", "sqrt(y - min(y))", "logged"]
+    "outcome",
+    [
+        "abs(y)",
+        "I(y^2)",
+        "floor(y)",
+        "ifelse(y > 1, y - 1, y)",
+        "I(y > 0)",
+        "sqrt(y - min(y))",
+        "logged",
+    ],
 )
 def test_an_unknown_transform_is_refused(table, outcome):
     table["logged"] = np.log(table["y"] + 20)

@@ -129,12 +129,27 @@ def test_priors_as_text_give_the_same_fit(table):
     assert_frame_equal(fit.update(priors=fit.priors).draws(), fit.draws())
 
 
-@pytest.mark.parametrize("formula", ["y ~ x + offset(base)", "y ~ 0 + g + x"])
-def test_default_priors_do_not_overrule_an_outcome_far_from_zero(table, formula):
-    far = table.assign(y=table["y"] + 1e4, base=1e4)
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "I(y + 1e4) ~ x + offset(1e4)",
+        "I(y + 1e4) ~ 0 + g + x",
+        "y ~ x + offset(1000 * x)",
+        "I(y + (year - 1990)^2 / 50) ~ year + I(year^2) + x",
+    ],
+)
+def test_default_priors_do_not_overrule_the_data(table, formula):
+    far = table.assign(year=np.arange(1965, 2015))
     expected = cr.ols(formula, far).tidy().set_index("term")
-    found = cr.fit(formula, far, seed=1).summary()["mean"][expected.index]
+    fit = cr.fit(formula, far, seed=1)
+    found = fit.summary()["mean"][expected.index]
     assert (abs(found - expected["estimate"]) < 0.15 * expected["std.error"]).all()
+    assert "widened" in str(fit)
+
+
+def test_update_never_expands_a_dot_again(table):
+    fit = cr.fit("y ~ .", table[["y", "x"]].assign(w=2), weights="w")
+    assert fit.update(weights=None).formula == "y ~ x"
 
 
 def test_prior_only_draws_from_the_priors(table):

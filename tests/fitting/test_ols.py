@@ -83,3 +83,9 @@ def test_more_columns_than_rows(table):
     assert fit.tidy()["estimate"].isna().tolist() == [False, False, False, True]
     assert_allclose(fit.augment()[".fitted"], table["y"][:3])
     assert "on 0 degrees of freedom" in str(fit)
+
+
+def test_sigma_without_a_gross_outlier(table):
+    table.loc[0, "y"] = 999_999_999
+    without = cr.ols("y ~ x", table[1:]).glance()["sigma"][0]
+    assert cr.ols("y ~ x", table).augment()[".sigma"][0] == pytest.approx(without)

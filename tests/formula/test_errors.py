@@ -54,6 +54,8 @@ import credibly as cr
         ("y ~ I(log(x) > 0)", "undefined in row 1"),
         ("y ~ I(1 / (x - x))", "infinite in row 0"),
         ("y ~ I(g == 'A')", "Did you mean 'a'?"),
+        ("y ~ I(g %in% c('a', 'B'))", "Did you mean 'b'?"),
+        ("y ~ relevel(factor(floor(t) - 1), ref = 1)", 'ref = "1" or "0"'),
         ("y ~ poly(x, 2.5)", "whole number"),
         ("y ~ poly(x, z)", "whole number"),
         ("y ~ poly(x, 60)", "50 distinct"),

@@ -17,6 +17,7 @@ chosen <- c(
   "I(x > 2 & !flag | z <= 0)", "I(a == 'low') + I(a %in% c('low', 'mid'))", "b %in% a",
   "log(x, 2) + log10(x) + sqrt(x) + abs(z) + log1p(x) + exp(z) + sin(2 * pi * x)",
   "pmin(x, 3) + pmax(z, 0) + ifelse(flag, x, z) + floor(x) + round(z)",
+  "0 + a:x + b:x", "0 + x:a + a:b", "splines::ns(x, 2L)", "relevel(factor(a), ref = 2)",
   "relevel(factor(a), ref = 'mid')", "factor(a, levels = c('low', 'mid', 'high'))"
 )
 random <- function(names) {
@@ -28,7 +29,7 @@ random <- function(names) {
   if (operator == "+" && runif(1) < 0.3) paste0(text, "^2") else text
 }
 pick <- function(most) random(sample(c("x", "z", "a", "b", "flag"), sample(2:most, 1)))
-drawn <- replicate(40, paste(pick(3), "+", pick(2), sample(c("", "", "- 1"), 1)))
+drawn <- replicate(80, paste(pick(3), "+", pick(2), sample(c("", "- 1"), 1)))
 cases <- lapply(paste("y ~", c(chosen, drawn)), function(text) {
   frame <- model.frame(as.formula(text), data)
   terms <- delete.response(terms(frame))

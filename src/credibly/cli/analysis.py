@@ -71,31 +71,42 @@ def analyse(
     written = [Written.parse(formula) for formula in formulas]
     given = _priors(priors)
     columns = list(dict.fromkeys(name for formula in written for name in formula.columns))
-    as_numbers = {n for f in written for n in f.columns if n not in f.label_columns}
-    labels = [name for name in columns if name not in as_numbers]
-    table, source = reading.table(data, columns, labels), reading.as_code(data, columns, labels)
+    tables = reading.tables(data, columns, [formula.label_columns for formula in written])
     fits = {
         f"model {number}": fit
-        for number, fit in enumerate(fit_each(formulas, table, priors=given, seed=seed), 1)
+        for number, fit in enumerate(fit_each(formulas, tables, priors=given, seed=seed), 1)
     }
-    held_out = None
+    held_out = dict.fromkeys(fits)
     if test is not None:
-        kinds = {n: kind for fit in fits.values() for n, kind in fit.design.kinds.items()}
-        labels = [n for n, kind in kinds.items() if kind == "label" and n not in as_numbers]
-        held_out = reading.table(test, list(kinds), labels)
+        kinds = [fit.design.kinds for fit in fits.values()]
+        needed = list(dict.fromkeys(name for kind in kinds for name in kind))
+        labels = [[name for name in kind if kind[name] == "label"] for kind in kinds]
+        held_out = dict(zip(fits, reading.tables(test, needed, labels), strict=True))
+    scores = {name: score(fit, held_out[name]) for name, fit in fits.items()}
     if report is not None:
         from credibly import reporting
 
-        reporting.report(fits, report, test=held_out, source=source)
+        source = reading.as_code(data, columns, _labels_throughout(written))
+        reporting.write_report(fits, scores, report, source)
     comparison = compare(fits) if len(fits) > 1 else None
-    return Analysis(fits, {name: score(fit, held_out) for name, fit in fits.items()}, comparison)
+    return Analysis(fits, scores, comparison)
+
+
+def _labels_throughout(written: Sequence[Written]) -> list[str]:
+    plain = {name for w in written for name in w.columns if name not in w.label_columns}
+    return sorted({name for w in written for name in w.label_columns} - plain)
 
 
 def _priors(options: Sequence[str]) -> dict[str, str]:
     priors: dict[str, str] = {}
     for option in options:
-        # A name may hold an equals sign, as I(x >= 2) does; a distribution never does.
-        name, _, text = (part.strip() for part in option.rpartition("="))
+        # A name may hold an equals sign inside brackets, as I(x >= 2) does.
+        signs = [
+            i
+            for i, c in enumerate(option)
+            if c == "=" and option.count("(", i) == option.count(")", i)
+        ]
+        name, text = (option[: signs[-1]].strip(), option[signs[-1] + 1 :]) if signs else ("", "")
         if not name:
             raise PriorError(
                 f'--prior {quoted(option)} names no parameter. Write --prior "sigma=cauchy(0, 2)".'

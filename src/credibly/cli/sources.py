@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import pandas as pd
 
@@ -20,7 +21,18 @@ class Reading:
     decimal: str | None
     encoding: str | None
 
-    def table(self, source: str, columns: Sequence[str], labels: Sequence[str]) -> pd.DataFrame:
+    def tables(
+        self, source: str, columns: Sequence[str], labels: Sequence[Sequence[str]]
+    ) -> list[pd.DataFrame]:
+        """A table for each list of `labels`, as its model alone would have read it."""
+        is_stream = not (os.path.isfile(source) or _is_shipped(source))
+        if is_stream:
+            table = self._table(source, columns, sorted(set.intersection(*map(set, labels))))
+            return [table] * len(labels)
+        read = cache(partial(self._table, source, columns))
+        return [read(tuple(sorted(names))) for names in labels]
+
+    def _table(self, source: str, columns: Sequence[str], labels: Sequence[str]) -> pd.DataFrame:
         if _is_shipped(source):
             return datasets.load(source)
         if source != "-" and not os.path.exists(source):

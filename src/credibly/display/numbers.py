@@ -49,7 +49,7 @@ def _rounded_at(value: float, place: int, digits: int) -> str:
     is_huge = place > 0 and max(exponent, leading) >= _LARGEST_PLAIN
     if is_tiny or is_huge or exponent - place >= _MOST_DIGITS:
         return f"{value:.{min(max(exponent - place, 0), _MOST_DIGITS - 1)}e}"
-    if exponent < place:
+    if _exponent(value, 1) < place:
         # Rounding would show a value that is not zero as zero.
         return significant(value, 1)
     return fixed(value, max(0, -place))

@@ -44,6 +44,8 @@ def score(fit: Scorable, data: Any = None) -> Table:
         value for value, _ in _totals(scores_given_all(own), own.outcome).values()
     ]
     title = f"{kind} scores for {scored.outcome.label}, on {counted(len(rows.elpd), 'row')}"
+    if own.outcome.weights is not None:
+        title += "; the fitted rows count by their weights"
     if incomplete := np.count_nonzero(~scored.expected.usable):
         title += f" ({incomplete:,} more dropped for missing values)"
     table = Table.of(frame, partial(_blocks, title=title))

@@ -55,19 +55,25 @@ def fit(
 
 
 def fit_each(
-    formulas: Sequence[str], data: Any, *, priors: Mapping[str, str], seed: int | None, **rest: Any
+    formulas: Sequence[str],
+    tables: Sequence[Any],
+    *,
+    priors: Mapping[str, str],
+    seed: int | None,
+    **rest: Any,
 ) -> list[Fit]:
-    """Several formulas with one seed. A prior goes to each model that has its parameter."""
+    """Each formula on its table, with one seed. A prior goes to each model that can use it."""
     settings = {**vars(Request()), **rest, "priors": priors, "seed": seed}
     request = Request.checked(**settings)
     unusable = [
         set(inherit(prepare(Written.parse(formula), data, request).parameters, priors, {})[1])
-        for formula in (formulas if priors else [])
+        for formula, data in zip(formulas, tables, strict=True)
+        if priors
     ] or [set() for _ in formulas]
     # A prior that no model can use stays in, so that fitting reports it.
     nowhere = set.intersection(*unusable)
     fits = []
-    for formula, names in zip(formulas, unusable, strict=True):
+    for formula, data, names in zip(formulas, tables, unusable, strict=True):
         own = {name: text for name, text in priors.items() if name not in names - nowhere}
         fits.append(fit(formula, data, **{**settings, "priors": own, "seed": request.seed}))
     return fits

@@ -37,6 +37,7 @@ class Fit(Printable):
         given, self._dropped_priors = inherit(prepared.parameters, inherited, request.priors)
         self._request = replace(request, priors=given, weights=prepared.weights)
         self._design, self._frame = prepared.design, prepared.frame
+        self._parameters = prepared.parameters
         self._model = Model(
             self._frame.rows,
             prepared.scales,
@@ -186,9 +187,7 @@ class Fit(Printable):
         request = Request.checked(**{**settings, "priors": None, **changes})
         inherited = {} if changes.get("priors", {}) is None else self._request.priors
         old = self._design.formula
-        return Fit(
-            old.written if formula is None else old.updated(formula), data, request, inherited
-        )
+        return Fit(old.updated(formula), data, request, inherited)
 
     def blocks(self) -> list[Block]:
         return [Heading(self.formula), *chain.from_iterable(self.printout())]
@@ -214,6 +213,6 @@ class Fit(Printable):
                 Text(f"{draws}; seed {self.seed}", "Draws"),
             ],
             summary_blocks(self.summary(), [0.95], "quantile", ["mean", "sd", "lower", "upper"]),
-            prior_entries(self._model, request.priors),
+            prior_entries(self._model, self._parameters, request.priors),
             [Text(note) for note in notes],
         )

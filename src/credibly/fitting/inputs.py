@@ -28,7 +28,7 @@ def read_inputs(
 def _weights(weights: Any, table: pd.DataFrame) -> Floats:
     if isinstance(weights, str):
         column = get_column(table, weights)
-    elif np.ndim(weights) != 1 or len(weights) != len(table):
+    elif np.asarray(weights, dtype=object).ndim != 1 or len(weights) != len(table):
         raise DataError(
             f"weights must be a column's name, or one number for each of the {len(table):,} rows."
         )

@@ -164,7 +164,12 @@ class Ols(Printable):
         hat[hat > 1 - 1e-12] = 1
         with np.errstate(divide="ignore", invalid="ignore"):
             deleted = np.where(hat < 1, solution.weighted_residuals / np.sqrt(1 - hat), np.nan)
-            without = np.maximum(solution.rss - np.nan_to_num(deleted) ** 2, 0) / (self._df - 1)
+            rest = np.maximum(solution.rss - np.nan_to_num(deleted) ** 2, 0)
+            # For a gross outlier the subtraction cancels every digit.
+            if self._df > 1 and rest.min() < 1e-6 * solution.rss:
+                others = self._frame.rows[np.arange(self.n) != rest.argmin()]
+                rest[rest.argmin()] = LeastSquares.of(others, solution.intercept).rss
+            without = rest / (self._df - 1)
             standardised = deleted / self._sigma
             return {
                 ".resid": solution.residuals,

@@ -10,7 +10,7 @@ from credibly.display import Block, Text
 from credibly.engines import Model
 from credibly.errors import listing
 from credibly.formula import INTERCEPT, Design
-from credibly.priors import Prior, find_name
+from credibly.priors import Parameter, Prior, find_name
 
 _MOST_PRIORS = 12
 
@@ -22,11 +22,14 @@ class Printout(NamedTuple):
     notes: Sequence[Block]
 
 
-def prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
+def prior_entries(
+    model: Model, parameters: Sequence[Parameter], given: Mapping[str, str]
+) -> list[Text]:
     """One line per prior; of many coefficients, the first few."""
     own = {find_name(name, model.priors) for name in given}
     slopes = model.coefficients[model.scales.intercept :]
     hidden = set(slopes[_MOST_PRIORS:]) - own if len(slopes) > _MOST_PRIORS + 1 else set()
+    widened = {parameter.name for parameter in parameters if parameter.is_widened}
     lines = []
     for name, prior in model.priors.items():
         if name in hidden:
@@ -35,7 +38,8 @@ def prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
         if name == INTERCEPT and model.scales.centres.any():
             remarks.append("at centred predictors")
         is_default = name not in own and not ("*" in own and name in slopes)
-        lines.append(f"{name} ~ {', '.join(remarks)}{' (default)' if is_default else ''}")
+        origin = " (default, widened to reach the data)" if name in widened else " (default)"
+        lines.append(f"{name} ~ {', '.join(remarks)}{origin if is_default else ''}")
     if hidden:
         lines.append(f"and {len(hidden):,} more, in .priors")
     return [Text(line, " " if number else "Priors") for number, line in enumerate(lines)]

@@ -19,7 +19,7 @@ from credibly.fitting.inputs import (
 from credibly.fitting.seeds import generator, resolve_seed
 from credibly.fitting.summaries import DRAW_COLUMNS, require_room
 from credibly.formula import Design, Frame, Written
-from credibly.priors import Parameter, default_coefficient_priors
+from credibly.priors import Parameter, coefficient_parameters, rough_least_squares
 from credibly.rows import ColumnScales
 from credibly.stats import weighted
 
@@ -86,14 +86,9 @@ def prepare(written: Written, data: Any, request: Request) -> Prepared:
         np.r_[outcome.peaks, 0 if rows.offset is None else np.abs(rows.offset).max(), scales.peaks],
     )
     spread = float(outcome.sds[0])
-    centre, needed = (
-        float(weighted.mean(y, rows.weights)) for y in (rows.observed, rows.y_less_offset)
-    )
-    defaults = default_coefficient_priors(scales, spread, centre, needed)
-    parameters = [
-        Parameter(name, default, is_slope=position >= intercept)
-        for position, (name, default) in enumerate(zip(design.coefficients, defaults, strict=True))
-    ]
+    centre = float(weighted.mean(rows.observed, rows.weights))
+    estimates = rough_least_squares(rows.x, rows.y_less_offset, rows.weights, scales)
+    parameters = coefficient_parameters(design.coefficients, scales, spread, centre, estimates)
     kept = request.weights if isinstance(request.weights, str) else weights
     return Prepared(design, frame, scales, parameters + family.parameters(spread), link, kept)
 

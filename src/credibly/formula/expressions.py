@@ -18,8 +18,19 @@ from credibly.formula.nodes import (
     Node,
     Sum,
     Unary,
+    walk,
 )
-from credibly.formula.values import Labels, Scope, Several, Truths, Value, as_labels, as_numbers
+from credibly.formula.values import (
+    Labels,
+    Scope,
+    Several,
+    Truths,
+    Value,
+    as_labels,
+    as_numbers,
+    known_codes,
+    levels_present,
+)
 
 _ARITHMETIC = {"*": np.multiply, "/": np.divide, "^": np.power, "%%": np.mod}
 _TESTS = {
@@ -67,6 +78,9 @@ def log_derivative(node: Node, column: str, scope: Scope) -> Floats | None:
         except TypeError:  # Steps, such as floor, take no complex numbers.
             return None
     is_monotone = (slopes[0] > 0).all() or (slopes[0] < 0).all()
+    # Pieces that each rise may still overlap, as those of ifelse(y > 1, y - 1, y) do.
+    if any(isinstance(part, Call) and part.function == "ifelse" for part in walk(node)):
+        return None
     if not (is_monotone and np.allclose(slopes[0], slopes[1], rtol=1e-9, atol=0)):
         return None
     return np.log(np.abs(slopes[0]))
@@ -142,9 +156,13 @@ def _matches(node: Binary, labels: Labels, other: Value, scope: Scope) -> Floats
         wanted = [label_of(other if isinstance(other, str) else float(other))]
     else:
         raise FormulaError(f'In {node}: compare labels with == "a", or with %in% c("a", "b").')
-    if scope.learning and not set(wanted) & set(labels.levels):
-        raise DataError(
-            f"In {node}: {node.left} is never {quoted(wanted[0])}."
-            f"{did_you_mean(wanted[0], labels.levels)} Its values are {listing(labels.levels)}."
-        )
+    if isinstance(_value(node.left, scope), Labels):
+        known = scope.remember(f"levels of {node.left}", lambda: levels_present(labels))
+        known_codes(labels, node.left, known, scope)
+        for label in wanted:
+            if label not in known:
+                raise DataError(
+                    f"In {node}: {node.left} is never {quoted(label)}."
+                    f"{did_you_mean(label, known)} Its values are {listing(known)}."
+                )
     return np.isin(levels, wanted)[labels.codes] * 1.0

@@ -139,6 +139,10 @@ def _center(a: Arguments) -> Floats:
 
 
 def _poly(a: Arguments) -> Basis:
+    if any(a.numbers(name).ndim for name in a.given if name != "x"):
+        raise a.error(
+            "give one column and a whole number, and cross two as poly(x, 2) * poly(z, 2)."
+        )
     x, degree = a.rows(), a.whole("degree", 1)
     if a.switch("raw", False):
         return Basis(x[:, None] ** np.arange(1, degree + 1))
@@ -196,6 +200,12 @@ def _reordered(a: Arguments, name: str, whole: bool) -> Labels:
     present = [labels.levels[code] for code in np.unique(labels.codes)]
     if whole and (left_out := [level for level in present if level not in first]):
         raise a.error(f"{name} leaves out {listing(left_out)}. List every level.")
+    if not whole and isinstance(number := a.constants(name)[0], float):
+        # R reads a number as a position, which users who mean the level rarely expect.
+        at_position = present[int(number) - 1] if number in range(1, len(present) + 1) else None
+        if at_position not in (None, first[0]) and first[0] in present:
+            raise a.error(f'put the level in quotes: ref = "{first[0]}" or "{at_position}".')
+        first = [at_position or first[0]]
     if not whole and (len(first) != 1 or first[0] not in present):
         raise a.error(f"{name} must be one of the levels {listing(present)}.")
     position = {level: i for i, level in enumerate(dict.fromkeys([*first, *labels.levels]))}

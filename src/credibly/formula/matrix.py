@@ -8,11 +8,20 @@ from itertools import product
 import numpy as np
 
 from credibly.arrays import Floats, Ints
-from credibly.errors import DataError, FormulaError, did_you_mean, listing, quoted
+from credibly.errors import DataError, FormulaError, quoted
 from credibly.formula.expressions import evaluate
 from credibly.formula.nodes import Name, Node
 from credibly.formula.terms import MAX_COLUMNS, Term, Terms
-from credibly.formula.values import Basis, Labels, Scope, Truths, as_labels, as_numbers
+from credibly.formula.values import (
+    Basis,
+    Labels,
+    Scope,
+    Truths,
+    as_labels,
+    as_numbers,
+    known_codes,
+    levels_present,
+)
 
 MAX_CELLS = 500_000_000
 INTERCEPT = "Intercept"
@@ -73,27 +82,6 @@ def label_of_variable(node: Node) -> str:
     return node.name if isinstance(node, Name) else str(node)
 
 
-def known_codes(labels: Labels, node: Node, levels: Sequence[str], scope: Scope) -> Ints:
-    """Codes into `levels`, matched by label."""
-    position = {level: code for code, level in enumerate(levels)}
-    codes = np.array([position.get(level, -1) for level in labels.levels], dtype=np.intp)
-    codes = codes[labels.codes]
-    if (codes < 0).any():
-        row = int(np.argmin(codes))
-        unseen = labels.levels[labels.codes[row]]
-        raise DataError(
-            f"{node} is {quoted(unseen)} in row {quoted(scope.index[row])}, a level that the model "
-            f"has not seen.{did_you_mean(unseen, levels)} It knows {listing(levels)}. Correct "
-            "or remove such rows, or fit the model to data that has this level."
-        )
-    return codes
-
-
-def levels_present(labels: Labels) -> list[str]:
-    used = np.bincount(labels.codes, minlength=len(labels.levels))
-    return [level for level, count in zip(labels.levels, used, strict=True) if count]
-
-
 def _variable(node: Node, scope: Scope) -> _Variable:
     label, value = label_of_variable(node), evaluate(node, scope)
     if isinstance(value, Basis):
@@ -121,7 +109,7 @@ def _codings(
     """Each term's variables, and whether a factor among them drops its first level.
 
     It does if an earlier term holds the rest of its term. With no intercept, the first factor
-    that would do so keeps all its levels instead.
+    keeps all its levels.
     """
     holding: dict[Node, set[int]] = {node: set() for node in variables}
     owes_intercept = not terms.intercept
@@ -134,7 +122,7 @@ def _codings(
         coding = []
         for node in term:
             contrast = variables[node].is_factor and rest_is_held(term, node)
-            if contrast and owes_intercept:
+            if variables[node].is_factor and owes_intercept:
                 contrast = owes_intercept = False
             coding.append((variables[node], contrast))
         yield coding

@@ -124,9 +124,11 @@ class Formula:
                 "Remove it from the right of the ~."
             )
 
-    def updated(self, text: str) -> Written:
-        """`text` with each dot replaced by the same side of this formula."""
-        change = Written.parse(text)
+    def updated(self, text: str | None) -> Written:
+        """`text` with each dot replaced by the same side of this formula; None keeps the terms."""
+        if text is None and Dot() not in self.written.nodes:
+            return self.written
+        change = Written.parse(". ~ ." if text is None else text)
         (left, right), *others = change.equations
         if left is not None and Dot() not in change.nodes:
             return change

@@ -24,8 +24,8 @@ MAX_LENGTH = 100_000
 MAX_NESTING = 50
 
 _TOKEN = re.compile(
-    rf"""(?P<space>\s+)
-    |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+    rf"""(?P<space>\s+|(?:splines|stats|base)::)
+    |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
     |(?P<name>{NAME_PATTERN})
     |(?P<backticks>`(?:[^`\\]|\\.)*`)
     |(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
@@ -92,6 +92,7 @@ class _Parser:
     def _tokenise(self) -> Iterator[_Token]:
         for match in _TOKEN.finditer(self.text):
             kind, text = str(match.lastgroup), match.group()
+            text = text.removesuffix("L") if kind == "number" else text
             token = _Token(kind, "^" if text == "**" else text, match.start())
             if kind == "stray" and text in "`'\"":
                 raise self._error(f"This {text} is never closed. {_BACKTICKS}", token)

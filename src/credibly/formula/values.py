@@ -1,6 +1,6 @@
 """What an expression in a formula evaluates to, and what it may read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats, Ints
-from credibly.errors import DataError, FormulaError, counted, quoted
+from credibly.errors import DataError, FormulaError, counted, did_you_mean, listing, quoted
 from credibly.formula.nodes import Node, names_in
 from credibly.tables import number_label
 
@@ -101,3 +101,24 @@ def as_labels(value: Value, node: Node, scope: Scope) -> Labels:
         return Labels(numbers.astype(np.intp), ("False", "True"))
     distinct, codes = np.unique(numbers, return_inverse=True)
     return Labels(codes, tuple(map(number_label, distinct.tolist())))
+
+
+def known_codes(labels: Labels, node: Node, levels: Sequence[str], scope: Scope) -> Ints:
+    """Codes into `levels`, matched by label."""
+    position = {level: code for code, level in enumerate(levels)}
+    codes = np.array([position.get(level, -1) for level in labels.levels], dtype=np.intp)
+    codes = codes[labels.codes]
+    if (codes < 0).any():
+        row = int(np.argmin(codes))
+        unseen = labels.levels[labels.codes[row]]
+        raise DataError(
+            f"{node} is {quoted(unseen)} in row {quoted(scope.index[row])}, a level that the model "
+            f"has not seen.{did_you_mean(unseen, levels)} It knows {listing(levels)}. Correct "
+            "or remove such rows, or fit the model to data that has this level."
+        )
+    return codes
+
+
+def levels_present(labels: Labels) -> list[str]:
+    used = np.bincount(labels.codes, minlength=len(labels.levels))
+    return [level for level, count in zip(labels.levels, used, strict=True) if count]

@@ -54,9 +54,15 @@ def points(
 
 
 def _uncrowded(x: Floats, y: Floats) -> Ints:
-    """The first few points in each cell of a fine grid."""
-    across, up = (pd.cut(values, 70, labels=False) for values in (x, y))
-    return np.flatnonzero(pd.Series(x).groupby([across, up]).cumcount() < 2)
+    """Two points from each cell of a fine grid."""
+    order = np.argsort(_scattered(len(x)))
+    across, up = (pd.cut(values[order], 70, labels=False) for values in (x, y))
+    return order[pd.Series(order).groupby([across, up]).cumcount() < 2]
+
+
+def _scattered(count: int) -> Floats:
+    """Multiples of the golden ratio fill the unit interval evenly, and need no seed."""
+    return (np.arange(count) * 0.618033988749895) % 1
 
 
 def cloud(ax: Axes, x: Floats, y: Floats) -> Entry:
@@ -98,8 +104,7 @@ def positions(predictor: Predictor, values: Floats, spread: float = 0) -> Floats
     """Where `values` stand on the axis. Points at one level are scattered over `spread`."""
     if not has_levels(predictor):
         return values + (date2num(np.datetime64(0, "D")) if predictor.kind == "date" else 0)
-    # Multiples of the golden ratio fill an interval evenly, and need no seed.
-    jitter = (np.arange(len(values)) * 0.618033988749895) % 1 - 0.5
+    jitter = _scattered(len(values)) - 0.5
     places = np.searchsorted(predictor.distinct, values) + spread * jitter
     return np.where(np.isnan(values), np.nan, places)
 

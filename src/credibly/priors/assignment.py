@@ -4,14 +4,10 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from credibly.errors import PriorError, did_you_mean, listing, quoted
 from credibly.priors.distributions import Prior
-from credibly.rows import ColumnScales
 
 OTHERS = "*"
-_WIDTH = 2.5
 
 
 @dataclass(frozen=True)
@@ -23,37 +19,17 @@ class Parameter:
     lower: float = -math.inf
     upper: float = math.inf
     is_slope: bool = False
-
-
-def default_coefficient_priors(
-    columns: ColumnScales, spread: float, centre: float, needed: float
-) -> list[Prior | None]:
-    """rstanarm's normal priors, for a linear predictor of the given `centre` and `spread`.
-
-    The predictor must be able to reach `needed`: the outcome's level less the offset. rstanarm
-    ignores that, and with a large offset, or no intercept and an outcome far from 0, its priors
-    overrule the data. Here the scales widen just enough in those two cases.
-    """
-    if not spread > 0:
-        return [None] * len(columns.sds)
-    scales = _WIDTH * spread / np.where(columns.sds > 0, columns.sds, 1.0)
-    means = np.zeros_like(scales)
-    if columns.intercept:
-        means[0], scales[0] = centre, max(scales[0], abs(needed - centre))
-    else:
-        scales = np.maximum(
-            scales, abs(needed) / np.where(columns.peaks > 0, columns.peaks, np.inf)
-        )
-    return [Prior("normal", pair) for pair in zip(means.tolist(), scales.tolist(), strict=True)]
+    is_widened: bool = False
 
 
 def find_name(name: str, known: Collection[str]) -> str | None:
-    """The parameter that `name` means, whatever its spaces and backticks."""
+    """The parameter that `name` means, whatever its spaces, backticks or order of factors."""
     if name in known or name == OTHERS:
         return name
 
-    def bare(text: str) -> str:
-        return "".join(text.replace("`", "").replace("(Intercept)", "Intercept").split())
+    def bare(text: str) -> list[str]:
+        text = text.replace("`", "").replace("(Intercept)", "Intercept")
+        return sorted("".join(text.split()).split(":"))
 
     matches = [option for option in known if bare(option) == bare(name)]
     return matches[0] if len(matches) == 1 else None

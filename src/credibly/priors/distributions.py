@@ -152,6 +152,8 @@ class Prior:
 
         frozen = DISTRIBUTIONS[self.name].frozen(scipy.stats, *self.arguments)
         # Work in the tail that holds the range, where probabilities keep their digits.
+        if not min(frozen.sf(self.lower), frozen.cdf(self.upper)) > 1e-300:
+            raise PriorError(f"{self} has next to no mass in its parameter's range. Move it there.")
         if frozen.cdf(self.lower) > 0.5:
             return frozen.isf(rng.uniform(frozen.sf(self.upper), frozen.sf(self.lower), size))
         return frozen.ppf(rng.uniform(frozen.cdf(self.lower), frozen.cdf(self.upper), size))

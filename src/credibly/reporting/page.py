@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from credibly import __version__
-from credibly.display import Block, Grid, Text, plain, to_html
+from credibly.display import Block, Grid, Table, Text, plain, to_html
 from credibly.errors import CrediblyError, ModelError, quoted
 from credibly.evaluate import compare, loo, score
 from credibly.evaluate.alignment import align
@@ -43,7 +43,6 @@ def report(
     path: str | os.PathLike[str],
     *,
     test: Any = None,
-    source: str | None = None,
 ) -> Path:
     """Write one HTML file on a fit, or on several by name, and return its path.
 
@@ -55,11 +54,19 @@ def report(
         fits: A fit, or names and fits of the same rows.
         path: Where to write.
         test: Held-out rows to score, in place of leave-one-out scores.
-        source: Python that loads the table, to show in the code that reproduces the report.
     """
     models = _named(fits)
+    return write_report(models, {name: score(fit, test) for name, fit in models.items()}, path)
+
+
+def write_report(
+    models: Mapping[str, Fit],
+    scores: Mapping[str, Table],
+    path: str | os.PathLike[str],
+    source: str | None = None,
+) -> Path:
+    """`source` is Python that loads the table, for the code that reproduces the report."""
     results = _without_labels({name: loo(fit) for name, fit in models.items()})
-    scores = {name: score(fit, test) for name, fit in models.items()}
     comparison = compare(results) if len(models) > 1 else None
     order = list(models if comparison is None else comparison.index)
     sections = [_section(name, models[name], scores[name].blocks()) for name in order]
@@ -69,7 +76,7 @@ def report(
         else models[order[0]].formula,
         "verdict": wording.verdict(models, scores, comparison),
         "comparison": None if comparison is None else _without_entries(comparison.blocks()),
-        "code": wording.code(models, source, test is not None),
+        "code": wording.code(models, source, scores[order[0]].attrs["kind"] == "held-out"),
         "versions": _versions(),
     }
 

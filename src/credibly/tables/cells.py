@@ -1,5 +1,6 @@
 """A file's column of text as numbers, truth values, dates or labels."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,11 @@ def as_text(texts: Texts) -> Any:
 def as_categorical(texts: Texts) -> pd.Categorical:
     require_one_spelling(texts, _levels(texts))
     levels = sorted_labels(_levels(texts))
-    return pd.Categorical.from_codes(texts.codes_into(levels), levels)
+    codes = texts.codes_into(levels)
+    # pandas writes whole numbers as 2.0 once their column has a gap.
+    if all(re.fullmatch(r"-?\d+\.0", level) for level in levels):
+        levels = [level.removesuffix(".0") for level in levels]
+    return pd.Categorical.from_codes(codes, levels)
 
 
 def _levels(texts: Texts) -> list[str]:

@@ -24,7 +24,7 @@ def draw(model: Model, size: int, rng: np.random.Generator) -> Posterior:
         raise ModelError(
             "The predictors give the outcome exactly, to the last digit, so there is no noise "
             "from which to estimate sigma. Look for a predictor that was computed from the "
-            "outcome, and remove it."
+            "outcome, or for weights on rows that are means and not single observations."
         )
     sigma = scorer.grid.draw(rng, size)
     return Posterior("exact", spectrum.draw_coefficients(sigma, rng), {"sigma": sigma}, scorer)

@@ -1,0 +1,72 @@
+"""Default priors for coefficients: rstanarm's, unless the data flatly contradict them."""
+
+import numpy as np
+
+from credibly.arrays import Floats, qr_blocks
+from credibly.priors.assignment import Parameter
+from credibly.priors.distributions import Prior
+from credibly.rows import ColumnScales
+from credibly.stats import weighted
+
+_WIDTH = 2.5
+# A prior is contradicted by an estimate this many of its sds away, after this many standard errors.
+_CONFLICT = 2.0
+_COLLINEAR = 1e-13
+
+
+def coefficient_parameters(
+    names: tuple[str, ...],
+    columns: ColumnScales,
+    spread: float,
+    centre: float,
+    estimates: tuple[Floats, Floats],
+) -> list[Parameter]:
+    """Normal priors for a linear predictor of the given `centre` and `spread`.
+
+    rstanarm's scales ignore offsets, a missing intercept, and columns that nearly cancel, such as
+    a year and its square. There they overrule the data without a sign, so a prior that the
+    least-squares `estimates` (and their standard errors) contradict is widened to reach them.
+    """
+    scales = _WIDTH * spread / np.where(columns.sds > 0, columns.sds, 1.0)
+    means = np.zeros_like(scales)
+    means[: columns.intercept] = centre
+    distances = np.abs(estimates[0] - means)
+    widened = distances - _CONFLICT * estimates[1] > _CONFLICT * scales
+    scales = np.where(widened, distances, scales)
+    return [
+        Parameter(
+            name,
+            Prior("normal", (float(means[j]), float(scales[j]))) if spread > 0 else None,
+            is_slope=j >= columns.intercept,
+            is_widened=bool(widened[j]),
+        )
+        for j, name in enumerate(names)
+    ]
+
+
+def rough_least_squares(
+    x: Floats, y: Floats, weights: Floats | None, columns: ColumnScales
+) -> tuple[Floats, Floats]:
+    """Estimates at centred predictors, and their standard errors: infinite with too few rows.
+
+    The normal equations lose digits that a fit needs, but this only asks for a size.
+    """
+    count, size = weighted.count(y, weights), x.shape[1]
+    if count <= size + 1 or len(y) < size:
+        return np.zeros(size), np.full(size, np.inf)
+    level = float(weighted.mean(y, weights)) if columns.intercept else 0.0
+    products = np.zeros((size + 1, size + 1))
+    for block in qr_blocks(*x.shape):
+        part = np.column_stack([x[block] - columns.centres, y[block] - level])
+        products += part.T @ (part if weights is None else part * weights[block, None])
+    lengths = np.sqrt(np.diag(products)[:-1])
+    is_constant = (columns.sds == 0) & columns.intercept & (np.arange(size) > 0)
+    lengths[is_constant | (lengths == 0)] = np.inf
+    values, vectors = np.linalg.eigh(products[:-1, :-1] / lengths / lengths[:, None])
+    seen = values > _COLLINEAR * values[-1]
+    root = vectors[:, seen] / np.sqrt(values[seen]) / lengths[:, None]
+    effects = products[-1, :-1] @ root
+    variance = max(products[-1, -1] - effects @ effects, 0) / (count - size)
+    estimates = root @ effects
+    estimates[0] += level
+    return estimates, np.sqrt(variance * (root**2).sum(axis=1))
