@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test bench
+.PHONY: demo test docs bench
 
 demo: $(READY)
 	$(BIN)/credibly fit kidiq --seed 1 "kid_score ~ mom_hs" "kid_score ~ mom_hs + mom_iq" \
@@ -14,7 +14,13 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build --strict
 	$(BIN)/pytest -q -n 2
+
+docs: $(READY)
+	$(BIN)/python scripts/run_docs.py
+	$(BIN)/mkdocs build --strict
+	@echo; echo "The manual: site/index.html"
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,0 +1,65 @@
+site_name: credibly
+site_description: Fit, score and compare Bayesian regressions.
+# Links name their files, so that the site also opens from disk.
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false
+  palette:
+    primary: white
+    accent: blue
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+extra_css:
+  - style.css
+
+nav:
+  - Start: index.md
+  - Tutorials:
+      - Checking and comparing: tutorials/comparing.md
+      - Draws, predictions and scores: tutorials/draws.md
+  - Guide:
+      - Plot gallery: gallery.md
+      - Formulas and priors: formulas.md
+      - Scores: scores.md
+      - Tables and files: tables.md
+      - Command line and report: command-line.md
+      - Coming from R: from-r.md
+  - Reference:
+      - API: api.md
+      - Limits: limits.md
+      - Layers: layers.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight:
+      pygments_lang_class: true
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_docstring_modules: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            docstring_section_style: list
+            filters: ["!^_", "!^(blocks|printout)$"]
