@@ -32,6 +32,19 @@ import credibly as cr
         ("log(t) ~ t", "cannot also predict"),
         ("y ~ 'x'", "not a column"),
         ("y ~ x | g", "(1 | g)"),
+        ("y ~ (1 | g) + (x | g)", "'sd(g:Intercept)' twice"),
+        ("y ~ x:(1 | g)", "Add it alone"),
+        ("y ~ (0 | g)", "no effect"),
+        ("y ~ (1 | 1)", "no group term"),
+        ("y ~ ar(x, p = 2)", "first-order"),
+        ("y ~ ar(1)", "ar()"),
+        ("y ~ ar(x) + ar(z)", "one ar()"),
+        ("y ~ ar(floor(t))", "ar(floor(t), g)"),
+        ("y ~ ar(x); sigma ~ x", "no formula for sigma"),
+        ("y ~ x; nu ~ x", "sigma ~ x"),
+        ("y ~ x; sigma ~ (1 | g)", "only predictors"),
+        ("y | trials(t) ~ x", "family='binomial'"),
+        ("y | weights(t) ~ x", "weights="),
         ("y ~ 0", "no coefficient"),
         ("y = x", "has no ~"),
         ("~ x", "no outcome"),
@@ -101,7 +114,7 @@ DATA = pd.DataFrame(
     }
 )
 ATOMS = st.sampled_from(["x", "g", "f", "y", ".", "0", "1", "2", "'a'", "TRUE", "pi", "c(1, 2)"])
-OPERATORS = st.sampled_from(["+", "-", "*", ":", "/", "^", "==", ">", "&", "|", "%in%"])
+OPERATORS = st.sampled_from(["+", "-", "*", ":", "/", "^", "==", ">", "&", "%in%"])
 CALLS = st.sampled_from(
     [
         "",

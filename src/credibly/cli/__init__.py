@@ -41,6 +41,11 @@ def fit(
         str, typer.Argument(help="A file, - for standard input, or a shipped data set: kidiq.")
     ],
     formulas: Annotated[list[str], typer.Argument(help="One or more formulas, each in quotes.")],
+    family: Annotated[
+        str,
+        typer.Option(help="The outcome's distribution, such as student_t, bernoulli or poisson."),
+    ] = "gaussian",
+    link: Annotated[str | None, typer.Option(help="A link other than the family's usual.")] = None,
     prior: Annotated[
         list[str] | None,
         typer.Option(
@@ -67,6 +72,7 @@ def fit(
       credibly fit kidiq "kid_score ~ mom_hs" "kid_score ~ mom_hs + mom_iq"
       credibly fit trend "y ~ x" --prior "sigma=cauchy(0, 2)" --seed 1 --json
       credibly fit kidiq "kid_score ~ mom_hs * mom_iq" --report report.html
+      credibly fit wells "switch ~ dist + arsenic" --family bernoulli
     """
     from credibly.cli.analysis import analyse
     from credibly.cli.sources import Reading
@@ -76,6 +82,8 @@ def fit(
         data,
         formulas,
         prior or [],
+        family=family,
+        link=link,
         seed=seed,
         test=test,
         report=report,

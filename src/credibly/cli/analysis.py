@@ -4,12 +4,13 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import pandas as pd
 
 from credibly.cli.sources import Reading, require_new_output
-from credibly.display import Block, Heading, Printable, Table, Text
+from credibly.display import Block, Heading, Printable, Table, Text, warning
 from credibly.errors import DataError, PriorError, quoted
 from credibly.evaluate import compare, score
 from credibly.fitting import Fit, fit_each
@@ -25,11 +26,20 @@ class Analysis(Printable):
     def blocks(self) -> list[Block]:
         blocks: list[Block] = []
         for name, fit in self.fits.items():
-            title = fit.formula if self.comparison is None else f"{name}: {fit.formula}"
-            blocks += [Heading(title), *fit.blocks()[1:], *self.scores[name].blocks()]
+            title = fit.formula if len(self.fits) == 1 else f"{name}: {fit.formula}"
+            blocks += [
+                Heading(title),
+                *warning(fit.trouble),
+                *chain(*fit.printout()),
+                *self.scores[name].blocks(),
+            ]
         if self.comparison is not None:
-            formulas = [Text(fit.formula, name) for name, fit in self.fits.items()]
+            formulas = [
+                Text(fit.formula, name) for name, fit in self.fits.items() if not fit.trouble
+            ]
             blocks += [Heading("Comparison"), *formulas, *self.comparison.blocks()]
+        if len(self.fits) > 1 and (unreliable := [n for n, f in self.fits.items() if f.trouble]):
+            blocks += warning(f"Left out of the comparison as unreliable: {', '.join(unreliable)}.")
         return blocks
 
     def to_json(self) -> str:
@@ -38,6 +48,8 @@ class Analysis(Printable):
                 "name": name,
                 "formula": fit.formula,
                 "n": fit.n,
+                "family": fit.family,
+                "trouble": fit.trouble,
                 "seed": fit.seed,
                 "priors": fit.priors,
                 "parameters": _by_row(fit.summary()),
@@ -60,6 +72,8 @@ def analyse(
     formulas: Sequence[str],
     priors: Sequence[str],
     *,
+    family: str,
+    link: str | None,
     seed: int | None,
     test: str | None,
     report: str | None,
@@ -74,7 +88,9 @@ def analyse(
     tables = reading.tables(data, columns, [formula.label_columns for formula in written])
     fits = {
         f"model {number}": fit
-        for number, fit in enumerate(fit_each(formulas, tables, priors=given, seed=seed), 1)
+        for number, fit in enumerate(
+            fit_each(formulas, tables, priors=given, seed=seed, family=family, link=link), 1
+        )
     }
     held_out = dict.fromkeys(fits)
     if test is not None:
@@ -88,7 +104,8 @@ def analyse(
 
         source = reading.as_code(data, columns, _labels_throughout(written))
         reporting.write_report(fits, scores, report, source)
-    comparison = compare(fits) if len(fits) > 1 else None
+    reliable = {name: fit for name, fit in fits.items() if not fit.trouble}
+    comparison = compare(reliable) if len(reliable) > 1 else None
     return Analysis(fits, scores, comparison)
 
 

@@ -1,6 +1,6 @@
 """Numbers and tables as text or HTML. Nothing here knows what they mean."""
 
-from credibly.display.blocks import Block, Grid, Heading, Text
+from credibly.display.blocks import Block, Grid, Heading, Text, warning
 from credibly.display.html import to_html
 from credibly.display.numbers import fixed, matching, percent, significant
 from credibly.display.printable import Printable, Table
@@ -21,4 +21,5 @@ __all__ = [
     "significant",
     "to_html",
     "to_text",
+    "warning",
 ]

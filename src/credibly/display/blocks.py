@@ -29,3 +29,7 @@ class Grid:
 
 
 Block: TypeAlias = Heading | Text | Grid
+
+
+def warning(text: str | None) -> list[Block]:
+    return [Text(text, warning=True)] if text else []

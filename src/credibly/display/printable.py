@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from credibly.display.blocks import Block
+from credibly.display.blocks import Block, warning
 from credibly.display.html import to_html
 from credibly.display.text import to_text
 
@@ -25,17 +25,23 @@ class Printable:
 class Table(Printable, pd.DataFrame):  # type: ignore[misc]
     """A DataFrame that prints in full and with its notes. What is derived from it is plain."""
 
-    _metadata: ClassVar[list[str]] = ["_layout", "_shape_laid_out"]
+    _metadata: ClassVar[list[str]] = ["_layout", "_warning", "_shape_laid_out"]
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, layout: Callable[[pd.DataFrame], Sequence[Block]]) -> "Table":
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        layout: Callable[[pd.DataFrame], Sequence[Block]],
+        trouble: str | None = None,
+    ) -> "Table":
         table = cls(frame)
         table._layout = layout
+        table._warning = trouble
         table._shape_laid_out = _labels(frame)
         return table
 
     def blocks(self) -> Sequence[Block]:
-        return self._layout(self)
+        return [*warning(self._warning), *self._layout(self)]
 
     def __repr__(self) -> str:
         return super().__repr__() if self._is_as_made() else repr(pd.DataFrame(self))

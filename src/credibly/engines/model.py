@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+import numpy as np
+
 from credibly.arrays import Floats, Ints
-from credibly.families import Family
+from credibly.families import Family, Link
 from credibly.priors import Prior
 from credibly.rows import ColumnScales, Rows
 from credibly.stats.row_scores import RowScores
@@ -12,14 +14,40 @@ from credibly.stats.row_scores import RowScores
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`priors` holds every parameter, the `coefficients` first."""
+    """`priors` holds every parameter: `coefficients`, `sigma_coefficients`, and then the others.
+
+    `guesses` are rough values of the coefficients, and `spread` the size of the linear predictor.
+    """
 
     rows: Rows
-    scales: ColumnScales
-    coefficients: tuple[str, ...]
     family: Family
-    link: str
+    link: Link
+    coefficients: tuple[str, ...]
+    scales: ColumnScales
+    sigma_coefficients: tuple[str, ...]
+    sigma_scales: ColumnScales | None
+    guesses: tuple[Floats, ...]
+    spread: float
     priors: dict[str, Prior]
+
+    @property
+    def working_rows(self) -> Rows:
+        return replace(self.rows, y=self.family.working(self.rows.observed))
+
+    @property
+    def is_linear_normal(self) -> bool:
+        """Whether the coefficients, and any group effects, can be integrated out."""
+        return (
+            self.family.normal
+            and self.link.name == "identity"
+            and not self.sigma_coefficients
+            and all(self.priors[name].name == "normal" for name in self.coefficients)
+        )
+
+    def normal_priors(self) -> tuple[Floats, Floats]:
+        """The coefficients' prior means and sds, where `is_linear_normal`."""
+        means, sds = np.array([self.priors[name].arguments for name in self.coefficients]).T
+        return means, sds
 
 
 class ExactScorer(Protocol):
@@ -33,18 +61,53 @@ class ExactScorer(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class GroupDraws:
+    """`effects` is levels x effects x draws; `root` is their covariance's factor, by draw."""
+
+    effects: Floats
+    root: Floats
+
+    def new_group(self, rng: np.random.Generator) -> Floats:
+        """Effects x draws for a group that was not seen."""
+        return (self.root * rng.standard_normal(self.root.shape[1:])).sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
 class Posterior:
-    """Draws, chain after chain. `coefficients` (x draws) are those of the centred design."""
+    """Draws, chain after chain. Intercepts are at centred predictors.
+
+    `coefficients` is x draws. `trouble` says why the draws cannot be relied on, if so.
+    """
 
     engine: str
     coefficients: Floats
     others: dict[str, Floats]
+    groups: tuple[GroupDraws, ...] = ()
     scorer: ExactScorer | None = None
+    divergences: int = 0
+    trouble: str | None = None
 
     @property
     def size(self) -> int:
         return self.coefficients.shape[1]
 
     def take(self, draws: Ints) -> "Posterior":
-        others = {name: values[draws] for name, values in self.others.items()}
-        return replace(self, coefficients=self.coefficients[:, draws], others=others)
+        return replace(
+            self,
+            coefficients=self.coefficients[:, draws],
+            others={name: values[draws] for name, values in self.others.items()},
+            groups=tuple(
+                GroupDraws(g.effects[..., draws], g.root[..., draws]) for g in self.groups
+            ),
+        )
+
+    def reported(self, model: Model) -> Floats:
+        """Parameters x draws, in the order of the priors, with ordinary intercepts."""
+        others = np.array(
+            [self.others[name] for name in list(model.priors)[len(model.coefficients) :]]
+        )
+        others = others.reshape(-1, self.size)
+        if model.sigma_scales is not None:
+            count = len(model.sigma_coefficients)
+            others[:count] = model.sigma_scales.uncentred(others[:count])
+        return np.vstack([model.scales.uncentred(self.coefficients), others])

@@ -116,7 +116,7 @@ def _require_same_kind(
     if first.discrete != other.discrete:
         raise ModelError(
             f"Of {pair}, one gives probabilities of whole values and the other a density, and "
-            "these cannot be ranked. Compare models of one kind, or their crps in score."
+            "these cannot be ranked. Compare models of one kind, or look at their crps in score."
         )
     mine, theirs = (np.ones(len(o.raw)) if o.weights is None else o.weights for o in (first, other))
     if not np.array_equal(mine, theirs[order]):

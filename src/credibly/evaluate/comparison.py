@@ -31,7 +31,11 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
     is in words. A transformed outcome, such as log(y), is scored on the scale of y.
     """
     results = loo_results(models)
+    for name, result in results.items():
+        if result.trouble:
+            raise ModelError(f"{quoted(name)} cannot be compared. {result.trouble}")
     aligned = align(results)
+    caveats = list(dict.fromkeys(result.caveat for result in results.values() if result.caveat))
     names, weights = list(results), aligned.weights
     totals = weighted.total(aligned.elpd, weights)
     order = np.argsort(-totals, kind="stable")
@@ -65,7 +69,10 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
         index=pd.Index([names[j] for j in order], name="model", tupleize_cols=False),
         columns=["elpd", "se", "p_loo", "elpd_diff", "se_diff", "p_worse", "weight", "verdict"],
     )
-    return Table.of(frame, partial(_blocks, scale=aligned.scale, transformed=aligned.transformed))
+    return Table.of(
+        frame,
+        partial(_blocks, scale=aligned.scale, transformed=aligned.transformed, caveats=caveats),
+    )
 
 
 def loo_results(models: Any) -> dict[str, Loo]:
@@ -106,7 +113,9 @@ def _verdict(gap: float, se: float, differences: Floats, aligned: Aligned, best:
     return verdict
 
 
-def _blocks(frame: pd.DataFrame, scale: str | None, transformed: Sequence[str]) -> list[Block]:
+def _blocks(
+    frame: pd.DataFrame, scale: str | None, transformed: Sequence[str], caveats: Sequence[str]
+) -> list[Block]:
     rows = [
         [str(name), *map(fixed, row[:5]), *(fixed(value, 2) for value in row[5:7])]
         for name, *row in frame.itertuples()
@@ -124,4 +133,4 @@ def _blocks(frame: pd.DataFrame, scale: str | None, transformed: Sequence[str]) 
                 f"that every elpd here is for {scale} itself."
             )
         )
-    return blocks
+    return [*blocks, *map(Text, caveats)]

@@ -1,12 +1,19 @@
 """Leave-one-out cross-validation: exact where the model allows, else by importance sampling."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from credibly.errors import ModelError, require_choice
-from credibly.evaluate.row_scoring import left_out_scores, require_posterior, scores_given_all
+from credibly.evaluate.row_scoring import (
+    importance_blocks,
+    left_out_scores,
+    require_posterior,
+    scores_given_all,
+)
 from credibly.evaluate.scorable import Scorable, predictions_of
+from credibly.fitting import Predictions
 from credibly.stats import Loo
-from credibly.stats.psis import collect, psis_block, relative_efficiency
+from credibly.stats.psis import PsisBlock, collect
 
 
 def loo(fit: Scorable, method: str = "auto") -> Loo:
@@ -24,13 +31,11 @@ def loo(fit: Scorable, method: str = "auto") -> Loo:
         return Loo(elpd, p_loo, outcome=predictions.outcome)
     if method == "exact":
         raise ModelError("This model has no exact leave-one-out. Use method='auto'.")
-    log_lik = predictions.log_lik
-    blocks = (
-        psis_block(
-            values,
-            1.0 if predictions.independent_draws else relative_efficiency(values, log_lik.chains),
-            first_row=block.start,
-        )
-        for block, values in log_lik.source()
+    return psis_result(predictions, (psis for *_, psis in importance_blocks(predictions, False)))
+
+
+def psis_result(predictions: Predictions, blocks: Iterable[PsisBlock]) -> Loo:
+    result = collect(blocks, predictions.log_lik.draws)
+    return replace(
+        result, outcome=predictions.outcome, caveat=predictions.caveat, trouble=predictions.trouble
     )
-    return replace(collect(blocks, log_lik.draws), outcome=predictions.outcome)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.display import Block, Grid, Table, Text, fixed, percent
 from credibly.errors import ModelError, require_choice
 from credibly.evaluate.scorable import Scorable, predictions_of
@@ -20,7 +20,7 @@ from credibly.stats.intervals import as_widths, sorted_interval
 # A right model's coverage falls in the reported range this often.
 _RANGE = 0.95
 
-_Blocks = Iterable[tuple[slice, Floats]]
+_Blocks = Iterable[tuple[slice | Ints, Floats]]
 
 
 def r2(fit: Scorable, kind: str = "model", collapse: bool = False) -> pd.Series | float:
@@ -94,7 +94,8 @@ def coverage(
 ) -> Table:
     """The share of observations inside their interval, for each `width`.
 
-    A right model's `coverage` lies between `lower` and `upper` 95% of the time.
+    A right model's `coverage` lies between `lower` and `upper` 95% of the time. An interval of
+    whole values holds more than its width, and the range allows for that.
     `of="expected"` uses the intervals of the mean, which are not meant to cover observations.
     """
     require_choice("interval", interval, INTERVALS)
@@ -102,32 +103,47 @@ def coverage(
     predictions = predictions_of(fit, data, seed)
     draws, y = draws_of(predictions, of), predictions.outcome.values
     weights = predictions.outcome.weights
+    attainable = np.array(widths)
     if of == "predictive" and interval == "quantile" and predictions.exact:
-        inside = 1.0 * (abs(predictions.exact(True).pit[:, None] - 0.5) <= np.array(widths) / 2)
+        inside = 1.0 * (abs(predictions.exact(True).pit[:, None] - 0.5) <= attainable / 2)
     else:
-        inside = _inside(draws, y, widths, interval)
+        inside, held = _inside(draws, y, widths, interval)
+        if predictions.outcome.discrete and of == "predictive":
+            attainable = weighted.mean(held, weights)
     n = weighted.count(y, weights)
     frame = pd.DataFrame(
         {
             "coverage": weighted.mean(inside, weights),
-            "lower": [_binomial_quantile((1 - _RANGE) / 2, n, share) / n for share in widths],
-            "upper": [_binomial_quantile((1 + _RANGE) / 2, n, share) / n for share in widths],
+            "lower": [_binomial_quantile((1 - _RANGE) / 2, n, share) / n for share in attainable],
+            "upper": [_binomial_quantile((1 + _RANGE) / 2, n, share) / n for share in attainable],
         },
         index=pd.Index(widths, name="width"),
     )
     title = f"{_label('Coverage', predictions, data)}, by {INTERVALS[interval]} {of} intervals"
-    return Table.of(frame, partial(_coverage_blocks, title=title, of=of))
+    note = f"A right model's coverage lies from lower to upper {percent(_RANGE)} of the time."
+    if of == "expected":
+        note = "Intervals for the mean are not meant to cover observations, and fall far short."
+    elif predictions.outcome.discrete:
+        shares = ", ".join(f"{share:.0%}" for share in attainable)
+        note += f" Intervals of whole values hold more than their width: here {shares}."
+    table = Table.of(frame, partial(_coverage_blocks, title=title, note=note), predictions.trouble)
+    table.attrs["attainable"] = attainable.tolist()
+    return table
 
 
 def _inside(draws: RowDraws, y: Floats, widths: Sequence[float], interval: str) -> Floats:
-    """Rows x widths: 1 where the row's interval holds y."""
+    """Two arrays of rows x widths: 1 where the interval holds y, and its share of the draws."""
 
-    def holds(block: slice, values: Floats) -> Floats:
+    def holds(block: slice | Ints, values: Floats) -> Floats:
         ordered = np.sort(values, axis=1)
-        ends = (sorted_interval(ordered, share, interval) for share in widths)
-        return np.column_stack([(low <= y[block]) & (y[block] <= high) for low, high in ends])
+        parts = []
+        for share in widths:
+            low, high = sorted_interval(ordered, share, interval)
+            held = ((low[:, None] <= ordered) & (ordered <= high[:, None])).mean(axis=1)
+            parts.append([(low <= y[block]) & (y[block] <= high), held])
+        return np.transpose(parts)
 
-    return draws.per_row(holds, (len(widths),))[draws.usable]
+    return draws.per_row(holds, (2, len(widths)))[draws.usable].transpose(1, 0, 2)
 
 
 def draws_of(predictions: Predictions, of: str) -> RowDraws:
@@ -135,11 +151,8 @@ def draws_of(predictions: Predictions, of: str) -> RowDraws:
     return predictions.predictive if of == "predictive" else predictions.expected
 
 
-def _coverage_blocks(frame: pd.DataFrame, title: str, of: str) -> list[Block]:
+def _coverage_blocks(frame: pd.DataFrame, title: str, note: str) -> list[Block]:
     rows = [[percent(width), *(fixed(v, 3) for v in row)] for width, *row in frame.itertuples()]
-    note = f"A right model's coverage lies from lower to upper {percent(_RANGE)} of the time."
-    if of == "expected":
-        note = "Intervals for the mean are not meant to cover observations, and fall far short."
     return [Text(title), Grid(["width", *frame.columns], rows), Text(note)]
 
 
@@ -164,7 +177,7 @@ class _Moments:
         self.count = 0.0
         self.mean = self.squares = np.zeros(1)
 
-    def add(self, block: slice, values: Floats) -> None:
+    def add(self, block: slice | Ints, values: Floats) -> None:
         weights = None if self.weights is None else self.weights[block]
         count, mean = weighted.count(values, weights), weighted.mean(values, weights)
         shift, share = mean - self.mean, count / (self.count + count)
@@ -189,7 +202,10 @@ def _mean_over_rows(blocks: _Blocks, y: Floats, weights: Floats | None) -> Float
 
 
 def _label(metric: str, predictions: Predictions, data: Any) -> str:
-    return f"{metric} of {predictions.outcome.label}, {'in-sample' if data is None else 'held-out'}"
+    label = (
+        f"{metric} of {predictions.outcome.label}, {'in-sample' if data is None else 'held-out'}"
+    )
+    return f"Unreliable fit: {label}" if predictions.trouble else label
 
 
 def _per_draw(

@@ -1,11 +1,19 @@
 """Each row's predictive scores: given all the fitted rows, or with the row left out."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from credibly.arrays import Floats
 from credibly.errors import ModelError, listing
 from credibly.fitting import Predictions
+from credibly.fitting.predictions import Distributions
+from credibly.stats.psis import PsisBlock, psis_block, relative_efficiency
 from credibly.stats.row_scores import RowScores
+
+# A rank among fewer draws than this, on either side of y, is too coarse to be a probability.
+_FEWEST_DRAWS_BESIDE = 100
 
 
 def require_posterior(predictions: Predictions) -> None:
@@ -16,10 +24,35 @@ def require_posterior(predictions: Predictions) -> None:
         )
 
 
-def left_out_scores(predictions: Predictions, full: bool = True) -> RowScores:
-    """Unless `full`, only the elpd is filled in."""
+def importance_blocks(
+    predictions: Predictions, keep_weights: bool
+) -> Iterator[tuple[slice, Distributions, PsisBlock]]:
+    for block, each in predictions.distributions():
+        log_lik = each.log_density(predictions.outcome.values[block])
+        r_eff: Floats | float = 1.0
+        if not predictions.independent_draws:
+            r_eff = relative_efficiency(log_lik, predictions.log_lik.chains)
+        yield (
+            block,
+            each,
+            psis_block(log_lik, r_eff, keep_weights=keep_weights, first_row=block.start),
+        )
+
+
+def left_out_scores(
+    predictions: Predictions, full: bool = True, smoothed: list[PsisBlock] | None = None
+) -> RowScores:
+    """Unless `full`, only the elpd need be filled in. `smoothed` collects any PSIS diagnostics."""
     require_posterior(predictions)
-    assert predictions.exact_left_out is not None
+    if predictions.exact_left_out is None:
+        scores = RowScores.empty(len(predictions.outcome.values))
+        for block, each, psis in importance_blocks(predictions, keep_weights=True):
+            assert psis.weights is not None
+            scores.elpd[block] = psis.elpd
+            _describe(scores, block, predictions, each, psis.weights)
+            if smoothed is not None:
+                smoothed.append(PsisBlock(psis.elpd, psis.lpd, psis.pareto_k, psis.mcse, psis.ess))
+        return scores
     scores = predictions.exact_left_out(full)
     if (undefined := np.isinf(scores.elpd)).any():
         rows = listing(predictions.outcome.index[undefined])
@@ -31,18 +64,54 @@ def left_out_scores(predictions: Predictions, full: bool = True) -> RowScores:
     return scores
 
 
+def left_out_means(predictions: Predictions) -> Floats:
+    if predictions.exact_left_out is not None:
+        return left_out_scores(predictions).mean
+    require_posterior(predictions)
+    blocks = importance_blocks(replace(predictions, independent_draws=True), keep_weights=True)
+    return np.concatenate([np.average(each.mean(), 1, psis.weights) for _, each, psis in blocks])
+
+
 def scores_given_all(predictions: Predictions, full: bool = True) -> RowScores:
-    assert predictions.exact is not None
-    scores = predictions.exact(full)
-    # With a coefficient for every row, the in-sample density has no finite mean, since sigma may
-    # be as small as it likes. The mean over the draws, which other tools report, stands in.
-    if (unbounded := np.isinf(scores.elpd)).any():
-        log_lik = predictions.log_lik
-        from_draws = log_lik.per_row(lambda _, draws: _log_mean_exp(draws))[log_lik.usable]
-        scores.elpd[unbounded] = from_draws[unbounded]
+    y = predictions.outcome.values
+    scores = predictions.exact(full) if predictions.exact else RowScores.empty(len(y))
+    # With a coefficient for every row, the exact in-sample density is infinite, since sigma may be
+    # as small as it likes. The mean over the draws, which other tools report, stands in.
+    lacking = ~np.isfinite(scores.elpd)
+    for block, each in predictions.distributions() if lacking.any() else ():
+        np.copyto(
+            scores.elpd[block], _log_mean_exp(each.log_density(y[block])), where=lacking[block]
+        )
+        if predictions.exact is None:
+            size = predictions.log_lik.draws
+            _describe(scores, block, predictions, each, np.full((len(y[block]), size), 1 / size))
     return scores
 
 
+def _describe(
+    scores: RowScores, block: slice, predictions: Predictions, each: Distributions, weights: Floats
+) -> None:
+    """The mean, CRPS and PIT under rows x draws of weights. A discrete PIT is randomised."""
+    y, discrete = predictions.outcome.values[block], predictions.outcome.discrete
+    scores.mean[block] = (weights * each.mean()).sum(axis=1)
+    errors = each.simulate() - y[:, None]
+    below, up_to = (weights * (errors < 0)).sum(axis=1), (weights * (errors <= 0)).sum(axis=1)
+
+    order = np.argsort(errors, axis=1)
+    errors, ordered = np.take_along_axis(errors, order, 1), np.take_along_axis(weights, order, 1)
+    middles = np.cumsum(ordered, axis=1) - ordered / 2
+    scores.crps[block] = 2 * (ordered * errors * ((errors > 0) - middles)).sum(axis=1)
+
+    coarse = np.minimum(up_to, 1 - below) * weights.shape[1] < _FEWEST_DRAWS_BESIDE
+    if coarse.any():
+        up_to[coarse] = (weights[coarse] * each.cdf(y, coarse)).sum(axis=1)
+        below[coarse] = (
+            (weights[coarse] * each.cdf(y - 1, coarse)).sum(axis=1) if discrete else up_to[coarse]
+        )
+    scores.pit[block] = below + each.streams("pit").random(len(y)) * (up_to - below)
+
+
 def _log_mean_exp(values: Floats) -> Floats:
-    top = values.max(axis=1)
-    return top + np.log(np.exp(values - top[:, None]).mean(axis=1))
+    top = np.maximum(values.max(axis=1), np.finfo(float).min)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(values - top[:, None]).mean(axis=1))

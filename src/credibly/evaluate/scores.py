@@ -9,10 +9,12 @@ import pandas as pd
 
 from credibly.display import Block, Grid, Table, Text, fixed, matching
 from credibly.errors import counted
+from credibly.evaluate.leave_one_out import psis_result
 from credibly.evaluate.row_scoring import left_out_scores, require_posterior, scores_given_all
 from credibly.evaluate.scorable import Scorable, predictions_of
 from credibly.stats import weighted
 from credibly.stats.outcome import Outcome
+from credibly.stats.psis import PsisBlock
 from credibly.stats.row_scores import RowScores
 
 _COVERAGES = {"coverage_50": 0.5, "coverage_90": 0.9, "coverage_95": 0.95}
@@ -23,19 +25,23 @@ _BETTER = {
 }
 
 
-def score(fit: Scorable, data: Any = None) -> Table:
+def score(fit: Scorable, data: Any = None, seed: int | None = None) -> Table:
     """`elpd r2 rmse mae crps coverage_50 coverage_90 coverage_95`, on the model's scale.
 
     `estimate` and its `se` are leave-one-out, or held-out with `data`. `in_sample` is the same
     score on the fitted rows, which flatters the model. `elpd` is a sum over rows. `r2`
-    (1 - RSS / TSS), `rmse` and `mae` are those of the predictive mean.
+    (1 - RSS / TSS), `rmse` and `mae` are those of the predictive mean. For a discrete outcome,
+    coverage is randomised, so that a right model reaches the nominal share.
     """
-    own = predictions_of(fit)
+    own = predictions_of(fit, None, seed)
     require_posterior(own)
+    cautions = []
     if data is None:
-        scored, rows, kind = own, left_out_scores(own), "Leave-one-out"
+        smoothed: list[PsisBlock] = []
+        scored, rows, kind = own, left_out_scores(own, smoothed=smoothed), "Leave-one-out"
+        cautions = psis_result(own, smoothed).cautions() if smoothed else []
     else:
-        scored = predictions_of(fit, data)
+        scored = predictions_of(fit, data, seed)
         rows, kind = scores_given_all(scored), "Held-out"
     frame = pd.DataFrame.from_dict(
         _totals(rows, scored.outcome), "index", columns=["estimate", "se"]
@@ -48,7 +54,7 @@ def score(fit: Scorable, data: Any = None) -> Table:
         title += "; the fitted rows count by their weights"
     if incomplete := np.count_nonzero(~scored.expected.usable):
         title += f" ({incomplete:,} more dropped for missing values)"
-    table = Table.of(frame, partial(_blocks, title=title))
+    table = Table.of(frame, partial(_blocks, title=title, cautions=cautions), own.trouble)
     table.attrs["kind"] = kind.lower()
     return table
 
@@ -81,7 +87,7 @@ def _totals(rows: RowScores, outcome: Outcome) -> dict[str, tuple[float, float]]
     }
 
 
-def _blocks(frame: pd.DataFrame, title: str) -> list[Block]:
+def _blocks(frame: pd.DataFrame, title: str, cautions: list[Text]) -> list[Block]:
     rows = []
     for name, *values in frame.itertuples():
         if name in {"rmse", "mae", "crps"}:
@@ -89,4 +95,4 @@ def _blocks(frame: pd.DataFrame, title: str) -> list[Block]:
         else:
             cells = [fixed(value, 1 if name == "elpd" else 3) for value in values]
         rows.append([name, *cells, _BETTER[name]])
-    return [Text(title), Grid(["", *frame.columns, "better"], rows)]
+    return [Text(title), Grid(["", *frame.columns, "better"], rows), *cautions]

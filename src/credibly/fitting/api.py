@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from credibly.fitting.fit_result import Fit
-from credibly.fitting.request import Request, prepare
+from credibly.fitting.preparation import prepare
+from credibly.fitting.request import Request
 from credibly.formula import Written
 from credibly.priors import inherit
 
@@ -28,7 +29,9 @@ def fit(
     Args:
         formula: As in R, such as `"y ~ x * group + offset(log(t))"`.
         data: A pandas or polars table, or the path of a file. Incomplete rows are dropped.
-        family: The distribution of the outcome.
+        family: The distribution of the outcome: `gaussian`, `student_t`, `contaminated_normal`,
+            `skew_normal`, `lognormal`, `gamma`, `beta`, `bernoulli`, `binomial`, `poisson`,
+            `negative_binomial`, `zero_inflated_poisson` or `zero_inflated_negative_binomial`.
         link: The family's first link unless given.
         priors: Parameter names to text, such as `{"*": "normal(0, 1)"}`. `*` is every other
             coefficient. The `Intercept` prior applies at centred predictors.
@@ -36,7 +39,8 @@ def fit(
         chains: The number of chains.
         draws: Draws per chain.
         seed: Makes the fit repeatable. Without it, one is chosen and kept in `Fit.seed`.
-        engine: `"auto"` picks the fastest engine that is right for the model.
+        engine: `"auto"` picks the fastest engine that is right for the model; `"nuts"` forces
+            the sampler.
         prior_only: Draw from the priors, ignoring the outcome.
     """
     written = Written.parse(formula)

@@ -10,18 +10,23 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats
-from credibly.display import Block, Heading, Printable, Table, Text
-from credibly.engines import Model
-from credibly.errors import CrediblyError, counted, did_you_mean, listing, quoted
-from credibly.families import family_named
+from credibly.display import Block, Heading, Printable, Table, Text, warning
+from credibly.errors import CrediblyError, ModelError, counted, did_you_mean, listing, quoted
 from credibly.fitting.predictions import Predictions
+from credibly.fitting.preparation import prepare
 from credibly.fitting.printout import Printout, notes_on_design, prior_entries
-from credibly.fitting.request import Request, prepare, run
+from credibly.fitting.request import Request, run
 from credibly.fitting.row_draws import RowDraws
 from credibly.fitting.row_model import RowModel
 from credibly.fitting.seeds import resolve_seed
-from credibly.fitting.summaries import Widths, draw_columns, summarise_parameters, summary_blocks
-from credibly.formula import Design, Written
+from credibly.fitting.summaries import (
+    Widths,
+    draw_columns,
+    summarise_groups,
+    summarise_parameters,
+    summary_blocks,
+)
+from credibly.formula import Design, Groups, Written
 from credibly.priors import assign, inherit
 from credibly.threads import one_blas_thread
 
@@ -38,14 +43,7 @@ class Fit(Printable):
         self._request = replace(request, priors=given, weights=prepared.weights)
         self._design, self._frame = prepared.design, prepared.frame
         self._parameters = prepared.parameters
-        self._model = Model(
-            self._frame.rows,
-            prepared.scales,
-            self._design.coefficients,
-            family_named(request.family),
-            prepared.link,
-            assign(prepared.parameters, given),
-        )
+        self._model = replace(prepared.model, priors=assign(prepared.parameters, given))
         self._posterior = run(self._model, request)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -63,7 +61,7 @@ class Fit(Printable):
 
     @property
     def link(self) -> str:
-        return self._model.link
+        return self._model.link.name
 
     @property
     def n(self) -> int:
@@ -97,7 +95,17 @@ class Fit(Printable):
 
     @property
     def engine(self) -> str:
+        """`"exact"`, `"metropolis"` or `"nuts"`."""
         return self._posterior.engine
+
+    @property
+    def divergences(self) -> int:
+        return self._posterior.divergences
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the draws cannot be relied on, or None if they can."""
+        return self._posterior.trouble
 
     @property
     def chains(self) -> int:
@@ -109,8 +117,7 @@ class Fit(Printable):
 
     @cached_property
     def _parameter_draws(self) -> Floats:
-        coefficients = self._model.scales.uncentred(self._posterior.coefficients)
-        return np.vstack([coefficients, *self._posterior.others.values()])
+        return self._posterior.reported(self._model)
 
     def summary(
         self, width: Widths = 0.95, interval: str = "quantile", by_chain: bool = False
@@ -121,7 +128,9 @@ class Fit(Printable):
         `.chain` to the index, and several widths add `width`.
         """
         draws = self._parameter_draws.reshape(-1, self.chains, self._request.draws)
-        return summarise_parameters(list(self._model.priors), draws, width, interval, by_chain)
+        return summarise_parameters(
+            list(self._model.priors), draws, width, interval, by_chain, self.trouble
+        )
 
     def draws(self, long: bool = False) -> pd.DataFrame:
         """`.chain .iteration .draw` and a column per parameter, or `.variable .value` if long."""
@@ -134,13 +143,30 @@ class Fit(Printable):
         stacked = {".variable": pd.Index(names).repeat(size), ".value": values.ravel()}
         return pd.DataFrame(draw_columns(self.chains, size, len(names)) | stacked)
 
-    def expected(self, data: Any = None, groups: bool = True) -> RowDraws:
-        """Draws of each row's mean: the uncertainty of the line, without the noise around it."""
-        return self._on(data).expected()
+    def group_effects(self, width: Widths = 0.95, interval: str = "quantile") -> pd.DataFrame:
+        """`mean sd median lower upper` of each group's departure from the population.
 
-    def predict(self, data: Any = None, groups: bool = True, seed: int | None = None) -> RowDraws:
-        """Draws of a new observation for each row, noise included."""
-        return self._on(data, seed=seed).predictive()
+        The index is `group`, `level` and `effect`.
+        """
+        terms = [group.term for group in self._model.rows.groups]
+        if not terms:
+            raise ModelError(f"{self.formula} has no group term. Add one, such as (1 | g).")
+        return summarise_groups(terms, [g.effects for g in self._posterior.groups], width, interval)
+
+    def expected(
+        self, data: Any = None, groups: Groups = True, seed: int | None = None
+    ) -> RowDraws:
+        """Draws of each row's mean: the uncertainty of the line, without the noise around it.
+
+        A group that was fitted has its own effect, and a new one gets an effect drawn for it.
+        `groups=False` sets all effects to 0, and a list of columns keeps those groups' alone.
+        With ar(), a time that was not observed follows its series, unless `groups=False`.
+        """
+        return self._on(data, groups=groups, seed=seed).expected()
+
+    def predict(self, data: Any = None, groups: Groups = True, seed: int | None = None) -> RowDraws:
+        """Draws of a new observation for each row, noise included. `groups` is as in `expected`."""
+        return self._on(data, groups=groups, seed=seed).predictive()
 
     def residuals(self) -> RowDraws:
         """Draws of the outcome less its expected value."""
@@ -157,10 +183,17 @@ class Fit(Printable):
         model = self._on(data, outcome=True, seed=seed).thinned(draws)
         return model.predictions(self._request.prior_only)
 
-    def _on(self, data: Any, outcome: bool = False, seed: int | None = None) -> RowModel:
-        frame = self._frame if data is None else self._design.apply(data, outcome)
+    def _on(
+        self, data: Any, outcome: bool = False, groups: Groups = True, seed: int | None = None
+    ) -> RowModel:
+        groups = self._design.checked_groups(groups)
+        frame = (
+            self._frame.in_groups(groups)
+            if data is None
+            else self._design.apply(data, outcome, groups)
+        )
         seed = resolve_seed(seed, self.seed)
-        return RowModel(self._model, self._posterior, self.chains, frame, seed)
+        return RowModel(self._model, self._posterior, self.chains, frame, data is None, seed)
 
     def update(self, formula: str | None = None, **changes: Any) -> "Fit":
         """A new fit, with another formula or any other argument of `fit`, `data` included.
@@ -190,7 +223,11 @@ class Fit(Printable):
         return Fit(old.updated(formula), data, request, inherited)
 
     def blocks(self) -> list[Block]:
-        return [Heading(self.formula), *chain.from_iterable(self.printout())]
+        return [
+            *warning(self.trouble),
+            Heading(self.formula),
+            *chain.from_iterable(self.printout()),
+        ]
 
     def printout(self) -> Printout:
         """What printing shows, in parts."""
@@ -200,6 +237,11 @@ class Fit(Printable):
             rows += f"; weighted to {counted(weights.sum(), 'observation')}"
         source = "the priors alone" if request.prior_only else f"the {self.engine} engine"
         draws = f"{counted(self.chains, 'chain')} of {request.draws:,}, from {source}"
+        event = ""
+        if self._model.family.binary:
+            event = f"; the event is {self._design.formula.outcome_label} = {self._design.event}"
+        levels = {g.term.name: len(g.term.levels) for g in self._model.rows.groups}
+        groups = ", ".join(f"{name} ({counted(count, 'level')})" for name, count in levels.items())
         notes = notes_on_design(self._design, self._model)
         if self._dropped_priors:
             notes.append(
@@ -208,8 +250,9 @@ class Fit(Printable):
             )
         return Printout(
             [
-                Text(f"{self.family}, {self.link} link", "Family"),
+                Text(f"{self.family}, {self.link} link{event}", "Family"),
                 Text(rows, "Rows"),
+                *[Text(groups, "Groups")] * bool(groups),
                 Text(f"{draws}; seed {self.seed}", "Draws"),
             ],
             summary_blocks(self.summary(), [0.95], "quantile", ["mean", "sd", "lower", "upper"]),

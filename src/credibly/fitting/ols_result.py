@@ -9,7 +9,7 @@ import pandas as pd
 
 from credibly.arrays import Floats
 from credibly.display import Block, Printable
-from credibly.errors import DataError, require_choice
+from credibly.errors import DataError, FormulaError, require_choice
 from credibly.fitting.inputs import read_inputs, require_computable
 from credibly.fitting.least_squares import LeastSquares
 from credibly.fitting.ols_printout import summary_blocks
@@ -20,6 +20,10 @@ from credibly.stats.intervals import as_widths
 def ols(formula: str, data: Any, weights: Any = None) -> "Ols":
     """Least squares. `weights` are precisions, as in `lm`: a row's variance is sigma² / weight."""
     resolved, table, row_weights = read_inputs(Written.parse(formula), data, weights)
+    if resolved.groups or resolved.ar or resolved.sigma or resolved.trials:
+        raise FormulaError(
+            "Least squares has no group terms, ar(), trials or formula for sigma. Use credibly.fit."
+        )
     return Ols(*Design.learn(resolved, table, row_weights, frequencies=False))
 
 

@@ -1,11 +1,40 @@
 """What a model says about rows whose outcome is known: all that evaluation needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
+from credibly.arrays import Bools, Floats
+from credibly.families import Draws, Family, Streams
 from credibly.fitting.row_draws import RowDraws
 from credibly.stats.outcome import Outcome
 from credibly.stats.row_scores import RowScores
+
+
+@dataclass(frozen=True, eq=False)
+class Distributions:
+    """For a block of rows, each one's distribution in each draw, given the other rows' outcomes.
+
+    Every result is rows x draws.
+    """
+
+    family: Family
+    draws: Draws
+    streams: Streams
+
+    def log_density(self, y: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return self.family.log_density(y[:, None], self.draws)
+
+    def cdf(self, y: Floats, rows: Bools) -> Floats:
+        return self.family.cdf(y[rows, None], self.draws.of_rows(rows))
+
+    def mean(self) -> Floats:
+        return self.family.mean(self.draws)
+
+    def simulate(self) -> Floats:
+        return self.family.simulate(self.streams, self.draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,7 +43,8 @@ class Predictions:
 
     `variance` is that of the outcome given a draw. Where they exist, `exact` scores these rows
     given all the fitted ones, and `exact_left_out` scores each given the others, both with no
-    Monte Carlo error; with an argument of False they fill in only the elpd.
+    Monte Carlo error; with an argument of False they fill in only the elpd. `trials` is set where
+    the outcome counts successes, and `caveat` is what a reader of leave-one-out scores must know.
     """
 
     outcome: Outcome
@@ -22,7 +52,20 @@ class Predictions:
     predictive: RowDraws
     log_lik: RowDraws
     variance: RowDraws
+    distributions: Callable[[], Iterator[tuple[slice, Distributions]]]
     exact: Callable[[bool], RowScores] | None = None
     exact_left_out: Callable[[bool], RowScores] | None = None
+    trials: Floats | None = None
     independent_draws: bool = False
     prior_only: bool = False
+    caveat: str | None = None
+
+    @property
+    def rows_are_linked(self) -> bool:
+        """Whether a row's group or series follows that very row closely."""
+        return self.caveat is not None
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the draws cannot be relied on, if so."""
+        return self.expected.trouble

@@ -55,9 +55,15 @@ def _cut(prior: Prior) -> list[str]:
 def notes_on_design(design: Design, model: Model) -> list[str]:
     notes = []
     formula = design.formula
-    if formula.outcome_label not in formula.outcome_columns:
+    if formula.outcome_label not in formula.outcome_columns and not model.family.binary:
         notes.append(f"Estimates, predictions and scores are on the scale of {formula.outcome}.")
-    if dates := [name for name, kind in design.kinds.items() if kind == "date"]:
+    if design.clock:
+        notes.append(f"{design.clock} sigma is the sd of what is new at each step.")
+    if dates := [
+        name
+        for name, kind in design.kinds.items()
+        if kind == "date" and name in formula.predictor_columns
+    ]:
         notes.append(f"Dates in {listing(dates)} count days since 1970-01-01.")
     constant, collinear = _unidentified(model)
     if constant:

@@ -1,4 +1,4 @@
-"""The arguments of `fit`, checked, and the model that they describe."""
+"""The arguments of `fit`, checked, and the run that they ask for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,19 +9,11 @@ import numpy as np
 from credibly import engines
 from credibly.engines import Model, Posterior
 from credibly.errors import PriorError, require_choice
-from credibly.families import family_named
 from credibly.fitting.inputs import (
-    read_inputs,
-    require_computable,
-    require_frequencies,
     whole_number,
 )
 from credibly.fitting.seeds import generator, resolve_seed
-from credibly.fitting.summaries import DRAW_COLUMNS, require_room
-from credibly.formula import Design, Frame, Written
-from credibly.priors import Parameter, coefficient_parameters, rough_least_squares
-from credibly.rows import ColumnScales
-from credibly.stats import weighted
+from credibly.fitting.summaries import require_room
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +39,7 @@ class Request:
         priors = {} if priors is None else priors
         if not isinstance(priors, Mapping) or not all(isinstance(name, str) for name in priors):
             raise PriorError("priors must map names to text, as in {'sigma': 'exponential(1)'}.")
+        require_choice("engine", rest["engine"], engines.ENGINES)
         return cls(
             priors=dict(priors),
             chains=whole_number("chains", chains, 1),
@@ -56,46 +49,11 @@ class Request:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    """A model that lacks only its priors. `weights` has one for each row of the table."""
-
-    design: Design
-    frame: Frame
-    scales: ColumnScales
-    parameters: list[Parameter]
-    link: str
-    weights: Any
-
-
-def prepare(written: Written, data: Any, request: Request) -> Prepared:
-    family = family_named(request.family)
-    link = family.links[0] if request.link is None else request.link
-    require_choice("link", link, family.links)
-    formula, table, weights = read_inputs(written, data, request.weights)
-    if weights is not None:
-        require_frequencies(weights, table)
-    reserved = [*DRAW_COLUMNS, "*", *(parameter.name for parameter in family.parameters(1.0))]
-    design, frame = Design.learn(formula, table, weights, reserved=reserved)
-
-    rows, intercept = frame.rows, formula.mean.intercept
-    scales = ColumnScales.of(rows.x, rows.weights, intercept)
-    outcome = ColumnScales.of(rows.observed[:, None], rows.weights, False)
-    require_computable(
-        [formula.outcome_label, "the offset", *design.coefficients],
-        np.r_[outcome.peaks, 0 if rows.offset is None else np.abs(rows.offset).max(), scales.peaks],
-    )
-    spread = float(outcome.sds[0])
-    centre = float(weighted.mean(rows.observed, rows.weights))
-    estimates = rough_least_squares(rows.x, rows.y_less_offset, rows.weights, scales)
-    parameters = coefficient_parameters(design.coefficients, scales, spread, centre, estimates)
-    kept = request.weights if isinstance(request.weights, str) else weights
-    return Prepared(design, frame, scales, parameters + family.parameters(spread), link, kept)
-
-
 def run(model: Model, request: Request) -> Posterior:
     size = request.chains * request.draws
-    require_room(f"{size:,} draws", 3 * size * len(model.priors), "Ask for fewer draws.")
+    effects = sum(len(g.term.levels) * len(g.term.effects) for g in model.rows.groups)
+    what = f"{size:,} draws of {len(model.priors) + effects:,} parameters"
+    require_room(what, size * (3 * len(model.priors) + effects), "Ask for fewer draws.")
     rng = generator(request.seed, "parameters")
     if request.prior_only:
         return engines.draw_prior(model, size, rng)

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Bools, Floats
-from credibly.display import Block, Grid, Printable, Text, matching
+from credibly.arrays import Bools, Floats, Ints
+from credibly.display import Block, Grid, Printable, Text, matching, warning
 from credibly.errors import DataError, counted, quoted
 from credibly.fitting.summaries import Widths, describe, draw_columns, require_room, summary_frame
 from credibly.stats.intervals import as_widths
 
 # Each call starts afresh and gives the same draws: positions among the usable rows, and
 # those rows x draws.
-BlockSource = Callable[[], Iterator[tuple[slice, Floats]]]
+BlockSource = Callable[[], Iterator[tuple[slice | Ints, Floats]]]
 _PREVIEW_ROWS = 6
 _USE_LESS = "Use .summary(), which works in blocks, or pass fewer rows as data."
 
@@ -30,6 +30,7 @@ class RowDraws(Printable):
     chains: int
     draws: int
     source: BlockSource
+    trouble: str | None = None
 
     @property
     def index(self) -> pd.Index:
@@ -50,7 +51,7 @@ class RowDraws(Printable):
         return np.asarray(self.values, dtype=dtype)
 
     def per_row(
-        self, reduce: Callable[[slice, Floats], Floats], shape: tuple[int, ...] = ()
+        self, reduce: Callable[[slice | Ints, Floats], Floats], shape: tuple[int, ...] = ()
     ) -> Floats:
         """`reduce` of each block, gathered into rows x `shape`."""
         result = np.full((len(self.table), *shape), np.nan)
@@ -80,14 +81,15 @@ class RowDraws(Printable):
         return repeated.reset_index(drop=True).assign(**added)
 
     def blocks(self) -> list[Block]:
-        _, first = next(self.source())
+        block, first = next(self.source())
         described = describe(first[:_PREVIEW_ROWS], [0.95], "quantile")[:, 0]
-        labels = self.index[np.flatnonzero(self.usable)[: len(described)]]
+        labels = self.index[np.flatnonzero(self.usable)[block][: len(described)]]
         rows = [
             [str(at), *matching(row, row[1])] for at, row in zip(labels, described, strict=True)
         ]
         incomplete = np.count_nonzero(~self.usable)
         return [
+            *warning(self.trouble),
             Text(
                 f"{self.label}: {counted(self.draws, 'draw')} x {counted(len(self.table), 'row')}"
                 + (f" ({incomplete:,} incomplete, and so NaN)" if incomplete else "")

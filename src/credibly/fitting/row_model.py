@@ -7,15 +7,24 @@ from functools import cache, cached_property, partial
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats, Ints, row_blocks
 from credibly.engines import Model, Posterior
-from credibly.families import Draws, Streams
-from credibly.fitting.predictions import Predictions
-from credibly.fitting.row_draws import RowDraws
+from credibly.errors import ModelError
+from credibly.families import Draws, require_support
+from credibly.fitting.ar_errors import ArErrors
+from credibly.fitting.predictions import Distributions, Predictions
+from credibly.fitting.row_draws import BlockSource, RowDraws
 from credibly.fitting.seeds import generator
 from credibly.formula import Frame
-from credibly.rows import Rows
+from credibly.rows import GroupRows, Rows
+from credibly.stats.outcome import Outcome
 from credibly.threads import one_blas_thread
+
+_AR_CAVEAT = (
+    "With ar(), each row is predicted from all the others, later ones included. That scores "
+    "filling a gap, and is no forecast score."
+)
+_GROUP_CAVEAT = "A row is predicted from the rest of its group, so this does not score new groups."
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +33,8 @@ class RowModel:
     posterior: Posterior
     chains: int
     frame: Frame
+    is_fitted_rows: bool
     seed: int
-
-    @property
-    def is_fitted_rows(self) -> bool:
-        return self.frame.rows is self.model.rows
 
     def thinned(self, draws: int | None) -> "RowModel":
         """The same from a random choice of the draws, as one chain."""
@@ -38,63 +44,141 @@ class RowModel:
         return replace(self, posterior=self.posterior.take(chosen), chains=1)
 
     def expected(self) -> RowDraws:
-        return self._draws("Expected", lambda _, draws, __: self.model.family.mean(draws))
-
-    def predictive(self) -> RowDraws:
-        family = self.model.family
-        return self._draws("Predicted", lambda _, draws, streams: family.simulate(streams, draws))
+        return self._by_block("Expected", self._mean)
 
     def residuals(self) -> RowDraws:
-        mean = self.model.family.mean
-        return self._draws("Residual", lambda rows, draws, _: rows.observed[:, None] - mean(draws))
-
-    def log_lik(self) -> RowDraws:
-        density = self.model.family.log_density
-        return self._draws(
-            "Log-likelihood of", lambda rows, draws, _: density(rows.observed[:, None], draws)
+        return self._by_block(
+            "Residual", lambda b: self.frame.rows.observed[b, None] - self._mean(b)
         )
 
     def variance(self) -> RowDraws:
-        variance = self.model.family.variance
+        def compute(block: slice) -> Floats:
+            draws = self._parameters(self.frame.rows[block])
+            return np.broadcast_to(self.model.family.variance(draws), draws.eta.shape)
+
+        return self._by_block("Variance of", compute)
+
+    def log_lik(self) -> RowDraws:
+        y = self.outcome.values
         return self._draws(
-            "Variance of", lambda _, draws, __: np.broadcast_to(variance(draws), draws["mu"].shape)
+            "Log-likelihood of", lambda: ((b, d.log_density(y[b])) for b, d in self.distributions())
         )
 
+    def predictive(self) -> RowDraws:
+        def source() -> Iterator[tuple[slice | Ints, Floats]]:
+            if self._errors is None:
+                return ((block, each.simulate()) for block, each in self.distributions())
+            blocks = self._errors.simulate(generator(self.seed, "noise"))
+            return ((rows, self._eta(self.frame.rows[rows]) + errors) for rows, errors in blocks)
+
+        return self._draws("Predicted", source)
+
+    def distributions(self) -> Iterator[tuple[slice, Distributions]]:
+        streams = cache(partial(generator, self.seed))
+        for block in self._blocks():
+            draws = self._parameters(self.frame.rows[block])
+            if self._errors is not None:
+                shift, sd = self._errors.given_neighbours(block)
+                draws = Draws(draws.eta + shift, draws.link, {"sigma": sd})
+            yield block, Distributions(self.model.family, draws, streams)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        family, outcome = self.model.family, self.frame.outcome
+        if not self.is_fitted_rows:
+            require_support(
+                family, outcome.values, self.frame.rows.trials, outcome.label, outcome.index
+            )
+        if not family.discrete:
+            return outcome
+        # A probability is the same on any one-to-one scale.
+        jacobian = None if outcome.log_jacobian is None else np.zeros_like(outcome.values)
+        return replace(outcome, discrete=True, log_jacobian=jacobian)
+
     def predictions(self, prior_only: bool) -> Predictions:
-        scorer, own = self.posterior.scorer, self.is_fitted_rows
+        scorer, own, rows = self.posterior.scorer, self.is_fitted_rows, self.frame.rows
         return Predictions(
-            self.frame.outcome,
+            self.outcome,
             self.expected(),
             self.predictive(),
             self.log_lik(),
             self.variance(),
-            exact=partial(scorer.given_all, None if own else self.frame.rows) if scorer else None,
+            self.distributions,
+            exact=partial(scorer.given_all, None if own else rows) if scorer else None,
             exact_left_out=scorer.left_out if scorer and own else None,
+            trials=np.ones(len(rows)) if self.model.family.binary else rows.trials,
             independent_draws=self.posterior.engine == "exact",
             prior_only=prior_only,
+            caveat=_AR_CAVEAT if rows.steps is not None else _GROUP_CAVEAT if rows.groups else None,
+        )
+
+    def _blocks(self) -> Iterator[slice]:
+        return row_blocks(len(self.frame.rows), self.posterior.size)
+
+    def _by_block(self, what: str, compute: Callable[[slice], Floats]) -> RowDraws:
+        # A mean or variance beyond the computer's numbers is infinite, and says so.
+        quietly = np.errstate(over="ignore")(compute)
+        return self._draws(what, lambda: ((block, quietly(block)) for block in self._blocks()))
+
+    def _draws(self, what: str, source: BlockSource) -> RowDraws:
+        """Fitted rows that were dropped are gone; new rows that are incomplete keep their place."""
+        table: pd.DataFrame = self.frame.used_table if self.is_fitted_rows else self.frame.table
+        usable = np.ones(len(table), bool) if self.is_fitted_rows else self.frame.used
+        label, posterior = f"{what} {self.frame.formula.outcome_label}", self.posterior
+        return RowDraws(
+            label, table, usable, self.chains, posterior.size, source, posterior.trouble
         )
 
     @cached_property
-    def _table(self) -> pd.DataFrame:
-        """Fitted rows that were dropped are gone; new rows that are incomplete keep their place."""
-        return self.frame.used_table if self.is_fitted_rows else self.frame.table
+    def _errors(self) -> ArErrors | None:
+        if self.frame.rows.steps is None:
+            return None
+        fitted, others = self.model.rows, self.posterior.others
 
-    def _draws(self, what: str, compute: Callable[[Rows, Draws, Streams], Floats]) -> RowDraws:
-        size = self.posterior.size
+        def residuals(positions: Ints) -> Floats:
+            return fitted.observed[positions, None] - self._eta(fitted[positions])
 
-        def source() -> Iterator[tuple[slice, Floats]]:
-            streams = cache(partial(generator, self.seed))
-            for block in row_blocks(len(self.frame.rows), size):
-                rows = self.frame.rows[block]
-                yield block, compute(rows, self._parameters(rows), streams)
+        return ArErrors(fitted, self.frame.rows, residuals, others["sigma"], others["ar"])
 
-        usable = np.ones(len(self._table), bool) if self.is_fitted_rows else self.frame.used
-        label = f"{what} {self.frame.formula.outcome_label}"
-        return RowDraws(label, self._table, usable, self.chains, size, source)
+    def _mean(self, block: slice) -> Floats:
+        mean = self.model.family.mean(self._parameters(self.frame.rows[block]))
+        if self.is_fitted_rows or self._errors is None:
+            return mean
+        return mean + self._errors.mean(block)
 
     @one_blas_thread()
     def _parameters(self, rows: Rows) -> Draws:
-        predictor = (rows.x - self.model.scales.centres) @ self.posterior.coefficients
+        model, others = self.model, dict(self.posterior.others)
+        if model.sigma_scales is not None and rows.sigma_x is not None:
+            coefficients = np.array([others[name] for name in model.sigma_coefficients])
+            others["sigma"] = np.exp((rows.sigma_x - model.sigma_scales.centres) @ coefficients)
+        if model.rows.steps is not None:
+            others["sigma"] = others["sigma"] / np.sqrt(1 - others["ar"] ** 2)
+        if rows.trials is not None:
+            others["trials"] = rows.trials[:, None]
+        draws = Draws(self._eta(rows), model.link, others)
+        if not model.family.allows(draws):
+            raise ModelError(
+                f"With the {model.link.name} link, the mean of some of these rows is 0 or less in "
+                f"some draws, which the {model.family.name} family cannot have. Keep to the range "
+                "of the fitted rows, or use link='log'."
+            )
+        return draws
+
+    @one_blas_thread()
+    def _eta(self, rows: Rows) -> Floats:
+        eta = (rows.x - self.model.scales.centres) @ self.posterior.coefficients
         if rows.offset is not None:
-            predictor += rows.offset[:, None]
-        return {"mu": predictor, **self.posterior.others}
+            eta += rows.offset[:, None]
+        for group in rows.groups:
+            eta += np.einsum("rk,rkd->rd", group.z, self._effects(group))
+        return eta
+
+    def _effects(self, group: GroupRows) -> Floats:
+        """Rows x effects x draws. A new group's follow from its label, whatever block it is in."""
+        draws, known = self.posterior.groups[group.term.number], len(group.term.levels)
+        effects = draws.effects[np.minimum(group.codes, known - 1)]
+        for code in np.unique(group.codes[group.codes >= known]):
+            rng = generator(self.seed, f"term {group.term.number}: {group.new[code - known]!r}")
+            effects[group.codes == code] = draws.new_group(rng)
+        return effects

@@ -1,7 +1,6 @@
 """Random generators that follow from a seed and a purpose. Global state is never touched."""
 
 import secrets
-import zlib
 
 import numpy as np
 
@@ -17,5 +16,5 @@ def resolve_seed(seed: int | None, default: int | None = None) -> int:
 
 def generator(seed: int, purpose: str) -> np.random.Generator:
     """Generators for different purposes are independent, even with the same seed."""
-    key = zlib.crc32(purpose.encode())
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(key,)))
+    key = tuple(purpose.encode())
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))

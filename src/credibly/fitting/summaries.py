@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, row_blocks
 from credibly.display import Block, Grid, Table, Text, fixed, matching, percent
 from credibly.errors import CrediblyError, require_choice
+from credibly.rows import GroupTerm
 from credibly.stats.convergence import diagnose
 from credibly.stats.intervals import as_widths, sorted_interval, sorted_quantile
 
@@ -69,7 +70,12 @@ def _crossed(index: pd.Index, values: Sequence[float], name: str) -> pd.MultiInd
 
 
 def summarise_parameters(
-    names: Sequence[str], draws: Floats, width: Widths, interval: str, by_chain: bool
+    names: Sequence[str],
+    draws: Floats,
+    width: Widths,
+    interval: str,
+    by_chain: bool,
+    trouble: str | None,
 ) -> Table:
     """From parameters x chains x iterations."""
     widths = as_widths(width)
@@ -84,7 +90,25 @@ def summarise_parameters(
     frame.insert(3, "mad_sd", np.repeat(_MAD_TO_SD * mad, len(widths)))
     for name, values in zip(["rhat", "ess_bulk", "ess_tail"], diagnose(draws), strict=True):
         frame[name] = np.repeat(values, len(widths))
-    return Table.of(frame, partial(summary_blocks, widths=widths, interval=interval))
+    return Table.of(frame, partial(summary_blocks, widths=widths, interval=interval), trouble)
+
+
+def summarise_groups(
+    terms: Sequence[GroupTerm], effects: Sequence[Floats], width: Widths, interval: str
+) -> pd.DataFrame:
+    """From each term's levels x effects x draws."""
+    widths = as_widths(width)
+    labels = [(t.name, level, e) for t in terms for level in t.levels for e in t.effects]
+    flat = [draws.reshape(-1, draws.shape[-1]) for draws in effects]
+    described = np.concatenate(
+        [describe(d[b], widths, interval) for d in flat for b in row_blocks(*d.shape)]
+    )
+    codes, levels = zip(
+        *(pd.Index(part).factorize() for part in zip(*labels, strict=True)), strict=True
+    )
+    order = np.lexsort(codes[::-1])
+    index = pd.MultiIndex(levels, [c[order] for c in codes], names=["group", "level", "effect"])
+    return summary_frame(described[order], index, widths)
 
 
 def summary_blocks(

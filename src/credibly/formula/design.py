@@ -1,24 +1,28 @@
 """A formula learnt from one table, which replays on any other."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from credibly.arrays import Bools, Floats
-from credibly.errors import DataError, FormulaError, counted, listing, quoted
-from credibly.formula.expressions import evaluate, evaluate_numbers, log_derivative
+from credibly.errors import DataError, FormulaError, listing, quoted
+from credibly.formula.expressions import evaluate, evaluate_numbers
+from credibly.formula.frame import Frame, Groups, chosen_groups, select, usable_rows
+from credibly.formula.groups import group_rows, levels_key
 from credibly.formula.matrix import INTERCEPT, build_matrix
 from credibly.formula.model_formula import Formula
-from credibly.formula.values import Labels, Scope, Truths, Value
+from credibly.formula.nodes import Node
+from credibly.formula.series import describe_clock, series_and_steps
+from credibly.formula.specials import GroupSpec
+from credibly.formula.values import Labels, Scope, known_codes, levels_present
 from credibly.rows import Rows
-from credibly.stats.outcome import Outcome
 from credibly.tables import Column, as_table, get_column
 
+_OUTCOME_LEVELS = "outcome levels"
 _KINDS_IN_WORDS = {
     "number": "numbers",
     "boolean": "true or false",
@@ -27,73 +31,13 @@ _KINDS_IN_WORDS = {
 }
 
 
-class Gaps(NamedTuple):
-    """The number of incomplete rows, and of missing values in each column that has any."""
-
-    rows: int
-    by_column: dict[str, int]
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """A table beside the arrays of its usable rows, which `used` marks."""
-
-    formula: Formula
-    table: pd.DataFrame
-    used: Bools
-    gaps: Gaps
-    scope: Scope
-    rows: Rows
-
-    @property
-    def index(self) -> pd.Index:
-        return self.scope.index
-
-    @cached_property
-    def used_table(self) -> pd.DataFrame:
-        return self.table if self.used.all() else self.table[self.used]
-
-    def observed(self) -> pd.Series:
-        return pd.Series(self.rows.observed, self.index, name=self.formula.outcome_label, copy=True)
-
-    def aligned(self, values: Floats) -> Floats:
-        """One value per row of the table, from one per used row: NaN for the others."""
-        result = np.full(len(self.table), np.nan)
-        result[self.used] = values
-        return result
-
-    @cached_property
-    def outcome(self) -> Outcome:
-        node = self.formula.outcome
-        column = self.formula.outcome_columns[0]
-        raw = self.scope.columns[column]
-        return Outcome(
-            index=self.index,
-            label=self.formula.outcome_label,
-            values=self.rows.observed,
-            column=column,
-            raw=raw if isinstance(raw, np.ndarray) else self.rows.observed,
-            log_jacobian=log_derivative(node, column, self.scope),
-            weights=self.rows.weights,
-        )
-
-    def describe_rows(self) -> str:
-        """How many rows were used, and why the others were not."""
-        parts = [f"{len(self.rows):,} used"]
-        if self.gaps.rows:
-            where = ", ".join(f"{name}: {n:,}" for name, n in self.gaps.by_column.items())
-            parts.append(f"{self.gaps.rows:,} dropped for missing values ({where})")
-        if weightless := len(self.used) - len(self.rows) - self.gaps.rows:
-            parts.append(f"{weightless:,} dropped for a weight of 0")
-        return "; ".join(parts)
-
-
 @dataclass(frozen=True, eq=False)
 class Design:
     """`kinds` holds each column's kind, and `learnt` the levels, centres and knots."""
 
     formula: Formula
     coefficients: tuple[str, ...]
+    sigma_coefficients: tuple[str, ...]
     kinds: dict[str, str]
     learnt: dict[str, Any]
 
@@ -105,40 +49,86 @@ class Design:
         weights: Floats | None = None,
         *,
         frequencies: bool = True,
+        binary: bool = False,
         reserved: Collection[str] = (),
     ) -> tuple["Design", Frame]:
         """Coefficients are kept apart from the `reserved` names.
 
-        Weights that are `frequencies` count when centres and knots are learnt.
+        Weights that are `frequencies` count when centres and knots are learnt. A `binary` outcome
+        may be two labels.
         """
-        names = [*formula.outcome_columns, *formula.predictor_columns]
+        names = dict.fromkeys([*formula.outcome_columns, *formula.trials_columns, *formula.columns])
         as_labels = formula.written.label_columns
-        columns = [get_column(table, name, as_labels=name in as_labels) for name in names]
-        used, gaps = _usable_rows(columns, weights, len(table))
+        columns = {name: get_column(table, name, as_labels=name in as_labels) for name in names}
+        used, gaps = usable_rows(columns.values(), weights, len(table))
         weights = None if weights is None else weights[used]
-        index, values = _select(columns, table.index, used)
+        index, values = select(columns.values(), table.index, used)
         scope = Scope(values, index, {}, weights if frequencies else None, learning=True)
-        rows, coefficients = _rows(formula, scope, True, weights)
-        if not coefficients:
+        if binary:
+            _learn_outcome_levels(formula, scope)
+        rows, coefficients, for_sigma = _rows(formula, scope, True, True, columns, used)
+        if not coefficients or (formula.sigma and not for_sigma):
             raise FormulaError(f"{formula} has no coefficient. Add a predictor, or remove the 0.")
+        others = [f"sigma_{name}" for name in for_sigma]
         design = cls(
             formula,
-            _distinct(coefficients, formula.mean.intercept, reserved),
-            {column.name: column.kind for column in columns},
+            _distinct(coefficients, formula.mean.intercept, [*reserved, *others]),
+            tuple(others),
+            {name: column.kind for name, column in columns.items()},
             scope.learnt,
         )
-        return design, Frame(formula, table, used, gaps, scope, rows)
+        return design, Frame(formula, table, used, gaps, scope, replace(rows, weights=weights))
 
-    def apply(self, data: object, outcome: bool = False) -> Frame:
-        """The same design on new rows, which need the outcome only if it is asked for."""
-        names = list(self.kinds) if outcome else self.formula.predictor_columns
+    def apply(self, data: object, outcome: bool = False, groups: Groups = True) -> Frame:
+        """The same design on new rows, which need the outcome only if it is asked for.
+
+        Unless `groups` is True, the rows are in no series, and in only the groups that it names.
+        """
+        formula = self.formula
+        names = [*formula.outcome_columns * outcome, *formula.trials_columns]
+        names += formula.columns if groups is True else formula.predictor_columns
+        names += [n for _, group in chosen_groups(formula, groups) for n in group.factor_columns]
+        names = list(dict.fromkeys(names))
         table = as_table(data, names, [name for name in names if self.kinds[name] == "label"])
-        columns = [self._column_as_fitted(table, name) for name in names]
-        used, gaps = _usable_rows(columns, None, len(table))
-        index, values = _select(columns, table.index, used)
+        columns = {name: self._column_as_fitted(table, name) for name in names}
+        used, gaps = usable_rows(columns.values(), None, len(table))
+        index, values = select(columns.values(), table.index, used)
         scope = Scope(values, index, self.learnt)
-        rows, _ = _rows(self.formula, scope, outcome, None)
-        return Frame(self.formula, table, used, gaps, scope, rows)
+        return Frame(
+            formula,
+            table,
+            used,
+            gaps,
+            scope,
+            _rows(formula, scope, outcome, groups, columns, used)[0],
+        )
+
+    def checked_groups(self, groups: Groups) -> Groups:
+        if isinstance(groups, bool | np.bool_):
+            return bool(groups)
+        known = [name for group in self.formula.groups for name in group.factor_columns]
+        names = list(groups) if isinstance(groups, list | tuple | set) else [groups]
+        if unknown := [name for name in names if name not in known]:
+            raise FormulaError(
+                f"groups= takes True, False or grouping columns, and {quoted(unknown[0])} is none. "
+                f"The model has {listing(dict.fromkeys(known)) or 'no groups'}."
+            )
+        return names  # type: ignore[return-value]
+
+    def levels_of(self, group: GroupSpec) -> list[list[str]]:
+        return self.learnt[levels_key(group)]
+
+    @property
+    def event(self) -> str:
+        """What a binary outcome's 1 stands for."""
+        if _OUTCOME_LEVELS in self.learnt:
+            return quoted(self.learnt[_OUTCOME_LEVELS][1])
+        return "1" if self.kinds.get(self.formula.outcome_label) == "number" else "true"
+
+    @property
+    def clock(self) -> str | None:
+        """What one step of an ar() term is, in words."""
+        return describe_clock(self.learnt, self.formula.ar) if self.formula.ar else None
 
     def outcome_where_known(self, table: pd.DataFrame) -> Floats:
         """The outcome for each row of `table`, and NaN for those that are incomplete."""
@@ -163,70 +153,69 @@ class Design:
         )
 
 
-def _usable_rows(
-    columns: Iterable[Column], weights: Floats | None, rows: int
-) -> tuple[Bools, Gaps]:
-    if not rows:
-        raise DataError("The table has no rows. Check the file, or the filter that made it.")
-    complete = np.ones(rows, dtype=bool)
-    by_column = {}
-    named = [(column.name, column.values) for column in columns]
-    for name, values in named if weights is None else [*named, ("weights", weights)]:
-        missing = np.isnan(values)
-        if count := int(np.count_nonzero(missing)):
-            by_column[name] = count
-            complete &= ~missing
-    if not complete.any():
-        where = ", ".join(f"{quoted(name)} is missing in {n:,}" for name, n in by_column.items())
-        raise DataError(
-            f"No usable rows are left of {counted(rows, 'row')}: {where}. "
-            "Fill the gaps, or leave the emptiest column out of the model."
-        )
-    used = complete if weights is None else complete & (weights > 0)
-    if not used.any():
-        raise DataError("No usable rows are left: every complete row has a weight of 0.")
-    return used, Gaps(rows - int(np.count_nonzero(complete)), by_column)
-
-
-def _select(
-    columns: Iterable[Column], index: pd.Index, used: Bools
-) -> tuple[pd.Index, dict[str, Value]]:
-    which = slice(None) if used.all() else used
-    index = index[which]
-    selected: dict[str, Value] = {}
-    for column in columns:
-        values = column.values[which]
-        if column.kind == "label":
-            selected[column.name] = Labels(values.astype(np.intp), column.levels)
-        elif column.kind == "boolean":
-            selected[column.name] = Truths(values)
-        elif (infinite := np.isinf(values)).any():
-            raise DataError(
-                f"Column {quoted(column.name)} is infinite in row "
-                f"{quoted(index[infinite.argmax()])}. Correct the value, or mark it as missing."
-            )
-        else:
-            selected[column.name] = values
-    return index, selected
-
-
 def _rows(
-    formula: Formula, scope: Scope, with_outcome: bool, weights: Floats | None
-) -> tuple[Rows, list[str]]:
+    formula: Formula,
+    scope: Scope,
+    with_outcome: bool,
+    groups: Groups,
+    columns: dict[str, Column],
+    used: Bools,
+) -> tuple[Rows, list[str], list[str]]:
+    """The arrays, and the names of the columns for the mean and for sigma."""
     y = _outcome(formula, scope) if with_outcome else None
     x, names = build_matrix(formula.mean, scope)
+    sigma_x, for_sigma = build_matrix(formula.sigma, scope) if formula.sigma else (None, [])
     offsets = [evaluate_numbers(node, scope) for node in formula.offsets]
-    return Rows(x, np.sum(offsets, axis=0) if offsets else None, y, weights), names
+    series = steps = None
+    if formula.ar and groups is True:
+        series, steps = series_and_steps(formula.ar, scope, columns, used)
+    rows = Rows(
+        x,
+        np.sum(offsets, axis=0) if offsets else None,
+        y,
+        trials=_trials(formula.trials, scope) if formula.trials else None,
+        sigma_x=sigma_x,
+        series=series,
+        steps=steps,
+        groups=tuple(
+            group_rows(group, number, scope) for number, group in chosen_groups(formula, groups)
+        ),
+    )
+    return rows, names, for_sigma
+
+
+def _learn_outcome_levels(formula: Formula, scope: Scope) -> None:
+    value = evaluate(formula.outcome, scope)
+    if isinstance(value, Labels):
+        levels = list(value.levels) if len(value.levels) == 2 else levels_present(value)
+        if len(levels) != 2:
+            raise DataError(
+                f"The outcome {formula.outcome} needs two labels, and it has {listing(levels)}. "
+                f'Say which is the event: I({formula.outcome} == "{levels[-1]}").'
+            )
+        scope.learnt[_OUTCOME_LEVELS] = levels
 
 
 def _outcome(formula: Formula, scope: Scope) -> Floats:
     value = evaluate(formula.outcome, scope)
-    if isinstance(value, Labels):
+    if not isinstance(value, Labels):
+        return evaluate_numbers(formula.outcome, scope)
+    if _OUTCOME_LEVELS in scope.learnt:
+        return known_codes(value, formula.outcome, scope.learnt[_OUTCOME_LEVELS], scope) * 1.0
+    raise DataError(
+        f"The outcome {formula.outcome} holds labels ({listing(value.levels, most=4)}), and this "
+        "model needs numbers. Convert the column; for two labels, use family='bernoulli'."
+    )
+
+
+def _trials(node: Node, scope: Scope) -> Floats:
+    trials = evaluate_numbers(node, scope)
+    if (bad := (trials < 0) | (trials % 1 > 0) | (trials > 2**53)).any():
         raise DataError(
-            f"The outcome {formula.outcome} holds labels ({listing(value.levels, most=4)}), "
-            "and this model needs numbers. Convert the column, or choose another outcome."
+            f"The number of trials, {node}, is {trials[bad.argmax()]:g} in row "
+            f"{quoted(scope.index[bad.argmax()])}. It must be a whole number, 0 or more."
         )
-    return evaluate_numbers(formula.outcome, scope)
+    return trials
 
 
 def _distinct(names: list[str], intercept: bool, reserved: Collection[str]) -> tuple[str, ...]:

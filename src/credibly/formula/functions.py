@@ -253,6 +253,8 @@ _OTHER_SPELLINGS = {"C": "factor", "s": "ns", "cr": "ns", "ln": "log", "logit": 
 
 
 def unknown_function(name: str) -> FormulaError:
+    if name in {"cbind", "trials"}:
+        return FormulaError(f"{name}() belongs in the outcome: y | trials(n), or cbind(s, f).")
     if name in {"offset", "ar"}:
         return FormulaError(f"{name}() cannot be part of another term. Add it alone, with +.")
     meant = _OTHER_SPELLINGS.get(name, name.rpartition(".")[2])

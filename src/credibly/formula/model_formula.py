@@ -1,7 +1,8 @@
 """A whole formula: its outcome, its terms, the columns that it reads, and its updates."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,18 +11,30 @@ from credibly.formula.functions import FUNCTIONS, LABELLING, unknown_function
 from credibly.formula.matrix import label_of_variable
 from credibly.formula.nodes import (
     CONSTANTS,
+    Binary,
     Brackets,
     Call,
     Constant,
     Dot,
+    Literal,
     Name,
     Node,
     names_in,
     rewritten,
     walk,
 )
+from credibly.formula.specials import (
+    ArSpec,
+    GroupSpec,
+    ar_of,
+    groups_of,
+    offset_of,
+    outcome_and_trials,
+)
 from credibly.formula.syntax import Equation, parse
 from credibly.formula.terms import Terms, expand
+
+_SIGMA = Name("sigma")
 
 
 @dataclass(frozen=True)
@@ -39,8 +52,8 @@ class Written:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        sides = (side for equation in self.equations for side in equation if side is not None)
-        return [node for side in sides for node in walk(side)]
+        sides = [self.equations[0].left, *(right for _, right in self.equations)]
+        return [node for side in sides if side is not None for node in walk(side)]
 
     @property
     def columns(self) -> list[str]:
@@ -49,70 +62,137 @@ class Written:
 
     @cached_property
     def label_columns(self) -> list[str]:
-        """Columns that are only ever used as labels, as k is in factor(k)."""
+        """Columns that are only ever used as labels, as k is in factor(k) and (1 | k)."""
         uses = Counter(node.name for node in self.nodes if isinstance(node, Name))
         for node in self.nodes:
-            match node:
-                case Call(function, ((None, Name(name)), *_)) if function in LABELLING:
-                    uses[name] -= 1
-        return [name for name, other_uses in uses.items() if not other_uses]
+            with suppress(FormulaError):  # resolve reports it, if it is a fault.
+                uses.subtract(part.name for part in _labelled_by(node) if isinstance(part, Name))
+        return [name for name, other_uses in uses.items() if other_uses <= 0]
 
     def resolve(self, available: Sequence[str]) -> "Formula":
         """Expand the terms. `available` are the columns that a dot may stand for."""
-        (outcome, right), *others = self.equations
-        if outcome is None or Dot() in walk(outcome):
+        (left, right), *others = self.equations
+        if left is None or Dot() in walk(left):
             raise FormulaError(f"{self} has no outcome. Name its column before the ~: y ~ {right}.")
-        if others:
-            raise FormulaError("A model has one formula. Remove what follows the semicolon.")
+        if [equation.left for equation in others] not in ([], [_SIGMA]):
+            raise FormulaError(
+                "Only a formula for sigma may follow the semicolon: y ~ x; sigma ~ x."
+            )
 
         def constant_or_column(node: Node) -> Node:
-            is_constant = isinstance(node, Name) and node.name in CONSTANTS.keys() - available
+            is_constant = (
+                isinstance(node, Name) and node.name in CONSTANTS and node.name not in available
+            )
             return Constant(str(node)) if is_constant else node
 
-        outcome, right = (rewritten(side, constant_or_column) for side in (outcome, right))
-        in_outcome = set(names_in(outcome))
-        mean = expand(right, [name for name in available if name not in in_outcome])
-        formula = Formula(self, outcome, mean, tuple(map(_offset, mean.specials)))
+        left = rewritten(left, constant_or_column)
+        in_outcome = set(names_in(left))
+        dot = [name for name in available if name not in in_outcome]
+        mean, *sigma = (expand(rewritten(e.right, constant_or_column), dot) for e in self.equations)
+        formula = Formula(self, left, *outcome_and_trials(left), mean, sigma[0] if sigma else None)
         formula.check()
         return formula
+
+
+def _labelled_by(node: Node) -> Iterable[Node | None]:
+    match node:
+        case Call(function, ((None, first), *_)) if function in LABELLING:
+            return [first]
+        case Call("ar"):
+            return [ar_of(node).series]
+        case Brackets(Binary("|" | "||", _, factors)):
+            return expand(factors, ()).variables
+    return []
+
+
+def _columns_of(nodes: Iterable[Node | None]) -> list[str]:
+    return list(dict.fromkeys(name for node in nodes if node for name in names_in(node)))
 
 
 @dataclass(frozen=True)
 class Formula:
     written: Written
+    left: Node
     outcome: Node
+    trials: Node | None
     mean: Terms
-    offsets: tuple[Node, ...]
+    sigma: Terms | None
 
     def __str__(self) -> str:
         return str(self.written)
+
+    def _calls(self, function: str) -> list[Call]:
+        return [n for n in self.mean.specials if isinstance(n, Call) and n.function == function]
+
+    @cached_property
+    def offsets(self) -> list[Node]:
+        return [offset_of(call) for call in self._calls("offset")]
+
+    @cached_property
+    def ar(self) -> ArSpec | None:
+        calls = self._calls("ar")
+        if len(calls) > 1:
+            raise FormulaError(f"A model has one ar() term. Keep {calls[0]} or {calls[1]}.")
+        return ar_of(calls[0]) if calls else None
+
+    @cached_property
+    def groups(self) -> list[GroupSpec]:
+        bars = (node.inner for node in self.mean.specials if isinstance(node, Brackets))
+        specs = (spec for bar in bars if isinstance(bar, Binary) for spec in groups_of(bar))
+        return list(dict.fromkeys(specs))
 
     @property
     def outcome_label(self) -> str:
         return label_of_variable(self.outcome)
 
     @cached_property
+    def _predictors(self) -> list[Node]:
+        parts = [self.mean, *(group.effects for group in self.groups), self.sigma]
+        return [*(node for part in parts if part for node in part.variables), *self.offsets]
+
+    @cached_property
     def predictor_columns(self) -> list[str]:
-        nodes = [*self.mean.variables, *self.offsets]
-        return list(dict.fromkeys(name for node in nodes for name in names_in(node)))
+        """Those that a prediction for the population depends on, trials aside."""
+        return _columns_of(self._predictors)
+
+    @property
+    def trials_columns(self) -> list[str]:
+        return _columns_of([self.trials])
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """All but the outcome's own."""
+        factors = [name for group in self.groups for name in group.factor_columns]
+        return list(
+            dict.fromkeys(
+                [*self.predictor_columns, *factors, *(self.ar.columns if self.ar else [])]
+            )
+        )
 
     @property
     def factor_columns(self) -> set[str]:
-        """Those inside a factor(), which take only the values that were seen."""
-        calls = (n for n in self.written.nodes if isinstance(n, Call) and n.function in LABELLING)
-        return {name for call in calls for name in names_in(call)}
+        """Those that take only the values that were seen: inside a factor(), or groups."""
+        calls = [n for n in self.written.nodes if isinstance(n, Call) and n.function in LABELLING]
+        return set(
+            _columns_of([*calls, *(node for group in self.groups for node in group.factors)])
+        )
 
     @cached_property
     def outcome_columns(self) -> list[str]:
         """Those that are not predictors too. The first is what a transform is undone to."""
-        names = dict.fromkeys(names_in(self.outcome))
-        return [name for name in names if name not in self.predictor_columns]
+        return [name for name in _columns_of([self.outcome]) if name not in self.columns]
 
     def check(self) -> None:
-        for root in [self.outcome, *self.mean.variables, *self.offsets]:
+        factors = [node for group in self.groups for node in group.factors]
+        time = self.ar.time if self.ar else None
+        for root in filter(None, [self.outcome, self.trials, time, *factors, *self._predictors]):
             for node in walk(root):
                 if isinstance(node, Call) and node.function not in FUNCTIONS:
                     raise unknown_function(node.function)
+        if self.sigma and self.sigma.specials:
+            raise FormulaError(
+                f"The formula for sigma takes only predictors. Remove {self.sigma.specials[0]}."
+            )
         if not names_in(self.outcome):
             raise FormulaError(
                 f"The outcome {self.outcome} names no column. Write the column's name before the "
@@ -125,24 +205,36 @@ class Formula:
             )
 
     def updated(self, text: str | None) -> Written:
-        """`text` with each dot replaced by the same side of this formula; None keeps the terms."""
+        """`text` with each dot replaced by the same side of this formula; None keeps the terms.
+
+        A change that has a dot, or is for sigma alone, keeps the equation that it leaves out.
+        """
         if text is None and Dot() not in self.written.nodes:
             return self.written
         change = Written.parse(". ~ ." if text is None else text)
+        if change.equations[0].left == _SIGMA != self.left:
+            change = Written((Equation(Dot(), Dot()), *change.equations))
         (left, right), *others = change.equations
         if left is not None and Dot() not in change.nodes:
             return change
-        outcome = rewritten(left or Dot(), lambda n: self.outcome if n == Dot() else n)
-        before = Brackets(self.mean.as_node())
-        if Dot() in walk(right):
-            right = expand(rewritten(right, lambda n: before if n == Dot() else n), ()).as_node()
-        return Written.parse(str(Written((Equation(outcome, right), *others))))
+        if not others and self.sigma:
+            others = [Equation(_SIGMA, Dot())]
+        # A dot inside a transform, as in log(.), is the outcome without its trials.
+        old_left = self.left if left in (None, Dot()) else self.outcome
+        equations = [
+            Equation(_filled(left or Dot(), old_left), _changed(right, self.mean)),
+            *(Equation(name, _changed(side, self.sigma)) for name, side in others),
+        ]
+        return Written.parse(str(Written(tuple(equations))))
 
 
-def _offset(special: Node) -> Node:
-    match special:
-        case Call("offset", ((None, inner),)):
-            return inner
-        case Call("offset"):
-            raise FormulaError(f"{special} needs one value, as in offset(log(t)).")
-    raise FormulaError(f"{special} is not supported: credibly has no group or ar() terms.")
+def _filled(node: Node, dot: Node) -> Node:
+    return rewritten(node, lambda leaf: dot if leaf == Dot() else leaf)
+
+
+def _changed(right: Node, before: Terms | None) -> Node:
+    if Dot() not in walk(right):
+        return right
+    return expand(
+        _filled(right, Brackets(before.as_node() if before else Literal(1.0))), ()
+    ).as_node()

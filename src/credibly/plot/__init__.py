@@ -4,17 +4,22 @@ A plot of one panel takes `ax=` and returns the `Axes`. One of several takes `fi
 returns the `Figure`. Without these, pyplot makes a new figure.
 """
 
-from credibly.plot.calibration import coverage, crps, pit, qq
 from credibly.plot.comparison import compare, influence
+from credibly.plot.discrete import binned_residuals, calibration, rootogram
 from credibly.plot.draws import intervals, metric, posterior, trace
 from credibly.plot.fitted import observed, residuals
+from credibly.plot.groups import group_effects
+from credibly.plot.predictive import coverage, crps, pit, qq
 from credibly.plot.relation import regression
 from credibly.plot.simulated import replicates
 
 __all__ = [
+    "binned_residuals",
+    "calibration",
     "compare",
     "coverage",
     "crps",
+    "group_effects",
     "influence",
     "intervals",
     "metric",
@@ -25,5 +30,6 @@ __all__ = [
     "regression",
     "replicates",
     "residuals",
+    "rootogram",
     "trace",
 ]

@@ -7,16 +7,24 @@ from matplotlib.axes import Axes
 
 from credibly.display import percent, significant
 from credibly.evaluate import Scorable
+from credibly.evaluate.scorable import predictions_of
+from credibly.evaluate.views.discrete import is_binary
 from credibly.evaluate.views.fitted import fitted_rows
 from credibly.fitting import Ols
 from credibly.plot import marks
+from credibly.plot.discrete import binned_residuals, calibration
 from credibly.plot.style import MODEL, MUTED, heading, label_axes, line, panel
 
 _MOST_INTERVALS = 2_000
 
 
 def observed(fit: Scorable | Ols, data: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Each row's outcome against its prediction, on equal axes. `data` shows new rows."""
+    """Each row's outcome against its prediction, on equal axes. `data` shows new rows.
+
+    For the fitted rows of a yes-or-no outcome, this is `calibration`.
+    """
+    if data is None and not isinstance(fit, Ols) and is_binary(fit):
+        return calibration(fit, ax=ax)
     view = fitted_rows(fit, data)
     ax = panel(ax, (5.2, 5.4))
     rows = marks.cloud(ax, view.mean, view.y)
@@ -42,13 +50,16 @@ def residuals(
 
     `x` is any column of the table, in the model or not; by default, the prediction. `intervals`
     adds each residual's uncertainty. Where rows differ in sd, residuals are divided by it.
+    For a discrete outcome, and no `intervals`, this is `binned_residuals`.
     """
+    if not intervals and not isinstance(fit, Ols) and predictions_of(fit).outcome.discrete:
+        return binned_residuals(fit, x, ax=ax)
     view = fitted_rows(fit, width=width if intervals else None)
     along = view.along(x)
     ax = panel(ax)
     places = marks.positions(along, along.values, spread=0.5)
-    is_scaled = np.ndim(view.sd) > 0
-    unit, sigma = (view.sd, 1.0) if is_scaled else (1.0, float(view.sd))
+    is_scaled = np.ndim(view.sd) > 0 and bool(np.isfinite(view.sd).all())
+    unit, sigma = (view.sd, 1.0) if is_scaled else (1.0, float(np.max(view.sd)))
     legend = [marks.cloud(ax, places, view.residuals / unit)]
 
     notes = []
@@ -65,7 +76,7 @@ def residuals(
     if np.isfinite(sigma):
         for side in (-1, 1):
             ax.axhline(side * sigma, color=MUTED, lw=1, ls="--", zorder=3, gid="sigma")
-        meaning = "± 1 sd" if is_scaled else f"± sigma ({significant(sigma)})"
+        meaning = "± 1 sd" if is_scaled else f"± the sd of the noise ({significant(sigma)})"
         legend.append((line(MUTED, lw=1, ls="--"), meaning))
     marks.x_axis(ax, along)
     label_axes(ax, y=f"Residual of {view.label}" + (", in sds" if is_scaled else ""))

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.ticker import NullLocator
 
 from credibly.arrays import Floats, Ints
 from credibly.evaluate.views.predictors import Predictor
@@ -55,19 +56,19 @@ def points(
 
 def _uncrowded(x: Floats, y: Floats) -> Ints:
     """Two points from each cell of a fine grid."""
-    order = np.argsort(_scattered(len(x)))
+    order = np.argsort(scattered(len(x)))
     across, up = (pd.cut(values[order], 70, labels=False) for values in (x, y))
     return order[pd.Series(order).groupby([across, up]).cumcount() < 2]
 
 
-def _scattered(count: int) -> Floats:
-    """Multiples of the golden ratio fill the unit interval evenly, and need no seed."""
-    return (np.arange(count) * 0.618033988749895) % 1
+def scattered(count: int, step: float = 0.618033988749895) -> Floats:
+    """Multiples of an irrational number fill the unit interval evenly, and need no seed."""
+    return (np.arange(count) * step) % 1
 
 
 def cloud(ax: Axes, x: Floats, y: Floats) -> Entry:
     """Dots, or for a crowd, cells shaded by count, in which a lone outlier still shows."""
-    known = np.isfinite(x)
+    known = np.isfinite(x) & np.isfinite(y)
     if len(x) <= CROWD or np.ptp(x[known]) == 0:
         return points(ax, x, y)
     ax.hexbin(
@@ -96,6 +97,12 @@ def x_axis(ax: Axes, predictor: Predictor) -> None:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
+def log_x_axis(ax: Axes) -> None:
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_locator(NullLocator())
+
+
 def has_levels(predictor: Predictor) -> bool:
     return predictor.is_factor or (len(predictor.distinct) == 2 and predictor.kind == "number")
 
@@ -104,7 +111,7 @@ def positions(predictor: Predictor, values: Floats, spread: float = 0) -> Floats
     """Where `values` stand on the axis. Points at one level are scattered over `spread`."""
     if not has_levels(predictor):
         return values + (date2num(np.datetime64(0, "D")) if predictor.kind == "date" else 0)
-    jitter = _scattered(len(values)) - 0.5
+    jitter = scattered(len(values)) - 0.5
     places = np.searchsorted(predictor.distinct, values) + spread * jitter
     return np.where(np.isnan(values), np.nan, places)
 

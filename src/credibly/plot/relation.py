@@ -28,6 +28,7 @@ from credibly.plot.style import (
 
 _BAND_ALPHA = 0.22
 _MOST_HELD = 6
+_RUNAWAY = 5
 
 
 def regression(
@@ -62,6 +63,9 @@ def regression(
     places = marks.positions(view.x, view.x.values, spread=0.6 * slot)
     grid, y = marks.positions(view.x, view.grid), view.y.to_numpy()
 
+    if np.isin(y, (0, 1)).all():
+        y = y + 0.06 * (marks.scattered(len(y), 0.754877666) - 0.5)
+
     legend: list[Entry] = []
     for number, curve in enumerate(view.curves):
         colour, marker = COLOURS[number], MARKERS[number]
@@ -77,7 +81,13 @@ def regression(
             _along(ax, grid, curve, colour)
 
     marks.x_axis(ax, view.x)
-    label_axes(ax, y=str(view.y.name))
+    # An exponential curve can run far above the data, and would flatten them against the axis.
+    is_log = ax.dataLim.y0 >= 0 and ax.dataLim.y1 > _RUNAWAY * np.nanmax(y) > _RUNAWAY**2
+    if is_log:
+        ax.set_yscale("symlog", linthresh=1, linscale=0.4)
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.autoscale_view()
+    label_axes(ax, y=f"{view.y.name}{' (log scale)' * bool(is_log)}")
     legend += _meanings(view.curves[0], of, MODEL if by is None else MUTED)
     return heading(ax, f"{view.y.name} against {view.x.name}", _note(view), legend)
 
@@ -126,4 +136,6 @@ def _note(view: Curves) -> str:
         if len(held) > _MOST_HELD:
             held[_MOST_HELD - 1 :] = [f"and {len(held) - _MOST_HELD + 1} more likewise"]
         sentences.append(f"Holding {', '.join(held)}.")
+    if view.averaged_groups:
+        sentences.append(f"For an average {' and '.join(view.averaged_groups)}.")
     return " ".join(sentences)

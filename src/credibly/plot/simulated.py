@@ -12,7 +12,9 @@ from credibly.arrays import Floats
 from credibly.display import significant
 from credibly.errors import CrediblyError, require_choice
 from credibly.evaluate import Scorable
+from credibly.evaluate.scorable import predictions_of
 from credibly.evaluate.views.replicates import Replicates, replicate, replicated_statistic
+from credibly.plot.discrete import rootogram
 from credibly.plot.marks import histogram_edges
 from credibly.plot.style import (
     INK,
@@ -38,7 +40,7 @@ _MOST_RUG_MARKS = 1_000
 
 def replicates(
     fit: Scorable,
-    kind: str = "densities",
+    kind: str | None = None,
     *,
     n: int | None = None,
     stat: str | Callable[[Floats], float] | None = None,
@@ -52,6 +54,7 @@ def replicates(
         fit: The model.
         kind: `"densities"` overlays them; `"histograms"` gives each a panel, and returns the
             figure; `"statistic"` shows where the data's `stat` falls among the replicates'.
+            By default densities, or for a discrete outcome the `rootogram`.
         n: How many replicates: 50 densities, or 20 histograms.
         stat: `"min"` (the default), `"max"`, `"mean"`, `"median"`, `"sd"`, `"skew"`, `"zeros"`,
             or a function of an array. Giving it implies `kind="statistic"`.
@@ -59,6 +62,9 @@ def replicates(
         ax: The panel to draw in.
         figure: The figure to draw histograms in.
     """
+    if kind is None and stat is None and predictions_of(fit).outcome.discrete:
+        return rootogram(fit, seed=seed, ax=ax)
+    kind = kind or "densities"
     require_choice("kind", kind, ["densities", "histograms", "statistic"])
     if kind == "statistic" or stat is not None:
         return _statistic(replicated_statistic(fit, stat or "min", seed), panel(ax))

@@ -12,7 +12,10 @@ OTHERS = "*"
 
 @dataclass(frozen=True)
 class Parameter:
-    """`default` is None where the data give it no scale. `*` stands for every `is_slope`."""
+    """`default` is None where the data give it no scale. `*` stands for every `is_slope`.
+
+    The correlations of one `matrix` share an LKJ prior.
+    """
 
     name: str
     default: Prior | None
@@ -20,6 +23,7 @@ class Parameter:
     upper: float = math.inf
     is_slope: bool = False
     is_widened: bool = False
+    matrix: int | None = None
 
 
 def find_name(name: str, known: Collection[str]) -> str | None:
@@ -47,6 +51,8 @@ def assign(parameters: Sequence[Parameter], given: Mapping[str, str]) -> dict[st
             )
         chosen |= dict.fromkeys(others, chosen[OTHERS])
 
+    _share_within_matrices(parameters, chosen)
+
     priors = {}
     for parameter in parameters:
         prior = chosen.get(parameter.name, parameter.default)
@@ -63,6 +69,23 @@ def assign(parameters: Sequence[Parameter], given: Mapping[str, str]) -> dict[st
                 f"{parameter.upper:g}, where {prior} has no mass. Choose a prior in that range."
             )
     return priors
+
+
+def _share_within_matrices(parameters: Sequence[Parameter], chosen: dict[str, Prior]) -> None:
+    by_matrix: dict[int, Prior] = {}
+    for parameter in (p for p in parameters if p.name in chosen):
+        prior = chosen[parameter.name]
+        if (prior.name == "lkj") != (parameter.matrix is not None):
+            raise PriorError(
+                f"{quoted(parameter.name)} cannot have the prior {prior}: correlations of group "
+                "effects take lkj(eta), and nothing else does."
+            )
+        if parameter.matrix is not None and by_matrix.setdefault(parameter.matrix, prior) != prior:
+            raise PriorError(
+                f"{quoted(parameter.name)} has another prior than the other correlations of its "
+                "term, and one lkj prior covers them all. Give it once."
+            )
+    chosen |= {p.name: by_matrix[p.matrix] for p in parameters if p.matrix in by_matrix}
 
 
 def inherit(

@@ -1,11 +1,11 @@
-"""Default priors for coefficients: rstanarm's, unless the data flatly contradict them."""
+"""Default priors for coefficients, group terms and ar()."""
 
 import numpy as np
 
 from credibly.arrays import Floats, qr_blocks
 from credibly.priors.assignment import Parameter
 from credibly.priors.distributions import Prior
-from credibly.rows import ColumnScales
+from credibly.rows import ColumnScales, GroupRows
 from credibly.stats import weighted
 
 _WIDTH = 2.5
@@ -42,6 +42,40 @@ def coefficient_parameters(
         )
         for j, name in enumerate(names)
     ]
+
+
+def sigma_parameters(
+    names: tuple[str, ...], columns: ColumnScales, spread: float
+) -> list[Parameter]:
+    """For log sigma. With no intercept, each coefficient must be able to reach log `spread`."""
+    if not spread > 0:
+        return [Parameter(name, None) for name in names]
+    level = float(np.log(spread))
+    scales = 1 / np.where(columns.sds > 0, columns.sds, 1.0)
+    if not columns.intercept:
+        scales = np.maximum(scales, abs(level) / np.where(columns.peaks > 0, columns.peaks, 1.0))
+    priors = [Prior("normal", (0.0, scale)) for scale in scales.tolist()]
+    priors[: columns.intercept] = [Prior("normal", (level, _WIDTH))] * columns.intercept
+    return [Parameter(name, prior) for name, prior in zip(names, priors, strict=True)]
+
+
+def group_parameters(group: GroupRows, weights: Floats | None, spread: float) -> list[Parameter]:
+    term, sds = group.term, ColumnScales.of(group.z, weights, False).sds.tolist()
+    return [
+        *(
+            Parameter(
+                name, Prior("exponential", ((sd or 1) / spread,)) if spread else None, lower=0
+            )
+            for name, sd in zip(term.sd_names, sds, strict=True)
+        ),
+        *(Parameter(n, Prior("lkj", (1.0,)), -1, 1, matrix=term.number) for n in term.cor_names),
+    ]
+
+
+def ar_parameter(steps: Floats) -> Parameter:
+    """A negative correlation has no meaning over a fraction of a step."""
+    lower = 0.0 if (steps % 1).any() else -1.0
+    return Parameter("ar", Prior("uniform", (lower, 1.0)), lower, 1)
 
 
 def rough_least_squares(

@@ -11,6 +11,7 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.display import significant
 from credibly.errors import PriorError, did_you_mean, quoted
+from credibly.priors import kernels
 
 _CALL = re.compile(r"\s*([\w-]+)\s*\(([^()]*)\)\s*")
 _REAL, _POSITIVE = (-math.inf, math.inf), (0.0, math.inf)
@@ -19,75 +20,47 @@ _SIGNED_ARGUMENTS = {"mean", "location", "meanlog", "lower", "upper"}
 
 @dataclass(frozen=True)
 class _Distribution:
-    """`log_kernel` is the log density less a constant; `frozen` builds SciPy's distribution."""
+    """`code` picks its density in `kernels`; `frozen` builds it from `scipy.stats`."""
 
+    code: int
     arguments: tuple[str, ...]
     support: tuple[float, float]
-    log_kernel: Callable[..., Floats]
     frozen: Callable[..., Any]
 
 
 DISTRIBUTIONS = {
     "normal": _Distribution(
-        ("mean", "sd"),
-        _REAL,
-        lambda x, mean, sd: -0.5 * ((x - mean) / sd) ** 2,
-        lambda stats, mean, sd: stats.norm(mean, sd),
+        kernels.NORMAL, ("mean", "sd"), _REAL, lambda s, mean, sd: s.norm(mean, sd)
     ),
     "student_t": _Distribution(
-        ("df", "location", "scale"),
-        _REAL,
-        lambda x, df, at, scale: -(df + 1) / 2 * np.log1p(((x - at) / scale) ** 2 / df),
-        lambda stats, df, at, scale: stats.t(df, at, scale),
+        kernels.STUDENT_T, ("df", "location", "scale"), _REAL, lambda s, *a: s.t(*a)
     ),
     "cauchy": _Distribution(
-        ("location", "scale"),
-        _REAL,
-        lambda x, at, scale: -np.log1p(((x - at) / scale) ** 2),
-        lambda stats, at, scale: stats.cauchy(at, scale),
+        kernels.CAUCHY, ("location", "scale"), _REAL, lambda s, *a: s.cauchy(*a)
     ),
     "laplace": _Distribution(
-        ("location", "scale"),
-        _REAL,
-        lambda x, at, scale: -np.abs(x - at) / scale,
-        lambda stats, at, scale: stats.laplace(at, scale),
+        kernels.LAPLACE, ("location", "scale"), _REAL, lambda s, *a: s.laplace(*a)
     ),
     "exponential": _Distribution(
-        ("rate",),
-        _POSITIVE,
-        lambda x, rate: -rate * x,
-        lambda stats, rate: stats.expon(scale=1 / rate),
+        kernels.EXPONENTIAL, ("rate",), _POSITIVE, lambda s, rate: s.expon(0, 1 / rate)
     ),
     "gamma": _Distribution(
-        ("shape", "rate"),
-        _POSITIVE,
-        lambda x, shape, rate: (shape - 1) * np.log(x) - rate * x,
-        lambda stats, shape, rate: stats.gamma(shape, scale=1 / rate),
+        kernels.GAMMA, ("shape", "rate"), _POSITIVE, lambda s, a, rate: s.gamma(a, 0, 1 / rate)
     ),
     "inv_gamma": _Distribution(
-        ("shape", "scale"),
-        _POSITIVE,
-        lambda x, shape, scale: -(shape + 1) * np.log(x) - scale / x,
-        lambda stats, shape, scale: stats.invgamma(shape, scale=scale),
+        kernels.INV_GAMMA, ("shape", "scale"), _POSITIVE, lambda s, a, b: s.invgamma(a, 0, b)
     ),
     "lognormal": _Distribution(
+        kernels.LOGNORMAL,
         ("meanlog", "sdlog"),
         _POSITIVE,
-        lambda x, mean, sd: -0.5 * ((np.log(x) - mean) / sd) ** 2 - np.log(x),
-        lambda stats, mean, sd: stats.lognorm(sd, scale=np.exp(mean)),
+        lambda s, a, b: s.lognorm(b, 0, np.exp(a)),
     ),
-    "beta": _Distribution(
-        ("a", "b"),
-        (0.0, 1.0),
-        lambda x, a, b: (a - 1) * np.log(x) + (b - 1) * np.log(np.maximum(1 - x, 2.0**-54)),
-        lambda stats, a, b: stats.beta(a, b),
-    ),
+    "beta": _Distribution(kernels.BETA, ("a", "b"), (0.0, 1.0), lambda s, *a: s.beta(*a)),
     "uniform": _Distribution(
-        ("lower", "upper"),
-        _REAL,
-        lambda x, lower, upper: np.zeros_like(x),
-        lambda stats, lower, upper: stats.uniform(lower, upper - lower),
+        kernels.UNIFORM, ("lower", "upper"), _REAL, lambda s, a, b: s.uniform(a, b - a)
     ),
+    "lkj": _Distribution(kernels.LKJ, ("eta",), (-1.0, 1.0), lambda s, a: s.beta(a, a, -1, 2)),
 }
 
 
@@ -104,6 +77,11 @@ class Prior:
     def parse(cls, text: object, parameter: str) -> "Prior":
         about = f"The prior for {quoted(parameter)}, {quoted(text)},"
         match = _CALL.fullmatch(text) if isinstance(text, str) else None
+        if text is None or re.match(r"(?i)\s*(flat|improper|uniform\(-?inf)", str(text)):
+            raise PriorError(
+                f"{about} is flat, and a flat prior can leave no posterior at all, as it does "
+                "under separation in a logistic model. Give a proper one, such as 'normal(0, 10)'."
+            )
         if match is None:
             raise PriorError(
                 f"{about} must be text that names a proper distribution and its numbers, such as "
@@ -145,7 +123,12 @@ class Prior:
 
     def log_kernel(self, x: Floats) -> Floats:
         """The log density at points inside the range, less a constant."""
-        return DISTRIBUTIONS[self.name].log_kernel(x, *self.arguments)
+        code, arguments = self.for_kernel()
+        return kernels.log_kernel(code, x, *arguments)[0]
+
+    def for_kernel(self) -> tuple[int, tuple[float, float, float]]:
+        a, b, c = (*self.arguments, 0.0, 0.0)[:3]
+        return DISTRIBUTIONS[self.name].code, (a, b, c)
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         import scipy.stats

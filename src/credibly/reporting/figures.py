@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 
 from credibly import plot
 from credibly.errors import ModelError
+from credibly.evaluate.views.discrete import is_binary
 from credibly.fitting import Fit
+from credibly.plot.groups import height_for
 from credibly.plot.style import layout
 from credibly.stats import Loo
 
@@ -60,8 +62,9 @@ def comparison_plots(results: Mapping[str, Loo]) -> Iterator[Planned]:
 
 
 def model_plots(fit: Fit, loo: Loo) -> Iterator[Planned]:
-    outcome = fit.design.formula.outcome_label
-    if fit.design.formula.predictor_columns:
+    formula = fit.design.formula
+    outcome, discrete = formula.outcome_label, fit.predictions().outcome.discrete
+    if formula.predictor_columns:
         yield Planned(
             _in_panel(plot.regression, fit),
             f"{outcome} against a predictor, with the fitted mean and its 95% interval.",
@@ -70,20 +73,38 @@ def model_plots(fit: Fit, loo: Loo) -> Iterator[Planned]:
         yield Planned(
             _in_panel(plot.residuals, fit),
             f"Residuals of {outcome} against the prediction.",
-            "Look for a level, even cloud. A bend suggests a missing term, and a funnel suggests "
-            "that the noise varies.",
+            "About 19 points in 20 should lie within their bars. A run on one side suggests a "
+            "missing term."
+            if discrete
+            else "Look for a level, even cloud. A bend suggests a missing term, and a funnel "
+            "suggests that the noise varies.",
         )
-    yield Planned(
-        _in_panel(plot.replicates, fit),
-        f"The distribution of {outcome} among those of data sets simulated from the model.",
-        "If the model is adequate, the real data could pass for one of the simulated sets.",
-    )
-    yield Planned(
-        _in_panel(plot.qq, fit),
-        "Leave-one-out quantile residuals against normal quantiles, with a 95% envelope.",
-        "Points outside the band mean that the errors have another shape than the model assumes, "
-        "such as longer tails.",
-    )
+    if is_binary(fit):
+        yield Planned(
+            _in_panel(plot.calibration, fit),
+            f"The observed share of {outcome} against its predicted probability.",
+            "Near the diagonal, events given a probability of 70% happen 70% of the time.",
+        )
+    else:
+        yield Planned(
+            _in_panel(plot.replicates, fit),
+            f"The distribution of {outcome} among those of data sets simulated from the model.",
+            "If the model is adequate, the real data could pass for one of the simulated sets.",
+        )
+        yield Planned(
+            _in_panel(plot.qq, fit),
+            "Leave-one-out quantile residuals against normal quantiles, with a 95% envelope.",
+            "Points outside the band mean that the errors have another shape than the model "
+            "assumes, such as longer tails.",
+        )
+    if formula.groups:
+        levels = len(fit.design.levels_of(formula.groups[0]))
+        yield Planned(
+            lambda figure: plot.group_effects(fit, figure=figure),
+            f"The effect of each {formula.groups[0].name}, with its 95% interval.",
+            "A group whose line misses 0 clearly differs from the population.",
+            max(_HEIGHT, height_for(levels)),
+        )
     yield Planned(
         _in_panel(plot.influence, loo),
         "The influence of every row on the fit.",

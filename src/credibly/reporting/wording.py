@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from credibly.display import Text, fixed, matching
+from credibly.display import Block, Text, fixed, matching, warning
 from credibly.fitting import Fit
 
 
 def verdict(
     fits: Mapping[str, Fit], scores: Mapping[str, pd.DataFrame], comparison: pd.DataFrame | None
-) -> list[Text]:
+) -> list[Block]:
     best = next(iter(fits)) if comparison is None else comparison.index[0]
     table, outcome = scores[best], fits[best].design.formula.outcome_label
     estimate = table["estimate"]
@@ -26,7 +26,7 @@ def verdict(
     elif estimate["r2"] < 0.005:
         accuracy += " It does no better than their overall mean."
     if comparison is None:
-        return [Text(accuracy)]
+        return [*warning(fits[best].trouble), Text(accuracy)]
     others = [
         Text(
             f"is {row.verdict} (elpd {fixed(row.elpd_diff)}, se {fixed(row.se_diff)}).".replace(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Bools, Floats
-from credibly.display import Block, Grid, Printable, Text, fixed, significant
+from credibly.display import Block, Grid, Printable, Text, fixed, significant, warning
 from credibly.errors import counted, listing
 from credibly.stats import weighted
 from credibly.stats.outcome import Outcome
@@ -31,14 +31,16 @@ class PsisDiagnostics:
 class Loo(Printable):
     """Expected log predictive density (elpd) of each row given the others; higher is better.
 
-    `psis` is None for an exact result, and `outcome` for one made from a bare array.
+    `psis` is None for an exact result, and `outcome` for one made from a bare array. `trouble`
+    says why the fit's draws cannot be relied on, if so.
     """
 
     row_elpd: Floats
     row_p_loo: Floats
     psis: PsisDiagnostics | None = None
     outcome: Outcome | None = None
-    notes: tuple[str, ...] = ()
+    caveat: str | None = None
+    trouble: str | None = None
 
     @property
     def method(self) -> str:
@@ -116,11 +118,15 @@ class Loo(Printable):
             ("looic", self.looic, self.looic_se),
         ]
         return [
+            *warning(self.trouble),
             Text(f"Leave-one-out{subject}, {counted(len(self.row_elpd), 'row')}, {how}"),
             Grid(["", "estimate", "se"], [[name, fixed(a), fixed(b)] for name, a, b in totals]),
-            *self._reliability(),
-            *map(Text, self.notes),
+            *self.cautions(),
         ]
+
+    def cautions(self) -> list[Text]:
+        """What a reader should know about these scores."""
+        return [*self._reliability(), *([Text(self.caveat)] if self.caveat else [])]
 
     def _reliability(self) -> list[Text]:
         if self.psis is None:

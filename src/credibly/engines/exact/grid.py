@@ -45,13 +45,14 @@ class Density:
     prior: Prior
     size: float
 
-    def sigma(self, t: Floats) -> Floats:
+    def value(self, t: Floats) -> Floats:
+        """The parameter at the coordinate t."""
         return self.prior.lower + 1 / (np.exp(-t) + 1 / (self.prior.upper - self.prior.lower))
 
     def __call__(self, t: Floats) -> Floats:
         """The log density of t, less a constant."""
         with np.errstate(all="ignore"):
-            sigma = self.sigma(t)
+            sigma = self.value(t)
             jacobian = t - 2 * np.log1p(np.exp(t) / (self.prior.upper - self.prior.lower))
             values = self.log_likelihood(sigma) + self.prior.log_kernel(sigma) + jacobian
         return np.where(np.isfinite(values), values, -np.inf)
@@ -99,7 +100,7 @@ class Grid:
                 break
             step /= 2
         log_sum = np.log(mass.sum())
-        return cls(density, t, density.sigma(t), values - log_sum, top + log_sum + np.log(step))
+        return cls(density, t, density.value(t), values - log_sum, top + log_sum + np.log(step))
 
     @property
     def is_rounding_noise(self) -> bool:
@@ -112,7 +113,7 @@ class Grid:
         edges = np.linspace(self.t[0], self.t[-1], cells + 1)
         values = self.density((edges[1:] + edges[:-1]) / 2)
         below = np.concatenate([[0], np.cumsum(np.exp(values - values.max()))])
-        return self.density.sigma(np.interp(rng.random(size) * below[-1], below, edges))
+        return self.density.value(np.interp(rng.random(size) * below[-1], below, edges))
 
 
 def _scan(density: Density) -> tuple[Floats, Floats]:

@@ -9,6 +9,7 @@ outlier does, gets a grid of its own.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ import numpy as np
 from credibly.arrays import Bools, Floats, row_blocks
 from credibly.engines.exact.grid import MINOR_PEAK, Density, Grid
 from credibly.engines.exact.spectrum import Spectrum
+from credibly.families import Family
 from credibly.priors import Prior
 from credibly.rows import Rows
 from credibly.stats import weighted
-from credibly.stats.mixture import normal_mixture_cdf, normal_mixture_crps
+from credibly.stats.mixture import normal_mixture_cdf
 from credibly.stats.row_scores import RowScores
 from credibly.threads import one_blas_thread
 
@@ -42,7 +44,11 @@ class _Normals(NamedTuple):
 
 
 class Scorer:
-    def __init__(self, spectrum: Spectrum, prior: Prior) -> None:
+    """`spectrum` is of the family's working outcome, and the scores are of `y` itself."""
+
+    def __init__(self, spectrum: Spectrum, prior: Prior, family: Family, y: Floats) -> None:
+        self.family = family
+        self.y = y
         self.spectrum = spectrum
         self.prior = prior
         rows = spectrum.rows
@@ -53,7 +59,7 @@ class Scorer:
     def left_out(self, full: bool) -> RowScores:
         """The elpd is -inf for a row without which the others are fitted perfectly."""
         s, grid = self.spectrum, self.grid
-        y = s.rows.observed
+        y = self.y
         scores = RowScores.empty(len(y))
         pending = np.empty(len(y), dtype=bool)
         large_drop = s.rss * min(_HIGH_SHARE_OF_RSS, 2 * MINOR_PEAK / s.count)
@@ -66,16 +72,18 @@ class Scorer:
             pending[block] |= ~is_covered
             scores.elpd[block] = -log_mean
             if full:
-                _describe(scores, block, y[block], weights, normals)
+                self._describe(scores, block, y[block], weights, normals)
         for row in np.flatnonzero(pending):
             self._leave_out_alone(int(row), scores, full)
+        scores.elpd[:] += self.family.log_working_slope(y)
         return scores
 
     @one_blas_thread()
     def given_all(self, rows: Rows | None, full: bool) -> RowScores:
         """With a coefficient for every row, a fitted row's density can grow without bound: inf."""
         s, grid = self.spectrum, self.grid
-        y = (s.rows if rows is None else rows).observed
+        y = self.y if rows is None else rows.observed
+        rows = None if rows is None else replace(rows, y=self.family.working(y))
         scores = RowScores.empty(len(y))
 
         def predict(block: slice, sigma: Floats) -> _Normals:
@@ -99,8 +107,17 @@ class Scorer:
                 scores.elpd[row] = alone(row)
             if full:
                 weights = np.broadcast_to(np.exp(grid.log_weights), normals.error.shape)
-                _describe(scores, block, y[block], weights, normals)
+                self._describe(scores, block, y[block], weights, normals)
+        scores.elpd[:] += self.family.log_working_slope(y)
         return scores
+
+    def _describe(
+        self, scores: RowScores, block: slice, y: Floats, weights: Floats, normals: _Normals
+    ) -> None:
+        # Relative to y, so that a large outcome costs no digits.
+        mixture = weights, -normals.error, np.sqrt(normals.variance)
+        scores.pit[block] = normal_mixture_cdf(np.zeros_like(y), *mixture)
+        scores.mean[block], scores.crps[block] = self.family.mixture_mean_and_crps(y, *mixture)
 
     def _grid_of(self, log_likelihood: Callable[[Floats], Floats]) -> Grid:
         return Grid.over(Density(log_likelihood, self.prior, self.size))
@@ -155,7 +172,7 @@ class Scorer:
         scores.elpd[row] = -np.inf if grid.is_rounding_noise else self.grid.log_mass - grid.log_mass
         if full and not grid.is_rounding_noise:
             block, weights = slice(row, row + 1), np.exp(grid.log_weights)[None]
-            _describe(scores, block, s.rows.observed[block], weights, predict(grid.sigma)[0])
+            self._describe(scores, block, self.y[block], weights, predict(grid.sigma)[0])
 
     def _least_squares_without(self, row: int) -> tuple[float, float, float]:
         """The row's 1 - leverage, its deleted residual, and the others' sum of squares."""
@@ -184,13 +201,3 @@ def _integrate(log_terms: Floats) -> tuple[Floats, Floats, Bools]:
         np.abs(2 * shares[:, ::2].sum(axis=1) - 1) < _HALF_GRID_ERROR
     )
     return top + np.log(sums), shares, is_covered
-
-
-def _describe(
-    scores: RowScores, block: slice, y: Floats, weights: Floats, normals: _Normals
-) -> None:
-    # Relative to y, so that a large outcome costs no digits.
-    mixture = np.zeros_like(y), weights, -normals.error, np.sqrt(normals.variance)
-    scores.mean[block] = y - (weights * normals.error).sum(axis=1)
-    scores.pit[block] = normal_mixture_cdf(*mixture)
-    scores.crps[block] = normal_mixture_crps(*mixture)

@@ -106,12 +106,16 @@ class Spectrum:
         return vectors
 
 
+def is_graded(norms: Floats) -> bool:
+    return bool(norms.max() > _GRADED * norms[norms > 0].min(initial=np.inf))
+
+
 def _svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     """Thin U, d and V, accurate however much the columns differ in size."""
     norms = np.abs(matrix).max(axis=0)
     if not norms.max() < _LARGEST_NORM:
         raise PriorError("A coefficient's prior is too wide to compute with. Give a smaller sd.")
-    if norms.max() <= _GRADED * norms[norms > 0].min(initial=np.inf):
+    if not is_graded(norms):
         left, d, right = np.linalg.svd(matrix, full_matrices=False)
         return left, d, right.T
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from credibly.arrays import Bools, Floats
 from credibly.evaluate.row_scoring import left_out_scores
-from credibly.evaluate.scorable import Scorable, predictions_of
+from credibly.evaluate.scorable import Scorable
+from credibly.evaluate.views.fitted import thinned_predictions
 from credibly.stats.uniformity import order_statistic_band
 
 _BAND_POINTS = 200
@@ -65,7 +66,7 @@ def _normal_quantile(probability: Floats) -> Floats:
 
 
 def sorted_pit(model: Scorable, seed: int | None) -> SortedPit:
-    predictions = predictions_of(model, None, seed)
+    predictions = thinned_predictions(model, None, seed)
     outcome, pit = predictions.outcome, left_out_scores(predictions).pit
     order = np.argsort(pit)
     counts = np.cumsum(np.ones(len(pit)) if outcome.weights is None else outcome.weights[order])

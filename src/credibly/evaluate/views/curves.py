@@ -41,6 +41,7 @@ class Curves:
     curves: list[Curve]
     held: dict[str, str]
     chosen: dict[str, str]
+    averaged_groups: list[str]
 
 
 def regression_curves(
@@ -57,14 +58,17 @@ def regression_curves(
     if whole_number("lines", lines, 0) and isinstance(model, Ols):
         raise ModelError("A least-squares fit has no draws to show as lines. Use credibly.fit.")
     predictors, at = predictors_of(model), dict(at or {})
+    formula = model.design.formula
     if x is None:
-        x = _default_x({n: p for n, p in predictors.items() if n != by and n not in at})
+        free = {n: p for n, p in predictors.items() if n != by and n not in at}
+        x = _default_x({n: p for n, p in free.items() if n in formula.predictor_columns} or free)
     varied = [x, *([] if by is None else [by]), *at]
     along, *_ = [predictor_named(name, predictors) for name in varied]
     if len(set(varied)) < len(varied):
         raise ModelError(f"x, by and at must name different columns, not {listing(varied)}.")
 
-    y = model.observed
+    y, typical_trials = _outcome_and_trials(model)
+    groups = [name for g in formula.groups for name in g.factor_columns if name in varied]
     shown = np.ones(len(y), dtype=bool)
     settings, chosen = {}, {}
     for name, predictor in predictors.items():
@@ -73,7 +77,7 @@ def regression_curves(
             if predictor.has_few_values(_FEW_VALUES) and settings[name] in predictor.distinct:
                 shown &= predictor.values == settings[name]
                 chosen[name] = predictor.describe(settings[name])
-        elif name not in varied:
+        elif name not in varied and name in formula.predictor_columns:
             settings[name] = predictor.typical
     held = {
         name: predictors[name].describe(value)
@@ -82,17 +86,44 @@ def regression_curves(
         if name not in chosen
     }
 
+    trials = {
+        n: f"{v:g}" for n, v in typical_trials.items() if of == "predictive" and n not in predictors
+    }
     grid = along.distinct if along.has_few_values(2) else _span(along)
     curves = []
     for label, rows, setting in _groups(predictors[by]) if by else [("", shown, {})]:
         values = {x: grid} | {n: np.full(len(grid), v) for n, v in (settings | setting).items()}
         table = pd.DataFrame({name: predictors[name].decode(v) for name, v in values.items()})
+        table = table.assign(**{n: v for n, v in typical_trials.items() if n not in table})
         if isinstance(model, Ols):
             parts = _least_squares(model, table, of, as_widths(width))
         else:
-            parts = _posterior(model, table, of, () if lines else as_widths(width), lines, seed)
+            parts = _posterior(
+                model, table, groups, of, () if lines else as_widths(width), lines, seed
+            )
         curves.append(Curve(label, rows & shown, *parts))
-    return Curves(along, grid, y, curves, held, chosen)
+    return Curves(
+        along,
+        grid,
+        y,
+        curves,
+        held | trials,
+        chosen,
+        [g.name for g in formula.groups if not set(g.factor_columns) <= set(groups)],
+    )
+
+
+def _outcome_and_trials(model: Fit | Ols) -> tuple[pd.Series, dict[str, float]]:
+    """Successes become shares. The grid then takes the trials of a row of middling size."""
+    trials = model.predictions().trials if isinstance(model, Fit) else None
+    columns = model.design.formula.trials_columns
+    if trials is None or not columns:
+        return model.observed, {}
+    row = np.argsort(trials)[
+        (len(trials) + np.count_nonzero(trials == 0)) // 2 - (trials.max() == 0)
+    ]
+    share = (model.observed / trials).rename(f"Share of {model.observed.name}")
+    return share, {name: float(model.data[name].iloc[row]) for name in columns}
 
 
 def _default_x(predictors: Mapping[str, Predictor]) -> str:
@@ -140,16 +171,24 @@ def _least_squares(model: Ols, table: pd.DataFrame, of: str, widths: Sequence[fl
 
 
 def _posterior(
-    model: Fit, table: pd.DataFrame, of: str, widths: Sequence[float], lines: int, seed: int | None
+    model: Fit,
+    table: pd.DataFrame,
+    groups: list[str],
+    of: str,
+    widths: Sequence[float],
+    lines: int,
+    seed: int | None,
 ) -> _Parts:
-    draws = model.expected(table).values
+    trials = model.design.apply(table, groups=groups).rows.trials
+    per_trial = 1.0 if trials is None else 1 / np.maximum(trials, 1)
+    draws = model.expected(table, groups).values * per_trial
     mean = draws.mean(axis=0)
     if of == "predictive" and lines:
-        draws = model.predict(table, seed=seed).values
+        draws = model.predict(table, groups, seed).values * per_trial
     elif of == "predictive":
         # One row at a time reuses the same noise, which keeps the bands' edges smooth.
         rows = (table.iloc[i : i + 1] for i in range(len(table)))
-        draws = np.hstack([model.predict(row, seed=seed).values for row in rows])
+        draws = np.hstack([model.predict(row, groups, seed).values for row in rows]) * per_trial
     bands = {}
     for width in widths:
         lower, upper = np.quantile(draws, [(1 - width) / 2, (1 + width) / 2], axis=0)

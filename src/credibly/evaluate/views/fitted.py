@@ -10,7 +10,7 @@ from credibly.arrays import Floats
 from credibly.errors import ModelError
 from credibly.evaluate.scorable import Scorable, predictions_of
 from credibly.evaluate.views.predictors import Predictor
-from credibly.fitting import Ols
+from credibly.fitting import Ols, Predictions
 from credibly.stats.intervals import as_widths
 
 # Past this many rows x draws, a picture is made from a random share of the draws.
@@ -44,16 +44,26 @@ def draws_for(rows: int) -> int:
     return max(_FEWEST_DRAWS, MOST_CELLS // rows)
 
 
+def thinned_predictions(model: Scorable, data: Any = None, seed: int | None = None) -> Predictions:
+    predictions = predictions_of(model, data, seed)
+    draws = draws_for(len(predictions.outcome.values))
+    is_large = draws < predictions.expected.draws
+    return predictions_of(model, data, seed, draws) if is_large else predictions
+
+
+def _typical_sd(_: object, variances: Floats) -> Floats:
+    """The mean over draws, or with tails so long that some are infinite, the median."""
+    sds = np.sqrt(variances)
+    return sds.mean(axis=1) if np.isfinite(sds).all() else np.median(sds, axis=1)
+
+
 def fitted_rows(model: Scorable | Ols, data: Any = None, width: float | None = None) -> Fitted:
     if isinstance(model, Ols):
         return _least_squares(model, data, width)
-    predictions = predictions_of(model, data)
+    predictions = thinned_predictions(model, data)
     outcome, expected = predictions.outcome, predictions.expected
-    if draws_for(len(outcome.values)) < expected.draws:
-        predictions = predictions_of(model, data, draws=draws_for(len(outcome.values)))
-        expected = predictions.expected
     usable = expected.usable
-    sd = predictions.variance.per_row(lambda _, draws: np.sqrt(draws).mean(axis=1))[usable]
+    sd = predictions.variance.per_row(_typical_sd)[usable]
     mean = expected.per_row(lambda _, draws: draws.mean(axis=1))[usable]
     bounds = None
     if width is not None:

@@ -103,6 +103,7 @@ def predictors_of(model: Fit | Ols) -> dict[str, Predictor]:
         raise ModelError(f"This plot needs the result of fit or ols, not a {type(model).__name__}.")
     design, table = model.design, model.data
     weights = model.predictions().outcome.weights if isinstance(model, Fit) else None
+    grouping = [name for group in design.formula.groups for name in group.factor_columns]
     in_factors = design.formula.factor_columns
     return {
         name: Predictor.of(
@@ -112,7 +113,7 @@ def predictors_of(model: Fit | Ols) -> dict[str, Predictor]:
             is_factor=name in in_factors,
             weights=weights,
         )
-        for name in design.formula.predictor_columns
+        for name in dict.fromkeys([*design.formula.predictor_columns, *grouping])
     }
 
 

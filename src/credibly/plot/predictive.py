@@ -34,7 +34,8 @@ _MOST_STEPS = 4_000
 def pit(fit: Scorable, *, seed: int | None = None, ax: Axes | None = None) -> Axes:
     """Leave-one-out PIT values, as their distribution function less the uniform one.
 
-    A row's PIT is the probability, predicted from the other rows, of a value below its own.
+    A row's PIT is the probability, predicted from the other rows, of a value below its own. For
+    a discrete outcome it is randomised over the probability of that very value.
     """
     view = sorted_pit(fit, seed)
     ax = panel(ax)
@@ -90,7 +91,7 @@ def coverage(
     places = -np.arange(len(table))
     found, lower, upper = table[["coverage", "lower", "upper"]].to_numpy().T
     ax.barh(places, upper - lower, 0.4, lower, color=MODEL, alpha=0.25, gid="range")
-    ax.vlines(table.index, places - 0.2, places + 0.2, colors=MODEL, lw=1.2)
+    ax.vlines(table.attrs["attainable"], places - 0.2, places + 0.2, colors=MODEL, lw=1.2)
     misses = (found < lower) | (found > upper)
     ax.scatter(found, places, 34, np.where(misses, ALERT, INK), lw=0, zorder=3, gid="coverage")
     for share, place in zip(found, places, strict=True):

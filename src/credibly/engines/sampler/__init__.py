@@ -1,0 +1,20 @@
+"""The general engine: one compiled density for every model, and the samplers that run on it."""
+
+import numpy as np
+
+from credibly.engines.model import Model, Posterior
+from credibly.engines.sampler import chains as nuts_chains
+from credibly.engines.sampler import laplace
+from credibly.engines.sampler.mode import find_mode
+from credibly.engines.sampler.parallel import Runner
+from credibly.engines.sampler.problem import Problem
+
+
+def draw(
+    model: Model, chains: int, draws: int, rng: np.random.Generator, nuts_only: bool
+) -> Posterior:
+    problem = Problem(model)
+    with Runner() as runner:
+        arguments = problem, *find_mode(problem), chains, draws, rng, runner
+        posterior = laplace.draw(*arguments) if laplace.suits(model) and not nuts_only else None
+        return posterior or nuts_chains.draw(*arguments)

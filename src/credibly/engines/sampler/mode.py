@@ -1,0 +1,123 @@
+"""The posterior's mode and curvature, from which the samplers start and take their scale."""
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.engines.exact import perfect_fit
+from credibly.engines.sampler.compiled import density
+from credibly.engines.sampler.compiler import compiled
+from credibly.engines.sampler.problem import Problem
+from credibly.errors import ModelError
+
+_MOST_STEPS = 100
+_MOST_ROUNDS = 12
+_DIFFERENCE = 1e-3
+# In one round a scale may grow this much, so that a flat direction cannot run away.
+_MOST_GROWTH = 10.0
+_LONGEST_LOG_STEP = 3.0
+_LARGEST_SCALE = 1e3
+_HALVINGS = 0.5 ** np.arange(40)
+
+
+def find_mode(problem: Problem) -> tuple[Floats, Floats]:
+    """The scalars' mode, and a matrix T such that TT' is the covariance of a normal there."""
+    heights, _ = problem.evaluate(np.array(problem.guesses))
+    point = problem.guesses[int(heights.argmax())]
+    if not np.isfinite(heights.max()):
+        raise ModelError(
+            f"The sampler found no starting values under which every row is possible with the "
+            f"{problem.model.link.name} link and these priors. Try the family's default link, or "
+            "wider priors."
+        )
+    scale: Floats = np.eye(len(point))
+    if problem.layout is None or problem.target.collapsed:
+        point, scale = _newton(problem, point, scale, _MOST_STEPS)
+    else:
+        theta, before = np.zeros(problem.layout.size), -np.inf
+        for _ in range(_MOST_ROUNDS):
+            for _ in range(3):
+                theta = _expand_likelihood(problem, point, theta)
+            point, scale = _newton(problem, point, scale, 3)
+            height = problem.evaluate(point[None])[0][0]
+            if abs(height - before) < 0.02:
+                break
+            before = height
+    _require_noise(problem, point)
+    return point, scale
+
+
+def _newton(problem: Problem, point: Floats, scale: Floats, steps: int) -> tuple[Floats, Floats]:
+    """Newton's method in coordinates that each step whitens further, on differenced gradients."""
+    is_log = np.isfinite(problem.target.priors.lower)
+    for _ in range(steps if len(point) else 0):
+        heights, gradients = problem.evaluate(np.vstack([point, point + _DIFFERENCE * scale.T]))
+        if not (np.isfinite(heights).all() and np.isfinite(gradients).all()):
+            scale = scale / _MOST_GROWTH
+            continue
+        curvature = (gradients[0] - gradients[1:]) @ scale / _DIFFERENCE
+        values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+        values = np.clip(np.abs(values), _MOST_GROWTH**-2, None)
+        grown = scale @ vectors / np.sqrt(values)
+        scale = grown * np.minimum(1, _LARGEST_SCALE / np.abs(grown).max(axis=0))
+        whitened = gradients[0] @ scale
+        if whitened @ whitened < 1e-3 and np.abs(np.log(values)).max() < 2:
+            break
+        step = scale @ whitened
+        step /= max(1, np.abs(step[is_log]).max(initial=0) / _LONGEST_LOG_STEP)
+        moved = _uphill(problem, point, step, heights[0])
+        if moved is point and np.abs(np.log(values)).max() < 2:
+            break
+        point = moved
+    return point, scale
+
+
+def _uphill(problem: Problem, point: Floats, step: Floats, height: float) -> Floats:
+    for share in _HALVINGS:
+        if problem.evaluate((point + share * step)[None])[0][0] > height:
+            return point + share * step
+    return point
+
+
+def _expand_likelihood(problem: Problem, point: Floats, theta: Floats) -> Floats:
+    """Make the target's quadratic that of the likelihood at `theta`, and step theta uphill."""
+    layout, target = problem.layout, problem.target
+    assert layout is not None
+    batch, count = target.batch, len(point)
+    # Evaluating leaves the scalars' values in the batch.
+    problem.evaluate(point[None])
+    eta = target.offset + target.work.values[: len(target.x)] @ target.x + layout.design @ theta
+
+    def slopes(at: Floats) -> Floats:
+        batch.eta[:] = at
+        problem.kernel(batch, True)
+        return batch.d_eta.copy()
+
+    nudge = 1e-5 * problem.model.spread
+    here = slopes(eta)
+    weights = np.nan_to_num((here - slopes(eta + nudge)) / nudge, posinf=0).clip(0)
+    target.latent.curvature[:], pulled = layout.quadratic(weights, theta)
+    target.latent.linear[:] = pulled + layout.design.T @ np.nan_to_num(here)
+
+    start = np.r_[point, np.zeros(layout.size)]
+    problem.evaluate(start[None])
+    best = target.work.theta.copy()
+    start[count:] = layout.triangle(target.work.factor).T @ (theta - best)
+    step = np.r_[np.zeros(count), -start[count:]]
+    moved = _uphill(problem, start, step, problem.evaluate(start[None])[0][0])
+    problem.evaluate(moved[None])
+    return target.work.theta.copy()
+
+
+def _require_noise(problem: Problem, point: Floats) -> None:
+    if "sigma" in problem.scalars:
+        values = np.r_[point, np.zeros(len(problem.target.latent.linear))][:, None].copy()
+        compiled(density.to_parameters)(problem.target, values)
+        # The collapsed likelihood is a difference of squares, which keeps half the digits.
+        least = (
+            np.sqrt(1e-14 * problem.target.squares / problem.target.observations)
+            * problem.target.collapsed
+        )
+        if values[problem.scalars.index("sigma"), 0] < max(
+            least, 1e-14 * np.abs(problem.target.batch.y).max()
+        ):
+            raise perfect_fit()

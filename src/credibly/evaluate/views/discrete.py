@@ -1,0 +1,123 @@
+"""Counts and yes-or-no outcomes, which say little one row at a time, gathered into bins."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from credibly.arrays import Floats, Ints
+from credibly.errors import ModelError
+from credibly.evaluate.row_scoring import left_out_means
+from credibly.evaluate.scorable import Scorable, predictions_of
+from credibly.evaluate.views.fitted import thinned_predictions
+from credibly.evaluate.views.predictors import Predictor
+from credibly.evaluate.views.replicates import replicate
+
+_REPLICATES = 400
+_MOST_SINGLE_COUNTS = 30
+_GROWING_BINS = 14
+
+
+@dataclass(frozen=True, eq=False)
+class Frequencies:
+    """The observations in each bin, from its `starts` up to the next; the last is open."""
+
+    label: str
+    starts: Floats
+    observed: Floats
+    expected: Floats
+    lower: Floats
+    upper: Floats
+
+    @property
+    def names(self) -> list[str]:
+        ends = self.starts[1:] - 1
+        closed = (
+            f"{a:.0f}" if a == b else f"{a:.0f}-{b:.0f}"
+            for a, b in zip(self.starts, ends, strict=False)
+        )
+        return [*closed, f"{self.starts[-1]:.0f}+"]
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Per bin: its place on the axis, the observed and predicted mean, and 2 standard errors."""
+
+    label: str
+    along: Predictor
+    places: Floats
+    observed: Floats
+    predicted: Floats
+    margins: Floats
+
+
+def is_binary(model: Scorable) -> bool:
+    trials = predictions_of(model).trials
+    return trials is not None and bool((trials == 1).all())
+
+
+def count_frequencies(model: Scorable, seed: int | None) -> Frequencies:
+    outcome = predictions_of(model).outcome
+    if not outcome.discrete:
+        raise ModelError("A rootogram is for counts. For this outcome use plot.replicates.")
+    view = replicate(model, int(np.clip(2e7 // len(outcome.values), 50, _REPLICATES)), seed)
+    low, high = view.observed.min(), view.observed.max()
+    starts = np.arange(low, high + 2) if high - low <= _MOST_SINGLE_COUNTS else None
+    if starts is None:
+        starts = np.unique(np.round(np.geomspace(low + 1, high + 2, _GROWING_BINS))) - 1
+    starts = np.union1d(0, starts)
+    observed, *simulated = (
+        np.bincount(np.searchsorted(starts, y, "right") - 1, minlength=len(starts))
+        for y in (view.observed, *view.simulated)
+    )
+    lower, upper = np.quantile(simulated, [0.025, 0.975], axis=0)
+    return Frequencies(view.label, starts, observed * 1.0, np.mean(simulated, axis=0), lower, upper)
+
+
+def binned(model: Scorable, x: str | None, bins: int | None, as_shares: bool) -> Bins:
+    """Rows in order of their leave-one-out prediction, or of column `x`, in bins of equal size."""
+    predictions = thinned_predictions(model)
+    outcome, trials = predictions.outcome, predictions.trials
+    if as_shares and trials is None:
+        raise ModelError(
+            "A calibration curve is for the bernoulli and binomial families. For this outcome use "
+            "plot.binned_residuals or plot.pit."
+        )
+    mean = left_out_means(predictions)
+    variance = predictions.variance.per_row(lambda _, draws: draws.mean(axis=1))
+    variance += predictions.expected.per_row(lambda _, draws: draws.var(axis=1))
+    weights = np.ones(len(mean)) if outcome.weights is None else outcome.weights
+    sizes = trials if as_shares and trials is not None else np.ones(len(mean))
+    with np.errstate(invalid="ignore"):
+        along = Predictor(f"Predicted {outcome.label}", "number", mean / sizes)
+    if x is not None:
+        along = Predictor.of(predictions.expected.table, x)
+    key = along.values
+    if x is None and not predictions.rows_are_linked:
+        # Among rows with the same predictors, those with a high outcome get the lower left-out
+        # prediction. Binning on that would split them by outcome.
+        with np.errstate(invalid="ignore"):
+            key = predictions.expected.per_row(lambda _, draws: draws.mean(axis=1)) / sizes
+    known = ~np.isnan(along.values)
+    count = bins or int(
+        np.clip(np.sqrt(weights.sum()) / (3 if as_shares else 1.5), 4, 12 if as_shares else 40)
+    )
+    codes = _bin_codes(key[known], count, along.has_few_values(count) and x is not None)
+
+    def total(values: Floats) -> Floats:
+        return np.bincount(codes, (weights * values)[known]).astype(float)
+
+    size = total(sizes)
+    return Bins(
+        outcome.label,
+        along,
+        along.distinct if along.has_few_values(count) and x else total(along.values * sizes) / size,
+        total(outcome.values) / size,
+        total(mean) / size,
+        1.96 * np.sqrt(total(variance)) / size,
+    )
+
+
+def _bin_codes(values: Floats, count: int, each_value: bool) -> Ints:
+    if not each_value:
+        values = np.searchsorted(np.quantile(values, np.arange(1, count) / count), values) * 1.0
+    return np.unique(values, return_inverse=True)[1]

@@ -1,0 +1,142 @@
+"""A table's usable rows: which they are, their values, and their outcome."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Bools, Floats
+from credibly.errors import DataError, counted, quoted
+from credibly.formula.expressions import log_derivative
+from credibly.formula.model_formula import Formula
+from credibly.formula.specials import GroupSpec
+from credibly.formula.values import Labels, Scope, Truths, Value
+from credibly.rows import Rows
+from credibly.stats.outcome import Outcome
+from credibly.tables import Column
+
+# All of a model's groups, none, or those of the named columns.
+Groups = bool | Collection[str]
+
+
+class Gaps(NamedTuple):
+    """The number of incomplete rows, and of missing values in each column that has any."""
+
+    rows: int
+    by_column: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A table beside the arrays of its usable rows, which `used` marks."""
+
+    formula: Formula
+    table: pd.DataFrame
+    used: Bools
+    gaps: Gaps
+    scope: Scope
+    rows: Rows
+
+    @property
+    def index(self) -> pd.Index:
+        return self.scope.index
+
+    @cached_property
+    def used_table(self) -> pd.DataFrame:
+        return self.table if self.used.all() else self.table[self.used]
+
+    def in_groups(self, groups: Groups) -> "Frame":
+        if groups is True:
+            return self
+        kept = tuple(self.rows.groups[number] for number, _ in chosen_groups(self.formula, groups))
+        return replace(self, rows=replace(self.rows, groups=kept))
+
+    def observed(self) -> pd.Series:
+        return pd.Series(self.rows.observed, self.index, name=self.formula.outcome_label, copy=True)
+
+    def aligned(self, values: Floats) -> Floats:
+        """One value per row of the table, from one per used row: NaN for the others."""
+        result = np.full(len(self.table), np.nan)
+        result[self.used] = values
+        return result
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        node = self.formula.outcome
+        column = self.formula.outcome_columns[0]
+        raw = self.scope.columns[column]
+        return Outcome(
+            index=self.index,
+            label=self.formula.outcome_label,
+            values=self.rows.observed,
+            column=column,
+            raw=raw if isinstance(raw, np.ndarray) else self.rows.observed,
+            log_jacobian=log_derivative(node, column, self.scope),
+            weights=self.rows.weights,
+        )
+
+    def describe_rows(self) -> str:
+        """How many rows were used, and why the others were not."""
+        parts = [f"{len(self.rows):,} used"]
+        if self.gaps.rows:
+            where = ", ".join(f"{name}: {n:,}" for name, n in self.gaps.by_column.items())
+            parts.append(f"{self.gaps.rows:,} dropped for missing values ({where})")
+        if weightless := len(self.used) - len(self.rows) - self.gaps.rows:
+            parts.append(f"{weightless:,} dropped for a weight of 0")
+        return "; ".join(parts)
+
+
+def chosen_groups(formula: Formula, groups: Groups) -> list[tuple[int, GroupSpec]]:
+    return [
+        (number, group)
+        for number, group in enumerate(formula.groups)
+        if (groups if isinstance(groups, bool) else set(group.factor_columns) <= set(groups))
+    ]
+
+
+def usable_rows(columns: Iterable[Column], weights: Floats | None, rows: int) -> tuple[Bools, Gaps]:
+    if not rows:
+        raise DataError("The table has no rows. Check the file, or the filter that made it.")
+    complete = np.ones(rows, dtype=bool)
+    by_column = {}
+    named = [(column.name, column.values) for column in columns]
+    for name, values in named if weights is None else [*named, ("weights", weights)]:
+        missing = np.isnan(values)
+        if count := int(np.count_nonzero(missing)):
+            by_column[name] = count
+            complete &= ~missing
+    if not complete.any():
+        where = ", ".join(f"{quoted(name)} is missing in {n:,}" for name, n in by_column.items())
+        raise DataError(
+            f"No usable rows are left of {counted(rows, 'row')}: {where}. "
+            "Fill the gaps, or leave the emptiest column out of the model."
+        )
+    used = complete if weights is None else complete & (weights > 0)
+    if not used.any():
+        raise DataError("No usable rows are left: every complete row has a weight of 0.")
+    return used, Gaps(rows - int(np.count_nonzero(complete)), by_column)
+
+
+def select(
+    columns: Iterable[Column], index: pd.Index, used: Bools
+) -> tuple[pd.Index, dict[str, Value]]:
+    which = slice(None) if used.all() else used
+    index = index[which]
+    selected: dict[str, Value] = {}
+    for column in columns:
+        values = column.values[which]
+        if column.kind == "label":
+            selected[column.name] = Labels(values.astype(np.intp), column.levels)
+        elif column.kind == "boolean":
+            selected[column.name] = Truths(values)
+        elif (infinite := np.isinf(values)).any():
+            raise DataError(
+                f"Column {quoted(column.name)} is infinite in row "
+                f"{quoted(index[infinite.argmax()])}. Correct the value, or mark it as missing."
+            )
+        else:
+            selected[column.name] = values
+    return index, selected

@@ -1,0 +1,114 @@
+"""The times of an ar() term, counted in steps, and the series that each row belongs to."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Bools, Floats, Ints
+from credibly.errors import DataError, quoted
+from credibly.formula.expressions import evaluate, evaluate_numbers
+from credibly.formula.nodes import Name
+from credibly.formula.specials import ArSpec
+from credibly.formula.values import Scope, as_labels, levels_present
+from credibly.tables import Column
+
+# Times that were rounded, as 1990.083 is for February, still count as regular.
+_ROUNDING = 0.03
+_MOST_STEPS_IN_THE_LEAST_GAP = 3
+
+
+def series_and_steps(
+    spec: ArSpec, scope: Scope, columns: dict[str, Column], used: Bools
+) -> tuple[Ints, Floats]:
+    """A series that was not fitted gets a code after the known ones."""
+    series = np.zeros(len(scope.index), dtype=np.intp)
+    if spec.series is not None:
+        labels = as_labels(evaluate(spec.series, scope), spec.series, scope)
+        known = scope.remember("series", lambda: levels_present(labels))
+        position = {level: i for i, level in enumerate(dict.fromkeys([*known, *labels.levels]))}
+        series = np.array([position[level] for level in labels.levels])[labels.codes]
+    if spec.time is None:
+        return series, _row_order(spec, scope, columns, used, series)
+
+    time = evaluate_numbers(spec.time, scope)
+    is_date = isinstance(spec.time, Name) and columns[spec.time.name].kind == "date"
+    clock = scope.remember("clock", lambda: _learn_clock(spec, scope, series, time, is_date))
+    if clock["monthly"]:
+        time = _months(time)
+    origins = np.full(series.max() + 1 + len(clock["origins"]), np.inf)
+    np.minimum.at(origins, series, time)
+    origins[: len(clock["origins"])] = clock["origins"]
+    steps = (time - origins[series]) / clock["step"]
+    if not clock["regular"]:
+        return series, steps
+    if (off := np.abs(steps - np.round(steps)) > _ROUNDING).any():
+        raise DataError(
+            f"{spec.time} in row {quoted(scope.index[off.argmax()])} falls between the series' "
+            f"steps of {clock['step']:g}. Predict at whole steps, or pass groups=False for the "
+            "regression line alone."
+        )
+    return series, np.round(steps)
+
+
+def describe_clock(learnt: dict[str, Any], spec: ArSpec) -> str:
+    if spec.time is None:
+        return "ar is the correlation of the errors in successive rows."
+    clock = learnt["clock"]
+    unit = " months" if clock["monthly"] else " days" if clock["dates"] else ""
+    unit = unit.removesuffix("s") if clock["step"] == 1 else unit
+    text = (
+        f"ar is the correlation of errors that lie {clock['step']:.4g}{unit} apart in {spec.time}."
+    )
+    return text if clock["regular"] else f"{text} The times are irregular, so it is above 0."
+
+
+def _row_order(
+    spec: ArSpec, scope: Scope, columns: dict[str, Column], used: Bools, series: Ints
+) -> Floats:
+    """A dropped row leaves a gap, and new rows follow the table's last."""
+    keys = np.zeros(len(used)) if spec.series is None else columns[spec.series.name].values
+    grouped = pd.Series(keys).groupby(keys, dropna=False)
+    places, sizes = (
+        part.to_numpy(float)[used] for part in (grouped.cumcount(), grouped.transform("size"))
+    )
+    lengths = scope.remember(
+        "lengths", lambda: sizes[np.unique(series, return_index=True)[1]].tolist()
+    )
+    return places if scope.learning else places + np.r_[lengths, np.zeros(series.max() + 1)][series]
+
+
+def _learn_clock(
+    spec: ArSpec, scope: Scope, series: Ints, time: Floats, is_date: bool
+) -> dict[str, Any]:
+    """The step is the longest that divides every gap, or failing that, the median gap."""
+    dates = pd.to_datetime(time, unit="D") if is_date else None
+    monthly = dates is not None and bool(
+        (time % 1 == 0).all() and (dates.is_month_end.all() or dates.day.nunique() == 1)
+    )
+    time = _months(time) if monthly else time
+    order = np.lexsort((time, series))
+    follows = np.diff(series[order]) == 0
+    gaps = np.diff(time[order])[follows]
+    if not len(gaps):
+        raise DataError("ar() needs a series with more than one row. Check its second argument.")
+    if (gaps == 0).any():
+        at = np.flatnonzero(follows)[gaps.argmin()]
+        first, second = (quoted(scope.index[row]) for row in order[at : at + 2])
+        raise DataError(
+            f"Rows {first} and {second} have the same {spec.time}, and a series has one row at "
+            f"each time. If the table holds several series, name their column: ar({spec.time}, g)."
+        )
+    origins = time[order][np.r_[True, ~follows]]
+    elapsed = time - origins[series]
+    clock = {"monthly": monthly, "dates": is_date, "origins": origins.tolist()}
+    least = gaps[gaps < (1 + 2 * _ROUNDING) * gaps.min()].mean()
+    for parts in range(1, _MOST_STEPS_IN_THE_LEAST_GAP + 1):
+        step = gaps.sum() / np.round(gaps * parts / least).sum()
+        if np.abs(elapsed / step - np.round(elapsed / step)).max() <= _ROUNDING:
+            return clock | {"step": float(step), "regular": True}
+    return clock | {"step": float(np.median(gaps)), "regular": False}
+
+
+def _months(days: Floats) -> Floats:
+    return days.astype(np.int64).astype("datetime64[D]").astype("datetime64[M]").astype(float)

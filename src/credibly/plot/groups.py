@@ -1,0 +1,98 @@
+"""The effects of groups."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from credibly.display import percent
+from credibly.errors import ModelError, did_you_mean, listing, quoted
+from credibly.fitting import Fit
+from credibly.plot.marks import MANY
+from credibly.plot.style import (
+    FAINT,
+    INK,
+    MODEL,
+    SMALL,
+    as_typed,
+    dot,
+    figure_heading,
+    label_axes,
+    line,
+    new_figure,
+    styled,
+    without_y_axis,
+    wrapped,
+)
+from credibly.stats.intervals import as_widths
+
+_MOST_NAMED = 90
+_MOST_EFFECTS = 4
+
+
+def height_for(levels: int) -> float:
+    """In inches: enough to name every level, unless there are too many."""
+    return 1.8 + 0.15 * max(levels, 8) if levels <= _MOST_NAMED else 4.8
+
+
+def group_effects(
+    fit: Fit, group: str | None = None, *, width: float = 0.95, figure: Figure | None = None
+) -> Figure:
+    """Each level's departure from the population, in order; by default for the first grouping."""
+    if not isinstance(fit, Fit):
+        raise ModelError(f"This plot needs the result of credibly.fit, not a {type(fit).__name__}.")
+    width = as_widths(width)[0]
+    table = fit.group_effects(width)
+    known = list(table.index.unique("group"))
+    group = known[0] if group is None else group
+    if group not in known:
+        raise ModelError(
+            f"The model has no groups {quoted(group)}.{did_you_mean(group, known)} "
+            f"It has {listing(known)}."
+        )
+    table = table.loc[group]
+    effects = list(table.index.unique("effect"))
+    levels = table.xs(effects[0], level="effect").sort_values("mean").index
+    is_named = len(levels) <= _MOST_NAMED
+    figure = new_figure(figure, (6.8, height_for(len(levels))))
+    places = np.arange(len(levels))
+    panels = figure.subplots(1, min(len(effects), _MOST_EFFECTS), sharey=True, squeeze=False)[0]
+    for ax, effect in zip(map(styled, panels), effects, strict=False):
+        rows = table.xs(effect, level="effect").loc[levels]
+        ax.axvline(0, color=FAINT, lw=1)
+        many = len(levels) > MANY
+        ax.hlines(
+            places,
+            rows["lower"],
+            rows["upper"],
+            colors=MODEL,
+            alpha=0.5,
+            lw=1.4 if is_named else 0.4,
+            rasterized=many,
+            gid="interval",
+        )
+        ax.scatter(
+            rows["mean"],
+            places,
+            14 if is_named else 3,
+            INK,
+            lw=0,
+            zorder=3,
+            rasterized=many,
+            gid="mean",
+        )
+        ax.locator_params(axis="x", nbins=7 - len(panels))
+        label_axes(ax, effect)
+    if is_named:
+        panels[0].set_yticks(
+            places, [wrapped(name, 120, SMALL, lines=1) for name in levels], **as_typed(SMALL)
+        )
+        panels[0].set_ylim(-0.8, len(levels) - 0.2)
+    else:
+        for ax in panels:
+            without_y_axis(ax)
+        label_axes(panels[0], y=f"{len(levels):,} levels, in order")
+    title = f"How each {group} differs from the population"
+    if len(effects) > len(panels):
+        title += f" (the first {len(panels)} of {len(effects)} effects)"
+    return figure_heading(
+        figure, title, [(dot(), "Mean"), (line(alpha=0.5), f"{percent(width)} interval")]
+    )
