@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test docs bench
+.PHONY: demo test docs calibrate bench
 
 demo: $(READY)
 	$(BIN)/credibly fit kidiq --seed 1 "kid_score ~ mom_hs" "kid_score ~ mom_hs + mom_iq" \
@@ -21,6 +21,9 @@ docs: $(READY)
 	$(BIN)/python scripts/run_docs.py
 	$(BIN)/mkdocs build --strict
 	@echo; echo "The manual: site/index.html"
+
+calibrate: $(READY)
+	$(BIN)/python -m calibration $(DATA_SETS)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)

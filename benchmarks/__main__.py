@@ -44,12 +44,37 @@ def report():
         print(f"  {peer.name:18} {peer.run(models, loo=True)['seconds']:6.2f} s")
 
 
+def sampler():
+    """Least bulk ESS per second of fitting"""
+    for data, family, formula in [
+        ("wells", "bernoulli", "switch ~ dist + arsenic + educ"),
+        (
+            "roaches",
+            "negative_binomial",
+            "y ~ roach1 + treatment + senior + offset(log(exposure2))",
+        ),
+        ("radon", "gaussian", "log_radon ~ floor + log_uranium + (1 | county)"),
+        ("sleepstudy", "gaussian", "Reaction ~ Days + (Days | Subject)"),
+    ]:
+        print(f"  {data}: {formula}")
+        rates = []
+        for contender in [OURS, *peers()]:
+            result = contender.run(
+                [{"data": data, "formula": formula, "family": family}], loo=False
+            )
+            ess, seconds = result["ess"][0], result["seconds"]
+            rates.append(ess / seconds)
+            print(f"    {contender.name:18} {ess:5.0f} in {seconds:6.3f} s: {rates[-1]:7,.0f}")
+        if peers():
+            print(f"    credibly has {rates[0] / max(rates[1:]):.0f} times the best peer's rate")
+
+
 def million():
     """1,000,000 rows by 20 columns, fit and leave-one-out"""
     subprocess.run([sys.executable, "-m", "benchmarks.million"], check=True)
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in [kidiq, report, million]}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in [kidiq, report, sampler, million]}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")

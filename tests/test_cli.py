@@ -112,3 +112,9 @@ def test_each_formula_reads_labels_as_it_would_alone(run, table, tmp_path):
     table.assign(k=table.index % 3).to_csv(data, index=False)
     table.assign(k=table.index % 3 * 1.0).to_csv(test, index=False)
     assert run("fit", data, "y ~ factor(k)", "--test", test)[0] == 0
+
+
+def test_family(run):
+    status, out, _ = run("fit", "cbpp", "incidence | trials(size) ~ period", "--family", "binomial")
+    assert status == 0
+    assert "binomial, logit link" in out

@@ -110,3 +110,14 @@ def test_coverage(trend):
     assert list(cr.coverage(trend)["coverage"]) == pytest.approx([0.41, 0.96, 0.97], abs=0.0301)
     of_the_mean = cr.coverage(trend, of="expected", interval="shortest")["coverage"]
     assert list(of_the_mean) == pytest.approx([0.02, 0.11, 0.14], abs=0.0301)
+
+
+@pytest.mark.parametrize("family", ["student_t", "contaminated_normal"])
+def test_long_tails_mend_newcomb(family):
+    fit = cr.fit("y ~ 1", cr.datasets.load("newcomb"), family=family, seed=1)
+    assert cr.loo(fit).elpd > -265.1 + 40
+
+
+def test_autocorrelation_widens_the_slope(trend):
+    fits = trend, trend.update(". ~ . + ar(x)")
+    assert [fit.draws()["x"].std() for fit in fits] == pytest.approx([0.005, 0.03], rel=0.1)

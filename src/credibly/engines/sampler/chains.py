@@ -19,6 +19,7 @@ _WINDOWS = (50, 75, 150, 75)
 _GOALS = (0.85, 0.95, 0.99, 0.998)
 _MOST_RUNS = 5
 _MOST_THINNING = 8
+_FINEST_STEP = 2.0 ** (1 - nuts.MAX_DEPTH)
 _START_SPREAD = 2.0
 
 
@@ -33,13 +34,18 @@ def draw(
 ) -> Posterior:
     group = _Chains(problem, centre, scale, chains, rng, runner)
     names, level, thin = list(problem.model.priors), 0, 1
+    before = np.inf
     for attempt in range(_MOST_RUNS):
         again = f", run {attempt + 1}" if attempt else ""
         group.warm_up(f"Warming up{again}", _GOALS[level], 2 if attempt else 1)
         coordinates, _, divergences = group.run(f"Sampling{again}", draws, 0.0, thin)
         posterior = problem.posterior("nuts", coordinates, rng)
         diagnosis = Diagnosis.of(names, posterior.reported(problem.model), chains, divergences)
-        effort = level, thin
+        # Many divergences that a finer step hardly reduced, or a step too fine to cross the
+        # posterior, will not yield to more of the same.
+        if divergences > max(before / 2, chains * draws / 100) or group.step < _FINEST_STEP:
+            break
+        effort, before = (level, thin), divergences or np.inf
         if divergences:
             level = min(level + 1, len(_GOALS) - 1)
         if not diagnosis.mixes:

@@ -1,0 +1,266 @@
+"""Models to calibrate. Their data come from NumPy and SciPy, never from credibly's own code."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+ROWS = 36
+_rng = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "x": _rng.normal(size=ROWS),
+        "z": _rng.normal(size=ROWS),
+        "n": _rng.integers(1, 12, ROWS),
+        "g": np.repeat(np.arange(6), [2, 3, 5, 6, 8, 12]),
+        "h": np.arange(ROWS) % 4,
+        "t": _rng.permutation(np.cumsum(_rng.choice([1, 1, 1, 2, 3], ROWS))),
+    }
+)
+# With centred predictors, the Intercept is the parameter that has the prior.
+TABLE[["x", "z"]] -= TABLE[["x", "z"]].mean()
+X, Z, N, G, H, T = (TABLE[name].to_numpy() for name in TABLE)
+
+PRIORS = {
+    "normal(0, 1)": stats.norm(0, 1),
+    "normal(0, 0.5)": stats.norm(0, 0.5),
+    "normal(0, 3)": stats.norm(0, 3),
+    "student_t(4, 0, 1)": stats.t(4),
+    "laplace(0, 1)": stats.laplace(),
+    "uniform(-1, 2)": stats.uniform(-1, 3),
+    "uniform(-1, 1)": stats.uniform(-1, 2),
+    "gamma(2, 2)": stats.gamma(2, scale=1 / 2),
+    "gamma(4, 1)": stats.gamma(4),
+    "gamma(8, 0.5)": stats.gamma(8, scale=2),
+    "exponential(2)": stats.expon(scale=1 / 2),
+    "lognormal(0, 0.5)": stats.lognorm(0.5),
+    "inv_gamma(4, 3)": stats.invgamma(4, scale=3),
+    "beta(2, 6)": stats.beta(2, 6),
+}
+RANGES = {"nu": (1, np.inf), "share": (0, 0.5)}
+LINE = {"Intercept": "normal(0, 1)", "x": "normal(0, 0.5)"}
+NOISY_LINE = LINE | {"sigma": "gamma(2, 2)"}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """`simulate` takes a generator and the true values, to which it may add some group effects."""
+
+    formula: str
+    family: str
+    priors: dict[str, str]
+    simulate: Callable[[np.random.Generator, dict], np.ndarray]
+    options: dict = field(default_factory=dict)
+
+    def draw_truth(self, rng):
+        truth = {}
+        for name, text in self.priors.items():
+            if text in PRIORS:
+                lower, upper = PRIORS[text].cdf(RANGES.get(name, (-np.inf, np.inf)))
+                truth[name] = PRIORS[text].ppf(rng.uniform(lower, upper))
+        return truth
+
+
+def line(p):
+    return p["Intercept"] + p["x"] * X
+
+
+def normal(rng, p, mean=None):
+    return rng.normal(line(p) if mean is None else mean, p["sigma"])
+
+
+def contaminated(rng, p):
+    return normal(rng, p) + (rng.random(ROWS) < p["share"]) * rng.normal(
+        p["shift"], p["spread"], ROWS
+    )
+
+
+def skewed(rng, p):
+    shape = stats.skewnorm(p["alpha"])
+    return line(p) + p["sigma"] * (shape.rvs(ROWS, rng) - shape.mean()) / shape.std()
+
+
+def beta(rng, p):
+    mean = special.expit(line(p))
+    return rng.beta(mean * p["phi"], (1 - mean) * p["phi"])
+
+
+def negative_binomial(rng, p):
+    return rng.negative_binomial(p["shape"], p["shape"] / (p["shape"] + np.exp(line(p))))
+
+
+def inflated(counts):
+    return lambda rng, p: counts(rng, p) * (rng.random(ROWS) > p["zi"])
+
+
+def poisson(rng, p):
+    return rng.poisson(np.exp(line(p)))
+
+
+def intercepts(rng, p, name, codes):
+    effects = rng.normal(0, p[f"sd({name}:Intercept)"], codes.max() + 1)
+    if name in TABLE:
+        p[name, "0", "Intercept"] = effects[0]
+    return effects[codes]
+
+
+def correlated(rng, p, columns):
+    """Effects by g under lkj(2): the correlations of a Wishart matrix of size + 3 degrees."""
+    names, size = list(columns), len(columns)
+    matrix = stats.wishart(size + 3, np.eye(size)).rvs(random_state=rng)
+    correlation = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
+    p |= {f"cor(g:{names[j]},{names[i]})": correlation[i, j] for i in range(size) for j in range(i)}
+    sds = np.array([p[f"sd(g:{name})"] for name in names])
+    effects = rng.multivariate_normal(np.zeros(size), correlation * np.outer(sds, sds), 6)
+    p["g", "5", "x"] = effects[5, 1]
+    return sum(effects[G, j] * column for j, column in enumerate(columns.values()))
+
+
+def ar_errors(rng, p, series):
+    lags = np.abs(T[:, None] - T)
+    covariance = (
+        p["sigma"] ** 2 / (1 - p["ar"] ** 2) * p["ar"] ** lags * (series[:, None] == series)
+    )
+    return rng.multivariate_normal(np.zeros(ROWS), covariance, method="cholesky")
+
+
+def _sds(*names):
+    return {f"sd({name})": "exponential(2)" for name in names}
+
+
+_AR = NOISY_LINE | {"ar": "uniform(-1, 1)"}
+_SIGMA = LINE | {"sigma_Intercept": "normal(0, 0.5)", "sigma_z": "normal(0, 0.5)"}
+_LKJ = {"cor(g:Intercept,x)": "lkj(2)"}
+_SHAPE, _ZI = {"shape": "gamma(4, 1)"}, {"zi": "beta(2, 6)"}
+_NUTS = {"engine": "nuts"}
+
+SCENARIOS = {
+    "gaussian": Scenario("y ~ x", "gaussian", NOISY_LINE, normal),
+    "gaussian, NUTS": Scenario("y ~ x", "gaussian", NOISY_LINE, normal, _NUTS),
+    "gaussian, other priors": Scenario(
+        "y ~ x + z",
+        "gaussian",
+        {
+            "Intercept": "student_t(4, 0, 1)",
+            "x": "laplace(0, 1)",
+            "z": "uniform(-1, 2)",
+            "sigma": "inv_gamma(4, 3)",
+        },
+        lambda rng, p: normal(rng, p, line(p) + p["z"] * Z),
+    ),
+    "lognormal": Scenario(
+        "y ~ x",
+        "lognormal",
+        LINE | {"sigma": "lognormal(0, 0.5)"},
+        lambda rng, p: np.exp(normal(rng, p)),
+    ),
+    "student_t": Scenario(
+        "y ~ x",
+        "student_t",
+        NOISY_LINE | {"nu": "gamma(4, 1)"},
+        lambda rng, p: line(p) + p["sigma"] * rng.standard_t(p["nu"], ROWS),
+    ),
+    "contaminated_normal": Scenario(
+        "y ~ x",
+        "contaminated_normal",
+        NOISY_LINE | {"share": "beta(2, 6)", "shift": "normal(0, 3)", "spread": "gamma(4, 1)"},
+        contaminated,
+    ),
+    "skew_normal": Scenario("y ~ x", "skew_normal", NOISY_LINE | {"alpha": "normal(0, 3)"}, skewed),
+    "gamma": Scenario(
+        "y ~ x",
+        "gamma",
+        LINE | _SHAPE,
+        lambda rng, p: rng.gamma(p["shape"], np.exp(line(p)) / p["shape"]),
+    ),
+    "beta": Scenario(
+        "y ~ x",
+        "beta",
+        {"Intercept": "normal(0, 0.5)", "x": "normal(0, 0.5)", "phi": "gamma(8, 0.5)"},
+        beta,
+    ),
+    "bernoulli": Scenario(
+        "y ~ x",
+        "bernoulli",
+        LINE | {"x": "normal(0, 3)"},
+        lambda rng, p: rng.binomial(1, special.expit(line(p))),
+    ),
+    "bernoulli, probit, NUTS": Scenario(
+        "y ~ x",
+        "bernoulli",
+        LINE,
+        lambda rng, p: rng.binomial(1, special.ndtr(line(p))),
+        _NUTS | {"link": "probit"},
+    ),
+    "binomial, cloglog": Scenario(
+        "y | trials(n) ~ x",
+        "binomial",
+        LINE,
+        lambda rng, p: rng.binomial(N, -np.expm1(-np.exp(line(p)))),
+        {"link": "cloglog"},
+    ),
+    "poisson": Scenario("y ~ x", "poisson", LINE, poisson),
+    "negative_binomial": Scenario("y ~ x", "negative_binomial", LINE | _SHAPE, negative_binomial),
+    "zero_inflated_poisson": Scenario(
+        "y ~ x", "zero_inflated_poisson", LINE | _ZI, inflated(poisson)
+    ),
+    "zero_inflated_negative_binomial": Scenario(
+        "y ~ x", "zero_inflated_negative_binomial", LINE | _SHAPE | _ZI, inflated(negative_binomial)
+    ),
+    "groups, three effects": Scenario(
+        "y ~ x + (x + z | g)",
+        "gaussian",
+        NOISY_LINE | _sds("g:Intercept", "g:x", "g:z") | _LKJ,
+        lambda rng, p: normal(
+            rng, p, line(p) + correlated(rng, p, {"Intercept": 1, "x": X, "z": Z})
+        ),
+    ),
+    "groups, nested": Scenario(
+        "y ~ x + (1 | g/h)",
+        "gaussian",
+        NOISY_LINE | _sds("g:Intercept", "g:h:Intercept"),
+        lambda rng, p: normal(
+            rng, p, line(p) + intercepts(rng, p, "g", G) + intercepts(rng, p, "g:h", 4 * G + H)
+        ),
+    ),
+    "groups, crossed, binomial": Scenario(
+        "y | trials(n) ~ x + (1 | g) + (1 | h)",
+        "binomial",
+        LINE | _sds("g:Intercept", "h:Intercept"),
+        lambda rng, p: rng.binomial(
+            N, special.expit(line(p) + intercepts(rng, p, "g", G) + intercepts(rng, p, "h", H))
+        ),
+    ),
+    "groups, slopes, poisson": Scenario(
+        "y ~ x + (x | g)",
+        "poisson",
+        LINE | _sds("g:Intercept", "g:x") | _LKJ,
+        lambda rng, p: rng.poisson(np.exp(line(p) + correlated(rng, p, {"Intercept": 1, "x": X}))),
+    ),
+    "ar": Scenario(
+        "y ~ x + ar(t)", "gaussian", _AR, lambda rng, p: line(p) + ar_errors(rng, p, 0 * G)
+    ),
+    "ar, groups": Scenario(
+        "y ~ x + (1 | h) + ar(t, h)",
+        "gaussian",
+        _AR | _sds("h:Intercept"),
+        lambda rng, p: line(p) + intercepts(rng, p, "h", H) + ar_errors(rng, p, H),
+    ),
+    "sigma ~ z": Scenario(
+        "y ~ x; sigma ~ z",
+        "gaussian",
+        _SIGMA,
+        lambda rng, p: rng.normal(line(p), np.exp(p["sigma_Intercept"] + p["sigma_z"] * Z)),
+    ),
+    "sigma ~ z, student_t": Scenario(
+        "y ~ x; sigma ~ z",
+        "student_t",
+        _SIGMA | {"nu": "gamma(4, 1)"},
+        lambda rng, p: (
+            line(p)
+            + np.exp(p["sigma_Intercept"] + p["sigma_z"] * Z) * rng.standard_t(p["nu"], ROWS)
+        ),
+    ),
+}

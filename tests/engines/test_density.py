@@ -1,0 +1,193 @@
+"""The compiled log posterior: its values against plain SciPy, its gradient against differences."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import credibly as cr
+from credibly.engines.sampler.mode import find_mode
+from credibly.engines.sampler.problem import Problem
+from credibly.families import FAMILIES
+from credibly.priors import Prior
+from credibly.priors.distributions import DISTRIBUTIONS
+
+rng = np.random.default_rng(0)
+DATA = pd.DataFrame(
+    {
+        "x": rng.uniform(-1, 1, 60),
+        "z": rng.normal(size=60),
+        "real": rng.normal(3, 1, 60),
+        "share": rng.beta(4, 3, 60),
+        "count": rng.negative_binomial(3, 0.5, 60),
+        "event": rng.integers(0, 2, 60),
+        "n": 30,
+        "w": rng.integers(1, 4, 60),
+        "g": np.arange(60) // 10,
+        "h": np.arange(60) % 4,
+        "t": rng.permutation(np.cumsum(rng.choice([1, 2, 3], 60))),
+    }
+)
+
+
+def outcome_for(family):
+    if family.has_trials:
+        return "count | trials(n)"
+    return next(
+        name
+        for name in ("event", "count", "share")
+        if family.support.holds(DATA[name]).all()
+        and (name == "share" or family.discrete)
+        and (name != "event" or family.binary)
+    )
+
+
+MODELS = [
+    *(
+        (
+            f"{outcome_for(family)} ~ x + offset(z / 100)",
+            {"family": name, "link": link, "weights": "w"},
+        )
+        for name, family in FAMILIES.items()
+        for link in family.links
+    ),
+    ("real ~ x; sigma ~ z", {"weights": "w"}),
+    ("real ~ x; sigma ~ 0 + factor(h)", {"family": "student_t"}),
+    ("real ~ x + ar(t)", {}),
+    ("real ~ x + ar(t, h)", {}),
+    ("real ~ x + ar(z)", {}),
+    *(
+        ("real ~ x", {"priors": {"x": prior}})
+        for prior in [
+            "student_t(3, 1, 2)",
+            "cauchy(0, 1)",
+            "laplace(1, 1)",
+            "exponential(2)",
+            "gamma(2, 3)",
+            "inv_gamma(2, 3)",
+            "lognormal(0, 1)",
+            "beta(2, 3)",
+            "uniform(-1, 4)",
+        ]
+    ),
+]
+GROUPED = [
+    ("real ~ x + (1 | g)", {"weights": "w"}),
+    (
+        "real ~ x + (x + z | g) + (1 | h)",
+        {"priors": {"cor(g:Intercept,x)": "lkj(2)", "x": "normal(1, 2)"}},
+    ),
+    ("real ~ 0 + x + (x || g/h)", {}),
+    ("count ~ x + (x + z | g) + (1 | h)", {"family": "negative_binomial", "weights": "w"}),
+    ("real ~ x + z + (1 | g)", {"priors": {"x": "gamma(2, 1)", "z": "cauchy(0, 1)"}}),
+    ("real ~ x + (1 | g) + ar(t, g)", {}),
+    ("real ~ x + (x | g); sigma ~ z", {"family": "student_t"}),
+]
+
+
+def near_the_mode(formula, options, count=3):
+    fit = cr.fit(formula, DATA, prior_only=True, chains=1, draws=count, **options)
+    problem = Problem(fit._model)
+    centre, scale = find_mode(problem)
+    points = np.random.default_rng(1).normal(size=(count, problem.size)) / 2
+    points[:, : len(centre)] = centre + points[:, : len(centre)] @ scale.T
+    return fit, problem, points
+
+
+def assert_gradient_is_right(problem, point):
+    steps = 1e-5 * np.eye(len(point))
+    differences = (problem.evaluate(point + steps)[0] - problem.evaluate(point - steps)[0]) / 2e-5
+    assert_allclose(
+        problem.evaluate(point[None])[1][0], differences, rtol=1e-5, atol=1e-5, equal_nan=False
+    )
+
+
+@pytest.mark.parametrize(("formula", "options"), MODELS + GROUPED, ids=str)
+def test_gradient(formula, options):
+    _, problem, points = near_the_mode(formula, options)
+    assert_gradient_is_right(problem, points[0])
+
+
+def test_gradient_when_crossed_terms_are_too_large_to_factor(monkeypatch):
+    monkeypatch.setattr("credibly.engines.sampler.latent._FREE_WORK", 0)
+    monkeypatch.setattr("credibly.engines.sampler.latent._WORK_PER_ENTRY", 0)
+    _, problem, points = near_the_mode("real ~ x + (x | g) + (1 | h)", {})
+    assert not problem.layout.is_whole
+    assert_gradient_is_right(problem, points[0])
+
+
+def log_prior(fit, draws):
+    total = 0
+    for name, text in fit.priors.items():
+        prior = Prior.parse(text, name)
+        if prior.name != "lkj":
+            total += DISTRIBUTIONS[prior.name].frozen(stats, *prior.arguments).logpdf(draws[name])
+    return total
+
+
+def log_jacobian(problem, point):
+    """Of the map from coordinates to parameters, correlations and group effects, by differences."""
+    steps = 1e-5 * np.eye(len(point))
+    ends = []
+    for points in (point + steps, point - steps):
+        found = problem.posterior("", points.T.copy(), np.random.default_rng(0))
+        parts = [*found.others.values()]
+        if not problem.target.collapsed:
+            parts += [
+                found.coefficients,
+                *(g.effects.reshape(-1, len(point)) for g in found.groups),
+            ]
+        ends.append(np.vstack(parts))
+    return np.linalg.slogdet((ends[0] - ends[1]) / 2e-5)[1]
+
+
+def covariance_of(term, draw):
+    sds, correlation = np.array([draw[name] for name in term.sd_names]), np.eye(len(term.effects))
+    for name, (i, j) in zip(term.cor_names, term.pairs, strict=True):
+        correlation[i, j] = correlation[j, i] = draw[name]
+    return correlation * np.outer(sds, sds), correlation
+
+
+@pytest.mark.parametrize(("formula", "options"), MODELS + GROUPED, ids=str)
+def test_value(formula, options):
+    fit, problem, points = near_the_mode(formula, options)
+    model = fit._model
+    fit._posterior = posterior = problem.posterior("", points.T.copy(), np.random.default_rng(0))
+    rows, x = model.rows, model.rows.x - model.scales.centres
+    copies = np.arange(60).repeat(1 if rows.weights is None else rows.weights.astype(int))
+    expected = []
+    for k, point in enumerate(points):
+        draw = {name: values[k] for name, values in posterior.others.items()}
+        draw |= dict(zip(model.coefficients, posterior.coefficients[:, k], strict=True))
+        total, spread = log_jacobian(problem, point), 0
+        for group, found in zip(rows.groups, posterior.groups, strict=True):
+            covariance, correlation = covariance_of(group.term, draw)
+            for name in group.term.cor_names[:1]:
+                total += (model.priors[name].arguments[0] - 1) * np.linalg.slogdet(correlation)[1]
+            spread += group.z @ covariance @ group.z.T * (group.codes[:, None] == group.codes)
+            if not problem.target.collapsed:
+                total += (
+                    stats.multivariate_normal(cov=covariance).logpdf(found.effects[:, :, k]).sum()
+                )
+
+        if problem.target.collapsed:
+            means, sds = model.normal_priors()
+            marginal = (spread + x * sds**2 @ x.T)[copies][:, copies] + draw["sigma"] ** 2 * np.eye(
+                len(copies)
+            )
+            total += stats.multivariate_normal((x @ means)[copies], marginal).logpdf(rows.y[copies])
+            draw |= dict(zip(model.coefficients, means, strict=True))
+        elif rows.steps is not None:
+            lags, same = (
+                np.abs(rows.steps[:, None] - rows.steps),
+                rows.series[:, None] == rows.series,
+            )
+            errors = draw["sigma"] ** 2 / (1 - draw["ar"] ** 2) * draw["ar"] ** lags * same
+            total += stats.multivariate_normal(fit.expected().values[k], errors).logpdf(rows.y)
+        else:
+            total += fit.log_lik().values[k, copies].sum()
+        expected.append(total + log_prior(fit, draw))
+    assert_allclose(
+        np.diff(problem.evaluate(points)[0]), np.diff(expected), atol=1e-6, equal_nan=False
+    )

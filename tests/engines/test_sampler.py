@@ -1,0 +1,162 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import credibly as cr
+from calibration.ranks import dropped_jacobian, not_uniform, simulate_once
+from calibration.scenarios import SCENARIOS
+from credibly.engines.sampler.parallel import Runner
+from credibly.families import FAMILIES
+
+
+def assert_same_posterior(first, second):
+    for name in first.priors:
+        a, b = (fit.draws()[name].to_numpy().reshape(fit.chains, -1) for fit in (first, second))
+        # Means, and the shares below three quantiles.
+        for summary in [
+            np.asarray,
+            *(lambda d, q=q: 1.0 * (d < q) for q in np.quantile(a, [0.05, 0.5, 0.95])),
+        ]:
+            error = np.hypot(cr.stats.mcse_mean(summary(a)), cr.stats.mcse_mean(summary(b)))
+            assert abs(summary(a).mean() - summary(b).mean()) < 4.5 * error, name
+
+
+@pytest.mark.parametrize(
+    ("data", "formula", "family", "engine"),
+    [
+        ("kidiq", "kid_score ~ mom_hs * mom_iq", "gaussian", "exact"),
+        ("sleepstudy", "Reaction ~ Days", "lognormal", "exact"),
+        ("roaches", "y ~ roach1 + treatment", "negative_binomial", "metropolis"),
+        ("sleepstudy", "Reaction ~ Days + ar(Days, Subject)", "gaussian", "metropolis"),
+    ],
+)
+def test_nuts_agrees_with_the_faster_engines(data, formula, family, engine):
+    fast = cr.fit(formula, cr.datasets.load(data), family=family, seed=1)
+    nuts = fast.update(engine="nuts", seed=2)
+    assert (fast.engine, nuts.engine, nuts.divergences) == (engine, "nuts", 0)
+    assert_same_posterior(fast, nuts)
+
+
+def test_collapsed_effects_agree_with_sampled_ones(monkeypatch):
+    fit = cr.fit("Reaction ~ Days + (Days | Subject)", cr.datasets.load("sleepstudy"), seed=1)
+    monkeypatch.setattr("credibly.engines.Model.is_linear_normal", False)
+    other = fit.update(seed=2)
+    assert_same_posterior(fit, other)
+    ours, theirs = fit.group_effects(), other.group_effects()
+    assert (abs(ours["mean"] - theirs["mean"]) < 0.12 * ours["sd"]).all()
+    assert_allclose(ours["sd"], theirs["sd"], rtol=0.1)
+
+
+def test_other_priors_go_to_the_sampler(table):
+    fit = cr.fit("y ~ x + z", table, priors={"x": "cauchy(0, 1)", "z": "exponential(1)"}, seed=1)
+    assert (fit.engine, fit.trouble) == ("nuts", None)
+    assert fit.draws()["z"].min() > 0
+
+
+@pytest.mark.parametrize(
+    ("factor", "shift", "size"), [(1e14, 0, 1), (1e-8, 0, 1e9), (1, 1e9, 1e-9)]
+)
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (1 | g)"])
+def test_units_change_nothing(table, formula, factor, shift, size):
+    plain = cr.fit(formula, table, family="student_t", seed=1)
+    scaled = plain.update(data=table.assign(x=factor * table["x"] + shift, y=size * table["y"]))
+    assert scaled.trouble is None
+    assert cr.loo(scaled).elpd + 50 * np.log(size) == pytest.approx(cr.loo(plain).elpd, abs=0.5)
+
+
+@pytest.mark.parametrize("options", [{}, {"engine": "nuts"}, {"formula": ". ~ . + (1 | g)"}])
+def test_the_same_draws_on_any_number_of_cores(table, monkeypatch, options):
+    fit = cr.fit("I(y > 1) ~ z", table, family="bernoulli", seed=0).update(**options)
+    for count in (1, 3):
+        for module in ("parallel", "laplace"):
+            monkeypatch.setattr(
+                f"credibly.engines.sampler.{module}.cores", lambda count=count: count
+            )
+        assert_frame_equal(fit.update().draws(), fit.draws(), check_exact=True)
+    assert fit.draws().groupby(".chain")["z"].mean().is_unique
+
+
+def test_a_short_run_is_cut_from_one_that_can_be_judged(table):
+    fit = cr.fit("y ~ x", table, family="student_t", chains=1, draws=20, seed=1)
+    assert (len(fit.draws()), fit.trouble) == (20, None)
+
+
+def test_it_runs_longer_by_itself(table, monkeypatch):
+    monkeypatch.setattr("credibly.engines.diagnosis.MIN_ESS", 3400)
+    fit = cr.fit("y ~ x", table, family="student_t", seed=1)
+    assert fit.trouble is None
+    assert fit.summary()["ess_tail"].min() >= 3400
+    monkeypatch.undo()
+    assert fit.update().summary()["ess_tail"].min() < 3400
+
+
+def test_an_unreliable_fit_says_so_first_and_is_not_compared(table, tmp_path):
+    # The zeros press the posterior against the edge of the link's range, where NUTS diverges.
+    data = pd.DataFrame({"y": [0] * 30 + [40] * 3, "x": np.linspace(0, 1, 33)})
+    fit = cr.fit("y ~ x", data, family="poisson", link="identity", seed=1)
+    for result in (fit, fit.summary(), fit.predict(), cr.loo(fit), cr.score(fit), cr.coverage(fit)):
+        assert str(result).startswith("Do not rely on this fit: the sampler had")
+    assert (
+        "Do not rely"
+        in cr.report(fit, tmp_path / "r.html").read_text(encoding="utf-8").split("The model")[0]
+    )
+    with pytest.raises(cr.ModelError, match="'edge' cannot be compared"):
+        cr.compare({"edge": fit, "log": fit.update(link="log")})
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + (1 | g)", "y ~ x + ar()"])
+def test_a_perfect_fit_is_refused(table, formula):
+    with pytest.raises(cr.ModelError, match="give the outcome exactly"):
+        cr.fit(formula, table.assign(y=2 * table["x"]))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+def test_ctrl_c_stops_a_long_fit_that_shows_its_progress(table, monkeypatch, capsys):
+    show = Runner._show
+
+    def interrupt(self, label, done, steps):
+        show(self, label, done, steps)
+        if label == "Sampling" and done:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("credibly.engines.sampler.parallel._SECONDS_BEFORE_A_BAR", 0)
+    monkeypatch.setattr(Runner, "_show", interrupt)
+    threads = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        cr.fit("y ~ x", pd.concat([table] * 40), family="student_t", draws=2_000_000)
+    assert "Sampling" in capsys.readouterr().err
+    assert sum("ThreadPool" in thread.name for thread in threading.enumerate()[threads:]) == 0
+
+
+def test_gaussian_fits_without_groups_never_load_the_compiler():
+    script = (
+        "import sys, credibly as cr; data = cr.datasets.load('trend');"
+        "[cr.score(cr.fit(f, data)) for f in ('y ~ x', 'y ~ x + ar(x)')];"
+        "sys.exit('numba' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_calibration_covers_every_family():
+    assert {scenario.family for scenario in SCENARIOS.values()} == set(FAMILIES)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "negative_binomial", "ar", "groups, slopes, poisson"])
+def test_ranks_are_uniform(name):
+    assert not_uniform([simulate_once(name, number) for number in range(60)], tests=20) == []
+
+
+def test_calibration_catches_a_dropped_jacobian():
+    with dropped_jacobian():
+        results = [simulate_once("negative_binomial", number) for number in range(300)]
+    assert not_uniform(results, tests=3) == ["shape"]
