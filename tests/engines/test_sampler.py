@@ -112,10 +112,10 @@ def test_an_unreliable_fit_says_so_first_and_is_not_compared(table, tmp_path):
         cr.compare({"edge": fit, "log": fit.update(link="log")})
 
 
-@pytest.mark.parametrize("formula", ["y ~ x + (1 | g)", "y ~ x + ar()"])
+@pytest.mark.parametrize("formula", ["y ~ x + (1 | g)", "y ~ x + ar()", "k ~ x + (1 | g)"])
 def test_a_perfect_fit_is_refused(table, formula):
     with pytest.raises(cr.ModelError, match="give the outcome exactly"):
-        cr.fit(formula, table.assign(y=2 * table["x"]))
+        cr.fit(formula, table.assign(y=2 * table["x"], k=table.index % 3))
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")

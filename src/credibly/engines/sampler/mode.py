@@ -109,15 +109,15 @@ def _expand_likelihood(problem: Problem, point: Floats, theta: Floats) -> Floats
 
 
 def _require_noise(problem: Problem, point: Floats) -> None:
-    if "sigma" in problem.scalars:
-        values = np.r_[point, np.zeros(len(problem.target.latent.linear))][:, None].copy()
-        compiled(density.to_parameters)(problem.target, values)
-        # The collapsed likelihood is a difference of squares, which keeps half the digits.
-        least = (
-            np.sqrt(1e-14 * problem.target.squares / problem.target.observations)
-            * problem.target.collapsed
-        )
-        if values[problem.scalars.index("sigma"), 0] < max(
-            least, 1e-14 * np.abs(problem.target.batch.y).max()
-        ):
-            raise perfect_fit()
+    """With a perfect fit sigma has no mode: it falls until rounding stops the search."""
+    if "sigma" not in problem.scalars:
+        return
+    values = np.r_[point, np.zeros(len(problem.target.latent.linear))][:, None].copy()
+    compiled(density.to_parameters)(problem.target, values)
+    at = problem.scalars.index("sigma")
+    sigma = values[at, 0]
+    is_settled = np.abs(problem.evaluate(point[None])[1][0, at]) < 3
+    if sigma < 1e-14 * np.abs(problem.target.batch.y).max() or (
+        sigma < 1e-6 * problem.target.priors.unit[at] and not is_settled
+    ):
+        raise perfect_fit()
