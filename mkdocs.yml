@@ -24,6 +24,8 @@ nav:
   - Guide:
       - Plot gallery: gallery.md
       - Formulas and priors: formulas.md
+      - Families: families.md
+      - The sampler: sampler.md
       - Scores: scores.md
       - Tables and files: tables.md
       - Command line and report: command-line.md
