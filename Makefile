@@ -23,7 +23,7 @@ docs: $(READY)
 	@echo; echo "The manual: site/index.html"
 
 calibrate: $(READY)
-	$(BIN)/python -m calibration $(DATA_SETS)
+	$(BIN)/python -m calibration $(ONLY) $(DATA_SETS)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)

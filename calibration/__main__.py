@@ -1,67 +1,71 @@
-"""Usage: python -m calibration [DATA_SETS]
+"""Usage: python -m calibration [sampler | checks] [DATA_SETS]"""
 
-Results are kept in .calibration, under a digest of the code, so a stopped run resumes.
-"""
-
-import hashlib
-import json
 import sys
 from collections import Counter
-from contextlib import nullcontext
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
-import credibly
+from calibration import findings, store
 from calibration.ranks import dropped_jacobian, not_uniform, simulate_once
 from calibration.scenarios import SCENARIOS
 
-DATA_SETS = int(sys.argv[1]) if sys.argv[1:] else 400
 BROKEN = "negative_binomial"
+MOST_FALSE_ALARMS, LEAST_POWER = 0.05, 0.9
 
 
-def results_folder():
-    package = Path(credibly.__file__).parent
-    folders = [
-        *(package / name for name in ("engines", "families", "priors")),
-        Path(__file__).parent,
-    ]
-    digest = hashlib.sha256()
-    for path in sorted(path for folder in folders for path in folder.rglob("*.py")):
-        digest.update(path.read_bytes())
-    folder = Path(".calibration", digest.hexdigest()[:12])
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def ranks_of(count, name):
+    return store.results(f"ranks {name}", count, partial(simulate_once, name))
 
 
-def results(name, is_broken=False):
-    path = results_folder() / f"{list(SCENARIOS).index(name)}{'-broken' * is_broken}.jsonl"
-    text = path.read_text() if path.exists() else ""
-    # A run that was killed may have left half a line.
-    lines = text.split("\n")[:-1]
-    with path.open("a", buffering=1) as file, dropped_jacobian() if is_broken else nullcontext():
-        file.truncate(text.rfind("\n") + 1)
-        for number in range(len(lines), DATA_SETS):
-            lines.append(json.dumps(simulate_once(name, number)))
-            print(lines[-1], file=file)
-    return [json.loads(line) for line in lines[:DATA_SETS]]
+def findings_of(count, name):
+    return store.results(f"findings {name}", count, partial(findings.simulate_once, name))
 
 
-def main():
+def sampler(pool, count):
     tests = sum(len(simulate_once(name, 0)["ranks"]) for name in SCENARIOS)
-    print(f"{DATA_SETS} data sets for each of {len(SCENARIOS)} models; {tests} parameters in all\n")
-    failed = False
-    for name in SCENARIOS:
-        found = results(name)
+    print(f"Ranks: {count} data sets for each of {len(SCENARIOS)} models, {tests} parameters\n")
+    passed = True
+    for name, found in zip(SCENARIOS, pool.map(partial(ranks_of, count), SCENARIOS), strict=True):
         faults = not_uniform(found, tests)
-        failed |= bool(faults)
+        passed &= not faults
         engines = ", ".join(
             f"{n} {e}" for e, n in Counter(r["engine"] for r in found).most_common()
         )
         verdict = f"NOT UNIFORM: {', '.join(faults)}" if faults else "uniform"
-        unreliable = sum(r["unreliable"] for r in found)
-        print(f"{name:32} {verdict:8} {engines}; {unreliable} unreliable", flush=True)
-    caught = not_uniform(results(BROKEN, is_broken=True), tests)
-    print(f"\nWith a Jacobian dropped from {BROKEN}, not uniform: {', '.join(caught) or 'NOTHING'}")
-    return failed or not caught
+        print(f"{name:32} {verdict:8} {engines}; {sum(r['unreliable'] for r in found)} unreliable")
+    with dropped_jacobian():
+        caught = not_uniform(store.results("broken", count, partial(simulate_once, BROKEN)), tests)
+    print(
+        f"\nWith a Jacobian dropped from {BROKEN}, not uniform: {', '.join(caught) or 'NOTHING'}\n"
+    )
+    return passed and bool(caught)
 
 
-sys.exit(main())
+def checks(pool, count):
+    print(f"Checks: {count} data sets for each row\n")
+    names, passed = [*findings.FAULTS, *findings.SOUND], True
+    for name, found in zip(names, pool.map(partial(findings_of, count), names), strict=True):
+        if name in findings.SOUND:
+            share = sum(map(bool, found)) / count
+            good, line = share <= MOST_FALSE_ALARMS, f"any finding {share:.1%}"
+        else:
+            fault = findings.FAULTS[name].finding
+            named = [result for result in found if fault in result]
+            first = sum(result[0] == fault for result in named) / max(len(named), 1)
+            good = min(len(named) / count, first) >= LEAST_POWER
+            line = f"size {findings.size_of(name):.3g}, named {len(named) / count:.1%}, first {first:.1%}"
+        passed &= good
+        others = Counter(result[0] for result in found if result).most_common(3)
+        print(f"{name:38} {line}" + ("" if good else f"  MISSED {others}"))
+    return passed
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(line_buffering=True)
+    count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 400)
+    parts = [part for part in (sampler, checks) if part.__name__ in sys.argv[1:]] or [
+        sampler,
+        checks,
+    ]
+    with ProcessPoolExecutor() as pool:
+        sys.exit(not all([part(pool, count) for part in parts]))  # noqa: C419

@@ -8,8 +8,23 @@ __version__ = "0.1.0"
 # Names load on first use, so that `credibly --help` waits for no numerical library.
 _HOMES = {
     "errors": ["CrediblyError", "DataError", "FormulaError", "ModelError", "PriorError"],
-    "evaluate": ["compare", "coverage", "crps", "loo", "r2", "rmse", "score"],
-    "fitting": ["Fit", "Ols", "RowDraws", "fit", "ols"],
+    "evaluate": [
+        "Checks",
+        "Finding",
+        "Suggestion",
+        "check",
+        "kfold",
+        "leave_future_out",
+        "suggest",
+        "compare",
+        "coverage",
+        "crps",
+        "loo",
+        "r2",
+        "rmse",
+        "score",
+    ],
+    "fitting": ["ForeignFit", "from_arviz", "from_draws", "Fit", "Ols", "RowDraws", "fit", "ols"],
     "reporting": ["report"],
     "stats": ["Loo"],
     "tables": ["read_table"],
@@ -18,20 +33,29 @@ _MODULES = ["datasets", "plot", "stats"]
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 __all__ = [
+    "Checks",
     "CrediblyError",
     "DataError",
+    "Finding",
     "Fit",
+    "ForeignFit",
     "FormulaError",
     "Loo",
     "ModelError",
     "Ols",
     "PriorError",
     "RowDraws",
+    "Suggestion",
+    "check",
     "compare",
     "coverage",
     "crps",
     "datasets",
     "fit",
+    "from_arviz",
+    "from_draws",
+    "kfold",
+    "leave_future_out",
     "loo",
     "ols",
     "plot",
@@ -41,13 +65,29 @@ __all__ = [
     "rmse",
     "score",
     "stats",
+    "suggest",
 ]
 
 if TYPE_CHECKING:
     from credibly import datasets, plot, stats
     from credibly.errors import CrediblyError, DataError, FormulaError, ModelError, PriorError
-    from credibly.evaluate import compare, coverage, crps, loo, r2, rmse, score
-    from credibly.fitting import Fit, Ols, RowDraws, fit, ols
+    from credibly.evaluate import (
+        Checks,
+        Finding,
+        Suggestion,
+        check,
+        compare,
+        coverage,
+        crps,
+        kfold,
+        leave_future_out,
+        loo,
+        r2,
+        rmse,
+        score,
+        suggest,
+    )
+    from credibly.fitting import Fit, ForeignFit, Ols, RowDraws, fit, from_arviz, from_draws, ols
     from credibly.reporting import report
     from credibly.stats import Loo
     from credibly.tables import read_table

@@ -61,3 +61,8 @@ def require_choice(argument: str, value: object, choices: Collection[str]) -> No
             f"{argument}={quoted(value)} is not known.{did_you_mean(str(value), choices)} "
             f"The choices are {listing(choices, most=20)}."
         )
+
+
+def named_rows(labels: Collection[object]) -> str:
+    """`row 3`, or `rows 3, 8 and 9`, with a count in place of those past the fifth."""
+    return f"{'row' if len(labels) == 1 else 'rows'} {listing(labels, most=5)}"

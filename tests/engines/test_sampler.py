@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 import credibly as cr
 from calibration.ranks import dropped_jacobian, not_uniform, simulate_once
 from calibration.scenarios import SCENARIOS
-from credibly.engines.sampler.parallel import Runner
+from credibly.display.progress import Progress
 from credibly.families import FAMILIES
 
 
@@ -120,7 +120,7 @@ def test_a_perfect_fit_is_refused(table, formula):
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 def test_ctrl_c_stops_a_long_fit_that_shows_its_progress(table, monkeypatch, capsys):
-    show = Runner._show
+    show = Progress.show
 
     def interrupt(self, label, done, steps):
         show(self, label, done, steps)
@@ -129,8 +129,8 @@ def test_ctrl_c_stops_a_long_fit_that_shows_its_progress(table, monkeypatch, cap
 
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr("credibly.engines.sampler.parallel._SECONDS_BEFORE_A_BAR", 0)
-    monkeypatch.setattr(Runner, "_show", interrupt)
+    monkeypatch.setattr("credibly.display.progress.SECONDS_BEFORE_A_BAR", 0)
+    monkeypatch.setattr(Progress, "show", interrupt)
     threads = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         cr.fit("y ~ x", pd.concat([table] * 40), family="student_t", draws=2_000_000)

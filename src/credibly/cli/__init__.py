@@ -9,7 +9,7 @@ import typer
 from credibly import __version__
 from credibly.errors import CrediblyError
 
-BAD_INPUT = 2
+FINDINGS, BAD_INPUT = 1, 2
 
 app = typer.Typer(
     add_completion=False,
@@ -38,9 +38,15 @@ def _credibly(
 @app.command()
 def fit(
     data: Annotated[
-        str, typer.Argument(help="A file, - for standard input, or a shipped data set: kidiq.")
+        str,
+        typer.Argument(
+            metavar="DATA", help="A file, - for standard input, or a shipped data set: kidiq."
+        ),
     ],
-    formulas: Annotated[list[str], typer.Argument(help="One or more formulas, each in quotes.")],
+    formulas: Annotated[
+        list[str],
+        typer.Argument(metavar="FORMULA...", help="One or more formulas, each in quotes."),
+    ],
     family: Annotated[
         str,
         typer.Option(help="The outcome's distribution, such as student_t, bernoulli or poisson."),
@@ -63,9 +69,15 @@ def fit(
     sep: Annotated[str | None, typer.Option(help="The file's separator, if unclear.")] = None,
     decimal: Annotated[str | None, typer.Option(help="Its decimal mark, if unclear.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Its encoding, if unclear.")] = None,
+    suggest: Annotated[
+        bool, typer.Option("--suggest", help="Fit the remedies for the best model's findings.")
+    ] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with status 1 if any model has a finding.")
+    ] = False,
     json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
 ) -> None:
-    """Fit each formula, print its estimates and scores, and compare the models.
+    """Fit each formula, print its findings, estimates and scores, and compare the models.
 
     \b
     Examples:
@@ -87,8 +99,11 @@ def fit(
         seed=seed,
         test=test,
         report=report,
+        suggest=suggest,
     )
     print(analysis.to_json() if json else analysis)
+    if strict and analysis.has_findings:
+        raise typer.Exit(FINDINGS)
 
 
 def main() -> None:

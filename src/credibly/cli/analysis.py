@@ -9,10 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from credibly import evaluate
 from credibly.cli.sources import Reading, require_new_output
 from credibly.display import Block, Heading, Printable, Table, Text, warning
 from credibly.errors import DataError, PriorError, quoted
-from credibly.evaluate import compare, score
+from credibly.evaluate import Checks, Finding, Suggestion, check, compare, score
 from credibly.fitting import Fit, fit_each
 from credibly.formula import Written
 
@@ -21,7 +22,13 @@ from credibly.formula import Written
 class Analysis(Printable):
     fits: dict[str, Fit]
     scores: dict[str, Table]
+    checks: dict[str, Checks]
     comparison: Table | None
+    suggestion: Suggestion | None
+
+    @property
+    def has_findings(self) -> bool:
+        return any(checks.findings for checks in self.checks.values())
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = []
@@ -29,7 +36,7 @@ class Analysis(Printable):
             title = fit.formula if len(self.fits) == 1 else f"{name}: {fit.formula}"
             blocks += [
                 Heading(title),
-                *warning(fit.trouble),
+                *self.checks[name].blocks(),
                 *chain(*fit.printout()),
                 *self.scores[name].blocks(),
             ]
@@ -40,7 +47,7 @@ class Analysis(Printable):
             blocks += [Heading("Comparison"), *formulas, *self.comparison.blocks()]
         if len(self.fits) > 1 and (unreliable := [n for n, f in self.fits.items() if f.trouble]):
             blocks += warning(f"Left out of the comparison as unreliable: {', '.join(unreliable)}.")
-        return blocks
+        return blocks + (self.suggestion.blocks() if self.suggestion else [])
 
     def to_json(self) -> str:
         models = [
@@ -54,6 +61,8 @@ class Analysis(Printable):
                 "priors": fit.priors,
                 "parameters": _by_row(fit.summary()),
                 "scores": _by_row(self.scores[name]),
+                "findings": list(map(_as_dict, self.checks[name].findings)),
+                "cautions": list(map(_as_dict, self.checks[name].cautions)),
             }
             for name, fit in self.fits.items()
         ]
@@ -63,7 +72,20 @@ class Analysis(Printable):
                 {"name": name, "formula": self.fits[name].formula, **row}
                 for name, row in _by_row(self.comparison).items()
             ]
-        return json.dumps({"models": models, "comparison": comparison}, indent=2, allow_nan=False)
+        result: dict[str, Any] = {"models": models, "comparison": comparison}
+        if (found := self.suggestion) is not None:
+            result["suggestion"] = {
+                "formula": found.best.formula,
+                "family": found.best.family,
+                "call": found.call,
+                "comparison": None if found.comparison is None else _by_row(found.comparison),
+                "findings": list(map(_as_dict, found.check.findings)),
+            }
+        return json.dumps(result, indent=2, allow_nan=False)
+
+
+def _as_dict(finding: Finding) -> dict[str, Any]:
+    return {key: getattr(finding, key) for key in ("name", "message", "advice", "remedy")}
 
 
 def analyse(
@@ -77,6 +99,7 @@ def analyse(
     seed: int | None,
     test: str | None,
     report: str | None,
+    suggest: bool,
 ) -> Analysis:
     if data == test == "-":
         raise DataError("Standard input can be read only once. Give --test a file.")
@@ -106,7 +129,9 @@ def analyse(
         reporting.write_report(fits, scores, report, source)
     reliable = {name: fit for name, fit in fits.items() if not fit.trouble}
     comparison = compare(reliable) if len(reliable) > 1 else None
-    return Analysis(fits, scores, comparison)
+    best = fits[next(iter(reliable or fits)) if comparison is None else comparison.index[0]]
+    checks = {name: check(fit) for name, fit in fits.items()}
+    return Analysis(fits, scores, checks, comparison, evaluate.suggest(best) if suggest else None)
 
 
 def _labels_throughout(written: Sequence[Written]) -> list[str]:

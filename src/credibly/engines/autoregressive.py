@@ -63,7 +63,9 @@ class _Series:
 
     def _block(self, ar: Floats) -> tuple[Floats, ...]:
         carried = np.where(self.gaps > 0, ar**self.gaps, 0)
-        scale = np.sqrt((1 - ar * ar) / (1 - carried * carried))
+        # Over a fraction of a step, 1 - carried² would round to 0 as ar nears 1.
+        fresh = -np.expm1(2 * self.gaps * np.log(np.maximum(np.abs(ar), 1e-300)))
+        scale = np.sqrt((1 - ar) * (1 + ar) / np.where(self.gaps > 0, fresh, 1))
         z = (self.now - carried[:, self.kind, None] * self.before) * scale[:, self.kind, None]
         u, d, vt = np.linalg.svd(z[:, :, :-1], full_matrices=False)
         c = np.einsum("anj,an->aj", u, z[:, :, -1])

@@ -101,6 +101,19 @@ class Posterior:
             ),
         )
 
+    def log_prior(self, model: Model) -> Floats:
+        draws = dict(zip(model.coefficients, self.coefficients, strict=True)) | self.others
+        total = np.zeros(self.size)
+        for name, prior in model.priors.items():
+            if prior.name != "lkj":
+                total += prior.log_kernel(draws[name])
+        for rows, group in zip(model.rows.groups, self.groups, strict=True):
+            for name in rows.term.cor_names[:1]:
+                sds = np.array([draws[sd] for sd in rows.term.sd_names])
+                log_determinant = 2 * np.log(np.diagonal(group.root).T / sds).sum(axis=0)
+                total += (model.priors[name].arguments[0] - 1) * log_determinant
+        return total
+
     def reported(self, model: Model) -> Floats:
         """Parameters x draws, in the order of the priors, with ordinary intercepts."""
         others = np.array(

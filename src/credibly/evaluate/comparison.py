@@ -34,6 +34,16 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
     for name, result in results.items():
         if result.trouble:
             raise ModelError(f"{quoted(name)} cannot be compared. {result.trouble}")
+    schemes = {result.scheme.predicts: name for name, result in results.items()}
+    if len(schemes) > 1:
+        kinds = "; ".join(f"{quoted(name)} scores {predicts}" for predicts, name in schemes.items())
+        raise ModelError(
+            f"These results answer different questions: {kinds}. Score all in one way."
+        )
+    titles = {result.scheme.title for result in results.values()}
+    title = f"{titles.pop() if len(titles) == 1 else 'Cross-validation'}: comparison".replace(
+        "one-out:", "one-out"
+    )
     aligned = align(results)
     caveats = list(dict.fromkeys(result.caveat for result in results.values() if result.caveat))
     names, weights = list(results), aligned.weights
@@ -49,8 +59,7 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
         verdict = "best"
         if j != order[0]:
             verdict = _verdict(gap, se, differences[:, j], aligned, names[order[0]])
-        psis = results[names[j]].psis
-        if psis is not None and psis.unreliable.any():
+        if results[names[j]].unreliable.any():
             verdict += "; its elpd is unreliable (Pareto k)"
         rows.append(
             (
@@ -71,7 +80,13 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
     )
     return Table.of(
         frame,
-        partial(_blocks, scale=aligned.scale, transformed=aligned.transformed, caveats=caveats),
+        partial(
+            _blocks,
+            title=title,
+            scale=aligned.scale,
+            transformed=aligned.transformed,
+            caveats=caveats,
+        ),
     )
 
 
@@ -114,7 +129,11 @@ def _verdict(gap: float, se: float, differences: Floats, aligned: Aligned, best:
 
 
 def _blocks(
-    frame: pd.DataFrame, scale: str | None, transformed: Sequence[str], caveats: Sequence[str]
+    frame: pd.DataFrame,
+    title: str,
+    scale: str | None,
+    transformed: Sequence[str],
+    caveats: Sequence[str],
 ) -> list[Block]:
     rows = [
         [str(name), *map(fixed, row[:5]), *(fixed(value, 2) for value in row[5:7])]
@@ -122,7 +141,7 @@ def _blocks(
     ]
     subject = f" for {scale}" if scale else ""
     blocks: list[Block] = [
-        Text(f"Leave-one-out comparison{subject}, best first (higher elpd is better)"),
+        Text(f"{title}{subject}, best first (higher elpd is better)"),
         Grid(["", *frame.columns[:-1]], rows),
         *(Text(verdict, str(name)) for name, verdict in frame["verdict"].items()),
     ]

@@ -1,12 +1,11 @@
 """Each row's predictive scores: given all the fitted rows, or with the row left out."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.errors import ModelError, listing
+from credibly.errors import ModelError
 from credibly.fitting import Predictions
 from credibly.fitting.predictions import Distributions
 from credibly.stats.psis import PsisBlock, psis_block, relative_efficiency
@@ -39,39 +38,6 @@ def importance_blocks(
         )
 
 
-def left_out_scores(
-    predictions: Predictions, full: bool = True, smoothed: list[PsisBlock] | None = None
-) -> RowScores:
-    """Unless `full`, only the elpd need be filled in. `smoothed` collects any PSIS diagnostics."""
-    require_posterior(predictions)
-    if predictions.exact_left_out is None:
-        scores = RowScores.empty(len(predictions.outcome.values))
-        for block, each, psis in importance_blocks(predictions, keep_weights=True):
-            assert psis.weights is not None
-            scores.elpd[block] = psis.elpd
-            _describe(scores, block, predictions, each, psis.weights)
-            if smoothed is not None:
-                smoothed.append(PsisBlock(psis.elpd, psis.lpd, psis.pareto_k, psis.mcse, psis.ess))
-        return scores
-    scores = predictions.exact_left_out(full)
-    if (undefined := np.isinf(scores.elpd)).any():
-        rows = listing(predictions.outcome.index[undefined])
-        raise ModelError(
-            f"Leave-one-out is undefined: without row {rows}, the model fits the other rows "
-            "exactly, so sigma would be 0 and that row impossible. Check the row's value, or give "
-            "sigma a prior that rules out 0, such as a lognormal."
-        )
-    return scores
-
-
-def left_out_means(predictions: Predictions) -> Floats:
-    if predictions.exact_left_out is not None:
-        return left_out_scores(predictions).mean
-    require_posterior(predictions)
-    blocks = importance_blocks(replace(predictions, independent_draws=True), keep_weights=True)
-    return np.concatenate([np.average(each.mean(), 1, psis.weights) for _, each, psis in blocks])
-
-
 def scores_given_all(predictions: Predictions, full: bool = True) -> RowScores:
     y = predictions.outcome.values
     scores = predictions.exact(full) if predictions.exact else RowScores.empty(len(y))
@@ -79,16 +45,17 @@ def scores_given_all(predictions: Predictions, full: bool = True) -> RowScores:
     # as small as it likes. The mean over the draws, which other tools report, stands in.
     lacking = ~np.isfinite(scores.elpd)
     for block, each in predictions.distributions() if lacking.any() else ():
-        np.copyto(
-            scores.elpd[block], _log_mean_exp(each.log_density(y[block])), where=lacking[block]
-        )
-        if predictions.exact is None:
+        if "log_lik" not in predictions.lacks or not full:
+            np.copyto(
+                scores.elpd[block], _log_mean_exp(each.log_density(y[block])), where=lacking[block]
+            )
+        if predictions.exact is None and full:
             size = predictions.log_lik.draws
-            _describe(scores, block, predictions, each, np.full((len(y[block]), size), 1 / size))
+            describe(scores, block, predictions, each, np.full((len(y[block]), size), 1 / size))
     return scores
 
 
-def _describe(
+def describe(
     scores: RowScores, block: slice, predictions: Predictions, each: Distributions, weights: Floats
 ) -> None:
     """The mean, CRPS and PIT under rows x draws of weights. A discrete PIT is randomised."""

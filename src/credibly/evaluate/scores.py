@@ -9,12 +9,11 @@ import pandas as pd
 
 from credibly.display import Block, Grid, Table, Text, fixed, matching
 from credibly.errors import counted
-from credibly.evaluate.leave_one_out import psis_result
-from credibly.evaluate.row_scoring import left_out_scores, require_posterior, scores_given_all
+from credibly.evaluate.leave_one_out import left_out_scores, repaired
+from credibly.evaluate.row_scoring import require_posterior, scores_given_all
 from credibly.evaluate.scorable import Scorable, predictions_of
 from credibly.stats import weighted
 from credibly.stats.outcome import Outcome
-from credibly.stats.psis import PsisBlock
 from credibly.stats.row_scores import RowScores
 
 _COVERAGES = {"coverage_50": 0.5, "coverage_90": 0.9, "coverage_95": 0.95}
@@ -37,9 +36,8 @@ def score(fit: Scorable, data: Any = None, seed: int | None = None) -> Table:
     require_posterior(own)
     cautions = []
     if data is None:
-        smoothed: list[PsisBlock] = []
-        scored, rows, kind = own, left_out_scores(own, smoothed=smoothed), "Leave-one-out"
-        cautions = psis_result(own, smoothed).cautions() if smoothed else []
+        scored, rows, kind = own, left_out_scores(own), "Leave-one-out"
+        cautions = [] if own.exact_left_out else repaired(own, full=True)[0].cautions()
     else:
         scored = predictions_of(fit, data, seed)
         rows, kind = scores_given_all(scored), "Held-out"

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats
+from credibly.arrays import Bools, Floats, Ints
 from credibly.families.links import Link
 from credibly.priors import Parameter, Prior
 
@@ -51,7 +51,7 @@ class Draws:
         assert self.link.log_rest is not None
         return self.link.log_rest(self.eta)
 
-    def of_rows(self, which: Bools) -> "Draws":
+    def of_rows(self, which: Bools | Ints) -> "Draws":
         others = {name: v[which] if v.ndim == 2 else v for name, v in self.others.items()}
         return Draws(self.eta[which], self.link, others)
 
@@ -94,6 +94,8 @@ class Family(ABC):
     takes_ar: ClassVar[bool] = False
     # With the first link, or any link to a probability, the likelihood has a single peak.
     regular: ClassVar[bool] = False
+    # For a misfit, the families that may mend it, the likeliest first.
+    remedies: ClassVar[Mapping[str, Sequence[str]]] = {}
 
     def parameters(self, spread: float) -> list[Parameter]:
         """Those beside the coefficients, with default priors for an outcome of sd `spread`."""
@@ -125,6 +127,12 @@ class Family(ABC):
     def mean(self, draws: Draws) -> Floats:
         return draws.mu
 
+    def normal_scores(self, y: Floats, draws: Draws) -> Floats:
+        """For a continuous family, y on the scale where it is standard normal."""
+        from scipy.special import ndtri
+
+        return ndtri(np.clip(self.cdf(y, draws), 1e-16, 1 - 1e-16))
+
     def allows(self, draws: Draws) -> bool:
         """False if the link has taken a mean that must be positive to 0 or below."""
         return self.has_units or not draws.link.has_units or bool((draws.eta > 0).all())
@@ -147,7 +155,3 @@ class Family(ABC):
 def scale_parameter(name: str, size: float) -> Parameter:
     """A positive parameter whose default prior is exponential with mean `size`."""
     return Parameter(name, Prior("exponential", (1 / size,)) if size > 0 else None, lower=0)
-
-
-def robust_sd(y: Floats) -> float:
-    return float(1.48 * np.median(np.abs(y - np.median(y))) or y.std() or 1.0)

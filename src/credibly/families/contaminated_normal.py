@@ -1,14 +1,16 @@
 """y ~ normal(mu, sigma), and a `share` of rows get an added normal(`shift`, `spread`) error."""
 
 import math
+from types import MappingProxyType
 
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import REAL, Batch, Draws, Family, Streams, robust_sd, scale_parameter
+from credibly.families.base import REAL, Batch, Draws, Family, Streams, scale_parameter
 from credibly.families.gaussian import normal_log_density
 from credibly.families.special import log_add
 from credibly.priors import Parameter, Prior
+from credibly.stats.weighted import robust_sd
 
 
 class ContaminatedNormal(Family):
@@ -16,6 +18,13 @@ class ContaminatedNormal(Family):
     links = ("identity",)
     support = REAL
     has_units = True
+    remedies = MappingProxyType(
+        {
+            "heavy_tails": ("student_t",),
+            "right_skew": ("skew_normal",),
+            "left_skew": ("skew_normal",),
+        }
+    )
 
     def parameters(self, spread: float) -> list[Parameter]:
         return [

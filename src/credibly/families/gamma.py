@@ -1,6 +1,7 @@
 """y ~ gamma with mean mu and variance mu² / shape."""
 
 import math
+from types import MappingProxyType
 
 import numpy as np
 
@@ -16,6 +17,7 @@ class Gamma(Family):
     links = ("log", "inverse", "identity")
     support = POSITIVE
     regular = True
+    remedies = MappingProxyType({"heavy_tails": ("lognormal",), "right_skew": ("lognormal",)})
 
     def parameters(self, spread: float) -> list[Parameter]:
         return [Parameter("shape", Prior("gamma", (1, 0.02)), lower=0)]

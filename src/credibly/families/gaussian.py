@@ -1,7 +1,8 @@
 """y ~ normal(mu, sigma)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import ClassVar
 
 import numpy as np
@@ -41,6 +42,13 @@ class Gaussian(Family):
     links: ClassVar[Sequence[str]] = ("identity", "log", "inverse")
     support = REAL
     normal = has_units = takes_sigma_formula = takes_ar = regular = True
+    remedies: ClassVar[Mapping[str, Sequence[str]]] = MappingProxyType(
+        {
+            "heavy_tails": ("student_t", "contaminated_normal"),
+            "right_skew": ("skew_normal", "lognormal"),
+            "left_skew": ("skew_normal",),
+        }
+    )
 
     def parameters(self, spread: float) -> list[Parameter]:
         return [scale_parameter("sigma", spread)]
@@ -55,6 +63,9 @@ class Gaussian(Family):
         from scipy.special import ndtr
 
         return ndtr((y - draws.mu) / draws["sigma"])
+
+    def normal_scores(self, y: Floats, draws: Draws) -> Floats:
+        return (self.working(y) - draws.mu) / draws["sigma"]
 
     def simulate(self, streams: Streams, draws: Draws) -> Floats:
         return draws.mu + draws["sigma"] * streams("noise").standard_normal(draws.eta.shape)

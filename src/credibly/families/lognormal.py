@@ -1,5 +1,7 @@
 """log y ~ normal(mu, sigma). Predictions and scores are of y."""
 
+from types import MappingProxyType
+
 import numpy as np
 
 from credibly.arrays import Floats
@@ -15,6 +17,7 @@ class Lognormal(Gaussian):
     links = ("identity",)
     support = POSITIVE
     takes_ar = False
+    remedies = MappingProxyType({"left_skew": ("gamma",)})
 
     def working(self, y: Floats) -> Floats:
         return np.log(y)

@@ -1,6 +1,7 @@
 """Counts with mean mu and variance mu + mu² / shape."""
 
 import math
+from types import MappingProxyType
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class NegativeBinomial(Family):
     links = ("log", "identity", "sqrt")
     support = COUNTS
     discrete = regular = True
+    remedies = MappingProxyType({"excess_zeros": ("zero_inflated_negative_binomial",)})
 
     def parameters(self, spread: float) -> list[Parameter]:
         return [scale_parameter("shape", 1)]
@@ -47,7 +49,11 @@ class NegativeBinomial(Family):
         log_odds = draws.log_mu - np.log(shape)
         counts, position = np.unique(y, return_inverse=True)
         ways = -betaln(shape, counts[:, None] + 1) - np.log(shape + counts[:, None])
-        return ways[position.ravel()] + y * log_odds - (y + shape) * np.logaddexp(0, log_odds)
+        return (
+            ways[position.ravel()].reshape(len(y), -1)
+            + y * log_odds
+            - (y + shape) * np.logaddexp(0, log_odds)
+        )
 
     def cdf(self, y: Floats, draws: Draws) -> Floats:
         from scipy.special import betainc

@@ -1,6 +1,7 @@
 """y ~ Poisson(mu)."""
 
 import math
+from types import MappingProxyType
 
 import numpy as np
 
@@ -30,6 +31,9 @@ class Poisson(Family):
     links = ("log", "identity", "sqrt")
     support = COUNTS
     discrete = regular = True
+    remedies = MappingProxyType(
+        {"overdispersion": ("negative_binomial",), "excess_zeros": ("zero_inflated_poisson",)}
+    )
 
     def log_density(self, y: Floats, draws: Draws) -> Floats:
         from scipy.special import gammaln

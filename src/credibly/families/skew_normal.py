@@ -1,6 +1,7 @@
 """Azzalini's skew normal with shape `alpha`, placed so that mu is its mean and sigma its sd."""
 
 import math
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,9 @@ class SkewNormal(Family):
     links = ("identity",)
     support = REAL
     has_units = True
+    remedies = MappingProxyType(
+        {"heavy_tails": ("contaminated_normal",), "right_skew": ("lognormal",)}
+    )
 
     def parameters(self, spread: float) -> list[Parameter]:
         return [scale_parameter("sigma", spread), Parameter("alpha", Prior("normal", (0, 4)))]

@@ -1,15 +1,17 @@
 """y ~ mu + sigma * t(nu). sigma is the scale, not the sd."""
 
 import math
+from types import MappingProxyType
 
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import REAL, Batch, Draws, Family, Streams, robust_sd, scale_parameter
+from credibly.families.base import REAL, Batch, Draws, Family, Streams, scale_parameter
 from credibly.families.gaussian import add_log_sigma_slope, sigma_of_row
 from credibly.families.links import mean_and_slope
 from credibly.families.special import digamma
 from credibly.priors import Parameter, Prior
+from credibly.stats.weighted import robust_sd
 
 
 class StudentT(Family):
@@ -17,6 +19,13 @@ class StudentT(Family):
     links = ("identity", "log", "inverse")
     support = REAL
     has_units = takes_sigma_formula = True
+    remedies = MappingProxyType(
+        {
+            "heavy_tails": ("contaminated_normal",),
+            "right_skew": ("skew_normal",),
+            "left_skew": ("skew_normal",),
+        }
+    )
 
     def parameters(self, spread: float) -> list[Parameter]:
         return [

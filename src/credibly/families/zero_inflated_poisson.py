@@ -1,5 +1,7 @@
 """y is 0 with probability `zi`, and otherwise Poisson(mu)."""
 
+from types import MappingProxyType
+
 from credibly.families.base import Batch
 from credibly.families.links import log_mean_and_slope
 from credibly.families.poisson import Poisson, poisson_row
@@ -9,6 +11,7 @@ from credibly.families.zero_inflation import ZeroInflated, inflate, log_shares
 class ZeroInflatedPoisson(ZeroInflated):
     name = "zero_inflated_poisson"
     counts = Poisson()
+    remedies = MappingProxyType({"overdispersion": ("zero_inflated_negative_binomial",)})
 
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> float:

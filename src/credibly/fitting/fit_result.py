@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Floats
+from credibly.arrays import Bools, Floats, Ints
 from credibly.display import Block, Heading, Printable, Table, Text, warning
 from credibly.errors import CrediblyError, ModelError, counted, did_you_mean, listing, quoted
+from credibly.families import family_named
+from credibly.fitting.holding_out import learnt_anew, without_one_copy
+from credibly.fitting.point_model import PointModel
 from credibly.fitting.predictions import Predictions
 from credibly.fitting.preparation import prepare
 from credibly.fitting.printout import Printout, notes_on_design, prior_entries
@@ -21,12 +24,13 @@ from credibly.fitting.row_model import RowModel
 from credibly.fitting.seeds import resolve_seed
 from credibly.fitting.summaries import (
     Widths,
-    draw_columns,
+    draws_table,
     summarise_groups,
     summarise_parameters,
     summary_blocks,
 )
 from credibly.formula import Design, Groups, Written
+from credibly.formula.nodes import Node
 from credibly.priors import assign, inherit
 from credibly.threads import one_blas_thread
 
@@ -134,14 +138,7 @@ class Fit(Printable):
 
     def draws(self, long: bool = False) -> pd.DataFrame:
         """`.chain .iteration .draw` and a column per parameter, or `.variable .value` if long."""
-        names, values = list(self._model.priors), self._parameter_draws
-        size = values.shape[1]
-        if not long:
-            return pd.DataFrame(
-                draw_columns(self.chains, size) | dict(zip(names, values, strict=True))
-            )
-        stacked = {".variable": pd.Index(names).repeat(size), ".value": values.ravel()}
-        return pd.DataFrame(draw_columns(self.chains, size, len(names)) | stacked)
+        return draws_table(list(self._model.priors), self._parameter_draws, self.chains, long)
 
     def group_effects(self, width: Widths = 0.95, interval: str = "quantile") -> pd.DataFrame:
         """`mean sd median lower upper` of each group's departure from the population.
@@ -181,7 +178,62 @@ class Fit(Printable):
     ) -> Predictions:
         """The outcome beside its draws, as the scores and plots take them; `draws` thins them."""
         model = self._on(data, outcome=True, seed=seed).thinned(draws)
-        return model.predictions(self._request.prior_only)
+        predictions = model.predictions(self._request.prior_only)
+        if data is not None or model.posterior is not self._posterior:
+            return predictions
+        return replace(
+            predictions, refit=self._without, memo=self._memos.setdefault(model.seed, {})
+        )
+
+    @cached_property
+    def _memos(self) -> dict[int, dict[str, Any]]:
+        return {}
+
+    @one_blas_thread()
+    def _without(self, positions: Ints) -> Predictions:
+        model = without_one_copy(self._model, positions)
+        rows = RowModel(
+            model,
+            run(model, self._request),
+            self.chains,
+            self._frame.only(positions),
+            False,
+            self.seed,
+        )
+        return rows.predictions(prior_only=False)
+
+    def held_out(self, kept: Floats, scored: Bools) -> Predictions:
+        """Predictions of the `scored` rows, from a new fit to `kept` copies of each row."""
+        return learnt_anew(self, self._frame, kept, scored)
+
+    def at_a_point(self, seed: int) -> PointModel:
+        """The model at one value of its parameters, as `check` tests it."""
+        return self._on(None, seed=seed).at_a_point()
+
+    def variables(self) -> list[tuple[Node, str, Floats]]:
+        """Each variable of the mean's terms, the first column that it reads, and its values."""
+        return self._frame.variables()
+
+    def log_prior(self) -> Floats:
+        """The log prior density of each draw, less a constant. Group effects are left out."""
+        return self._posterior.log_prior(self._model)
+
+    def accepts(self, formula: str | None = None, **changes: Any) -> bool:
+        """Whether `update` would take these arguments. Nothing is sampled."""
+        try:
+            written, data, request, inherited = self._changed(formula, changes)
+            parameters = prepare(written, data, request).parameters
+            assign(parameters, inherit(parameters, inherited, request.priors)[0])
+        except CrediblyError:
+            return False
+        return True
+
+    def keywords_for(self, family: str) -> dict[str, Any]:
+        """What else `update` needs with this family: the same link, or new priors for a new scale."""
+        own, other = self._model.family, family_named(family)
+        if own.support is not other.support or own.has_units != other.has_units:
+            return {"priors": None} if self._request.priors else {}
+        return {"link": self.link} if self.link in other.links[1:] else {}
 
     def _on(
         self, data: Any, outcome: bool = False, groups: Groups = True, seed: int | None = None
@@ -202,6 +254,11 @@ class Fit(Printable):
         anew. Your own are kept beneath any new `priors`, and `priors=None` forgets them; one
         whose parameter has gone is dropped, and the printout says so.
         """
+        return Fit(*self._changed(formula, changes))
+
+    def _changed(
+        self, formula: str | None, changes: dict[str, Any]
+    ) -> tuple[Written, Any, Request, Mapping[str, str]]:
         settings = vars(self._request)
         if unknown := [name for name in changes if name not in {*settings, "data"}]:
             raise CrediblyError(
@@ -220,7 +277,7 @@ class Fit(Printable):
         request = Request.checked(**{**settings, "priors": None, **changes})
         inherited = {} if changes.get("priors", {}) is None else self._request.priors
         old = self._design.formula
-        return Fit(old.updated(formula), data, request, inherited)
+        return old.updated(formula), data, request, inherited
 
     def blocks(self) -> list[Block]:
         return [

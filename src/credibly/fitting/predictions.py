@@ -1,24 +1,38 @@
 """What a model says about rows whose outcome is known: all that evaluation needs."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats
+from credibly.arrays import Bools, Floats, Ints
 from credibly.families import Draws, Family, Streams
 from credibly.fitting.row_draws import RowDraws
 from credibly.stats.outcome import Outcome
 from credibly.stats.row_scores import RowScores
 
 
-@dataclass(frozen=True, eq=False)
-class Distributions:
+class Distributions(Protocol):
     """For a block of rows, each one's distribution in each draw, given the other rows' outcomes.
 
     Every result is rows x draws.
     """
 
+    @property
+    def streams(self) -> Streams: ...
+
+    def log_density(self, y: Floats) -> Floats: ...
+
+    def cdf(self, y: Floats, rows: Bools) -> Floats: ...
+
+    def mean(self) -> Floats: ...
+
+    def simulate(self) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class FamilyDistributions:
     family: Family
     draws: Draws
     streams: Streams
@@ -45,6 +59,9 @@ class Predictions:
     given all the fitted ones, and `exact_left_out` scores each given the others, both with no
     Monte Carlo error; with an argument of False they fill in only the elpd. `trials` is set where
     the outcome counts successes, and `caveat` is what a reader of leave-one-out scores must know.
+    `refit` predicts some rows from a fit without them, `memo` keeps what is costly to compute, and
+    `lacks` names the draws that another sampler did not supply; its `variance` is only the
+    squared noise of each draw, so `exact_variance` is False.
     """
 
     outcome: Outcome
@@ -59,6 +76,15 @@ class Predictions:
     independent_draws: bool = False
     prior_only: bool = False
     caveat: str | None = None
+    refit: "Callable[[Ints], Predictions] | None" = None
+    memo: dict[str, Any] = field(default_factory=dict)
+    lacks: frozenset[str] = frozenset()
+    exact_variance: bool = True
+
+    @property
+    def centre(self) -> RowDraws:
+        """Draws whose average is each row's mean."""
+        return self.predictive if "expected" in self.lacks else self.expected
 
     @property
     def rows_are_linked(self) -> bool:

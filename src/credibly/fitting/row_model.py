@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,10 @@ from credibly.engines import Model, Posterior
 from credibly.errors import ModelError
 from credibly.families import Draws, require_support
 from credibly.fitting.ar_errors import ArErrors
-from credibly.fitting.predictions import Distributions, Predictions
+from credibly.fitting.point_model import PointModel
+from credibly.fitting.predictions import FamilyDistributions, Predictions
 from credibly.fitting.row_draws import BlockSource, RowDraws
-from credibly.fitting.seeds import generator
+from credibly.fitting.seeds import generator, streams_from
 from credibly.formula import Frame
 from credibly.rows import GroupRows, Rows
 from credibly.stats.outcome import Outcome
@@ -22,9 +23,11 @@ from credibly.threads import one_blas_thread
 
 _AR_CAVEAT = (
     "With ar(), each row is predicted from all the others, later ones included. That scores "
-    "filling a gap, and is no forecast score."
+    "interpolation, and is no forecast score: for that, use leave_future_out."
 )
-_GROUP_CAVEAT = "A row is predicted from the rest of its group, so this does not score new groups."
+_GROUP_CAVEAT = (
+    "A row is predicted from the rest of its group. To score new groups, use kfold(by=)."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +76,14 @@ class RowModel:
 
         return self._draws("Predicted", source)
 
-    def distributions(self) -> Iterator[tuple[slice, Distributions]]:
-        streams = cache(partial(generator, self.seed))
+    def distributions(self) -> Iterator[tuple[slice, FamilyDistributions]]:
+        streams = streams_from(self.seed)
         for block in self._blocks():
             draws = self._parameters(self.frame.rows[block])
             if self._errors is not None:
                 shift, sd = self._errors.given_neighbours(block)
                 draws = Draws(draws.eta + shift, draws.link, {"sigma": sd})
-            yield block, Distributions(self.model.family, draws, streams)
+            yield block, FamilyDistributions(self.model.family, draws, streams)
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -110,6 +113,45 @@ class RowModel:
             independent_draws=self.posterior.engine == "exact",
             prior_only=prior_only,
             caveat=_AR_CAVEAT if rows.steps is not None else _GROUP_CAVEAT if rows.groups else None,
+        )
+
+    def at_a_point(self) -> PointModel:
+        """At the posterior mean; with group effects, at one draw.
+
+        Shrunken effects would leave residuals that are too small and too alike. At a draw they are
+        distributed exactly as the model says (Yuan and Johnson, 2012).
+        """
+        posterior, rows = self.posterior, self.frame.rows
+        if posterior.groups:
+            point = self.thinned(1)
+        else:
+            others = {name: values.mean(keepdims=True) for name, values in posterior.others.items()}
+            point = replace(
+                self,
+                posterior=replace(
+                    posterior,
+                    coefficients=posterior.coefficients.mean(axis=1, keepdims=True),
+                    others=others,
+                ),
+            )
+        draws, x = point._parameters(rows), rows.x - self.model.scales.centres
+        if rows.steps is None:
+            return PointModel(self.model.family, draws, rows.observed, x)
+        order, gaps = rows.in_time_order()
+        before, carried = np.empty_like(order), np.empty(len(rows))
+        before[order], carried[order] = (
+            np.roll(order, 1),
+            np.where(gaps > 0, draws["ar"] ** gaps, 0),
+        )
+        eta = draws.eta + (carried * (rows.observed - draws.eta[:, 0])[before])[:, None]
+        sigma = draws["sigma"] * np.sqrt(1 - carried**2)[:, None]
+        return PointModel(
+            self.model.family,
+            Draws(eta, draws.link, {"sigma": sigma}),
+            rows.observed,
+            x,
+            before,
+            carried,
         )
 
     def _blocks(self) -> Iterator[slice]:

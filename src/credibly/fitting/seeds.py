@@ -1,10 +1,14 @@
 """Random generators that follow from a seed and a purpose. Global state is never touched."""
 
 import secrets
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
 from credibly.fitting.inputs import whole_number
+
+Streams = Callable[[str], np.random.Generator]
 
 
 def resolve_seed(seed: int | None, default: int | None = None) -> int:
@@ -18,3 +22,8 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
     """Generators for different purposes are independent, even with the same seed."""
     key = tuple(purpose.encode())
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def streams_from(seed: int) -> Streams:
+    """One running generator for each purpose."""
+    return cache(partial(generator, seed))

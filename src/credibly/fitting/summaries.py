@@ -41,6 +41,15 @@ def draw_columns(chains: int, draws: int, repeats: int = 1) -> dict[str, Floats]
     return dict(zip(DRAW_COLUMNS, (chain + 1, iteration + 1, number + 1), strict=True))
 
 
+def draws_table(names: list[str], values: Floats, chains: int, long: bool) -> pd.DataFrame:
+    """From parameters x draws."""
+    size = values.shape[1]
+    if not long:
+        return pd.DataFrame(draw_columns(chains, size) | dict(zip(names, values, strict=True)))
+    stacked = {".variable": pd.Index(names).repeat(size), ".value": values.ravel()}
+    return pd.DataFrame(draw_columns(chains, size, len(names)) | stacked)
+
+
 def describe(draws: Floats, widths: Sequence[float], interval: str) -> Floats:
     """Series x widths x (mean, sd, median, lower, upper), from series x draws."""
     require_choice("interval", interval, INTERVALS)

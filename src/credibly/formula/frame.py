@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Bools, Floats
+from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, counted, quoted
 from credibly.formula.expressions import log_derivative
+from credibly.formula.matrix import build_matrix
 from credibly.formula.model_formula import Formula
+from credibly.formula.nodes import Node, names_in
 from credibly.formula.specials import GroupSpec
-from credibly.formula.values import Labels, Scope, Truths, Value
+from credibly.formula.terms import Terms
+from credibly.formula.values import Labels, Scope, Truths, Value, rows_of
 from credibly.rows import Rows
 from credibly.stats.outcome import Outcome
 from credibly.tables import Column
@@ -53,6 +56,23 @@ class Frame:
             return self
         kept = tuple(self.rows.groups[number] for number, _ in chosen_groups(self.formula, groups))
         return replace(self, rows=replace(self.rows, groups=kept))
+
+    def only(self, positions: Ints) -> "Frame":
+        """Some of the used rows, given in order, each once."""
+        used = np.zeros_like(self.used)
+        used[np.flatnonzero(self.used)[positions]] = True
+        columns = {name: rows_of(value, positions) for name, value in self.scope.columns.items()}
+        scope = Scope(columns, self.index[positions], self.scope.learnt)
+        return replace(
+            self, used=used, scope=scope, rows=replace(self.rows[positions], weights=None)
+        )
+
+    def variables(self) -> list[tuple[Node, str, Floats]]:
+        nodes = (node for node in self.formula.mean.variables if names_in(node))
+        return [
+            (n, names_in(n)[0], build_matrix(Terms(True, ((n,),), ()), self.scope)[0][:, 1:])
+            for n in nodes
+        ]
 
     def observed(self) -> pd.Series:
         return pd.Series(self.rows.observed, self.index, name=self.formula.outcome_label, copy=True)

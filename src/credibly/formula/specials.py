@@ -33,6 +33,10 @@ class ArSpec:
     series: Name | None
 
     @property
+    def time_column(self) -> str | None:
+        return names_in(self.time)[0] if self.time else None
+
+    @property
     def columns(self) -> list[str]:
         return [name for node in (self.time, self.series) if node for name in names_in(node)]
 

@@ -122,3 +122,13 @@ def known_codes(labels: Labels, node: Node, levels: Sequence[str], scope: Scope)
 def levels_present(labels: Labels) -> list[str]:
     used = np.bincount(labels.codes, minlength=len(labels.levels))
     return [level for level, count in zip(labels.levels, used, strict=True) if count]
+
+
+def rows_of(column: Value, positions: Ints) -> Value:
+    if isinstance(column, Labels):
+        return Labels(column.codes[positions], column.levels)
+    return (
+        Truths(column.values[positions])
+        if isinstance(column, Truths)
+        else np.asarray(column)[positions]
+    )

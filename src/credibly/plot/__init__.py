@@ -7,6 +7,7 @@ returns the `Figure`. Without these, pyplot makes a new figure.
 from credibly.plot.comparison import compare, influence
 from credibly.plot.discrete import binned_residuals, calibration, rootogram
 from credibly.plot.draws import intervals, metric, posterior, trace
+from credibly.plot.findings import finding
 from credibly.plot.fitted import observed, residuals
 from credibly.plot.groups import group_effects
 from credibly.plot.predictive import coverage, crps, pit, qq
@@ -19,6 +20,7 @@ __all__ = [
     "compare",
     "coverage",
     "crps",
+    "finding",
     "group_effects",
     "influence",
     "intervals",

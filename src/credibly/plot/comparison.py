@@ -121,7 +121,7 @@ def _totals(ax: Axes, table: pd.DataFrame) -> Axes:
     ax.use_sticky_edges = False
     label_axes(ax, f"elpd less that of {table.index[0]}")
     legend = [(line(lw=1.8), "± 2 standard errors"), (patch(MUTED, 0.15), "No clear difference")]
-    return heading(ax, "Leave-one-out comparison", "Further right predicts better.", legend)
+    return heading(ax, "Comparison of the models", "Further right predicts better.", legend)
 
 
 def _by_row(ax: Axes, table: pd.DataFrame, differences: pd.DataFrame) -> Axes:

@@ -86,6 +86,6 @@ def binned_residuals(
 
 
 def _against_range(ax: Axes, x: Floats, y: Floats, lower: Floats, upper: Floats) -> list[Entry]:
-    ax.vlines(x, lower, upper, colors=MODEL, alpha=0.25, lw=5, gid="range")
+    ax.vlines(x, lower, upper, colors=MODEL, alpha=0.3, lw=min(5, 60 / len(x)), gid="range")
     ax.scatter(x, y, 22, INK, lw=0, zorder=3, gid="points")
     return [(dot(), "A bin of rows"), (patch(), "A right model, 95% of the time")]

@@ -141,7 +141,9 @@ def _panels(
     room = 72 * figure.get_figwidth() / columns - 45
     for number, (name, chains) in enumerate(draws.items()):
         ax = styled(figure.add_subplot(rows, columns, number + 1))
-        ax.xaxis.set_major_locator(MaxNLocator(int(room // 55) + 1, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(
+            MaxNLocator(int(room // 45) + 1, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3)
+        )
         legend = draw(ax, chains)
         ax.set_title(wrapped(name, room, NORMAL, lines=2), loc="left", y=1, **as_typed())
         if number >= len(draws) - columns:

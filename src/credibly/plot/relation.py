@@ -88,7 +88,7 @@ def regression(
         ax.yaxis.set_major_formatter("{x:g}")
         ax.autoscale_view()
     label_axes(ax, y=f"{view.y.name}{' (log scale)' * bool(is_log)}")
-    legend += _meanings(view.curves[0], of, MODEL if by is None else MUTED)
+    legend += _meanings(view.curves[0], of, view.from_prior, MODEL if by is None else MUTED)
     return heading(ax, f"{view.y.name} against {view.x.name}", _note(view), legend)
 
 
@@ -115,19 +115,20 @@ def _at_levels(ax: Axes, grid: Floats, curve: Curve, colour: str, half: float) -
     ax.hlines(curve.mean, grid - half, grid + half, colors=colour, lw=2, zorder=3, gid="mean")
 
 
-def _meanings(curve: Curve, of: str, colour: str) -> list[Entry]:
+def _meanings(curve: Curve, of: str, from_prior: bool, colour: str) -> list[Entry]:
     subject = "the mean" if of == "expected" else "a new observation"
-    entries: list[Entry] = [(line(colour, lw=2), "Fitted mean")]
+    entries: list[Entry] = [(line(colour, lw=2), "Prior mean" if from_prior else "Fitted mean")]
     for depth, width in enumerate(sorted(curve.bands, reverse=True), 1):
+        meaning = f" interval for {subject}" if depth == 1 else ""
         shade = 1 - (1 - _BAND_ALPHA) ** depth
-        entries.append((patch(colour, shade), f"{percent(width)} interval for {subject}"))
+        entries.append((patch(colour, shade), percent(width) + meaning))
     if len(curve.lines):
         entries.append((line(colour, lw=0.7, alpha=0.5), f"{len(curve.lines)} draws of {subject}"))
     return entries
 
 
 def _note(view: Curves) -> str:
-    sentences = []
+    sentences = ["From the priors alone."] * view.from_prior
     if view.chosen:
         group = " and ".join(f"{name} = {value}" for name, value in view.chosen.items())
         sentences.append(f"Only rows with {group}.")

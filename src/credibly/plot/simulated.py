@@ -77,9 +77,10 @@ def replicates(
     return _histograms(replicate(fit, 20 if n is None else n, seed), figure)
 
 
-def _beyond(view: Replicates, limits: tuple[float, float]) -> str:
+def _note(view: Replicates, limits: tuple[float, float]) -> str:
     count = np.count_nonzero((view.simulated < limits[0]) | (view.simulated > limits[1]))
-    return f"Simulated values beyond the axis: {count:,}." if count else ""
+    notes = ["From the priors alone."] * view.from_prior
+    return " ".join(notes + [f"Simulated values beyond the axis: {count:,}."] * bool(count))
 
 
 def _densities(view: Replicates, ax: Axes) -> Axes:
@@ -93,7 +94,7 @@ def _densities(view: Replicates, ax: Axes) -> Axes:
     without_y_axis(ax)
     label_axes(ax, view.label, "Density")
     legend = [(line(INK, lw=2), "The data"), (line(lw=0.7), f"{len(curves)} simulated data sets")]
-    return heading(ax, "The data among its replicates", _beyond(view, limits), legend)
+    return heading(ax, "The data among its replicates", _note(view, limits), legend)
 
 
 def _histograms(view: Replicates, figure: Figure | None) -> Figure:
@@ -114,7 +115,7 @@ def _histograms(view: Replicates, figure: Figure | None) -> Figure:
         # A bar of one value among thousands would be too low to see.
         centres = ((edges[1:] + edges[:-1]) / 2)[(counts > 0) & (counts < counts.max() / 20)]
         ax.plot(centres, np.zeros_like(centres), "|", color=colour, ms=5)
-        ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         ax.tick_params(labelbottom=number >= len(sets) - columns)
         without_y_axis(ax)
         if number == len(sets) - 1 - (columns - 1) // 2:
@@ -123,7 +124,7 @@ def _histograms(view: Replicates, figure: Figure | None) -> Figure:
         (patch(INK, 1), "The data"),
         (patch(alpha=0.6), "Simulated from the model"),
     ]
-    title = f"The data and {len(view.simulated)} replicates. {_beyond(view, limits)}".strip(". ")
+    title = f"The data and {len(view.simulated)} replicates. {_note(view, limits)}".strip(". ")
     return figure_heading(figure, title, legend)
 
 
@@ -147,4 +148,4 @@ def _statistic(view: Replicates, ax: Axes) -> Axes:
         (patch(alpha=0.45), "Replicates"),
     ]
     title = "A statistic of the data among its replicates"
-    return heading(ax, title, f"{note} {_beyond(view, limits)}", legend)
+    return heading(ax, title, f"{note} {_note(view, limits)}", legend)

@@ -11,8 +11,10 @@ from matplotlib.figure import Figure
 
 from credibly import plot
 from credibly.errors import ModelError
+from credibly.evaluate import Checks
+from credibly.evaluate.checks.finding import Pattern
 from credibly.evaluate.views.discrete import is_binary
-from credibly.fitting import Fit
+from credibly.fitting import Fit, ForeignFit
 from credibly.plot.groups import height_for
 from credibly.plot.style import layout
 from credibly.stats import Loo
@@ -61,15 +63,23 @@ def comparison_plots(results: Mapping[str, Loo]) -> Iterator[Planned]:
     )
 
 
-def model_plots(fit: Fit, loo: Loo) -> Iterator[Planned]:
-    formula = fit.design.formula
-    outcome, discrete = formula.outcome_label, fit.predictions().outcome.discrete
-    if formula.predictor_columns:
+def model_plots(fit: Fit | ForeignFit, loo: Loo, checks: Checks) -> Iterator[Planned]:
+    formula = fit.design.formula if isinstance(fit, Fit) else None
+    outcome, discrete = fit.predictions().outcome.label, fit.predictions().outcome.discrete
+    # Other findings show in the plots that every model gets.
+    for finding in (each for each in checks.findings if isinstance(each.picture, Pattern)):
+        yield Planned(
+            _in_panel(plot.finding, finding),
+            f"The residuals behind the finding {finding.name}.",
+            finding.message,
+        )
+    if formula and formula.predictor_columns:
         yield Planned(
             _in_panel(plot.regression, fit),
             f"{outcome} against a predictor, with the fitted mean and its 95% interval.",
             "The band is the uncertainty of the mean, so most rows are expected to lie outside it.",
         )
+    if not formula or formula.predictor_columns:
         yield Planned(
             _in_panel(plot.residuals, fit),
             f"Residuals of {outcome} against the prediction.",
@@ -97,11 +107,11 @@ def model_plots(fit: Fit, loo: Loo) -> Iterator[Planned]:
             "Points outside the band mean that the errors have another shape than the model "
             "assumes, such as longer tails.",
         )
-    if formula.groups:
-        levels = len(fit.design.levels_of(formula.groups[0]))
+    if isinstance(fit, Fit) and (groups := fit.design.formula.groups):
+        levels = len(fit.design.levels_of(groups[0]))
         yield Planned(
             lambda figure: plot.group_effects(fit, figure=figure),
-            f"The effect of each {formula.groups[0].name}, with its 95% interval.",
+            f"The effect of each {groups[0].name}, with its 95% interval.",
             "A group whose line misses 0 clearly differs from the population.",
             max(_HEIGHT, height_for(levels)),
         )

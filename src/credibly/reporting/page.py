@@ -16,11 +16,12 @@ from markupsafe import Markup
 from credibly import __version__
 from credibly.display import Block, Grid, Table, Text, plain, to_html
 from credibly.errors import CrediblyError, ModelError, quoted
-from credibly.evaluate import compare, loo, score
+from credibly.evaluate import Checks, compare, loo, score
 from credibly.evaluate.alignment import align
-from credibly.fitting import Fit
+from credibly.evaluate.checks.runner import checks_of
 from credibly.reporting import wording
 from credibly.reporting.figures import Picture, Planned, comparison_plots, model_plots, rendered
+from credibly.reporting.wording import Reported
 from credibly.stats import Loo
 
 MAX_BYTES = 3_000_000
@@ -32,6 +33,7 @@ _ROOM_FOR_NOTES = 20_000
 class _Section:
     name: str
     formula: str
+    findings: Sequence[Block]
     estimates: Sequence[Block]
     scores: Sequence[Block]
     priors: Sequence[Block]
@@ -39,7 +41,7 @@ class _Section:
 
 
 def report(
-    fits: Fit | Mapping[str, Fit],
+    fits: Reported | Mapping[str, Reported],
     path: str | os.PathLike[str],
     *,
     test: Any = None,
@@ -60,7 +62,7 @@ def report(
 
 
 def write_report(
-    models: Mapping[str, Fit],
+    models: Mapping[str, Reported],
     scores: Mapping[str, Table],
     path: str | os.PathLike[str],
     source: str | None = None,
@@ -69,12 +71,25 @@ def write_report(
     results = _without_labels({name: loo(fit) for name, fit in models.items()})
     comparison = compare(results) if len(models) > 1 else None
     order = list(models if comparison is None else comparison.index)
-    sections = [_section(name, models[name], scores[name].blocks()) for name in order]
+    outcomes = {name: result.outcome for name, result in results.items() if result.outcome}
+    checks = {
+        name: checks_of(fit, None, None, outcomes[name].index) for name, fit in models.items()
+    }
+    # The scores' own cautions name rows by the table's index.
+    sections = [
+        _section(
+            name,
+            models[name],
+            checks[name],
+            [*scores[name].blocks()[: 2 + bool(models[name].trouble)], *results[name].cautions()],
+        )
+        for name in order
+    ]
     content = {
-        "title": f"Models of {models[order[0]].design.formula.outcome_columns[0]}"
+        "title": f"Models of {outcomes[order[0]].column}"
         if comparison is not None
         else models[order[0]].formula,
-        "verdict": wording.verdict(models, scores, comparison),
+        "verdict": wording.verdict(models, scores, checks, comparison),
         "comparison": None if comparison is None else _without_entries(comparison.blocks()),
         "code": wording.code(models, source, scores[order[0]].attrs["kind"] == "held-out"),
         "versions": _versions(),
@@ -88,14 +103,14 @@ def write_report(
         )
     pictures, room = _within(room, [] if comparison is None else comparison_plots(results))
     for number, name in enumerate(order):
-        own, room = _within(room, model_plots(models[name], results[name]))
+        own, room = _within(room, model_plots(models[name], results[name], checks[name]))
         sections[number] = replace(sections[number], pictures=own)
     return _write(Path(path), _page(sections=sections, pictures=pictures, **content))
 
 
-def _named(fits: Fit | Mapping[str, Fit]) -> dict[str, Fit]:
+def _named(fits: Reported | Mapping[str, Reported]) -> dict[str, Reported]:
     models = {str(k): v for k, v in fits.items()} if isinstance(fits, Mapping) else {"model": fits}
-    if not models or not all(isinstance(fit, Fit) for fit in models.values()):
+    if not models or not all(isinstance(fit, Reported) for fit in models.values()):
         raise ModelError(
             "report takes a result of credibly.fit, or several: {'small': a, 'big': b}."
         )
@@ -119,7 +134,7 @@ def _without_labels(results: dict[str, Loo]) -> dict[str, Loo]:
     return numbered
 
 
-def _section(name: str, fit: Fit, scores: Sequence[Block]) -> _Section:
+def _section(name: str, fit: Reported, checks: Checks, scores: Sequence[Block]) -> _Section:
     printout = fit.printout()
     estimates: list[Block] = []
     for block in [*printout.estimates, *printout.notes]:
@@ -129,7 +144,9 @@ def _section(name: str, fit: Fit, scores: Sequence[Block]) -> _Section:
             estimates += [replace(block, rows=rows), note]
         else:
             estimates.append(block)
-    return _Section(name, fit.formula, estimates, scores, [*printout.setting, *printout.priors])
+    return _Section(
+        name, fit.formula, checks.blocks(), estimates, scores, [*printout.setting, *printout.priors]
+    )
 
 
 def _without_entries(blocks: Iterable[Block]) -> list[Block]:

@@ -5,14 +5,20 @@ from collections.abc import Mapping
 import pandas as pd
 
 from credibly.display import Block, Text, fixed, matching, warning
-from credibly.fitting import Fit
+from credibly.evaluate import Checks
+from credibly.fitting import Fit, ForeignFit
+
+Reported = Fit | ForeignFit
 
 
 def verdict(
-    fits: Mapping[str, Fit], scores: Mapping[str, pd.DataFrame], comparison: pd.DataFrame | None
+    fits: Mapping[str, Reported],
+    scores: Mapping[str, pd.DataFrame],
+    checks: Mapping[str, Checks],
+    comparison: pd.DataFrame | None,
 ) -> list[Block]:
     best = next(iter(fits)) if comparison is None else comparison.index[0]
-    table, outcome = scores[best], fits[best].design.formula.outcome_label
+    table, outcome = scores[best], fits[best].predictions().outcome.label
     estimate = table["estimate"]
     miss = matching([estimate["mae"]], table.loc["mae", "se"], 1)[0]
     kind = table.attrs["kind"]
@@ -25,8 +31,18 @@ def verdict(
         accuracy += f" It accounts for {estimate['r2']:.0%} of the variance."
     elif estimate["r2"] < 0.005:
         accuracy += " It does no better than their overall mean."
+    findings = checks[best].findings
+    fault = Text(checks[best].headline)
+    if findings:
+        subject = "The model" if comparison is None else "Even the best model"
+        more = f" Also found: {', '.join(f.name.replace('_', ' ') for f in findings[1:])}." * (
+            len(findings) > 1
+        )
+        fault = Text(
+            f"{subject} has a fault. {findings[0].message} {findings[0].advice}{more}", warning=True
+        )
     if comparison is None:
-        return [*warning(fits[best].trouble), Text(accuracy)]
+        return [*warning(fits[best].trouble), fault, Text(accuracy)]
     others = [
         Text(
             f"is {row.verdict} (elpd {fixed(row.elpd_diff)}, se {fixed(row.se_diff)}).".replace(
@@ -36,18 +52,22 @@ def verdict(
         )
         for row in comparison[1:].itertuples()
     ]
-    return [Text(f"predicts best: {fits[best].formula}. {accuracy}", best), *others]
+    ranking = [Text(f"predicts best: {fits[best].formula}. {accuracy}", best), *others]
+    return [fault, *ranking] if findings else [*ranking, fault]
 
 
-def code(fits: Mapping[str, Fit], source: str | None, held_out: bool) -> str:
+def code(fits: Mapping[str, Reported], source: str | None, held_out: bool) -> str:
     """`source` is Python that loads the table, where that is known."""
     lines = ["import credibly as cr", "", f"data = {source or '...  # the table that was fitted'}"]
     if held_out:
         lines.append("test = ...  # the held-out rows")
-    if any(fit.arguments.get("weights") is ... for fit in fits.values()):
+    if any(isinstance(fit, Fit) and fit.arguments.get("weights") is ... for fit in fits.values()):
         lines.append("weights = ...  # one for each row")
     lines.append("models = {")
     for name, fit in fits.items():
+        if isinstance(fit, ForeignFit):
+            lines.append(f"    {name!r}: cr.from_draws(...),  # another sampler's draws")
+            continue
         settings = "".join(
             f", {key}={'weights' if value is ... else repr(value)}"
             for key, value in fit.arguments.items()

@@ -1,14 +1,15 @@
 """The result of leave-one-out cross-validation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Bools, Floats
+from credibly.arrays import Bools, Floats, Ints
 from credibly.display import Block, Grid, Printable, Text, fixed, significant, warning
-from credibly.errors import counted, listing
+from credibly.errors import counted, named_rows
 from credibly.stats import weighted
 from credibly.stats.outcome import Outcome
 
@@ -27,6 +28,16 @@ class PsisDiagnostics:
         return ~(self.pareto_k <= self.k_threshold)
 
 
+@dataclass(frozen=True, eq=False)
+class Scheme:
+    """How rows were held out. Results compare only if they score what the same thing `predicts`."""
+
+    method: str | None = None
+    predicts: str = "left-out rows"
+    title: str = "Leave-one-out"
+    folds: Ints | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Loo(Printable):
     """Expected log predictive density (elpd) of each row given the others; higher is better.
@@ -41,11 +52,28 @@ class Loo(Printable):
     outcome: Outcome | None = None
     caveat: str | None = None
     trouble: str | None = None
+    row_methods: Any = None
+    scheme: Scheme = field(default_factory=Scheme)
 
     @property
     def method(self) -> str:
-        """`"exact"` or `"psis"`."""
-        return "exact" if self.psis is None else "psis"
+        """`"exact"`, `"psis"`, `"psis with refits"`, `"kfold"` or `"future"`."""
+        if self.psis is None:
+            return self.scheme.method or "exact"
+        return "psis with refits" if self._refitted.any() else "psis"
+
+    @property
+    def _refitted(self) -> Bools:
+        return (
+            np.zeros(len(self.row_elpd), bool)
+            if self.row_methods is None
+            else self.row_methods != "psis"
+        )
+
+    @property
+    def unreliable(self) -> Bools:
+        """The rows whose Pareto k is high or unknown, and which no refit has replaced."""
+        return ~self._refitted & (self.psis is not None and self.psis.unreliable)
 
     @property
     def elpd(self) -> float:
@@ -74,10 +102,10 @@ class Loo(Printable):
 
     @property
     def mcse(self) -> float:
-        """The Monte Carlo error of `elpd`: 0 if exact, NaN if any row is unreliable."""
+        """The Monte Carlo error of `elpd`: 0 if exact; NaN if unknown, or a row is unreliable."""
         if self.psis is None:
-            return 0.0
-        if self.psis.unreliable.any():
+            return 0.0 if self.scheme.method is None else float("nan")
+        if self.unreliable.any():
             return float("nan")
         return float(np.sqrt(weighted.total(self.psis.mcse**2, self._weights)))
 
@@ -95,8 +123,10 @@ class Loo(Printable):
             "elpd": self.row_elpd,
             "p_loo": self.row_p_loo,
             "pareto_k": np.nan if self.psis is None else self.psis.pareto_k,
-            "method": self.method,
+            "method": self.method if self.row_methods is None else self.row_methods,
         }
+        if self.scheme.folds is not None:
+            columns["fold"] = self.scheme.folds + 1
         if self._weights is not None:
             columns["weight"] = self._weights
         return pd.DataFrame(columns, index=self._index)
@@ -112,6 +142,7 @@ class Loo(Printable):
     def blocks(self) -> list[Block]:
         subject = "" if self.outcome is None else f" for {self.outcome.label}"
         how = "exact" if self.psis is None else "by Pareto-smoothed importance sampling (PSIS)"
+        how = "by refitting" if self.scheme.method else how
         totals = [
             ("elpd", self.elpd, self.se),
             ("p_loo", self.p_loo, self.p_loo_se),
@@ -119,7 +150,7 @@ class Loo(Printable):
         ]
         return [
             *warning(self.trouble),
-            Text(f"Leave-one-out{subject}, {counted(len(self.row_elpd), 'row')}, {how}"),
+            Text(f"{self.scheme.title}{subject}, {counted(len(self.row_elpd), 'row')}, {how}"),
             Grid(["", "estimate", "se"], [[name, fixed(a), fixed(b)] for name, a, b in totals]),
             *self.cautions(),
         ]
@@ -132,18 +163,29 @@ class Loo(Printable):
         if self.psis is None:
             return []
         limit = fixed(self.psis.k_threshold, 2)
-        if not self.psis.unreliable.any():
+        if self._refitted.any():
+            joint = (self.row_methods == "joint refit").any()
+            manner = "without several of them at a time" if joint else "without each one"
+            refits = Text(
+                f"Pareto k was high for {named_rows(self._index[self._refitted])}, so the model "
+                f"was refitted {manner}."
+            )
+            return [refits, *self._warnings(limit)]
+        if not self.unreliable.any():
             error = significant(self.mcse, 1)
             return [Text(f"Every Pareto k is good (at most {limit}). Monte Carlo SE: {error}.")]
-        unknown = ~np.isfinite(self.psis.pareto_k)
+        return self._warnings(limit)
+
+    def _warnings(self, limit: str) -> list[Text]:
+        assert self.psis is not None
+        unknown = self.unreliable & ~np.isfinite(self.psis.pareto_k)
         faults = [
-            (self.psis.unreliable & ~unknown, f"is above {limit}", "is unreliable"),
+            (self.unreliable & ~unknown, f"is above {limit}", "is unreliable"),
             (unknown, "could not be estimated", "is unchecked"),
         ]
         return [
             Text(
-                f"Pareto k {fault} for {counted(rows.sum(), 'row')} "
-                f"({listing(self._index[rows], most=5)}), so the elpd {effect} there.",
+                f"Pareto k {fault} for {named_rows(self._index[rows])}, so the elpd {effect} there.",
                 warning=True,
             )
             for rows, fault, effect in faults

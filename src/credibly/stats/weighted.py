@@ -44,3 +44,8 @@ def quantiles(values: Floats, weights: Floats | None, probabilities: Floats) -> 
         for rank in (np.floor(position), np.ceil(position))
     )
     return below + (above - below) * (position % 1)
+
+
+def robust_sd(values: Floats) -> float:
+    """From the median absolute deviation, or if most values tie, the ordinary sd; never 0."""
+    return float(1.48 * np.median(np.abs(values - np.median(values))) or values.std() or 1.0)

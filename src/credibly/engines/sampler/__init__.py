@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from credibly.display.progress import Progress
 from credibly.engines.model import Model, Posterior
 from credibly.engines.sampler import chains as nuts_chains
 from credibly.engines.sampler import laplace
@@ -14,7 +15,7 @@ def draw(
     model: Model, chains: int, draws: int, rng: np.random.Generator, nuts_only: bool
 ) -> Posterior:
     problem = Problem(model)
-    with Runner() as runner:
+    with Progress() as progress, Runner(progress) as runner:
         arguments = problem, *find_mode(problem), chains, draws, rng, runner
         posterior = laplace.draw(*arguments) if laplace.suits(model) and not nuts_only else None
         return posterior or nuts_chains.draw(*arguments)

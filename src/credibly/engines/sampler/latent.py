@@ -42,7 +42,13 @@ class Layout:
             )
 
         self.design, ones = matrix(self.values), matrix(np.ones_like(self.values))
-        touching = sparse.tril(ones.T @ ones).tocoo()
+        # A level whose rows are all held out still has its prior.
+        own = [
+            sparse.kron(sparse.eye_array(len(g.term.levels)), np.ones((g.z.shape[1],) * 2), "coo")
+            for g in self.groups
+        ]
+        priors = sparse.block_diag([*own, sparse.coo_array((x.shape[1],) * 2)])
+        touching = sparse.tril(ones.T @ ones + priors).tocoo()
         # The coefficients share a block with the largest term.
         self.block = np.r_[np.arange(len(sizes)).repeat(sizes), np.zeros(x.shape[1], dtype=int)]
         budget = max(_FREE_WORK, _WORK_PER_ENTRY * self.values.size) if len(sizes) > 1 else np.inf

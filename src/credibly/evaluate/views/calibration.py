@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from credibly.arrays import Bools, Floats
-from credibly.evaluate.row_scoring import left_out_scores
+from credibly.evaluate.leave_one_out import left_out_scores
 from credibly.evaluate.scorable import Scorable
 from credibly.evaluate.views.fitted import thinned_predictions
 from credibly.stats.uniformity import order_statistic_band

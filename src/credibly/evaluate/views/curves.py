@@ -42,6 +42,7 @@ class Curves:
     held: dict[str, str]
     chosen: dict[str, str]
     averaged_groups: list[str]
+    from_prior: bool
 
 
 def regression_curves(
@@ -110,6 +111,7 @@ def regression_curves(
         held | trials,
         chosen,
         [g.name for g in formula.groups if not set(g.factor_columns) <= set(groups)],
+        isinstance(model, Fit) and model.predictions().prior_only,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.errors import ModelError
-from credibly.evaluate.row_scoring import left_out_means
+from credibly.evaluate.leave_one_out import left_out_means
 from credibly.evaluate.scorable import Scorable, predictions_of
 from credibly.evaluate.views.fitted import thinned_predictions
 from credibly.evaluate.views.predictors import Predictor
@@ -84,7 +84,8 @@ def binned(model: Scorable, x: str | None, bins: int | None, as_shares: bool) ->
         )
     mean = left_out_means(predictions)
     variance = predictions.variance.per_row(lambda _, draws: draws.mean(axis=1))
-    variance += predictions.expected.per_row(lambda _, draws: draws.var(axis=1))
+    if "expected" not in predictions.lacks:
+        variance += predictions.expected.per_row(lambda _, draws: draws.var(axis=1))
     weights = np.ones(len(mean)) if outcome.weights is None else outcome.weights
     sizes = trials if as_shares and trials is not None else np.ones(len(mean))
     with np.errstate(invalid="ignore"):
@@ -96,7 +97,7 @@ def binned(model: Scorable, x: str | None, bins: int | None, as_shares: bool) ->
         # Among rows with the same predictors, those with a high outcome get the lower left-out
         # prediction. Binning on that would split them by outcome.
         with np.errstate(invalid="ignore"):
-            key = predictions.expected.per_row(lambda _, draws: draws.mean(axis=1)) / sizes
+            key = predictions.centre.per_row(lambda _, draws: draws.mean(axis=1)) / sizes
     known = ~np.isnan(along.values)
     count = bins or int(
         np.clip(np.sqrt(weights.sum()) / (3 if as_shares else 1.5), 4, 12 if as_shares else 40)

@@ -63,13 +63,20 @@ def fitted_rows(model: Scorable | Ols, data: Any = None, width: float | None = N
     predictions = thinned_predictions(model, data)
     outcome, expected = predictions.outcome, predictions.expected
     usable = expected.usable
-    sd = predictions.variance.per_row(_typical_sd)[usable]
-    mean = expected.per_row(lambda _, draws: draws.mean(axis=1))[usable]
+    if predictions.exact_variance:
+        sd = predictions.variance.per_row(_typical_sd)[usable]
+    else:
+        sd = (
+            np.full(1, np.nan)
+            if "predictive" in predictions.lacks
+            else np.sqrt([predictions.variance.per_row(lambda _, d: d.mean(axis=1)).mean()])
+        )
+    mean = predictions.centre.per_row(lambda _, draws: draws.mean(axis=1))[usable]
     bounds = None
     if width is not None:
         summary = expected.summary(as_widths(width)[0])[usable]
         bounds = summary["lower"].to_numpy(), summary["upper"].to_numpy()
-    is_constant = np.allclose(sd, sd[0], rtol=1e-9, atol=0)
+    is_constant = np.allclose(sd, sd[0], rtol=1e-9, atol=0, equal_nan=True)
     return Fitted(
         outcome.label,
         expected.table[usable],

@@ -100,7 +100,10 @@ class Predictor:
 
 def predictors_of(model: Fit | Ols) -> dict[str, Predictor]:
     if not isinstance(model, Fit | Ols):
-        raise ModelError(f"This plot needs the result of fit or ols, not a {type(model).__name__}.")
+        raise ModelError(
+            f"This plot predicts at new values, so it needs the result of fit or ols, not a "
+            f"{type(model).__name__}. plot.observed and plot.residuals take any draws."
+        )
     design, table = model.design, model.data
     weights = model.predictions().outcome.weights if isinstance(model, Fit) else None
     grouping = [name for group in design.formula.groups for name in group.factor_columns]

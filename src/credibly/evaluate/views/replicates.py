@@ -33,6 +33,7 @@ class Replicates:
     observed: Floats
     simulated: Floats
     discrete: bool
+    from_prior: bool
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -62,7 +63,11 @@ def replicate(model: Scorable, count: int, seed: int | None) -> Replicates:
         predictions = predictions_of(model, predictions.expected.table.iloc[copies], seed, count)
     outcome = predictions.outcome
     return Replicates(
-        outcome.label, outcome.values, predictions.predictive.values, outcome.discrete
+        outcome.label,
+        outcome.values,
+        predictions.predictive.values,
+        outcome.discrete,
+        predictions.prior_only,
     )
 
 
@@ -88,4 +93,4 @@ def replicated_statistic(
         raise ModelError(
             "stat must give one finite number for each data set, and this one does not."
         )
-    return Replicates(f"{name} of {sets.label}", values[:1], values[1:], False)
+    return Replicates(f"{name} of {sets.label}", values[:1], values[1:], False, sets.from_prior)

@@ -1,0 +1,291 @@
+"""Sound models and single faults, to measure what `check` finds.
+
+A fault's size is that at which its own classical test, at the 5% level, has 99.9% power.
+"""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+import credibly as cr
+from credibly.evaluate.checks.case import Case
+from credibly.evaluate.checks.runner import misfits
+
+POWER, POWER_SETS = 0.999, 10_000
+
+
+def predictors(rng, rows):
+    """x is skewed, z is correlated with it, g is categorical, and site is not in the model."""
+    common = rng.normal(size=rows)
+    x = stats.gamma(2).ppf(special.ndtr(common))
+    return pd.DataFrame(
+        {
+            "x": (x - 2) / np.sqrt(2),
+            "z": 0.6 * common + 0.8 * rng.normal(size=rows),
+            "g": rng.permutation(np.resize(list("aaabbc"), rows)),
+            "site": [f"s{k}" for k in rng.permutation(np.arange(rows) % max(rows // 10, 5))],
+            "n": rng.integers(2, 20, rows),
+        }
+    )
+
+
+def line(table):
+    return (
+        0.3 * table["x"] - 0.3 * table["z"] + table["g"].map({"a": 0, "b": 0.4, "c": -0.3})
+    ).to_numpy()
+
+
+def skew_normal(rng, alpha, shape):
+    frozen = stats.skewnorm(alpha)
+    return (frozen.rvs(shape, rng) - frozen.mean()) / frozen.std()
+
+
+def negative_binomial(rng, mean, shape):
+    return rng.poisson(mean * rng.gamma(shape, 1 / shape, mean.shape))
+
+
+def autoregressive(rng, rho, shape):
+    errors = rng.normal(size=shape)
+    errors[0] /= np.sqrt(1 - rho**2)
+    for i in range(1, len(errors)):
+        errors[i] += rho * errors[i - 1]
+    return errors
+
+
+def by_site(rng, table, sd, sets=()):
+    codes = pd.factorize(table["site"])[0]
+    return rng.normal(0, sd, (codes.max() + 1, *sets))[codes]
+
+
+OUTCOMES = {
+    "gaussian": lambda rng, eta, t: rng.normal(eta),
+    "student_t": lambda rng, eta, t: eta + rng.standard_t(4, len(eta)),
+    "contaminated_normal": lambda rng, eta, t: (
+        rng.normal(eta) + (rng.random(len(eta)) < 0.1) * rng.normal(3, 4, len(eta))
+    ),
+    "skew_normal": lambda rng, eta, t: eta + skew_normal(rng, 4, len(eta)),
+    "lognormal": lambda rng, eta, t: rng.lognormal(eta, 0.6),
+    "gamma": lambda rng, eta, t: rng.gamma(3, np.exp(eta) / 3),
+    "beta": lambda rng, eta, t: rng.beta(10 * special.expit(eta), 10 * special.expit(-eta)),
+    "bernoulli": lambda rng, eta, t: rng.binomial(1, special.expit(2 * eta - 0.5)),
+    "binomial": lambda rng, eta, t: rng.binomial(t["n"], special.expit(eta - 0.5)),
+    "poisson": lambda rng, eta, t: rng.poisson(np.exp(eta + 0.7)),
+    "negative_binomial": lambda rng, eta, t: negative_binomial(rng, np.exp(eta + 1), 2),
+    "zero_inflated_poisson": lambda rng, eta, t: (
+        rng.poisson(np.exp(eta + 1)) * (rng.random(len(eta)) > 0.3)
+    ),
+    "zero_inflated_negative_binomial": lambda rng, eta, t: (
+        negative_binomial(rng, np.exp(eta + 1.5), 3) * (rng.random(len(eta)) > 0.3)
+    ),
+}
+# Name to family, rows, outcome, and what the formula adds.
+SOUND = {
+    **{f"{family}, 200 rows": (family, 200, draw, "") for family, draw in OUTCOMES.items()},
+    **{
+        f"{family}, {rows:,} rows": (family, rows, OUTCOMES[family], "")
+        for rows in (30, 5000)
+        for family in ("gaussian", "bernoulli", "poisson")
+    },
+    "gaussian with groups, 200 rows": (
+        "gaussian",
+        200,
+        lambda rng, eta, t: rng.normal(eta + by_site(rng, t, 0.7)),
+        " + (1 | site)",
+    ),
+    "gaussian with ar(), 200 rows": (
+        "gaussian",
+        200,
+        lambda rng, eta, t: eta + autoregressive(rng, 0.7, len(eta)),
+        " + ar()",
+    ),
+}
+
+TABLE = predictors(np.random.default_rng(0), 200)
+ROWS = len(TABLE)
+ETA, X, Z = line(TABLE)[:, None], TABLE[["x"]].to_numpy(), TABLE[["z"]].to_numpy()
+DESIGN = np.column_stack([np.ones(ROWS), X, Z, TABLE["g"] == "b", TABLE["g"] == "c"])
+SITES = pd.get_dummies(TABLE["site"]).to_numpy(float)
+IS_B = DESIGN[:, [3]]
+
+
+def residuals(y, design=DESIGN):
+    return y - design @ np.linalg.lstsq(design, y)[0]
+
+
+def f_test(added):
+    def p_values(y):
+        design = np.column_stack([DESIGN, added])
+        small, large = ((residuals(y, d) ** 2).sum(axis=0) for d in (DESIGN, design))
+        rank = np.linalg.matrix_rank(design)
+        df, rest = rank - DESIGN.shape[1], ROWS - rank
+        return stats.f.sf((small - large) / df / (large / rest), df, rest)
+
+    return p_values
+
+
+def breusch_pagan(y):
+    squares = residuals(y) ** 2
+    along = np.column_stack([np.ones(ROWS), Z])
+    return stats.chi2.sf(
+        ROWS * (1 - residuals(squares, along).var(axis=0) / squares.var(axis=0)), 1
+    )
+
+
+def box_pierce(y):
+    r = residuals(y)
+    return stats.chi2.sf(ROWS * ((r[1:] * r[:-1]).sum(axis=0) / (r * r).sum(axis=0)) ** 2, 1)
+
+
+def poisson_means(y):
+    beta = np.linalg.lstsq(DESIGN, np.log(y + 0.5))[0]
+    for _ in range(6):
+        mean = np.exp(DESIGN @ beta)
+        information = (mean.T @ (DESIGN[:, :, None] * DESIGN[:, None]).reshape(ROWS, -1)).reshape(
+            -1, 5, 5
+        )
+        beta += np.linalg.solve(information, (DESIGN.T @ (y - mean)).T[:, :, None])[:, :, 0].T
+    return np.exp(DESIGN @ beta)
+
+
+def dean(y, side=1):
+    mean = poisson_means(y)
+    return stats.norm.sf(
+        side * ((y - mean) ** 2 - y).sum(axis=0) / np.sqrt(2 * (mean**2).sum(axis=0))
+    )
+
+
+def van_den_broek(y):
+    inverse = np.exp(poisson_means(y))
+    score = ((y == 0) * inverse - 1).sum(axis=0)
+    return stats.norm.sf(score / np.sqrt((inverse - 1).sum(axis=0) - y.sum(axis=0)))
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`simulate` takes a generator, a size up to `largest`, and rows x data sets."""
+
+    finding: str
+    family: str
+    largest: float
+    simulate: Callable
+    classical_test: Callable
+
+
+MEAN = np.exp(ETA + 0.7)
+FAULTS = {
+    "a parabola (F test)": Fault(
+        "nonlinearity",
+        "gaussian",
+        1,
+        lambda rng, s, shape: rng.normal(ETA + s * Z**2, 1, shape),
+        f_test(Z**2),
+    ),
+    "a log curve (F test)": Fault(
+        "nonlinearity",
+        "gaussian",
+        5,
+        lambda rng, s, shape: rng.normal(ETA + s * np.log(X + 1.5), 1, shape),
+        f_test(np.log(X + 1.5)),
+    ),
+    "a slope by group (F test)": Fault(
+        "interaction",
+        "gaussian",
+        3,
+        lambda rng, s, shape: rng.normal(ETA + s * Z * IS_B, 1, shape),
+        f_test(Z * DESIGN[:, 3:]),
+    ),
+    "log sigma rising (Breusch-Pagan)": Fault(
+        "unequal_variance",
+        "gaussian",
+        0.6,
+        lambda rng, s, shape: rng.normal(ETA, np.exp(s * Z), shape),
+        breusch_pagan,
+    ),
+    "AR(1) errors (Box-Pierce)": Fault(
+        "autocorrelation",
+        "gaussian",
+        0.8,
+        lambda rng, s, shape: ETA + autoregressive(rng, s, shape),
+        box_pierce,
+    ),
+    "an effect by site (F test)": Fault(
+        "clustering",
+        "gaussian",
+        2,
+        lambda rng, s, shape: rng.normal(ETA + by_site(rng, TABLE, s, shape[1:])),
+        f_test(SITES),
+    ),
+    "Student errors (kurtosis test)": Fault(
+        "heavy_tails",
+        "gaussian",
+        0.8,
+        lambda rng, s, shape: ETA + rng.standard_t(1 / s, shape),
+        lambda y: stats.kurtosistest(residuals(y)).pvalue,
+    ),
+    "gamma errors (skewness test)": Fault(
+        "skew",
+        "gaussian",
+        2,
+        lambda rng, s, shape: ETA + rng.gamma(4 / s**2, s / 2, shape),
+        lambda y: stats.skewtest(residuals(y)).pvalue,
+    ),
+    "negative binomial (Dean)": Fault(
+        "overdispersion",
+        "poisson",
+        2,
+        lambda rng, s, shape: negative_binomial(rng, np.broadcast_to(MEAN, shape), 1 / s),
+        dean,
+    ),
+    "binomial counts (Dean)": Fault(
+        "underdispersion",
+        "poisson",
+        0.95,
+        lambda rng, s, shape: rng.binomial(
+            np.ceil(MEAN / s).astype(int), MEAN / np.ceil(MEAN / s), shape
+        ),
+        lambda y: dean(y, -1),
+    ),
+    "extra zeros (van den Broek)": Fault(
+        "excess_zeros",
+        "poisson",
+        0.6,
+        lambda rng, s, shape: rng.poisson(MEAN, shape) * (rng.random(shape) > s),
+        van_den_broek,
+    ),
+}
+
+
+@cache
+def size_of(name):
+    fault = FAULTS[name]
+    low, high = 0.0, fault.largest
+    for _ in range(8):
+        middle = (low + high) / 2
+        y = fault.simulate(np.random.default_rng(0), middle, (ROWS, POWER_SETS))
+        if np.mean(fault.classical_test(y) < 0.05) >= POWER:
+            high = middle
+        else:
+            low = middle
+    return high
+
+
+def simulate_once(name, number):
+    """The names of one data set's findings, in order."""
+    rng = np.random.default_rng([zlib.crc32(name.encode()), number])
+    if name in SOUND:
+        family, rows, draw, added = SOUND[name]
+        table = predictors(rng, rows)
+        y = draw(rng, line(table), table)
+    else:
+        family, table, added = FAULTS[name].family, TABLE, ""
+        y = FAULTS[name].simulate(rng, size_of(name), (ROWS, 1))[:, 0]
+    outcome = "y | trials(n)" if family == "binomial" else "y"
+    fit = cr.fit(
+        f"{outcome} ~ x + z + g{added}", table.assign(y=y), family=family, draws=500, seed=number
+    )
+    return [finding.name for finding in misfits(Case.of(fit, None, fit.seed), fit.seed)[0]]

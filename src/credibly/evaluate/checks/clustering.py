@@ -1,0 +1,153 @@
+"""Whether rows that share a label or an ID are more alike than the model allows."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Floats, Ints
+from credibly.evaluate.checks.case import Case, Sets, Test, as_z, orthonormal
+from credibly.evaluate.checks.finding import Finding, Pattern
+from credibly.evaluate.views.predictors import Predictor
+from credibly.formula.nodes import Name
+
+ALL_ROWS = True
+_FEWEST_IDS = 5
+_MOST_COLUMNS = 40
+
+
+class _Grouping(NamedTuple):
+    """An effect of `z` that varies by `codes`. A `trend` in an ID's own value is no clustering."""
+
+    name: str
+    codes: Ints
+    z: Floats
+    formula: str | None
+    slope: str | None = None
+    trend: Floats | None = None
+
+
+def prepare(case: Case) -> Test | str:
+    from scipy import sparse
+
+    groupings = [*_unused(case), *_slopes(case)][:_MOST_COLUMNS]
+    if not groupings:
+        return "the table has no unused column of labels or repeated IDs"
+    sums, sizes = [], []
+    for grouping in groupings:
+        z = case.point.direction(grouping.z[:, None])[:, 0]
+        sums.append(sparse.csr_array((z, (grouping.codes, np.arange(case.n)))))
+        sizes.append(np.maximum(np.bincount(grouping.codes, z * z), 1e-300))
+
+    def totals(number: int, residuals: Floats) -> tuple[Floats, Floats]:
+        """Groups x data sets: each group's score; and the residuals' mean square."""
+        if (trend := groupings[number].trend) is not None:
+            residuals = residuals - trend @ (trend.T @ residuals)
+        return sums[number] @ residuals, np.maximum((residuals**2).mean(axis=0), 1e-300)
+
+    def statistic(sets: Sets) -> Floats:
+        results = []
+        for number, size in enumerate(sizes):
+            scores, variance = totals(number, sets.residuals)
+            between = (scores**2 / size[:, None]).sum(axis=0) / variance
+            df, rest = np.array(len(size) - 1.0), case.n - len(size)
+            results.append(
+                as_z(between / df / np.maximum((case.n - between) / rest, 1e-12), df, rest)
+            )
+        return np.array(results)
+
+    def finding(number: int) -> Finding:
+        grouping, size = groupings[number], sizes[number]
+        scores, variance = totals(number, case.observed.residuals)
+        gain, share = _random_effect(case, scores[:, 0], size, float(variance[0]))
+        name, subject = (
+            grouping.name,
+            f"slopes of {grouping.slope}" if grouping.slope else f"levels of {case.label}",
+        )
+        means = scores[:, 0] / np.sqrt(size * variance)
+        return Finding(
+            "clustering",
+            f"Rows with the same {name} are alike: its {len(size):,} groups have their own {subject}, "
+            f"which make up {share:.0%} of what is left unexplained. The rows hold less information "
+            "than the model assumes, so intervals for comparisons across groups are too narrow.",
+            f"Give each {name} its own {'slope' if grouping.slope else 'effect'}, unless {name} was derived from the outcome.",
+            case.remedy({"formula": grouping.formula}) if grouping.formula else None,
+            gain,
+            Pattern(
+                f"Each {name}, in order",
+                np.arange(1.0, len(size) + 1),
+                np.sort(means),
+                "Departure, in standard errors",
+                expected=np.nan,
+            ),
+        )
+
+    return Test(f"by {', '.join(dict.fromkeys(g.name for g in groupings))}", statistic, finding)
+
+
+def _codes(column: Predictor) -> Ints:
+    """A row without a label is a group by itself."""
+    codes = pd.factorize(column.values)[0]
+    codes[codes < 0] = codes.max() + 1 + np.arange(np.count_nonzero(codes < 0))
+    return codes
+
+
+def _unused(case: Case) -> Iterator[_Grouping]:
+    for column in case.unused_columns():
+        values, levels = column.values, len(column.distinct)
+        is_id = (
+            column.kind == "number" and levels >= _FEWEST_IDS and not (column.distinct % 1).any()
+        )
+        codes = _codes(column)
+        if not (column.kind == "label" or is_id) or not 1 < codes.max() + 1 <= 0.75 * len(
+            np.unique(case.positions)
+        ):
+            continue
+        # A model that already has a coefficient for each group leaves nothing to find.
+        effect = case.point.direction((np.cos(codes * 2.4) - 1)[:, None])
+        if np.linalg.norm(case.projected(effect)) < 1e-6 * np.linalg.norm(effect):
+            continue
+        trend = None
+        if is_id:
+            x = np.nan_to_num((values - np.nanmean(values)) / np.nanstd(values))
+            trend = orthonormal(case.projected(case.point.direction(x[:, None])))
+        term = f"(1 | {Name(column.name)})" if levels >= _FEWEST_IDS else str(Name(column.name))
+        formula = None if np.isnan(values).any() else f". ~ . + {term}"
+        yield _Grouping(column.name, codes, np.ones(case.n), formula, trend=trend)
+
+
+def _slopes(case: Case) -> Iterator[_Grouping]:
+    """For a lone (1 | g), whether a predictor's slope varies by g too."""
+    groups = case.formula.groups if case.formula else []
+    specials: Any = {str(node) for node in case.formula.mean.specials} if case.formula else ()
+    for group in groups:
+        name = Name(group.name)
+        if f"(1 | {name})" not in specials or sum(g.name == group.name for g in groups) > 1:
+            continue
+        codes = _codes(case.column(group.name, as_labels=True))
+        for variable in case.variables:
+            x = variable.columns[:, 0]
+            within = x - (np.bincount(codes, x) / np.bincount(codes))[codes]
+            varies = np.bincount(codes, within**2) > 1e-12 * np.mean(x * x)
+            if variable.columns.shape[1] == 1 and _FEWEST_IDS <= varies.sum() < case.n / 3:
+                formula = f". ~ . - (1 | {name}) + ({variable.node} | {name})"
+                kept = np.where(varies, np.cumsum(varies) - 1, 0)
+                yield _Grouping(
+                    group.name, kept[codes], within * varies[codes], formula, str(variable.node)
+                )
+
+
+def _random_effect(
+    case: Case, scores: Floats, sizes: Floats, variance: float
+) -> tuple[float, float]:
+    """The gain from a normal effect per group, and its share of the variance, at their best."""
+    ratios = np.geomspace(1e-5, 1e5, 200)[:, None] * case.n / sizes.sum()
+    explained = (scores**2 * ratios / (1 + ratios * sizes)).sum(axis=1)
+    if case.point.family.discrete:
+        fit = explained / 2
+    else:
+        fit = -case.n / 2 * np.log(np.maximum(1 - explained / (case.n * variance), 1e-12))
+    gains = fit - np.log1p(ratios * sizes).sum(axis=1) / 2
+    ratio = float(ratios[gains.argmax(), 0] * sizes.sum() / case.n)
+    return float(gains.max()) - 1, ratio / (1 + ratio)

@@ -1,0 +1,51 @@
+"""A sum over counts, freed of the part that refitting the model would remove."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.evaluate.checks.case import Case, Sets
+from credibly.fitting.seeds import streams_from
+
+_PILOT_SETS = 100
+
+
+def after_refitting(case: Case, total: Callable[[Sets], Floats]) -> Callable[[Sets], Floats]:
+    """`total` less its regression on the scores of the family's own parameters, such as shape."""
+    if not case.point.family.parameters(1):
+        return lambda sets: total(sets)[None]
+
+    def scores(sets: Sets) -> Floats:
+        assert sets.y is not None
+        return case.point.other_scores(sets.y)
+
+    pilot = case.simulate(_PILOT_SETS, streams_from(0))
+    slopes = np.linalg.lstsq(scores(pilot).T, total(pilot))[0]
+    return lambda sets: (total(sets) - slopes @ scores(sets))[None]
+
+
+def spread_total(case: Case) -> Callable[[Sets], Floats]:
+    """Squared residuals less 1, and less the part that goes with the mean (Dean, 1992)."""
+    point = case.point
+    # Rows with a larger variance say more, but none should say everything.
+    weights = np.minimum(point.sd, np.quantile(point.sd, 0.95))
+    slope = weights * point.skewness
+    return lambda sets: weights @ (sets.raw**2 - 1) - slope @ sets.raw
+
+
+def variance_ratio(case: Case) -> float:
+    return float(np.sum(case.observed.residuals**2) / case.df)
+
+
+def quasi_gain(case: Case) -> float:
+    """Of a free factor on the variance."""
+    ratio = max(variance_ratio(case), 1e-6)
+    return case.n / 2 * (ratio - 1 - float(np.log(ratio))) - 1
+
+
+def has_room_to_vary(case: Case) -> bool:
+    """A single trial's variance is fixed by its mean."""
+    return case.point.family.discrete and bool(
+        np.max(case.point.draws.others.get("trials", 2 - case.point.family.binary)) > 1
+    )

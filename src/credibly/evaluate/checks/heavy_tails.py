@@ -1,0 +1,62 @@
+"""Whether rows lie far from their predictions more often than the model allows."""
+
+import math
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.display import significant
+from credibly.evaluate.checks.case import Case, Sets, Test
+from credibly.evaluate.checks.finding import Finding
+from credibly.fitting.point_model import PointModel
+from credibly.stats.weighted import robust_sd
+
+ALL_ROWS = True
+_FAR = 3.0
+# The mixture has two parameters more than Student's t, and is harder to read.
+_MARGIN_FOR_A_MIXTURE = 4.0
+
+
+def prepare(case: Case) -> Test | str:
+    if case.outcome.discrete:
+        return "for a discrete outcome, see overdispersion"
+
+    def statistic(sets: Sets) -> Floats:
+        """Kurtosis sees one wild row; the sd over the mean size sees many moderate ones."""
+        squares = sets.residuals**2
+        variance = np.maximum(squares.mean(axis=0), 1e-150)
+        kurtosis = np.log((squares * squares).mean(axis=0) / variance**2 / 3 + 1e-300) / np.sqrt(
+            24 / 9
+        )
+        peak = (
+            math.sqrt(2 / math.pi) - np.abs(sets.residuals).mean(axis=0) / np.sqrt(variance)
+        ) / 0.2123
+        return (np.sqrt(case.n) * (kurtosis + peak) / 2)[None]
+
+    def finding(_: int) -> Finding:
+        residuals = case.residuals
+        errors = PointModel.standard(residuals, case.point.x)
+        gain, families = (
+            errors.gain_as("student_t"),
+            list(case.point.family.remedies.get("heavy_tails", ())),
+        )
+        if (
+            "contaminated_normal" in families
+            and errors.gain_as("contaminated_normal") > gain + _MARGIN_FOR_A_MIXTURE
+        ):
+            families.insert(0, "contaminated_normal")
+        distances = np.abs(residuals - np.median(residuals)) / robust_sd(residuals)
+        worst = case.outcome.values[case.positions[distances.argmax()]]
+        return Finding(
+            "heavy_tails",
+            f"The tails of {case.label} are heavier than the model's: {np.count_nonzero(distances > _FAR):,} "
+            f"of {case.n:,} rows lie over {_FAR:g} typical errors from their prediction, where "
+            f"{significant(case.n * math.erfc(_FAR / math.sqrt(2)), 1)} would be expected, and the value "
+            f"{worst:.4g} lies {distances.max():.0f} away. Such rows pull the estimates and widen every interval.",
+            "Check them for mistakes. If they are real, use a long-tailed family: student_t, or contaminated_normal for a few wild values.",
+            case.other_family(*families),
+            gain,
+            "qq",
+        )
+
+    return Test("the residuals' kurtosis", statistic, finding)

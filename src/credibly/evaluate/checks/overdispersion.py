@@ -1,0 +1,38 @@
+"""Whether counts vary more than the model allows."""
+
+import numpy as np
+
+from credibly.display import significant
+from credibly.evaluate.checks import counts
+from credibly.evaluate.checks.case import Case, Test
+from credibly.evaluate.checks.finding import Finding
+
+ALL_ROWS = False
+
+
+def prepare(case: Case) -> Test | str:
+    if not counts.has_room_to_vary(case):
+        return "this is for counts from one of credibly's own families"
+
+    def finding(_: int) -> Finding:
+        ratio, families = (
+            counts.variance_ratio(case),
+            case.point.family.remedies.get("overdispersion", ()),
+        )
+        return Finding(
+            "overdispersion",
+            f"{case.label} varies {significant(ratio, 2)} times as much around its predictions as the "
+            f"model allows. Every interval is too narrow, by a factor of about {significant(np.sqrt(ratio), 2)}.",
+            f"Use the {families[0]} family."
+            if families
+            else "Look for a missing predictor, or give each row its own effect with (1 | row).",
+            case.other_family(*families),
+            case.point.gain_as(families[0]) if families else counts.quasi_gain(case),
+            "rootogram",
+        )
+
+    return Test(
+        "squared Pearson residuals",
+        counts.after_refitting(case, counts.spread_total(case)),
+        finding,
+    )

@@ -1,0 +1,101 @@
+"""Fitting the remedies, to see whether they help."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from credibly.display import Block, Heading, Printable, Table, Text
+from credibly.display.progress import Progress
+from credibly.errors import ModelError
+from credibly.evaluate.checks import Checks, check
+from credibly.evaluate.checks.finding import update_call
+from credibly.evaluate.comparison import SMALL_DIFFERENCE, compare
+from credibly.evaluate.cross_validation import leave_future_out
+from credibly.evaluate.leave_one_out import loo
+from credibly.fitting import Fit
+
+ORIGINAL = "original"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Suggestion(Printable):
+    """`fits` holds the original and each remedy, by its finding's name.
+
+    `best` is the winner, `call` the code that makes it from `fit`, and `check` its own check. The
+    original wins unless a remedy gains 4 elpd or more.
+    """
+
+    fits: dict[str, Fit]
+    comparison: Table | None
+    winner: str
+    remedy: dict[str, Any]
+    check: Checks
+    notes: list[str]
+
+    @property
+    def best(self) -> Fit:
+        return self.fits[self.winner]
+
+    @property
+    def call(self) -> str:
+        return update_call(self.remedy) if self.remedy else "fit"
+
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = [Heading("Suggestion")]
+        if self.comparison is not None:
+            models = [Text(f"{fit.formula}, {fit.family}", name) for name, fit in self.fits.items()]
+            blocks += [*models, *self.comparison.blocks()]
+        blocks += map(Text, self.notes)
+        if self.remedy:
+            blocks += [Text(self.call, "Use"), Text("Checking that model again:")]
+        elif self.comparison is not None:
+            blocks.append(
+                Text("No remedy clearly predicts better, so the model stands, with its faults:")
+            )
+        return [*blocks, *self.check.blocks()]
+
+
+def suggest(fit: Fit, order: str | None = None) -> Suggestion:
+    """Fit the remedy of each finding, compare them with `fit`, and check the winner again.
+
+    The score is leave-one-out, or if any of the models has ar(), one-step forecasts: leaving one
+    row out would let that model see the future. `order` is as in `check`.
+    """
+    if not isinstance(fit, Fit):
+        raise ModelError("suggest fits other models, so it needs the result of credibly.fit.")
+    checked = check(fit, order)
+    fits, remedies, notes = {ORIGINAL: fit}, {ORIGINAL: {}}, []  # type: ignore[var-annotated]
+    with Progress() as progress:
+        for finding in progress.over("Fitting remedies", checked.findings):
+            if finding.remedy is None:
+                notes.append(f"credibly has no model that mends {finding.name} here.")
+            elif finding.remedy not in remedies.values():
+                remedies[finding.name] = finding.remedy
+                fits[finding.name] = fit.update(**finding.remedy)
+
+        results = {}
+        score = _fair_score(list(fits.values()))
+        for name in progress.over("Scoring remedies", list(fits) if len(fits) > 1 else []):
+            result = score(fits[name])
+            if result.trouble:
+                notes.append(f"Left out, {name}: {result.trouble}")
+            else:
+                results[name] = result
+
+    winner, comparison = ORIGINAL, compare(results) if len(results) > 1 else None
+    if (
+        comparison is not None
+        and comparison["elpd_diff"].get(ORIGINAL, -np.inf) <= -SMALL_DIFFERENCE
+    ):
+        winner = comparison.index[0]
+    again = checked if winner == ORIGINAL else check(fits[winner], order)
+    return Suggestion(fits, comparison, winner, remedies[winner], again, notes)
+
+
+def _fair_score(fits: list[Fit]) -> Any:
+    for fit in fits:
+        if ar := fit.design.formula.ar:
+            time = ar.time_column
+            return lambda model: leave_future_out(model, time)
+    return loo

@@ -1,0 +1,18 @@
+"""The course of residuals along a predictor."""
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Floats
+
+
+def running_means(x: Floats, y: Floats, each_value: bool) -> tuple[Floats, Floats, Floats]:
+    """In bins of equal size, or at each value: the mean x, the mean y and its standard error."""
+    count = int(np.clip(np.sqrt(len(x)) / 1.7, 3, 15))
+    bins = x if each_value else np.searchsorted(np.quantile(x, np.arange(1, count) / count), x)
+    grouped = pd.DataFrame({"x": x, "y": y}).groupby(bins)
+    return (
+        grouped["x"].mean().to_numpy(),
+        grouped["y"].mean().to_numpy(),
+        grouped["y"].sem().fillna(0).to_numpy(),
+    )

@@ -1,0 +1,285 @@
+"""Draws from other samplers, in a form that the scores, checks, plots and report accept."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Bools, Floats, row_blocks
+from credibly.display import Block, Heading, Printable, Table, Text, warning
+from credibly.engines.diagnosis import MAX_RHAT
+from credibly.errors import DataError, ModelError, counted, listing, quoted
+from credibly.families import Streams
+from credibly.fitting.inputs import whole_number
+from credibly.fitting.predictions import Predictions
+from credibly.fitting.printout import Printout
+from credibly.fitting.row_draws import RowDraws
+from credibly.fitting.seeds import generator, resolve_seed, streams_from
+from credibly.fitting.summaries import Widths, draws_table, summarise_parameters, summary_blocks
+from credibly.stats.convergence import diagnose
+from credibly.stats.inputs import checked
+from credibly.stats.outcome import Outcome
+from credibly.tables import as_table
+
+_NEEDS = {
+    "predictive": "draws of new observations: pass predictive=, or add a posterior_predictive group",
+    "log_lik": "each row's log-likelihood: pass log_lik=, or add a log_likelihood group",
+    "expected": "draws of each row's mean: pass expected=",
+    "parameters": "draws of the parameters: pass parameters=, or add a posterior group",
+}
+# Another tool's run cannot be made longer, so only a clear failure rules it out.
+_RHAT_OF_FAILURE = 1.1
+
+
+def lacking(part: str) -> ModelError:
+    return ModelError(f"This needs {_NEEDS[part]}.")
+
+
+def from_draws(
+    y: Any,
+    *,
+    predictive: Any = None,
+    log_lik: Any = None,
+    expected: Any = None,
+    parameters: Mapping[str, Any] | None = None,
+    data: Any = None,
+    discrete: bool | None = None,
+    name: str | None = None,
+    seed: int = 0,
+) -> "ForeignFit":
+    """Wrap another sampler's draws. Each of the three kinds is optional.
+
+    Args:
+        y: The observed outcome. A Series lends its index and name.
+        predictive: Draws of new observations: draws x rows, or chains x draws x rows.
+        log_lik: Each row's log-likelihood, shaped likewise.
+        expected: Draws of each row's mean, shaped likewise.
+        parameters: Names to draws, or to chains x draws.
+        data: The table, row for row, so that checks and plots can use its columns.
+        discrete: Whether `log_lik` is of probabilities. By default, whether `predictive` (or
+            without it, `y`) holds only whole numbers.
+        name: The outcome's name.
+        seed: For what the scores and plots randomise.
+    """
+    values = checked(y, "y", ("observation",)).copy()
+    index = y.index if isinstance(y, pd.Series) else pd.RangeIndex(len(values))
+    table = pd.DataFrame(index=index) if data is None else as_table(data)
+    if len(table) != len(values) or (isinstance(y, pd.Series) and not table.index.equals(index)):
+        raise DataError(
+            f"data has {counted(len(table), 'row')} and y has {len(values):,}; they must be the "
+            "same rows, in the same order. Drop from data any that the sampler dropped."
+        )
+    given = {"predictive": predictive, "log_lik": log_lik, "expected": expected}
+    arrays = {k: _by_chain(v, k, len(values)) for k, v in given.items() if v is not None}
+    if not arrays:
+        raise DataError("from_draws needs at least one of predictive=, log_lik= and expected=.")
+    named = {
+        str(key): checked(value, f"parameter {quoted(key)}", ("draw",), ("chain", "draw"))
+        for key, value in (parameters or {}).items()
+    }
+    sizes = {key: v.size // len(values) for key, v in arrays.items()} | {
+        k: v.size for k, v in named.items()
+    }
+    if len(set(sizes.values())) > 1:
+        counts = ", ".join(f"{key} has {size:,}" for key, size in sizes.items())
+        raise DataError(f"Every part must have the same draws, but {counts}.")
+    chains = max(
+        [*(len(v) for v in arrays.values()), *(len(v) for v in named.values() if v.ndim == 2)]
+    )
+    if discrete is None:
+        discrete = bool((arrays.get("predictive", values) % 1 == 0).all())
+    label = str(name or getattr(y, "name", None) or "y")
+    return ForeignFit(
+        Outcome(table.index, label, values, label, values, np.zeros_like(values), discrete),
+        table,
+        {key: np.array(v.reshape(-1, len(values)).T, order="C") for key, v in arrays.items()},
+        {key: value.flatten() for key, value in named.items()},
+        chains,
+        whole_number("seed", seed, 0),
+    )
+
+
+def _by_chain(draws: Any, name: str, rows: int) -> Floats:
+    values = checked(draws, name, ("draw", "observation"), ("chain", "draw", "observation"))
+    if values.shape[-1] != rows:
+        raise DataError(
+            f"{name} has the shape {values.shape}, and y has {counted(rows, 'row')}. It must be "
+            "draws x rows, or chains x draws x rows."
+        )
+    return values if values.ndim == 3 else values[None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Block:
+    """`Distributions` for rows that are known only through their draws."""
+
+    fit: "ForeignFit"
+    rows: slice
+    streams: Streams
+
+    def log_density(self, y: Floats) -> Floats:
+        return self.fit.part("log_lik")[self.rows]
+
+    def simulate(self) -> Floats:
+        return self.fit.part("predictive")[self.rows]
+
+    def mean(self) -> Floats:
+        return (
+            self.fit.arrays["expected"][self.rows]
+            if "expected" in self.fit.arrays
+            else self.simulate()
+        )
+
+    def cdf(self, y: Floats, rows: Bools) -> Floats:
+        """Half a draw on either side keeps a value beyond them all from seeming impossible."""
+        below = self.simulate()[rows] <= y[rows, None]
+        return (below.shape[1] * below + 0.5) / (below.shape[1] + 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ForeignFit(Printable):
+    """Another sampler's draws, made by `from_draws` or `from_arviz`. `arrays` are rows x draws."""
+
+    outcome: Outcome
+    table: pd.DataFrame
+    arrays: dict[str, Floats]
+    parameters: dict[str, Floats]
+    chains: int
+    seed: int
+    divergences: int = 0
+    _memo: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def n(self) -> int:
+        return len(self.table)
+
+    @property
+    def formula(self) -> str:
+        return f"{self.outcome.label}, from another sampler"
+
+    @property
+    def worst_rhat(self) -> tuple[float, str]:
+        if "rhat" not in self._memo:
+            rhat = np.nan_to_num(diagnose(self._stacked())[0]) if self.parameters else np.zeros(1)
+            self._memo["rhat"] = float(rhat.max()), [*self.parameters, ""][int(rhat.argmax())]
+        return self._memo["rhat"]
+
+    @property
+    def trouble(self) -> str | None:
+        rhat, name = self.worst_rhat
+        if rhat <= _RHAT_OF_FAILURE:
+            return None
+        return f"Do not rely on these draws: the chains disagree on {quoted(name)} (rhat {rhat:.2f}). Run the sampler longer."
+
+    @property
+    def doubt(self) -> str | None:
+        """Signs of a poor run that fall short of `trouble`."""
+        rhat, name = self.worst_rhat
+        signs = [f"rhat is {rhat:.3f} for {quoted(name)}"] * (rhat > MAX_RHAT)
+        signs += [f"there were {counted(self.divergences, 'divergence')}"] * bool(self.divergences)
+        return f"The sampler may not have converged: {', and '.join(signs)}." if signs else None
+
+    def part(self, name: str) -> Floats:
+        if name not in self.arrays:
+            raise lacking(name)
+        return self.arrays[name]
+
+    def _stacked(self) -> Floats:
+        if not self.parameters:
+            raise lacking("parameters")
+        return np.reshape(list(self.parameters.values()), (len(self.parameters), self.chains, -1))
+
+    def summary(
+        self, width: Widths = 0.95, interval: str = "quantile", by_chain: bool = False
+    ) -> Table:
+        """As `Fit.summary`."""
+        return summarise_parameters(
+            list(self.parameters), self._stacked(), width, interval, by_chain, self.trouble
+        )
+
+    def draws(self, long: bool = False) -> pd.DataFrame:
+        """As `Fit.draws`."""
+        values = self._stacked().reshape(len(self.parameters), -1)
+        return draws_table(list(self.parameters), values, self.chains, long)
+
+    def predictions(
+        self, data: Any = None, seed: int | None = None, draws: int | None = None
+    ) -> Predictions:
+        if data is not None:
+            raise ModelError(
+                "Draws from another sampler cannot predict new rows. Predict them there, and pass "
+                "those draws to from_draws."
+            )
+        seed, size = resolve_seed(seed, self.seed), next(iter(self.arrays.values())).shape[1]
+        fit = self
+        if draws is not None and draws < size:
+            chosen, size = generator(seed, "thinning").permutation(size)[:draws], draws
+            fit = replace(self, arrays={k: v[:, chosen] for k, v in self.arrays.items()}, chains=1)
+
+        def row_draws(label: str, compute: Any) -> RowDraws:
+            def source() -> Iterator[tuple[slice, Floats]]:
+                return ((block, compute(block)) for block in row_blocks(self.n, size))
+
+            usable = np.ones(self.n, dtype=bool)
+            return RowDraws(
+                f"{label} {self.outcome.label}",
+                self.table,
+                usable,
+                fit.chains,
+                size,
+                source,
+                self.trouble,
+            )
+
+        def distributions() -> Iterator[tuple[slice, _Block]]:
+            streams = streams_from(seed)
+            return ((block, _Block(fit, block, streams)) for block in row_blocks(self.n, size))
+
+        def squared_noise(block: slice) -> Floats:
+            noise = fit.part("predictive")[block]
+            return (
+                noise
+                - (
+                    fit.arrays["expected"][block]
+                    if "expected" in fit.arrays
+                    else noise.mean(axis=1, keepdims=True)
+                )
+            ) ** 2
+
+        is_binary = self.outcome.discrete and np.isin(fit.arrays.get("predictive", 2), (0, 1)).all()
+        return Predictions(
+            self.outcome,
+            row_draws("Expected", lambda block: fit.part("expected")[block]),
+            row_draws("Predicted", lambda block: fit.part("predictive")[block]),
+            row_draws("Log-likelihood of", lambda block: fit.part("log_lik")[block]),
+            row_draws("Variance of", squared_noise),
+            distributions,
+            trials=np.ones(self.n) if is_binary else None,
+            exact_variance=False,
+            lacks=frozenset(_NEEDS.keys() - self.arrays.keys() - {"parameters"}),
+        )
+
+    def printout(self) -> Printout:
+        size = next(iter(self.arrays.values())).shape[1] // self.chains
+        setting = [
+            Text(f"{self.n:,}", "Rows"),
+            Text(
+                f"{counted(self.chains, 'chain')} of {size:,}, with {listing(self.arrays)}", "Draws"
+            ),
+        ]
+        estimates = (
+            summary_blocks(self.summary(), [0.95], "quantile", ["mean", "sd", "lower", "upper"])
+            if self.parameters
+            else []
+        )
+        return Printout(setting, estimates, [], [])
+
+    def blocks(self) -> list[Block]:
+        return [
+            *warning(self.trouble),
+            Heading(self.formula),
+            *chain.from_iterable(self.printout()),
+        ]
