@@ -44,6 +44,16 @@ def report():
         print(f"  {peer.name:18} {peer.run(models, loo=True)['seconds']:6.2f} s")
 
 
+def check():
+    """One kidiq model: our check, and the peers' fit and leave-one-out"""
+    models = _kidiq_models(["mom_hs + mom_iq"])
+    ours = OURS.run(models, loo=False)["check_seconds"]
+    print(f"  {OURS.name:18} {ours:6.3f} s")
+    for peer in peers():
+        seconds = peer.run(models, loo=True)["seconds"]
+        print(f"  {peer.name:18} {seconds:6.3f} s, {seconds / ours:.0f} times as long")
+
+
 def sampler():
     """Least bulk ESS per second of fitting"""
     for data, family, formula in [
@@ -74,7 +84,9 @@ def million():
     subprocess.run([sys.executable, "-m", "benchmarks.million"], check=True)
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in [kidiq, report, sampler, million]}
+BENCHMARKS = {
+    benchmark.__name__: benchmark for benchmark in [kidiq, report, check, sampler, million]
+}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")

@@ -1,11 +1,11 @@
-"""Usage: python -m calibration [sampler | checks] [DATA_SETS]"""
+"""Usage: python -m calibration [sampler | checks | loo] [DATA_SETS]"""
 
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from calibration import findings, store
+from calibration import findings, refits, store
 from calibration.ranks import dropped_jacobian, not_uniform, simulate_once
 from calibration.scenarios import SCENARIOS
 
@@ -53,19 +53,26 @@ def checks(pool, count):
             named = [result for result in found if fault in result]
             first = sum(result[0] == fault for result in named) / max(len(named), 1)
             good = min(len(named) / count, first) >= LEAST_POWER
-            line = f"size {findings.size_of(name):.3g}, named {len(named) / count:.1%}, first {first:.1%}"
+            size = findings.size_of(name)
+            line = f"size {size:.3g}, named {len(named) / count:.1%}, first {first:.1%}"
         passed &= good
         others = Counter(result[0] for result in found if result).most_common(3)
         print(f"{name:38} {line}" + ("" if good else f"  MISSED {others}"))
     return passed
 
 
+def loo(pool, _):
+    print("\nLeave-one-out elpd\n")
+    results = list(pool.map(refits.compared, refits.MODELS))
+    for line, good in results:
+        print(line + ("" if good else "  MISSED"))
+    return all(good for _, good in results)
+
+
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 400)
-    parts = [part for part in (sampler, checks) if part.__name__ in sys.argv[1:]] or [
-        sampler,
-        checks,
-    ]
+    every = [sampler, checks, loo]
+    parts = [part for part in every if part.__name__ in sys.argv[1:]] or every
     with ProcessPoolExecutor() as pool:
         sys.exit(not all([part(pool, count) for part in parts]))  # noqa: C419

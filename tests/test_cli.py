@@ -118,3 +118,17 @@ def test_family(run):
     status, out, _ = run("fit", "cbpp", "incidence | trials(size) ~ period", "--family", "binomial")
     assert status == 0
     assert "binomial, logit link" in out
+
+
+def test_findings_lead_and_strict_sets_the_status(run):
+    status, out, _ = run("fit", "trend", "y ~ x", "--seed", 1)
+    assert status == 0
+    assert out.index("autocorrelation") < out.index("Intercept")
+    assert run("fit", "trend", "y ~ x", "--seed", 1, "--strict")[0] == 1
+    assert run("fit", "trend", "y ~ x + ar(x)", "--seed", 1, "--strict")[0] == 0
+
+
+def test_suggest(run):
+    result = json.loads(run("fit", "newcomb", "y ~ 1", "--seed", 1, "--suggest", "--json")[1])
+    assert result["models"][0]["findings"][0]["remedy"] == {"family": "student_t"}
+    assert result["suggestion"]["call"] == "fit.update(family='student_t')"

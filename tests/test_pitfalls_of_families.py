@@ -149,3 +149,17 @@ def test_a_mean_that_the_link_takes_below_zero_is_refused(table):
     )
     with pytest.raises(cr.ModelError, match="0 or less"):
         fit.predict({"x": [-100]}).summary()
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "truth", "simulate"),
+    [
+        ("negative_binomial", "shape", 400, lambda rng: rng.poisson(rng.gamma(400, 20, 100))),
+        ("gamma", "shape", 1e4, lambda rng: rng.gamma(1e4, 1, 100)),
+        ("beta", "phi", 2e4, lambda rng: rng.beta(200, 19_800, 100)),
+    ],
+)
+def test_default_priors_do_not_overrule_precise_data(family, name, truth, simulate):
+    fit = cr.fit("y ~ 1", {"y": simulate(np.random.default_rng(0))}, family=family, seed=1)
+    assert abs(fit.draws()[name].mean() - truth) < 3 * fit.draws()[name].std()
+    assert "widened" in str(fit)

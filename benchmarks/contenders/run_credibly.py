@@ -20,7 +20,16 @@ def one_pass(seed):
     elpd = [cr.loo(fit).elpd for fit in fits if job["loo"]]
     seconds = time.perf_counter() - start
     ess = [fit.summary()["ess_bulk"].min() for fit in fits]
-    return {"seconds": seconds, "elpd": elpd, "ess": ess, "version": cr.__version__}
+    start = time.perf_counter()
+    cr.check(fits[0])
+    checking = time.perf_counter() - start
+    return {
+        "seconds": seconds,
+        "check_seconds": checking,
+        "elpd": elpd,
+        "ess": ess,
+        "version": cr.__version__,
+    }
 
 
 one_pass(1)

@@ -88,6 +88,7 @@ def test_series_are_kept_apart():
 @pytest.mark.parametrize(
     ("time", "words"),
     [
+        (lambda x: 200001 + x // 12 * 100 + x % 12, "lie 1 month apart"),
         (lambda x: 10 * x + 0.5, "lie 10 apart"),
         (lambda x: (1990 + x / 12).round(3), "lie 0.08333 apart"),
         (lambda x: pd.Timestamp("2020-01-06") + pd.to_timedelta(7 * x, "D"), "lie 7 days apart"),
@@ -102,6 +103,13 @@ def test_the_step_follows_the_times(series, time, words):
 
 def test_irregular_times_allow_only_a_positive_correlation(table):
     assert cr.fit("y ~ x + ar(t)", table).priors["ar"] == "uniform(0, 1)"
+
+
+def test_times_that_nearly_coincide():
+    rng = np.random.default_rng(0)
+    fit = cr.fit("y ~ ar(t)", {"y": rng.normal(size=60), "t": rng.uniform(1, 5, 60)}, seed=1)
+    assert fit.trouble is None
+    assert fit.draws()["ar"].median() < 0.1
 
 
 def test_row_order_keeps_the_gap_of_a_dropped_row(series):

@@ -94,3 +94,19 @@ def test_many_groups_are_indexed_and_never_dense():
     fit = cr.fit("y ~ (1 | g)", data, prior_only=True, draws=5)
     assert fit._model.rows.groups[0].z.shape == (60_000, 1)
     assert len(fit.group_effects()) == 20_000
+
+
+def test_a_slope_far_from_zero_must_be_centred(table):
+    table["year"] = 2000 + table.index % 10
+    with pytest.raises(cr.PriorError, match=r"\(center\(year\) \| g\)"):
+        cr.fit("y ~ year + (year | g)", table)
+
+
+@pytest.mark.parametrize("seed", [0, 18, 19])
+def test_long_tails_with_groups_that_lie_far_apart(seed):
+    rng = np.random.default_rng(seed)
+    g, x = np.arange(200) // 10, rng.normal(size=200)
+    data = {"g": g, "x": x, "y": 300 * rng.normal(size=20)[g] + x + rng.standard_t(3, 200)}
+    fit = cr.fit("y ~ x + (1 | g)", data, family="student_t", seed=1)
+    assert fit.trouble is None
+    assert fit.draws()["sigma"].mean() == pytest.approx(1, abs=0.35)

@@ -103,3 +103,11 @@ def test_every_plot_and_the_report_work(fits, name, tmp_path):
     ):
         assert_legible(getattr(cr.plot, plot)(fits[name]))
     assert "Not drawn" not in cr.report(fits[name], tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["wells", "roaches", "sleep", "trend"])
+def test_prior_predictive_plots(fits, name):
+    prior = fits[name].update(prior_only=True)
+    assert "From the priors alone" in words(cr.plot.regression(prior, lines=10))
+    assert_legible(cr.plot.replicates(prior))
+    assert_legible(cr.plot.replicates(prior, stat="median"))

@@ -61,6 +61,8 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
             verdict = _verdict(gap, se, differences[:, j], aligned, names[order[0]])
         if results[names[j]].unreliable.any():
             verdict += "; its elpd is unreliable (Pareto k)"
+        elif results[names[order[0]]].unreliable.any():
+            verdict += "; but the best model's elpd is unreliable (Pareto k)"
         rows.append(
             (
                 totals[j],

@@ -111,7 +111,7 @@ def _by_importance(predictions: Predictions, full: bool) -> tuple[Loo, RowScores
 
 
 def _refits(predictions: Predictions, rows: Ints) -> list[tuple[Ints, RowScores, Floats]]:
-    """Each set of rows, its scores and their Monte Carlo errors. Neighbours go to different sets."""
+    """Each set of rows, its scores and their Monte Carlo errors. Neighbours are kept apart."""
     assert predictions.refit is not None
     sets = [rows[start::MOST_REFITS] for start in range(min(len(rows), MOST_REFITS))]
     results = []

@@ -18,7 +18,7 @@ class Beta(Family):
     regular = True
 
     def parameters(self, spread: float) -> list[Parameter]:
-        return [Parameter("phi", Prior("gamma", (1, 0.02)), lower=0)]
+        return [Parameter("phi", Prior("gamma", (1, 0.02)), lower=0, stretches=True)]
 
     def start(self, y: Floats) -> list[float]:
         return [2.0]

@@ -20,7 +20,7 @@ class Gamma(Family):
     remedies = MappingProxyType({"heavy_tails": ("lognormal",), "right_skew": ("lognormal",)})
 
     def parameters(self, spread: float) -> list[Parameter]:
-        return [Parameter("shape", Prior("gamma", (1, 0.02)), lower=0)]
+        return [Parameter("shape", Prior("gamma", (1, 0.02)), lower=0, stretches=True)]
 
     def start(self, y: Floats) -> list[float]:
         return [1.0]

@@ -7,11 +7,11 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import COUNTS, Batch, Draws, Family, Streams, scale_parameter
+from credibly.families.base import COUNTS, Batch, Draws, Family, Streams
 from credibly.families.links import log_mean_and_slope
 from credibly.families.poisson import poisson_draws
 from credibly.families.special import digamma, log_add
-from credibly.priors import Parameter
+from credibly.priors import Parameter, Prior
 
 
 @compilable
@@ -37,7 +37,7 @@ class NegativeBinomial(Family):
     remedies = MappingProxyType({"excess_zeros": ("zero_inflated_negative_binomial",)})
 
     def parameters(self, spread: float) -> list[Parameter]:
-        return [scale_parameter("shape", 1)]
+        return [Parameter("shape", Prior("exponential", (1.0,)), lower=0, stretches=True)]
 
     def start(self, y: Floats) -> list[float]:
         return [1.0]

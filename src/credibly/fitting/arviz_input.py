@@ -38,7 +38,8 @@ def from_arviz(
     observed = _variables(tree, "observed_data")
     if not observed:
         raise DataError(
-            "from_arviz needs an ArviZ result with an observed_data group. For arrays, use from_draws."
+            "from_arviz needs an ArviZ result with an observed_data group. For arrays, use "
+            "from_draws."
         )
     if var_name is None and len(observed) == 1:
         var_name = next(iter(observed))
@@ -76,7 +77,8 @@ def from_arviz(
     by_row = {name: values for name, v in posterior.items() if (values := per_row(v)) is not None}
     if expected is not None and expected not in by_row:
         raise DataError(
-            f"The posterior has no per-row variable {quoted(expected)}. It has {listing(by_row) or 'none'}."
+            f"The posterior has no per-row variable {quoted(expected)}. It has "
+            f"{listing(by_row) or 'none'}."
         )
     expected = expected or next(
         (name for name, v in by_row.items() if _is_mean_of(v, predictive)), None
@@ -104,7 +106,7 @@ def _variables(tree: Any, group: str) -> dict[Any, Any]:
 
 
 def _is_mean_of(means: Floats, predictive: Floats | None) -> bool:
-    """Names mislead: `mu` is no mean in a lognormal or zero-inflated model, nor `p` in a binomial."""
+    """Names mislead: `mu` is not the mean of a lognormal, nor `p` of a binomial."""
     if predictive is None or predictive.shape != means.shape:
         return False
     noise = (predictive - means).reshape(-1, means.shape[2])

@@ -18,7 +18,7 @@ from credibly.fitting.point_model import PointModel
 from credibly.fitting.predictions import Predictions
 from credibly.fitting.preparation import prepare
 from credibly.fitting.printout import Printout, notes_on_design, prior_entries
-from credibly.fitting.request import Request, run
+from credibly.fitting.request import Request, run, run_until_priors_fit
 from credibly.fitting.row_draws import RowDraws
 from credibly.fitting.row_model import RowModel
 from credibly.fitting.seeds import resolve_seed
@@ -46,9 +46,9 @@ class Fit(Printable):
         given, self._dropped_priors = inherit(prepared.parameters, inherited, request.priors)
         self._request = replace(request, priors=given, weights=prepared.weights)
         self._design, self._frame = prepared.design, prepared.frame
-        self._parameters = prepared.parameters
-        self._model = replace(prepared.model, priors=assign(prepared.parameters, given))
-        self._posterior = run(self._model, request)
+        self._parameters, self._model, self._posterior = run_until_priors_fit(
+            prepared.model, prepared.parameters, self._request
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
@@ -229,7 +229,7 @@ class Fit(Printable):
         return True
 
     def keywords_for(self, family: str) -> dict[str, Any]:
-        """What else `update` needs with this family: the same link, or new priors for a new scale."""
+        """What `update` needs beside this family: the same link, or new priors for a new scale."""
         own, other = self._model.family, family_named(family)
         if own.support is not other.support or own.has_units != other.has_units:
             return {"priors": None} if self._request.priors else {}

@@ -25,10 +25,10 @@ from credibly.stats.outcome import Outcome
 from credibly.tables import as_table
 
 _NEEDS = {
-    "predictive": "draws of new observations: pass predictive=, or add a posterior_predictive group",
-    "log_lik": "each row's log-likelihood: pass log_lik=, or add a log_likelihood group",
+    "predictive": "draws of new observations: pass predictive=, or a posterior_predictive group",
+    "log_lik": "each row's log-likelihood: pass log_lik=, or a log_likelihood group",
     "expected": "draws of each row's mean: pass expected=",
-    "parameters": "draws of the parameters: pass parameters=, or add a posterior group",
+    "parameters": "draws of the parameters: pass parameters=, or a posterior group",
 }
 # Another tool's run cannot be made longer, so only a clear failure rules it out.
 _RHAT_OF_FAILURE = 1.1
@@ -172,7 +172,10 @@ class ForeignFit(Printable):
         rhat, name = self.worst_rhat
         if rhat <= _RHAT_OF_FAILURE:
             return None
-        return f"Do not rely on these draws: the chains disagree on {quoted(name)} (rhat {rhat:.2f}). Run the sampler longer."
+        return (
+            f"Do not rely on these draws: the chains disagree on {quoted(name)} (rhat {rhat:.2f}). "
+            "Run the sampler longer."
+        )
 
     @property
     def doubt(self) -> str | None:

@@ -1,5 +1,6 @@
 """A model at one value of its parameters: what a check tests, and simulates from."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,6 +32,18 @@ class PointModel:
         """The model that `scores` are independent and standard normal."""
         draws = Draws(np.zeros((len(scores), 1)), LINKS["identity"], {"sigma": np.ones(1)})
         return cls(FAMILIES["gaussian"], draws, scores, x)
+
+    @property
+    def discrete(self) -> bool:
+        return self.family.discrete
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return self.family.binary or bool(np.max(self.draws.others.get("trials", 2)) <= 1)
+
+    @property
+    def remedies(self) -> Mapping[str, Sequence[str]]:
+        return self.family.remedies
 
     def of_rows(self, rows: Ints) -> "PointModel":
         """Scattered rows have lost their predecessors, so terms are no longer filtered."""
@@ -84,7 +97,7 @@ class PointModel:
 
     def residuals(self, y: Floats) -> Floats:
         """Rows x data sets. Pearson's if discrete; otherwise standard normal under the model."""
-        if self.family.discrete:
+        if self.discrete:
             return (y - self.mean[:, None]) / self.sd[:, None]
         return self.family.normal_scores(y, self.draws)
 

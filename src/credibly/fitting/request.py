@@ -1,7 +1,7 @@
 """The arguments of `fit`, checked, and the run that they ask for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from credibly.fitting.inputs import (
 )
 from credibly.fitting.seeds import generator, resolve_seed
 from credibly.fitting.summaries import require_room
+from credibly.priors import Parameter, assign, find_name
+from credibly.priors.defaults import stretched
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,3 +60,20 @@ def run(model: Model, request: Request) -> Posterior:
     if request.prior_only:
         return engines.draw_prior(model, size, rng)
     return engines.draw_posterior(model, request.engine, request.chains, request.draws, rng)
+
+
+def run_until_priors_fit(
+    model: Model, parameters: list[Parameter], request: Request
+) -> tuple[list[Parameter], Model, Posterior]:
+    """Run again with a wider default wherever the data have pressed one far into its tail."""
+    own = {find_name(name, [p.name for p in parameters]) for name in request.priors}
+    while True:
+        model = replace(model, priors=assign(parameters, request.priors))
+        posterior = run(model, request)
+        wider = [
+            stretched(p, posterior.others[p.name]) if p.stretches and p.name not in own else p
+            for p in parameters
+        ]
+        if wider == parameters or request.prior_only or posterior.trouble:
+            return parameters, model, posterior
+        parameters = wider

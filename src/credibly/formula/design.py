@@ -90,6 +90,11 @@ class Design:
         names += [n for _, group in chosen_groups(formula, groups) for n in group.factor_columns]
         names = list(dict.fromkeys(names))
         table = as_table(data, names, [name for name in names if self.kinds[name] == "label"])
+        if not outcome and (absent := set(formula.trials_columns) - set(table.columns)):
+            raise DataError(
+                f"Predicting counts needs each row's number of trials, {formula.trials}, and the "
+                f"table lacks {listing(sorted(absent))}. For probabilities, give every row 1 trial."
+            )
         columns = {name: self._column_as_fitted(table, name) for name in names}
         used, gaps = usable_rows(columns.values(), None, len(table))
         index, values = select(columns.values(), table.index, used)

@@ -33,6 +33,13 @@ def series_and_steps(
 
     time = evaluate_numbers(spec.time, scope)
     is_date = isinstance(spec.time, Name) and columns[spec.time.name].kind == "date"
+    if scope.remember(
+        "times are written as dates", lambda: not is_date and _as_days(time) is not None
+    ):
+        days, is_date = _as_days(time), True
+        if days is None:
+            raise DataError(f"{spec.time} must be written as when fitting: 202401, or 20240131.")
+        time = days
     clock = scope.remember("clock", lambda: _learn_clock(spec, scope, series, time, is_date))
     if clock["monthly"]:
         time = _months(time)
@@ -108,6 +115,23 @@ def _learn_clock(
         if np.abs(elapsed / step - np.round(elapsed / step)).max() <= _ROUNDING:
             return clock | {"step": float(step), "regular": True}
     return clock | {"step": float(np.median(gaps)), "regular": False}
+
+
+def _as_days(time: Floats) -> Floats | None:
+    """Days since 1970, if every time is a number such as 202401 or 20240131.
+
+    Read as plain numbers, these would break the series at every new year.
+    """
+    digits = next(
+        (n for n in (6, 8) if 15 * 10 ** (n - 2) < time.min() <= time.max() < 22 * 10 ** (n - 2)),
+        None,
+    )
+    if digits is None or (time % 1).any():
+        return None
+    dates = pd.to_datetime(
+        time.astype(np.int64).astype(str), format="%Y%m%d"[: digits - 2], errors="coerce"
+    )
+    return None if dates.hasnans else dates.to_numpy("datetime64[D]").astype(float)
 
 
 def _months(days: Floats) -> Floats:

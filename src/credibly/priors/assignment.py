@@ -12,9 +12,10 @@ OTHERS = "*"
 
 @dataclass(frozen=True)
 class Parameter:
-    """`default` is None where the data give it no scale. `*` stands for every `is_slope`.
+    """`default` is None where there can be none, for the reason `why_none`.
 
-    The correlations of one `matrix` share an LKJ prior.
+    `*` stands for every `is_slope`. The correlations of one `matrix` share an LKJ prior. A default
+    that `stretches` has a light tail, and gives way if the posterior lies far out in it.
     """
 
     name: str
@@ -24,6 +25,11 @@ class Parameter:
     is_slope: bool = False
     is_widened: bool = False
     matrix: int | None = None
+    stretches: bool = False
+    why_none: str = (
+        "The outcome never varies in the rows used, so there is nothing to explain and the default "
+        "priors have no scale. Check the outcome column, or give every prior yourself."
+    )
 
 
 def find_name(name: str, known: Collection[str]) -> str | None:
@@ -57,11 +63,7 @@ def assign(parameters: Sequence[Parameter], given: Mapping[str, str]) -> dict[st
     for parameter in parameters:
         prior = chosen.get(parameter.name, parameter.default)
         if prior is None:
-            raise PriorError(
-                "The outcome never varies in the rows used, so there is nothing to explain and "
-                f"the default prior for {quoted(parameter.name)} has no scale. Check the outcome "
-                "column, or give every prior yourself."
-            )
+            raise PriorError(parameter.why_none)
         cut = priors[parameter.name] = prior.within(parameter.lower, parameter.upper)
         if not cut.lower < cut.upper:
             raise PriorError(

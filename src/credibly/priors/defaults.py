@@ -1,5 +1,7 @@
 """Default priors for coefficients, group terms and ar()."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from credibly.arrays import Floats, qr_blocks
@@ -11,6 +13,8 @@ from credibly.stats import weighted
 _WIDTH = 2.5
 # A prior is contradicted by an estimate this many of its sds away, after this many standard errors.
 _CONFLICT = 2.0
+# In sds of the predictor, and in means of the prior.
+_FAR_FROM_ZERO, _FAR_IN_THE_TAIL = 10.0, 8.0
 _COLLINEAR = 1e-13
 
 
@@ -60,16 +64,35 @@ def sigma_parameters(
 
 
 def group_parameters(group: GroupRows, weights: Floats | None, spread: float) -> list[Parameter]:
-    term, sds = group.term, ColumnScales.of(group.z, weights, False).sds.tolist()
-    return [
-        *(
-            Parameter(
-                name, Prior("exponential", ((sd or 1) / spread,)) if spread else None, lower=0
-            )
-            for name, sd in zip(term.sd_names, sds, strict=True)
-        ),
-        *(Parameter(n, Prior("lkj", (1.0,)), -1, 1, matrix=term.number) for n in term.cor_names),
+    term = group.term
+    scales = ColumnScales.of(group.z, weights, intercept=term.effects[0] == "Intercept")
+    sds = [
+        Parameter(name, Prior("exponential", ((sd or 1) / spread,)) if spread else None, lower=0)
+        for name, sd in zip(term.sd_names, scales.sds.tolist(), strict=True)
     ]
+    # The groups' intercepts are at 0. If that is far from the data, any slopes need intercepts
+    # that the priors rule out, and the slopes' sd would come out as 0.
+    if (far := (np.abs(scales.centres) > _FAR_FROM_ZERO * scales.sds) & (scales.sds > 0)).any():
+        name = term.effects[far.argmax()]
+        reason = (
+            f"{name} lies far from 0, where each {term.name}'s intercept is measured, so the "
+            f"default priors would erase the differences in slope. Write (center({name}) | "
+            f"{term.name})."
+        )
+        sds[0] = replace(sds[0], default=None, why_none=reason)
+    lkj = Prior("lkj", (1.0,))
+    return [*sds, *(Parameter(name, lkj, -1, 1, matrix=term.number) for name in term.cor_names)]
+
+
+def stretched(parameter: Parameter, draws: Floats) -> Parameter:
+    """With a wider default if the draws lie far out in its exponential tail; else unchanged."""
+    if not (parameter.stretches and parameter.default):
+        return parameter
+    *shape, rate = parameter.default.arguments
+    if draws.mean() * rate < _FAR_IN_THE_TAIL:
+        return parameter
+    wider = Prior(parameter.default.name, (*shape, float(f"{0.1 / draws.mean():.1g}")))
+    return replace(parameter, default=wider, is_widened=True)
 
 
 def ar_parameter(steps: Floats) -> Parameter:

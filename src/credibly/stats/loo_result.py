@@ -185,7 +185,8 @@ class Loo(Printable):
         ]
         return [
             Text(
-                f"Pareto k {fault} for {named_rows(self._index[rows])}, so the elpd {effect} there.",
+                f"Pareto k {fault} for {named_rows(self._index[rows])}, so the elpd {effect} "
+                "there.",
                 warning=True,
             )
             for rows, fault, effect in faults

@@ -10,7 +10,7 @@ from credibly.engines.sampler.problem import Problem
 from credibly.errors import ModelError
 
 _MOST_STEPS = 100
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 60
 _DIFFERENCE = 1e-3
 # In one round a scale may grow this much, so that a flat direction cannot run away.
 _MOST_GROWTH = 10.0
@@ -38,7 +38,7 @@ def find_mode(problem: Problem) -> tuple[Floats, Floats]:
             for _ in range(3):
                 theta = _expand_likelihood(problem, point, theta)
             point, scale = _newton(problem, point, scale, 3)
-            height = problem.evaluate(point[None])[0][0]
+            height = float(problem.evaluate(point[None])[0][0])
             if abs(height - before) < 0.02:
                 break
             before = height
@@ -95,6 +95,16 @@ def _expand_likelihood(problem: Problem, point: Floats, theta: Floats) -> Floats
     nudge = 1e-5 * problem.model.spread
     here = slopes(eta)
     weights = np.nan_to_num((here - slopes(eta + nudge)) / nudge, posinf=0).clip(0)
+    if (
+        not problem.model.family.regular
+        and problem.model.link.name == "identity"
+        and problem.model.family.has_units
+    ):
+        # Long tails have no curvature at a distant row, which would leave its group where it is.
+        pull = np.divide(
+            here, batch.y - eta, np.zeros_like(here), where=np.abs(batch.y - eta) > nudge
+        )
+        weights = np.maximum(weights, np.minimum(np.nan_to_num(pull), weights.max()))
     target.latent.curvature[:], pulled = layout.quadratic(weights, theta)
     target.latent.linear[:] = pulled + layout.design.T @ np.nan_to_num(here)
 

@@ -40,7 +40,7 @@ class AddedTerms:
 
     def gain_and_share(self, candidate: int) -> tuple[float, float]:
         case, share = self.case, float(self.shares(self.case.observed)[candidate, 0])
-        if case.point.family.discrete:
+        if case.point.discrete and case.formula:
             with_them = np.hstack([case.point.x, self.columns[candidate]])
             gain = _best_log_lik(case, with_them) - _best_log_lik(case, case.point.x)
         else:

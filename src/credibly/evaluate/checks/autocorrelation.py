@@ -60,8 +60,9 @@ def prepare(case: Case) -> Test | str:
         effect = "Intervals for the coefficients may be too wide."
         if lag_one > 0:
             effect = (
-                "The rows hold less information than the model assumes, so intervals for slow trends "
-                f"are too narrow, by a factor of {np.sqrt((1 + lag_one) / (1 - lag_one)):.1f} or more."
+                "The rows hold less information than the model assumes, so intervals for slow "
+                "trends are too narrow, by a factor of "
+                f"{np.sqrt((1 + lag_one) / (1 - lag_one)):.1f} or more."
             )
         if timeline.time is None:
             effect += " If the rows are not in time order, neighbours may share a place or a batch."

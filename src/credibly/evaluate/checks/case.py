@@ -15,7 +15,8 @@ from credibly.evaluate.leave_one_out import left_out_scores
 from credibly.evaluate.row_scoring import scores_given_all
 from credibly.evaluate.scorable import Scorable, predictions_of
 from credibly.evaluate.views.predictors import Predictor
-from credibly.fitting import Fit
+from credibly.fitting import Fit, Predictions
+from credibly.fitting.drawn_counts import DrawnCounts
 from credibly.fitting.point_model import PointModel
 from credibly.fitting.seeds import Streams, generator
 from credibly.formula import Formula
@@ -70,16 +71,8 @@ class Case:
             point = model.at_a_point(seed)
             mean = point.mean
         else:
-            from scipy.special import ndtri
-
-            scores = (
-                scores_given_all(predictions)
-                if "log_lik" in predictions.lacks
-                else left_out_scores(predictions)
-            )
             mean = predictions.centre.per_row(lambda _, draws: draws.mean(axis=1))
-            x = np.column_stack([np.ones_like(mean), mean - mean.mean()])
-            point = PointModel.standard(ndtri(np.clip(scores.pit, 1e-9, 1 - 1e-9)), x)
+            point = _from_draws(predictions, mean)
         case = cls(model, point, outcome, table, positions, mean, order)
         if outcome.weights is None:
             return case
@@ -137,7 +130,7 @@ class Case:
         return values / np.sqrt(np.mean(values**2) or 1)
 
     def simulate(self, count: int, streams: Streams) -> Sets:
-        if not self.point.family.discrete:
+        if not self.point.discrete:
             return self._sets(None, streams("noise").standard_normal((self.n, count)))
         y = self.point.simulate(count, streams)
         return self._sets(y, self.point.residuals(y))
@@ -190,6 +183,24 @@ class Case:
         return self.remedy(*options)
 
 
+def _from_draws(predictions: Predictions, mean: Floats) -> PointModel:
+    """Another sampler's model, with its prediction as the one predictor."""
+    from scipy.special import ndtri
+
+    x, y = np.column_stack([np.ones_like(mean), mean - mean.mean()]), predictions.outcome.values
+    if predictions.outcome.discrete:
+        base = PointModel.standard(y, x)
+        return DrawnCounts(
+            base.family, base.draws, y, x, predictive=predictions.predictive.values.T
+        )
+    scores = (
+        scores_given_all(predictions)
+        if "log_lik" in predictions.lacks
+        else left_out_scores(predictions)
+    )
+    return PointModel.standard(ndtri(np.clip(scores.pit, 1e-9, 1 - 1e-9)), x)
+
+
 def orthonormal(columns: Floats, lengths: Floats | None = None) -> Floats:
     """A basis of what `columns` span, ignoring what is a rounding error beside their `lengths`."""
     lengths = np.linalg.norm(columns, axis=0) if lengths is None else lengths
@@ -198,7 +209,7 @@ def orthonormal(columns: Floats, lengths: Floats | None = None) -> Floats:
 
 
 def as_z(ratio: Floats, df: Floats, residual_df: Floats | float = np.inf) -> Floats:
-    """An F ratio as a normal score (Paulson), so that candidates of different sizes compete fairly."""
+    """An F ratio as a normal score (Paulson), so that candidates of any size compete fairly."""
     a, b, root = 2 / (9 * df), 2 / (9 * residual_df), np.cbrt(np.maximum(ratio, 0))
     return ((1 - b) * root - (1 - a)) / np.sqrt(a + b * root**2)
 

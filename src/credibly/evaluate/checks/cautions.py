@@ -105,7 +105,8 @@ def prior_sensitivity(case: Case, labels: pd.Index) -> Finding | str | None:
         change = f"change the sd of {quoted(draws.columns[top])} by {shrinkage[top]:.0%}"
     return Finding(
         "prior_sensitivity",
-        f"The priors matter for {listing(draws.columns[flagged], most=5)}: doubling their weight would {change}.",
+        f"The priors matter for {listing(draws.columns[flagged], most=5)}: doubling their weight "
+        f"would {change}.",
         "Make sure that the priors say what you believe, and report them.",
         picture="posterior",
     )

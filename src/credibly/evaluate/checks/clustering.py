@@ -68,10 +68,12 @@ def prepare(case: Case) -> Test | str:
         means = scores[:, 0] / np.sqrt(size * variance)
         return Finding(
             "clustering",
-            f"Rows with the same {name} are alike: its {len(size):,} groups have their own {subject}, "
-            f"which make up {share:.0%} of what is left unexplained. The rows hold less information "
-            "than the model assumes, so intervals for comparisons across groups are too narrow.",
-            f"Give each {name} its own {'slope' if grouping.slope else 'effect'}, unless {name} was derived from the outcome.",
+            f"Rows with the same {name} are alike: its {len(size):,} groups have their own "
+            f"{subject}, which make up {share:.0%} of what is left unexplained. The rows hold "
+            "less information than the model assumes, so intervals for comparisons across groups "
+            "are too narrow.",
+            f"Give each {name} its own {'slope' if grouping.slope else 'effect'}, unless {name} "
+            "was derived from the outcome.",
             case.remedy({"formula": grouping.formula}) if grouping.formula else None,
             gain,
             Pattern(
@@ -131,7 +133,13 @@ def _slopes(case: Case) -> Iterator[_Grouping]:
             within = x - (np.bincount(codes, x) / np.bincount(codes))[codes]
             varies = np.bincount(codes, within**2) > 1e-12 * np.mean(x * x)
             if variable.columns.shape[1] == 1 and _FEWEST_IDS <= varies.sum() < case.n / 3:
-                formula = f". ~ . - (1 | {name}) + ({variable.node} | {name})"
+                is_far = abs(variable.predictor.values.mean()) > 3 * variable.predictor.values.std()
+                slope = (
+                    f"center({variable.node})"
+                    if is_far and isinstance(variable.node, Name)
+                    else variable.node
+                )
+                formula = f". ~ . - (1 | {name}) + ({slope} | {name})"
                 kept = np.where(varies, np.cumsum(varies) - 1, 0)
                 yield _Grouping(
                     group.name, kept[codes], within * varies[codes], formula, str(variable.node)
@@ -144,7 +152,7 @@ def _random_effect(
     """The gain from a normal effect per group, and its share of the variance, at their best."""
     ratios = np.geomspace(1e-5, 1e5, 200)[:, None] * case.n / sizes.sum()
     explained = (scores**2 * ratios / (1 + ratios * sizes)).sum(axis=1)
-    if case.point.family.discrete:
+    if case.point.discrete:
         fit = explained / 2
     else:
         fit = -case.n / 2 * np.log(np.maximum(1 - explained / (case.n * variance), 1e-12))

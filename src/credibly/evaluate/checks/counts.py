@@ -13,7 +13,7 @@ _PILOT_SETS = 100
 
 def after_refitting(case: Case, total: Callable[[Sets], Floats]) -> Callable[[Sets], Floats]:
     """`total` less its regression on the scores of the family's own parameters, such as shape."""
-    if not case.point.family.parameters(1):
+    if not len(case.point.other_scores(case.point.y[:, None])):
         return lambda sets: total(sets)[None]
 
     def scores(sets: Sets) -> Floats:
@@ -31,7 +31,7 @@ def spread_total(case: Case) -> Callable[[Sets], Floats]:
     # Rows with a larger variance say more, but none should say everything.
     weights = np.minimum(point.sd, np.quantile(point.sd, 0.95))
     slope = weights * point.skewness
-    return lambda sets: weights @ (sets.raw**2 - 1) - slope @ sets.raw
+    return lambda sets: weights @ (sets.residuals**2 - 1) - slope @ sets.residuals
 
 
 def variance_ratio(case: Case) -> float:
@@ -46,6 +46,4 @@ def quasi_gain(case: Case) -> float:
 
 def has_room_to_vary(case: Case) -> bool:
     """A single trial's variance is fixed by its mean."""
-    return case.point.family.discrete and bool(
-        np.max(case.point.draws.others.get("trials", 2 - case.point.family.binary)) > 1
-    )
+    return case.point.discrete and not case.point.is_yes_or_no

@@ -15,7 +15,7 @@ _LEAST_CHANCE = 0.05
 
 def prepare(case: Case) -> Test | str:
     if not counts.has_room_to_vary(case):
-        return "this is for counts from one of credibly's own families"
+        return "this is for counts"
     point = case.point
     chance = point.chance_of_zero
     weights = 1 / np.maximum(chance, _LEAST_CHANCE)
@@ -28,12 +28,12 @@ def prepare(case: Case) -> Test | str:
         )
 
     def finding(_: int) -> Finding:
-        families, expected = point.family.remedies.get("excess_zeros", ()), 100 * chance.mean()
+        families, expected = point.remedies.get("excess_zeros", ()), 100 * chance.mean()
         return Finding(
             "excess_zeros",
-            f"{np.mean(point.y == 0):.0%} of the counts of {case.label} are zero; the model expects "
-            f"{significant(expected, 2) if expected >= 0.01 else 'under 0.01'}%. It underrates the "
-            "chance of a zero, and the size of the other counts.",
+            f"{np.mean(point.y == 0):.0%} of the counts of {case.label} are zero; the model "
+            f"expects {significant(expected, 2) if expected >= 0.01 else 'under 0.01'}%. It "
+            "underrates the chance of a zero, and the size of the other counts.",
             f"Use the {families[0]} family."
             if families
             else "Look for rows that could never have had a count, and model them apart.",

@@ -38,7 +38,7 @@ def prepare(case: Case) -> Test | str:
         errors = PointModel.standard(residuals, case.point.x)
         gain, families = (
             errors.gain_as("student_t"),
-            list(case.point.family.remedies.get("heavy_tails", ())),
+            list(case.point.remedies.get("heavy_tails", ())),
         )
         if (
             "contaminated_normal" in families
@@ -49,11 +49,14 @@ def prepare(case: Case) -> Test | str:
         worst = case.outcome.values[case.positions[distances.argmax()]]
         return Finding(
             "heavy_tails",
-            f"The tails of {case.label} are heavier than the model's: {np.count_nonzero(distances > _FAR):,} "
-            f"of {case.n:,} rows lie over {_FAR:g} typical errors from their prediction, where "
-            f"{significant(case.n * math.erfc(_FAR / math.sqrt(2)), 1)} would be expected, and the value "
-            f"{worst:.4g} lies {distances.max():.0f} away. Such rows pull the estimates and widen every interval.",
-            "Check them for mistakes. If they are real, use a long-tailed family: student_t, or contaminated_normal for a few wild values.",
+            f"The tails of {case.label} are heavier than the model's: "
+            f"{np.count_nonzero(distances > _FAR):,} of {case.n:,} rows lie over {_FAR:g} typical "
+            "errors from their prediction, where "
+            f"{significant(case.n * math.erfc(_FAR / math.sqrt(2)), 1)} would be expected, and "
+            f"the value {worst:.4g} lies {distances.max():.0f} away. Such rows pull the estimates "
+            "and widen every interval.",
+            "Check them for mistakes. If they are real, use a long-tailed family: student_t, or "
+            "contaminated_normal for a few wild values.",
             case.other_family(*families),
             gain,
             "qq",

@@ -11,9 +11,10 @@ from credibly.formula.bases import natural_splines
 from credibly.formula.nodes import Call, Name, names_in
 
 ALL_ROWS = False
-# 2 is a parabola; the others are natural splines of so many columns.
-_SIZES = (2, 4, 8)
+# 1 is a logarithm and 2 a parabola; the others are natural splines of so many columns.
+_SIZES = (1, 2, 4, 8)
 _ROWS_PER_COLUMN = 12
+_SKEWED = 0.5
 
 
 def prepare(case: Case) -> Test | str:
@@ -24,7 +25,7 @@ def prepare(case: Case) -> Test | str:
         (predictor, size, columns)
         for predictor in predictors.values()
         for size in _SIZES
-        if size == 2 or size * _ROWS_PER_COLUMN <= case.n
+        if size <= 2 or size * _ROWS_PER_COLUMN <= case.n
         if (columns := _curves(predictor, size)) is not None
     ]
     added = AddedTerms(case, [columns for *_, columns in options])
@@ -50,9 +51,16 @@ def prepare(case: Case) -> Test | str:
 
 
 def _curves(predictor: Predictor, size: int) -> Floats | None:
-    if len(predictor.distinct) <= size:
+    if len(predictor.distinct) <= max(size, 2):
         return None
     x = (predictor.values - predictor.values.mean()) / predictor.values.std()
+    if size == 1:
+        # A logarithm suits a predictor that is bunched against its lower end.
+        if np.mean(x**3) < _SKEWED:
+            return None
+        return np.log(predictor.values if predictor.values.min() > 0 else x - x.min() + 0.1)[
+            :, None
+        ]
     if size == 2:
         return np.column_stack([x, x * x])
     knots = np.quantile(x, np.linspace(0, 1, size + 1))
@@ -62,6 +70,9 @@ def _curves(predictor: Predictor, size: int) -> Floats | None:
 def _curved(case: Case, predictor: Predictor, size: int) -> str:
     """The curve replaces a plainer one in the same column."""
     name = Name(predictor.name)
+    if size == 1 and predictor.values.min() > 0:
+        return f". ~ . + log({name})"
+    size = 4 if size == 1 else size
     own = [
         term[0]
         for term in (case.formula.mean.terms if case.formula else ())

@@ -12,17 +12,18 @@ ALL_ROWS = False
 
 def prepare(case: Case) -> Test | str:
     if not counts.has_room_to_vary(case):
-        return "this is for counts from one of credibly's own families"
+        return "this is for counts"
 
     def finding(_: int) -> Finding:
         ratio, families = (
             counts.variance_ratio(case),
-            case.point.family.remedies.get("overdispersion", ()),
+            case.point.remedies.get("overdispersion", ()),
         )
         return Finding(
             "overdispersion",
-            f"{case.label} varies {significant(ratio, 2)} times as much around its predictions as the "
-            f"model allows. Every interval is too narrow, by a factor of about {significant(np.sqrt(ratio), 2)}.",
+            f"{case.label} varies {significant(ratio, 2)} times as much around its predictions as "
+            "the model allows. Every interval is too narrow, by a factor of about "
+            f"{significant(np.sqrt(ratio), 2)}.",
             f"Use the {families[0]} family."
             if families
             else "Look for a missing predictor, or give each row its own effect with (1 | row).",

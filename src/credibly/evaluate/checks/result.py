@@ -25,8 +25,8 @@ class Checks(Printable):
     def headline(self) -> str:
         if len(self.findings) > 1:
             return (
-                f"{counted(len(self.findings), 'finding')}, the likeliest cause first. One fault can "
-                "trip several checks, so mend the first and check again."
+                f"{counted(len(self.findings), 'finding')}, the likeliest cause first. One fault "
+                "can trip several checks, so mend the first and check again."
             )
         if self.findings:
             return "1 finding."

@@ -45,12 +45,12 @@ CHECKS: dict[str, Any] = {
     )
 }
 # The chance that a sound model gets any finding, shared equally among the checks that apply.
-FALSE_ALARM = 0.025
+FALSE_ALARM = 0.02
 # A misfit matters if mending it gains this much per row: about 1% of the unexplained variance.
 LEAST_GAIN_PER_ROW = 0.005
 MOST_ROWS = 50_000
 _FEWEST_SPARE_ROWS = 8
-_MOST_SETS, _FEWEST_SETS, _SETS_AT_ONCE = 1200, 20, 100
+_MOST_SETS, _FEWEST_SETS, _SETS_AT_ONCE = 1500, 20, 100
 _MOST_CELLS = 20_000_000
 _CANDIDATES_WEIGHED = 3
 

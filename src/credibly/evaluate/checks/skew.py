@@ -21,9 +21,10 @@ def prepare(case: Case) -> Test | str:
         skewness = float(_skewness(case.residuals))
         gain = PointModel.standard(case.residuals, case.point.x).gain_as("skew_normal")
         side, long, short = ("right", "high", "low") if skewness > 0 else ("left", "low", "high")
-        families = list(case.point.family.remedies.get(f"{side}_skew", ()))
+        families = list(case.point.remedies.get(f"{side}_skew", ()))
         if (
             "lognormal" in families
+            and case.formula
             and case.point.family.normal
             and (by_logs := _gain_from_logs(case)) > gain
         ):
@@ -32,10 +33,11 @@ def prepare(case: Case) -> Test | str:
         below = np.mean(case.residuals < case.residuals.mean())
         return Finding(
             "skew",
-            f"The errors of {case.label} have a longer {side} tail than the model's: {below:.0%} of "
-            f"rows lie below their prediction, and the skewness is {skewness:.2f}. Intervals for new "
-            f"rows miss too many {long} values, and reach too far on the {short} side.",
-            f"Use a family with that skew{', such as ' + remedy['family'] if remedy else ', or transform the outcome'}.",
+            f"The errors of {case.label} have a longer {side} tail than the model's: {below:.0%} "
+            f"of rows lie below their prediction, and the skewness is {skewness:.2f}. Intervals "
+            f"for new rows miss too many {long} values, and reach too far on the {short} side.",
+            "Use a family with that "
+            f"skew{', such as ' + remedy['family'] if remedy else ', or transform the outcome'}.",
             remedy,
             gain,
             "qq",

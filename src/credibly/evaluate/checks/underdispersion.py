@@ -9,7 +9,7 @@ ALL_ROWS = False
 
 def prepare(case: Case) -> Test | str:
     if not counts.has_room_to_vary(case):
-        return "this is for counts from one of credibly's own families"
+        return "this is for counts"
     spread = counts.after_refitting(case, counts.spread_total(case))
 
     def finding(_: int) -> Finding:
