@@ -1,5 +1,5 @@
 site_name: credibly
-site_description: Fit, score and compare Bayesian regressions.
+site_description: Fit, check and compare Bayesian regressions.
 # Links name their files, so that the site also opens from disk.
 use_directory_urls: false
 
@@ -25,6 +25,7 @@ nav:
       - Plot gallery: gallery.md
       - Formulas and priors: formulas.md
       - Families: families.md
+      - Checks: checks.md
       - The sampler: sampler.md
       - Scores: scores.md
       - Tables and files: tables.md
@@ -32,6 +33,7 @@ nav:
       - Coming from R: from-r.md
   - Reference:
       - API: api.md
+      - Speed: speed.md
       - Limits: limits.md
       - Layers: layers.md
 

@@ -44,7 +44,9 @@ def rootogram(fit: Scorable, *, seed: int | None = None, ax: Axes | None = None)
         (patch(MUTED, 0.35), "The data"),
         (line(marker="o", markersize=4), "Expected, with its 95% interval"),
     ]
-    return heading(ax, "How often each count occurs", legend=legend)
+    return heading(
+        ax, "How often each count occurs", "From the priors alone." * view.from_prior, legend
+    )
 
 
 def calibration(fit: Scorable, *, bins: int | None = None, ax: Axes | None = None) -> Axes:

@@ -27,6 +27,7 @@ class Frequencies:
     expected: Floats
     lower: Floats
     upper: Floats
+    from_prior: bool
 
     @property
     def names(self) -> list[str]:
@@ -70,7 +71,15 @@ def count_frequencies(model: Scorable, seed: int | None) -> Frequencies:
         for y in (view.observed, *view.simulated)
     )
     lower, upper = np.quantile(simulated, [0.025, 0.975], axis=0)
-    return Frequencies(view.label, starts, observed * 1.0, np.mean(simulated, axis=0), lower, upper)
+    return Frequencies(
+        view.label,
+        starts,
+        observed * 1.0,
+        np.mean(simulated, axis=0),
+        lower,
+        upper,
+        view.from_prior,
+    )
 
 
 def binned(model: Scorable, x: str | None, bins: int | None, as_shares: bool) -> Bins:
