@@ -24,7 +24,17 @@ _HOMES = {
         "rmse",
         "score",
     ],
-    "fitting": ["ForeignFit", "from_arviz", "from_draws", "Fit", "Ols", "RowDraws", "fit", "ols"],
+    "fitting": [
+        "ForeignFit",
+        "from_arviz",
+        "from_draws",
+        "Fit",
+        "Ols",
+        "RowDraws",
+        "fit",
+        "load",
+        "ols",
+    ],
     "reporting": ["report"],
     "stats": ["Loo"],
     "tables": ["read_table"],
@@ -56,6 +66,7 @@ __all__ = [
     "from_draws",
     "kfold",
     "leave_future_out",
+    "load",
     "loo",
     "ols",
     "plot",
@@ -87,7 +98,17 @@ if TYPE_CHECKING:
         score,
         suggest,
     )
-    from credibly.fitting import Fit, ForeignFit, Ols, RowDraws, fit, from_arviz, from_draws, ols
+    from credibly.fitting import (
+        Fit,
+        ForeignFit,
+        Ols,
+        RowDraws,
+        fit,
+        from_arviz,
+        from_draws,
+        load,
+        ols,
+    )
     from credibly.reporting import report
     from credibly.stats import Loo
     from credibly.tables import read_table

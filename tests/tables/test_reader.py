@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from credibly import datasets
+from credibly import datasets, fit
 from credibly.errors import CrediblyError, DataError
 from credibly.tables import as_table, get_column, read_table, reader
 
@@ -245,7 +245,7 @@ def test_labels_keep_their_spelling(read, repeats):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (b"", {"name": "d.xlsx"}, "pandas.read_excel"),
+        (b"", {"name": "d.xlsx"}, "cannot be read as a .xlsx file"),
         (b"PK\x03\x04" + bytes(50), {}, "not text"),
         (b"x\n\xe9", {"encoding": "utf-8"}, "not all utf-8"),
         (b"x\n1", {"encoding": "klingon"}, "'klingon' is not known"),
@@ -289,3 +289,16 @@ def test_any_text_gives_a_table_or_an_error(read, start, text, columns):
         assert isinstance(table.index, pd.RangeIndex)
         for name in table.columns:
             assert get_column(table, name).values.shape == (len(table),)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("name", "formula"),
+    [("kidiq", "kid_score ~ mom_hs * mom_iq"), ("radon", "log_radon ~ floor + county")],
+)
+def test_saved_forms_give_the_clean_estimates(tmp_path, name, formula, form):
+    clean = datasets.load(name)
+    content = FORMS[form](clean)
+    (path := tmp_path / "d.csv").write_bytes(content.encode() if type(content) is str else content)
+    estimates, expected = (fit(formula, data, draws=5, seed=1).draws() for data in (path, clean))
+    pd.testing.assert_frame_equal(estimates, expected, check_exact=True)

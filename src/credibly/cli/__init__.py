@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from credibly import __version__
+from credibly.cli.predict_command import predict
 from credibly.errors import CrediblyError
 
 FINDINGS, BAD_INPUT = 1, 2
@@ -66,6 +67,9 @@ def fit(
     report: Annotated[
         str | None, typer.Option(metavar="OUT.html", help="Also write a report to this file.")
     ] = None,
+    save: Annotated[
+        str | None, typer.Option(metavar="OUT.nc", help="Also save the fit, for credibly predict.")
+    ] = None,
     sep: Annotated[str | None, typer.Option(help="The file's separator, if unclear.")] = None,
     decimal: Annotated[str | None, typer.Option(help="Its decimal mark, if unclear.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Its encoding, if unclear.")] = None,
@@ -75,6 +79,7 @@ def fit(
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit with status 1 if any model has a finding.")
     ] = False,
+    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet, by name.")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
 ) -> None:
     """Fit each formula, print its findings, estimates and scores, and compare the models.
@@ -90,7 +95,7 @@ def fit(
     from credibly.cli.sources import Reading
 
     analysis = analyse(
-        Reading(sep, decimal, encoding),
+        Reading(sep, decimal, encoding, sheet),
         data,
         formulas,
         prior or [],
@@ -100,10 +105,14 @@ def fit(
         test=test,
         report=report,
         suggest=suggest,
+        save=save,
     )
     print(analysis.to_json() if json else analysis)
     if strict and analysis.has_findings:
         raise typer.Exit(FINDINGS)
+
+
+app.command()(predict)
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from credibly import evaluate
-from credibly.cli.sources import Reading, require_new_output
+from credibly.cli.sources import Reading, require_new_outputs
 from credibly.display import Block, Heading, Printable, Table, Text, warning
 from credibly.errors import DataError, PriorError, quoted
 from credibly.evaluate import Checks, Finding, Suggestion, check, compare, score
@@ -100,11 +100,13 @@ def analyse(
     test: str | None,
     report: str | None,
     suggest: bool,
+    save: str | None,
 ) -> Analysis:
     if data == test == "-":
         raise DataError("Standard input can be read only once. Give --test a file.")
-    if report is not None:
-        require_new_output(report, [data, test])
+    require_new_outputs([report, save], [data, test])
+    if save is not None and len(formulas) > 1:
+        raise DataError("A saved file holds one fit. Give --save only the formula to keep.")
     written = [Written.parse(formula) for formula in formulas]
     given = _priors(priors)
     columns = list(dict.fromkeys(name for formula in written for name in formula.columns))
@@ -115,6 +117,8 @@ def analyse(
             fit_each(formulas, tables, priors=given, seed=seed, family=family, link=link), 1
         )
     }
+    if save is not None:
+        fits["model 1"].save(save)
     held_out = dict.fromkeys(fits)
     if test is not None:
         kinds = [fit.design.kinds for fit in fits.values()]

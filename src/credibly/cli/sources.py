@@ -5,12 +5,15 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 import pandas as pd
 
 from credibly import datasets
 from credibly.errors import CrediblyError, DataError, did_you_mean, listing, quoted
+from credibly.storage import require_writable
 from credibly.tables import read_table
+from credibly.tables.workbooks import is_workbook
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Reading:
     sep: str | None
     decimal: str | None
     encoding: str | None
+    sheet: str | None = None
 
     def tables(
         self, source: str, columns: Sequence[str], labels: Sequence[Sequence[str]]
@@ -27,12 +31,14 @@ class Reading:
         """A table for each list of `labels`, as its model alone would have read it."""
         is_stream = not (os.path.isfile(source) or _is_shipped(source))
         if is_stream:
-            table = self._table(source, columns, sorted(set.intersection(*map(set, labels))))
+            table = self.table(source, columns, sorted(set.intersection(*map(set, labels))))
             return [table] * len(labels)
-        read = cache(partial(self._table, source, columns))
+        read = cache(partial(self.table, source, columns))
         return [read(tuple(sorted(names))) for names in labels]
 
-    def _table(self, source: str, columns: Sequence[str], labels: Sequence[str]) -> pd.DataFrame:
+    def table(
+        self, source: str, columns: Sequence[str], labels: Sequence[str], verbatim: bool = False
+    ) -> pd.DataFrame:
         if _is_shipped(source):
             return datasets.load(source)
         if source != "-" and not os.path.exists(source):
@@ -41,7 +47,11 @@ class Reading:
                 f"{did_you_mean(source, datasets.names())} The shipped data sets, which go by "
                 f"name alone, are {listing(datasets.names())}."
             )
-        return read_table(source, columns, labels=labels, **vars(self))
+        return read_table(source, columns, labels=labels, verbatim=verbatim, **self._for(source))
+
+    def _for(self, source: str) -> dict[str, Any]:
+        """The fitted rows may be in a workbook, and those of --test in a text file."""
+        return {**vars(self), "sheet": self.sheet if is_workbook(source) else None}
 
     def as_code(self, source: str, columns: Sequence[str], labels: Sequence[str]) -> str | None:
         """Python that reads the same table. It names the file but not its folder."""
@@ -49,7 +59,7 @@ class Reading:
             return None
         if _is_shipped(source):
             return f"cr.datasets.load({source!r})"
-        options = {"labels": list(labels), **vars(self)}
+        options = {"labels": list(labels), **self._for(source)}
         given = "".join(f", {name}={value!r}" for name, value in options.items() if value)
         return f"cr.read_table({os.path.basename(source)!r}, {list(columns)!r}{given})"
 
@@ -57,6 +67,17 @@ class Reading:
 def _is_shipped(source: str) -> bool:
     """A file wins over a shipped data set of the same name."""
     return source in datasets.names() and not os.path.isfile(source)
+
+
+def require_new_outputs(paths: Sequence[str | None], sources: Sequence[str | None]) -> None:
+    """Refuse, before the work is done, outputs that cannot be written or would destroy a file."""
+    given = [path for path in paths if path is not None]
+    if "-" in given:
+        raise CrediblyError("An output needs a file's name, and - is none. Name a file.")
+    for path in given:
+        require_new_output(path, sources)
+    if len({require_writable(path) for path in given}) < len(given):
+        raise CrediblyError(f"The outputs {listing(given)} are one file. Give each its own name.")
 
 
 def require_new_output(path: str, sources: Sequence[str | None]) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from credibly.engines import exact
+from credibly.engines.exact import exact_scorer
 from credibly.engines.model import ExactScorer, GroupDraws, Model, Posterior
 from credibly.engines.prior import draw_prior
 from credibly.errors import ModelError
@@ -15,6 +16,7 @@ __all__ = [
     "Posterior",
     "draw_posterior",
     "draw_prior",
+    "exact_scorer",
 ]
 
 ENGINES = ("auto", "exact", "nuts")

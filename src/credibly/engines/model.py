@@ -67,6 +67,11 @@ class GroupDraws:
     effects: Floats
     root: Floats
 
+    def __post_init__(self) -> None:
+        # As in Posterior, so that sums run in the same order after saving and loading.
+        for name, values in vars(self).items():
+            object.__setattr__(self, name, np.ascontiguousarray(values))
+
     def new_group(self, rng: np.random.Generator) -> Floats:
         """Effects x draws for a group that was not seen."""
         return (self.root * rng.standard_normal(self.root.shape[1:])).sum(axis=1)
@@ -86,6 +91,10 @@ class Posterior:
     scorer: ExactScorer | None = None
     divergences: int = 0
     trouble: str | None = None
+
+    def __post_init__(self) -> None:
+        # A product's last digit depends on the memory layout, which a saved fit does not keep.
+        object.__setattr__(self, "coefficients", np.ascontiguousarray(self.coefficients))
 
     @property
     def size(self) -> int:

@@ -4,6 +4,7 @@ from credibly.fitting.api import fit, fit_each
 from credibly.fitting.arviz_input import from_arviz
 from credibly.fitting.fit_result import Fit
 from credibly.fitting.foreign import ForeignFit, from_draws
+from credibly.fitting.loading import load
 from credibly.fitting.ols_result import Ols, ols
 from credibly.fitting.predictions import Predictions
 from credibly.fitting.row_draws import RowDraws
@@ -18,5 +19,6 @@ __all__ = [
     "fit_each",
     "from_arviz",
     "from_draws",
+    "load",
     "ols",
 ]

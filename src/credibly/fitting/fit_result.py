@@ -1,10 +1,11 @@
 """`Fit`: a fitted model, and the tables that it gives."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from credibly.arrays import Bools, Floats, Ints
 from credibly.display import Block, Heading, Printable, Table, Text, warning
 from credibly.errors import CrediblyError, ModelError, counted, did_you_mean, listing, quoted
 from credibly.families import family_named
+from credibly.fitting import arviz_groups, saving
 from credibly.fitting.holding_out import learnt_anew, without_one_copy
 from credibly.fitting.point_model import PointModel
 from credibly.fitting.predictions import Predictions
@@ -33,6 +35,9 @@ from credibly.formula import Design, Groups, Written
 from credibly.formula.nodes import Node
 from credibly.priors import assign, inherit
 from credibly.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class Fit(Printable):
@@ -278,6 +283,17 @@ class Fit(Printable):
         inherited = {} if changes.get("priors", {}) is None else self._request.priors
         old = self._design.formula
         return old.updated(formula), data, request, inherited
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a NetCDF file for `credibly.load` or ArviZ.
+
+        It holds the model's columns and the index of the rows used, and no more of the table.
+        """
+        saving.save(self, path)
+
+    def to_arviz(self, log_lik: bool = True, predictive: bool = True) -> "xarray.DataTree":
+        """The draws as ArviZ takes them. A row with a weight is repeated that many times."""
+        return arviz_groups.to_arviz(self, log_lik, predictive)
 
     def blocks(self) -> list[Block]:
         return [

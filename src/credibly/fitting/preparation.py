@@ -13,7 +13,7 @@ from credibly.families import FAMILIES, LINKS, Family, Link, family_named, requi
 from credibly.fitting.inputs import read_inputs, require_computable, require_frequencies
 from credibly.fitting.request import Request
 from credibly.fitting.summaries import DRAW_COLUMNS
-from credibly.formula import Design, Formula, Frame, Written
+from credibly.formula import Design, Formula, Frame, Knowledge, Written
 from credibly.priors import Parameter, defaults
 from credibly.rows import ColumnScales, Rows
 from credibly.stats import weighted
@@ -30,7 +30,9 @@ class Prepared:
     weights: Any
 
 
-def prepare(written: Written, data: Any, request: Request) -> Prepared:
+def prepare(
+    written: Written, data: Any, request: Request, known: Knowledge | None = None
+) -> Prepared:
     family = family_named(request.family)
     link_name = family.links[0] if request.link is None else request.link
     require_choice("link", link_name, family.links)
@@ -45,7 +47,9 @@ def prepare(written: Written, data: Any, request: Request) -> Prepared:
         *(p.name for p in family.parameters(1)),
         *["ar"] * bool(formula.ar),
     ]
-    design, frame = Design.learn(formula, table, weights, binary=family.binary, reserved=reserved)
+    design, frame = Design.learn(
+        formula, table, weights, binary=family.binary, reserved=reserved, known=known
+    )
     require_support(
         family, frame.rows.observed, frame.rows.trials, formula.outcome_label, frame.index
     )

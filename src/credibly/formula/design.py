@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,11 @@ _KINDS_IN_WORDS = {
 }
 
 
+class Knowledge(NamedTuple):
+    label_columns: Collection[str]
+    learnt: dict[str, Any]
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """`kinds` holds each column's kind, and `learnt` the levels, centres and knots."""
@@ -51,19 +56,21 @@ class Design:
         frequencies: bool = True,
         binary: bool = False,
         reserved: Collection[str] = (),
+        known: Knowledge | None = None,
     ) -> tuple["Design", Frame]:
         """Coefficients are kept apart from the `reserved` names.
 
         Weights that are `frequencies` count when centres and knots are learnt. A `binary` outcome
-        may be two labels.
+        may be two labels. What is already `known`, as of a saved fit, is not learnt again.
         """
         names = dict.fromkeys([*formula.outcome_columns, *formula.trials_columns, *formula.columns])
-        as_labels = formula.written.label_columns
+        as_labels = formula.written.label_columns if known is None else known.label_columns
         columns = {name: get_column(table, name, as_labels=name in as_labels) for name in names}
         used, gaps = usable_rows(columns.values(), weights, len(table))
         weights = None if weights is None else weights[used]
         index, values = select(columns.values(), table.index, used)
-        scope = Scope(values, index, {}, weights if frequencies else None, learning=True)
+        learnt = {} if known is None else dict(known.learnt)
+        scope = Scope(values, index, learnt, weights if frequencies else None, learning=True)
         if binary:
             _learn_outcome_levels(formula, scope)
         rows, coefficients, for_sigma = _rows(formula, scope, True, True, columns, used)
@@ -122,6 +129,11 @@ class Design:
 
     def levels_of(self, group: GroupSpec) -> list[list[str]]:
         return self.learnt[levels_key(group)]
+
+    @property
+    def outcome_levels(self) -> list[str]:
+        """The two labels of a binary outcome, if it has labels."""
+        return self.learnt.get(_OUTCOME_LEVELS, [])
 
     @property
     def event(self) -> str:

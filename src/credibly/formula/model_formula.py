@@ -19,6 +19,7 @@ from credibly.formula.nodes import (
     Literal,
     Name,
     Node,
+    Sum,
     names_in,
     rewritten,
     walk,
@@ -203,6 +204,19 @@ class Formula:
                 f"{quoted(names_in(self.outcome)[0])} is the outcome, so it cannot also predict. "
                 "Remove it from the right of the ~."
             )
+
+    def without_dots(self, available: Sequence[str]) -> Written:
+        """The same terms in the same order, naming the columns that a dot took from `available`."""
+        if Dot() not in self.written.nodes:
+            return self.written
+        tidy = self.updated(None)
+        again = tidy.resolve(available)
+        if (again.mean, again.sigma) == (self.mean, self.sigma):
+            return tidy
+        # Tidying would turn b:a into a:b, which renames coefficients and can reorder them.
+        named = {*self.columns, *self.written.columns} - set(names_in(self.left))
+        dot = Brackets(Sum(tuple(("+", Name(name)) for name in available if name in named)))
+        return Written(tuple(Equation(a, _filled(b, dot)) for a, b in self.written.equations))
 
     def updated(self, text: str | None) -> Written:
         """`text` with each dot replaced by the same side of this formula; None keeps the terms.

@@ -1,6 +1,7 @@
 """A file's column of text as numbers, truth values, dates or labels."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,22 @@ def convert(texts: Texts, notation: Notation) -> Any:
     require_real_labels(texts)
     require_one_spelling(texts, _levels(texts))
     return as_text(texts)
+
+
+def convert_sheet_cells(texts: Texts, typed_as_text: set[str], notation: Notation) -> Any:
+    """Only what was typed as text can be ambiguous: a stored 1.234 is never a thousand."""
+    typed = [cell for cell in texts.distinct if cell in typed_as_text and not marks_a_gap(cell)]
+    if typed and (numbers := parse_numbers(texts, typed, notation)) is not None:
+        respelt = dict(zip(typed, numbers, strict=True))
+        texts = replace(texts, distinct=[respelt.get(cell, cell) for cell in texts.distinct])
+    return convert(texts, replace(notation, stated="."))
+
+
+def convert_declared_text(texts: Texts, notation: Notation) -> Any:
+    """Digits that a file declares as text may be codes, so they are left to the rule for frames."""
+    if all(cell.isdecimal() or marks_a_gap(cell) for cell in texts.distinct):
+        return as_text(texts)
+    return convert(texts, notation)
 
 
 def as_text(texts: Texts) -> Any:

@@ -165,7 +165,8 @@ def _from_text(name: str, series: pd.Series, as_labels: bool) -> Column:
 
 
 def _coded(name: str, codes: Ints, categories: Any) -> Column:
-    values = categories.to_numpy() if categories.dtype == np.float32 else categories
+    is_single = getattr(categories.dtype, "numpy_dtype", categories.dtype) == np.float32
+    values = categories.to_numpy(np.float32) if is_single else categories
     levels = [_label(value) for value in values]
     if len(set(levels)) < len(levels):
         twice = next(level for level in levels if levels.count(level) > 1)

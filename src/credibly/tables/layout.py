@@ -10,6 +10,8 @@ from credibly.errors import DataError, listing
 from credibly.tables.records import WHITESPACE, Record, split_records
 from credibly.tables.spellings import folded
 
+# The header is looked for in these first lines.
+HEAD_LINES = 200
 # Where several fit, the one that is least likely to be part of a cell wins.
 _SEPARATORS = ["\t", ";", "|", ",", WHITESPACE]
 _ROWS_COMPARED = 30
@@ -49,7 +51,7 @@ def find_layout(lines: Sequence[str], wanted: Collection[str], sep: str | None) 
         )
     names = ["", *header.cells] if _has_row_names(lines, sep, header, body) else header.cells
     skip = body[0].line - 1 if body else len(lines)
-    return Layout(sep, header, _spelt_as_wanted(names, wanted), skip)
+    return Layout(sep, header, spelt_as_wanted(names, wanted), skip)
 
 
 def _separators_in(text: str) -> list[str]:
@@ -119,7 +121,7 @@ def _has_row_names(lines: Sequence[str], sep: str, header: Record, body: list[Re
     return lines[body[0].line - 1].lstrip().startswith('"') or (counts_up and sep != ",")
 
 
-def _spelt_as_wanted(names: list[str], wanted: Collection[str]) -> list[str]:
+def spelt_as_wanted(names: list[str], wanted: Collection[str]) -> list[str]:
     names = list(names)
     for name in wanted:
         alike = [at for at, other in enumerate(names) if folded(other) == folded(name)]

@@ -1,4 +1,4 @@
-"""A local file or standard input, opened as text."""
+"""A local file or standard input, opened as text or as bytes."""
 
 import bz2
 import gzip
@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from credibly.errors import DataError, counted, quoted
 
@@ -21,11 +21,7 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _SAMPLE_BYTES = 2**24
 
 _PANDAS_READERS = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "read_excel"),
-    **dict.fromkeys([".parquet", ".pq"], "read_parquet"),
-    **dict.fromkeys([".sav", ".zsav"], "read_spss"),
     **dict.fromkeys([".json", ".jsonl"], "read_json"),
-    ".dta": "read_stata",
     ".feather": "read_feather",
     ".sas7bdat": "read_sas",
 }
@@ -37,14 +33,13 @@ def open_text(path: str | os.PathLike[str], encoding: str | None) -> Iterator[Te
     """A stream that can be rewound, with every line ending as a newline."""
     name = os.fspath(path)
     shown = "Standard input" if path == "-" else f"The file {quoted(name, longest=200)}"
-    suffix = Path(name).suffix.lower()
+    suffix = suffix_of(name)
     if suffix in _PANDAS_READERS:
         raise DataError(
-            f"{shown} is not delimited text, which is all that credibly reads. Save it as CSV, or "
+            f"{shown} is of a kind that credibly does not read. Save it as CSV, or "
             f"load it with pandas.{_PANDAS_READERS[suffix]} and pass the DataFrame."
         )
-    if "://" in name or "\0" in name:
-        raise DataError(f"{shown} is not a local path. Download the data, and give its path.")
+    _require_local(name, shown)
     opener = _OPENERS.get(suffix, partial(open, mode="rb"))
     try:
         with (
@@ -67,6 +62,35 @@ def open_text(path: str | os.PathLike[str], encoding: str | None) -> Iterator[Te
         raise DataError(f"{shown} cannot be read: {reason}.") from error
 
 
+@contextmanager
+def open_binary(path: str) -> Iterator[BinaryIO]:
+    """For a library to read. Each has errors of its own for a file that it cannot."""
+    shown = f"The file {quoted(path, longest=200)}"
+    _require_local(path, shown)
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            yield file
+    except FileNotFoundError:
+        raise DataError(f"{shown} does not exist. Check the path.") from None
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:
+        reason = quoted(getattr(error, "strerror", None) or str(error), longest=120)
+        raise DataError(
+            f"{shown} cannot be read as a {suffix_of(path)} file: {reason}. Check that it is "
+            "whole, has no password, and is of the kind that its name says."
+        ) from error
+
+
+def suffix_of(path: str) -> str:
+    return Path(path).suffix.lower()
+
+
+def _require_local(path: str, shown: str) -> None:
+    if "://" in path or "\0" in path:
+        raise DataError(f"{shown} is not a local path. Download the data, and give its path.")
+
+
 def _decoded(stream: Any, encoding: str | None, shown: str) -> TextIO:
     if encoding is None:
         import chardet
@@ -79,7 +103,8 @@ def _decoded(stream: Any, encoding: str | None, shown: str) -> TextIO:
         ]
     if encoding is None:
         raise DataError(
-            f"{shown} is not text. Save it as CSV, or load it with pandas and pass the DataFrame."
+            f"{shown} is not text. Excel, Parquet, Stata and SPSS files are known by their names' "
+            "endings. Save any other as CSV, or load it with pandas and pass the DataFrame."
         )
     try:
         return io.TextIOWrapper(stream, encoding)

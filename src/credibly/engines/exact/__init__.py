@@ -10,14 +10,18 @@ from credibly.errors import ModelError
 
 def draw(model: Model, size: int, rng: np.random.Generator) -> Posterior:
     """Sigma from its marginal posterior, then the coefficients from their normal one."""
-    spectrum = Spectrum.of(model.working_rows, model.scales.centres, *model.normal_priors())
-    scorer = Scorer(spectrum, model.priors["sigma"], model.family, model.rows.observed)
+    scorer = exact_scorer(model)
     if scorer.grid.is_rounding_noise:
         raise perfect_fit()
     sigma = scorer.grid.draw(rng, size)
     return Posterior(
-        "exact", spectrum.draw_coefficients(sigma, rng), {"sigma": sigma}, scorer=scorer
+        "exact", scorer.spectrum.draw_coefficients(sigma, rng), {"sigma": sigma}, scorer=scorer
     )
+
+
+def exact_scorer(model: Model) -> Scorer:
+    spectrum = Spectrum.of(model.working_rows, model.scales.centres, *model.normal_priors())
+    return Scorer(spectrum, model.priors["sigma"], model.family, model.rows.observed)
 
 
 def perfect_fit() -> ModelError:

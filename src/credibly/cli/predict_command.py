@@ -1,0 +1,45 @@
+"""The arguments of `credibly predict`."""
+
+from typing import Annotated
+
+import typer
+
+
+def predict(
+    saved: Annotated[str, typer.Argument(metavar="FIT.nc", help="A file that --save wrote.")],
+    data: Annotated[
+        str, typer.Argument(help="A file, - for standard input, or a shipped data set: kidiq.")
+    ],
+    out: Annotated[
+        str | None, typer.Option(metavar="OUT.csv", help="Write here instead of printing.")
+    ] = None,
+    width: Annotated[float, typer.Option(help="The probability between lower and upper.")] = 0.95,
+    expected: Annotated[
+        bool, typer.Option("--expected", help="Describe each row's mean, without the noise.")
+    ] = False,
+    groups: Annotated[bool, typer.Option(help="Use each row's group and series.")] = True,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Other draws than the fit's seed.")
+    ] = None,
+    sep: Annotated[str | None, typer.Option(help="The file's separator, if unclear.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="Its decimal mark, if unclear.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Its encoding, if unclear.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet, by name.")] = None,
+) -> None:
+    """Predict each row from a saved fit, as CSV.
+
+    The table's own columns are followed by mean, sd, median, lower and upper.
+
+    \b
+    Examples:
+      credibly fit kidiq "kid_score ~ mom_hs + mom_iq" --save fit.nc
+      credibly predict fit.nc kidiq --out predicted.csv
+      credibly predict fit.nc kidiq --expected --width 0.5
+    """
+    from credibly.cli.prediction import write_predictions
+    from credibly.cli.sources import Reading
+
+    reading = Reading(sep, decimal, encoding, sheet)
+    write_predictions(
+        reading, saved, data, out, width=width, expected=expected, groups=groups, seed=seed
+    )

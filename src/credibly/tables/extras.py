@@ -1,0 +1,18 @@
+"""The libraries that only some kinds of file need."""
+
+from importlib import import_module
+from typing import Any
+
+from credibly.errors import DataError
+
+
+def library(name: str, extra: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        package = name.partition(".")[0].replace("_", "-")
+        raise DataError(
+            f"This kind of file needs {package}, from credibly's {extra} extra. Run, in the folder "
+            f'of credibly\'s source,\n  pip install ".[{extra}]"\nor anywhere,\n'
+            f"  pip install {package}"
+        ) from error

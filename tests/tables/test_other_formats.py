@@ -1,0 +1,171 @@
+"""Excel, Parquet, Stata and SPSS files."""
+
+import datetime
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyreadstat
+import pytest
+
+import credibly as cr
+
+FORMULAS = {"kidiq": "kid_score ~ mom_hs * mom_iq", "radon": "log_radon ~ floor + county"}
+WRITERS = {
+    "xlsx": lambda d, path: d.to_excel(path, index=False),
+    "indexed.xlsx": lambda d, path: d.to_excel(path, startrow=3, startcol=2),
+    "parquet": lambda d, path: d.to_parquet(path),
+    "indexed.parquet": lambda d, path: d.set_axis(np.arange(len(d)) ** 2).to_parquet(path),
+    "dta": lambda d, path: d.to_stata(path, write_index=False),
+    "sav": lambda d, path: pyreadstat.write_sav(d, str(path)),
+}
+
+
+@pytest.fixture
+def book(tmp_path):
+    def book(rows=None, **sheets):
+        workbook = openpyxl.Workbook()
+        for name, content in (sheets or {"data": rows}).items():
+            sheet = workbook.create_sheet(name)
+            for row in content:
+                sheet.append(row)
+        workbook.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return book
+
+
+@pytest.mark.parametrize("form", WRITERS)
+@pytest.mark.parametrize("name", FORMULAS)
+def test_each_format_gives_the_clean_estimates(tmp_path, name, form):
+    clean, path = cr.datasets.load(name), tmp_path / f"data.{form}"
+    WRITERS[form](clean.rename(columns=str.upper), path)
+    assert list(cr.read_table(path)) == list(clean.columns.str.upper())
+    fit, expected = (cr.fit(FORMULAS[name], data, draws=20, seed=1) for data in (path, clean))
+    pd.testing.assert_frame_equal(fit.draws(), expected.draws(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("form", ["xlsx", "parquet", "dta", "sav"])
+@pytest.mark.parametrize(
+    ("column", "cell", "words"),
+    [
+        ("county", "Aitkin", "differ only in letter case"),
+        ("county", "Total", "row of totals"),
+        ("log_radon", "1.o5", r"'log_radon' has '1.o5' in row \d+"),
+        ("log_radon", "12%", "'log_radon' has '12%' in row"),
+    ],
+)
+def test_each_format_has_the_text_readers_errors(tmp_path, form, column, cell, words):
+    data = cr.datasets.load("radon")[:30].astype({"county": str, column: str})
+    data.loc[29, column] = cell
+    WRITERS[form](data, path := tmp_path / f"data.{form}")
+    with pytest.raises(cr.DataError, match=words):
+        cr.fit(FORMULAS["radon"], path)
+
+
+def test_a_sheet_with_a_title_gaps_and_notes(book):
+    day = datetime.datetime(2024, 2, 1)
+    rows = [
+        ["Survey of y"],
+        [],
+        [" y ", "body\nmass", "when", "ok", "g"],
+        [1.234, "1.234,5", day, True, " a"],
+        [],
+        [987, 2.125, "2024-03-04", "no", "None"],
+        ["#N/A", "NA", None, False, "NA"],
+        [],
+        ["Source: us"],
+    ]
+    table = cr.read_table(book(rows))
+    np.testing.assert_array_equal(table["y"], [1.234, 987, np.nan])
+    np.testing.assert_array_equal(table["body mass"], [1234.5, 2.125, np.nan])
+    assert table["when"][:2].tolist() == [day, datetime.datetime(2024, 3, 4)]
+    assert table["ok"].tolist() == [True, False, False]
+    assert table["g"].fillna("gap").tolist() == ["a", "None", "gap"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"), [("#DIV/0!", "'#DIV/0!' in row 6"), ("1,234", "may be 1.234 or 1234")]
+)
+def test_a_sheets_doubtful_cell_is_named_by_its_row(book, cell, words):
+    path = book([["Title"], [], ["y", "x"], [1.5, 1], [2.5, 5], [cell, 2]])
+    with pytest.raises(cr.DataError, match=words):
+        cr.read_table(path)
+
+
+def test_decimal_settles_text_and_leaves_stored_numbers(book):
+    path = book([["y", "x"], [1.125, 1], ["1,234", 2]])
+    assert cr.read_table(path, decimal=",")["y"].tolist() == [1.125, 1.234]
+
+
+def test_choosing_a_sheet(book, tmp_path):
+    path = book(notes=[["About y"]], old=[["y", "x"], [1, 2]], new=[["y", "x", "z"], [3, 4, 5]])
+    assert cr.read_table(path, ["y", "Z"])["y"].tolist() == [3]
+    assert cr.read_table(path, sheet="old")["y"].tolist() == [1]
+    with pytest.raises(cr.DataError, match=r"'old' and 'new'.*--sheet"):
+        cr.read_table(path, ["y", "x"])
+    with pytest.raises(cr.DataError, match="Did you mean 'old'"):
+        cr.read_table(path, sheet="Old")
+    with pytest.raises(cr.DataError, match="not a workbook"):
+        cr.read_table(tmp_path / "d.csv", sheet="old")
+
+
+def test_older_workbooks_go_to_calamine(book):
+    # It knows a workbook by its content, so this needs no writer of the older formats.
+    path = book([[], [None, "y", "when"], [None, 1.5, datetime.date(2024, 2, 1)]])
+    expected = cr.read_table(path)
+    pd.testing.assert_frame_equal(cr.read_table(path.rename(path.with_suffix(".xls"))), expected)
+
+
+def test_value_labels_and_declared_missing_values(tmp_path):
+    codes = pd.DataFrame({"g": [2.0, 1, 3, 9], "scale": [1.0, 3, 5, 2], "twice": [1.0, 2, 1, 2]})
+    labels = {"g": {1: "low", 2: "high", 3: "all", 9: "refused"}, "scale": {1: "never"}}
+    pyreadstat.write_sav(
+        codes,
+        str(path := tmp_path / "d.sav"),
+        variable_value_labels=labels | {"twice": {1: "a", 2: "a"}},
+        missing_ranges={"g": [9]},
+    )
+    table = cr.read_table(path)
+    assert table["g"].cat.categories.tolist() == ["low", "high", "all"]
+    assert table["g"].cat.codes.tolist() == [1, 0, 2, -1]
+    assert table["scale"].tolist() == [1, 3, 5, 2]
+    assert table["twice"].cat.categories.tolist() == ["a (1)", "a (2)"]
+
+
+def test_parquet_keeps_codes_ids_dates_and_a_named_index(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "zip": ["01", "02", "01"],
+            "id": pd.array([2**60, None, 2**60 + 1]),
+            "day": [datetime.date(2024, 1, day) for day in (1, 2, 3)],
+            "nested": [[1, 2], [3, 4], []],
+        },
+        pd.Index([5, 3, 4], name="t"),
+    )
+    frame.to_parquet(path := tmp_path / "d.parquet")
+    table = cr.read_table(path, labels=["id"])
+    assert table["zip"].tolist() == ["01", "02", "01"]
+    assert table["id"].cat.categories.tolist() == [str(2**60), str(2**60 + 1)]
+    assert table["day"].dt.day.tolist() == [1, 2, 3]
+    assert table["t"].tolist() == [5, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "module", "extra"),
+    [
+        ("xlsx", "openpyxl", "excel"),
+        ("xls", "python_calamine", "excel"),
+        ("parquet", "pyarrow.parquet", "parquet"),
+        ("dta", "pyreadstat", "stata"),
+        ("sav", "pyreadstat", "spss"),
+    ],
+)
+def test_a_wrong_file_and_a_missing_extra(tmp_path, monkeypatch, suffix, module, extra):
+    (path := tmp_path / f"d.{suffix}").write_text("y,x\n1,2\n")
+    with pytest.raises(cr.DataError, match=f"cannot be read as a .{suffix} file"):
+        cr.read_table(path)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(cr.DataError, match=rf'pip install "\.\[{extra}\]"'):
+        cr.read_table(path)

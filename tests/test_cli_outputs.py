@@ -1,0 +1,123 @@
+"""`--save`, `credibly predict`, and what the commands write."""
+
+import csv
+import io
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import credibly as cr
+from credibly.cli import main
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path, table):
+    monkeypatch.chdir(tmp_path)
+    table.to_csv("d.csv", index=False)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["credibly", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    assert run("fit", "d.csv", "y ~ x + g", "--seed", 1, "--save", "fit.nc")[0] == 0
+    return run
+
+
+def test_predictions_are_the_librarys_and_stay_beside_their_rows(run, table):
+    Path("new.csv").write_text("id;X;g;mean\n007;0,5;a;-1,5\n008;;b;\n009;2;c;3\n")
+    status, out, err = run("predict", "fit.nc", "new.csv")
+    assert (status, err) == (0, "No prediction for 1 row with a missing value.\n")
+    got = pd.read_csv(io.StringIO(out), dtype={"id": str})
+    assert got["id"].tolist() == ["007", "008", "009"]
+    assert got["data_mean"][0] == "-1,5"
+    fit, new = cr.fit("y ~ x + g", table, seed=1), {"x": [0.5, np.nan, 2], "g": list("abc")}
+    pd.testing.assert_frame_equal(got.iloc[:, 4:], fit.predict(new).summary())
+
+    run("predict", "fit.nc", "new.csv", "--expected", "--width", 0.5, "--out", "out.csv")
+    got = pd.read_csv("out.csv").iloc[:, 4:]
+    pd.testing.assert_frame_equal(got, fit.expected(new).summary(0.5))
+
+
+def test_no_groups_needs_no_grouping_column(run):
+    Path("new.csv").write_text("x\n1\n")
+    saved = Path(__file__).parent / "saving" / "format_1" / "groups.nc"
+    assert "no column 'k'" in run("predict", saved, "new.csv")[2]
+    assert run("predict", saved, "new.csv", "--no-groups")[0] == 0
+
+
+def test_text_stays_text_in_a_spreadsheet(run):
+    notes = ["=1+1", "+a", "-2+3", "@SUM(A1)", "a;=1+1", "-2.5"]
+    pd.DataFrame({"x": -1.5, "g": "a", "=head": notes}).to_csv("new.csv", index=False)
+    run("predict", "fit.nc", "new.csv", "--out", "out.csv")
+    text = Path("out.csv").read_text()
+    x, _, cells, *_ = zip(*csv.reader(io.StringIO(text)), strict=True)
+    assert cells == ("'=head", "'=1+1", "'+a", "'-2+3", "'@SUM(A1)", "a;=1+1", "-2.5")
+    assert '"a;=1+1"' in text
+    assert x[1] == "-1.5"
+
+
+def test_control_characters_do_not_reach_the_terminal(run, table):
+    odd = table.assign(g=table["g"].replace("b", "b\x1b]0;t\x07\x9b")).rename(columns={"z": "z\a"})
+    odd.to_csv("odd.csv", index=False)
+    for arguments in [
+        ["fit", "odd.csv", "y ~ .", "--save", "odd.nc"],
+        ["fit", "odd.csv", "y ~ .", "--json"],
+        ["fit", "odd.csv", "y ~ absent"],
+        ["predict", "odd.nc", "odd.csv"],
+        ["predict", "fit.nc", "odd.csv"],
+    ]:
+        shown = "".join(run(*arguments)[1:])
+        assert "\\x07" in shown or "\\u0007" in shown
+        assert shown.replace("\n", "").isprintable()
+
+
+def test_json_is_valid_when_a_value_is_not_finite(run):
+    Path("one.csv").write_text("y,x\n1,2\n")
+    out = run("fit", "d.csv", "y ~ x", "--test", "one.csv", "--json")[1]
+    scores = json.loads(out, parse_constant=pytest.fail)["models"][0]["scores"]
+    assert scores["elpd"]["se"] is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["fit", "d.csv", "y ~ x", "--save", "./d.csv"], "is an input"),
+        (["fit", "d.csv", "y ~ x", "--save", "link.csv"], "is an input"),
+        (["fit", "kidiq", "kid_score ~ 1", "--test", "d.csv", "--save", "d.csv"], "is an input"),
+        (["fit", "d.csv", "y ~ x", "--save", "a", "--report", "./a"], "one file"),
+        (["fit", "d.csv", "y ~ x", "y ~ z", "--save", "a"], "holds one fit"),
+        (["fit", "d.csv", "y ~ x", "--save", "no/a"], "does not exist"),
+        (["predict", "fit.nc", "d.csv", "--out", "d.csv"], "is an input"),
+        (["predict", "fit.nc", "d.csv", "--out", "fit.nc"], "is an input"),
+        (["predict", "fit.nc", "d.csv", "--out", "-"], "needs a file"),
+        (["predict", "fit.nc", "d.csv", "--width", "95"], "width"),
+        (["predict", "d.csv", "fit.nc"], "not a fit saved"),
+    ],
+)
+def test_a_refusal_changes_no_file(run, arguments, words):
+    Path("link.csv").symlink_to("d.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, out, err = run(*arguments)
+    assert (status, out) == (2, "")
+    assert words in " ".join(err.split())
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_sheet(run, table):
+    with pd.ExcelWriter("book.xlsx") as book:
+        table[:20].to_excel(book, sheet_name="first")
+        table[20:].to_excel(book, sheet_name="second")
+    out = run("fit", "book.xlsx", "y ~ x", "--sheet", "second", "--test", "d.csv", "--json")[1]
+    assert json.loads(out)["models"][0]["n"] == 30
+    assert run("predict", "fit.nc", "book.xlsx", "--sheet", "first")[1].count("\n") == 21
+
+
+@pytest.mark.parametrize("command", ["fit", "predict"])
+def test_help_has_examples(run, command):
+    assert f"  credibly {command} " in run(command, "--help")[1].partition("Examples:")[2]
