@@ -14,6 +14,8 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 # A block and its temporaries stay in the processor's cache.
 BLOCK_CELLS = 2**17
+# Each span has random numbers of its own, so changing this changes the predictions for a seed.
+_SPAN_CELLS = 512_000
 # Freeing one large array teaches glibc to keep block-sized ones, instead of handing each back to
 # the system and faulting it in again.
 np.empty(16 * BLOCK_CELLS)
@@ -21,9 +23,19 @@ np.empty(16 * BLOCK_CELLS)
 
 def row_blocks(rows: int, cells_per_row: int) -> Iterator[slice]:
     """Consecutive slices that cover `rows` rows, about `BLOCK_CELLS` cells at a time."""
+    return blocks_of(slice(0, rows), cells_per_row)
+
+
+def blocks_of(span: slice, cells_per_row: int) -> Iterator[slice]:
     step = max(1, BLOCK_CELLS // max(1, cells_per_row))
-    for start in range(0, rows, step):
-        yield slice(start, min(start + step, rows))
+    for start in range(span.start, span.stop, step):
+        yield slice(start, min(start + step, span.stop))
+
+
+def row_spans(rows: int, cells_per_row: int) -> list[slice]:
+    """The pieces of work that threads and executors share out."""
+    step = max(1, _SPAN_CELLS // max(1, cells_per_row))
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def qr_blocks(rows: int, columns: int) -> list[slice]:

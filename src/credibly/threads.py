@@ -1,9 +1,10 @@
-"""Keeping linear algebra on one thread while we work in blocks.
+"""The machine's cores, and keeping linear algebra on one of them while we work in blocks.
 
 On small blocks BLAS threads gain nothing, on a busy machine they make the work ten times slower,
 and their number can change the last digit of a sum, and with it the draws for a seed.
 """
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,10 @@ from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _limits: list[Any] = []
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

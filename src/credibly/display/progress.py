@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 _Item = TypeVar("_Item")
@@ -50,3 +51,10 @@ class Progress:
         for done, item in enumerate(items):
             self.show(label, done, len(items))
             yield item
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For a worker, whose progress is shown by whoever waits for it."""
+    with Progress():
+        yield

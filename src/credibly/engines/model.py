@@ -51,12 +51,12 @@ class Model:
 
 
 class ExactScorer(Protocol):
-    """Scores with no Monte Carlo error. Unless `full`, only `elpd` is filled in."""
+    """Scores of a span of rows, with no Monte Carlo error. Unless `full`, only the `elpd`."""
 
-    def left_out(self, full: bool) -> RowScores:
+    def left_out(self, span: slice, full: bool) -> RowScores:
         """Each fitted row, given all the others."""
 
-    def given_all(self, rows: Rows | None, full: bool) -> RowScores:
+    def given_all(self, rows: Rows | None, span: slice, full: bool) -> RowScores:
         """New rows, or with None the fitted ones, given all the fitted rows."""
 
 

@@ -1,13 +1,11 @@
 """Cross-validation by refitting, with nothing learnt from the rows that are scored."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from credibly.arrays import Bools, Floats, Ints
-from credibly.display.progress import Progress
 from credibly.errors import DataError, ModelError, counted, quoted
 from credibly.evaluate.row_scoring import require_posterior, scores_given_all
 from credibly.fitting import Fit
@@ -16,36 +14,66 @@ from credibly.fitting.seeds import generator
 from credibly.stats import Loo
 from credibly.stats.loo_result import Scheme
 from credibly.tables import get_column
+from credibly.workers import Workers
 
 MOST_ORIGINS = 100
 
 
-def kfold(fit: Fit, k: int = 10, by: str | None = None, seed: int = 0) -> Loo:
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    """With `deals_copies`, a row's copies go one by one to its own fold and those after it."""
+
+    fit: Fit
+    weights: Floats
+    folds: Ints
+    k: int
+    deals_copies: bool = False
+    only_earlier: bool = False
+
+    def held(self, fold: int) -> Floats:
+        """The copies of each row that are scored in this fold."""
+        if self.deals_copies:
+            return self.weights // self.k + ((fold - self.folds) % self.k < self.weights % self.k)
+        return self.weights * (self.folds == fold)
+
+    def score(self, fold: int) -> tuple[Floats, str | None]:
+        held = self.held(fold)
+        kept = self.weights * (self.folds < fold) if self.only_earlier else self.weights - held
+        predictions = self.fit.held_out(kept, held > 0)
+        return scores_given_all(predictions, full=False).elpd, predictions.trouble
+
+
+def kfold(
+    fit: Fit, k: int = 10, by: str | None = None, seed: int = 0, *, executor: Any = None
+) -> Loo:
     """Score each of `k` folds from a fit to the others, transforms and default priors included.
 
     Folds are stratified by the outcome; with `by`, they hold whole groups, which scores
     predictions for new groups. They follow from the rows and `seed`, not from the fit's own seed,
-    so that models of the same rows get the same folds.
+    so that models of the same rows get the same folds. `executor`, from `concurrent.futures` or a
+    Dask client, takes the refits.
     """
     outcome = _refittable(fit).predictions().outcome
     rng = generator(whole_number("seed", seed, 0), "folds")
     weights = np.ones(fit.n) if outcome.weights is None else outcome.weights
     if by is None:
         k = min(whole_number("k", k, 2), int(weights.sum()))
-        folds, held = _stratified(outcome.raw, weights, k, rng)
+        folds = _stratified(outcome.raw, weights, k, rng)
         scheme = Scheme("kfold", "left-out rows", f"{k}-fold cross-validation", folds)
     else:
         codes = np.unique(_complete_column(fit, by, as_labels=True), return_inverse=True)[1]
         k = min(whole_number("k", k, 2), int(codes.max()) + 1)
         folds = _balanced(np.bincount(codes, weights) * 1.0, k, rng)[codes]
-        held = [weights * (folds == fold) for fold in range(k)]
         scheme = Scheme("kfold", f"new values of {by}", f"{k}-fold cross-validation by {by}", folds)
     if k < 2:
         raise DataError("Cross-validation needs at least two rows, or with by=, two groups.")
-    return _cross_validate(fit, [(weights - copies, copies) for copies in held], scheme)
+    plan = _Plan(fit, weights, folds, k, deals_copies=by is None)
+    return _cross_validate(plan, scheme, executor)
 
 
-def leave_future_out(fit: Fit, time: str | None = None, start: float = 1 / 3) -> Loo:
+def leave_future_out(
+    fit: Fit, time: str | None = None, start: float = 1 / 3, *, executor: Any = None
+) -> Loo:
     """Score the rows at each time from a fit to all earlier times: a forecast score.
 
     Args:
@@ -53,6 +81,7 @@ def leave_future_out(fit: Fit, time: str | None = None, start: float = 1 / 3) ->
         time: A column of numbers or dates; by default the order of the rows.
         start: The share of the times that is only fitted, and never scored. If more than 100
             times are left, the model is refitted 100 times and forecasts several at once.
+        executor: From `concurrent.futures`, or a Dask client. It takes the refits.
     """
     outcome = _refittable(fit).predictions().outcome
     if not isinstance(start, float) or not 0 < start < 1:
@@ -65,7 +94,6 @@ def leave_future_out(fit: Fit, time: str | None = None, start: float = 1 / 3) ->
     origins = np.array([part[0] for part in np.array_split(later, min(len(later), MOST_ORIGINS))])
     folds = np.searchsorted(origins, ranks, side="right") - 1
     weights = np.ones(fit.n) if outcome.weights is None else outcome.weights
-    splits = [(weights * (folds < fold), weights * (folds == fold)) for fold in range(len(origins))]
     ahead = (
         "one step"
         if len(origins) == len(later)
@@ -78,7 +106,8 @@ def leave_future_out(fit: Fit, time: str | None = None, start: float = 1 / 3) ->
         f"Forecasts {ahead} ahead along {along}",
         folds[folds >= 0],
     )
-    return _cross_validate(fit, splits, scheme)
+    plan = _Plan(fit, weights, folds, len(origins), only_earlier=True)
+    return _cross_validate(plan, scheme, executor)
 
 
 def _refittable(fit: Any) -> Fit:
@@ -100,15 +129,13 @@ def _complete_column(fit: Fit, name: str, as_labels: bool) -> Floats:
     return column.values
 
 
-def _stratified(
-    y: Floats, weights: Floats, k: int, rng: np.random.Generator
-) -> tuple[Ints, list[Floats]]:
-    """Deal the observations round in order of y. A row's copies are dealt one by one."""
+def _stratified(y: Floats, weights: Floats, k: int, rng: np.random.Generator) -> Ints:
+    """Deal the observations round in order of y, and give the fold of each row's first copy."""
     runs = np.argsort(np.lexsort((rng.random(len(y)), y))) // k
     order = np.lexsort((rng.random(len(y)), runs))
     first = np.empty(len(y), dtype=np.int64)
     first[order] = (np.cumsum(weights[order]) - weights[order]) % k
-    return first, [weights // k + ((fold - first) % k < weights % k) for fold in range(k)]
+    return first
 
 
 def _balanced(sizes: Floats, k: int, rng: np.random.Generator) -> Ints:
@@ -120,15 +147,15 @@ def _balanced(sizes: Floats, k: int, rng: np.random.Generator) -> Ints:
     return folds
 
 
-def _cross_validate(fit: Fit, splits: Sequence[tuple[Floats, Floats]], scheme: Scheme) -> Loo:
-    """Each split is the copies of each row that are fitted, and those that are scored."""
+def _cross_validate(plan: _Plan, scheme: Scheme, executor: Any) -> Loo:
+    fit = plan.fit
     totals, counts, trouble = np.zeros(fit.n), np.zeros(fit.n), fit.trouble
-    with Progress() as progress:
-        for kept, held in progress.over("Refitting", splits):
-            predictions = fit.held_out(kept, held > 0)
-            totals[held > 0] += held[held > 0] * scores_given_all(predictions, full=False).elpd
-            counts += held
-            trouble = trouble or (predictions.trouble and f"In one refit: {predictions.trouble}")
+    results = Workers(plan, executor).map("Refitting", _Plan.score, range(plan.k), threads=False)
+    for fold, (fold_elpd, fold_trouble) in enumerate(results):
+        held = plan.held(fold)
+        totals[held > 0] += held[held > 0] * fold_elpd
+        counts += held
+        trouble = trouble or (fold_trouble and f"In one refit: {fold_trouble}")
     own = fit.predictions()
     scored: Bools = counts > 0
     elpd = totals[scored] / counts[scored]

@@ -10,6 +10,7 @@ import pandas as pd
 from credibly.arrays import Floats, Ints
 from credibly.display import Block, Grid, Table, Text, fixed, percent
 from credibly.errors import ModelError, require_choice
+from credibly.evaluate.row_scoring import scores_given_all
 from credibly.evaluate.scorable import Scorable, predictions_of
 from credibly.fitting import Predictions, RowDraws
 from credibly.fitting.summaries import INTERVALS, Widths, draw_index
@@ -105,7 +106,7 @@ def coverage(
     weights = predictions.outcome.weights
     attainable = np.array(widths)
     if of == "predictive" and interval == "quantile" and predictions.exact:
-        inside = 1.0 * (abs(predictions.exact(True).pit[:, None] - 0.5) <= attainable / 2)
+        inside = 1.0 * (abs(scores_given_all(predictions).pit[:, None] - 0.5) <= attainable / 2)
     else:
         inside, held = _inside(draws, y, widths, interval)
         if predictions.outcome.discrete and of == "predictive":

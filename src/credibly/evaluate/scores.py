@@ -9,7 +9,7 @@ import pandas as pd
 
 from credibly.display import Block, Grid, Table, Text, fixed, matching
 from credibly.errors import counted
-from credibly.evaluate.leave_one_out import left_out_scores, repaired
+from credibly.evaluate.leave_one_out import left_out
 from credibly.evaluate.row_scoring import require_posterior, scores_given_all
 from credibly.evaluate.scorable import Scorable, predictions_of
 from credibly.stats import weighted
@@ -24,29 +24,31 @@ _BETTER = {
 }
 
 
-def score(fit: Scorable, data: Any = None, seed: int | None = None) -> Table:
+def score(
+    fit: Scorable, data: Any = None, seed: int | None = None, *, executor: Any = None
+) -> Table:
     """`elpd r2 rmse mae crps coverage_50 coverage_90 coverage_95`, on the model's scale.
 
     `estimate` and its `se` are leave-one-out, or held-out with `data`. `in_sample` is the same
     score on the fitted rows, which flatters the model. `elpd` is a sum over rows. `r2`
     (1 - RSS / TSS), `rmse` and `mae` are those of the predictive mean. For a discrete outcome,
-    coverage is randomised, so that a right model reaches the nominal share.
+    coverage is randomised, so that a right model reaches the nominal share. `executor` is as in
+    `loo`.
     """
     own = predictions_of(fit, None, seed)
     require_posterior(own)
-    cautions = []
     if data is None:
-        scored, rows, kind = own, left_out_scores(own), "Leave-one-out"
-        cautions = [] if own.exact_left_out else repaired(own, full=True)[0].cautions()
+        without = left_out(own, executor=executor)
+        scored, rows, kind = own, without.scores, "Leave-one-out"
+        cautions = without.result.cautions()
     else:
         scored = predictions_of(fit, data, seed)
-        rows, kind = scores_given_all(scored), "Held-out"
+        rows, kind, cautions = scores_given_all(scored, executor=executor), "Held-out", []
+    in_sample = scores_given_all(own, executor=executor)
     frame = pd.DataFrame.from_dict(
         _totals(rows, scored.outcome), "index", columns=["estimate", "se"]
     )
-    frame["in_sample"] = [
-        value for value, _ in _totals(scores_given_all(own), own.outcome).values()
-    ]
+    frame["in_sample"] = [value for value, _ in _totals(in_sample, own.outcome).values()]
     title = f"{kind} scores for {scored.outcome.label}, on {counted(len(rows.elpd), 'row')}"
     if own.outcome.weights is not None:
         title += "; the fitted rows count by their weights"

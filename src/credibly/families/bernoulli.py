@@ -14,6 +14,8 @@ class Bernoulli(Binomial):
     has_trials = False
 
     def log_density(self, y: Floats, draws: Draws) -> Floats:
+        if draws.link.is_symmetric:
+            return draws.link.log_mean((2 * y - 1) * draws.eta)
         return np.where(y == 1, draws.log_mu, draws.log_rest)
 
     def cdf(self, y: Floats, draws: Draws) -> Floats:

@@ -32,7 +32,8 @@ def _log_expit(eta: Floats) -> Floats:
 class Link:
     """`log_mean` and `log_rest`, log(1 - mean), keep their digits far into the tails.
 
-    `has_units` says that eta changes with the units of the outcome.
+    `has_units` says that eta changes with the units of the outcome, and `is_symmetric` that
+    1 - mean is the mean at -eta.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Link:
     log_rest: Callable[[Floats], Floats] | None = None
     has_units: bool = False
     prior_scale: float = 1.0
+    is_symmetric: bool = False
 
     def __reduce__(self) -> tuple[Callable[[str], "Link"], tuple[str]]:
         return link_named, (self.name,)
@@ -69,6 +71,7 @@ LINKS = {
             lambda eta: _special().expit(eta),
             _log_expit,
             lambda eta: _log_expit(-eta),
+            is_symmetric=True,
         ),
         Link(
             "probit",
@@ -79,6 +82,7 @@ LINKS = {
             lambda eta: _special().log_ndtr(-eta),
             # rstanarm's factor: the normal density at 0 over the logistic's.
             prior_scale=4 / math.sqrt(2 * math.pi),
+            is_symmetric=True,
         ),
         Link(
             "cloglog",

@@ -7,11 +7,13 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.errors import DataError, did_you_mean, listing, quoted
-from credibly.fitting.foreign import ForeignFit, from_draws
+from credibly.fitting.draws_input import from_draws
+from credibly.fitting.foreign import ForeignFit
 
 _SAMPLE = ("chain", "draw")
 # Longer vectors are per row or per group, and would swamp a summary.
 _LONGEST_PARAMETER = 30
+_ROWS_COMPARED = 2000
 
 
 def from_arviz(
@@ -25,7 +27,7 @@ def from_arviz(
     """Wrap an ArviZ `DataTree` or `InferenceData`.
 
     It needs `observed_data`, and uses `posterior_predictive`, `log_likelihood` and `posterior`
-    where they are there.
+    where they are there. Variables that Dask holds are never loaded whole.
 
     Args:
         tree: The result of sampling.
@@ -56,7 +58,7 @@ def from_arviz(
 
     def per_row(variable: Any) -> Floats | None:
         fits = variable.ndim == 3 and set(_SAMPLE) < set(variable.dims)
-        values = variable.transpose(*_SAMPLE, ...).to_numpy() if fits else None
+        values = variable.transpose(*_SAMPLE, ...).data if fits else None
         return values if values is not None and values.shape[2] == y.size else None
 
     def draws_in(group: str) -> Floats | None:
@@ -94,7 +96,7 @@ def from_arviz(
         seed=seed,
     )
     return replace(
-        fit, divergences=int(np.sum(_variables(tree, "sample_stats").get("diverging", 0)))
+        fit, divergences=int(np.asarray(_variables(tree, "sample_stats").get("diverging", 0)).sum())
     )
 
 
@@ -109,7 +111,9 @@ def _is_mean_of(means: Floats, predictive: Floats | None) -> bool:
     """Names mislead: `mu` is not the mean of a lognormal, nor `p` of a binomial."""
     if predictive is None or predictive.shape != means.shape:
         return False
-    noise = (predictive - means).reshape(-1, means.shape[2])
+    rows = slice(_ROWS_COMPARED)
+    noise = np.asarray(predictive[..., rows] - means[..., rows])
+    noise = noise.reshape(-1, noise.shape[2])
     errors = noise.std(axis=0) / np.sqrt(len(noise))
     return bool(
         np.mean(noise.mean(axis=0) ** 2)
@@ -122,12 +126,11 @@ def _parameters(posterior: dict[str, Any]) -> dict[str, Floats]:
     for name, variable in posterior.items():
         variable = variable.transpose(*_SAMPLE, ...)
         if np.prod(variable.shape[2:]) <= _LONGEST_PARAMETER:
+            values = variable.to_numpy()
             for place in np.ndindex(variable.shape[2:]):
                 labels = [
                     str(variable[dim].values[i])
                     for dim, i in zip(variable.dims[2:], place, strict=True)
                 ]
-                found[f"{name}[{', '.join(labels)}]" if labels else name] = variable.values[
-                    :, :, *place
-                ]
+                found[f"{name}[{', '.join(labels)}]" if labels else name] = values[:, :, *place]
     return found

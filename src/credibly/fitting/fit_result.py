@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -183,7 +183,8 @@ class Fit(Printable):
     ) -> Predictions:
         """The outcome beside its draws, as the scores and plots take them; `draws` thins them."""
         model = self._on(data, outcome=True, seed=seed).thinned(draws)
-        predictions = model.predictions(self._request.prior_only)
+        recipe = partial(self.predictions, data, seed, draws)
+        predictions = replace(model.predictions(self._request.prior_only), recipe=recipe)
         if data is not None or model.posterior is not self._posterior:
             return predictions
         return replace(
@@ -193,6 +194,9 @@ class Fit(Printable):
     @cached_property
     def _memos(self) -> dict[int, dict[str, Any]]:
         return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_memos"}
 
     @one_blas_thread()
     def _without(self, positions: Ints) -> Predictions:

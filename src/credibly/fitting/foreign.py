@@ -1,28 +1,27 @@
 """Draws from other samplers, in a form that the scores, checks, plots and report accept."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Bools, Floats, row_blocks
+from credibly.arrays import Bools, Floats, blocks_of, row_blocks
 from credibly.display import Block, Heading, Printable, Table, Text, warning
 from credibly.engines.diagnosis import MAX_RHAT
-from credibly.errors import DataError, ModelError, counted, listing, quoted
+from credibly.errors import ModelError, counted, listing, quoted
 from credibly.families import Streams
-from credibly.fitting.inputs import whole_number
 from credibly.fitting.predictions import Predictions
 from credibly.fitting.printout import Printout
 from credibly.fitting.row_draws import RowDraws
 from credibly.fitting.seeds import generator, resolve_seed, streams_from
 from credibly.fitting.summaries import Widths, draws_table, summarise_parameters, summary_blocks
 from credibly.stats.convergence import diagnose
-from credibly.stats.inputs import checked
+from credibly.stats.lazy import LazyDraws
 from credibly.stats.outcome import Outcome
-from credibly.tables import as_table
 
 _NEEDS = {
     "predictive": "draws of new observations: pass predictive=, or a posterior_predictive group",
@@ -38,78 +37,9 @@ def lacking(part: str) -> ModelError:
     return ModelError(f"This needs {_NEEDS[part]}.")
 
 
-def from_draws(
-    y: Any,
-    *,
-    predictive: Any = None,
-    log_lik: Any = None,
-    expected: Any = None,
-    parameters: Mapping[str, Any] | None = None,
-    data: Any = None,
-    discrete: bool | None = None,
-    name: str | None = None,
-    seed: int = 0,
-) -> "ForeignFit":
-    """Wrap another sampler's draws. Each of the three kinds is optional.
-
-    Args:
-        y: The observed outcome. A Series lends its index and name.
-        predictive: Draws of new observations: draws x rows, or chains x draws x rows.
-        log_lik: Each row's log-likelihood, shaped likewise.
-        expected: Draws of each row's mean, shaped likewise.
-        parameters: Names to draws, or to chains x draws.
-        data: The table, row for row, so that checks and plots can use its columns.
-        discrete: Whether `log_lik` is of probabilities. By default, whether `predictive` (or
-            without it, `y`) holds only whole numbers.
-        name: The outcome's name.
-        seed: For what the scores and plots randomise.
-    """
-    values = checked(y, "y", ("observation",)).copy()
-    index = y.index if isinstance(y, pd.Series) else pd.RangeIndex(len(values))
-    table = pd.DataFrame(index=index) if data is None else as_table(data)
-    if len(table) != len(values) or (isinstance(y, pd.Series) and not table.index.equals(index)):
-        raise DataError(
-            f"data has {counted(len(table), 'row')} and y has {len(values):,}; they must be the "
-            "same rows, in the same order. Drop from data any that the sampler dropped."
-        )
-    given = {"predictive": predictive, "log_lik": log_lik, "expected": expected}
-    arrays = {k: _by_chain(v, k, len(values)) for k, v in given.items() if v is not None}
-    if not arrays:
-        raise DataError("from_draws needs at least one of predictive=, log_lik= and expected=.")
-    named = {
-        str(key): checked(value, f"parameter {quoted(key)}", ("draw",), ("chain", "draw"))
-        for key, value in (parameters or {}).items()
-    }
-    sizes = {key: v.size // len(values) for key, v in arrays.items()} | {
-        k: v.size for k, v in named.items()
-    }
-    if len(set(sizes.values())) > 1:
-        counts = ", ".join(f"{key} has {size:,}" for key, size in sizes.items())
-        raise DataError(f"Every part must have the same draws, but {counts}.")
-    chains = max(
-        [*(len(v) for v in arrays.values()), *(len(v) for v in named.values() if v.ndim == 2)]
-    )
-    if discrete is None:
-        discrete = bool((arrays.get("predictive", values) % 1 == 0).all())
-    label = str(name or getattr(y, "name", None) or "y")
-    return ForeignFit(
-        Outcome(table.index, label, values, label, values, np.zeros_like(values), discrete),
-        table,
-        {key: np.array(v.reshape(-1, len(values)).T, order="C") for key, v in arrays.items()},
-        {key: value.flatten() for key, value in named.items()},
-        chains,
-        whole_number("seed", seed, 0),
-    )
-
-
-def _by_chain(draws: Any, name: str, rows: int) -> Floats:
-    values = checked(draws, name, ("draw", "observation"), ("chain", "draw", "observation"))
-    if values.shape[-1] != rows:
-        raise DataError(
-            f"{name} has the shape {values.shape}, and y has {counted(rows, 'row')}. It must be "
-            "draws x rows, or chains x draws x rows."
-        )
-    return values if values.ndim == 3 else values[None]
+def all_values(draws: Floats | LazyDraws, test: Callable[[Floats], Any]) -> bool:
+    """Whether every value passes. The first that fails ends the search."""
+    return all(test(draws[block]).all() for block in row_blocks(*draws.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,12 +75,12 @@ class ForeignFit(Printable):
 
     outcome: Outcome
     table: pd.DataFrame
-    arrays: dict[str, Floats]
+    arrays: dict[str, Floats | LazyDraws]
     parameters: dict[str, Floats]
     chains: int
     seed: int
     divergences: int = 0
-    _memo: dict[str, Any] = field(default_factory=dict)
+    _memo: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
     def n(self) -> int:
@@ -185,7 +115,14 @@ class ForeignFit(Printable):
         signs += [f"there were {counted(self.divergences, 'divergence')}"] * bool(self.divergences)
         return f"The sampler may not have converged: {', and '.join(signs)}." if signs else None
 
-    def part(self, name: str) -> Floats:
+    @cached_property
+    def _is_binary(self) -> bool:
+        draws = self.arrays.get("predictive")
+        if draws is None or not self.outcome.discrete:
+            return False
+        return all_values(draws, lambda values: (values == 0) | (values == 1))
+
+    def part(self, name: str) -> Floats | LazyDraws:
         if name not in self.arrays:
             raise lacking(name)
         return self.arrays[name]
@@ -217,10 +154,14 @@ class ForeignFit(Printable):
                 "those draws to from_draws."
             )
         seed, size = resolve_seed(seed, self.seed), next(iter(self.arrays.values())).shape[1]
-        fit = self
+        fit, recipe = self, partial(self.predictions, None, seed, draws)
         if draws is not None and draws < size:
             chosen, size = generator(seed, "thinning").permutation(size)[:draws], draws
-            fit = replace(self, arrays={k: v[:, chosen] for k, v in self.arrays.items()}, chains=1)
+            arrays = {
+                name: v.of_draws(chosen) if isinstance(v, LazyDraws) else v[:, chosen]
+                for name, v in self.arrays.items()
+            }
+            fit = replace(self, arrays=arrays, chains=1)
 
         def row_draws(label: str, compute: Any) -> RowDraws:
             def source() -> Iterator[tuple[slice, Floats]]:
@@ -237,9 +178,9 @@ class ForeignFit(Printable):
                 self.trouble,
             )
 
-        def distributions() -> Iterator[tuple[slice, _Block]]:
-            streams = streams_from(seed)
-            return ((block, _Block(fit, block, streams)) for block in row_blocks(self.n, size))
+        def distributions(span: slice) -> Iterator[tuple[slice, _Block]]:
+            streams = streams_from(seed, span)
+            return ((block, _Block(fit, block, streams)) for block in blocks_of(span, size))
 
         def squared_noise(block: slice) -> Floats:
             noise = fit.part("predictive")[block]
@@ -252,7 +193,6 @@ class ForeignFit(Printable):
                 )
             ) ** 2
 
-        is_binary = self.outcome.discrete and np.isin(fit.arrays.get("predictive", 2), (0, 1)).all()
         return Predictions(
             self.outcome,
             row_draws("Expected", lambda block: fit.part("expected")[block]),
@@ -260,9 +200,11 @@ class ForeignFit(Printable):
             row_draws("Log-likelihood of", lambda block: fit.part("log_lik")[block]),
             row_draws("Variance of", squared_noise),
             distributions,
-            trials=np.ones(self.n) if is_binary else None,
+            trials=np.ones(self.n) if self._is_binary else None,
             exact_variance=False,
             lacks=frozenset(_NEEDS.keys() - self.arrays.keys() - {"parameters"}),
+            memo=fit._memo.setdefault(seed, {}),
+            recipe=recipe,
         )
 
     def printout(self) -> Printout:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, Ints
+from credibly.arrays import Bools, Floats, Ints, row_spans
 from credibly.families import Draws, Family, Streams
 from credibly.fitting.row_draws import RowDraws
 from credibly.stats.outcome import Outcome
@@ -55,13 +56,15 @@ class FamilyDistributions:
 class Predictions:
     """The draws' blocks line up with `outcome`. Each part is computed only when it is read.
 
-    `variance` is that of the outcome given a draw. Where they exist, `exact` scores these rows
-    given all the fitted ones, and `exact_left_out` scores each given the others, both with no
-    Monte Carlo error; with an argument of False they fill in only the elpd. `trials` is set where
-    the outcome counts successes, and `caveat` is what a reader of leave-one-out scores must know.
-    `refit` predicts some rows from a fit without them, `memo` keeps what is costly to compute, and
-    `lacks` names the draws that another sampler did not supply; its `variance` is only the
-    squared noise of each draw, so `exact_variance` is False.
+    `variance` is that of the outcome given a draw. `distributions` takes one of the `spans`. Where
+    they exist, `exact` scores a slice of these rows given all the fitted ones, and
+    `exact_left_out` each given the others, both with no Monte Carlo error; with False they fill in
+    only the elpd. `trials` is set where the outcome counts successes, and `caveat` is what a
+    reader of leave-one-out scores must know. `integrated` is a row's distribution with its
+    group's effects integrated out, and `refit` predicts some rows from a fit without them.
+    `memo` keeps what is costly to compute. `lacks` names the draws that another sampler did not
+    supply; its `variance` is only the squared noise of each draw, so `exact_variance` is False.
+    `recipe` makes all this again in another process.
     """
 
     outcome: Outcome
@@ -69,9 +72,10 @@ class Predictions:
     predictive: RowDraws
     log_lik: RowDraws
     variance: RowDraws
-    distributions: Callable[[], Iterator[tuple[slice, Distributions]]]
-    exact: Callable[[bool], RowScores] | None = None
-    exact_left_out: Callable[[bool], RowScores] | None = None
+    distributions: Callable[[slice], Iterator[tuple[slice, Distributions]]]
+    exact: Callable[[slice, bool], RowScores] | None = None
+    exact_left_out: Callable[[slice, bool], RowScores] | None = None
+    integrated: Callable[[int], Distributions] | None = None
     trials: Floats | None = None
     independent_draws: bool = False
     prior_only: bool = False
@@ -80,6 +84,19 @@ class Predictions:
     memo: dict[str, Any] = field(default_factory=dict)
     lacks: frozenset[str] = frozenset()
     exact_variance: bool = True
+    recipe: "Callable[[], Predictions] | None" = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.recipe, ()
+
+    @property
+    def spans(self) -> list[slice]:
+        return row_spans(len(self.outcome.values), self.log_lik.draws)
+
+    @cached_property
+    def is_binary(self) -> bool:
+        """Whether each row's mean is known to be the probability of a 1, and all else is 0."""
+        return self.exact_variance and self.trials is not None and bool((self.trials == 1).all())
 
     @property
     def centre(self) -> RowDraws:

@@ -7,11 +7,12 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Floats, Ints, row_blocks
+from credibly.arrays import Floats, Ints, blocks_of, row_blocks, row_spans
 from credibly.engines import Model, Posterior
 from credibly.errors import ModelError
 from credibly.families import Draws, require_support
 from credibly.fitting.ar_errors import ArErrors
+from credibly.fitting.own_groups import OwnGroups, can_integrate
 from credibly.fitting.point_model import PointModel
 from credibly.fitting.predictions import FamilyDistributions, Predictions
 from credibly.fitting.row_draws import BlockSource, RowDraws
@@ -64,21 +65,26 @@ class RowModel:
     def log_lik(self) -> RowDraws:
         y = self.outcome.values
         return self._draws(
-            "Log-likelihood of", lambda: ((b, d.log_density(y[b])) for b, d in self.distributions())
+            "Log-likelihood of",
+            lambda: ((b, d.log_density(y[b])) for b, d in self._all_distributions()),
         )
 
     def predictive(self) -> RowDraws:
         def source() -> Iterator[tuple[slice | Ints, Floats]]:
             if self._errors is None:
-                return ((block, each.simulate()) for block, each in self.distributions())
+                return ((block, each.simulate()) for block, each in self._all_distributions())
             blocks = self._errors.simulate(generator(self.seed, "noise"))
             return ((rows, self._eta(self.frame.rows[rows]) + errors) for rows, errors in blocks)
 
         return self._draws("Predicted", source)
 
-    def distributions(self) -> Iterator[tuple[slice, FamilyDistributions]]:
-        streams = streams_from(self.seed)
-        for block in self._blocks():
+    def _all_distributions(self) -> Iterator[tuple[slice, FamilyDistributions]]:
+        for span in row_spans(len(self.frame.rows), self.posterior.size):
+            yield from self.distributions(span)
+
+    def distributions(self, span: slice) -> Iterator[tuple[slice, FamilyDistributions]]:
+        streams = streams_from(self.seed, span)
+        for block in blocks_of(span, self.posterior.size):
             draws = self._parameters(self.frame.rows[block])
             if self._errors is not None:
                 shift, sd = self._errors.given_neighbours(block)
@@ -109,11 +115,20 @@ class RowModel:
             self.distributions,
             exact=partial(scorer.given_all, None if own else rows) if scorer else None,
             exact_left_out=scorer.left_out if scorer and own else None,
+            integrated=self._integrated if own and can_integrate(self.model) else None,
             trials=np.ones(len(rows)) if self.model.family.binary else rows.trials,
             independent_draws=self.posterior.engine == "exact",
             prior_only=prior_only,
             caveat=_AR_CAVEAT if rows.steps is not None else _GROUP_CAVEAT if rows.groups else None,
         )
+
+    @cached_property
+    def _own_groups(self) -> OwnGroups:
+        return OwnGroups(self.model.working_rows, self.posterior.groups, self._parameters)
+
+    def _integrated(self, row: int) -> FamilyDistributions:
+        streams = streams_from(self.seed, slice(row, row + 1))
+        return FamilyDistributions(self.model.family, self._own_groups.integrated(row), streams)
 
     def at_a_point(self) -> PointModel:
         """At the posterior mean; with group effects, at one draw.

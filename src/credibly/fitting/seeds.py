@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -24,6 +24,11 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-def streams_from(seed: int) -> Streams:
-    """One running generator for each purpose."""
-    return cache(partial(generator, seed))
+def streams_from(seed: int, span: slice = slice(0, 0)) -> Streams:
+    """One running generator for each purpose, which no other span of rows shares."""
+
+    @cache
+    def stream(purpose: str) -> np.random.Generator:
+        return generator(seed, f"{purpose} from row {span.start}" if span.start else purpose)
+
+    return stream

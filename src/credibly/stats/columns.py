@@ -1,25 +1,52 @@
 """Draws x columns, as users hold them, in blocks of rows x draws, as the mathematics wants them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats, blocks_of, row_spans
+from credibly.stats.inputs import checked
+from credibly.stats.lazy import LazyDraws, dask_array
+from credibly.workers import in_threads
 
+# From a block's place and its rows x draws, which it may overwrite, to results x rows.
+Reduce: TypeAlias = Callable[[slice, Floats], Floats]
 # Each draw may lie on its own page of memory, and the processor tracks only so many at once.
 _DRAWS_PER_COPY = 256
 
 
-def column_blocks(values: Floats) -> Iterator[tuple[slice, Floats]]:
-    """Each block of columns, and a transposed copy that the next block will overwrite."""
+class LogLik:
+    """A user's log-likelihoods: draws x observations, or chains x draws x observations."""
+
+    def __init__(self, values: Any) -> None:
+        layouts = ("draw", "observation"), ("chain", "draw", "observation")
+        lazy = dask_array(values)
+        array = checked(values, "log_lik", *layouts) if lazy is None else lazy
+        self._values = array if lazy is None else LazyDraws(lazy, "log_lik")
+        self.chains = len(array) if array.ndim == 3 else None
+        self.rows, self.draws = array.shape[-1], int(np.prod(array.shape[:-1]))
+
+    def per_row(self, label: str, reduce: Reduce) -> Floats:
+        if isinstance(self._values, LazyDraws):
+            return np.hstack(self._values.map(label, partial(_on_slab, reduce)))
+        return per_column(label, reduce, self._values.reshape(self.draws, self.rows))
+
+
+def per_column(label: str, reduce: Reduce, values: Floats) -> Floats:
+    spans = row_spans(values.shape[1], len(values))
+    return np.hstack(in_threads(label, lambda at: _on_slab(reduce, at.start, values[:, at]), spans))
+
+
+def _on_slab(reduce: Reduce, first: int, values: Floats) -> Floats:
     draws, columns = values.shape
-    buffer = None
-    for block in row_blocks(columns, draws):
+    results = []
+    for block in blocks_of(slice(0, columns), draws):
         source = values[:, block].T
-        if buffer is None:
-            buffer = np.empty(source.shape)
-        rows = buffer[: len(source)]
+        rows = np.empty(source.shape)
         for start in range(0, draws, _DRAWS_PER_COPY):
             part = slice(start, start + _DRAWS_PER_COPY)
             rows[:, part] = source[:, part]
-        yield block, rows
+        results.append(reduce(slice(first + block.start, first + block.stop), rows))
+    return np.hstack(results)

@@ -12,11 +12,12 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.arrays import Floats, Ints, row_blocks
+from credibly.arrays import Bools, Floats, Ints, row_blocks
 from credibly.stats.inputs import checked
 
 _FEWEST_FOR_RHAT = 4
 _FEWEST_FOR_ESS = 6
+_NEAR_LAGS = 16
 
 
 def rhat(draws: ArrayLike) -> float:
@@ -39,13 +40,13 @@ def ess_tail(draws: ArrayLike) -> float:
 
 def ess_mean(draws: ArrayLike) -> float:
     """The effective sample size of the mean, from chains x draws."""
-    return float(ess_of_means(_one_parameter(draws))[0])
+    return float(ess_of_shares(_unit_range(_one_parameter(draws)))[0])
 
 
 def mcse_mean(draws: ArrayLike) -> float:
     """The Monte Carlo standard error of the mean, sd / sqrt(`ess_mean`), from chains x draws."""
     values = _one_parameter(draws)
-    ess = ess_of_means(values)[0]
+    ess = ess_of_shares(_unit_range(values))[0]
     if np.isnan(ess):
         return float("nan")
     return float(np.ptp(values) * _unit_range(values).std(ddof=1) / np.sqrt(ess))
@@ -65,14 +66,9 @@ def diagnose(draws: Floats) -> tuple[Floats, Floats, Floats]:
     return result[0], result[1], result[2]
 
 
-def ess_of_means(draws: Floats) -> Floats:
-    """`ess_mean` of each series in series x chains x draws."""
-    series, chains, length = draws.shape
-    ess = np.full(series, np.nan)
-    if length >= _FEWEST_FOR_ESS:
-        for block in row_blocks(series, 4 * chains * length):
-            ess[block] = _ess(_split(_unit_range(draws[block])))
-    return ess
+def ess_of_shares(draws: Floats) -> Floats:
+    """`ess_mean` of each series in series x chains x draws, whose values are at most about 1."""
+    return _ess(_split(draws)) if draws.shape[2] >= _FEWEST_FOR_ESS else np.full(len(draws), np.nan)
 
 
 def _one_parameter(draws: ArrayLike) -> Floats:
@@ -167,10 +163,23 @@ def _rhat(chains: Floats) -> Floats:
 
 def _ess(chains: Floats) -> Floats:
     """Draws over the autocorrelation time, by Geyer's initial monotone sequence."""
-    series, count, length = chains.shape
+    _, count, length = chains.shape
     deviations, between = _centred(chains)
-    pairs = max(1, (length - 2) // 2)
-    covariance = _autocovariance(deviations)[:, : 2 * pairs]
+    lags = 2 * max(1, (length - 2) // 2)
+    # Where chains mix well the sequence ends early, and a few lags cost less than a transform.
+    near = [
+        np.vecdot(deviations[:, :, lag:], deviations[:, :, : length - lag]).sum(axis=1)
+        for lag in range(min(lags, _NEAR_LAGS))
+    ]
+    ess, has_ended = _geyer(np.transpose(near) / (count * length), between, count, length)
+    if lags > _NEAR_LAGS and len(slow := np.flatnonzero(~has_ended)):
+        covariance = _autocovariance(deviations[slow])[:, :lags]
+        ess[slow] = _geyer(covariance, between[slow], count, length)[0]
+    return ess
+
+
+def _geyer(covariance: Floats, between: Floats, count: int, length: int) -> tuple[Floats, Bools]:
+    """The ESS from series x lags, and whether the sequence ended before the lags did."""
     within = covariance[:, :1] * length / (length - 1)
     variance = covariance[:, :1] + between[:, None]
     varies = variance > 0
@@ -179,18 +188,19 @@ def _ess(chains: Floats) -> Floats:
 
     sums = rho[:, ::2] + rho[:, 1::2]
     is_end = sums <= 0
+    has_ended = is_end.any(axis=1) | ~varies[:, 0]
     is_end[:, -1] = True
     end = is_end.argmax(axis=1)
     monotone = np.minimum.accumulate(sums[:, : end.max() + 1], axis=1)
     total = monotone.sum(axis=1, where=np.arange(monotone.shape[1]) < end[:, None])
     # Half of the next even lag steadies the estimate for antithetic chains.
-    rows = np.arange(series)
+    rows = np.arange(len(rho))
     even = rho[rows, 2 * end]
     time = 2 * total - 1 + np.where((even > 0) | (sums[rows, end] >= 0), even, 0.0)
     # With no pair of lags to go on, posterior counts half of the draws.
     time[end == 0] = 2
     draws = count * length
-    return np.where(varies[:, 0], draws / np.maximum(time, 1 / np.log10(draws)), np.nan)
+    return np.where(varies[:, 0], draws / np.maximum(time, 1 / np.log10(draws)), np.nan), has_ended
 
 
 def _autocovariance(deviations: Floats) -> Floats:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from credibly.arrays import Floats
 from credibly.errors import DataError, counted
-from credibly.stats.columns import column_blocks
+from credibly.stats.columns import per_column
 from credibly.stats.inputs import checked
 
 
@@ -26,10 +26,12 @@ def crps(draws: ArrayLike, y: ArrayLike) -> Floats | float:
             f"{counted(columns.shape[1], 'observation')}. {fix} so that there is one column of "
             "draws for each value of y."
         )
-    scores = np.empty(len(observed))
-    for block, ordered in column_blocks(columns):
-        ordered.sort(axis=1)
-        scores[block] = sorted_crps(ordered, observed[block])
+
+    def score(block: slice, rows: Floats) -> Floats:
+        rows.sort(axis=1)
+        return sorted_crps(rows, observed[block])
+
+    scores = per_column("Scoring rows", score, columns)
     return scores if values.ndim == 2 else float(scores[0])
 
 

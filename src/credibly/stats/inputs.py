@@ -1,5 +1,7 @@
 """Users' arrays as finite floats of a known shape."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -28,12 +30,7 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
 def checked(values: ArrayLike, name: str, *layouts: tuple[str, ...]) -> Floats:
     """`values` as finite floats. Each layout names the axes of one shape that is allowed."""
     array = as_floats(values, name)
-    axes = next((layout for layout in layouts if len(layout) == array.ndim), None)
-    if axes is None:
-        shapes = (" x ".join(f"{axis}s" for axis in layout) or "one number" for layout in layouts)
-        raise DataError(f"{name} has shape {array.shape}. Reshape it to {', or '.join(shapes)}.")
-    if array.size == 0:
-        raise DataError(f"{name} has no {axes[array.shape.index(0)]}s. Give it at least one.")
+    axes = axes_of(array.shape, name, layouts)
     if not (np.isfinite(array.min()) and np.isfinite(array.max())):
         position = np.unravel_index(np.argmin(np.isfinite(array)), array.shape)
         places = [f"{axis} {at}" for axis, at in zip(axes, position, strict=True)]
@@ -43,8 +40,16 @@ def checked(values: ArrayLike, name: str, *layouts: tuple[str, ...]) -> Floats:
     return array
 
 
-def checked_log_lik(log_lik: ArrayLike) -> Floats:
-    return checked(log_lik, "log_lik", ("draw", "observation"), ("chain", "draw", "observation"))
+def axes_of(
+    shape: tuple[int, ...], name: str, layouts: Sequence[tuple[str, ...]]
+) -> tuple[str, ...]:
+    axes = next((layout for layout in layouts if len(layout) == len(shape)), None)
+    if axes is None:
+        shapes = (" x ".join(f"{axis}s" for axis in layout) or "one number" for layout in layouts)
+        raise DataError(f"{name} has shape {shape}. Reshape it to {', or '.join(shapes)}.")
+    if 0 in shape:
+        raise DataError(f"{name} has no {axes[shape.index(0)]}s. Give it at least one.")
+    return axes
 
 
 def not_finite(name: str, value: float, places: list[str]) -> DataError:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from credibly.arrays import Floats
 from credibly.errors import CrediblyError, quoted, require_choice
-from credibly.stats.columns import column_blocks
+from credibly.stats.columns import per_column
 from credibly.stats.inputs import as_floats, checked
 
 KINDS = ("quantile", "shortest")
@@ -32,11 +32,12 @@ def interval(
     further_axes = ("column",) * (as_floats(draws, "draws").ndim - 1)
     values = checked(draws, "draws", ("draw", *further_axes))
     columns = values.reshape(len(values), -1)
-    ends = np.empty((len(widths), 2, columns.shape[1]))
-    for block, ordered in column_blocks(columns):
-        ordered.sort(axis=1)
-        ends[:, :, block] = [sorted_interval(ordered, share, kind) for share in widths]
-    ends = ends.reshape(len(widths), 2, *values.shape[1:])
+
+    def of_block(_: slice, rows: Floats) -> Floats:
+        rows.sort(axis=1)
+        return np.vstack([sorted_interval(rows, share, kind) for share in widths])
+
+    ends = per_column("Sorting draws", of_block, columns).reshape(len(widths), 2, *values.shape[1:])
     return ends if np.iterable(width) else ends[0]
 
 

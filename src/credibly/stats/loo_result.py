@@ -57,23 +57,22 @@ class Loo(Printable):
 
     @property
     def method(self) -> str:
-        """`"exact"`, `"psis"`, `"psis with refits"`, `"kfold"` or `"future"`."""
+        """`"exact"`, `"psis"`, `"integrated psis"`, `"psis with refits"`, `"kfold"`, `"future"`."""
         if self.psis is None:
             return self.scheme.method or "exact"
-        return "psis with refits" if self._refitted.any() else "psis"
+        if self._by("refit", "joint refit").any():
+            return "psis with refits"
+        return "integrated psis" if self._by("integrated").any() else "psis"
 
-    @property
-    def _refitted(self) -> Bools:
-        return (
-            np.zeros(len(self.row_elpd), bool)
-            if self.row_methods is None
-            else self.row_methods != "psis"
-        )
+    def _by(self, *methods: str) -> Bools:
+        if self.row_methods is None:
+            return np.full(len(self.row_elpd), "psis" in methods)
+        return np.isin(self.row_methods, methods)
 
     @property
     def unreliable(self) -> Bools:
-        """The rows whose Pareto k is high or unknown, and which no refit has replaced."""
-        return ~self._refitted & (self.psis is not None and self.psis.unreliable)
+        """The rows whose Pareto k is high or unknown, and which were not repaired."""
+        return self._by("psis") & (self.psis is not None and self.psis.unreliable)
 
     @property
     def elpd(self) -> float:
@@ -163,14 +162,17 @@ class Loo(Printable):
         if self.psis is None:
             return []
         limit = fixed(self.psis.k_threshold, 2)
-        if self._refitted.any():
-            joint = (self.row_methods == "joint refit").any()
-            manner = "without several of them at a time" if joint else "without each one"
-            refits = Text(
-                f"Pareto k was high for {named_rows(self._index[self._refitted])}, so the model "
-                f"was refitted {manner}."
-            )
-            return [refits, *self._warnings(limit)]
+        manner = "several of them at a time" if self._by("joint refit").any() else "each one"
+        repairs = [
+            Text(f"Pareto k was high for {named_rows(self._index[rows])}, so {repair}.")
+            for rows, repair in [
+                (self._by("integrated"), "each was scored with its group's effects integrated out"),
+                (self._by("refit", "joint refit"), f"the model was refitted without {manner}"),
+            ]
+            if rows.any()
+        ]
+        if repairs:
+            return [*repairs, *self._warnings(limit)]
         if not self.unreliable.any():
             error = significant(self.mcse, 1)
             return [Text(f"Every Pareto k is good (at most {limit}). Monte Carlo SE: {error}.")]

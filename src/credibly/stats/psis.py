@@ -6,18 +6,18 @@ result can be trusted: Vehtari, Simpson, Gelman, Yao and Gabry (2024), as R's lo
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import starmap
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.arrays import Floats, Ints, row_blocks
+from credibly.arrays import Floats, Ints
 from credibly.errors import DataError, counted
-from credibly.stats.columns import column_blocks
-from credibly.stats.convergence import ess_of_means
-from credibly.stats.inputs import checked, checked_log_lik, not_finite
+from credibly.stats.columns import LogLik
+from credibly.stats.convergence import ess_of_shares
+from credibly.stats.inputs import checked, not_finite
 from credibly.stats.loo_result import Loo, PsisDiagnostics
 from credibly.stats.pareto import fit_pareto, pareto_quantiles
 
@@ -42,6 +42,11 @@ class PsisBlock:
     ess: Floats
     weights: Floats | None = None
 
+    @property
+    def table(self) -> Floats:
+        """All but the weights, as `loo_of` takes them."""
+        return np.array([self.elpd, self.lpd, self.pareto_k, self.mcse, self.ess])
+
 
 def psis_loo(log_lik: ArrayLike, r_eff: ArrayLike | None = None) -> Loo:
     """Leave-one-out from log-likelihoods: draws x observations, or chains x draws x observations.
@@ -49,82 +54,86 @@ def psis_loo(log_lik: ArrayLike, r_eff: ArrayLike | None = None) -> Loo:
     `r_eff` is the effective share of the draws: one number, or one for each observation. By
     default it is estimated from the chains, or is 1 if there is no axis of chains. Where the draws
     are too few (20 or fewer) or too tied to fit a tail, k is infinite and nothing is smoothed.
+    A Dask array is reduced where Dask computes, and is never loaded whole.
     """
-    values = checked_log_lik(log_lik)
-    rows = values.shape[-1]
-    given = _efficiencies(1.0 if r_eff is None else r_eff, rows)
-    draws = values.size // rows
-
-    def smooth(block: slice, part: Floats) -> PsisBlock:
-        if r_eff is None and values.ndim == 3:
-            return psis_block(part, relative_efficiency(part, len(values)))
-        return psis_block(part, given[block])
-
-    return collect(starmap(smooth, column_blocks(values.reshape(draws, rows))), draws)
+    values = LogLik(log_lik)
+    given = _efficiencies(1.0 if r_eff is None else r_eff, values.rows)
+    smooth = partial(_table, given, values.chains if r_eff is None else None)
+    return loo_of(values.per_row("Leaving rows out", smooth), values.draws)
 
 
-def relative_efficiency(log_lik: Floats, chains: int) -> Floats:
-    """Each row's ESS of the mean likelihood over the number of draws, or 1 if it is undefined.
-
-    `log_lik` is rows x draws, with one chain after another.
-    """
-    rows, draws = log_lik.shape
-    # A value that is not finite is left for `psis_block` to report.
-    with np.errstate(invalid="ignore"):
-        likelihood = np.exp(log_lik - log_lik.max(axis=1, keepdims=True))
-        ess = ess_of_means(likelihood.reshape(rows, chains, draws // chains))
-    return np.where(np.isnan(ess), 1.0, ess / draws)
+def _table(r_eff: Floats, chains: int | None, block: slice, log_lik: Floats) -> Floats:
+    return psis_block(log_lik, r_eff[block] if r_eff.ndim else r_eff, chains=chains).table
 
 
 def psis_block(
-    log_lik: Floats, r_eff: Floats | float = 1.0, *, keep_weights: bool = False, first_row: int = 0
+    log_lik: Floats,
+    r_eff: Floats | float = 1.0,
+    *,
+    chains: int | None = None,
+    keep_weights: bool = False,
+    first_row: int = 0,
 ) -> PsisBlock:
-    """PSIS on rows x draws. `first_row` is the block's place in the whole, for error messages."""
+    """PSIS on rows x draws. With `chains`, which follow one another, `r_eff` is estimated.
+
+    `first_row` is the block's place in the whole, for error messages.
+    """
     rows, draws = log_lik.shape
-    efficiency = np.broadcast_to(r_eff, rows)
-    lengths = np.ceil(np.minimum(0.2 * draws, 3 * np.sqrt(draws / efficiency))).astype(int)
-    # The head is every row's tail and the draw that bounds it: the lowest log-likelihoods.
-    head = min(int(lengths.max(initial=0)) + 1, draws)
-    arranged, order = _head_first(log_lik, head, keep_weights)
-    lowest, highest = arranged[:, 0].copy(), arranged.max(axis=1)
+    lowest, highest = log_lik.min(axis=1), log_lik.max(axis=1)
     if not (np.isfinite(lowest) & np.isfinite(highest)).all():
         row, draw = np.argwhere(~np.isfinite(log_lik))[0]
         places = [f"draw {draw}", f"observation {first_row + row}"]
         raise not_finite("The log-likelihood", log_lik[row, draw], places)
+    weights = np.subtract(lowest[:, None], log_lik, dtype=float, order="C")
+    np.exp(weights, out=weights)
 
-    log_ratios = lowest[:, None] - arranged[:, :head]
-    weights = np.exp(np.subtract(lowest[:, None], arranged, out=arranged), out=arranged)
-    lpd = _log_mean_likelihood(log_lik, weights, lowest, highest)
-    k, log_gain = _smooth(weights[:, :head], log_ratios, lengths)
+    # A reciprocal costs less than a second exponential, wherever the ratios did not underflow.
+    wide = np.flatnonzero(highest - lowest > _SAFE_RANGE)
+    with np.errstate(all="ignore"):
+        likelihood = np.exp(lowest - highest)[:, None] / weights
+    likelihood[wide] = np.exp(log_lik[wide] - highest[wide, None])
+    lpd = highest + np.log(likelihood.mean(axis=1))
+    efficiency = np.broadcast_to(r_eff, rows)
+    if chains is not None:
+        efficiency = np.nan_to_num(
+            ess_of_shares(likelihood.reshape(rows, chains, -1)) / draws, nan=1
+        )
+
+    lengths = np.ceil(np.minimum(0.2 * draws, 3 * np.sqrt(draws / efficiency))).astype(int)
+    # The head is every row's tail and the draw that bounds it: the largest ratios.
+    size = min(int(lengths.max(initial=0)) + 1, draws)
+    head = _head(log_lik, weights, size, keep_weights)
+    ratios = np.array(weights[head], order="C")
+    with np.errstate(divide="ignore"):
+        log_ratios = np.log(ratios)
+    log_ratios[wide] = lowest[wide, None] - np.sort(log_lik[wide], axis=1)[:, :size]
+    k, log_gain = _smooth(ratios, log_ratios, lengths)
+    weights[head] = ratios
 
     # Weight times likelihood is the same for every draw that smoothing left alone.
     top = log_gain.max(axis=1)
     terms, plain_term = np.exp(log_gain - top[:, None]), np.exp(-top)
-    term_sum = terms.sum(axis=1) + (draws - head) * plain_term
+    term_sum = terms.sum(axis=1) + (draws - size) * plain_term
     weight_sum = weights.sum(axis=1)
     elpd = lowest + top + np.log(term_sum / weight_sum)
-    ess = efficiency * weight_sum**2 / np.einsum("ij,ij->i", weights, weights)
-
-    kept = None
-    if order is not None:
-        kept = np.empty((rows, draws))
-        kept.ravel()[order.ravel()] = weights.ravel()
-        kept /= weight_sum[:, None]
+    ess = efficiency * weight_sum**2 / np.vecdot(weights, weights)
 
     # The estimate's relative variance is the sum of (share of the terms - share of the weights)^2.
-    rescale = weight_sum / term_sum
-    weights[:, :head] -= terms * rescale[:, None]
-    weights[:, head:] -= (plain_term * rescale)[:, None]
-    variance = np.einsum("ij,ij->i", weights, weights) / (weight_sum**2 * efficiency)
+    rescale = (weight_sum / term_sum)[:, None]
+    gaps = np.subtract(weights, plain_term[:, None] * rescale, out=likelihood)
+    gaps[head] = ratios - terms * rescale
+    variance = np.vecdot(gaps, gaps) / (weight_sum**2 * efficiency)
+    kept = np.divide(weights, weight_sum[:, None], out=weights) if keep_weights else None
     return PsisBlock(elpd, lpd, k, np.sqrt(np.log1p(variance)), ess, kept)
 
 
-def collect(blocks: Iterable[PsisBlock], draws: int) -> Loo:
-    """The result for consecutive blocks of rows. Their weights are not held on to."""
-    parts = [np.array([b.elpd, b.lpd, b.pareto_k, b.mcse, b.ess]) for b in blocks]
-    elpd, lpd, k, mcse, ess = np.concatenate(parts, axis=1)
-    threshold = min(1 - 1 / math.log10(draws), 0.7) if draws > 1 else -math.inf
-    return Loo(elpd, lpd - elpd, PsisDiagnostics(k, mcse, ess, threshold))
+def k_threshold(draws: int) -> float:
+    return min(1 - 1 / math.log10(draws), 0.7) if draws > 1 else -math.inf
+
+
+def loo_of(table: Floats, draws: int) -> Loo:
+    elpd, lpd, k, mcse, ess = table
+    return Loo(elpd, lpd - elpd, PsisDiagnostics(k, mcse, ess, k_threshold(draws)))
 
 
 def _efficiencies(r_eff: ArrayLike, rows: int) -> Floats:
@@ -139,39 +148,18 @@ def _efficiencies(r_eff: ArrayLike, rows: int) -> Floats:
             f"r_eff must be above 0, not {values.min():g}. It is the effective sample size over "
             "the number of draws: use 1 for independent draws."
         )
-    return np.broadcast_to(values, rows)
+    return values if values.size == rows > 1 else values.reshape(())
 
 
-def _head_first(log_lik: Floats, head: int, keep_order: bool) -> tuple[Floats, Ints | None]:
-    """A copy with each row's `head` lowest values first and sorted; if asked, its flat origins."""
+def _head(log_lik: Floats, ratios: Floats, size: int, keep_order: bool) -> tuple[Any, Any]:
+    """An index to each row's `size` largest ratios, descending. They may be moved to make it."""
     if not keep_order:
-        arranged = np.array(log_lik, dtype=float, order="C")
-        arranged.partition(head - 1, axis=1)
-        arranged[:, :head].sort(axis=1)
-        return arranged, None
-    values = np.ascontiguousarray(log_lik, dtype=float)
-    order = np.argpartition(values, head - 1, axis=1)
-    order += np.arange(len(values))[:, None] * values.shape[1]
-    within = np.argsort(values.take(order[:, :head]), axis=1)
-    order[:, :head] = np.take_along_axis(order, within, axis=1)
-    return values.take(order), order
-
-
-def _log_mean_likelihood(
-    log_lik: Floats, ratios: Floats, lowest: Floats, highest: Floats
-) -> Floats:
-    """A reciprocal costs less than a second exponential, wherever the ratios did not underflow."""
-    rows, draws = ratios.shape
-    sums = np.empty(rows)
-    with np.errstate(divide="ignore", over="ignore"):
-        # A second array of the block's size would cost more in page faults than in arithmetic.
-        for part in row_blocks(rows, 8 * draws):
-            sums[part] = (1 / ratios[part]).sum(axis=1)
-    lpd = lowest + np.log(sums / draws)
-    wide = highest - lowest > _SAFE_RANGE
-    if wide.any():
-        lpd[wide] = highest[wide] + np.log(np.exp(log_lik[wide] - highest[wide, None]).mean(axis=1))
-    return lpd
+        ratios.partition(-size, axis=1)
+        ratios[:, -size:].sort(axis=1)
+        return slice(None), slice(None, -size - 1, -1)
+    rows = np.arange(len(ratios))[:, None]
+    places = np.argpartition(log_lik, size - 1, axis=1)[:, :size]
+    return rows, places[rows, np.argsort(log_lik[rows, places], axis=1)]
 
 
 def _smooth(ratios: Floats, log_ratios: Floats, lengths: Ints) -> tuple[Floats, Floats]:

@@ -1,10 +1,11 @@
 """How well each row was predicted."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,3 +20,11 @@ class RowScores:
     @classmethod
     def empty(cls, rows: int) -> "RowScores":
         return cls(*np.full((4, rows), np.nan))
+
+    @classmethod
+    def joined(cls, parts: Iterable["RowScores"]) -> "RowScores":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def put(self, rows: slice | Ints, scores: "RowScores") -> None:
+        for name, values in vars(scores).items():
+            getattr(self, name)[rows] = values

@@ -11,8 +11,7 @@ from credibly.arrays import Floats
 from credibly.display import Block, Grid, Printable, Text, fixed
 from credibly.errors import DataError, counted, listing
 from credibly.stats import weighted
-from credibly.stats.columns import column_blocks
-from credibly.stats.inputs import checked_log_lik
+from credibly.stats.columns import LogLik
 
 _LARGEST_RELIABLE_PENALTY = 0.4
 
@@ -80,15 +79,15 @@ def waic(log_lik: ArrayLike) -> Waic:
     A row's elpd is the log of its mean likelihood, less `p_waic`: the variance of its
     log-likelihood over the draws, with divisor n - 1.
     """
-    values = checked_log_lik(log_lik)
-    rows = values.shape[-1]
-    draws = values.size // rows
-    if draws < 2:
+    values = LogLik(log_lik)
+    if values.draws < 2:
         raise DataError("log_lik has 1 draw, but WAIC needs a variance. Give it at least 2.")
-    lpd, penalty = np.empty((2, rows))
-    for block, part in column_blocks(values.reshape(draws, rows)):
-        top = part.max(axis=1)
-        part -= top[:, None]
-        penalty[block] = part.var(axis=1, ddof=1)
-        lpd[block] = top + np.log(np.exp(part, out=part).mean(axis=1))
+    lpd, penalty = values.per_row("Scoring rows", _density_and_variance)
     return Waic(lpd - penalty, penalty)
+
+
+def _density_and_variance(_: slice, log_lik: Floats) -> Floats:
+    top = log_lik.max(axis=1)
+    log_lik -= top[:, None]
+    variance = log_lik.var(axis=1, ddof=1)
+    return np.array([top + np.log(np.exp(log_lik, out=log_lik).mean(axis=1)), variance])

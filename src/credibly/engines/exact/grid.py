@@ -6,7 +6,8 @@ trapezoid rule converges faster than any power of the step.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,9 @@ _LONGEST_STEP = 0.2
 _TOLERANCE = 2e-5
 _MOST_NODES = 2**15
 _NODES_FOR_DRAWS = 2048
+# With a smaller sd of t, as from 5,000 rows on, a few nodes do the work of the whole grid.
+_NARROW = 0.01
+_SHORT_NODES = 4
 _ZOOM = np.linspace(0, 1, 65)
 
 
@@ -106,6 +110,20 @@ class Grid:
     def is_rounding_noise(self) -> bool:
         """Whether sigma heads for 0, as it does when the fit is perfect."""
         return bool(np.exp(self.log_weights[self.sigma < self.density.rounding]).sum() > 0.01)
+
+    @cached_property
+    def shortened(self) -> "Grid | None":
+        """Gauss's rule for a narrow posterior: exact for polynomials of degree 7 in t."""
+        weights = np.exp(self.log_weights)
+        mean = weights @ self.t
+        sd = np.sqrt(weights @ (self.t - mean) ** 2)
+        if not 0 < sd < _NARROW or len(self.t) < 4 * _SHORT_NODES:
+            return None
+        x = (self.t - mean) / sd
+        basis = np.linalg.qr(np.sqrt(weights)[:, None] * np.vander(x, _SHORT_NODES, True))[0]
+        nodes, vectors = np.linalg.eigh(basis.T @ (x[:, None] * basis))
+        t = mean + sd * nodes
+        return replace(self, t=t, sigma=self.density.value(t), log_weights=np.log(vectors[0] ** 2))
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         """Independent draws, by inverting the distribution function on a much finer grid."""

@@ -5,16 +5,16 @@ Over the grid of sigma it is a mixture of normals. Leaving row i out reweights t
 1 / p(y_i | other rows, sigma), and p(y_i | other rows) is 1 over the mean of those weights.
 
 Most rows share the grid of the full posterior. A row that moves sigma off that grid, as a gross
-outlier does, gets a grid of its own.
+outlier does, gets a grid of its own. With many rows, most need only four nodes.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, row_blocks
+from credibly.arrays import Bools, Floats, Ints, row_blocks
 from credibly.engines.exact.grid import MINOR_PEAK, Density, Grid
 from credibly.engines.exact.spectrum import Spectrum
 from credibly.families import Family
@@ -28,9 +28,13 @@ from credibly.threads import one_blas_thread
 # A shared grid serves a row if its end nodes hold no weight and every other node would do.
 _EDGE_WEIGHT = 1e-9
 _HALF_GRID_ERROR = 1e-3
+# Over this range of log densities, four nodes err by about 1e-11.
+_SHORT_RANGE = 0.5
 # Beyond these, leaving the row out cancels digits or may reveal another peak of sigma.
 _HIGH_LEVERAGE = 0.99
 _HIGH_SHARE_OF_RSS = 0.1
+
+_Which: TypeAlias = slice | Ints
 
 
 class _Normals(NamedTuple):
@@ -56,83 +60,83 @@ class Scorer:
         self.grid = self._grid_of(spectrum.log_likelihood)
 
     @one_blas_thread()
-    def left_out(self, full: bool) -> RowScores:
+    def left_out(self, span: slice, full: bool) -> RowScores:
         """The elpd is -inf for a row without which the others are fitted perfectly."""
-        s, grid = self.spectrum, self.grid
-        y = self.y
-        scores = RowScores.empty(len(y))
-        pending = np.empty(len(y), dtype=bool)
+        s, y = self.spectrum.of_rows(span), self.y[span]
         large_drop = s.rss * min(_HIGH_SHARE_OF_RSS, 2 * MINOR_PEAK / s.count)
-        for block in row_blocks(len(y), 4 * len(grid.sigma) + len(s.d)):
-            free = self._free(block)
-            pending[block] = (free < 1 - _HIGH_LEVERAGE) | (s.e[block] ** 2 > large_drop * free)
-            residual, kept = self._fitted(block, grid.sigma, np.maximum(free, 1 - _HIGH_LEVERAGE))
-            normals = _Normals(residual / kept, grid.sigma**2 / kept)
-            log_mean, weights, is_covered = _integrate(grid.log_weights - normals.log_density())
-            pending[block] |= ~is_covered
-            scores.elpd[block] = -log_mean
-            if full:
-                self._describe(scores, block, y[block], weights, normals)
-        for row in np.flatnonzero(pending):
-            self._leave_out_alone(int(row), scores, full)
+        is_special = (s.free < 1 - _HIGH_LEVERAGE) | (s.e**2 > large_drop * s.free)
+        free = np.maximum(s.free, 1 - _HIGH_LEVERAGE)
+
+        def predict(rows: _Which, sigma: Floats) -> _Normals:
+            residual, kept = _fitted(s, rows, sigma, free)
+            return _Normals(residual / kept, sigma**2 / kept)
+
+        scores, is_pending = self._on_shared_grids(y, predict, True, full)
+        for at in np.flatnonzero(is_pending | is_special):
+            scores.put(slice(at, at + 1), self._leave_out_alone(span.start + int(at), full))
         scores.elpd[:] += self.family.log_working_slope(y)
         return scores
 
     @one_blas_thread()
-    def given_all(self, rows: Rows | None, full: bool) -> RowScores:
+    def given_all(self, rows: Rows | None, span: slice, full: bool) -> RowScores:
         """With a coefficient for every row, a fitted row's density can grow without bound: inf."""
-        s, grid = self.spectrum, self.grid
-        y = self.y if rows is None else rows.observed
-        rows = None if rows is None else replace(rows, y=self.family.working(y))
-        scores = RowScores.empty(len(y))
+        y = self.y[span] if rows is None else rows.observed[span]
+        s = self.spectrum.of_rows(span) if rows is None else self.spectrum
+        new = None if rows is None else replace(rows[span], y=self.family.working(y))
 
-        def predict(block: slice, sigma: Floats) -> _Normals:
-            if rows is not None:
-                return self._new(rows[block], sigma)
-            residual, kept = self._fitted(block, sigma, self._free(block))
+        def predict(which: _Which, sigma: Floats) -> _Normals:
+            if new is not None:
+                return self._new(new[which], sigma)
+            residual, kept = _fitted(s, which, sigma, s.free)
             return _Normals(residual, sigma**2 * (2 - kept))
 
-        def alone(row: int) -> float:
+        def alone(at: int) -> float:
             def joint(sigma: Floats) -> Floats:
-                surprise = predict(slice(row, row + 1), sigma).log_density()[0]
-                return s.log_likelihood(sigma) + surprise
+                return s.log_likelihood(sigma) + predict(slice(at, at + 1), sigma).log_density()[0]
 
             own = self._grid_of(joint)
-            return np.inf if own.is_rounding_noise else own.log_mass - grid.log_mass
+            return np.inf if own.is_rounding_noise else own.log_mass - self.grid.log_mass
 
-        for block in row_blocks(len(y), 4 * len(grid.sigma) + len(s.d)):
-            normals = predict(block, grid.sigma)
-            scores.elpd[block], _, is_covered = _integrate(grid.log_weights + normals.log_density())
-            for row in block.start + np.flatnonzero(~is_covered):
-                scores.elpd[row] = alone(row)
-            if full:
-                weights = np.broadcast_to(np.exp(grid.log_weights), normals.error.shape)
-                self._describe(scores, block, y[block], weights, normals)
+        scores, is_pending = self._on_shared_grids(y, predict, False, full)
+        for at in np.flatnonzero(is_pending):
+            scores.elpd[at] = alone(int(at))
         scores.elpd[:] += self.family.log_working_slope(y)
         return scores
 
+    def _on_shared_grids(
+        self, y: Floats, predict: Callable[[_Which, Floats], _Normals], left_out: bool, full: bool
+    ) -> tuple[RowScores, Bools]:
+        """The scores, and the rows whose elpd needs a grid of their own."""
+        scores, is_pending = RowScores.empty(len(y)), np.ones(len(y), dtype=bool)
+        sign = -1 if left_out else 1
+        for grid in filter(None, [self.grid.shortened, self.grid]):
+            pending = np.flatnonzero(is_pending)
+            for block in row_blocks(len(pending), 4 * len(grid.sigma) + len(self.spectrum.d)):
+                rows = block if len(pending) == len(y) else pending[block]
+                normals = predict(rows, grid.sigma)
+                log_density = normals.log_density()
+                log_mean, weights = _integrate(grid.log_weights + sign * log_density)
+                scores.elpd[rows] = sign * log_mean
+                if grid is self.grid:
+                    is_pending[rows] = ~_is_covered(weights)
+                else:
+                    is_pending[rows] = ~(np.ptp(log_density, axis=1) < _SHORT_RANGE)
+                if full:
+                    if not left_out:
+                        weights[:] = np.exp(grid.log_weights)
+                    self._describe(scores, rows, y[rows], weights, normals)
+        return scores, is_pending
+
     def _describe(
-        self, scores: RowScores, block: slice, y: Floats, weights: Floats, normals: _Normals
+        self, scores: RowScores, rows: _Which, y: Floats, weights: Floats, normals: _Normals
     ) -> None:
         # Relative to y, so that a large outcome costs no digits.
         mixture = weights, -normals.error, np.sqrt(normals.variance)
-        scores.pit[block] = normal_mixture_cdf(np.zeros_like(y), *mixture)
-        scores.mean[block], scores.crps[block] = self.family.mixture_mean_and_crps(y, *mixture)
+        scores.pit[rows] = normal_mixture_cdf(np.zeros_like(y), *mixture)
+        scores.mean[rows], scores.crps[rows] = self.family.mixture_mean_and_crps(y, *mixture)
 
     def _grid_of(self, log_likelihood: Callable[[Floats], Floats]) -> Grid:
         return Grid.over(Density(log_likelihood, self.prior, self.size))
-
-    def _free(self, block: slice) -> Floats:
-        """1 - leverage under flat priors."""
-        return 1 - np.einsum("ij,ij->i", self.spectrum.u[block], self.spectrum.u[block])
-
-    def _fitted(self, block: slice, sigma: Floats, free: Floats) -> tuple[Floats, Floats]:
-        """Rows x sigmas: residuals, and 1 - leverage."""
-        s = self.spectrum
-        u, shrinkage = s.u[block], s.shrinkage(sigma)
-        # Stored sigma by sigma, so that the sums over sigma run along whole blocks of rows.
-        residual = s.e[block] + (s.c * shrinkage.T) @ u.T
-        return residual.T, (free + shrinkage.T @ (u * u).T).T
 
     def _new(self, rows: Rows, sigma: Floats) -> _Normals:
         s = self.spectrum
@@ -145,7 +149,7 @@ class Scorer:
             variance += (s.unseen_part(z.T) ** 2).sum(axis=0)[:, None]
         return _Normals(error - along @ s.conditional_mean(sigma), variance)
 
-    def _leave_out_alone(self, row: int, scores: RowScores, full: bool) -> None:
+    def _leave_out_alone(self, row: int, full: bool) -> RowScores:
         """Leaving a row out is the same as moving its y to wherever the rest fit best.
 
         The move is made in the residuals, before they are squared: subtracting the row's share
@@ -169,10 +173,12 @@ class Scorer:
             return s.log_normaliser(sigma) + (np.log(2 * np.pi * normals.variance[0]) - misfit) / 2
 
         grid = self._grid_of(log_likelihood)
-        scores.elpd[row] = -np.inf if grid.is_rounding_noise else self.grid.log_mass - grid.log_mass
+        scores = RowScores.empty(1)
+        scores.elpd[:] = -np.inf if grid.is_rounding_noise else self.grid.log_mass - grid.log_mass
         if full and not grid.is_rounding_noise:
-            block, weights = slice(row, row + 1), np.exp(grid.log_weights)[None]
-            self._describe(scores, block, self.y[block], weights, predict(grid.sigma)[0])
+            y, weights = self.y[row : row + 1], np.exp(grid.log_weights)[None]
+            self._describe(scores, slice(1), y, weights, predict(grid.sigma)[0])
+        return scores
 
     def _least_squares_without(self, row: int) -> tuple[float, float, float]:
         """The row's 1 - leverage, its deleted residual, and the others' sum of squares."""
@@ -191,13 +197,23 @@ class Scorer:
         return free, move, float(rest + (s.e[row] - move * (1 - hat[row])) ** 2)
 
 
-def _integrate(log_terms: Floats) -> tuple[Floats, Floats, Bools]:
-    """Per row: the log of the sum, each term's share, and whether the grid covered the row."""
+def _fitted(s: Spectrum, rows: _Which, sigma: Floats, free: Floats) -> tuple[Floats, Floats]:
+    """Rows x sigmas: residuals, and 1 - leverage."""
+    u, shrinkage = s.u[rows], s.shrinkage(sigma)
+    # Stored sigma by sigma, so that the sums over sigma run along whole blocks of rows.
+    residual = s.e[rows] + (s.c * shrinkage.T) @ u.T
+    return residual.T, (free[rows] + shrinkage.T @ (u * u).T).T
+
+
+def _integrate(log_terms: Floats) -> tuple[Floats, Floats]:
+    """Per row: the log of the sum, and each term's share."""
     top = log_terms.max(axis=1)
     shares = np.exp(log_terms - top[:, None])
     sums = shares.sum(axis=1)
     shares /= sums[:, None]
-    is_covered = (shares[:, 0] + shares[:, -1] < _EDGE_WEIGHT) & (
-        np.abs(2 * shares[:, ::2].sum(axis=1) - 1) < _HALF_GRID_ERROR
-    )
-    return top + np.log(sums), shares, is_covered
+    return top + np.log(sums), shares
+
+
+def _is_covered(shares: Floats) -> Bools:
+    is_smooth = np.abs(2 * shares[:, ::2].sum(axis=1) - 1) < _HALF_GRID_ERROR
+    return is_smooth & (shares[:, 0] + shares[:, -1] < _EDGE_WEIGHT)

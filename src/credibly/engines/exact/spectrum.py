@@ -10,7 +10,8 @@ With c = U'r and e = r - Uc, the coefficients integrate out:
 for N observations and k singular values. A row of weight w stands for w equal rows of U.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -73,6 +74,15 @@ class Spectrum:
             e = np.zeros_like(e)
         rss = float(weighted.total(e * e, weights))
         return cls(rows, centres, prior_means, prior_sds, u, d, v, c, e, rss, count)
+
+    def of_rows(self, span: slice) -> "Spectrum":
+        """The same posterior, with only some rows at hand."""
+        return replace(self, rows=self.rows[span], u=self.u[span], e=self.e[span])
+
+    @cached_property
+    def free(self) -> Floats:
+        """1 - leverage under flat priors."""
+        return 1 - np.einsum("ij,ij->i", self.u, self.u)
 
     def log_likelihood(self, sigma: Floats) -> Floats:
         total = sigma**2 + self.d[:, None] ** 2

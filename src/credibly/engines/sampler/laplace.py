@@ -10,8 +10,9 @@ from credibly.engines.diagnosis import Diagnosis
 from credibly.engines.model import Model, Posterior
 from credibly.engines.sampler.compiled import density
 from credibly.engines.sampler.compiler import compiled
-from credibly.engines.sampler.parallel import Runner, cores
+from credibly.engines.sampler.parallel import Runner
 from credibly.engines.sampler.problem import Problem, with_own_space
+from credibly.threads import cores
 
 _TRIAL_PROPOSALS = 300
 _GOOD_EFFICIENCY = 0.8

@@ -1,6 +1,5 @@
 """Running compiled jobs on threads, with a progress bar and a Ctrl-C that stops them."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Self, TypeVar
@@ -10,13 +9,10 @@ import numpy as np
 from credibly.arrays import Ints
 from credibly.display.progress import Progress
 from credibly.engines.sampler.compiled.density import PROGRESS, STOP
+from credibly.threads import cores
 
 _Result = TypeVar("_Result")
 _POLL_SECONDS = 0.1
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Runner:
