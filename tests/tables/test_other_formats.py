@@ -99,6 +99,16 @@ def test_decimal_settles_text_and_leaves_stored_numbers(book):
     assert cr.read_table(path, decimal=",")["y"].tolist() == [1.125, 1.234]
 
 
+def test_a_merged_cell_belongs_to_each_of_its_rows(book):
+    rows = [[], [None, "Title"], [None, "y", "g"], [None, 1, "a"], [None, 5], [None, 2, "b"]]
+    workbook = openpyxl.load_workbook(path := book([*rows, [None, 4]]))
+    for cells in ["B2:C2", "C4:C5"]:
+        workbook["data"].merge_cells(cells)
+    workbook.save(path)
+    table = cr.read_table(path, ["y", "g"]).fillna("gap")
+    assert table.to_dict("list") == {"y": [1, 5, 2, 4], "g": ["a", "a", "b", "gap"]}
+
+
 def test_choosing_a_sheet(book, tmp_path):
     path = book(notes=[["About y"]], old=[["y", "x"], [1, 2]], new=[["y", "x", "z"], [3, 4, 5]])
     assert cr.read_table(path, ["y", "Z"])["y"].tolist() == [3]

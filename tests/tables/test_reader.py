@@ -150,6 +150,10 @@ def test_standard_input(monkeypatch):
         ("x,y\n01/02/1970,1\n13/01/1970,1", "date", [31, 12]),
         ("x,y\n01/02/1970,1\n1/13/1970 12:00 PM,1", "date", [1, 12.5]),
         ('x,y\n2-Jan-1970,1\n"February 1, 1970",1', "date", [1, 31]),
+        ("x,y\n1970-02,1\nJan 1970,1\n03/1970,1\nApril 1970,1", "date", [31, 0, 59, 90]),
+        ("x,y\n2010-11,1\n2011-12,1\n2012-13,1", "label", [0, 1, 2]),
+        ("x,y\nno,1\nyes,1\nmaybe,1", "label", [1, 2, 0]),
+        ('x,y\n1,"Dear Ann\nwell, well"\n2,b', "number", [1, 2]),
     ],
 )
 def test_cells(read, text, kind, expected):
@@ -185,6 +189,11 @@ def test_cells(read, text, kind, expected):
         ("x,y\n1,5,2\n2,5,3", "Line 2 has 3 cells"),
         ("x,y,z\n1,2,\n3,4,\n1,5,2,", "Line 4 has 4 cells"),
         ('x,y\n1,"a\n2,b\n3,c', "Line 2 seems to open a quote"),
+        ('x,y\n1,a\n2,"\n3,"\n4,b', "line 3 and one in line 4 make one row"),
+        ('x;y\n1,5;"big\n2,5;b\n3,5;6 ft 2"', "line 2 and one in line 4 make one row"),
+        ("x,y\nTRUE,1\nFALSE,1\n1,1", "'TRUE' in line 2 and '1' in line 4"),
+        ("x,y\nyes,1\nno,1\nN,1", "'no' in line 3 and 'N' in line 4"),
+        ("x,y\n2024-01,1\n2024-02,1\n2024-O3,1", "'2024-O3' in line 4.*not a month"),
         ("1,2\n3,4", "Line 1 should name the columns"),
         ("\n \n", "no table"),
     ],
@@ -204,6 +213,7 @@ def test_refusals(read, text, message):
         ("a;1;1;1", "Line 302 has 4 cells"),
         ("A;1;1", "'A' in line 302"),
         ('"a;1;1\n"b;1;1', "Line 302 seems to open a quote"),
+        ('a;1;"\na;2;"', "line 302 and one in line 303"),
         ("Total;1;1", "Line 302.*totals"),
     ],
 )

@@ -16,6 +16,7 @@ from credibly.errors import DataError, PriorError, quoted
 from credibly.evaluate import Checks, Finding, Suggestion, check, compare, score
 from credibly.fitting import Fit, fit_each
 from credibly.formula import Written
+from credibly.storage import replacing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,7 +131,8 @@ def analyse(
         from credibly import reporting
 
         source = reading.as_code(data, columns, _labels_throughout(written))
-        reporting.write_report(fits, scores, report, source)
+        with replacing(report) as draft:
+            reporting.write_report(fits, scores, draft, source)
     reliable = {name: fit for name, fit in fits.items() if not fit.trouble}
     comparison = compare(reliable) if len(reliable) > 1 else None
     best = fits[next(iter(reliable or fits)) if comparison is None else comparison.index[0]]

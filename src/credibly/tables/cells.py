@@ -13,6 +13,7 @@ from credibly.tables.numbers import Notation, parse_numbers
 from credibly.tables.spellings import MISSING_MARKS, marks_a_gap
 
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False}
+_SHORT_TRUTHS = dict.fromkeys("1ty", True) | dict.fromkeys("0fn", False)
 
 
 def convert(texts: Texts, notation: Notation) -> Any:
@@ -24,11 +25,27 @@ def convert(texts: Texts, notation: Notation) -> Any:
     if all(text.lower() in _TRUTHS for text in present):
         truths = np.array([_TRUTHS[text.lower()] for text in present])
         return _take(pd.array(truths) if codes.min() < 0 else truths, codes)
+    _refuse_mixed_truths(texts, present)
     if (dates := parse_dates(texts, present)) is not None:
         return _take(dates.to_numpy(), codes)
     require_real_labels(texts)
     require_one_spelling(texts, _levels(texts))
     return as_text(texts)
+
+
+def _refuse_mixed_truths(texts: Texts, present: list[str]) -> None:
+    """As labels, TRUE and 1 would be two levels."""
+    meanings = _TRUTHS | _SHORT_TRUTHS
+    if not all(text.lower() in meanings for text in present):
+        return
+    for word in (text for text in present if text.lower() in _TRUTHS):
+        for short in (text for text in present if text.lower() in _SHORT_TRUTHS):
+            if meanings[word.lower()] == meanings[short.lower()]:
+                raise texts.error(
+                    word,
+                    f" and {texts.cell(short)}, which seem to mean the same. Spell them alike. "
+                    f"{texts.factor_hint}",
+                )
 
 
 def convert_sheet_cells(texts: Texts, typed_as_text: set[str], notation: Notation) -> Any:

@@ -5,13 +5,15 @@ import re
 import pandas as pd
 
 from credibly.tables.labels import Texts
-from credibly.tables.spellings import DATE
+from credibly.tables.spellings import DATE, YEAR_AND_MONTH
 
 _FIX = "Write the dates as year-month-day, like 2024-01-31."
 
 
 def parse_dates(texts: Texts, present: list[str]) -> pd.DatetimeIndex | None:
     """The `present` cells as times (UTC if they have a zone), or None if not all are dates."""
+    if _are_months(texts, present):
+        return pd.to_datetime(present, format="mixed")
     if not all(map(DATE.fullmatch, present)):
         return None
     matches = [match for cell in present if (match := DATE.fullmatch(cell))]
@@ -24,6 +26,21 @@ def parse_dates(texts: Texts, present: list[str]) -> pd.DatetimeIndex | None:
     if dates.hasnans:
         raise texts.error(present[dates.isna().argmax()], f", which is not a real date. {_FIX}")
     return dates
+
+
+def _are_months(texts: Texts, present: list[str]) -> bool:
+    months = set(filter(YEAR_AND_MONTH.fullmatch, present))
+    # 2010-11 and 2011-12 are more likely seasons.
+    are_seasons = all(cell[:4].isdigit() and int(cell[2:4]) + 1 == int(cell[5:]) for cell in months)
+    if are_seasons or 2 * len(months) <= len(present):
+        return False
+    if odd := next((cell for cell in present if cell not in months), None):
+        raise texts.error(
+            odd,
+            ", which is not a month as the others are. Correct the cell, or empty it. "
+            f"{texts.factor_hint}",
+        )
+    return True
 
 
 def _is_day_first(texts: Texts, matches: list[re.Match[str]]) -> bool:

@@ -5,6 +5,13 @@ from typing import Any
 
 from credibly.errors import DataError
 
+_PACKAGES = {
+    "excel": "openpyxl python-calamine",
+    "parquet": "pyarrow",
+    "spss": "pyreadstat",
+    "stata": "pyreadstat",
+}
+
 
 def library(name: str, extra: str) -> Any:
     try:
@@ -14,5 +21,5 @@ def library(name: str, extra: str) -> Any:
         raise DataError(
             f"This kind of file needs {package}, from credibly's {extra} extra. Run, in the folder "
             f'of credibly\'s source,\n  pip install ".[{extra}]"\nor anywhere,\n'
-            f"  pip install {package}"
+            f"  pip install {_PACKAGES[extra]}"
         ) from error

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from credibly.errors import DataError
+from credibly.tables.spellings import PLAIN_NUMBER
 
 WHITESPACE = " "
 
@@ -49,6 +50,7 @@ def split_records(
             if check_quotes and reader.line_num > start + 1:
                 spanned = lines[start : reader.line_num]
                 next(csv.reader(spanned, delimiter=sep, skipinitialspace=True, strict=True))
+                _require_one_row(spanned, sep, len(cells), skip + start + 1)
             if any(cells := [cell.strip() for cell in cells]):
                 yield Record(skip + start + 1, cells)
             start = reader.line_num
@@ -58,3 +60,15 @@ def split_records(
                 f'Line {skip + start + 1:,} seems to open a quote (") that is not closed '
                 f"({error}). Close the quote, or remove it."
             ) from error
+
+
+def _require_one_row(lines: Sequence[str], sep: str, width: int, first: int) -> None:
+    """Two ditto or inch marks pair up as quotes, and make one cell of the rows between them."""
+    rows = csv.reader(filter(str.strip, lines), delimiter=sep, quoting=csv.QUOTE_NONE)
+    numeric = [[bool(PLAIN_NUMBER.fullmatch(c.strip().replace(",", "."))) for c in r] for r in rows]
+    if {len(row) for row in numeric} == {width} and any(map(all, zip(*numeric, strict=True))):
+        raise DataError(
+            f'A quote (") in line {first:,} and one in line {first + len(lines) - 1:,} make one '
+            "row of lines that each look like a row. Remove the quotes, or the line breaks "
+            "between them."
+        )

@@ -23,6 +23,15 @@ DATE = re.compile(
     rf"(?:(?:t|,? )(?P<time>{_TIME}))?",
     re.ASCII | re.IGNORECASE,
 )
+_YEAR = r"(?:1[7-9]|2[01])\d\d"
+_MONTH_IN_FULL = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
+    "sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+YEAR_AND_MONTH = re.compile(
+    rf"{_YEAR}-(?:0[1-9]|1[0-2])|(?:0[1-9]|1[0-2])/{_YEAR}|(?:{_MONTH_IN_FULL})[- ]{_YEAR}",
+    re.ASCII | re.IGNORECASE,
+)
 
 
 def marks_a_gap(text: str) -> bool:

@@ -37,7 +37,9 @@ def read_sheet(path: str, name: str | None, wanted: Collection[str]) -> Sheet:
     # The libraries warn of styles and extensions that they skip, which hold no data.
     with open_binary(path) as file, warnings.catch_warnings(action="ignore"):
         sheets = _READERS[suffix_of(path)](file)
-    rows = sheets[_chosen(sheets, name, wanted)]
+        name = _chosen(sheets, name, wanted)
+        rows = sheets[name]
+        _fill_merged_cells(rows, file, name)
     filled = [at for row in rows for at, cell in enumerate(row) if cell not in (None, "")]
     first, end = min(filled, default=0), max(filled, default=0) + 1
 
@@ -74,6 +76,18 @@ def _chosen(sheets: dict[str, _Rows], name: str | None, wanted: Collection[str])
     return suited[0]
 
 
+def _fill_merged_cells(rows: _Rows, file: BinaryIO, name: str) -> None:
+    """A cell that is merged down several rows is stored in the first, and belongs to them all."""
+    file.seek(0)
+    # openpyxl knows of merged cells only if it holds the whole workbook in memory.
+    sheet = _calamine_book(file).get_sheet_by_name(name)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+        if top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row.extend([None] * (left + 1 - len(row)))
+                row[left] = rows[top][left]
+
+
 def _words(rows: Iterable[list[Any]]) -> set[str]:
     return {folded(_spelt(cell)) for row in rows for cell in row} - {""}
 
@@ -103,8 +117,12 @@ def _with_openpyxl(file: BinaryIO) -> dict[str, _Rows]:
     return {sheet.title: list(map(list, sheet.values)) for sheet in book.worksheets}
 
 
+def _calamine_book(file: BinaryIO) -> Any:
+    return library("python_calamine", "excel").CalamineWorkbook.from_filelike(file)
+
+
 def _with_calamine(file: BinaryIO) -> dict[str, _Rows]:
-    book = library("python_calamine", "excel").CalamineWorkbook.from_filelike(file)
+    book = _calamine_book(file)
     return {
         name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
         for name in book.sheet_names
