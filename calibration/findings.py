@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import special, stats
 
 import credibly as cr
+from credibly.display.progress import Progress
 from credibly.evaluate.checks.case import Case
 from credibly.evaluate.checks.runner import misfits
 
@@ -32,6 +33,13 @@ def predictors(rng, rows):
             "n": rng.integers(2, 20, rows),
         }
     )
+
+
+def with_columns_of_sites(rng, table):
+    """w is skewed and measured once for each site; region holds sites, and is not in the model."""
+    codes = pd.factorize(table["site"])[0]
+    w = rng.gamma(2, size=codes.max() + 1)
+    return table.assign(w=w[codes] - 2, region=[f"r{code % 8}" for code in codes])
 
 
 def line(table):
@@ -97,6 +105,17 @@ SOUND = {
         lambda rng, eta, t: rng.normal(eta + by_site(rng, t, 0.7)),
         " + (1 | site)",
     ),
+    **{
+        f"{family} with a predictor of groups, 400 rows": (
+            family,
+            400,
+            lambda rng, eta, t, draw=OUTCOMES[family]: draw(
+                rng, eta + 0.3 * t["w"].to_numpy() + by_site(rng, t, 0.5), t
+            ),
+            " + w + (1 | site)",
+        )
+        for family in ("gaussian", "poisson")
+    },
     "gaussian with ar(), 200 rows": (
         "gaussian",
         200,
@@ -280,6 +299,8 @@ def simulate_once(name, number):
     if name in SOUND:
         family, rows, draw, added = SOUND[name]
         table = predictors(rng, rows)
+        if " + w" in added:
+            table = with_columns_of_sites(rng, table)
         y = draw(rng, line(table), table)
     else:
         family, table, added = FAULTS[name].family, TABLE, ""
@@ -288,4 +309,6 @@ def simulate_once(name, number):
     fit = cr.fit(
         f"{outcome} ~ x + z + g{added}", table.assign(y=y), family=family, draws=500, seed=number
     )
-    return [finding.name for finding in misfits(Case.of(fit, None, fit.seed), fit.seed)[0]]
+    with Progress() as progress:
+        found, _ = misfits(Case.of(fit, None, fit.seed), fit.seed, progress)
+    return [finding.name for finding in found]

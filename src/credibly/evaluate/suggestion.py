@@ -1,5 +1,6 @@
 """Fitting the remedies, to see whether they help."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,14 @@ import numpy as np
 
 from credibly.display import Block, Heading, Printable, Table, Text
 from credibly.display.progress import Progress
-from credibly.errors import ModelError
+from credibly.errors import CrediblyError, ModelError
 from credibly.evaluate.checks import Checks, check
 from credibly.evaluate.checks.finding import update_call
 from credibly.evaluate.comparison import SMALL_DIFFERENCE, compare
 from credibly.evaluate.cross_validation import leave_future_out
 from credibly.evaluate.leave_one_out import loo
 from credibly.fitting import Fit
+from credibly.stats import Loo
 
 ORIGINAL = "original"
 
@@ -72,16 +74,12 @@ def suggest(fit: Fit, order: str | None = None) -> Suggestion:
                 notes.append(f"credibly has no model that mends {finding.name} here.")
             elif finding.remedy not in remedies.values():
                 remedies[finding.name] = finding.remedy
-                fits[finding.name] = fit.update(**finding.remedy)
+                try:
+                    fits[finding.name] = fit.update(**finding.remedy)
+                except CrediblyError as error:
+                    notes.append(f"Left out, {finding.name}: {error}")
 
-        results = {}
-        score = _fair_score(list(fits.values()))
-        for name in progress.over("Scoring remedies", list(fits) if len(fits) > 1 else []):
-            result = score(fits[name])
-            if result.trouble:
-                notes.append(f"Left out, {name}: {result.trouble}")
-            else:
-                results[name] = result
+        results = _scored(fits, _fair_score(list(fits.values())), notes, progress)
 
     winner, comparison = ORIGINAL, compare(results) if len(results) > 1 else None
     if (
@@ -89,11 +87,31 @@ def suggest(fit: Fit, order: str | None = None) -> Suggestion:
         and comparison["elpd_diff"].get(ORIGINAL, -np.inf) <= -SMALL_DIFFERENCE
     ):
         winner = comparison.index[0]
+    elif ORIGINAL not in results and results:
+        winner = next(iter(results))
     again = checked if winner == ORIGINAL else check(fits[winner], order)
     return Suggestion(fits, comparison, winner, remedies[winner], again, notes)
 
 
-def _fair_score(fits: list[Fit]) -> Any:
+def _scored(
+    fits: dict[str, Fit], score: Callable[[Fit], Loo], notes: list[str], progress: Progress
+) -> dict[str, Loo]:
+    """A model that cannot be scored gets a note instead, so that the others are still compared."""
+    results = {}
+    for name in progress.over("Scoring remedies", list(fits) if len(fits) > 1 else []):
+        try:
+            result = score(fits[name])
+        except CrediblyError as error:
+            notes.append(f"Left out, {name}: {error}")
+            continue
+        if result.trouble:
+            notes.append(f"Left out, {name}: {result.trouble}")
+        else:
+            results[name] = result
+    return results
+
+
+def _fair_score(fits: list[Fit]) -> Callable[[Fit], Loo]:
     for fit in fits:
         if ar := fit.design.formula.ar:
             time = ar.time_column

@@ -11,6 +11,7 @@ from credibly.families import FAMILIES, LINKS, Draws, Family, Streams
 
 _NUDGE = 1e-4
 _LOG_REACH = 12.0
+_MOST_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +106,10 @@ class PointModel:
         eta = np.broadcast_to(self.draws.eta, (len(self.y), count))
         return self.family.simulate(streams, replace(self.draws, eta=eta))
 
-    def log_lik(self, change: Floats | float = 0.0) -> float:
+    def log_lik(self, change: Floats | float = 0.0, weights: Floats | float = 1.0) -> float:
         with np.errstate(all="ignore"):
-            total = float(self.family.log_density(self.y[:, None], self.shifted(change)).sum())
+            each = self.family.log_density(self.y[:, None], self.shifted(change))[:, 0]
+            total = float((weights * each).sum())
         return total if np.isfinite(total) else -np.inf
 
     @cached_property
@@ -136,9 +138,21 @@ class PointModel:
         """
         other = FAMILIES[name]
         added = len(other.parameters(1)) - len(self.family.parameters(1))
-        return self._maximum(other) - self._maximum(self.family) - added
+        model, weights = self._condensed
+        return model._maximum(other, weights) - model._maximum(self.family, weights) - added
 
-    def _maximum(self, family: Family) -> float:
+    @cached_property
+    def _condensed(self) -> "tuple[PointModel, Floats]":
+        """Of very many rows, the outlying ones, and others that each stand for their neighbours."""
+        if len(self.y) <= _MOST_ROWS:
+            return self, np.ones(len(self.y))
+        order = np.argsort(self.residuals(self.y[:, None])[:, 0])
+        tail = np.arange(_MOST_ROWS // 10)
+        middle = np.linspace(len(tail), len(order) - len(tail), _MOST_ROWS - 2 * len(tail) + 1)
+        edges = np.r_[tail, middle.astype(np.intp), len(order) - tail[::-1]]
+        return self.of_rows(order[(edges[:-1] + edges[1:]) // 2]), np.diff(edges) * 1.0
+
+    def _maximum(self, family: Family, weights: Floats) -> float:
         from scipy.optimize import minimize
 
         parameters = family.parameters(1)
@@ -153,11 +167,10 @@ class PointModel:
                 **{p.name: v[None] for p, v in zip(parameters, values, strict=True)},
             }
             model = replace(self, family=family, draws=replace(self.draws, others=others))
-            return min(-model.log_lik(q[0]) / len(self.y), 1e30)
+            return min(-model.log_lik(q[0], weights) / weights.sum(), 1e30)
 
         odds = np.where(is_free, 1, 1 / (starts - lower) - 1 / (upper - lower))
         first = np.r_[0, np.where(is_free, starts, -np.log(odds))]
         bounds = [(value - _LOG_REACH, value + _LOG_REACH) for value in first]
-        return -float(minimize(loss, first, method="L-BFGS-B", bounds=bounds, tol=1e-7).fun) * len(
-            self.y
-        )
+        best = minimize(loss, first, method="L-BFGS-B", bounds=bounds, tol=1e-7)
+        return -float(best.fun * weights.sum())

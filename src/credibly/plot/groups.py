@@ -1,8 +1,10 @@
 """The effects of groups."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
+from credibly.arrays import Ints
 from credibly.display import percent
 from credibly.errors import ModelError, did_you_mean, listing, quoted
 from credibly.fitting import Fit
@@ -26,11 +28,23 @@ from credibly.stats.intervals import as_widths
 
 _MOST_NAMED = 90
 _MOST_EFFECTS = 4
+_SPACED, _EXTREMES = 200, 20
 
 
 def height_for(levels: int) -> float:
     """In inches: enough to name every level, unless there are too many."""
     return 1.8 + 0.15 * max(levels, 8) if levels <= _MOST_NAMED else 4.8
+
+
+def _shown(table: pd.DataFrame, levels: pd.Index, effects: list[str]) -> Ints:
+    """The places of the levels to draw: of very many, lines would merge into one blot."""
+    if len(levels) <= MANY:
+        return np.arange(len(levels))
+    places = [np.linspace(0, len(levels) - 1, _SPACED).astype(np.intp)]
+    for effect in effects:
+        order = np.argsort(table.xs(effect, level="effect").loc[levels, "mean"].to_numpy())
+        places += [order[:_EXTREMES], order[-_EXTREMES:]]
+    return np.unique(np.concatenate(places))
 
 
 def group_effects(
@@ -53,12 +67,11 @@ def group_effects(
     levels = table.xs(effects[0], level="effect").sort_values("mean").index
     is_named = len(levels) <= _MOST_NAMED
     figure = new_figure(figure, (6.8, height_for(len(levels))))
-    places = np.arange(len(levels))
+    places = _shown(table, levels, effects[:_MOST_EFFECTS])
     panels = figure.subplots(1, min(len(effects), _MOST_EFFECTS), sharey=True, squeeze=False)[0]
     for ax, effect in zip(map(styled, panels), effects, strict=False):
-        rows = table.xs(effect, level="effect").loc[levels]
+        rows = table.xs(effect, level="effect").loc[levels[places]]
         ax.axvline(0, color=FAINT, lw=1)
-        many = len(levels) > MANY
         ax.hlines(
             places,
             rows["lower"],
@@ -66,7 +79,6 @@ def group_effects(
             colors=MODEL,
             alpha=0.5,
             lw=1.4 if is_named else 0.4,
-            rasterized=many,
             gid="interval",
         )
         ax.scatter(
@@ -76,7 +88,6 @@ def group_effects(
             INK,
             lw=0,
             zorder=3,
-            rasterized=many,
             gid="mean",
         )
         ax.locator_params(axis="x", nbins=7 - len(panels))
@@ -93,6 +104,8 @@ def group_effects(
     title = f"How each {group} differs from the population"
     if len(effects) > len(panels):
         title += f" (the first {len(panels)} of {len(effects)} effects)"
+    if len(places) < len(levels):
+        title += f" ({len(places):,} are drawn: the most extreme, and others evenly spaced)"
     return figure_heading(
         figure, title, [(dot(), "Mean"), (line(alpha=0.5), f"{percent(width)} interval")]
     )

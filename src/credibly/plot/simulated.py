@@ -36,6 +36,8 @@ from credibly.stats.density import density_curve
 
 _MOST_HISTOGRAMS = 48
 _MOST_RUG_MARKS = 1_000
+_MOST_SMOOTHED = 50_000
+_EXTREMES = 10
 
 
 def replicates(
@@ -69,7 +71,7 @@ def replicates(
     if kind == "statistic" or stat is not None:
         return _statistic(replicated_statistic(fit, stat or "min", seed), panel(ax))
     if kind == "densities":
-        return _densities(replicate(fit, 50 if n is None else n, seed), panel(ax))
+        return _densities(replicate(fit, 50 if n is None else n, seed, _MOST_SMOOTHED), panel(ax))
     if ax is not None or (n or 0) > _MOST_HISTOGRAMS:
         raise CrediblyError(
             f"Histograms take a panel each: pass figure=, not ax=, and n up to {_MOST_HISTOGRAMS}."
@@ -80,6 +82,11 @@ def replicates(
 def _note(view: Replicates, limits: tuple[float, float]) -> str:
     count = np.count_nonzero((view.simulated < limits[0]) | (view.simulated > limits[1]))
     notes = ["From the priors alone."] * view.from_prior
+    if view.everything is not None:
+        notes.append(
+            f"From a random {len(view.observed):,} of {len(view.everything):,} rows; ticks mark "
+            f"the {_EXTREMES} lowest and highest of all."
+        )
     return " ".join(notes + [f"Simulated values beyond the axis: {count:,}."] * bool(count))
 
 
@@ -90,6 +97,9 @@ def _densities(view: Replicates, ax: Axes) -> Axes:
     ax.plot(*density_curve(view.observed, *limits), color=INK, lw=2, gid="observed")
     if len(view.observed) <= _MOST_RUG_MARKS:
         ax.plot(view.observed, np.zeros_like(view.observed), "|", color=INK, alpha=0.4, ms=9)
+    elif view.everything is not None:
+        ends = np.sort(view.everything)[np.arange(-_EXTREMES, _EXTREMES)]
+        ax.plot(ends, np.zeros_like(ends), "|", color=INK, alpha=0.6, ms=9, gid="extremes")
     ax.set_ylim(bottom=0)
     without_y_axis(ax)
     label_axes(ax, view.label, "Density")

@@ -135,7 +135,8 @@ def rendered(planned: Planned) -> Picture:
             return Picture(None, planned.shows, str(error))
         for ax in figure.axes:
             for artist in ax.collections:
-                artist.set_rasterized(artist.get_gid() in {"points", "replicates"})
+                if artist.get_gid() in {"points", "replicates"}:
+                    artist.set_rasterized(True)
         figure.savefig(buffer, format="svg", dpi=_RASTER_DPI, metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
     return Picture(source, planned.shows, planned.reading)

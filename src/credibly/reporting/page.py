@@ -15,6 +15,7 @@ from markupsafe import Markup
 
 from credibly import __version__
 from credibly.display import Block, Grid, Table, Text, plain, to_html
+from credibly.display.progress import Progress
 from credibly.errors import CrediblyError, ModelError, quoted
 from credibly.evaluate import Checks, compare, loo, score
 from credibly.evaluate.alignment import align
@@ -158,7 +159,8 @@ def _within(room: int, plots: Iterable[Planned]) -> tuple[list[Picture], int]:
     """The pictures and the room that they leave; none once it has run out."""
     if room < 0:
         return [], room
-    pictures = [rendered(planned) for planned in plots]
+    with Progress() as progress:
+        pictures = [rendered(planned) for planned in progress.over("Drawing", list(plots))]
     room -= sum(len(f"{p.source}{p.shows}{p.reading}".encode()) + 200 for p in pictures)
     return pictures if room >= 0 else [], room
 

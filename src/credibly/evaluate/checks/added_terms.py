@@ -1,26 +1,30 @@
 """Whether more columns in the mean would fit better: shared by nonlinearity and interaction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, qr_triangle
 from credibly.evaluate.checks.case import Case, Sets, as_z, orthonormal
 
+# Builds its columns for the rows of a case, or gives None if they do not allow it.
+Candidate = Callable[[Case], Floats | None]
 _SCORING_STEPS = 4
+_NO_PROGRESS = 0.01
 
 
 class AddedTerms:
     """`usable` lists those of the candidates that add something, and leave enough rows over."""
 
-    def __init__(self, case: Case, candidates: Sequence[Floats]) -> None:
-        self.case, self.usable, self.columns, bases = case, [], [], []
-        for number, columns in enumerate(candidates):
-            direction = case.point.direction(columns)
-            basis = orthonormal(case.projected(direction), np.linalg.norm(direction, axis=0))
+    def __init__(self, case: Case, candidates: Sequence[Candidate]) -> None:
+        self.case, self.candidates, self.usable, bases = case, candidates, [], []
+        self.measured: dict[int, tuple[float, float]] = {}
+        for number, candidate in enumerate(candidates):
+            if (columns := candidate(case)) is None:
+                continue
+            basis = _new_part(case, columns)
             if 0 < basis.shape[1] <= case.df / 4:
                 self.usable.append(number)
-                self.columns.append(columns)
                 bases.append(basis)
         self.sizes = np.array([basis.shape[1] for basis in bases])
         self.bases = np.hstack(bases) if bases else np.empty((case.n, 0))
@@ -38,15 +42,33 @@ class AddedTerms:
         shares, df = self.shares(sets), self.sizes[:, None]
         return as_z(shares / (1 - shares) * (self.case.df - df) / df, df, self.case.df - df)
 
+    def gain(self, candidate: int) -> float:
+        return self.gain_and_share(candidate)[0]
+
     def gain_and_share(self, candidate: int) -> tuple[float, float]:
-        case, share = self.case, float(self.shares(self.case.observed)[candidate, 0])
+        if candidate not in self.measured:
+            self.measured[candidate] = self._on_all_rows(candidate)
+        return self.measured[candidate]
+
+    def _on_all_rows(self, candidate: int) -> tuple[float, float]:
+        case = self.case.whole
+        if (columns := self.candidates[self.usable[candidate]](case)) is None:
+            return 0.0, 0.0
+        share = min(
+            float(np.sum((case.residuals @ _new_part(case, columns)) ** 2)) / case.n, 1 - 1e-12
+        )
         if case.point.discrete and case.formula:
-            with_them = np.hstack([case.point.x, self.columns[candidate]])
+            with_them = np.hstack([case.point.x, columns])
             gain = _best_log_lik(case, with_them) - _best_log_lik(case, case.point.x)
         else:
             gain = -case.n / 2 * np.log1p(-share)
         # A flexible curve can mimic most faults, so its further columns pay Schwarz's price.
         return float(gain - 1 - (self.sizes[candidate] - 1) * np.log(case.n) / 2), share
+
+
+def _new_part(case: Case, columns: Floats) -> Floats:
+    direction = case.point.direction(columns)
+    return orthonormal(case.projected(direction), np.linalg.norm(direction, axis=0))
 
 
 def _best_log_lik(case: Case, columns: Floats) -> float:
@@ -57,12 +79,13 @@ def _best_log_lik(case: Case, columns: Floats) -> float:
     best = point.log_lik()
     for _ in range(_SCORING_STEPS):
         here = point.moved(change)
-        step = (
-            columns
-            @ np.linalg.lstsq(here.direction(columns), here.residuals(here.y[:, None])[:, 0])[0]
-        )
+        system = np.hstack([here.direction(columns), here.residuals(here.y[:, None])])
+        triangle = qr_triangle(system, lambda _, block: block)
+        step = columns @ np.linalg.lstsq(triangle[:, :-1], triangle[:, -1])[0]
         for share in 0.5 ** np.arange(8):
             if (value := point.log_lik(change + share * step)) > best:
-                best, change = value, change + share * step
                 break
+        if value < best + _NO_PROGRESS:
+            return max(best, value)
+        best, change = value, change + share * step
     return best

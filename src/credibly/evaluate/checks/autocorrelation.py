@@ -1,6 +1,7 @@
 """Whether each residual resembles the one before it."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from credibly.errors import DataError, quoted
 from credibly.evaluate.checks.case import Case, Sets, Test
 from credibly.evaluate.checks.finding import Finding, Pattern
 from credibly.evaluate.views.predictors import Predictor
-from credibly.formula.nodes import Name
+from credibly.fitting.seeds import generator
+from credibly.formula.nodes import Name, names_in
 
 ALL_ROWS = True
 _FEWEST_PAIRS = 10
@@ -28,6 +30,19 @@ class _Timeline(NamedTuple):
     series: Predictor | None = None
 
 
+def require_order(case: Case) -> None:
+    if case.order is None:
+        return
+    time = case.column(case.order)
+    if time.kind == "label" or np.isnan(time.values).any():
+        raise DataError(f"order={quoted(case.order)} must hold a number or a date for every row.")
+    if case.order == case.outcome.column:
+        raise DataError(
+            f"order={quoted(case.order)} is the outcome, and residuals in that order always look "
+            "alike. Name the column that holds the time."
+        )
+
+
 def prepare(case: Case) -> Test | str:
     if case.outcome.weights is not None:
         return "weighted rows are not a series"
@@ -35,7 +50,8 @@ def prepare(case: Case) -> Test | str:
     if isinstance(timeline, str):
         return timeline
     series = np.zeros(case.n) if timeline.series is None else timeline.series.values
-    order = np.lexsort((timeline.times, series))
+    # Rows at the same time are shuffled, since the table's own order may follow the outcome.
+    order = np.lexsort((generator(0, "ties").random(case.n), timeline.times, series))
     follows = np.diff(series[order]) == 0
     earlier, later = order[:-1][follows], order[1:][follows]
     if len(later) < _FEWEST_PAIRS:
@@ -51,12 +67,15 @@ def prepare(case: Case) -> Test | str:
     def statistic(sets: Sets) -> Floats:
         return np.abs(correlation(sets.residuals))[None] * np.sqrt(len(later))
 
+    def at_lag_one() -> float:
+        pairs = case.residuals[earlier], case.residuals[later]
+        return float(np.clip(np.corrcoef(*pairs)[0, 1], -0.999, 0.999))
+
+    def gain(_: int) -> float:
+        return -len(later) / 2 * float(np.log1p(-(at_lag_one() ** 2))) - 1
+
     def finding(_: int) -> Finding:
-        lag_one = float(
-            np.clip(
-                np.corrcoef(case.residuals[earlier], case.residuals[later])[0, 1], -0.999, 0.999
-            )
-        )
+        lag_one = at_lag_one()
         effect = "Intervals for the coefficients may be too wide."
         if lag_one > 0:
             effect = (
@@ -67,16 +86,26 @@ def prepare(case: Case) -> Test | str:
         if timeline.time is None:
             effect += " If the rows are not in time order, neighbours may share a place or a batch."
         has_ar = case.formula is not None and case.formula.ar is not None
+        remedy = None if has_ar else case.remedy({"formula": f". ~ . + {_term(timeline)}"})
+        advice = "Let each error depend on the one before."
+        if has_ar:
+            advice = "Look for a missing trend or season."
+        elif case.formula is None:
+            advice += " If the model already does, ignore this: its draws cannot show it."
+        elif remedy is None and (timeline.times[earlier] == timeline.times[later]).any():
+            advice = f"Several rows share each {timeline.time}, so give it an effect or a curve."
+        elif remedy is None:
+            advice = (
+                "This model cannot take ar(). Add a curve in time, such as ns(time, 8), or an "
+                "effect for each period."
+            )
         return Finding(
             "autocorrelation",
             f"Successive residuals along {along} have a correlation of {lag_one:.2f}"
             f"{', even after ar()' * has_ar}. {effect}",
-            "Look for a missing trend or season."
-            if has_ar
-            else "Let each error depend on the one before.",
-            None if has_ar else case.remedy({"formula": f". ~ . + {_term(timeline)}"}),
-            -len(later) / 2 * float(np.log1p(-(lag_one**2))) - 1,
-            Pattern(
+            advice,
+            remedy,
+            picture=Pattern(
                 f"Place in the order of {along}",
                 np.arange(1.0, case.n + 1),
                 case.residuals[order],
@@ -84,7 +113,7 @@ def prepare(case: Case) -> Test | str:
             ),
         )
 
-    return Test(f"along {along}", statistic, finding)
+    return Test(f"along {along}", statistic, gain, finding)
 
 
 def _term(timeline: _Timeline) -> str:
@@ -95,7 +124,7 @@ def _term(timeline: _Timeline) -> str:
 
 
 def _timeline(case: Case) -> _Timeline | str:
-    formula, unused = case.formula, list(case.unused_columns())
+    formula, unused = case.formula, case.unused_columns
     predictors = [v.predictor for v in case.variables] if formula else []
     groups = [
         case.column(name, True)
@@ -105,10 +134,6 @@ def _timeline(case: Case) -> _Timeline | str:
     groups += [predictor for predictor in predictors if predictor.is_factor]
     if case.order is not None:
         time = case.column(case.order)
-        if time.kind == "label" or np.isnan(time.values).any():
-            raise DataError(
-                f"order={quoted(case.order)} must hold a number or a date for every row."
-            )
         return _within(time, [*groups, *unused]) or _Timeline(time.name, time.values)
     if formula and formula.ar:
         series = case.column(formula.ar.series.name, True) if formula.ar.series else None
@@ -127,9 +152,7 @@ def _timeline(case: Case) -> _Timeline | str:
         for c in numbers
         if c.kind == "date" or (_TIME_WORDS.search(_words(c.name)) and _is_on_a_grid(c))
     ]
-    times += [
-        c for c in predictors if c in numbers and len(c.distinct) == case.n and _is_on_a_grid(c)
-    ]
+    times += [c for c in predictors if c in numbers and _is_on_a_grid(c, repeats=False)]
     for time in times:
         if timeline := _within(time, groups):
             return timeline
@@ -140,9 +163,12 @@ def _words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
 
 
-def _is_on_a_grid(column: Predictor) -> bool:
+def _is_on_a_grid(column: Predictor, repeats: bool = True) -> bool:
     """Times come in steps. A duration, such as a reaction time, does not."""
-    gaps = np.diff(column.distinct)
+    gaps = np.diff(np.sort(column.values))
+    if not repeats and not gaps.all():
+        return False
+    gaps = gaps[gaps > 0]
     return len(gaps) > 2 and bool(np.mean(gaps < 1.1 * gaps.min()) >= 0.5)
 
 
@@ -161,17 +187,34 @@ def _within(time: Predictor, groups: list[Predictor]) -> _Timeline | None:
 
 
 def _row_order(case: Case, columns: list[Predictor]) -> _Timeline | str:
-    y = case.outcome.values
-    steps = np.sign(np.diff(y))
-    # Sorted within a few blocks, the outcome turns round only where a block ends.
-    if min((steps > 0).sum(), (steps < 0).sum()) <= (
-        case.n / 10 if (steps != 0).mean() > 0.5 else 1
-    ):
+    if any(map(_is_sorted, _outcome_and_rates(case))):
         return "the rows are sorted by the outcome"
     for column in columns:
         if 1 < len(column.distinct) <= case.n / 2 and _runs(column.values) == len(column.distinct):
             return f"the rows are sorted by {column.name}"
     return _Timeline(None, np.arange(case.n) * 1.0)
+
+
+def _outcome_and_rates(case: Case) -> Iterator[Floats]:
+    """A league table is sorted by the outcome per trial, or per unit of exposure."""
+    y, formula = case.outcome.values, case.formula
+    yield y
+    if formula is None:
+        return
+    sizes = [case.column(name).values for node in formula.offsets for name in names_in(node)]
+    if (trials := case.point.draws.others.get("trials")) is not None:
+        sizes.append(trials[:, 0])
+    for size in sizes:
+        yield y[size > 0] / size[size > 0]
+
+
+def _is_sorted(values: Floats) -> bool:
+    """Sorted within a few blocks, values turn round only where a block ends."""
+    steps = np.diff(values)
+    ups, downs = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    # Counts take few values, so they make few steps in each block.
+    share = 0.1 if ups + downs > len(steps) / 2 else 0.25
+    return len(steps) > 1 and min(ups, downs) <= max(1, share * (ups + downs))
 
 
 def _runs(values: Floats | Ints) -> int:

@@ -1,6 +1,7 @@
 """What every check works from: the model at one point, its residuals, and the table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,22 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats, Ints, qr_triangle
 from credibly.errors import CrediblyError
 from credibly.evaluate.checks.finding import Finding
 from credibly.evaluate.leave_one_out import left_out_scores
 from credibly.evaluate.row_scoring import scores_given_all
 from credibly.evaluate.scorable import Scorable, predictions_of
 from credibly.evaluate.views.predictors import Predictor
-from credibly.fitting import Fit, Predictions
+from credibly.fitting import Fit, ForeignFit, Predictions
 from credibly.fitting.drawn_counts import DrawnCounts
 from credibly.fitting.point_model import PointModel
 from credibly.fitting.seeds import Streams, generator
 from credibly.formula import Formula
-from credibly.formula.nodes import Name, Node
+from credibly.formula.nodes import Name, Node, names_in
 from credibly.stats.outcome import Outcome
 
 _MOST_COPIES = 200_000
+_MOST_CELLS = 20_000_000
+_FEWEST_SETS, _SETS_AT_ONCE = 20, 100
+FLATTERED = "the predictions may follow each row's own outcome, as with an effect for each row"
 
 
 class Sets(NamedTuple):
@@ -35,11 +39,17 @@ class Sets(NamedTuple):
 
 
 class Test(NamedTuple):
-    """`statistic` gives candidates x data sets, large where one fits badly; `finding` reads one."""
+    """`statistic` gives candidates x data sets, large where one fits badly.
+
+    For one candidate, `gain` is what mending it would add to the log-likelihood of all the rows,
+    and `finding` words it. `harms` may tell that it spoils the intervals though its gain is small.
+    """
 
     detail: str
     statistic: Callable[[Sets], Floats]
+    gain: Callable[[int], float]
     finding: Callable[[int], Finding]
+    harms: Callable[[int], bool] | None = None
 
 
 class Variable(NamedTuple):
@@ -49,10 +59,18 @@ class Variable(NamedTuple):
     columns: Floats
     predictor: Predictor
 
+    def of_rows(self, rows: Ints) -> "Variable":
+        predictor = replace(self.predictor, values=self.predictor.values[rows])
+        return Variable(self.node, centred(self.columns[rows]), predictor)
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`positions` are the model's rows in `table`: a weighted row appears once for each copy."""
+    """`positions` are the model's rows in `table`: a weighted row appears once for each copy.
+
+    A sample of the rows knows its `source`, and its own places there. With a `unit`, the rows
+    stand for the levels of that grouping.
+    """
 
     model: Scorable
     point: PointModel
@@ -61,6 +79,8 @@ class Case:
     positions: Ints
     mean: Floats
     order: str | None = None
+    unit: str | None = None
+    source: "tuple[Case, Ints] | None" = None
 
     @classmethod
     def of(cls, model: Scorable, order: str | None, seed: int) -> "Case":
@@ -72,7 +92,7 @@ class Case:
             mean = point.mean
         else:
             mean = predictions.centre.per_row(lambda _, draws: draws.mean(axis=1))
-            point = _from_draws(predictions, mean)
+            point = _from_draws(model, predictions, mean)
         case = cls(model, point, outcome, table, positions, mean, order)
         if outcome.weights is None:
             return case
@@ -90,6 +110,23 @@ class Case:
             positions=self.positions[rows],
             mean=self.mean[rows],
         )
+
+    def sample(self, size: int, seed: int) -> "Case":
+        """Random rows, and those of the highest leverage, such as the rows of a rare level.
+
+        The choice ignores the outcome, so that simulated outcomes stay comparable with it.
+        """
+        if self.n <= size:
+            return self
+        keys = generator(seed, "rows").random(self.n)
+        leverage = np.einsum("ij,ij->i", self.basis, self.basis)
+        keys[np.argsort(-leverage)[: size // 20]] = -1
+        rows = np.sort(np.argpartition(keys, size)[:size])
+        return replace(self.of_rows(rows), source=(self, rows))
+
+    @property
+    def whole(self) -> "Case":
+        return self if self.source is None else self.source[0]
 
     @property
     def n(self) -> int:
@@ -115,6 +152,29 @@ class Case:
         """Less what the model's own coefficients could take up."""
         return columns - self.basis @ (self.basis.T @ columns)
 
+    @cached_property
+    def lacks_a_constant(self) -> bool:
+        if self.formula is None or self.formula.mean.intercept:
+            return False
+        constant = self.point.direction(np.ones((self.n, 1)))
+        return bool(np.linalg.norm(self.projected(constant)) > 1e-6 * np.linalg.norm(constant))
+
+    @cached_property
+    def is_flattered(self) -> bool:
+        """Whether another sampler's predictions of counts may follow each row's own outcome."""
+        if self.formula or not self.outcome.discrete:
+            return False
+        predictions = predictions_of(self.model)
+        if "expected" not in predictions.lacks:
+            spread = predictions.expected.per_row(lambda _, draws: draws.var(axis=1))
+            leverage = np.mean(spread[self.positions] / self.point.sd**2)
+        elif "log_lik" not in predictions.lacks:
+            # The median, because a poor fit makes the variance of a few rows huge.
+            leverage = 2 * np.median(predictions.log_lik.per_row(lambda _, d: d.var(axis=1)))
+        else:
+            return True
+        return bool(leverage * self.n > max(10, 0.05 * self.n))
+
     def _sets(self, y: Floats | None, raw: Floats) -> Sets:
         return Sets(y, raw, self.projected(raw))
 
@@ -129,50 +189,82 @@ class Case:
         values = self.observed.residuals[:, 0]
         return values / np.sqrt(np.mean(values**2) or 1)
 
+    def sets_within_reach(self, wanted: int) -> tuple[int, int]:
+        """How many data sets to simulate at most, and how many at once."""
+        return (
+            int(np.clip(_MOST_CELLS // self.n, _FEWEST_SETS, wanted)),
+            int(np.clip(_MOST_CELLS // 20 // self.n, 1, _SETS_AT_ONCE)),
+        )
+
     def simulate(self, count: int, streams: Streams) -> Sets:
         if not self.point.discrete:
             return self._sets(None, streams("noise").standard_normal((self.n, count)))
         y = self.point.simulate(count, streams)
         return self._sets(y, self.point.residuals(y))
 
+    def at_rows(self, values: Floats) -> Floats:
+        """From one value for each row of the table. Where nothing changes, nothing is copied."""
+        is_plain = self.outcome.weights is None and not self.unit and self.n == len(self.table)
+        return values if is_plain else values[self.positions]
+
     def column(self, name: str, as_labels: bool = False) -> Predictor:
         whole = Predictor.of(self.table, name, as_labels)
-        return replace(whole, values=whole.values[self.positions])
+        return replace(whole, values=self.at_rows(whole.values))
 
-    def unused_columns(self) -> Iterator[Predictor]:
-        """The table's columns outside the model, but for those that cannot be read."""
-        formula = self.formula
+    @cached_property
+    def unused_columns(self) -> list[Predictor]:
+        """The readable columns outside the model, less copies of its outcome and its weights."""
+        formula, weights = self.formula, self.outcome.weights
         used = (
             {*formula.columns, *formula.outcome_columns, *formula.trials_columns}
             if formula
             else {self.label}
         )
-        for name in self.table.columns:
-            try:
-                if name not in used and not np.isinf((column := self.column(name)).values).any():
-                    yield column
-            except CrediblyError:
-                continue
+        own = [self.at_rows(v) for v in (self.outcome.values, weights) if v is not None]
+        columns = []
+        for name in (name for name in self.table.columns if name not in used):
+            with suppress(CrediblyError):
+                columns.append(self.column(name))
+        return [
+            column
+            for column in columns
+            if not np.isinf(column.values).any()
+            if not any(np.array_equal(column.values, values) for values in own)
+        ]
 
     @cached_property
     def variables(self) -> list[Variable]:
         """Each variable of the mean's terms; for foreign draws, the prediction."""
+        if self.source is not None:
+            whole, rows = self.source
+            return [variable.of_rows(rows) for variable in whole.variables]
         if not isinstance(self.model, Fit):
             mean = Predictor(f"the predicted {self.label}", "number", self.mean)
-            return [Variable(Name(mean.name), (self.mean - self.mean.mean())[:, None], mean)]
-        found = []
-        for node, name, columns in self.model.variables():
-            as_labels = self.model.design.kinds[name] == "label"
-            columns = columns[self.positions]
-            found.append(
-                Variable(node, columns - columns.mean(axis=0), self.column(name, as_labels))
-            )
+            return [Variable(Name(mean.name), centred(self.mean[:, None]), mean)]
+        found, waiting = [], self.model.variables()
+        while waiting:  # Each is let go as soon as it is centred.
+            node, name, columns = waiting.pop(0)
+            found.append(Variable(node, centred(self.at_rows(columns)), self._predictor(name)))
         return found
+
+    def _predictor(self, name: str) -> Predictor:
+        assert isinstance(self.model, Fit)
+        return self.column(name, self.model.design.kinds[name] == "label")
+
+    def beside_the_terms(self, nodes: Iterable[Node]) -> list[Predictor]:
+        """The columns of `nodes`, such as an offset, that the mean's terms do not read."""
+        known = {variable.predictor.name for variable in self.variables}
+        names = dict.fromkeys(name for node in nodes for name in names_in(node))
+        return [self._predictor(name) for name in names if name not in known]
 
     def remedy(self, *options: dict[str, Any]) -> dict[str, Any] | None:
         """The first of `options` that makes a model which can be fitted."""
         model = self.model
         return next((o for o in options if isinstance(model, Fit) and model.accepts(**o)), None)
+
+    def lacks(self, remedy: dict[str, Any] | None) -> bool:
+        """Whether the usual advice cannot be followed. Another sampler may well have the model."""
+        return remedy is None and self.formula is not None
 
     def other_family(self, *names: str) -> dict[str, Any] | None:
         """The user's priors are left behind if they were for another scale."""
@@ -183,16 +275,19 @@ class Case:
         return self.remedy(*options)
 
 
-def _from_draws(predictions: Predictions, mean: Floats) -> PointModel:
+def _from_draws(model: Scorable, predictions: Predictions, mean: Floats) -> PointModel:
     """Another sampler's model, with its prediction as the one predictor."""
     from scipy.special import ndtri
 
     x, y = np.column_stack([np.ones_like(mean), mean - mean.mean()]), predictions.outcome.values
     if predictions.outcome.discrete:
         base = PointModel.standard(y, x)
-        return DrawnCounts(
-            base.family, base.draws, y, x, predictive=predictions.predictive.values.T
+        drawn = (
+            model.part("predictive")
+            if isinstance(model, ForeignFit)
+            else predictions.predictive.values.T
         )
+        return DrawnCounts(base.family, base.draws, y, x, predictive=drawn)
     scores = (
         scores_given_all(predictions)
         if "log_lik" in predictions.lacks
@@ -201,17 +296,28 @@ def _from_draws(predictions: Predictions, mean: Floats) -> PointModel:
     return PointModel.standard(ndtri(np.clip(scores.pit, 1e-9, 1 - 1e-9)), x)
 
 
+def centred(columns: Floats) -> Floats:
+    return columns - columns.mean(axis=0)
+
+
 def orthonormal(columns: Floats, lengths: Floats | None = None) -> Floats:
     """A basis of what `columns` span, ignoring what is a rounding error beside their `lengths`."""
-    lengths = np.linalg.norm(columns, axis=0) if lengths is None else lengths
-    u, d, _ = np.linalg.svd(columns / np.where(lengths > 0, lengths, np.inf), full_matrices=False)
-    return u[:, d > 1e-7]
+    lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns)) if lengths is None else lengths
+    lengths = np.where(lengths > 0, lengths, np.inf)
+    # Through the triangle, so that a tall matrix is never copied.
+    _, d, vt = np.linalg.svd(qr_triangle(columns, lambda _, block: block / lengths), False)
+    return columns @ (vt[d > 1e-7].T / d[d > 1e-7] / lengths[:, None])
 
 
 def as_z(ratio: Floats, df: Floats, residual_df: Floats | float = np.inf) -> Floats:
-    """An F ratio as a normal score (Paulson), so that candidates of any size compete fairly."""
-    a, b, root = 2 / (9 * df), 2 / (9 * residual_df), np.cbrt(np.maximum(ratio, 0))
-    return ((1 - b) * root - (1 - a)) / np.sqrt(a + b * root**2)
+    """An F ratio as a normal score, so that candidates of any size compete fairly.
+
+    This is the signed root of the deviance, which unlike a cube root holds far into the tail.
+    """
+    ratio, rest = np.maximum(ratio, 1e-12), np.minimum(residual_df, 1e12)
+    deviance = (df + rest) * np.log1p(df * (ratio - 1) / (df + rest)) - df * np.log(ratio)
+    bias = (rest - df) * np.sqrt(2 / (9 * df * rest * (df + rest)))
+    return np.sign(ratio - 1) * np.sqrt(np.maximum(deviance, 0)) + bias
 
 
 def fourths(values: Floats) -> Ints:

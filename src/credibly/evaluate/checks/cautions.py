@@ -1,13 +1,18 @@
 """Reasons for care that are no misfit. Each gives a caution, None, or why it was not checked."""
 
+from contextlib import suppress
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 
-from credibly.errors import listing, named_rows, quoted
+from credibly.arrays import row_blocks
+from credibly.errors import ModelError, listing, named_rows, quoted
 from credibly.evaluate.checks.case import Case
 from credibly.evaluate.checks.finding import Finding
 from credibly.evaluate.leave_one_out import loo
 from credibly.evaluate.scorable import predictions_of
+from credibly.evaluate.views.fitted import draws_for
 from credibly.fitting import Fit
 from credibly.fitting.summaries import DRAW_COLUMNS
 from credibly.formula.nodes import names_in
@@ -31,15 +36,23 @@ def convergence(case: Case, labels: pd.Index) -> Finding | str | None:
 
 def influence(case: Case, labels: pd.Index) -> Finding | str | None:
     """By p_loo, or its first approximation: the posterior variance of the row's log-likelihood."""
-    predictions = predictions_of(case.model, draws=_INFLUENCE_DRAWS)
+    predictions = predictions_of(case.model)
     if "log_lik" in predictions.lacks:
         return "there is no log-likelihood"
+    sway = None
     if predictions.exact_left_out:
-        sway = loo(case.model).row_p_loo
-    else:
-        sway = predictions.log_lik.per_row(lambda _, draws: draws.var(axis=1))
+        with suppress(ModelError):  # Without some row, the others are fitted exactly.
+            sway = loo(case.model).row_p_loo
+    if sway is None:
+        draws = min(_INFLUENCE_DRAWS, draws_for(len(labels)))
+        log_lik = predictions_of(case.model, draws=draws).log_lik
+        sway = log_lik.per_row(lambda _, values: values.var(axis=1))
     rest = (sway.sum() - sway) / max(len(sway) - 1, 1)
-    rows = np.flatnonzero((sway > _INFLUENTIAL) & (sway > _TIMES_THE_AVERAGE * rest))
+    times = _TIMES_THE_AVERAGE
+    if case.formula is None or case.formula.groups:
+        # Every row sways its own group's effect, by about a chi-square: allow for the largest.
+        times = 2.5 * np.log(20 * len(sway))
+    rows = np.flatnonzero((sway > _INFLUENTIAL) & (sway > times * rest))
     if not len(rows):
         return None
     return Finding(
@@ -59,7 +72,12 @@ def collinearity(case: Case, labels: pd.Index) -> Finding | str | None:
     }
     if len(single) < 2:
         return "there are fewer than two numeric predictors"
-    values, vectors = np.linalg.eigh(np.corrcoef(list(single.values())))
+    blocks = (
+        np.array([x[rows] for x in single.values()]) for rows in row_blocks(case.n, len(single))
+    )
+    products = reduce(np.add, (block @ block.T for block in blocks))
+    lengths = np.sqrt(products.diagonal())
+    values, vectors = np.linalg.eigh(products / lengths / lengths[:, None])
     inflation = (vectors**2 / np.maximum(values, 1e-12)).sum(axis=1)
     names = [name for name, factor in zip(single, inflation, strict=True) if factor > _INFLATION][
         ::-1

@@ -1,12 +1,15 @@
 """Whether rows that share a label or an ID are more alike than the model allows."""
 
 from collections.abc import Iterator
+from functools import cache
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats, Ints
+from credibly.display import significant
 from credibly.evaluate.checks.case import Case, Sets, Test, as_z, orthonormal
 from credibly.evaluate.checks.finding import Finding, Pattern
 from credibly.evaluate.views.predictors import Predictor
@@ -15,6 +18,8 @@ from credibly.formula.nodes import Name
 ALL_ROWS = True
 _FEWEST_IDS = 5
 _MOST_COLUMNS = 40
+# The factor on a coefficient's variance (Moulton, 1986) at which 95% intervals cover 83%.
+_HARMFUL = 2.0
 
 
 class _Grouping(NamedTuple):
@@ -31,7 +36,7 @@ class _Grouping(NamedTuple):
 def prepare(case: Case) -> Test | str:
     from scipy import sparse
 
-    groupings = [*_unused(case), *_slopes(case)][:_MOST_COLUMNS]
+    groupings = [*islice(chain(_slopes(case), _unused(case)), _MOST_COLUMNS)]
     if not groupings:
         return "the table has no unused column of labels or repeated IDs"
     sums, sizes = [], []
@@ -57,10 +62,30 @@ def prepare(case: Case) -> Test | str:
             )
         return np.array(results)
 
+    @cache
+    def effect(number: int) -> tuple[float, float]:
+        scores, variance = totals(number, case.observed.residuals)
+        return _random_effect(case, scores[:, 0], sizes[number], float(variance[0]))
+
+    def harms(number: int) -> bool:
+        """A slight effect of large groups still misleads on a predictor that goes with them."""
+        grouping, (_, ratio) = groupings[number], effect(number)
+        if grouping.slope or len(sizes[number]) < _FEWEST_IDS:
+            return False
+        for variable in case.variables:
+            columns = case.point.direction(variable.columns)
+            between = ((sums[number] @ columns) ** 2).sum(axis=0)
+            if (
+                1 + ratio * between / np.maximum((columns**2).sum(axis=0), 1e-300)
+            ).max() > _HARMFUL:
+                return True
+        return False
+
     def finding(number: int) -> Finding:
         grouping, size = groupings[number], sizes[number]
         scores, variance = totals(number, case.observed.residuals)
-        gain, share = _random_effect(case, scores[:, 0], size, float(variance[0]))
+        ratio = effect(number)[1] * size.sum() / case.n
+        share = significant(100 * ratio / (1 + ratio), 2)
         name, subject = (
             grouping.name,
             f"slopes of {grouping.slope}" if grouping.slope else f"levels of {case.label}",
@@ -69,14 +94,15 @@ def prepare(case: Case) -> Test | str:
         return Finding(
             "clustering",
             f"Rows with the same {name} are alike: its {len(size):,} groups have their own "
-            f"{subject}, which make up {share:.0%} of what is left unexplained. The rows hold "
+            f"{subject}, which make up {share}% of what is left unexplained. The rows hold "
             "less information than the model assumes, so intervals for comparisons across groups "
             "are too narrow.",
             f"Give each {name} its own {'slope' if grouping.slope else 'effect'}, unless {name} "
-            "was derived from the outcome.",
+            "was derived from the outcome."
+            + f" First fill in the rows that have no {name}."
+            * (grouping.formula is None),
             case.remedy({"formula": grouping.formula}) if grouping.formula else None,
-            gain,
-            Pattern(
+            picture=Pattern(
                 f"Each {name}, in order",
                 np.arange(1.0, len(size) + 1),
                 np.sort(means),
@@ -85,7 +111,8 @@ def prepare(case: Case) -> Test | str:
             ),
         )
 
-    return Test(f"by {', '.join(dict.fromkeys(g.name for g in groupings))}", statistic, finding)
+    names = ", ".join(dict.fromkeys(grouping.name for grouping in groupings))
+    return Test(f"by {names}", statistic, lambda number: effect(number)[0], finding, harms)
 
 
 def _codes(column: Predictor) -> Ints:
@@ -96,15 +123,20 @@ def _codes(column: Predictor) -> Ints:
 
 
 def _unused(case: Case) -> Iterator[_Grouping]:
-    for column in case.unused_columns():
-        values, levels = column.values, len(column.distinct)
+    rows, ones = np.count_nonzero(np.bincount(case.positions)), np.ones(case.n)
+    for column in case.unused_columns:
+        values = column.values
         is_id = (
-            column.kind == "number" and levels >= _FEWEST_IDS and not (column.distinct % 1).any()
+            column.kind == "number"
+            and not (values % 1 > 0).any()
+            and len(column.distinct) >= _FEWEST_IDS
         )
-        codes = _codes(column)
-        if not (column.kind == "label" or is_id) or not 1 < codes.max() + 1 <= 0.75 * len(
-            np.unique(case.positions)
-        ):
+        if not (column.kind == "label" or is_id):
+            continue
+        codes, levels = _codes(column), len(column.distinct)
+        if not 1 < codes.max() + 1 <= 0.75 * rows:
+            continue
+        if not case.unit and _is_cut_from_the_outcome(case, codes):
             continue
         # A model that already has a coefficient for each group leaves nothing to find.
         effect = case.point.direction((np.cos(codes * 2.4) - 1)[:, None])
@@ -116,12 +148,23 @@ def _unused(case: Case) -> Iterator[_Grouping]:
             trend = orthonormal(case.projected(case.point.direction(x[:, None])))
         term = f"(1 | {Name(column.name)})" if levels >= _FEWEST_IDS else str(Name(column.name))
         formula = None if np.isnan(values).any() else f". ~ . + {term}"
-        yield _Grouping(column.name, codes, np.ones(case.n), formula, trend=trend)
+        yield _Grouping(column.name, codes, ones, formula, trend=trend)
+
+
+def _is_cut_from_the_outcome(case: Case, codes: Ints) -> bool:
+    """Grades share out the outcome's range end to end. Real groups overlap, or leave gaps."""
+    y = case.at_rows(case.outcome.values)
+    ranges = pd.Series(y).groupby(codes).agg(["min", "max"]).sort_values("min").to_numpy()
+    gaps = ranges[1:, 0] - ranges[:-1, 1]
+    if (gaps <= 0).any():
+        return False
+    step = 0 if (y % 1).any() else 1
+    return bool(np.median(gaps) <= max(step, np.median(np.ptp(ranges, axis=1)) / 10))
 
 
 def _slopes(case: Case) -> Iterator[_Grouping]:
     """For a lone (1 | g), whether a predictor's slope varies by g too."""
-    groups = case.formula.groups if case.formula else []
+    groups = case.formula.groups if case.formula and not case.unit else []
     specials: Any = {str(node) for node in case.formula.mean.specials} if case.formula else ()
     for group in groups:
         name = Name(group.name)
@@ -149,13 +192,15 @@ def _slopes(case: Case) -> Iterator[_Grouping]:
 def _random_effect(
     case: Case, scores: Floats, sizes: Floats, variance: float
 ) -> tuple[float, float]:
-    """The gain from a normal effect per group, and its share of the variance, at their best."""
-    ratios = np.geomspace(1e-5, 1e5, 200)[:, None] * case.n / sizes.sum()
-    explained = (scores**2 * ratios / (1 + ratios * sizes)).sum(axis=1)
-    if case.point.discrete:
+    """The gain from a normal effect per group, and its variance over the noise's, at their best."""
+
+    def gain(ratio: float) -> float:
+        explained = (scores**2 * ratio / (1 + ratio * sizes)).sum()
         fit = explained / 2
-    else:
-        fit = -case.n / 2 * np.log(np.maximum(1 - explained / (case.n * variance), 1e-12))
-    gains = fit - np.log1p(ratios * sizes).sum(axis=1) / 2
-    ratio = float(ratios[gains.argmax(), 0] * sizes.sum() / case.n)
-    return float(gains.max()) - 1, ratio / (1 + ratio)
+        if not case.point.discrete:
+            fit = -case.n / 2 * np.log(max(1 - explained / (case.n * variance), 1e-12))
+        return float(fit - np.log1p(ratio * sizes).sum() / 2)
+
+    coarse = max(np.geomspace(1e-5, 1e5, 21) * case.n / sizes.sum(), key=gain)
+    ratio = float(max(coarse * np.geomspace(0.35, 1 / 0.35, 21), key=gain))
+    return gain(ratio) - 1, ratio

@@ -20,8 +20,11 @@ def after_refitting(case: Case, total: Callable[[Sets], Floats]) -> Callable[[Se
         assert sets.y is not None
         return case.point.other_scores(sets.y)
 
-    pilot = case.simulate(_PILOT_SETS, streams_from(0))
-    slopes = np.linalg.lstsq(scores(pilot).T, total(pilot))[0]
+    most, at_once = case.sets_within_reach(_PILOT_SETS)
+    streams = streams_from(0)
+    pilots = (case.simulate(at_once, streams) for _ in range(0, most, at_once))
+    measured = np.hstack([np.vstack([scores(pilot), total(pilot)]) for pilot in pilots])
+    slopes = np.linalg.lstsq(measured[:-1].T, measured[-1])[0]
     return lambda sets: (total(sets) - slopes @ scores(sets))[None]
 
 

@@ -8,7 +8,7 @@ from credibly.evaluate.checks import counts
 from credibly.evaluate.checks.case import Case, Sets, Test
 from credibly.evaluate.checks.finding import Finding
 
-ALL_ROWS = False
+ALL_ROWS = True
 # A zero that the model finds all but impossible must not decide the test alone.
 _LEAST_CHANCE = 0.05
 
@@ -27,8 +27,15 @@ def prepare(case: Case) -> Test | str:
             sets.raw - sets.residuals
         )
 
+    families = point.remedies.get("excess_zeros", ())
+
+    def gain(_: int) -> float:
+        if families:
+            return point.gain_as(families[0])
+        return _gain_from_extra_zeros(point.y == 0, chance)
+
     def finding(_: int) -> Finding:
-        families, expected = point.remedies.get("excess_zeros", ()), 100 * chance.mean()
+        expected = 100 * chance.mean()
         return Finding(
             "excess_zeros",
             f"{np.mean(point.y == 0):.0%} of the counts of {case.label} are zero; the model "
@@ -38,16 +45,16 @@ def prepare(case: Case) -> Test | str:
             if families
             else "Look for rows that could never have had a count, and model them apart.",
             case.other_family(*families),
-            point.gain_as(families[0])
-            if families
-            else _gain_from_extra_zeros(point.y == 0, chance),
-            "rootogram",
+            picture="rootogram",
         )
 
-    return Test("the number of zeros", counts.after_refitting(case, total), finding)
+    return Test("the number of zeros", counts.after_refitting(case, total), gain, finding)
 
 
 def _gain_from_extra_zeros(is_zero: Bools, chance: Floats) -> float:
-    shares = np.linspace(0.001, 0.95, 100)[:, None]
-    at_zeros = np.log(shares / np.maximum(chance[is_zero], 1e-300) + 1 - shares).sum(axis=1)
-    return float((at_zeros + np.count_nonzero(~is_zero) * np.log1p(-shares[:, 0])).max()) - 1
+    at_zeros, others = np.maximum(chance[is_zero], 1e-300), np.count_nonzero(~is_zero)
+    gains = (
+        np.log(share / at_zeros + 1 - share).sum() + others * np.log1p(-share)
+        for share in np.linspace(0.001, 0.95, 100)
+    )
+    return float(max(gains)) - 1

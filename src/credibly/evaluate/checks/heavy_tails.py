@@ -1,6 +1,7 @@
 """Whether rows lie far from their predictions more often than the model allows."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -33,33 +34,40 @@ def prepare(case: Case) -> Test | str:
         ) / 0.2123
         return (np.sqrt(case.n) * (kurtosis + peak) / 2)[None]
 
+    @cache
+    def errors() -> PointModel:
+        return PointModel.standard(case.residuals, case.point.x)
+
+    @cache
+    def gain() -> float:
+        return errors().gain_as("student_t")
+
     def finding(_: int) -> Finding:
-        residuals = case.residuals
-        errors = PointModel.standard(residuals, case.point.x)
-        gain, families = (
-            errors.gain_as("student_t"),
-            list(case.point.remedies.get("heavy_tails", ())),
-        )
+        residuals, families = case.residuals, list(case.point.remedies.get("heavy_tails", ()))
         if (
             "contaminated_normal" in families
-            and errors.gain_as("contaminated_normal") > gain + _MARGIN_FOR_A_MIXTURE
+            and errors().gain_as("contaminated_normal") > gain() + _MARGIN_FOR_A_MIXTURE
         ):
             families.insert(0, "contaminated_normal")
         distances = np.abs(residuals - np.median(residuals)) / robust_sd(residuals)
         worst = case.outcome.values[case.positions[distances.argmax()]]
+        remedy = case.other_family(*families)
+        advice = "use a long-tailed family: student_t, or contaminated_normal for a few wild values"
+        if case.lacks(remedy):
+            advice = "transform the outcome, since no family with longer tails suits this model"
+        elif remedy and len(set(families)) == 1:
+            advice = f"use the {remedy['family']} family"
         return Finding(
             "heavy_tails",
             f"The tails of {case.label} are heavier than the model's: "
             f"{np.count_nonzero(distances > _FAR):,} of {case.n:,} rows lie over {_FAR:g} typical "
             "errors from their prediction, where "
             f"{significant(case.n * math.erfc(_FAR / math.sqrt(2)), 1)} would be expected, and "
-            f"the value {worst:.4g} lies {distances.max():.0f} away. Such rows pull the estimates "
+            f"the value {worst:.4g} lies {distances.max():,.0f} of them away. Such rows pull the estimates "
             "and widen every interval.",
-            "Check them for mistakes. If they are real, use a long-tailed family: student_t, or "
-            "contaminated_normal for a few wild values.",
-            case.other_family(*families),
-            gain,
-            "qq",
+            f"Check them for mistakes. If they are real, {advice}.",
+            remedy,
+            picture="qq",
         )
 
-    return Test("the residuals' kurtosis", statistic, finding)
+    return Test("the residuals' kurtosis", statistic, lambda _: gain(), finding)

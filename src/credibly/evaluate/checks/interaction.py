@@ -1,11 +1,14 @@
 """Whether one predictor's effect depends on another."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
+from credibly.arrays import Floats
+from credibly.errors import counted
 from credibly.evaluate.checks.added_terms import AddedTerms
-from credibly.evaluate.checks.case import Case, Test, Variable
+from credibly.evaluate.checks.case import Case, Test
 from credibly.evaluate.checks.finding import Finding, Pattern
 from credibly.evaluate.checks.patterns import along, split
 
@@ -15,20 +18,21 @@ _MOST_COLUMNS = 24
 
 
 def prepare(case: Case) -> Test | str:
+    own, whole = case.variables, case.whole
     pairs = [
         (a, b)
         for a, b in combinations(_strongest(case), 2)
-        if a.predictor.name != b.predictor.name
-        if a.columns.shape[1] * b.columns.shape[1] <= _MOST_COLUMNS
+        if own[a].predictor.name != own[b].predictor.name
+        if own[a].columns.shape[1] * own[b].columns.shape[1] <= _MOST_COLUMNS
     ]
-    products = [(a.columns[:, :, None] * b.columns[:, None]).reshape(case.n, -1) for a, b in pairs]
-    added = AddedTerms(case, products)
+    added = AddedTerms(case, [partial(_product, *pair) for pair in pairs])
     if not added.usable:
         return "no pair of predictors is left to cross"
 
     def finding(candidate: int) -> Finding:
-        a, b = sorted(pairs[added.usable[candidate]], key=lambda v: -len(v.predictor.distinct))
-        gain, share = added.gain_and_share(candidate)
+        pair = sorted(pairs[added.usable[candidate]], key=lambda i: -len(own[i].predictor.distinct))
+        a, b = (whole.variables[i] for i in pair)
+        _, share = added.gain_and_share(candidate)
         first, second = a.predictor.name, b.predictor.name
         return Finding(
             "interaction",
@@ -37,20 +41,25 @@ def prepare(case: Case) -> Test | str:
             f"and is wrong for some values of {second}.",
             f"Add the interaction of {first} and {second}.",
             case.remedy({"formula": f". ~ . + {a.node}:{b.node}"}),
-            gain,
-            Pattern(y=case.residuals, **along(a.predictor), **split(b.predictor)),
+            picture=Pattern(y=whole.residuals, **along(a.predictor), **split(b.predictor)),
         )
 
-    return Test(f"{len(added.usable)} pairs of predictors", added.statistic, finding)
+    detail = f"{counted(len(added.usable), 'pair')} of predictors"
+    return Test(detail, added.statistic, added.gain, finding)
 
 
-def _strongest(case: Case) -> list[Variable]:
+def _product(first: int, second: int, case: Case) -> Floats:
+    a, b = case.variables[first].columns, case.variables[second].columns
+    return (a[:, :, None] * b[:, None]).reshape(case.n, -1)
+
+
+def _strongest(case: Case) -> list[int]:
     """Of many, those most correlated with the prediction, which a replicate would share."""
     if len(case.variables) <= _MOST_VARIABLES:
-        return case.variables
+        return list(range(len(case.variables)))
     mean = case.mean - case.mean.mean()
     strengths = [
         np.abs(mean @ v.columns / (np.linalg.norm(v.columns, axis=0) + 1e-300)).max()
         for v in case.variables
     ]
-    return [case.variables[i] for i in sorted(np.argsort(strengths)[-_MOST_VARIABLES:])]
+    return sorted(np.argsort(strengths)[-_MOST_VARIABLES:].tolist())

@@ -1,62 +1,98 @@
 """Whether a predictor's effect bends in a way that the formula does not allow."""
 
+from functools import partial
+
 import numpy as np
 
 from credibly.arrays import Floats
 from credibly.evaluate.checks.added_terms import AddedTerms
-from credibly.evaluate.checks.case import Case, Test
+from credibly.evaluate.checks.case import FLATTERED, Case, Test
 from credibly.evaluate.checks.finding import Finding, Pattern
 from credibly.evaluate.views.predictors import Predictor
 from credibly.formula.bases import natural_splines
 from credibly.formula.nodes import Call, Name, names_in
 
 ALL_ROWS = False
-# 1 is a logarithm and 2 a parabola; the others are natural splines of so many columns.
-_SIZES = (1, 2, 4, 8)
+# 0 is an intercept, 1 a logarithm and 2 a parabola; the others are splines of so many columns.
+_SIZES = (0, 1, 2, 4, 8)
 _ROWS_PER_COLUMN = 12
 _SKEWED = 0.5
 
 
 def prepare(case: Case) -> Test | str:
-    predictors = {
-        v.predictor.name: v.predictor for v in case.variables if not v.predictor.is_factor
-    }
+    if case.whole.is_flattered:
+        return FLATTERED
     options = [
-        (predictor, size, columns)
-        for predictor in predictors.values()
+        (name, size)
+        for number, name in enumerate(_predictors(case))
         for size in _SIZES
         if size <= 2 or size * _ROWS_PER_COLUMN <= case.n
-        if (columns := _curves(predictor, size)) is not None
+        if size or (case.whole.lacks_a_constant and not number)
     ]
-    added = AddedTerms(case, [columns for *_, columns in options])
+    added = AddedTerms(case, [partial(_columns, *option) for option in options])
     if not added.usable:
         return "no predictor has enough distinct values"
 
     def finding(candidate: int) -> Finding:
-        predictor, size, _ = options[added.usable[candidate]]
-        gain, share = added.gain_and_share(candidate)
+        name, size = options[added.usable[candidate]]
+        whole, (_, share) = case.whole, added.gain_and_share(candidate)
+        predictor = _predictors(whole)[name]
+        picture = Pattern(name, predictor.values, whole.residuals)
+        if not size:
+            return Finding(
+                "nonlinearity",
+                f"The model has no intercept, and {case.label} needs one: it accounts for "
+                f"{share:.0%} of what is left unexplained. Its lack tilts the slopes.",
+                "Put the intercept back.",
+                case.remedy({"formula": ". ~ . + 1"}),
+                picture=picture,
+            )
         return Finding(
             "nonlinearity",
-            f"The relation of {case.label} to {predictor.name} bends in a way that the model "
+            f"The relation of {case.label} to {name} bends in a way that the model "
             f"misses: a curve accounts for {share:.0%} of what is left unexplained. Predictions "
-            f"are too high at some values of {predictor.name} and too low at others.",
-            f"Let {predictor.name} have a curve.",
-            case.remedy({"formula": _curved(case, predictor, size)}),
-            gain,
-            Pattern(predictor.name, predictor.values, case.residuals),
+            f"are too high at some values of {name} and too low at others.",
+            f"Let {name} have a curve."
+            if case.formula
+            else "Plot the residuals along each predictor, and give the one that bends a curve.",
+            case.remedy(
+                {"formula": _curved(case, predictor, size) + " + 1" * whole.lacks_a_constant}
+            ),
+            picture=picture,
         )
 
-    names = dict.fromkeys(options[number][0].name for number in added.usable)
-    return Test(f"curves in {', '.join(names)}", added.statistic, finding)
+    names = dict.fromkeys(options[number][0] for number in added.usable)
+    return Test(f"curves in {', '.join(names)}", added.statistic, added.gain, finding)
 
 
-def _curves(predictor: Predictor, size: int) -> Floats | None:
+def _exposures(case: Case) -> list[Predictor]:
+    """An offset fixes its column's effect, and may fix it wrongly."""
+    return case.beside_the_terms(case.formula.offsets if case.formula else ())
+
+
+def _predictors(case: Case) -> dict[str, Predictor]:
+    predictors = [*(variable.predictor for variable in case.variables), *_exposures(case)]
+    return {predictor.name: predictor for predictor in predictors if not predictor.is_factor}
+
+
+def _columns(name: str, size: int, case: Case) -> Floats | None:
+    constant = np.ones((case.n, 1))
+    if not size:
+        return constant
+    is_exposure = any(predictor.name == name for predictor in _exposures(case))
+    curves = _curves(_predictors(case)[name], size, is_exposure)
+    if curves is not None and case.whole.lacks_a_constant:
+        return np.hstack([constant, curves])
+    return curves
+
+
+def _curves(predictor: Predictor, size: int, is_exposure: bool) -> Floats | None:
     if len(predictor.distinct) <= max(size, 2):
         return None
     x = (predictor.values - predictor.values.mean()) / predictor.values.std()
     if size == 1:
         # A logarithm suits a predictor that is bunched against its lower end.
-        if np.mean(x**3) < _SKEWED:
+        if np.mean(x**3) < _SKEWED and not is_exposure:
             return None
         return np.log(predictor.values if predictor.values.min() > 0 else x - x.min() + 0.1)[
             :, None

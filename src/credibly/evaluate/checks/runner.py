@@ -1,13 +1,15 @@
 """Running the checks, each calibrated on data simulated from the model itself."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats
 from credibly.display import Table
+from credibly.display.progress import Progress
+from credibly.errors import ModelError
 from credibly.evaluate.checks import (
     autocorrelation,
     clustering,
@@ -23,10 +25,10 @@ from credibly.evaluate.checks import (
 from credibly.evaluate.checks.case import Case, Test
 from credibly.evaluate.checks.cautions import CAUTIONS
 from credibly.evaluate.checks.finding import Finding
+from credibly.evaluate.checks.group_level import cases_of_groups
 from credibly.evaluate.checks.result import Checks, table_blocks
-from credibly.evaluate.row_scoring import require_posterior
 from credibly.evaluate.scorable import Scorable, predictions_of
-from credibly.fitting.seeds import generator, resolve_seed, streams_from
+from credibly.fitting.seeds import resolve_seed, streams_from
 from credibly.threads import one_blas_thread
 
 CHECKS: dict[str, Any] = {
@@ -48,11 +50,23 @@ CHECKS: dict[str, Any] = {
 FALSE_ALARM = 0.02
 # A misfit matters if mending it gains this much per row: about 1% of the unexplained variance.
 LEAST_GAIN_PER_ROW = 0.005
-MOST_ROWS = 50_000
+# Where few sets can be simulated, a gain must be this large to be more than chance.
+_BEYOND_CHANCE = 10.0
+MOST_ROWS, _FEWEST_SAMPLED, _MOST_SAMPLED_CELLS = 50_000, 5_000, 1_500_000
 _FEWEST_SPARE_ROWS = 8
-_MOST_SETS, _FEWEST_SETS, _SETS_AT_ONCE = 1500, 20, 100
-_MOST_CELLS = 20_000_000
+_MOST_SETS = 1500
 _CANDIDATES_WEIGHED = 3
+_OF_GROUPS = ("nonlinearity", "interaction", "clustering")
+
+# A check's result, p-value, gain and detail.
+Line = tuple[str, float, float, str]
+
+
+class _Trial(NamedTuple):
+    name: str
+    case: Case
+    test: Test
+    observed: Floats
 
 
 def check(fit: Scorable, order: str | None = None, seed: int | None = None) -> Checks:
@@ -71,87 +85,128 @@ def check(fit: Scorable, order: str | None = None, seed: int | None = None) -> C
 def checks_of(fit: Scorable, order: str | None, seed: int | None, labels: pd.Index) -> Checks:
     """`labels` name the rows in messages."""
     predictions = predictions_of(fit)
-    require_posterior(predictions)
+    if predictions.prior_only:
+        raise ModelError(
+            "These draws come from the priors alone, so there is no fit to check. plot.replicates "
+            "shows what the priors imply, and .update(prior_only=False) fits the data."
+        )
     seed = resolve_seed(seed, getattr(fit, "seed", 0))
-    case = Case.of(fit, order, seed)
-    findings, lines = misfits(case, seed)
-    cautions = []
-    for name, caution in CAUTIONS.items():
-        found = caution(case, labels)
-        if isinstance(found, Finding):
-            cautions.append(replace(found, model=fit))
-        result = "caution" if isinstance(found, Finding) else "skipped" if found else "passed"
-        lines[name] = result, np.nan, np.nan, found if isinstance(found, str) else ""
+    with Progress() as progress:
+        case = Case.of(fit, order, seed)
+        autocorrelation.require_order(case)
+        findings, lines = misfits(case, seed, progress)
+        cautions = []
+        for name in progress.over("Looking for reasons for caution", list(CAUTIONS)):
+            found = CAUTIONS[name](case, labels)
+            if isinstance(found, Finding):
+                cautions.append(replace(found, model=fit))
+            result = "caution" if isinstance(found, Finding) else "skipped" if found else "passed"
+            lines[name] = result, np.nan, np.nan, found if isinstance(found, str) else ""
     table = pd.DataFrame.from_dict(lines, "index", columns=["result", "p_value", "gain", "detail"])
     shown = Table.of(table.rename_axis("check"), table_blocks)
     return Checks(findings, cautions, shown, predictions.trouble)
 
 
-def misfits(
-    case: Case, seed: int
-) -> tuple[list[Finding], dict[str, tuple[str, float, float, str]]]:
+def misfits(case: Case, seed: int, progress: Progress) -> tuple[list[Finding], dict[str, Line]]:
     """The findings, the greatest gain first, and a line of the table for every check."""
-    sample = case
-    if case.n > MOST_ROWS:
-        sample = case.of_rows(
-            np.sort(generator(seed, "rows").choice(case.n, MOST_ROWS, replace=False))
-        )
-    cases = {name: case if module.ALL_ROWS else sample for name, module in CHECKS.items()}
-    prepared = {
-        name: module.prepare(cases[name])
-        if sample.df >= _FEWEST_SPARE_ROWS
-        else "there are too few rows"
-        for name, module in CHECKS.items()
-    }
-    tests = {name: test for name, test in prepared.items() if isinstance(test, Test)}
-    level = FALSE_ALARM / max(len(tests), 1)
-    observed = {name: test.statistic(cases[name].observed)[:, 0] for name, test in tests.items()}
-    counts: dict[str, tuple[int, int]] = {}
-    for each in dict.fromkeys(cases.values()):
-        counts |= _exceedances(
-            each, {n: t for n, t in tests.items() if cases[n] is each}, observed, level, seed
-        )
+    trials, lines = _trials(case, seed, progress)
+    level = FALSE_ALARM / max(len(trials), 1)
+    counts: dict[int, tuple[int, int]] = {}
+    for each in dict.fromkeys(trial.case for trial in trials):
+        own = {number: trial for number, trial in enumerate(trials) if trial.case is each}
+        counts |= _exceedances(each, own, level, seed, progress)
 
-    findings, lines = [], {}
-    for name, test in prepared.items():
+    findings: dict[str, Finding] = {}
+    by_check: dict[str, list[Line]] = {}
+    for number in progress.over("Weighing the misfits", range(len(trials))):
+        name = trials[number].name
+        found, line = _verdict(trials[number], *counts[number], level)
+        by_check.setdefault(name, []).append(line)
+        if found and (name not in findings or found.gain > findings[name].gain):
+            findings[name] = replace(found, model=case.model)
+    for name, own_lines in by_check.items():
+        worst = min(own_lines, key=lambda line: (line[0] != "finding", line[1]))
+        lines[name] = (*worst[:3], "; ".join(line[3] for line in own_lines))
+
+    ranked = sorted(findings.values(), key=lambda finding: -finding.gain)
+    if ranked and (hint := _family_for_whole_numbers(case)):
+        ranked[0] = replace(ranked[0], advice=f"{ranked[0].advice} {hint}")
+    return ranked, {name: lines[name] for name in CHECKS}
+
+
+def _trials(case: Case, seed: int, progress: Progress) -> tuple[list[_Trial], dict[str, Line]]:
+    """The tests that apply, and a line for each that does not."""
+    size = np.clip(_MOST_SAMPLED_CELLS // case.point.x.shape[1], _FEWEST_SAMPLED, MOST_ROWS)
+    sample = case.sample(int(size), seed)
+    if sample.df < _FEWEST_SPARE_ROWS:
+        return [], dict.fromkeys(CHECKS, ("skipped", np.nan, np.nan, "there are too few rows"))
+    wanted = [(name, case if module.ALL_ROWS else sample) for name, module in CHECKS.items()]
+    for groups in cases_of_groups(case):
+        wanted += [(name, groups) for name in _OF_GROUPS if groups.df >= _FEWEST_SPARE_ROWS]
+    trials, skipped = [], {}
+    for name, each in progress.over("Preparing the checks", wanted):
+        test = CHECKS[name].prepare(each)
         if isinstance(test, str):
-            lines[name] = "skipped", np.nan, np.nan, test
+            skipped.setdefault(name, ("skipped", np.nan, np.nan, test))
             continue
-        beyond, sets = counts[name]
-        p_value, result, gain = (beyond + 1) / (sets + 1), "passed", np.nan
-        # With very many rows few sets can be simulated, but then what matters is far beyond them.
-        if p_value <= level or not beyond:
-            strongest = np.argsort(-observed[name])[:_CANDIDATES_WEIGHED]
-            found = max((test.finding(int(i)) for i in strongest), key=lambda f: f.gain)
-            gain = found.gain * case.n / cases[name].n
-            result = "finding" if gain >= LEAST_GAIN_PER_ROW * case.n else "too small to matter"
-            if result == "finding":
-                findings.append(replace(found, gain=gain, model=case.model))
-        lines[name] = result, p_value, gain, test.detail
-    return sorted(findings, key=lambda finding: -finding.gain), lines
+        if each.source:
+            test = test._replace(detail=f"{test.detail}, in a sample of {each.n:,} rows")
+        elif each.unit:
+            test = test._replace(detail=f"{test.detail}, among the effects of {each.unit}")
+        trials.append(_Trial(name, each, test, test.statistic(each.observed)[:, 0]))
+    return trials, skipped
+
+
+def _verdict(trial: _Trial, beyond: int, sets: int, level: float) -> tuple[Finding | None, Line]:
+    test, p_value = trial.test, (beyond + 1) / (sets + 1)
+    # With very many rows few sets can be simulated, but then what matters is far beyond them.
+    if p_value > level and beyond:
+        return None, ("passed", p_value, np.nan, test.detail)
+    strongest = np.argsort(-trial.observed)[:_CANDIDATES_WEIGHED].tolist()
+    gain, best = max((test.gain(candidate), candidate) for candidate in strongest)
+    is_real = gain >= _BEYOND_CHANCE
+    if gain >= _least_gain(trial.case.whole) or (is_real and test.harms and test.harms(best)):
+        return replace(test.finding(best), gain=gain), ("finding", p_value, gain, test.detail)
+    return None, ("too small to matter" if is_real else "passed", p_value, gain, test.detail)
+
+
+def _least_gain(case: Case) -> float:
+    """Rows of a rare event leave little to explain, so they count for less."""
+    least = LEAST_GAIN_PER_ROW * case.n
+    if not case.point.discrete:
+        return least
+    rows = 4 * float(np.sum(case.point.sd**2))
+    return min(least, max(LEAST_GAIN_PER_ROW * rows, _BEYOND_CHANCE))
+
+
+def _family_for_whole_numbers(case: Case) -> str | None:
+    """No remedy can propose this, since a density and a probability cannot be compared."""
+    y = case.outcome.values
+    if case.outcome.discrete or y.min() != 0 or (y % 1).any():
+        return None
+    if y.max() == 1:
+        return f"But {case.label} is only ever 0 or 1, so first try the bernoulli family."
+    return f"But if {case.label} is a count, first try the poisson or negative_binomial family."
 
 
 def _exceedances(
-    case: Case, tests: dict[str, Test], observed: dict[str, Floats], level: float, seed: int
-) -> dict[str, tuple[int, int]]:
+    case: Case, trials: dict[int, _Trial], level: float, seed: int, progress: Progress
+) -> dict[int, tuple[int, int]]:
     """How many simulated data sets look as bad as the real one, and of how many.
 
     A test is dropped as soon as it is plain which way it will go (Besag and Clifford, 1991).
     """
-    most = int(np.clip(_MOST_CELLS // case.n, _FEWEST_SETS, _MOST_SETS))
-    at_once = int(np.clip(_MOST_CELLS // 20 // case.n, 1, _SETS_AT_ONCE))
-    counts, streams = dict.fromkeys(tests, (0, 0)), streams_from(seed)
-    for done in range(at_once, most + at_once, at_once):
-        active = [name for name, (beyond, sets) in counts.items() if _is_open(beyond, sets, level)]
+    most, at_once = case.sets_within_reach(_MOST_SETS)
+    counts, streams = dict.fromkeys(trials, (0, 0)), streams_from(seed)
+    for done in progress.over("Simulating from the model", range(at_once, most + at_once, at_once)):
+        active = [key for key, (beyond, sets) in counts.items() if _is_open(beyond, sets, level)]
         if not active:
             break
         sets = case.simulate(at_once, streams)
-        for name in active:
-            worst = tests[name].statistic(sets).max(axis=0)
-            counts[name] = (
-                counts[name][0] + int(np.count_nonzero(~(worst < observed[name].max()))),
-                done,
-            )
+        for key in active:
+            worst = trials[key].test.statistic(sets).max(axis=0)
+            beyond = int(np.count_nonzero(~(worst < trials[key].observed.max())))
+            counts[key] = counts[key][0] + beyond, done
     return counts
 
 

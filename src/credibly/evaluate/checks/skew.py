@@ -1,13 +1,15 @@
 """Whether the errors are more lopsided than the model allows."""
 
+from functools import cache
+
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, qr_triangle
 from credibly.evaluate.checks.case import Case, Sets, Test, orthonormal
 from credibly.evaluate.checks.finding import Finding
 from credibly.fitting.point_model import PointModel
 
-ALL_ROWS = False
+ALL_ROWS = True
 
 
 def prepare(case: Case) -> Test | str:
@@ -17,10 +19,10 @@ def prepare(case: Case) -> Test | str:
     def statistic(sets: Sets) -> Floats:
         return np.abs(_skewness(sets.residuals))[None] * np.sqrt(case.n / 6)
 
-    def finding(_: int) -> Finding:
-        skewness = float(_skewness(case.residuals))
+    @cache
+    def gain_and_families() -> tuple[float, list[str]]:
         gain = PointModel.standard(case.residuals, case.point.x).gain_as("skew_normal")
-        side, long, short = ("right", "high", "low") if skewness > 0 else ("left", "low", "high")
+        side = "right" if _skewness(case.residuals) > 0 else "left"
         families = list(case.point.remedies.get(f"{side}_skew", ()))
         if (
             "lognormal" in families
@@ -29,6 +31,11 @@ def prepare(case: Case) -> Test | str:
             and (by_logs := _gain_from_logs(case)) > gain
         ):
             gain, families = by_logs, ["lognormal", *families]
+        return gain, families
+
+    def finding(_: int) -> Finding:
+        skewness, families = float(_skewness(case.residuals)), gain_and_families()[1]
+        side, long, short = ("right", "high", "low") if skewness > 0 else ("left", "low", "high")
         remedy = case.other_family(*families)
         below = np.mean(case.residuals < case.residuals.mean())
         return Finding(
@@ -36,14 +43,14 @@ def prepare(case: Case) -> Test | str:
             f"The errors of {case.label} have a longer {side} tail than the model's: {below:.0%} "
             f"of rows lie below their prediction, and the skewness is {skewness:.2f}. Intervals "
             f"for new rows miss too many {long} values, and reach too far on the {short} side.",
-            "Use a family with that "
-            f"skew{', such as ' + remedy['family'] if remedy else ', or transform the outcome'}.",
+            f"Use a family with that skew, such as {remedy['family']}."
+            if remedy
+            else f"Transform the outcome{', or use a family with that skew' * (not case.formula)}.",
             remedy,
-            gain,
-            "qq",
+            picture="qq",
         )
 
-    return Test("the residuals' skewness", statistic, finding)
+    return Test("the residuals' skewness", statistic, lambda _: gain_and_families()[0], finding)
 
 
 def _skewness(residuals: Floats) -> Floats:
@@ -57,6 +64,8 @@ def _gain_from_logs(case: Case) -> float:
     y = case.point.y
     if y.min() <= 0:
         return -np.inf
-    basis = orthonormal(np.column_stack([case.point.x, case.mean - case.mean.mean()]))
-    plain, logged = (np.sum((v - basis @ (basis.T @ v)) ** 2) for v in (y, np.log(y)))
+    outcomes, x = np.column_stack([case.mean - case.mean.mean(), y, np.log(y)]), case.point.x
+    triangle = qr_triangle(x, lambda rows, block: np.hstack([block, outcomes[rows]]))
+    basis, both = orthonormal(triangle[:, :-2]), triangle[:, -2:]
+    plain, logged = ((both - basis @ (basis.T @ both)) ** 2).sum(axis=0)
     return float(case.n / 2 * np.log(plain / max(logged, 1e-300)) - np.log(y).sum())

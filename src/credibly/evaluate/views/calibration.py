@@ -7,7 +7,7 @@ import numpy as np
 from credibly.arrays import Bools, Floats
 from credibly.evaluate.leave_one_out import left_out_scores
 from credibly.evaluate.scorable import Scorable
-from credibly.evaluate.views.fitted import thinned_predictions
+from credibly.evaluate.views.fitted import predictions_to_leave_out
 from credibly.stats.uniformity import order_statistic_band
 
 _BAND_POINTS = 200
@@ -66,7 +66,7 @@ def _normal_quantile(probability: Floats) -> Floats:
 
 
 def sorted_pit(model: Scorable, seed: int | None) -> SortedPit:
-    predictions = thinned_predictions(model, None, seed)
+    predictions = predictions_to_leave_out(model, seed)
     outcome, pit = predictions.outcome, left_out_scores(predictions).pit
     order = np.argsort(pit)
     counts = np.cumsum(np.ones(len(pit)) if outcome.weights is None else outcome.weights[order])

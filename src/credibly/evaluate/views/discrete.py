@@ -8,9 +8,9 @@ from credibly.arrays import Floats, Ints
 from credibly.errors import ModelError
 from credibly.evaluate.leave_one_out import left_out_means
 from credibly.evaluate.scorable import Scorable, predictions_of
-from credibly.evaluate.views.fitted import thinned_predictions
+from credibly.evaluate.views.fitted import predictions_to_leave_out, thinned_predictions
 from credibly.evaluate.views.predictors import Predictor
-from credibly.evaluate.views.replicates import replicate
+from credibly.evaluate.views.replicates import replicating
 
 _REPLICATES = 400
 _MOST_SINGLE_COUNTS = 30
@@ -60,25 +60,30 @@ def count_frequencies(model: Scorable, seed: int | None) -> Frequencies:
     outcome = predictions_of(model).outcome
     if not outcome.discrete:
         raise ModelError("A rootogram is for counts. For this outcome use plot.replicates.")
-    view = replicate(model, int(np.clip(2e7 // len(outcome.values), 50, _REPLICATES)), seed)
-    low, high = view.observed.min(), view.observed.max()
+    count = int(np.clip(2e7 // len(outcome.values), 50, _REPLICATES))
+    predictions = replicating(model, count, seed)
+    y, predictive = predictions.outcome.values, predictions.predictive
+    low, high = y.min(), y.max()
     starts = np.arange(low, high + 2) if high - low <= _MOST_SINGLE_COUNTS else None
     if starts is None:
         starts = np.unique(np.round(np.geomspace(low + 1, high + 2, _GROWING_BINS))) - 1
     starts = np.union1d(0, starts)
-    observed, *simulated = (
-        np.bincount(np.searchsorted(starts, y, "right") - 1, minlength=len(starts))
-        for y in (view.observed, *view.simulated)
-    )
+    observed = np.bincount(np.searchsorted(starts, y, "right") - 1, minlength=len(starts))
+    simulated = np.zeros((predictive.draws, len(starts)))
+    for _, block in predictive.source():
+        cells = (
+            np.searchsorted(starts, block, "right") - 1 + len(starts) * np.arange(len(simulated))
+        )
+        simulated += np.bincount(cells.ravel(), minlength=simulated.size).reshape(simulated.shape)
     lower, upper = np.quantile(simulated, [0.025, 0.975], axis=0)
     return Frequencies(
-        view.label,
+        outcome.label,
         starts,
         observed * 1.0,
         np.mean(simulated, axis=0),
         lower,
         upper,
-        view.from_prior,
+        predictions.prior_only,
     )
 
 
@@ -91,10 +96,13 @@ def binned(model: Scorable, x: str | None, bins: int | None, as_shares: bool) ->
             "A calibration curve is for the bernoulli and binomial families. For this outcome use "
             "plot.binned_residuals or plot.pit."
         )
-    mean = left_out_means(predictions)
+    mean = left_out_means(predictions_to_leave_out(model))
     variance = predictions.variance.per_row(lambda _, draws: draws.mean(axis=1))
+    centre, spread = predictions.centre.per_row(
+        lambda _, draws: np.column_stack([draws.mean(axis=1), draws.var(axis=1)]), (2,)
+    ).T
     if "expected" not in predictions.lacks:
-        variance += predictions.expected.per_row(lambda _, draws: draws.var(axis=1))
+        variance += spread
     weights = np.ones(len(mean)) if outcome.weights is None else outcome.weights
     sizes = trials if as_shares and trials is not None else np.ones(len(mean))
     with np.errstate(invalid="ignore"):
@@ -106,7 +114,7 @@ def binned(model: Scorable, x: str | None, bins: int | None, as_shares: bool) ->
         # Among rows with the same predictors, those with a high outcome get the lower left-out
         # prediction. Binning on that would split them by outcome.
         with np.errstate(invalid="ignore"):
-            key = predictions.centre.per_row(lambda _, draws: draws.mean(axis=1)) / sizes
+            key = centre / sizes
     known = ~np.isnan(along.values)
     count = bins or int(
         np.clip(np.sqrt(weights.sum()) / (3 if as_shares else 1.5), 4, 12 if as_shares else 40)

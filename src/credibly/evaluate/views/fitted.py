@@ -15,7 +15,7 @@ from credibly.stats.intervals import as_widths
 
 # Past this many rows x draws, a picture is made from a random share of the draws.
 MOST_CELLS = 20_000_000
-_FEWEST_DRAWS = 200
+_FEWEST_DRAWS, _FEWEST_TO_REWEIGHT = 50, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +44,21 @@ def draws_for(rows: int) -> int:
     return max(_FEWEST_DRAWS, MOST_CELLS // rows)
 
 
-def thinned_predictions(model: Scorable, data: Any = None, seed: int | None = None) -> Predictions:
+def thinned_predictions(
+    model: Scorable, data: Any = None, seed: int | None = None, fewest: int = 0
+) -> Predictions:
     predictions = predictions_of(model, data, seed)
-    draws = draws_for(len(predictions.outcome.values))
+    draws = max(fewest, draws_for(len(predictions.outcome.values)))
     is_large = draws < predictions.expected.draws
     return predictions_of(model, data, seed, draws) if is_large else predictions
+
+
+def predictions_to_leave_out(model: Scorable, seed: int | None = None) -> Predictions:
+    """All the draws if leave-one-out is exact or already done, since then they cost nothing."""
+    predictions = predictions_of(model, None, seed)
+    if predictions.exact_left_out or "full" in predictions.memo:
+        return predictions
+    return thinned_predictions(model, None, seed, _FEWEST_TO_REWEIGHT)
 
 
 def _typical_sd(_: object, variances: Floats) -> Floats:
@@ -60,7 +70,7 @@ def _typical_sd(_: object, variances: Floats) -> Floats:
 def fitted_rows(model: Scorable | Ols, data: Any = None, width: float | None = None) -> Fitted:
     if isinstance(model, Ols):
         return _least_squares(model, data, width)
-    predictions = thinned_predictions(model, data)
+    predictions = thinned_predictions(model, data, fewest=_FEWEST_TO_REWEIGHT * (width is not None))
     outcome, expected = predictions.outcome, predictions.expected
     usable = expected.usable
     if predictions.exact_variance:

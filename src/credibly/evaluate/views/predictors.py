@@ -43,7 +43,10 @@ class Predictor:
         return np.unique(self.values[~np.isnan(self.values)])
 
     def has_few_values(self, most: int) -> bool:
-        return self.is_factor or len(self.distinct) <= most
+        if self.is_factor:
+            return True
+        # The first rows usually settle it, with no need to sort them all.
+        return len(np.unique(self.values[:1000])) <= most + 1 and len(self.distinct) <= most
 
     @property
     def typical(self) -> float:
@@ -65,7 +68,7 @@ class Predictor:
         if len(exact) <= 6 or self.is_factor:
             return exact
         # Enough digits to place the value within the column's range.
-        spread = float(np.ptp(self.distinct)) or abs(value)
+        spread = float(np.nanmax(self.values) - np.nanmin(self.values)) or abs(value)
         return significant(value, 3 + max(0, int(np.log10(1 + abs(value) / spread))))
 
     def decode(self, values: Floats) -> Any:
@@ -104,7 +107,8 @@ def predictors_of(model: Fit | Ols) -> dict[str, Predictor]:
             f"This plot predicts at new values, so it needs the result of fit or ols, not a "
             f"{type(model).__name__}. plot.observed and plot.residuals take any draws."
         )
-    design, table = model.design, model.data
+    design = model.design
+    table = model.predictions().expected.table if isinstance(model, Fit) else model.data
     weights = model.predictions().outcome.weights if isinstance(model, Fit) else None
     grouping = [name for group in design.formula.groups for name in group.factor_columns]
     in_factors = design.formula.factor_columns

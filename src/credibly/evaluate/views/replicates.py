@@ -10,7 +10,9 @@ from credibly.arrays import Floats
 from credibly.errors import ModelError, require_choice
 from credibly.evaluate.scorable import Scorable, predictions_of
 from credibly.evaluate.views.fitted import draws_for
+from credibly.fitting import Predictions
 from credibly.fitting.inputs import whole_number
+from credibly.fitting.seeds import generator, resolve_seed
 
 STATISTICS: dict[str, tuple[str, Callable[[Floats], Any]]] = {
     "min": ("Minimum", np.min),
@@ -27,13 +29,17 @@ _DRAWS_FOR_A_STATISTIC = 1000
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
-    """`simulated` is replicates x observations; for a statistic, one value per replicate."""
+    """`simulated` is replicates x observations; for a statistic, one value per replicate.
+
+    If the observations are a random sample, `everything` has the outcome of them all.
+    """
 
     label: str
     observed: Floats
     simulated: Floats
     discrete: bool
     from_prior: bool
+    everything: Floats | None = None
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -41,7 +47,8 @@ class Replicates:
         low, high = np.quantile(
             self.simulated[:, :: max(1, len(self.observed) // 5000)], [0.01, 0.99]
         )
-        low, high = min(low, self.observed.min()), max(high, self.observed.max())
+        observed = self.observed if self.everything is None else self.everything
+        low, high = min(low, observed.min()), max(high, observed.max())
         room = high - low
         return (
             min(low, max(self.simulated.min(), low - room)),
@@ -49,7 +56,7 @@ class Replicates:
         )
 
 
-def replicate(model: Scorable, count: int, seed: int | None) -> Replicates:
+def replicating(model: Scorable, count: int, seed: int | None) -> Predictions:
     """A row of weight w is simulated w times."""
     predictions = predictions_of(model, None, seed, whole_number("n", count, 1))
     weights = predictions.outcome.weights
@@ -61,14 +68,21 @@ def replicate(model: Scorable, count: int, seed: int | None) -> Replicates:
             )
         copies = np.arange(len(weights)).repeat(weights.astype(np.intp))
         predictions = predictions_of(model, predictions.expected.table.iloc[copies], seed, count)
-    outcome = predictions.outcome
-    return Replicates(
-        outcome.label,
-        outcome.values,
-        predictions.predictive.values,
-        outcome.discrete,
-        predictions.prior_only,
-    )
+    return predictions
+
+
+def replicate(
+    model: Scorable, count: int, seed: int | None, most_rows: int | None = None
+) -> Replicates:
+    predictions = replicating(model, count, seed)
+    outcome, predictive = predictions.outcome, predictions.predictive
+    y, kind = outcome.values, (outcome.discrete, predictions.prior_only)
+    if most_rows is None or len(y) <= most_rows:
+        return Replicates(outcome.label, y, predictive.values, *kind)
+    rng = generator(resolve_seed(seed, getattr(model, "seed", 0)), "replicated rows")
+    chosen = rng.permutation(len(y)) < most_rows
+    simulated = np.concatenate([draws[chosen[rows]] for rows, draws in predictive.source()])
+    return Replicates(outcome.label, y[chosen], simulated.T, *kind, y)
 
 
 def replicated_statistic(
