@@ -134,7 +134,7 @@ def test_lognormal_scores_are_those_of_y(table):
         cr.compare({"family": fit, "formula": cr.fit("log(t) ~ x", table)})["elpd_diff"].min()
         > -1e-8
     )
-    exact, sampled = cr.score(fit), cr.score(fit.update(engine="nuts", draws=5000))
+    exact, sampled = cr.score(fit), cr.score(fit.update(engine="nuts", draws=40_000))
     assert_allclose(exact[:5], sampled[:5], rtol=0.01, atol=0.003)
     assert_allclose(exact[5:], sampled[5:], atol=0.041)
 

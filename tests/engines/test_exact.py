@@ -153,7 +153,7 @@ def test_left_out_mean_pit_and_crps():
     x, y = simulated(10)
     y[0] += 15
     fit, slow = both_ways(x, y, reach=(1e-2, 1e2), nodes=300)
-    scores = fit.predictions().exact_left_out(True)
+    scores = fit.predictions().exact_left_out(slice(0, 10), True)
     for i in range(10):
         log_weights, means, sds = slow.predictive(np.delete(np.arange(10), i), i)
         weights = np.exp(log_weights)

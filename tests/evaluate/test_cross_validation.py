@@ -15,20 +15,20 @@ def held_out(fit, train, test, **changes):
 
 
 @pytest.mark.parametrize(
-    ("data", "formula", "family"),
+    ("data", "formula", "family", "repair"),
     [
-        ("roaches", ROACHES, "poisson"),
-        ("sleepstudy", "Reaction ~ Days + (Days | Subject)", "gaussian"),
-        ("cbpp", "incidence | trials(size) ~ period + (1 | herd)", "binomial"),
+        ("roaches", ROACHES, "poisson", "was refitted without each one"),
+        ("sleepstudy", "Reaction ~ Days + (Days | Subject)", "gaussian", "integrated out"),
+        ("cbpp", "incidence | trials(size) ~ period + (1 | herd)", "binomial", "was refitted"),
     ],
 )
-def test_rows_with_a_high_k_are_refitted(data, formula, family):
+def test_rows_with_a_high_k_are_repaired(data, formula, family, repair):
     """The whole of each data set is compared with brute force by `make calibrate`."""
     fit = cr.fit(formula, cr.datasets.load(data), family=family, seed=1)
     loo, plain = cr.loo(fit), cr.loo(fit, "psis")
     refitted = loo.pointwise["method"] != "psis"
     assert list(refitted) == list(plain.pointwise["pareto_k"] > 0.7)
-    assert "was refitted without each one" in " ".join(str(loo).split())
+    assert repair in " ".join(str(loo).split())
     assert "unreliable" not in str(loo)
     assert cr.score(fit).loc["elpd", "estimate"] == pytest.approx(loo.elpd)
 

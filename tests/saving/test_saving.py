@@ -54,8 +54,9 @@ def test_every_kind_says_the_same_in_a_fresh_process(fits, tmp_path):
         fit.save(tmp_path / f"{kind}.nc")
     code = (
         "import json, sys; sys.path.append(sys.argv[1]); import credibly, saved_kinds as s; "
-        "print(json.dumps({k: s.all_results(credibly.load(k + '.nc')) for k in s.KINDS})); "
-        "assert 'numba' not in sys.modules"
+        "fits = {k: credibly.load(k + '.nc') for k in s.KINDS}; "
+        "[fit.predict().summary() for fit in fits.values()]; assert 'numba' not in sys.modules; "
+        "print(json.dumps({k: s.all_results(fit) for k, fit in fits.items()}))"
     )
     command = [sys.executable, "-c", code, os.path.dirname(saved_kinds.__file__)]
     again = json.loads(subprocess.check_output(command, cwd=tmp_path))

@@ -10,7 +10,7 @@ from support import numbers, reference, reference_input
 
 from credibly import DataError
 from credibly.stats import psis_loo
-from credibly.stats.psis import collect, psis_block, relative_efficiency
+from credibly.stats.psis import loo_of, psis_block
 
 CASES = {case["name"]: case for case in reference("functions/psis_loo.json")["cases"]}
 
@@ -64,8 +64,9 @@ def test_equals_r(name):
 def test_chains_give_the_relative_efficiency():
     case = CASES["autocorrelated"]
     log_lik = reference_input(case)
-    assert_close(relative_efficiency(log_lik.T, 4), case["r_eff"])
-    assert_close(relative_efficiency(log_lik.T - 5000, 4), case["r_eff"])
+    given = psis_block(log_lik.T, np.array(case["r_eff"]))
+    assert_close(psis_block(log_lik.T, chains=4).ess, given.ess)
+    assert_close(psis_block(log_lik.T - 5000, chains=4).ess, given.ess)
     assert_equals_r(psis_loo(log_lik.reshape(4, 250, -1)), case)
 
 
@@ -103,7 +104,7 @@ def test_equals_plain_code_from_light_tails_to_extreme_ones(draws, keep_weights)
 def test_blocks_do_not_matter():
     log_lik = np.random.default_rng(0).normal(size=(4, 500, 150))
     rows = log_lik.reshape(2000, 150).T
-    alone = collect((psis_block(r[None], relative_efficiency(r[None], 4)) for r in rows), 2000)
+    alone = loo_of(np.hstack([psis_block(row[None], chains=4).table for row in rows]), 2000)
     pd.testing.assert_frame_equal(psis_loo(log_lik).pointwise, alone.pointwise, rtol=1e-10)
 
 
@@ -122,7 +123,7 @@ def test_constant_column_is_exact_and_shown_as_unchecked(shape):
     result = psis_loo(log_lik)
     assert result.pointwise.loc[3].tolist() == [-1.3, 0, np.inf, "psis"]
     assert np.isfinite([result.elpd, result.se, result.p_loo]).all()
-    assert "could not be estimated for 1 row (3)" in repr(result)
+    assert "could not be estimated for row 3" in repr(result)
 
 
 @pytest.mark.parametrize("lowest", [1, 100, 190, 1000])
@@ -146,7 +147,7 @@ def test_too_few_draws_are_left_unsmoothed(shape):
     result = psis_loo(log_lik)
     assert_array_equal(result.psis.pareto_k, np.inf)
     assert_close(result.row_elpd, -np.log(np.exp(-log_lik).reshape(-1, 3).mean(axis=0)))
-    assert "could not be estimated for 3 rows" in repr(result)
+    assert "could not be estimated for rows 0, 1 and 2" in repr(result)
 
 
 def test_one_short_tail_does_not_disturb_its_neighbour():
@@ -164,7 +165,7 @@ def test_value_that_is_not_finite_names_its_observation(bad):
     block = log_lik.T[40:]
     for keep in (False, True):
         with pytest.raises(DataError, match="draw 17, observation 41"):
-            psis_block(block, relative_efficiency(block, 4), keep_weights=keep, first_row=40)
+            psis_block(block, chains=4, keep_weights=keep, first_row=40)
 
 
 @pytest.mark.parametrize(

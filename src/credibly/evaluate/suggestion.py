@@ -1,7 +1,8 @@
 """Fitting the remedies, to see whether they help."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from credibly.evaluate.cross_validation import leave_future_out
 from credibly.evaluate.leave_one_out import loo
 from credibly.fitting import Fit
 from credibly.stats import Loo
+from credibly.workers import Workers
 
 ORIGINAL = "original"
 
@@ -58,28 +60,34 @@ class Suggestion(Printable):
         return [*blocks, *self.check.blocks()]
 
 
-def suggest(fit: Fit, order: str | None = None) -> Suggestion:
+def suggest(fit: Fit, order: str | None = None, *, executor: Any = None) -> Suggestion:
     """Fit the remedy of each finding, compare them with `fit`, and check the winner again.
 
     The score is leave-one-out, or if any of the models has ar(), one-step forecasts: leaving one
-    row out would let that model see the future. `order` is as in `check`.
+    row out would let that model see the future. `order` is as in `check`. `executor`, from
+    `concurrent.futures` or a Dask client, takes the fits and their scoring.
     """
     if not isinstance(fit, Fit):
         raise ModelError("suggest fits other models, so it needs the result of credibly.fit.")
-    checked = check(fit, order)
-    fits, remedies, notes = {ORIGINAL: fit}, {ORIGINAL: {}}, []  # type: ignore[var-annotated]
-    with Progress() as progress:
-        for finding in progress.over("Fitting remedies", checked.findings):
-            if finding.remedy is None:
-                notes.append(f"credibly has no model that mends {finding.name} here.")
-            elif finding.remedy not in remedies.values():
-                remedies[finding.name] = finding.remedy
-                try:
-                    fits[finding.name] = fit.update(**finding.remedy)
-                except CrediblyError as error:
-                    notes.append(f"Left out, {finding.name}: {error}")
+    workers, checked = Workers(fit, executor), check(fit, order)
+    remedies: dict[str, dict[str, Any]] = {ORIGINAL: {}}
+    notes = []
+    for finding in checked.findings:
+        if finding.remedy is None:
+            notes.append(f"credibly has no model that mends {finding.name} here.")
+        elif finding.remedy not in remedies.values():
+            remedies[finding.name] = finding.remedy
 
-        results = _scored(fits, _fair_score(list(fits.values())), notes, progress)
+    fits, results = {ORIGINAL: fit}, {}
+    if len(remedies) > 1:
+        task = partial(_fit_and_score, ar=_ar_term(fit, remedies.values()))
+        done = workers.map("Fitting remedies", task, list(remedies.values()), threads=False)
+        for name, (remedied, result) in zip(remedies, done, strict=True):
+            fits[name] = remedied or fit
+            if result.trouble:
+                notes.append(f"Left out, {name}: {result.trouble}")
+            else:
+                results[name] = result
 
     winner, comparison = ORIGINAL, compare(results) if len(results) > 1 else None
     if (
@@ -111,9 +119,14 @@ def _scored(
     return results
 
 
-def _fair_score(fits: list[Fit]) -> Callable[[Fit], Loo]:
-    for fit in fits:
-        if ar := fit.design.formula.ar:
-            time = ar.time_column
-            return lambda model: leave_future_out(model, time)
-    return loo
+def _ar_term(fit: Fit, remedies: Iterable[dict[str, Any]]) -> Any:
+    written = (fit.design.formula.updated(remedy.get("formula")) for remedy in remedies)
+    formulas = (each.resolve(each.columns) for each in written)
+    return next((formula.ar for formula in formulas if formula.ar), None)
+
+
+def _fit_and_score(fit: Fit, remedy: dict[str, Any], ar: Any) -> tuple[Fit | None, Loo]:
+    """The original fit is not sent back."""
+    remedied = fit.update(**remedy) if remedy else None
+    model = remedied or fit
+    return remedied, leave_future_out(model, ar.time_column) if ar else loo(model)

@@ -2,9 +2,9 @@
 
 from credibly.fitting.api import fit, fit_each
 from credibly.fitting.arviz_input import from_arviz
+from credibly.fitting.draws_input import from_draws
 from credibly.fitting.fit_result import Fit
 from credibly.fitting.foreign import ForeignFit
-from credibly.fitting.draws_input import from_draws
 from credibly.fitting.loading import load
 from credibly.fitting.ols_result import Ols, ols
 from credibly.fitting.predictions import Predictions

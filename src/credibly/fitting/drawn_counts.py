@@ -1,20 +1,41 @@
 """Counts from another sampler, as a model that the checks can simulate from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.fitting.point_model import PointModel
-from credibly.fitting.seeds import Streams
+from credibly.fitting.row_draws import RowDraws
+from credibly.fitting.seeds import Streams, generator
+
+_POOL_CELLS, _SMALLEST_POOL = 20_000_000, 50
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class DrawnCounts(PointModel):
-    """Each row is distributed as its own `predictive` draws (rows x draws), independently."""
+    """Each row is distributed as its own predictive draws, independently.
 
-    predictive: Floats = None  # type: ignore[assignment]
+    `moments` are of all those draws. `pool` (rows x draws) has as many as memory allows.
+    """
+
+    moments: Floats
+    pool: Floats
+
+    @classmethod
+    def of(cls, y: Floats, x: Floats, predictive: RowDraws) -> "DrawnCounts":
+        size = min(predictive.draws, max(_SMALLEST_POOL, _POOL_CELLS // len(y)))
+        chosen = np.sort(generator(0, "pool").permutation(predictive.draws)[:size])
+
+        def reduce(_: object, draws: Floats) -> Floats:
+            mean, sd = draws.mean(axis=1), np.sqrt(draws.var(axis=1) + 1 / draws.shape[1])
+            skewness = ((draws - mean[:, None]) ** 3).mean(axis=1) / sd**3
+            zeros = (draws == 0).mean(axis=1)
+            return np.column_stack([mean, sd, skewness, zeros, draws[:, chosen]])
+
+        table, base = predictive.per_row(reduce, (4 + size,)), PointModel.standard(y, x)
+        return cls(base.family, base.draws, y, x, moments=table[:, :4], pool=table[:, 4:])
 
     @property
     def discrete(self) -> bool:
@@ -22,28 +43,23 @@ class DrawnCounts(PointModel):
 
     @property
     def is_yes_or_no(self) -> bool:
-        return bool(self.predictive.max() <= 1)
+        return bool(self.pool.max() <= 1)
 
     @property
     def remedies(self) -> dict[str, tuple[str, ...]]:
         return {}
 
     def of_rows(self, rows: Ints) -> "DrawnCounts":
-        return DrawnCounts(
-            self.family,
-            self.draws.of_rows(rows),
-            self.y[rows],
-            self.x[rows],
-            predictive=self.predictive[rows],
-        )
+        arrays = {name: getattr(self, name)[rows] for name in ("y", "x", "moments", "pool")}
+        return replace(self, draws=self.draws.of_rows(rows), **arrays)
 
     @cached_property
     def mean(self) -> Floats:
-        return self.predictive.mean(axis=1)
+        return self.moments[:, 0]
 
     @cached_property
     def sd(self) -> Floats:
-        return np.sqrt(self.predictive.var(axis=1) + 1 / self.predictive.shape[1])
+        return self.moments[:, 1]
 
     @cached_property
     def information_root(self) -> Floats:
@@ -51,15 +67,15 @@ class DrawnCounts(PointModel):
 
     @cached_property
     def skewness(self) -> Floats:
-        return (self.residuals(self.predictive) ** 3).mean(axis=1)
+        return self.moments[:, 2]
 
     @cached_property
     def chance_of_zero(self) -> Floats:
-        return (self.predictive == 0).mean(axis=1)
+        return self.moments[:, 3]
 
     def simulate(self, count: int, streams: Streams) -> Floats:
-        chosen = streams("noise").integers(self.predictive.shape[1], size=(len(self.y), count))
-        return np.take_along_axis(self.predictive, chosen, axis=1)
+        chosen = streams("noise").integers(self.pool.shape[1], size=(len(self.y), count))
+        return np.take_along_axis(self.pool, chosen, axis=1)
 
     def other_scores(self, y: Floats) -> Floats:
         return np.empty((0, y.shape[1]))

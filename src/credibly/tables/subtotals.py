@@ -35,8 +35,9 @@ def subtotals(grid: list[Any], numbers: list[Floats], rows: int) -> Iterator[tup
                 ("above", [_agreeing(values, marked, fewest) for values in filled]),
                 ("below", [_agreeing(values[::-1], mirrored, fewest)[::-1] for values in filled]),
             ]:
-                # Of many columns, one may agree by chance.
-                if filled and 3 * sum(map(np.any, agreeing)) >= len(filled):
+                # Of many columns, one may agree by chance, above all in a single row.
+                share = 1 / 3 if len(marked) > 1 else 0.51
+                if filled and sum(map(np.any, agreeing)) >= share * len(filled):
                     row = marked[np.any(agreeing, axis=0).argmax()]
                     mark = f"says {quoted(column[row])}" if is_marked is is_named else "has a gap"
                     yield row, f"it {mark}, and sums up the rows {side}"

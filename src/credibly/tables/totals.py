@@ -75,7 +75,7 @@ def _named_totals(grid: list[Any], numbers: list[Floats], rows: int) -> _Found:
 
 def _named_statistics(grid: list[Any], numbers: list[Floats], rows: int) -> _Found:
     """A block such as N, Mean and SD describes the rows above its first."""
-    known = {**_STATISTICS, _SUMMARY.pattern: np.mean}
+    known: dict[str, Callable[[Floats], Any]] = {**_STATISTICS, _SUMMARY.pattern: np.mean}
     for column in grid:
         named = [
             (row, statistic)

@@ -214,7 +214,7 @@ def _is_sorted(values: Floats) -> bool:
     ups, downs = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     # Counts take few values, so they make few steps in each block.
     share = 0.1 if ups + downs > len(steps) / 2 else 0.25
-    return len(steps) > 1 and min(ups, downs) <= max(1, share * (ups + downs))
+    return len(steps) > 1 and bool(min(ups, downs) <= max(1, share * (ups + downs)))
 
 
 def _runs(values: Floats | Ints) -> int:

@@ -16,7 +16,7 @@ from credibly.evaluate.leave_one_out import left_out_scores
 from credibly.evaluate.row_scoring import scores_given_all
 from credibly.evaluate.scorable import Scorable, predictions_of
 from credibly.evaluate.views.predictors import Predictor
-from credibly.fitting import Fit, ForeignFit, Predictions
+from credibly.fitting import Fit, Predictions
 from credibly.fitting.drawn_counts import DrawnCounts
 from credibly.fitting.point_model import PointModel
 from credibly.fitting.seeds import Streams, generator
@@ -92,7 +92,7 @@ class Case:
             mean = point.mean
         else:
             mean = predictions.centre.per_row(lambda _, draws: draws.mean(axis=1))
-            point = _from_draws(model, predictions, mean)
+            point = _from_draws(predictions, mean)
         case = cls(model, point, outcome, table, positions, mean, order)
         if outcome.weights is None:
             return case
@@ -275,19 +275,13 @@ class Case:
         return self.remedy(*options)
 
 
-def _from_draws(model: Scorable, predictions: Predictions, mean: Floats) -> PointModel:
+def _from_draws(predictions: Predictions, mean: Floats) -> PointModel:
     """Another sampler's model, with its prediction as the one predictor."""
     from scipy.special import ndtri
 
     x, y = np.column_stack([np.ones_like(mean), mean - mean.mean()]), predictions.outcome.values
     if predictions.outcome.discrete:
-        base = PointModel.standard(y, x)
-        drawn = (
-            model.part("predictive")
-            if isinstance(model, ForeignFit)
-            else predictions.predictive.values.T
-        )
-        return DrawnCounts(base.family, base.draws, y, x, predictive=drawn)
+        return DrawnCounts.of(y, x, predictions.predictive)
     scores = (
         scores_given_all(predictions)
         if "log_lik" in predictions.lacks

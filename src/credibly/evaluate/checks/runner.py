@@ -143,7 +143,8 @@ def _trials(case: Case, seed: int, progress: Progress) -> tuple[list[_Trial], di
     wanted = [(name, case if module.ALL_ROWS else sample) for name, module in CHECKS.items()]
     for groups in cases_of_groups(case):
         wanted += [(name, groups) for name in _OF_GROUPS if groups.df >= _FEWEST_SPARE_ROWS]
-    trials, skipped = [], {}
+    trials: list[_Trial] = []
+    skipped: dict[str, Line] = {}
     for name, each in progress.over("Preparing the checks", wanted):
         test = CHECKS[name].prepare(each)
         if isinstance(test, str):

@@ -1,0 +1,37 @@
+"""Simulated tables of any size. Each function gives a table and the keywords that fit it."""
+
+import numpy as np
+import pandas as pd
+
+
+def _predictors(rows, columns):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(rows, columns))
+    line = x @ rng.normal(size=columns) / np.sqrt(columns)
+    table = pd.DataFrame(x, copy=False).add_prefix("x")
+    return rng, table, line, f"y ~ {' + '.join(table.columns)}"
+
+
+def gaussian(rows, columns=20):
+    rng, table, line, formula = _predictors(rows, columns)
+    return table.assign(y=rng.normal(line)), {"formula": formula}
+
+
+def bernoulli(rows):
+    rng, table, line, formula = _predictors(rows, 20)
+    y = (rng.logistic(line) > 0).astype(int)
+    return table.assign(y=y), {"formula": formula, "family": "bernoulli"}
+
+
+def groups(rows):
+    """Ten rows to a group, on average."""
+    rng, table, line, formula = _predictors(rows, 2)
+    g = rng.integers(rows // 10, size=rows)
+    y = rng.normal(line + rng.normal(size=rows // 10)[g])
+    return table.assign(y=y, g=g), {"formula": f"{formula} + (1 | g)"}
+
+
+def series(rows):
+    rng, table, line, formula = _predictors(rows, 2)
+    errors = np.convolve(rng.normal(size=rows + 199), 0.7 ** np.arange(200), "valid")
+    return table.assign(y=line + errors, time=np.arange(rows)), {"formula": f"{formula} + ar(time)"}
