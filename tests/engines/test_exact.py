@@ -187,3 +187,18 @@ def test_loo_names_the_row_without_which_the_fit_is_perfect():
     fit = cr.fit("y ~ 1", pd.DataFrame({"y": [1, 1, 1, 5, 1]}))
     with pytest.raises(cr.ModelError, match="without row 3"):
         cr.loo(fit)
+
+
+def test_with_many_rows_four_nodes_give_the_scores_of_the_whole_grid(monkeypatch):
+    x, y = simulated(8000)
+    y[:3] += [4, 8, 30]
+    fit, slow = both_ways(x, y, reach=(0.8, 1.5), nodes=200)
+    assert fit._posterior.scorer.grid.shortened is not None
+    short = fit.predictions().exact_left_out(slice(0, 8000), True)
+    for row in range(6):
+        expected = slow.elpd(np.delete(np.arange(8000), row), row)
+        assert short.elpd[row] == pytest.approx(expected, abs=1e-7)
+    monkeypatch.setattr("credibly.engines.exact.grid._NARROW", 0)
+    whole = fit.update().predictions().exact_left_out(slice(0, 8000), True)
+    for name, values in vars(whole).items():
+        assert_allclose(getattr(short, name), values, rtol=0, atol=1e-8, err_msg=name)

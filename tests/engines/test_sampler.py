@@ -160,3 +160,12 @@ def test_calibration_catches_a_dropped_jacobian():
     with dropped_jacobian():
         results = [simulate_once("negative_binomial", number) for number in range(300)]
     assert not_uniform(results, tests=3) == ["shape"]
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_tiles_of_rows_add_up_to_the_whole(table, monkeypatch, family):
+    data = table.assign(y=np.random.default_rng(0).negative_binomial(2, 0.2, 50), w=[1, 3] * 25)
+    fit = cr.fit("y ~ x + offset(log(t))", data, family=family, weights="w", seed=1)
+    monkeypatch.setattr("credibly.arrays.BLOCK_CELLS", 200)
+    assert fit.engine == "metropolis"
+    assert_frame_equal(fit.update().draws(), fit.draws(), rtol=1e-9)

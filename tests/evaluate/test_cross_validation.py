@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import logsumexp
 
 import credibly as cr
 from credibly.evaluate.leave_one_out import MOST_REFITS
+from credibly.evaluate.row_scoring import scores_given_all
 
 ROACHES = "y ~ roach1 + treatment + senior + offset(log(exposure2))"
 
@@ -123,3 +125,30 @@ def test_an_ar_fit_is_compared_but_the_comparison_says_what_it_scores(trend):
     assert "leave_future_out" in printed
     with pytest.raises(cr.ModelError, match="different questions"):
         cr.compare({"independent": trend, "ar": cr.leave_future_out(ar, "x", start=0.95)})
+
+
+@pytest.mark.parametrize("term", ["(1 | g)", "(x | g)"])
+def test_integrating_out_a_group_equals_the_conditional_normal(table, term):
+    fit = cr.fit(f"y ~ x + {term}", table.assign(g=np.arange(50) % 12), draws=5, seed=1)
+    found = fit.predictions().integrated(3).log_density(table["y"].to_numpy()[3:4])[0]
+    group = table[3::12]
+    z = np.column_stack([np.ones(len(group)), group["x"]])
+    for value, (_, draw) in zip(found, fit.draws().iterrows(), strict=True):
+        sds, cor = (
+            [draw["sd(g:Intercept)"], draw.get("sd(g:x)", 0)],
+            draw.get("cor(g:Intercept,x)", 0),
+        )
+        effects = np.outer(sds, sds) * np.array([[1, cor], [cor, 1]])
+        covariance = z @ effects @ z.T + draw["sigma"] ** 2 * np.eye(len(group))
+        errors = group["y"].to_numpy() - z @ draw[["Intercept", "x"]].to_numpy()
+        joint = stats.multivariate_normal.logpdf(errors, cov=covariance)
+        rest = stats.multivariate_normal.logpdf(errors[1:], cov=covariance[1:, 1:])
+        assert value == pytest.approx(joint - rest, abs=1e-9)
+
+
+def test_scores_of_events_equal_those_of_simulated_counts(table):
+    """Two trials take the general path, and a row of one trial must score as an event does."""
+    data = table.assign(y=(table["y"] > 1) * 1, n=[1] * 49 + [2])
+    fit = cr.fit("y | trials(n) ~ z", data, family="binomial", draws=10_000, seed=1)
+    closed, simulated = (scores_given_all(fit.predictions(rows)) for rows in (data[:49], data))
+    np.testing.assert_allclose(closed.crps, simulated.crps[:49], atol=0.012)

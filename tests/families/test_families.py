@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from scipy.special import gammaln
 
 from credibly.families import FAMILIES, LINKS, Draws
-from credibly.families.special import digamma, log_add, log_normal_cdf
+from credibly.families.special import digamma, log_add, log_gamma, log_normal_cdf
 from credibly.fitting.seeds import generator
 
 
@@ -162,3 +163,8 @@ def test_special_functions():
         assert log_add(a, 0.0) == pytest.approx(
             (np.logaddexp(a, 0), special.expit(a)), rel=1e-12, abs=0
         )
+
+
+def test_log_gamma_equals_scipy():
+    x = np.r_[np.geomspace(1e-300, 1e300, 601), np.linspace(0.01, 12, 500)]
+    assert_allclose([log_gamma(value) for value in x.tolist()], gammaln(x), rtol=1e-14, atol=2e-14)

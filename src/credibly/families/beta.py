@@ -7,7 +7,7 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.families.base import Batch, Draws, Family, Streams, Support
 from credibly.families.links import log_probabilities
-from credibly.families.special import digamma
+from credibly.families.special import digamma, log_gamma
 from credibly.priors import Parameter, Prior
 
 
@@ -43,7 +43,7 @@ class Beta(Family):
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> float:
         phi = batch.others[0]
-        constant, d_constant = math.lgamma(phi), digamma(phi)
+        constant, d_constant = log_gamma(phi), digamma(phi)
         total = 0.0
         for i in range(len(batch.y)):
             weight, log_y, log_rest = (
@@ -53,9 +53,7 @@ class Beta(Family):
             )
             log_p, log_q, d_log_p, d_log_q = log_probabilities(batch.link, batch.eta[i])
             a, b = phi * math.exp(log_p), phi * math.exp(log_q)
-            total += weight * (
-                constant - math.lgamma(a) - math.lgamma(b) + a * log_y + b * log_rest
-            )
+            total += weight * (constant - log_gamma(a) - log_gamma(b) + a * log_y + b * log_rest)
             if wants_gradient:
                 d_log_a, d_log_b = a * (log_y - digamma(a)), b * (log_rest - digamma(b))
                 batch.d_eta[i] = weight * (d_log_a * d_log_p + d_log_b * d_log_q)

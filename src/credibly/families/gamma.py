@@ -8,7 +8,7 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.families.base import POSITIVE, Batch, Draws, Family, Streams
 from credibly.families.links import log_mean_and_slope
-from credibly.families.special import digamma
+from credibly.families.special import digamma, log_gamma
 from credibly.priors import Parameter, Prior
 
 
@@ -57,4 +57,4 @@ class Gamma(Family):
             fit += weight * (log_ratio - ratio)
             batch.d_eta[i] = weight * slope * shape * (ratio - 1)
         batch.d_others[0] = count * (math.log(shape) + 1 - digamma(shape)) + fit
-        return count * (shape * math.log(shape) - math.lgamma(shape)) + shape * fit
+        return count * (shape * math.log(shape) - log_gamma(shape)) + shape * fit

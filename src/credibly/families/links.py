@@ -24,7 +24,7 @@ def _log_cloglog(eta: Floats) -> Floats:
     return np.where(eta < -37, eta, np.log(-np.expm1(-np.exp(np.clip(eta, -37, 37)))))
 
 
-def _log_expit(eta: Floats) -> Floats:
+def log_expit(eta: Floats) -> Floats:
     return np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
 
 
@@ -69,8 +69,8 @@ LINKS = {
             LOGIT,
             lambda p: np.log(p / (1 - p)),
             lambda eta: _special().expit(eta),
-            _log_expit,
-            lambda eta: _log_expit(-eta),
+            log_expit,
+            lambda eta: log_expit(-eta),
             is_symmetric=True,
         ),
         Link(

@@ -8,17 +8,16 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.families.base import COUNTS, Batch, Draws, Family, Streams
-from credibly.families.links import log_mean_and_slope
+from credibly.families.links import log_expit, log_mean_and_slope
 from credibly.families.poisson import poisson_draws
-from credibly.families.special import digamma, log_add
+from credibly.families.special import digamma, log_add, log_gamma
 from credibly.priors import Parameter, Prior
 
 
 @compilable
-def count_terms(y: float, shape: float, wants_gradient: bool) -> tuple[float, float]:
-    """The costly part of the log probability, which equal counts share, and its slope in shape."""
-    value = math.lgamma(y + shape) - math.lgamma(shape)
-    return value, digamma(y + shape) - digamma(shape) if wants_gradient else 0.0
+def gamma_terms(x: float, wants_gradient: bool) -> tuple[float, float]:
+    """The costly part of the log probability is this at y + shape, less this at shape."""
+    return log_gamma(x), digamma(x) if wants_gradient else 0.0
 
 
 @compilable
@@ -52,7 +51,7 @@ class NegativeBinomial(Family):
         return (
             ways[position.ravel()].reshape(len(y), -1)
             + y * log_odds
-            - (y + shape) * np.logaddexp(0, log_odds)
+            + (y + shape) * log_expit(-log_odds)
         )
 
     def cdf(self, y: Floats, draws: Draws) -> Floats:
@@ -73,11 +72,13 @@ class NegativeBinomial(Family):
         shape = batch.others[0]
         y, weights, d_eta, log_shape = batch.y, batch.weights, batch.d_eta, math.log(shape)
         total = d_shape = shared = d_shared = 0.0
+        base, d_base = gamma_terms(shape, wants_gradient)
         # Two loops, so that the second has no branch and can be vectorised. Between them, d_eta
         # holds the log mean.
         for i in range(len(y)):
             if i == 0 or y[i] != y[i - 1]:
-                shared, d_shared = count_terms(y[i], shape, wants_gradient)
+                shared, d_shared = gamma_terms(y[i] + shape, wants_gradient)
+                shared, d_shared = shared - base, d_shared - d_base
             total, d_shape = total + weights[i] * shared, d_shape + weights[i] * d_shared
             d_eta[i] = log_mean_and_slope(batch.link, batch.eta[i])[0]
         for i in range(len(y)):

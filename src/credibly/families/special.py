@@ -10,6 +10,28 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _LOG_TWO = math.log(2)
 _EXP_SERIES = np.array([1 / math.factorial(k) for k in range(12, -1, -1)])
 _ATANH_SERIES = 1 / np.arange(31.0, 0, -2)
+_STIRLING_SERIES = np.array(
+    [1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12]
+)
+
+
+@compilable
+def log_gamma(x: float) -> float:
+    """For x > 0: step up to 10, then Stirling's series.
+
+    The C library's writes to a global variable, which makes threads wait for one another.
+    """
+    if not x > 0:
+        return math.inf
+    product = 1.0
+    while x < 10:
+        product *= x
+        x += 1
+    s, series = 1 / (x * x), 0.0
+    for k in range(len(_STIRLING_SERIES)):
+        series = series * s + _STIRLING_SERIES[k]
+    value = (x - 0.5) * math.log(x) - x + LOG_ROOT_TWO_PI + series / x
+    return value if product == 1 else value - math.log(product)
 
 
 @compilable

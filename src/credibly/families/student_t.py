@@ -9,7 +9,7 @@ from credibly.arrays import Floats
 from credibly.families.base import REAL, Batch, Draws, Family, Streams, scale_parameter
 from credibly.families.gaussian import add_log_sigma_slope, sigma_of_row
 from credibly.families.links import mean_and_slope
-from credibly.families.special import digamma
+from credibly.families.special import digamma, log_gamma
 from credibly.priors import Parameter, Prior
 from credibly.stats.weighted import robust_sd
 
@@ -58,7 +58,7 @@ class StudentT(Family):
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> float:
         log_shared, nu = math.log(batch.others[0]), batch.others[1]
-        constant = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - 0.5 * math.log(nu)
+        constant = log_gamma((nu + 1) / 2) - log_gamma(nu / 2) - 0.5 * math.log(nu)
         d_constant = 0.5 * (digamma((nu + 1) / 2) - digamma(nu / 2) - 1 / nu)
         total = 0.0
         for i in range(len(batch.y)):

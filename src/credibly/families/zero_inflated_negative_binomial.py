@@ -4,7 +4,7 @@ import math
 
 from credibly.families.base import Batch
 from credibly.families.links import log_mean_and_slope
-from credibly.families.negative_binomial import NegativeBinomial, count_terms, mean_terms
+from credibly.families.negative_binomial import NegativeBinomial, gamma_terms, mean_terms
 from credibly.families.zero_inflation import ZeroInflated, inflate, log_shares
 
 
@@ -17,10 +17,12 @@ class ZeroInflatedNegativeBinomial(ZeroInflated):
         shape, zi = batch.others
         log_shape, (log_zi, log_rest) = math.log(shape), log_shares(zi)
         total = shared = d_shared = 0.0
+        base, d_base = gamma_terms(shape, wants_gradient)
         for i in range(len(batch.y)):
             y, weight = batch.y[i], batch.weights[i]
             if i == 0 or y != batch.y[i - 1]:
-                shared, d_shared = count_terms(y, shape, wants_gradient)
+                shared, d_shared = gamma_terms(y + shape, wants_gradient)
+                shared, d_shared = shared - base, d_shared - d_base
             log_mean, slope = log_mean_and_slope(batch.link, batch.eta[i])
             value, d_log_mean, d_shape = mean_terms(y, log_mean - log_shape, shape)
             value, counted = inflate(y, shared + value, log_zi, log_rest)

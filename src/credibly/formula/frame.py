@@ -69,10 +69,8 @@ class Frame:
 
     def variables(self) -> list[tuple[Node, str, Floats]]:
         nodes = (node for node in self.formula.mean.variables if names_in(node))
-        return [
-            (n, names_in(n)[0], build_matrix(Terms(True, ((n,),), ()), self.scope)[0][:, 1:])
-            for n in nodes
-        ]
+        matrices = ((n, build_matrix(Terms(True, ((n,),), ()), self.scope)[0]) for n in nodes)
+        return [(node, names_in(node)[0], x[:, 1:].copy()) for node, x in matrices]
 
     def observed(self) -> pd.Series:
         return pd.Series(self.rows.observed, self.index, name=self.formula.outcome_label, copy=True)

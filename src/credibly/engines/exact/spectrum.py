@@ -19,6 +19,7 @@ from credibly.arrays import Floats, qr_blocks
 from credibly.errors import PriorError
 from credibly.rows import Rows
 from credibly.stats import weighted
+from credibly.workers import in_threads
 
 # Past this ratio of column norms, an ordinary SVD loses digits in the small singular values.
 _GRADED = 1e4
@@ -48,19 +49,19 @@ class Spectrum:
         r = rows.y_less_offset.copy()
 
         # QR of blocks that fit the cache, then of their stacked triangles.
-        triangles = []
-        for block in blocks:
+        def decompose(block: slice) -> Floats:
             centred = rows.x[block] - centres
             r[block] -= centred @ prior_means
             q, triangle = np.linalg.qr(centred if root is None else centred * root[block])
             u[block, : q.shape[1]] = q
-            triangles.append(triangle)
+            return triangle
+
+        triangles = in_threads("Fitting", decompose, blocks)
         with np.errstate(over="ignore"):
             left, d, v = _svd(np.vstack(triangles) * prior_sds)
-        start = 0
-        for block, triangle in zip(blocks, triangles, strict=True):
-            u[block] = u[block, : len(triangle)] @ left[start : start + len(triangle)]
-            start += len(triangle)
+        parts = np.split(left, np.cumsum([len(triangle) for triangle in triangles[:-1]], dtype=int))
+        for block, part in zip(blocks, parts, strict=True):
+            u[block] = u[block, : len(part)] @ part
         if root is not None:
             u /= root
 

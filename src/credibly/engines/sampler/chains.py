@@ -11,7 +11,8 @@ from credibly.engines.model import Posterior
 from credibly.engines.sampler.compiled import nuts
 from credibly.engines.sampler.compiler import compiled
 from credibly.engines.sampler.parallel import Runner
-from credibly.engines.sampler.problem import Problem, with_own_space
+from credibly.engines.sampler.problem import Problem
+from credibly.engines.sampler.space import with_own_space
 
 # Iterations per chain, with four chains. Each window but the last ends with a new metric.
 _WINDOWS = (50, 75, 150, 75)

@@ -86,8 +86,10 @@ _SIGNATURES: dict[Callable[..., Any], Any] = {
     **{family.kernel: _KERNEL for family in FAMILIES.values()},
 }
 
+# A helper that was not inlined would round one way in the process that compiles it and another
+# when it is loaded from the cache, so that a seed would not repeat its draws.
 for _function in MARKED:
-    register_jitable(**_OPTIONS, **_NO_ALLOCATION)(_function)
+    register_jitable(forceinline=True, **_OPTIONS, **_NO_ALLOCATION)(_function)
 
 
 def compiled(function: Callable[..., Any]) -> Any:

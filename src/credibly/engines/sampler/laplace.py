@@ -4,14 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints, row_blocks
 from credibly.engines import metropolis
 from credibly.engines.diagnosis import Diagnosis
 from credibly.engines.model import Model, Posterior
 from credibly.engines.sampler.compiled import density
 from credibly.engines.sampler.compiler import compiled
 from credibly.engines.sampler.parallel import Runner
-from credibly.engines.sampler.problem import Problem, with_own_space
+from credibly.engines.sampler.problem import Problem
+from credibly.engines.sampler.space import of_rows, with_own_space
 from credibly.threads import cores
 
 _TRIAL_PROPOSALS = 300
@@ -78,20 +79,24 @@ def draw(
 
 
 def _log_densities(problem: Problem, points: Floats, runner: Runner) -> Floats:
-    results, evaluate = np.empty(len(points)), compiled(density.log_densities)
-    jobs = [
-        partial(
-            evaluate,
-            problem.density,
-            problem.kernel,
-            with_own_space(problem.target),
-            part,
-            into,
-            np.empty((len(part), 0)),
-        )
-        for part, into in zip(
-            np.array_split(points, cores()), np.array_split(results, cores()), strict=True
-        )
-    ]
-    runner.run("Sampling", len(points), jobs)
-    return results
+    """Every point visits a tile of rows while that is in the processor's cache."""
+    evaluate, target = compiled(density.log_densities), problem.target
+    tiles = list(row_blocks(len(target.offset), 2 * (len(target.x) + 6)))
+    no_gradients = np.empty((len(points), 0))
+
+    def on_tile(tile: slice, part: Floats, control: Ints) -> Floats:
+        results, own = np.empty(len(part)), with_own_space(of_rows(target, tile))
+        evaluate(problem.density, problem.kernel, own, part, results, no_gradients, control)
+        return results
+
+    def on_all(part: Floats, control: Ints) -> Floats:
+        total = on_tile(tiles[0], part, control)
+        if len(tiles) > 1:
+            # Each tile counts the prior, which is the density of no rows.
+            prior = np.nan_to_num(on_tile(slice(0), part, control), neginf=0)
+            for tile in tiles[1:]:
+                total += on_tile(tile, part, control) - prior
+        return total
+
+    jobs = [partial(on_all, part) for part in np.array_split(points, cores())]
+    return np.concatenate(runner.run("Sampling", len(points) * len(tiles), jobs))

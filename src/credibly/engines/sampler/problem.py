@@ -12,6 +12,7 @@ from credibly.engines.sampler.compiled import density
 from credibly.engines.sampler.compiled.target import Latent, Priors, Target, Work
 from credibly.engines.sampler.compiler import compiled
 from credibly.engines.sampler.latent import Layout
+from credibly.engines.sampler.space import with_own_space
 from credibly.families.base import Batch
 from credibly.priors import Prior
 from credibly.rows import ColumnScales, Rows
@@ -177,28 +178,6 @@ class Problem:
             groups[group.term.number] = GroupDraws(effects.reshape(-1, *root.shape[1:]), root)
         others = {name: named[name] for name in list(self.model.priors)[len(coefficients) :]}
         return Posterior(engine, coefficients, others, tuple(groups[n] for n in sorted(groups)))
-
-
-def with_own_space(target: Target) -> Target:
-    """The same target with new scratch space, for one thread to use."""
-    batch, latent = target.batch, target.latent
-    rows, sigmas = len(batch.y), len(batch.y) * bool(len(target.sigma_x))
-    effects = latent.terms[:, 2].max(initial=0)
-    shapes: list[Any] = [
-        *[len(target.priors.codes)] * 2,
-        *[len(latent.rows)] * 2,
-        *[(len(latent.terms), effects, effects)] * 4,
-        *[len(latent.linear)] * 3,
-    ]
-    batch = batch._replace(
-        eta=np.zeros(rows),
-        d_eta=np.zeros(rows),
-        log_sigma=np.zeros(sigmas),
-        d_log_sigma=np.zeros(sigmas),
-        others=batch.others.copy(),
-        d_others=np.zeros_like(batch.others),
-    )
-    return target._replace(batch=batch, work=Work(*map(np.zeros, shapes)))
 
 
 def _arranged(model: Model) -> tuple[Rows, Floats]:

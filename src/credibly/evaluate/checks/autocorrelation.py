@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from credibly.formula.nodes import Name, names_in
 
 ALL_ROWS = True
 _FEWEST_PAIRS = 10
+# Of very many rows, this many of the lowest rule out most columns as times.
+_GLANCE = 10_000
 _TIME_WORDS = re.compile(
     r"(?:^|[^a-z])(?:t|time|timestamp|date|datetime|second|minute|hour|day|week|month|quarter|year|yr"
     r"|period|wave|trial|step|visit)s?(?:$|[^a-z])"
@@ -165,7 +168,12 @@ def _words(name: str) -> str:
 
 def _is_on_a_grid(column: Predictor, repeats: bool = True) -> bool:
     """Times come in steps. A duration, such as a reaction time, does not."""
-    gaps = np.diff(np.sort(column.values))
+    values = column.values
+    if not repeats and len(values) > _GLANCE:
+        lowest = np.partition(values, _GLANCE)[:_GLANCE]
+        if not _is_on_a_grid(replace(column, values=lowest), repeats):
+            return False
+    gaps = np.diff(np.sort(values))
     if not repeats and not gaps.all():
         return False
     gaps = gaps[gaps > 0]
