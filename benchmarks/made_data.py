@@ -35,3 +35,14 @@ def series(rows):
     rng, table, line, formula = _predictors(rows, 2)
     errors = np.convolve(rng.normal(size=rows + 199), 0.7 ** np.arange(200), "valid")
     return table.assign(y=line + errors, time=np.arange(rows)), {"formula": f"{formula} + ar(time)"}
+
+
+def main(rows, columns, path):
+    """Write a Gaussian table and give its formula; or to a .bin, draws x rows of log-likelihood."""
+    if path.endswith(".bin"):
+        rng = np.random.default_rng(1)
+        errors = rng.normal(size=columns) + 0.1 * rng.normal(size=(rows, columns))
+        return (-(errors**2) / 2).tofile(path)
+    table, model = gaussian(rows, columns)
+    table.to_csv(path, index=False, float_format="%.6g")
+    return model["formula"]

@@ -6,8 +6,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
 CONTENDERS = Path(__file__).parent / "contenders"
@@ -19,17 +19,31 @@ class Contender:
     name: str
     command: list[str]
 
-    def run(self, models: list[dict], loo: bool) -> dict:
-        """The second of two passes: `seconds`, and each model's `elpd` or least bulk `ess`."""
+    def run(self, work: str, **job) -> dict | None:
+        """Its result, with its largest process's peak memory. None if it has no such work."""
         with tempfile.TemporaryDirectory() as folder:
-            job, result = Path(folder, "job.json"), Path(folder, "result.json")
-            data = files("credibly.datasets")
-            models = [model | {"path": str(data / f"{model['data']}.csv")} for model in models]
-            job.write_text(json.dumps({"models": models, "loo": loo}))
-            done = subprocess.run([*self.command, job, result], capture_output=True, text=True)
-            if done.returncode:
-                raise RuntimeError(f"{self.name} failed:\n{done.stderr[-2000:]}")
-            return json.loads(result.read_text())
+            asked, answer, log = (Path(folder, name) for name in ("job", "result", "log"))
+            asked.write_text(json.dumps({"work": work, **job}))
+            start = time.time()
+            with log.open("w") as output:
+                process = subprocess.Popen(
+                    [*self.command, asked, answer], stdout=output, stderr=output
+                )
+                _, process.returncode, usage = os.wait4(process.pid, 0)
+            if process.returncode:
+                raise RuntimeError(f"{self.name} failed:\n{log.read_text()[-2000:]}")
+            if not (result := json.loads(answer.read_text())):
+                return None
+        gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+        return result | {"gb": gb, "since_start": result.get("finished", start) - start}
+
+
+def run_module(name: str, *arguments):
+    """Its `main`, in a new process: a child's peak memory starts from its parent's."""
+    code = f"import json, sys; from benchmarks.{name} import main"
+    code += "; print(json.dumps(main(*json.loads(sys.argv[1]))))"
+    command = [sys.executable, "-c", code, json.dumps(arguments, default=str)]
+    return json.loads(subprocess.check_output(command))
 
 
 OURS = Contender("credibly", [sys.executable, str(CONTENDERS / "run_credibly.py")])
@@ -59,7 +73,8 @@ def installed_peers() -> list[Contender]:
     else:
         print(
             "Skipping Bambi with nutpie, which is not installed. To get it:\n"
-            "  python3.12 -m venv .peers/py && .peers/py/bin/pip install bambi nutpie\n"
+            "  python3.12 -m venv .peers/py && .peers/py/bin/pip install bambi nutpie "
+            "scoringrules\n"
         )
     return peers
 

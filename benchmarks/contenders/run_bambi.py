@@ -1,20 +1,20 @@
-"""Usage: run_bambi.py JOB.json RESULT.json"""
+"""Bambi with nutpie, ArviZ, and scoringrules with Numba."""
 
-import json
-import sys
-import time
 from importlib.metadata import version
-from pathlib import Path
+from importlib.util import find_spec
 
 import arviz
-import bambi
 import pandas as pd
-
-job = json.loads(Path(sys.argv[1]).read_text())
-tables = [pd.read_csv(model["path"], dtype={"Subject": str}) for model in job["models"]]
+from timing import draws_of, fit_and_loo, serve, timed
 
 
-def fit(model, table, seed):
+def _versions(*names):
+    return ", ".join(f"{name} {version(name)}" for name in names)
+
+
+def _fit(model, table, seed):
+    import bambi
+
     built = bambi.Model(model["formula"], table, family=model["family"].replace("_", ""))
     tree = built.fit(
         draws=1000,
@@ -27,26 +27,45 @@ def fit(model, table, seed):
     return built, tree
 
 
-def elpd_of(built, tree):
+def _elpd(pair):
+    built, tree = pair
     built.compute_log_likelihood(tree)
     return float(arviz.loo(tree).elpd)
 
 
-def least_ess(tree):
+def _least_ess(pair):
     """Over the parameters that a summary shows, which leaves out each group's own effect."""
+    _, tree = pair
     shown = [name for name, draws in tree.posterior.data_vars.items() if draws.ndim == 2]
     return min(float(arviz.ess(tree, var_names=[name])[name]) for name in shown)
 
 
-def one_pass(seed):
-    start = time.perf_counter()
-    fits = [fit(model, table, seed) for model, table in zip(job["models"], tables, strict=True)]
-    elpd = [elpd_of(*pair) for pair in fits if job["loo"]]
-    seconds = time.perf_counter() - start
-    versions = ", ".join(f"{name} {version(name)}" for name in ("bambi", "nutpie", "arviz"))
-    ess = [least_ess(tree) for _, tree in fits]
-    return {"seconds": seconds, "elpd": elpd, "ess": ess, "version": versions}
+def fit(job):
+    tables = [pd.read_csv(model["path"], dtype={"Subject": str}) for model in job["models"]]
+    found = fit_and_loo(job, tables, _fit, _elpd, _least_ess)
+    return found | {"version": _versions("bambi", "nutpie", "arviz")}
 
 
-one_pass(1)
-Path(sys.argv[2]).write_text(json.dumps(one_pass(2)))
+def psis(job):
+    tree = arviz.from_dict({"log_likelihood": {"y": draws_of(job)[None]}})
+    seconds, total = timed(lambda: float(arviz.loo(tree, reff=1.0).elpd))
+    return {"seconds": seconds, "total": total, "version": _versions("arviz")}
+
+
+def crps(job):
+    """The fastest of its estimators that sort, on draws in the layout that it prefers."""
+    if not find_spec("scoringrules"):
+        return None
+    import scoringrules
+
+    by_row = draws_of(job).T.copy()
+    y = by_row.mean(axis=1)
+    results = {
+        name: timed(lambda name=name: scoringrules.crps_ensemble(y, by_row, estimator=name).sum())
+        for name in ("qd", "pwm", "int")
+    }
+    seconds, total = min(seconds for seconds, _ in results.values()), results["qd"][1]
+    return {"seconds": seconds, "total": total, "version": _versions("scoringrules")}
+
+
+serve(fit, psis, crps)

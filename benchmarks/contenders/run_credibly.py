@@ -1,36 +1,54 @@
-"""Usage: run_credibly.py JOB.json RESULT.json"""
-
-import json
-import sys
-import time
-from pathlib import Path
+import numpy as np
+import pandas as pd
+from timing import draws_of, fit_and_loo, serve, timed
 
 import credibly as cr
 
-job = json.loads(Path(sys.argv[1]).read_text())
-tables = [cr.datasets.load(model["data"]) for model in job["models"]]
+VERSION = f"credibly {cr.__version__}"
 
 
-def one_pass(seed):
-    start = time.perf_counter()
-    fits = [
-        cr.fit(model["formula"], table, family=model["family"], seed=seed)
-        for model, table in zip(job["models"], tables, strict=True)
-    ]
-    elpd = [cr.loo(fit).elpd for fit in fits if job["loo"]]
-    seconds = time.perf_counter() - start
-    ess = [fit.summary()["ess_bulk"].min() for fit in fits]
-    start = time.perf_counter()
-    cr.check(fits[0])
-    checking = time.perf_counter() - start
-    return {
-        "seconds": seconds,
-        "check_seconds": checking,
-        "elpd": elpd,
-        "ess": ess,
-        "version": cr.__version__,
-    }
+def _fit(model, table, seed):
+    return cr.fit(model["formula"], table, family=model["family"], seed=seed)
 
 
-one_pass(1)
-Path(sys.argv[2]).write_text(json.dumps(one_pass(2)))
+def fit(job):
+    tables = [pd.read_csv(model["path"]) for model in job["models"]]
+    found = fit_and_loo(
+        job, tables, _fit, lambda f: cr.loo(f).elpd, lambda f: f.summary()["ess_bulk"].min()
+    )
+    return found | {"version": VERSION}
+
+
+def check(job):
+    (model,) = job["models"]
+    fits = [_fit(model, pd.read_csv(model["path"]), seed) for seed in (2, 1)]
+    return {"seconds": timed(lambda: cr.check(fits.pop()))[0]}
+
+
+def _beside_floor(work, floor_name, floor):
+    (seconds, total), least = timed(work), timed(floor)[0]
+    note = f"{floor_name} on one core takes {least:.3f} s"
+    return {"seconds": seconds, "total": total, "version": VERSION, "floor": note}
+
+
+def psis(job):
+    draws = draws_of(job)
+    space = np.empty_like(draws[0])
+    return _beside_floor(
+        lambda: cr.stats.psis_loo(draws).elpd,
+        "an exponential of each value",
+        lambda: [np.exp(row, out=space) for row in draws],
+    )
+
+
+def crps(job):
+    draws = draws_of(job)
+    y, by_row = draws.mean(axis=0), np.ascontiguousarray(draws.T)
+    return _beside_floor(
+        lambda: cr.stats.crps(draws, y).sum(),
+        "sorting each row's draws",
+        lambda: [np.sort(row)[0] for row in by_row],
+    )
+
+
+serve(fit, check, psis, crps)

@@ -3,7 +3,6 @@ suppressMessages(library(rstanarm))
 arguments <- commandArgs(trailingOnly = TRUE)
 cores <- as.integer(arguments[1])
 job <- jsonlite::read_json(arguments[2])
-tables <- lapply(job$models, function(model) read.csv(model$path))
 families <- list(gaussian = gaussian(), bernoulli = binomial(), negative_binomial = neg_binomial_2())
 
 fit <- function(model, table, seed) {
@@ -21,14 +20,35 @@ least_ess <- function(fit) {
   min(apply(draws[, , shown, drop = FALSE], 3, posterior::ess_bulk))
 }
 
-one_pass <- function(seed) {
-  start <- Sys.time()
+now <- function() as.numeric(Sys.time())
+
+fit_and_loo <- function(tables, seed) {
+  start <- now()
   fits <- Map(fit, job$models, tables, seed)
-  elpd <- if (job$loo) lapply(fits, function(f) loo(f, cores = cores)$estimates[1, 1]) else list()
-  seconds <- as.numeric(Sys.time() - start, units = "secs")
-  versions <- paste0("rstanarm ", packageVersion("rstanarm"), ", loo ", packageVersion("loo"))
-  list(seconds = seconds, elpd = elpd, ess = lapply(fits, least_ess), version = versions)
+  fitted <- now()
+  elpd <- lapply(fits, function(f) loo(f, cores = cores)$estimates[1, 1])
+  finished <- now()
+  list(
+    fit_seconds = fitted - start, seconds = finished - start, finished = finished, elpd = elpd,
+    ess = lapply(fits, least_ess),
+    version = paste0("rstanarm ", packageVersion("rstanarm"), ", loo ", packageVersion("loo"))
+  )
 }
 
-invisible(one_pass(1))
-jsonlite::write_json(one_pass(2), arguments[3], auto_unbox = TRUE, digits = NA)
+psis <- function(draws) {
+  start <- now()
+  total <- loo::loo(draws, r_eff = 1, cores = cores)$estimates[1, 1]
+  version <- paste0("loo ", packageVersion("loo"), ", cores = ", cores)
+  list(seconds = now() - start, total = total, version = version)
+}
+
+result <- list()
+if (job$work == "fit") {
+  tables <- lapply(job$models, function(model) read.csv(model$path))
+  for (seed in seq_len(job$passes)) result <- fit_and_loo(tables, seed)
+} else if (job$work == "psis") {
+  shape <- unlist(job$shape)
+  draws <- matrix(readBin(job$path, "double", prod(shape)), shape[1], byrow = TRUE)
+  for (pass in 1:2) result <- psis(draws)
+}
+jsonlite::write_json(result, arguments[3], auto_unbox = TRUE, digits = NA)

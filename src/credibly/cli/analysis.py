@@ -11,12 +11,11 @@ import pandas as pd
 
 from credibly import evaluate
 from credibly.cli.sources import Reading, require_new_outputs
-from credibly.display import Block, Heading, Printable, Table, Text, warning
+from credibly.display import END_OF_LIST, Block, Heading, Printable, Table, Text, warning
 from credibly.errors import DataError, PriorError, quoted
 from credibly.evaluate import Checks, Finding, Suggestion, check, compare, score
 from credibly.fitting import Fit, fit_each
 from credibly.formula import Written
-from credibly.storage import replacing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +37,7 @@ class Analysis(Printable):
             blocks += [
                 Heading(title),
                 *self.checks[name].blocks(),
+                END_OF_LIST,
                 *chain(*fit.printout()),
                 *self.scores[name].blocks(),
             ]
@@ -131,8 +131,7 @@ def analyse(
         from credibly import reporting
 
         source = reading.as_code(data, columns, _labels_throughout(written))
-        with replacing(report) as draft:
-            reporting.write_report(fits, scores, draft, source)
+        reporting.write_report(fits, scores, report, source)
     reliable = {name: fit for name, fit in fits.items() if not fit.trouble}
     comparison = compare(reliable) if len(reliable) > 1 else None
     best = fits[next(iter(reliable or fits)) if comparison is None else comparison.index[0]]

@@ -1,12 +1,13 @@
 """Numbers and tables as text or HTML. Nothing here knows what they mean."""
 
-from credibly.display.blocks import Block, Grid, Heading, Text, warning
+from credibly.display.blocks import END_OF_LIST, Block, Grid, Heading, Text, warning
 from credibly.display.html import to_html
 from credibly.display.numbers import fixed, matching, percent, significant
 from credibly.display.printable import Printable, Table
 from credibly.display.text import message_to_text, plain, to_text
 
 __all__ = [
+    "END_OF_LIST",
     "Block",
     "Grid",
     "Heading",

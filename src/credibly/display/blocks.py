@@ -29,6 +29,8 @@ class Grid:
 
 
 Block: TypeAlias = Heading | Text | Grid
+# Keeps two lists of labelled texts apart.
+END_OF_LIST = Text("")
 
 
 def warning(text: str | None) -> list[Block]:

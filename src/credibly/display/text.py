@@ -35,7 +35,7 @@ def to_text(blocks: Iterable[Block]) -> str:
             parts.append("\n".join(_entries([b for b in run if isinstance(b, Text)])))
         else:
             parts.extend("\n".join(_lines(block)) for block in run)
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, parts))
 
 
 def message_to_text(message: str) -> str:

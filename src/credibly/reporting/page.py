@@ -16,7 +16,7 @@ from markupsafe import Markup
 from credibly import __version__
 from credibly.display import Block, Grid, Table, Text, plain, to_html
 from credibly.display.progress import Progress
-from credibly.errors import CrediblyError, ModelError, quoted
+from credibly.errors import ModelError
 from credibly.evaluate import Checks, compare, loo, score
 from credibly.evaluate.alignment import align
 from credibly.evaluate.checks.runner import checks_of
@@ -24,6 +24,7 @@ from credibly.reporting import wording
 from credibly.reporting.figures import Picture, Planned, comparison_plots, model_plots, rendered
 from credibly.reporting.wording import Reported
 from credibly.stats import Loo
+from credibly.storage import replacing
 
 MAX_BYTES = 3_000_000
 _MOST_ROWS = 200
@@ -183,11 +184,6 @@ def _page(**content: Any) -> bytes:
 
 
 def _write(path: Path, page: bytes) -> Path:
-    try:
-        path.expanduser().write_bytes(page)
-    except OSError as error:
-        raise CrediblyError(
-            f"The report could not be written to {quoted(str(path), longest=200)}: "
-            f"{error.strerror}. Name a file in a folder that exists and can be written to."
-        ) from error
+    with replacing(path) as draft:
+        draft.write_bytes(page)
     return path

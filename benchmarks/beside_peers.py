@@ -1,0 +1,129 @@
+"""The same work by credibly and by each peer that is installed."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+from benchmarks.peers import OURS, installed_peers, run_module
+
+KIDIQ_SIDES = ["mom_hs", "mom_hs + mom_iq", "mom_hs * mom_iq", "mom_iq"]
+SAMPLED = [
+    ("wells", "switch ~ dist + arsenic + educ", "bernoulli"),
+    ("roaches", "y ~ roach1 + treatment + senior + offset(log(exposure2))", "negative_binomial"),
+    ("radon", "log_radon ~ floor + log_uranium + (1 | county)", "gaussian"),
+    ("sleepstudy", "Reaction ~ Days + (Days | Subject)", "gaussian"),
+]
+PEER_ROWS, OUR_ROWS = [200, 2000, 20_000], [200, 2000, 20_000, 200_000, 1_000_000]
+PICTURE = Path(__file__).parent.parent / "docs/img/speed.png"
+peers = cache(installed_peers)
+
+
+def _model(data, formula, family="gaussian"):
+    path = data if isinstance(data, Path) else files("credibly") / "datasets" / f"{data}.csv"
+    return {"path": str(path), "formula": formula, "family": family}
+
+
+def _kidiq(sides):
+    return [_model("kidiq", f"kid_score ~ {side}") for side in sides]
+
+
+def _lead(costs, what="as fast as the fastest peer"):
+    """`costs` begins with ours."""
+    if len(costs) > 1:
+        print(f"  credibly is {min(costs[1:]) / costs[0]:,.1f} times {what}")
+
+
+def _race(models, passes=2, key="seconds", contenders=None):
+    results = {}
+    for contender in contenders or [OURS, *peers()]:
+        result = results[contender.name] = contender.run("fit", models=models, passes=passes)
+        elpd = " ".join(f"{value:.1f}" for value in result["elpd"])
+        print(f"  {contender.name:18} {result[key]:9.4f} s {result['gb']:5.2f} GB  elpd {elpd}")
+    _lead([result[key] for result in results.values()])
+    return results
+
+
+def kidiq():
+    """Four kidiq models, fit and leave-one-out, second pass"""
+    results = _race(_kidiq(KIDIQ_SIDES))
+    print("  " + "; ".join(dict.fromkeys(result["version"] for result in results.values())))
+
+
+def cold():
+    """The same in a new process, from its start to the last result"""
+    _race(_kidiq(KIDIQ_SIDES), passes=1, key="since_start")
+
+
+def report():
+    """Three kidiq models: our whole command with its report, and the peers' fit and loo alone"""
+    models = _kidiq(KIDIQ_SIDES[:3])
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "credibly", "fit", "kidiq", "--report", f"{folder}/r.html"]
+        start = time.perf_counter()
+        subprocess.run(command + [m["formula"] for m in models], check=True, capture_output=True)
+        print(f"  {OURS.name:18} {time.perf_counter() - start:6.2f} s, in a new process")
+    for peer in peers():
+        print(f"  {peer.name:18} {peer.run('fit', models=models, passes=2)['seconds']:6.2f} s")
+
+
+def check():
+    """One kidiq model: our check, and the peers' fit and leave-one-out"""
+    models = _kidiq(["mom_hs + mom_iq"])
+    ours = OURS.run("check", models=models)["seconds"]
+    print(f"  {OURS.name:18} {ours:6.3f} s")
+    for peer in peers():
+        seconds = peer.run("fit", models=models, passes=2)["seconds"]
+        print(f"  {peer.name:18} {seconds:6.3f} s, {seconds / ours:.0f} times as long")
+
+
+def sampler():
+    """Sampled models: fit and leave-one-out, then least bulk ESS per second of fitting"""
+    for data, formula, family in SAMPLED:
+        print(f" {data}: {formula}")
+        costs = []
+        for name, result in _race([_model(data, formula, family)]).items():
+            ess, seconds = result["ess"][0], result["fit_seconds"]
+            costs.append(seconds / ess)
+            print(f"  {name:18} ESS {ess:5.0f} in {seconds:6.3f} s: {ess / seconds:7,.0f}")
+        _lead(costs, "as efficient as the best peer")
+
+
+def rows():
+    """Gaussian, 10 columns, fit and leave-one-out. It redraws the manual's picture"""
+    seconds = {}
+    for count in OUR_ROWS:
+        print(f" {count:,} rows")
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "table.csv")
+            formula = run_module("made_data", count, 10, path)
+            results = _race(
+                [_model(path, formula)], contenders=None if count in PEER_ROWS else [OURS]
+            )
+        for name, result in results.items():
+            seconds.setdefault(name, []).append([count, result["seconds"]])
+    if peers():
+        run_module("picture", seconds, PICTURE)
+
+
+def arrays():
+    """PSIS and CRPS on the same 4,000 draws by 10,000 rows"""
+    with tempfile.TemporaryDirectory() as folder:
+        shape, path = [4000, 10_000], Path(folder, "draws.bin")
+        run_module("made_data", *shape, path)
+        for work in ("psis", "crps"):
+            costs = []
+            for contender in [OURS, *peers()]:
+                if result := contender.run(work, path=str(path), shape=shape):
+                    costs.append(result["seconds"])
+                    print(
+                        f"  {work}, {result['version']:26} {costs[-1]:7.3f} s  "
+                        f"total {result['total']:.3f}  {result.get('floor', '')}"
+                    )
+            _lead(costs)
+
+
+BENCHMARKS = [kidiq, cold, report, check, sampler, rows, arrays]

@@ -1,0 +1,82 @@
+"""The work of the benchmarks in `alone`."""
+
+import resource
+import sys
+import tempfile
+import time
+
+import numpy as np
+
+import credibly as cr
+from benchmarks import made_data
+
+
+def _timed(work):
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def _second_pass(work):
+    work()
+    return _timed(work)[0]
+
+
+def _peak_gb():
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def million():
+    table, model = made_data.gaussian(1_000_000)
+    ours = _second_pass(lambda: cr.loo(cr.fit(data=table, seed=1, **model)).elpd)
+    found = {"credibly": ours, "gb": _peak_gb()}
+    x, y = np.ascontiguousarray(table.drop(columns="y")), table["y"].to_numpy()
+    return found | {
+        "numpy.linalg.lstsq": _second_pass(lambda: np.linalg.lstsq(x, y)),
+        "one pass": _second_pass(x.sum),
+    }
+
+
+def workflow(kind, rows):
+    def steps(table, model):
+        seconds = {}
+        seconds["fit"], fit = _timed(lambda: cr.fit(data=table, seed=1, **model))
+        for step in (cr.loo, cr.score, cr.check):
+            seconds[step.__name__] = _timed(lambda step=step: step(fit))[0]
+        with tempfile.TemporaryDirectory() as folder:
+            seconds["report"] = _timed(lambda: cr.report(fit, f"{folder}/report.html"))[0]
+        return seconds
+
+    # Imports would flatter the growth from the smaller size.
+    steps(*getattr(made_data, kind)(500))
+    return {"seconds": steps(*getattr(made_data, kind)(rows)), "gb": _peak_gb()}
+
+
+def cluster():
+    """With log-likelihoods that are normal with sd s, each row's elpd is -s² / 2."""
+    import dask.array
+    from dask.distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "1GB"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        Client(local) as client,
+    ):
+        workers, sd = set(client.nthreads()), 0.3
+        rng = dask.array.random.default_rng(1)
+        log_lik = rng.normal(0, sd, size=(4000, 250_000), chunks=(4000, 2000))
+        seconds, loo = _timed(lambda: cr.stats.psis_loo(log_lik))
+        return {
+            "seconds": seconds,
+            "making": _timed(log_lik.max().compute)[0],
+            "elpd": loo.elpd / log_lik.shape[1],
+            "expected": -(sd**2) / 2,
+            "gb": _peak_gb(),
+            "worker_gb": max(client.run(_peak_gb).values()),
+            "restarts": len(workers - set(client.nthreads())),
+        }
+
+
+def main(name, *arguments):
+    return {work.__name__: work for work in (million, workflow, cluster)}[name](*arguments)
