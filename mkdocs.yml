@@ -29,6 +29,8 @@ nav:
       - The sampler: sampler.md
       - Scores: scores.md
       - Tables and files: tables.md
+      - Saved fits: saving.md
+      - Large data and clusters: large-data.md
       - Command line and report: command-line.md
       - Coming from R: from-r.md
   - Reference:

@@ -53,14 +53,12 @@ refused(fit.to_arviz, "12.8 GB", "log_lik=False")
 
 
 def test_many_groups_are_indexed_and_scored_in_blocks():
-    """Pitfall 20's rows and groups. Few draws keep it quick; the cap is low to match.
-
-    A dense matrix of groups would take 32 GB, and one of draws by rows 0.64 GB.
-    """
+    """Pitfall 20. A dense matrix of groups would take 32 GB, and one of draws by rows 3.2 GB."""
     code = """
-fit = cr.fit("y ~ x + (1 | g)", data, prior_only=True, draws=100, seed=1)
+fit = cr.fit("y ~ x + (1 | g)", data, draws=500, seed=1)
 assert len(fit.group_effects()) == 20_000
-assert fit.log_lik().summary()["mean"].notna().sum() == n
-assert np.isfinite(cr.stats.rhat(fit.draws()["x"].to_numpy().reshape(4, -1)))
+# Nine other rows leave a group's effect a variance of 1 / 10.
+assert abs(cr.loo(fit).elpd / n + np.log(2 * np.pi * np.e * 1.1) / 2) < 4 * np.sqrt(0.5 / n)
+assert abs(cr.rmse(fit).mean() - 1) < 0.01
 """
-    run_capped(code, 0.6)
+    run_capped(code, 2)

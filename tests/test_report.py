@@ -55,7 +55,7 @@ def test_plots_give_way_before_the_limit_is_passed(kidiq, tmp_path, monkeypatch)
 
 
 def test_a_path_that_cannot_be_written(tmp_path):
-    with pytest.raises(cr.CrediblyError, match="could not be written"):
+    with pytest.raises(cr.CrediblyError, match="cannot be written"):
         cr.report(cr.fit("y ~ 1", cr.datasets.load("newcomb")), tmp_path / "missing" / "r.html")
 
 
