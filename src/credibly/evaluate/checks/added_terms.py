@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from credibly.arrays import Floats, qr_triangle
-from credibly.evaluate.checks.case import Case, Sets, as_z, orthonormal
+from credibly.evaluate.checks.algebra import as_z, orthonormal
+from credibly.evaluate.checks.case import Case, Sets
 
 # Builds its columns for the rows of a case, or gives None if they do not allow it.
 Candidate = Callable[[Case], Floats | None]

@@ -10,7 +10,8 @@ import pandas as pd
 
 from credibly.arrays import Floats, Ints
 from credibly.display import significant
-from credibly.evaluate.checks.case import Case, Sets, Test, as_z, orthonormal
+from credibly.evaluate.checks.algebra import as_z, orthonormal
+from credibly.evaluate.checks.case import Case, Sets, Test
 from credibly.evaluate.checks.finding import Finding, Pattern
 from credibly.evaluate.views.predictors import Predictor
 from credibly.formula.nodes import Name

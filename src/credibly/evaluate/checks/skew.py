@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 
 from credibly.arrays import Floats, qr_triangle
-from credibly.evaluate.checks.case import Case, Sets, Test, orthonormal
+from credibly.evaluate.checks.algebra import orthonormal
+from credibly.evaluate.checks.case import Case, Sets, Test
 from credibly.evaluate.checks.finding import Finding
 from credibly.fitting.point_model import PointModel
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.evaluate.checks.case import Case, Sets, Test, as_z, centred, fourths, orthonormal
+from credibly.evaluate.checks.algebra import as_z, centred, fourths, orthonormal
+from credibly.evaluate.checks.case import Case, Sets, Test
 from credibly.evaluate.checks.finding import Finding, Pattern
 from credibly.evaluate.checks.patterns import along
 from credibly.evaluate.views.predictors import Predictor
