@@ -27,9 +27,9 @@ def compared(model):
         log_lik = without.log_lik(data.loc[[row]]).values
         brute_force += logsumexp(log_lik) - np.log(log_lik.size)
     loo = cr.loo(fit)
-    refits = (loo.pointwise["method"] != "psis").sum()
+    repaired = (loo.pointwise["method"] != "psis").sum()
     line = (
         f"{name + ', ' + family:28} PSIS {cr.loo(fit, 'psis').elpd:8.1f}, repaired {loo.elpd:8.1f} "
-        f"({refits} refits), brute force {brute_force:8.1f}"
+        f"({repaired} rows), brute force {brute_force:8.1f}"
     )
     return line, abs(loo.elpd - brute_force) <= allowed + share * abs(brute_force)

@@ -1,5 +1,6 @@
 """Bambi with nutpie, ArviZ, and scoringrules with Numba."""
 
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 
@@ -60,9 +61,9 @@ def crps(job):
 
     by_row = draws_of(job).T.copy()
     y = by_row.mean(axis=1)
+    score = partial(scoringrules.crps_ensemble, y, by_row, backend="numba")
     results = {
-        name: timed(lambda name=name: scoringrules.crps_ensemble(y, by_row, estimator=name).sum())
-        for name in ("qd", "pwm", "int")
+        name: timed(lambda name=name: score(estimator=name).sum()) for name in ("qd", "pwm", "int")
     }
     seconds, total = min(seconds for seconds, _ in results.values()), results["qd"][1]
     return {"seconds": seconds, "total": total, "version": _versions("scoringrules")}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.display import Block, Heading, Printable, Table, Text
+from credibly.display import END_OF_LIST, Block, Heading, Printable, Table, Text
 from credibly.display.progress import Progress
 from credibly.errors import CrediblyError, ModelError
 from credibly.evaluate.checks import Checks, check
@@ -52,7 +52,7 @@ class Suggestion(Printable):
             blocks += [*models, *self.comparison.blocks()]
         blocks += map(Text, self.notes)
         if self.remedy:
-            blocks += [Text(self.call, "Use"), Text("Checking that model again:")]
+            blocks += [END_OF_LIST, Text(self.call, "Use"), Text("Checking that model again:")]
         elif self.comparison is not None:
             blocks.append(
                 Text("No remedy clearly predicts better, so the model stands, with its faults:")

@@ -97,11 +97,13 @@ def prepare(case: Case) -> Test | str:
             advice += " If the model already does, ignore this: its draws cannot show it."
         elif remedy is None and (timeline.times[earlier] == timeline.times[later]).any():
             advice = f"Several rows share each {timeline.time}, so give it an effect or a curve."
-        elif remedy is None:
+        elif remedy is None and timeline.time is not None:
             advice = (
-                "This model cannot take ar(). Add a curve in time, such as ns(time, 8), or an "
-                "effect for each period."
+                "This model cannot take ar(). Add a curve in time, such as "
+                f"ns({Name(timeline.time)}, 8), or an effect for each period."
             )
+        elif remedy is None:
+            advice = "This model cannot take ar(). Add the time, place or batch as a predictor."
         return Finding(
             "autocorrelation",
             f"Successive residuals along {along} have a correlation of {lag_one:.2f}"
