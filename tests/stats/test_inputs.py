@@ -59,7 +59,7 @@ def test_missing_value_is_located(call, values):
         ([[1j]], "real numbers"),
         (np.zeros((0, 8)), "has no"),
         (1.5, r"shape \(\)\. Reshape it to"),
-        ([[1, -np.inf]], "is -inf at"),
+        ([[1] * 7 + [-np.inf]], "is -inf at"),
     ],
 )
 def test_unusable_input(call, bad, message):

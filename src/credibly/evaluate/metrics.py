@@ -81,7 +81,7 @@ def crps(
     """
     predictions = predictions_of(fit, data, seed)
     draws, y = draws_of(predictions, of), predictions.outcome.values
-    values = draws.per_row(lambda block, d: sorted_crps(np.sort(d, axis=1), y[block]))
+    values = draws.per_row(lambda block, d: sorted_crps(np.sort(d - y[block, None], axis=1)))
     return pd.Series(values, draws.index, name=_label("CRPS", predictions, data))
 
 

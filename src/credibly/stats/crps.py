@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from credibly.arrays import Floats
 from credibly.errors import DataError, counted
 from credibly.stats.columns import per_column
-from credibly.stats.inputs import checked
+from credibly.stats.inputs import as_floats, axes_of, checked
 
 
 def crps(draws: ArrayLike, y: ArrayLike) -> Floats | float:
@@ -15,7 +15,9 @@ def crps(draws: ArrayLike, y: ArrayLike) -> Floats | float:
     This is E|X - y| - E|X - X'| / 2, in the units of y; lower is better. Draws x observations,
     with one y for each observation, give an array. A vector of draws and one y give a float.
     """
-    values = checked(draws, "draws", ("draw", "observation"), ("draw",))
+    layouts = ("draw", "observation"), ("draw",)
+    values = as_floats(draws, "draws")
+    axes_of(values.shape, "draws", layouts)
     observed = np.atleast_1d(checked(y, "y", ("observation",), ()))
     columns = values.reshape(len(values), -1)
     if len(observed) != columns.shape[1]:
@@ -28,22 +30,23 @@ def crps(draws: ArrayLike, y: ArrayLike) -> Floats | float:
         )
 
     def score(block: slice, rows: Floats) -> Floats:
+        rows -= observed[block, None]
         rows.sort(axis=1)
-        return sorted_crps(rows, observed[block])
+        # What is not finite sorts to an end, which saves a pass to look for it.
+        if not np.isfinite(rows[:, [0, -1]]).all():
+            checked(draws, "draws", *layouts)
+        return sorted_crps(rows)
 
     scores = per_column("Scoring rows", score, columns)
     return scores if values.ndim == 2 else float(scores[0])
 
 
-def sorted_crps(sorted_rows: Floats, y: Floats) -> Floats:
-    """Each row's CRPS, from rows x draws sorted along the draws.
+def sorted_crps(errors: Floats) -> Floats:
+    """Each row's CRPS, from rows x draws of X - y, sorted along the draws.
 
-    It is twice the mean quantile loss of the draws, the i-th of S at level (i - 1/2) / S. No term
-    of that sum is negative, so nothing cancels.
+    The i-th of S draws lies above i - 1 others and below S - i, so E|X - X'| is a weighted sum.
+    With y taken off first, the two terms cancel by a factor of S at most.
     """
-    draws = sorted_rows.shape[1]
-    level = (np.arange(draws) + 0.5) / draws
-    error = sorted_rows - y[:, None]
-    over = np.maximum(error, 0.0) @ (1 - level)
-    under = np.minimum(error, 0.0, out=error) @ level
-    return (over - under) * (2 / draws)
+    draws = errors.shape[1]
+    half_spread = errors @ ((2 * np.arange(draws) + 1 - draws) / draws**2)
+    return np.abs(errors) @ np.full(draws, 1 / draws) - half_spread
