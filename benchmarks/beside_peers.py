@@ -121,7 +121,7 @@ def arrays():
                     costs.append(result["seconds"])
                     print(
                         f"  {work}, {result['version']:26} {costs[-1]:7.3f} s  "
-                        f"total {result['total']:.3f}  {result.get('floor', '')}"
+                        f"total {result['total']:.3f}  {result.get('note', '')}"
                     )
             _lead(costs)
 

@@ -59,14 +59,21 @@ def crps(job):
         return None
     import scoringrules
 
-    by_row = draws_of(job).T.copy()
+    draws = draws_of(job)
+    by_row = draws.T.copy()
     y = by_row.mean(axis=1)
-    score = partial(scoringrules.crps_ensemble, y, by_row, backend="numba")
-    results = {
-        name: timed(lambda name=name: score(estimator=name).sum()) for name in ("qd", "pwm", "int")
+    score = partial(scoringrules.crps_ensemble, y, backend="numba")
+
+    def fastest(ensemble):
+        names = ("qd", "pwm", "int")
+        return min(timed(partial(score, ensemble, estimator=name))[0] for name in names)
+
+    return {
+        "seconds": fastest(by_row),
+        "total": score(by_row, estimator="qd").sum(),
+        "version": _versions("scoringrules"),
+        "note": f"transposed beforehand; on the array as it is, {fastest(draws.T):.3f} s",
     }
-    seconds, total = min(seconds for seconds, _ in results.values()), results["qd"][1]
-    return {"seconds": seconds, "total": total, "version": _versions("scoringrules")}
 
 
 serve(fit, psis, crps)

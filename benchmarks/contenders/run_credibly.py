@@ -28,7 +28,7 @@ def check(job):
 def _beside_floor(work, floor_name, floor):
     (seconds, total), least = timed(work), timed(floor)[0]
     note = f"{floor_name} on one core takes {least:.3f} s"
-    return {"seconds": seconds, "total": total, "version": VERSION, "floor": note}
+    return {"seconds": seconds, "total": total, "version": VERSION, "note": note}
 
 
 def psis(job):

@@ -103,7 +103,7 @@ def describe(
     for scores, weights in zip(results, weightings, strict=True):
         ordered = None if weights is None or order is None else weights.take(order)
         if ordered is None:
-            scores.crps[:] = sorted_crps(errors)
+            scores.crps[:] = sorted_crps(errors.copy())
         else:
             middles = np.cumsum(ordered, axis=1) - ordered / 2
             scores.crps[:] = 2 * np.vecdot(ordered * errors, is_above - middles)

@@ -14,7 +14,7 @@ from credibly.workers import in_threads
 # From a block's place and its rows x draws, which it may overwrite, to results x rows.
 Reduce: TypeAlias = Callable[[slice, Floats], Floats]
 # Each draw may lie on its own page of memory, and the processor tracks only so many at once.
-_DRAWS_PER_COPY = 256
+_DRAWS_PER_COPY = 1024
 
 
 class LogLik:
@@ -34,15 +34,19 @@ class LogLik:
         return per_column(label, reduce, self._values.reshape(self.draws, self.rows))
 
 
-def per_column(label: str, reduce: Reduce, values: Floats) -> Floats:
-    spans = row_spans(values.shape[1], len(values))
-    return np.hstack(in_threads(label, lambda at: _on_slab(reduce, at.start, values[:, at]), spans))
+def per_column(label: str, reduce: Reduce, values: Floats, split: int = 1) -> Floats:
+    """`split` divides the blocks, for work that waits on memory more than on Python."""
+
+    def on_span(span: slice) -> Floats:
+        return _on_slab(reduce, span.start, values[:, span], split)
+
+    return np.hstack(in_threads(label, on_span, row_spans(values.shape[1], len(values))))
 
 
-def _on_slab(reduce: Reduce, first: int, values: Floats) -> Floats:
+def _on_slab(reduce: Reduce, first: int, values: Floats, split: int = 1) -> Floats:
     draws, columns = values.shape
     results = []
-    for block in blocks_of(slice(0, columns), draws):
+    for block in blocks_of(slice(0, columns), split * draws):
         source = values[:, block].T
         rows = np.empty(source.shape)
         for start in range(0, draws, _DRAWS_PER_COPY):

@@ -37,16 +37,16 @@ def crps(draws: ArrayLike, y: ArrayLike) -> Floats | float:
             checked(draws, "draws", *layouts)
         return sorted_crps(rows)
 
-    scores = per_column("Scoring rows", score, columns)
+    scores = per_column("Scoring rows", score, columns, split=2)
     return scores if values.ndim == 2 else float(scores[0])
 
 
 def sorted_crps(errors: Floats) -> Floats:
-    """Each row's CRPS, from rows x draws of X - y, sorted along the draws.
+    """Each row's CRPS, from rows x draws of X - y, sorted along the draws, which it overwrites.
 
     The i-th of S draws lies above i - 1 others and below S - i, so E|X - X'| is a weighted sum.
     With y taken off first, the two terms cancel by a factor of S at most.
     """
     draws = errors.shape[1]
     half_spread = errors @ ((2 * np.arange(draws) + 1 - draws) / draws**2)
-    return np.abs(errors) @ np.full(draws, 1 / draws) - half_spread
+    return np.abs(errors, out=errors) @ np.full(draws, 1 / draws) - half_spread
