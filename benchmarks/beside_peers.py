@@ -37,6 +37,12 @@ def _lead(costs, what="as fast as the fastest peer"):
         print(f"  credibly is {min(costs[1:]) / costs[0]:,.1f} times {what}")
 
 
+def _seconds_of_python(*arguments):
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
 def _race(models, passes=2, key="seconds", contenders=None):
     results = {}
     for contender in contenders or [OURS, *peers()]:
@@ -56,16 +62,16 @@ def kidiq():
 def cold():
     """The same in a new process, from its start to the last result"""
     _race(_kidiq(KIDIQ_SIDES), passes=1, key="since_start")
+    print(f"  Importing pandas alone takes {_seconds_of_python('-c', 'import pandas'):.2f} s")
 
 
 def report():
     """Three kidiq models: our whole command with its report, and the peers' fit and loo alone"""
     models = _kidiq(KIDIQ_SIDES[:3])
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "credibly", "fit", "kidiq", "--report", f"{folder}/r.html"]
-        start = time.perf_counter()
-        subprocess.run(command + [m["formula"] for m in models], check=True, capture_output=True)
-        print(f"  {OURS.name:18} {time.perf_counter() - start:6.2f} s, in a new process")
+        command = ["-m", "credibly", "fit", "kidiq", "--report", f"{folder}/r.html"]
+        seconds = _seconds_of_python(*command, *(model["formula"] for model in models))
+    print(f"  {OURS.name:18} {seconds:6.2f} s, in a new process")
     for peer in peers():
         print(f"  {peer.name:18} {peer.run('fit', models=models, passes=2)['seconds']:6.2f} s")
 
