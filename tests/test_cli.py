@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -132,3 +133,16 @@ def test_suggest(run):
     result = json.loads(run("fit", "newcomb", "y ~ 1", "--seed", 1, "--suggest", "--json")[1])
     assert result["models"][0]["findings"][0]["remedy"] == {"family": "student_t"}
     assert result["suggestion"]["call"] == "fit.update(family='student_t')"
+
+
+def test_a_piped_column_is_labels_to_one_model_and_numbers_to_another(run, monkeypatch, tmp_path):
+    versions = ["1.1", "1.10", "1.2"] * 10
+    text = "y,k\n" + "".join(f"{row * 7 % 11},{k}\n" for row, k in enumerate(versions))
+    (path := tmp_path / "versions.csv").write_text(text)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    piped, saved = (
+        json.loads(run("fit", source, "y ~ factor(k)", "y ~ k", "--seed", 1, "--json")[1])
+        for source in ("-", path)
+    )
+    assert [len(model["parameters"]) for model in piped["models"]] == [4, 3]
+    assert piped == saved

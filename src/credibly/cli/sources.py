@@ -1,10 +1,13 @@
 """What DATA means on the command line."""
 
-import contextlib
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -29,12 +32,9 @@ class Reading:
         self, source: str, columns: Sequence[str], labels: Sequence[Sequence[str]]
     ) -> list[pd.DataFrame]:
         """A table for each list of `labels`, as its model alone would have read it."""
-        is_stream = not (os.path.isfile(source) or _is_shipped(source))
-        if is_stream:
-            table = self.table(source, columns, sorted(set.intersection(*map(set, labels))))
-            return [table] * len(labels)
-        read = cache(partial(self.table, source, columns))
-        return [read(tuple(sorted(names))) for names in labels]
+        wanted = [tuple(sorted(names)) for names in labels]
+        with _rereadable(source) if len(set(wanted)) > 1 else nullcontext(source) as path:
+            return list(map(cache(partial(self.table, path, columns)), wanted))
 
     def table(
         self, source: str, columns: Sequence[str], labels: Sequence[str], verbatim: bool = False
@@ -64,6 +64,22 @@ class Reading:
         return f"cr.read_table({os.path.basename(source)!r}, {list(columns)!r}{given})"
 
 
+@contextmanager
+def _rereadable(source: str) -> Iterator[str]:
+    """A pipe gives its bytes only once, so they are kept in a private file."""
+    if source != "-" and not _is_pipe(source):
+        yield source
+        return
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, "standard input" if source == "-" else Path(source).name)
+        copy.write_bytes(sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes())
+        yield str(copy)
+
+
+def _is_pipe(source: str) -> bool:
+    return os.path.exists(source) and Path(source).is_fifo()
+
+
 def _is_shipped(source: str) -> bool:
     """A file wins over a shipped data set of the same name."""
     return source in datasets.names() and not os.path.isfile(source)
@@ -84,7 +100,7 @@ def require_new_output(path: str, sources: Sequence[str | None]) -> None:
     """Refuse to write over an input, whatever name or link it goes by."""
     target = os.path.expanduser(path)
     for source in filter(None, sources):
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             read = os.fstat(0) if source == "-" else os.stat(os.path.expanduser(source))
             if os.path.samestat(read, os.stat(target)):
                 raise CrediblyError(
