@@ -1,6 +1,6 @@
 """Fitting the remedies, to see whether they help."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from credibly.display import END_OF_LIST, Block, Heading, Printable, Table, Text
-from credibly.display.progress import Progress
-from credibly.errors import CrediblyError, ModelError
+from credibly.errors import ModelError
 from credibly.evaluate.checks import Checks, check
 from credibly.evaluate.checks.finding import update_call
 from credibly.evaluate.comparison import SMALL_DIFFERENCE, compare
@@ -99,24 +98,6 @@ def suggest(fit: Fit, order: str | None = None, *, executor: Any = None) -> Sugg
         winner = next(iter(results))
     again = checked if winner == ORIGINAL else check(fits[winner], order)
     return Suggestion(fits, comparison, winner, remedies[winner], again, notes)
-
-
-def _scored(
-    fits: dict[str, Fit], score: Callable[[Fit], Loo], notes: list[str], progress: Progress
-) -> dict[str, Loo]:
-    """A model that cannot be scored gets a note instead, so that the others are still compared."""
-    results = {}
-    for name in progress.over("Scoring remedies", list(fits) if len(fits) > 1 else []):
-        try:
-            result = score(fits[name])
-        except CrediblyError as error:
-            notes.append(f"Left out, {name}: {error}")
-            continue
-        if result.trouble:
-            notes.append(f"Left out, {name}: {result.trouble}")
-        else:
-            results[name] = result
-    return results
 
 
 def _ar_term(fit: Fit, remedies: Iterable[dict[str, Any]]) -> Any:
