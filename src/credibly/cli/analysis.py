@@ -127,15 +127,15 @@ def analyse(
         labels = [[name for name in kind if kind[name] == "label"] for kind in kinds]
         held_out = dict(zip(fits, reading.tables(test, needed, labels), strict=True))
     scores = {name: score(fit, held_out[name]) for name, fit in fits.items()}
+    checks = {name: check(fit) for name, fit in fits.items()}
     if report is not None:
         from credibly import reporting
 
         source = reading.as_code(data, columns, _labels_throughout(written))
-        reporting.write_report(fits, scores, report, source)
+        reporting.write_report(fits, scores, report, source, checks)
     reliable = {name: fit for name, fit in fits.items() if not fit.trouble}
     comparison = compare(reliable) if len(reliable) > 1 else None
     best = fits[next(iter(reliable or fits)) if comparison is None else comparison.index[0]]
-    checks = {name: check(fit) for name, fit in fits.items()}
     return Analysis(fits, scores, checks, comparison, evaluate.suggest(best) if suggest else None)
 
 

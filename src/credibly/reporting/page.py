@@ -68,13 +68,17 @@ def write_report(
     scores: Mapping[str, Table],
     path: str | os.PathLike[str],
     source: str | None = None,
+    checks: Mapping[str, Checks] | None = None,
 ) -> Path:
-    """`source` is Python that loads the table, for the code that reproduces the report."""
+    """`source` is Python that loads the table, for the code that reproduces the report.
+
+    `checks` saves running them again. They name rows by the index, so it must hold plain numbers.
+    """
     results = _without_labels({name: loo(fit) for name, fit in models.items()})
     comparison = compare(results) if len(models) > 1 else None
     order = list(models if comparison is None else comparison.index)
     outcomes = {name: result.outcome for name, result in results.items() if result.outcome}
-    checks = {
+    checks = checks or {
         name: checks_of(fit, None, None, outcomes[name].index) for name, fit in models.items()
     }
     # The scores' own cautions name rows by the table's index.
