@@ -3,23 +3,12 @@
 import resource
 import sys
 import tempfile
-import time
 
 import numpy as np
 
 import credibly as cr
 from benchmarks import made_data
-
-
-def _timed(work):
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
-
-
-def _second_pass(work):
-    work()
-    return _timed(work)[0]
+from benchmarks.contenders.timing import timed
 
 
 def _peak_gb():
@@ -29,23 +18,23 @@ def _peak_gb():
 
 def million():
     table, model = made_data.gaussian(1_000_000)
-    ours = _second_pass(lambda: cr.loo(cr.fit(data=table, seed=1, **model)).elpd)
+    ours = timed(lambda: cr.loo(cr.fit(data=table, seed=1, **model)).elpd)[0]
     found = {"credibly": ours, "gb": _peak_gb()}
     x, y = np.ascontiguousarray(table.drop(columns="y")), table["y"].to_numpy()
     return found | {
-        "numpy.linalg.lstsq": _second_pass(lambda: np.linalg.lstsq(x, y)),
-        "one pass": _second_pass(x.sum),
+        "numpy.linalg.lstsq": timed(lambda: np.linalg.lstsq(x, y))[0],
+        "one pass": timed(x.sum)[0],
     }
 
 
 def workflow(kind, rows):
     def steps(table, model):
         seconds = {}
-        seconds["fit"], fit = _timed(lambda: cr.fit(data=table, seed=1, **model))
+        seconds["fit"], fit = timed(lambda: cr.fit(data=table, seed=1, **model), passes=1)
         for step in (cr.loo, cr.score, cr.check):
-            seconds[step.__name__] = _timed(lambda step=step: step(fit))[0]
+            seconds[step.__name__] = timed(lambda step=step: step(fit), passes=1)[0]
         with tempfile.TemporaryDirectory() as folder:
-            seconds["report"] = _timed(lambda: cr.report(fit, f"{folder}/report.html"))[0]
+            seconds["report"] = timed(lambda: cr.report(fit, f"{folder}/report.html"), passes=1)[0]
         return seconds
 
     # Imports would flatter the growth from the smaller size.
@@ -66,10 +55,10 @@ def cluster():
         workers, sd = set(client.nthreads()), 0.3
         rng = dask.array.random.default_rng(1)
         log_lik = rng.normal(0, sd, size=(4000, 250_000), chunks=(4000, 2000))
-        seconds, loo = _timed(lambda: cr.stats.psis_loo(log_lik))
+        seconds, loo = timed(lambda: cr.stats.psis_loo(log_lik), passes=1)
         return {
             "seconds": seconds,
-            "making": _timed(log_lik.max().compute)[0],
+            "making": timed(log_lik.max().compute, passes=1)[0],
             "elpd": loo.elpd / log_lik.shape[1],
             "expected": -(sd**2) / 2,
             "gb": _peak_gb(),

@@ -27,15 +27,18 @@ def row_blocks(rows: int, cells_per_row: int) -> Iterator[slice]:
 
 
 def blocks_of(span: slice, cells_per_row: int) -> Iterator[slice]:
-    step = max(1, BLOCK_CELLS // max(1, cells_per_row))
-    for start in range(span.start, span.stop, step):
-        yield slice(start, min(start + step, span.stop))
+    return _pieces(span, BLOCK_CELLS, cells_per_row)
 
 
 def row_spans(rows: int, cells_per_row: int) -> list[slice]:
     """The pieces of work that threads and executors share out."""
-    step = max(1, _SPAN_CELLS // max(1, cells_per_row))
-    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+    return list(_pieces(slice(0, rows), _SPAN_CELLS, cells_per_row))
+
+
+def _pieces(span: slice, cells: int, cells_per_row: int) -> Iterator[slice]:
+    step = max(1, cells // max(1, cells_per_row))
+    for start in range(span.start, span.stop, step):
+        yield slice(start, min(start + step, span.stop))
 
 
 def qr_blocks(rows: int, columns: int) -> list[slice]:

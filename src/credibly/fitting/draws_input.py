@@ -10,7 +10,7 @@ from credibly.arrays import Floats
 from credibly.errors import DataError, counted, quoted
 from credibly.fitting.foreign import ForeignFit, all_values
 from credibly.fitting.inputs import whole_number
-from credibly.stats.inputs import checked
+from credibly.stats.inputs import DRAWS_BY_OBSERVATION, checked
 from credibly.stats.lazy import LazyDraws, dask_array
 from credibly.stats.outcome import Outcome
 from credibly.tables import as_table
@@ -80,8 +80,8 @@ def from_draws(
 
 
 def _by_row(draws: Any, name: str, rows: int) -> Floats | LazyDraws:
-    lazy, layouts = dask_array(draws), [("draw", "observation"), ("chain", "draw", "observation")]
-    values = checked(draws, name, *layouts) if lazy is None else lazy
+    lazy = dask_array(draws)
+    values = checked(draws, name, *DRAWS_BY_OBSERVATION) if lazy is None else lazy
     if values.shape[-1:] != (rows,):
         raise DataError(
             f"{name} has the shape {values.shape}, and y has {counted(rows, 'row')}. It must be "

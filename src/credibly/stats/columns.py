@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from credibly.arrays import Floats, blocks_of, row_spans
-from credibly.stats.inputs import checked
+from credibly.arrays import Floats, row_blocks, row_spans
+from credibly.stats.inputs import DRAWS_BY_OBSERVATION, checked
 from credibly.stats.lazy import LazyDraws, dask_array
 from credibly.workers import in_threads
 
@@ -21,9 +21,8 @@ class LogLik:
     """A user's log-likelihoods: draws x observations, or chains x draws x observations."""
 
     def __init__(self, values: Any) -> None:
-        layouts = ("draw", "observation"), ("chain", "draw", "observation")
         lazy = dask_array(values)
-        array = checked(values, "log_lik", *layouts) if lazy is None else lazy
+        array = checked(values, "log_lik", *DRAWS_BY_OBSERVATION) if lazy is None else lazy
         self._values = array if lazy is None else LazyDraws(lazy, "log_lik")
         self.chains = len(array) if array.ndim == 3 else None
         self.rows, self.draws = array.shape[-1], int(np.prod(array.shape[:-1]))
@@ -46,7 +45,7 @@ def per_column(label: str, reduce: Reduce, values: Floats, split: int = 1) -> Fl
 def _on_slab(reduce: Reduce, first: int, values: Floats, split: int = 1) -> Floats:
     draws, columns = values.shape
     results = []
-    for block in blocks_of(slice(0, columns), split * draws):
+    for block in row_blocks(columns, split * draws):
         source = values[:, block].T
         rows = np.empty(source.shape)
         for start in range(0, draws, _DRAWS_PER_COPY):

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from credibly.arrays import Floats
 from credibly.errors import DataError, quoted
 
+DRAWS_BY_OBSERVATION = ("draw", "observation"), ("chain", "draw", "observation")
+
 
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """`values` in double precision, with NaN for what is missing. It may share their memory."""
@@ -31,13 +33,18 @@ def checked(values: ArrayLike, name: str, *layouts: tuple[str, ...]) -> Floats:
     """`values` as finite floats. Each layout names the axes of one shape that is allowed."""
     array = as_floats(values, name)
     axes = axes_of(array.shape, name, layouts)
-    if not (np.isfinite(array.min()) and np.isfinite(array.max())):
-        position = np.unravel_index(np.argmin(np.isfinite(array)), array.shape)
+    if (position := first_not_finite(array)) is not None:
         places = [f"{axis} {at}" for axis, at in zip(axes, position, strict=True)]
         if isinstance(values, pd.DataFrame):
             places[-1] += f" in column {quoted(values.columns[position[-1]])}"
         raise not_finite(name, array[position], places)
     return array
+
+
+def first_not_finite(array: Floats) -> tuple[np.intp, ...] | None:
+    if np.isfinite(array.min()) and np.isfinite(array.max()):
+        return None
+    return np.unravel_index(np.argmin(np.isfinite(array)), array.shape)
 
 
 def axes_of(

@@ -11,7 +11,13 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.display.progress import Progress
-from credibly.stats.inputs import as_floats, axes_of, not_finite
+from credibly.stats.inputs import (
+    DRAWS_BY_OBSERVATION,
+    as_floats,
+    axes_of,
+    first_not_finite,
+    not_finite,
+)
 
 # 64 MB, and up to twice that where it saves cutting a chunk.
 _SLAB_CELLS = 2**23
@@ -29,8 +35,7 @@ class LazyDraws:
     """Stands for rows x draws. `array` is draws x rows, or chains x draws x rows."""
 
     def __init__(self, array: Any, name: str, chosen: Ints | None = None) -> None:
-        layouts = ("draw", "observation"), ("chain", "draw", "observation")
-        self.axes = axes_of(array.shape, name, layouts)
+        self.axes = axes_of(array.shape, name, DRAWS_BY_OBSERVATION)
         self.array, self.name, self.chosen = array, name, chosen
         draws = int(np.prod(array.shape[:-1]))
         self.shape = array.shape[-1], draws if chosen is None else len(chosen)
@@ -98,8 +103,7 @@ def _on_slab(
 
 def _finite(slab: Any, first: int, name: str, axes: tuple[str, ...]) -> Floats:
     values = as_floats(slab, name)
-    if not (np.isfinite(values.min()) and np.isfinite(values.max())):
-        at = np.unravel_index(np.argmin(np.isfinite(values)), values.shape)
+    if (at := first_not_finite(values)) is not None:
         places = zip(axes, (*at[:-1], first + at[-1]), strict=True)
         raise not_finite(name, values[at], [f"{axis} {place}" for axis, place in places])
     return values.reshape(-1, values.shape[-1])
