@@ -1,6 +1,6 @@
 """Usage: python -m calibration [PART ...] [SETS]
 
-The parts are sampler, priors, checks, loo, smooths, selection and corpus.
+The parts are sampler, priors, checks, loo, smooths, selection, corpus and answers.
 """
 
 import statistics
@@ -9,12 +9,14 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from calibration import answers as answering
 from calibration import coverage, findings, refits, store
 from calibration import selection as selecting
 from calibration import smooths as curves
 from calibration.corpus import CASES, LEAST_RATE, ending
 from calibration.ranks import dropped_jacobian, misses_its_engine, not_uniform, simulate_once
 from calibration.scenarios import SCENARIOS
+from calibration.studies import STUDIES
 
 BROKEN = "negative_binomial"
 MOST_FALSE_ALARMS, LEAST_POWER = 0.05, 0.85
@@ -26,6 +28,10 @@ def ranks_of(count, name):
 
 def findings_of(count, name):
     return store.results(f"findings {name}", count, partial(findings.simulate_once, name))
+
+
+def answers_of(count, name):
+    return store.results(f"answers {name}", count, partial(answering.answer, name))
 
 
 def sampler(pool, count):
@@ -135,10 +141,29 @@ def corpus(*_):
     return well >= LEAST_RATE * len(CASES) and not any(end.raised for end in endings)
 
 
+def answers(pool, count):
+    tables, records = max(count // 10, 2), []
+    print(f"\nThe truth in the 95% interval, before and after suggest: {tables} tables each\n")
+    for name, found in zip(STUDIES, pool.map(partial(answers_of, tables), STUDIES), strict=True):
+        records.append(record := answering.record_of(found))
+        line = f"{record.before:4.0%} {record.after:4.0%}  width {record.width:.2f}  {record.model}"
+        print(f"{name:34} {line}" + "  MISSED" * int(record.after < answering.LEAST_IN_A_STUDY))
+    before, after, widths, _ = zip(*records, strict=True)
+    # An interval that is too narrow earns nothing against one that is too wide.
+    width = statistics.geometric_mean(max(each, 1) for each in widths)
+    held = statistics.mean(after)
+    print(f"\nHeld: {statistics.mean(before):.1%} before, {held:.1%} after. Width: {width:.2f}")
+    return (
+        held >= answering.LEAST_OVERALL
+        and min(after) >= answering.LEAST_IN_A_STUDY
+        and width <= answering.MOST_WIDTH
+    )
+
+
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 400)
-    every = [sampler, priors, checks, loo, smooths, selection, corpus]
+    every = [sampler, priors, checks, loo, smooths, selection, corpus, answers]
     parts = [part for part in every if part.__name__ in sys.argv[1:]] or every
     with ProcessPoolExecutor() as pool:
         sys.exit(not all([part(pool, count) for part in parts]))  # noqa: C419

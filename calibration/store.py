@@ -13,9 +13,8 @@ PACKAGE = Path(credibly.__file__).parent
 
 @cache
 def _folder():
-    layers = ("engines", "families", "priors", "model", "predict", "advice/checks")
     digest = hashlib.sha256()
-    for folder in [*(PACKAGE / layer for layer in layers), Path(__file__).parent]:
+    for folder in [PACKAGE, Path(__file__).parent]:
         for path in sorted(folder.rglob("*.py")):
             digest.update(path.read_bytes())
     folder = Path(".calibration", digest.hexdigest()[:12])
