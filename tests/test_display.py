@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import credibly as cr
-from credibly.display import Grid, matching, significant, to_text
+from credibly.display import Grid, Labels, matching, significant, to_text
 
 
 @pytest.mark.parametrize(
@@ -68,3 +68,45 @@ def test_a_changed_table_prints_as_pandas_does(trend):
     assert type(summary[["mean"]]) is pd.DataFrame
     summary["extra"] = 1
     assert str(summary) == str(pd.DataFrame(summary))
+
+
+class TestLabels:
+    words = Labels.checked(
+        {"age": "Age", "wage": "Pay", "log": "Logs", "my col": "Mine"},
+        {"age": "years", "wage": "$/hour", "log": "%"},
+        ["age", "wage", "log", "my col", "sex"],
+    )
+
+    @pytest.mark.parametrize(
+        ("column", "expected"),
+        [
+            ("age", "Age (years)"),
+            ("sex", "sex"),
+            ("my col", "Mine"),
+            ("log(wage)", "log(Pay)"),
+            ("I(`my col` + age.2 > (sex == 'age'))", "I(Mine + age.2 > (sex == 'age'))"),
+        ],
+    )
+    def test_a_column_is_labelled_wherever_it_stands(self, column, expected):
+        assert self.words.with_unit(column) == expected
+
+    @pytest.mark.parametrize(
+        ("column", "number", "expected"),
+        [
+            ("age", "62", "62 years"),
+            ("age", "1", "1 year"),
+            ("wage", "-3.10", "-$3.10/hour"),
+            ("log", "5", "5%"),
+            ("sex", "2", "2"),
+        ],
+    )
+    def test_amounts(self, column, number, expected):
+        assert self.words.amount(column, number) == expected
+
+    @pytest.mark.parametrize(
+        ("labels", "message"),
+        [({"Agee": "Age"}, "Did you mean 'age'"), ("Age", "cannot be a str"), ({"age": 3}, "text")],
+    )
+    def test_mistakes_are_refused(self, labels, message):
+        with pytest.raises(cr.CrediblyError, match=message):
+            Labels.checked(labels, None, ["age"])

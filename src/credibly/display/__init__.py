@@ -2,6 +2,7 @@
 
 from credibly.display.blocks import END_OF_LIST, Block, Code, Grid, Heading, Text, warning
 from credibly.display.html import to_html
+from credibly.display.labels import Labels
 from credibly.display.numbers import (
     fixed,
     matching,
@@ -19,6 +20,7 @@ __all__ = [
     "Code",
     "Grid",
     "Heading",
+    "Labels",
     "Printable",
     "Table",
     "Text",

@@ -1,8 +1,9 @@
 """What a table or a paragraph needs to know of a fit, in a reader's words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from credibly.display import Labels
 from credibly.errors import ModelError
 from credibly.foreign import ForeignFit
 from credibly.formula.nodes import Call
@@ -27,6 +28,19 @@ def named(fits: Fits, caller: str) -> dict[str, AnyFit]:
         tags = families if len(set(families)) == len(names) else range(1, len(names) + 1)
         names = [f"{name} ({tag})" for name, tag in zip(names, tags, strict=True)]
     return dict(zip(names, models, strict=True))
+
+
+def labels_for(
+    fits: Iterable[AnyFit], labels: object, units: object, also: Iterable[str] = ()
+) -> Labels:
+    """Check `labels=` and `units=` against the fits' columns and outcomes, and the names `also`."""
+    known = list(also)
+    for fit in fits:
+        if isinstance(fit, Fit):
+            known += [fit.design.formula.outcome_label, *fit.frame.used_table.columns]
+        else:
+            known.append(fit.outcome.label)
+    return Labels.checked(labels, units, known)
 
 
 def exponentiated(fit: AnyFit) -> str | None:
