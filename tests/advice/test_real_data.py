@@ -109,4 +109,5 @@ def test_sorted_children_are_a_caution_and_no_series():
     assert "autocorrelation" not in [finding.name for finding in result.findings]
     (caution,) = result.cautions
     assert (caution.name, caution.remedy) == ("row_order", None)
-    assert "order=" in caution.advice
+    assert "order=" in str(caution)
+    assert "=" not in caution.advice

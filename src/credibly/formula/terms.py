@@ -49,7 +49,7 @@ class Terms:
 
     def as_node(self) -> Node:
         written = [term for term in self.terms if term not in self.implied]
-        parts: list[Node] = [*map(_product, written), *self.specials]
+        parts: list[Node] = [*map(product, written), *self.specials]
         if not self.intercept or not (self.terms or self.smooths):
             parts.insert(0, Literal(float(self.intercept)))
         return Sum(tuple(("+", part) for part in parts))
@@ -88,7 +88,7 @@ def _positions(mask: int) -> Iterable[int]:
         mask &= mask - 1
 
 
-def _product(term: Term) -> Node:
+def product(term: Term) -> Node:
     node = term[0]
     for variable in term[1:]:
         node = Binary(":", node, variable)

@@ -1,15 +1,14 @@
 """Whether each residual resembles the one before it in time."""
 
-from typing import Any
-
 import numpy as np
 
 from credibly.advice.checks.finding import Finding, Pattern
 from credibly.advice.checks.fitted_model import DataSets, FittedModel, Test
+from credibly.advice.checks.remedy import Remedy, call, group_term
 from credibly.advice.checks.small_bases import smoothed_columns
 from credibly.advice.checks.timeline import Timeline, timeline_of
 from credibly.arrays import Floats
-from credibly.formula.nodes import Name
+from credibly.formula.nodes import Name, Node
 from credibly.seeds import generator
 
 ALL_ROWS = True
@@ -75,29 +74,27 @@ def prepare(fitted: FittedModel) -> Test | str:
     return Test(f"along {along}", statistic, gain, finding)
 
 
-def _mend(
-    fitted: FittedModel, timeline: Timeline, is_shared: bool
-) -> tuple[str, dict[str, Any] | None]:
+def _mend(fitted: FittedModel, timeline: Timeline, is_shared: bool) -> tuple[str, Remedy | None]:
     """The advice, and the remedy. `is_shared` says that several rows of a series have one time."""
     advice = "Let each error depend on the one before."
     if fitted.formula is None:
         return f"{advice} If the model already does, ignore this: its draws cannot show it.", None
     if fitted.formula.ar or timeline.time is None:
         return "Look for a missing trend or season.", None
-    if remedy := fitted.remedy({"formula": f". ~ . + {_term(timeline)}"}):
+    if remedy := fitted.remedy(Remedy().add(_term(timeline))):
         return advice, remedy
     time = Name(timeline.time)
     if is_shared:
         advice = f"Several rows share each {timeline.time}, so give each its own effect."
-        return advice, fitted.remedy({"formula": f". ~ . + (1 | {time})"})
+        return advice, fitted.remedy(Remedy().add(group_term(time)))
     advice = "This model cannot take ar()."
     if timeline.series or timeline.time in smoothed_columns(fitted.formula.mean.smooths):
         return f"{advice} Look for a missing trend, season or group.", None
     advice += f" Let {timeline.time} have a curve, which takes up slow changes."
-    line = f" - {time}" * ((time,) in fitted.formula.mean.terms)
-    return advice, fitted.remedy({"formula": f". ~ .{line} + s({time})"})
+    line = [time] * ((time,) in fitted.formula.mean.terms)
+    return advice, fitted.remedy(Remedy().remove(*line).add(call("s", time)))
 
 
-def _term(timeline: Timeline) -> str:
+def _term(timeline: Timeline) -> Node:
     columns = (timeline.time, timeline.series and timeline.series.name)
-    return f"ar({', '.join(str(Name(name)) for name in columns if name)})"
+    return call("ar", *(Name(name) for name in columns if name))

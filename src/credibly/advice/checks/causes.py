@@ -13,7 +13,7 @@ from credibly.advice.checks import (
     outliers,
     seasonality,
 )
-from credibly.advice.checks.finding import Finding
+from credibly.advice.checks.finding import Finding, Part
 from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.series import Series
 from credibly.advice.checks.simulation import (
@@ -68,8 +68,22 @@ def misfits(
     _test(results, seed, progress)
     if "outliers" in results.open:
         results = _with_outliers(results, labels, seed, progress)
-    ranked = [replace(finding, model=fitted.model) for finding in _ranked(results)]
+    ranked = [_described(finding, fitted) for finding in _ranked(results)]
     return ranked, {name: results.lines[name] for name in NAMES}
+
+
+def _described(finding: Finding, fitted: FittedModel) -> Finding:
+    noise = (*outcome_type.SYMPTOMS[2:], "unequal_zeros")
+    explains = {
+        "offset": NAMES,
+        "outcome_type": outcome_type.SYMPTOMS,
+        "outcome_scale": outcome_scale.SYMPTOMS,
+        "outliers": ["heavy_tails"],
+        **{name: ["autocorrelation"] for name in _OF_SERIES},
+    }.get(finding.name, ())
+    part = Part.NOISE if finding.name in noise else Part.MEAN
+    part = Part.OUTCOME if finding.name in NAMES[-4:] else part
+    return replace(finding, model=fitted.model, part=part, explains=tuple(explains))
 
 
 def _look_at_the_outcome(results: _Results) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,11 @@ from credibly.advice.checks.algebra import as_z, orthonormal
 from credibly.advice.checks.finding import Finding, Pattern
 from credibly.advice.checks.fitted_model import DataSets, FittedModel, Test, Variable
 from credibly.advice.checks.identifiers import FEWEST_IDS, is_an_id, restates_the_outcome
+from credibly.advice.checks.remedy import Remedy, group_term
 from credibly.arrays import Floats, Ints
 from credibly.display import significant
 from credibly.errors import counted
-from credibly.formula.nodes import Name, names_in
+from credibly.formula.nodes import Binary, Name, names_in
 from credibly.formula.specials import GroupSpec
 from credibly.predict.covariates import Covariate
 from credibly.rows import MEAN
@@ -34,7 +35,7 @@ class _Grouping(NamedTuple):
     name: str
     codes: Ints
     z: Floats
-    formula: str
+    remedy: Remedy
     slope: str | None = None
     trend: Floats | None = None
     is_new: bool = False
@@ -100,7 +101,7 @@ def prepare(fitted: FittedModel) -> Test | str:
             f"slopes of {grouping.slope}" if grouping.slope else f"levels of {fitted.label}",
         )
         means = scores[:, 0] / np.sqrt(size * variance)
-        formula, advice = _mend(fitted, grouping)
+        remedy, advice = _mend(fitted, grouping)
         return Finding(
             "clustering",
             f"Rows with the same {name} are alike: its {len(size):,} groups have their own "
@@ -108,7 +109,7 @@ def prepare(fitted: FittedModel) -> Test | str:
             "less information than the model assumes, so intervals for comparisons across groups "
             "may be too narrow.",
             advice,
-            fitted.remedy({"formula": formula}),
+            fitted.remedy(remedy),
             picture=Pattern(
                 f"Each {name}, in order",
                 np.arange(1.0, len(size) + 1),
@@ -122,14 +123,14 @@ def prepare(fitted: FittedModel) -> Test | str:
     return Test(f"by {names}", statistic, lambda number: effect(number)[0], finding, harms)
 
 
-def _mend(fitted: FittedModel, grouping: _Grouping) -> tuple[str, str]:
-    """The formula, and the same in words."""
-    name, formula = grouping.name, grouping.formula
+def _mend(fitted: FittedModel, grouping: _Grouping) -> tuple[Remedy, str]:
+    """The remedy, and the same in words."""
+    name, remedy = grouping.name, grouping.remedy
     advice = f"Give each {name} its own {'slope' if grouping.slope else 'effect'}"
     if not grouping.is_new:
-        return formula, f"{advice}."
-    if "|" in formula and (factor := _splitting_factor(fitted, grouping)):
-        formula = f". ~ . + (1 | {Name(name)}/{Name(factor)})"
+        return remedy, f"{advice}."
+    if remedy.added() != [Name(name)] and (factor := _splitting_factor(fitted, grouping)):
+        remedy = Remedy().add(group_term(Binary("/", Name(name), Name(factor))))
         advice += f", and each {factor} within it"
     advice += (
         f", unless {name} was derived from the outcome. The other effects are then those among "
@@ -137,7 +138,7 @@ def _mend(fitted: FittedModel, grouping: _Grouping) -> tuple[str, str]:
     )
     if lacking := int(np.count_nonzero(grouping.z == 0)):
         advice += f" That leaves out the {counted(lacking, 'row')} with no {name}."
-    return formula, advice
+    return remedy, advice
 
 
 def _codes(column: Covariate) -> Ints:
@@ -164,10 +165,10 @@ def _unused(fitted: FittedModel) -> Iterator[_Grouping]:
         if is_id:
             x = np.nan_to_num((values - np.nanmean(values)) / np.nanstd(values))
             trend = orthonormal(fitted.projected(fitted.point.direction(x[:, None])))
-        term = f"(1 | {Name(column.name)})" if levels >= FEWEST_IDS else str(Name(column.name))
+        term = group_term(Name(column.name)) if levels >= FEWEST_IDS else Name(column.name)
         # A row without a label is in no group, so it counts for nothing.
         codes, z = np.maximum(codes, 0), 1.0 * (codes >= 0)
-        yield _Grouping(column.name, codes, z, f". ~ . + {term}", trend=trend, is_new=True)
+        yield _Grouping(column.name, codes, z, Remedy().add(term), trend=trend, is_new=True)
 
 
 def _cells_of(codes: Ints, labels: Floats | Ints) -> Ints | None:
@@ -194,8 +195,8 @@ def _single_columns(fitted: FittedModel) -> dict[str, Ints]:
 
 
 def _in_cells(name: str, factor: str, cells: Ints) -> _Grouping:
-    formula = f". ~ . + (1 | {Name(name)}:{Name(factor)})"
-    return _Grouping(f"{name}:{factor}", cells, np.ones(len(cells)), formula)
+    remedy = Remedy().add(group_term(Binary(":", Name(name), Name(factor))))
+    return _Grouping(f"{name}:{factor}", cells, np.ones(len(cells)), remedy)
 
 
 def _cells(fitted: FittedModel) -> Iterator[_Grouping]:
@@ -241,10 +242,10 @@ def _splitting_factor(fitted: FittedModel, grouping: _Grouping) -> str | None:
 def _slopes(fitted: FittedModel) -> Iterator[_Grouping]:
     """For a lone (1 | g), whether a predictor's slope varies by g too."""
     groups = _own_groups(fitted)
-    specials: Any = {str(node) for node in fitted.formula.mean.specials} if fitted.formula else ()
+    specials = fitted.formula.mean.specials if fitted.formula else ()
     for group in groups:
         name = Name(group.name)
-        if f"(1 | {name})" not in specials or sum(g.name == group.name for g in groups) > 1:
+        if group_term(name) not in specials or sum(g.name == group.name for g in groups) > 1:
             continue
         codes = _codes(fitted.column(group.name, as_labels=True))
         for variable in fitted.variables:
@@ -252,10 +253,10 @@ def _slopes(fitted: FittedModel) -> Iterator[_Grouping]:
             within = x - (np.bincount(codes, x) / np.bincount(codes))[codes]
             varies = np.bincount(codes, within**2) > 1e-12 * np.mean(x * x)
             if variable.columns.shape[1] == 1 and FEWEST_IDS <= varies.sum() < fitted.n / 3:
-                formula = f". ~ . - (1 | {name}) + ({variable.node} | {name})"
+                remedy = Remedy().remove(group_term(name)).add(group_term(name, variable.node))
                 kept = np.where(varies, np.cumsum(varies) - 1, 0)
                 yield _Grouping(
-                    group.name, kept[codes], within * varies[codes], formula, str(variable.node)
+                    group.name, kept[codes], within * varies[codes], remedy, str(variable.node)
                 )
 
 

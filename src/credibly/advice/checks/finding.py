@@ -1,10 +1,22 @@
 """What a check reports."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
+from credibly.advice.checks.remedy import Remedy, update_call
 from credibly.arrays import Floats, Ints
 from credibly.display import Block, Printable, Text
+
+
+class Part(StrEnum):
+    """The part of a model that a check is about. A caution is about the inference instead."""
+
+    OUTCOME = "outcome"
+    MEAN = "mean"
+    NOISE = "noise"
+    CAUTION = "caution"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +49,18 @@ class Finding(Printable):
     name: str
     message: str
     advice: str
-    remedy: dict[str, Any] | None = None
+    remedy: Remedy | None = None
     gain: float = float("nan")
     picture: Pattern | str | None = None
     model: Any = None
+    part: Part = Part.CAUTION
+    explains: tuple[str, ...] = ()
+    check_options: Mapping[str, str] = field(default_factory=dict)
 
     def blocks(self) -> list[Block]:
-        remedy = [Text(update_call(self.remedy), "remedy")] if self.remedy else []
-        return [Text(f"{self.message} {self.advice}", self.name), *remedy]
-
-
-def update_call(remedy: dict[str, Any]) -> str:
-    parts = (
-        repr(value) if key == "formula" else f"{key}={value!r}" for key, value in remedy.items()
-    )
-    return f"fit.update({', '.join(parts)})"
+        blocks: list[Block] = [Text(f"{self.message} {self.advice}", self.name)]
+        if self.remedy:
+            blocks.append(Text(update_call(self.remedy), "remedy"))
+        for option, example in self.check_options.items():
+            blocks.append(Text(f"check(fit, {option}={example!r})", "for example"))
+        return blocks

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from credibly.advice.checks.algebra import centred, orthonormal
 from credibly.advice.checks.finding import Finding
+from credibly.advice.checks.remedy import Remedy
 from credibly.arrays import Floats, Ints
 from credibly.errors import CrediblyError
 from credibly.families import Family
@@ -304,20 +305,24 @@ class FittedModel:
         names = dict.fromkeys(name for node in nodes for name in names_in(node))
         return [self._predictor(name) for name in names if name not in known]
 
-    def remedy(self, *options: dict[str, Any]) -> dict[str, Any] | None:
-        """The first of `options` that makes a model which can be fitted."""
-        return next((o for o in options if self.fit and self.fit.accepts(**o)), None)
+    def remedy(self, *options: Remedy) -> Remedy | None:
+        """Return the first of `options` that makes a model which can be fitted."""
+        if (fit := self.fit) is None:
+            return None
+        remedies = (replace(option, base=fit.design.formula) for option in options)
+        return next((remedy for remedy in remedies if fit.accepts(**remedy)), None)
 
-    def lacks(self, remedy: dict[str, Any] | None) -> bool:
+    def lacks(self, remedy: Remedy | None) -> bool:
         """Whether the usual advice cannot be followed. Another sampler may well have the model."""
         return remedy is None and self.formula is not None
 
-    def other_family(self, *families: Family) -> dict[str, Any] | None:
-        """A remedy that changes to the first of `families` which can be fitted.
+    def to_family(self, family: Family) -> Remedy:
+        """Return the change to another family, with the link and the priors that still apply."""
+        return Remedy().using(**self.fit.keywords_for(family)) if self.fit else Remedy()
 
-        The user's priors are left behind if they were for another scale.
-        """
-        return self.remedy(*map(self.fit.keywords_for, families)) if self.fit else None
+    def other_family(self, *families: Family) -> Remedy | None:
+        """Return a remedy that changes to the first of `families` which can be fitted."""
+        return self.remedy(*map(self.to_family, families))
 
 
 def _from_draws(predictions: Predictions, mean: Floats) -> PointModel:

@@ -2,15 +2,16 @@
 
 import math
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from credibly.advice.checks.finding import Finding
 from credibly.advice.checks.fitted_model import LEARNT_SHAPE, DataSets, FittedModel, Test
+from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
 from credibly.display import significant
 from credibly.families import LONG_TAILED
+from credibly.formula.nodes import Dot
 from credibly.predict.point_model import PointModel
 from credibly.stats.weighted import robust_sd
 
@@ -78,8 +79,8 @@ def prepare(fitted: FittedModel) -> Test | str:
     return Test("the residuals' kurtosis", statistic, lambda _: gain(), finding)
 
 
-def _of_logs(fitted: FittedModel) -> dict[str, Any] | None:
+def _of_logs(fitted: FittedModel) -> Remedy | None:
     """A family that is normal on the log scale has a long-tailed match on that scale."""
     if fitted.fit is None or not fitted.point.family.models_logs or fitted.point.y.min() <= 0:
         return None
-    return fitted.remedy({"formula": "log(.) ~ .", **fitted.fit.keywords_for(LONG_TAILED)})
+    return fitted.remedy(Remedy(outcome=call("log", Dot())).then(fitted.to_family(LONG_TAILED)))

@@ -5,6 +5,7 @@ import numpy as np
 from credibly.advice.checks import counts
 from credibly.advice.checks.finding import Finding
 from credibly.advice.checks.fitted_model import FittedModel, Test
+from credibly.advice.checks.remedy import Remedy, group_term
 from credibly.display import significant
 from credibly.formula.nodes import Name
 
@@ -12,7 +13,7 @@ from credibly.formula.nodes import Name
 def prepare(fitted: FittedModel) -> Test:
     def finding(_: int) -> Finding:
         ratio, ids = counts.variance_ratio(fitted), _row_ids(fitted)
-        remedy = fitted.remedy(*({"formula": f". ~ . + (1 | {Name(name)})"} for name in ids))
+        remedy = fitted.remedy(*(Remedy().add(group_term(Name(name))) for name in ids))
         return Finding(
             "overdispersion",
             f"{fitted.label} varies {significant(ratio, 2)} times as much as its standard errors "

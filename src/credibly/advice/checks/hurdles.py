@@ -5,12 +5,12 @@ Their likelihoods are separate, so a fault of one is never blamed on the other.
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from credibly.advice.checks.algebra import centred
 from credibly.advice.checks.fitted_model import FittedModel, Variable
+from credibly.advice.checks.remedy import Remedy
 from credibly.families import LINKS, YES_OR_NO, ParameterValues
 from credibly.formula import Formula
 from credibly.formula.terms import Terms
@@ -66,13 +66,10 @@ class Zeros(FittedModel):
         lacking = dict.fromkeys(name for name in names if name not in self.formula.columns)
         return [*(self.column(name, True) for name in lacking), *self.hurdle.unused_columns]
 
-    def remedy(self, *options: dict[str, Any]) -> dict[str, Any] | None:
-        """A change to the mean's formula becomes one to the parameter's."""
-        assert self.hurdle.formula is not None
-        changes = (option["formula"].removeprefix(". ~ ") for option in options)
-        if self.parameter not in self.hurdle.formula.others:
-            changes = (change.removeprefix(". + ") for change in changes)
-        return super().remedy(*({"formula": f". ~ .; {self.parameter} ~ {c}"} for c in changes))
+    def remedy(self, *options: Remedy) -> Remedy | None:
+        """Return a remedy in which a change to the mean's formula is made to the parameter's."""
+        moved = (tuple(t._replace(parameter=self.parameter) for t in o.terms) for o in options)
+        return super().remedy(*(Remedy(terms=terms) for terms in moved))
 
 
 def parts_of_a_hurdle(fitted: FittedModel) -> list[FittedModel]:

@@ -10,10 +10,11 @@ from credibly.advice.checks.algebra import orthonormal
 from credibly.advice.checks.finding import Finding, Pattern
 from credibly.advice.checks.fitted_model import FittedModel, Test
 from credibly.advice.checks.patterns import along, split
+from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
 from credibly.errors import counted
 from credibly.formula.bases import natural_splines
-from credibly.formula.nodes import Node
+from credibly.formula.nodes import Binary, Node
 
 ALL_ROWS = False
 _MOST_VARIABLES = 12
@@ -50,7 +51,7 @@ def prepare(fitted: FittedModel) -> Test | str:
             f"for {share:.0%} of what is left unexplained. One estimate for {first} is an average, "
             f"and is wrong for some values of {second}.",
             f"Add the interaction of {first} and {second}.",
-            fitted.remedy({"formula": f". ~ . + {a.node}:{b.node}"}),
+            fitted.remedy(Remedy().add(Binary(":", a.node, b.node))),
             picture=Pattern(y=whole.residuals, **along(a.predictor), **split(b.predictor)),
         )
 
@@ -99,13 +100,12 @@ def _curves_by_level(fitted: FittedModel, first: int, second: int) -> Finding:
         each.call for each in fitted.formula.mean.smooths if each.axes == (x.node,)
     ]
     plainer = shared or [x.node] * ((x.node,) in fitted.formula.mean.terms)
-    gone = "".join(f" - {term}" for term in plainer)
     return Finding(
         "interaction",
         f"The relation of {fitted.label} to {name} bends differently for each {by}, so one line "
         "or curve is wrong for some of them.",
         f"Give each {by} its own curve in {name}.",
-        fitted.remedy({"formula": f". ~ .{gone} + s({x.node}, by = {factor.node})"}),
+        fitted.remedy(Remedy().remove(*plainer).add(call("s", x.node, by=factor.node))),
         picture=Pattern(y=fitted.residuals, **along(x.predictor), **split(factor.predictor)),
     )
 

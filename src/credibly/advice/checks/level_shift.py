@@ -3,9 +3,10 @@
 import numpy as np
 
 from credibly.advice.checks.finding import Finding
+from credibly.advice.checks.remedy import Remedy, call
 from credibly.advice.checks.series import Series
 from credibly.arrays import Floats
-from credibly.formula.nodes import Literal
+from credibly.formula.nodes import Binary, Literal
 
 # The best of all the times reaches this by chance in under 1% of series with independent errors.
 _LEAST_GAIN = 6.5
@@ -35,7 +36,7 @@ def find(series: Series) -> Finding | str | None:
         "for a trend, or for autocorrelation.",
         "Find out what changed then, and add the step. Its time was chosen to fit, so its "
         "interval will be too narrow.",
-        fitted.remedy({"formula": f". ~ . + I({series.as_number} > {Literal(cut)})"}),
+        fitted.remedy(Remedy().add(call("I", Binary(">", series.as_number, Literal(cut))))),
         max(gain, -fitted.n / 2 * float(np.log1p(-share))) - float(np.log(fitted.n)) / 2,
         series.picture,
     )

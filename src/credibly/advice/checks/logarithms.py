@@ -4,6 +4,7 @@ import numpy as np
 
 from credibly.advice.checks.algebra import unexplained
 from credibly.advice.checks.fitted_model import FittedModel
+from credibly.advice.checks.remedy import Remedy
 from credibly.arrays import Floats
 from credibly.formula.nodes import Call, Name, Node
 from credibly.predict.covariates import Covariate
@@ -56,9 +57,12 @@ def logged(fitted: FittedModel, name: str) -> tuple[Node, Floats]:
     return found
 
 
-def swap(fitted: FittedModel, names: list[str]) -> str:
-    """What follows the dot in a formula, to put each column's logarithm in its place."""
-    return "".join(f" - {Name(name)} + {logged(fitted, name)[0]}" for name in names)
+def swap(fitted: FittedModel, names: list[str]) -> Remedy:
+    """Return the remedy that puts each column's logarithm in its place."""
+    remedy = Remedy()
+    for name in names:
+        remedy = remedy.remove(Name(name)).add(logged(fitted, name)[0])
+    return remedy
 
 
 def loss_from_swap(fitted: FittedModel, name: str) -> float:

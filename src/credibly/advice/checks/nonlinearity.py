@@ -9,10 +9,19 @@ from credibly.advice.checks.added_terms import AddedTerms
 from credibly.advice.checks.finding import Finding, Pattern
 from credibly.advice.checks.fitted_model import OVERFITTED, FittedModel, Test, Variable
 from credibly.advice.checks.logarithms import logarithm_of, loss_from_swap, swap
+from credibly.advice.checks.remedy import Remedy, call
 from credibly.advice.checks.small_bases import larger_bases, smoothed_columns
 from credibly.arrays import Floats
 from credibly.formula.bases import natural_splines
-from credibly.formula.nodes import Call, Name, Node, names_in, walk
+from credibly.formula.nodes import (
+    Binary,
+    Call,
+    Literal,
+    Name,
+    Node,
+    names_in,
+    walk,
+)
 from credibly.predict.covariates import Covariate
 
 ALL_ROWS = False
@@ -58,14 +67,14 @@ def prepare(fitted: FittedModel) -> Test | str:
                 f"The model has no intercept, and {fitted.label} needs one: it accounts for "
                 f"{share:.0%} of what is left unexplained. Its lack tilts the slopes.",
                 "Put the intercept back.",
-                fitted.remedy({"formula": ". ~ . + 1"}),
+                fitted.remedy(Remedy().add(Literal(1.0))),
                 picture=picture,
             )
-        formulas = _curved(whole, predictor, size, gain)
-        remedy = fitted.remedy(
-            *({"formula": f + " + 1" * whole.lacks_a_constant} for f in formulas)
+        intercept = [Literal(1.0)] * whole.lacks_a_constant
+        remedy = fitted.remedy(*(c.add(*intercept) for c in _curved(whole, predictor, size, gain)))
+        is_log = (
+            remedy is not None and size == 1 and _is_log(remedy.terms[-1 - len(intercept)].term)
         )
-        is_log = remedy is not None and "+ log" in remedy["formula"]
         return Finding(
             "nonlinearity",
             f"The relation of {fitted.label} to {name} bends in a way that the model "
@@ -149,19 +158,21 @@ def _is_finer(fitted: FittedModel, name: str, size: int) -> bool:
     return has < size <= max(_LARGEST_AT_FIRST, 2 * has)
 
 
-def _curved(fitted: FittedModel, predictor: Covariate, size: int, gain: float) -> list[str]:
-    """Formulas to try in turn. The curve replaces a plainer one in the same column."""
+def _is_log(node: Node) -> bool:
+    return isinstance(node, Call) and node.function in _LOGS
+
+
+def _curved(fitted: FittedModel, predictor: Covariate, size: int, gain: float) -> list[Remedy]:
+    """Return the remedies to try in turn. A curve replaces a plainer one in the same column."""
     name, axis = predictor.name, _axis(fitted, predictor.name)
     if size == 1 and predictor.values.min() > 0 and name in (e.name for e in _exposures(fitted)):
-        return [f". ~ . + log({axis})"]
+        return [Remedy().add(call("log", axis))]
     if size == 1 and loss_from_swap(fitted, name) <= _LOSS + _SHARE_LOST * gain:
-        return [f". ~ .{swap(fitted, [name])}"]
+        return [swap(fitted, [name])]
     is_crossed = fitted.formula and any(len(t) > 1 and axis in t for t in fitted.formula.mean.terms)
     if is_crossed and size == 2:
-        return [f". ~ . + I(center({axis})^2)"]
+        return [Remedy().add(call("I", Binary("^", call("center", axis), Literal(2.0))))]
     own = (v.node for v in _own_curves(fitted, name) if not (is_crossed and v.node == axis))
-    start = ". ~ ." + "".join(f" - {node}" for node in own)
-    if size == 2:
-        return [f"{start} + poly({axis}, 2)"]
+    start = Remedy().remove(*own)
     # A smooth needs 4 distinct values, and a parabola meets any 3.
-    return [f"{start} + s({axis})", f"{start} + poly({axis}, 2)"]
+    return [start.add(call("s", axis))] * (size != 2) + [start.add(call("poly", axis, 2))]

@@ -5,8 +5,12 @@ import numpy as np
 from credibly.advice.checks.finding import Finding, Pattern
 from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.log_linear import poisson_log_lik, poisson_means
+from credibly.advice.checks.remedy import Remedy, call
 from credibly.formula.expressions import evaluate_numbers
-from credibly.formula.nodes import Call, walk
+from credibly.formula.nodes import (
+    Call,
+    walk,
+)
 
 # Enough to make the logarithm 50 times as likely.
 _LEAST_GAIN = 4.0
@@ -39,7 +43,7 @@ def find(fitted: FittedModel) -> Finding | str | None:
         f"multiplies {fitted.label} by 2.7. The data fit better with {fitted.label} in proportion "
         f"to {node}.",
         f"Use offset(log({node})).",
-        fitted.remedy({"formula": f". ~ . - offset({node}) + offset(log({node}))"}),
+        fitted.remedy(Remedy().remove(call("offset", node)).add(call("offset", call("log", node)))),
         gain,
         Pattern(str(node), exposure, fitted.residuals),
     )

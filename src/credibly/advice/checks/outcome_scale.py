@@ -9,8 +9,9 @@ from credibly.advice.checks.algebra import centred, unexplained
 from credibly.advice.checks.finding import Finding, Pattern
 from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.logarithms import replaceable, swap
+from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats, qr_triangle
-from credibly.formula.nodes import Name
+from credibly.formula.nodes import Dot, Name
 
 # Checks that a wrong scale trips, and whose remedies would only hide that.
 SYMPTOMS = ("unequal_variance", "heavy_tails", "skew")
@@ -26,20 +27,20 @@ _A_FEW = 10
 
 
 class _Scale(NamedTuple):
-    """`call` has a place for the outcome. `cost` is in log-likelihood, for being hard to read."""
+    """`cost` is in log-likelihood, for being hard to read."""
 
-    call: str
+    function: str
     transform: Callable[[Floats], Any]
     log_slope: Callable[[Floats], Any]
     cost: float = 0.0
     reading: str = ""
 
 
-_AS_IT_IS = _Scale("{}", np.asarray, np.zeros_like)
+_AS_IT_IS = _Scale("I", np.asarray, np.zeros_like)
 _SCALES = {
-    "logarithm": _Scale("log({})", np.log, lambda y: -np.log(y), 0, "Effects are then ratios."),
+    "logarithm": _Scale("log", np.log, lambda y: -np.log(y), 0, "Effects are then ratios."),
     "square root": _Scale(
-        "sqrt({})",
+        "sqrt",
         np.sqrt,
         lambda y: -np.log(4 * y) / 2,
         _MARGIN,
@@ -73,13 +74,13 @@ def find(fitted: FittedModel) -> Finding | str | None:
     if best - plain < _LEAST_GAIN:
         return None
 
-    remedy: dict[str, Any] = {"formula": f"{scale.call.format('.')} ~ .{swap(fitted, names)}"}
-    remedy |= {"priors": None} if fit.request.priors else {}
+    remedy = Remedy(outcome=call(scale.function, Dot())).then(swap(fitted, names))
+    remedy = remedy.using(priors=None) if fit.request.priors else remedy
     return Finding(
         "outcome_scale",
         f"The model fits the {word} of {fitted.label} better than {fitted.label} itself. On the "
         "wrong scale, lines can bend, and errors can be lopsided or grow with the prediction.",
-        f"Model {scale.call.format(formula.outcome)}"
+        f"Model {call(scale.function, formula.outcome)}"
         + f", with the logarithm of {' and of '.join(names)}" * bool(names)
         + f". {scale.reading}",
         fitted.remedy(remedy),
@@ -90,7 +91,7 @@ def find(fitted: FittedModel) -> Finding | str | None:
 
 def weight(finding: Finding) -> float:
     """What to set against the gains of other findings. Only a logarithm's effects read well."""
-    is_log = finding.remedy is not None and finding.remedy["formula"].startswith("log(")
+    is_log = finding.remedy is not None and finding.remedy.outcome == call("log", Dot())
     return (finding.gain + 1) / _NEARLY if is_log else finding.gain - _MARGIN
 
 

@@ -1,15 +1,17 @@
 """Whether the outcome is of a kind that the family cannot give. Its values decide, not a test."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from credibly.advice.checks.finding import Finding
 from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.log_linear import poisson_means
+from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats, Ints
 from credibly.families import FOR_OUTCOMES
-from credibly.formula.nodes import Call, Literal, Name, Node, names_in
+from credibly.formula.nodes import Binary, Brackets, Call, Literal, Name, Node, Sum, Unary, names_in
+from credibly.formula.terms import product
 
 # Checks that the wrong kind of family trips, and whose remedies would only hide that.
 SYMPTOMS = (
@@ -33,12 +35,12 @@ _SECOND_EVENTS = 7
 
 
 class _Kind(NamedTuple):
-    """`key` is one of `FOR_OUTCOMES`, or None to keep the family. `left` is a new outcome."""
+    """`key` is one of `FOR_OUTCOMES`, or None to keep the family. `change` is to the outcome."""
 
     key: str | None
     message: str
     advice: str
-    left: str | None = None
+    change: Remedy | None = None
 
 
 def find(fitted: FittedModel) -> Finding | str | None:
@@ -51,10 +53,10 @@ def find(fitted: FittedModel) -> Finding | str | None:
         return None
     if outcome.log_jacobian is None or (formula and len(set(names_in(formula.outcome))) > 1):
         y, is_plain = fitted.at_rows(outcome.values), True
-        name = str(formula.outcome) if formula else outcome.label
+        name = formula.outcome if formula else Name(outcome.label)
     else:
         y, is_plain = fitted.at_rows(outcome.raw), np.array_equal(outcome.raw, outcome.values)
-        name = str(Name(outcome.column))
+        name = Name(outcome.column)
     if (kind := _kind(fitted, y, name, is_plain)) is None:
         return None
     remedy = _remedy(fitted, kind, None if is_plain else name)
@@ -89,8 +91,9 @@ def _single_events(fitted: FittedModel) -> Finding | None:
         advice = f"Use the {FOR_OUTCOMES['two values'].name} family."
         remedy = _remedy(fitted, _Kind("two values", message, advice), None)
         return Finding("outcome_type", message, advice, remedy, picture="rootogram")
-    text = f"Surv({time}, {formula.outcome}) ~ . - offset({formula.offsets[0]})"
-    remedy = fitted.remedy({"formula": text, **_keywords(fitted, "times")})
+    survival = Remedy(outcome=call("Surv", time, formula.outcome))
+    survival = survival.remove(call("offset", formula.offsets[0]))
+    remedy = fitted.remedy(survival.then(fitted.to_family(FOR_OUTCOMES["times"])))
     return Finding(
         "outcome_type",
         f"{message} If {time} ends at the event, these are survival data, and the model assumes "
@@ -102,7 +105,7 @@ def _single_events(fitted: FittedModel) -> Finding | None:
     )
 
 
-def _kind(fitted: FittedModel, y: Floats, name: str, is_plain: bool) -> _Kind | None:
+def _kind(fitted: FittedModel, y: Floats, name: Node, is_plain: bool) -> _Kind | None:
     values, counts = np.unique(y, return_counts=True)
     if len(values) < 2:
         return None
@@ -112,7 +115,9 @@ def _kind(fitted: FittedModel, y: Floats, name: str, is_plain: bool) -> _Kind | 
             "two values",
             f"{name} is only ever {low:g} or {high:g}, but the model lets it take any value.",
             f"Use the {FOR_OUTCOMES['two values'].name} family, for the chance of {high:g}.",
-            None if (low, high) == (0, 1) else f"I({name} == {Literal(high)})",
+            None
+            if (low, high) == (0, 1)
+            else Remedy(outcome=call("I", Binary("==", name, Literal(high)))),
         )
     if _are_ratings(values, counts):
         return _Kind(
@@ -137,19 +142,18 @@ def _kind(fitted: FittedModel, y: Floats, name: str, is_plain: bool) -> _Kind | 
             "amounts with zeros",
             message,
             f"Use the {FOR_OUTCOMES['amounts with zeros'].name} family, which models whether "
-            f"{name} is 0, and how large it is if not. effects puts the two together.",
+            f"{name} is 0, and how large it is if not. Its effects put the two together.",
         )
     if ends and fitted.formula:
-        above, below = f"{name} >= {Literal(high)}", f"{name} <= {Literal(low)}"
-        code = (
-            f"({above}) - ({below})" if floor and ceiling else above if ceiling else f"-({below})"
-        )
+        above, below = Binary(">=", name, Literal(high)), Binary("<=", name, Literal(low))
+        both = Sum((("+", Brackets(above)), ("-", Brackets(below))))
+        code = both if floor and ceiling else above if ceiling else Unary("-", Brackets(below))
         return _Kind(
             None,
             f"{message} Such a limit tends to flatten the slopes.",
             "If the true values may lie beyond it, mark those rows as censored. The estimates are "
             "then of the outcome without the limit.",
-            f"{fitted.formula.outcome} | cens({code})",
+            Remedy(censoring=code),
         )
     return None
 
@@ -171,7 +175,7 @@ def _is_a_pile(counts: Ints) -> bool:
     return bool(counts[0] >= least)
 
 
-def _counts(fitted: FittedModel, y: Floats, name: str) -> _Kind | None:
+def _counts(fitted: FittedModel, y: Floats, name: Node) -> _Kind | None:
     """Counts that lie well above 0 do no harm to a continuous family."""
     from scipy.special import ndtr
 
@@ -191,24 +195,17 @@ def _counts(fitted: FittedModel, y: Floats, name: str) -> _Kind | None:
     )
 
 
-def _keywords(fitted: FittedModel, key: str) -> dict[str, Any]:
-    """The user's priors were for another scale."""
-    has_priors = fitted.fit is not None and bool(fitted.fit.request.priors)
-    return {"family": FOR_OUTCOMES[key].name} | ({"priors": None} if has_priors else {})
-
-
-def _remedy(fitted: FittedModel, kind: _Kind, untransformed: str | None) -> dict[str, Any] | None:
+def _remedy(fitted: FittedModel, kind: _Kind, untransformed: Node | None) -> Remedy | None:
     if (formula := fitted.formula) is None:
         return None
     if kind.key is None:
-        return fitted.remedy({"formula": f"{kind.left} ~ ."})
-    left, right, rest = kind.left or untransformed or ".", ".", ""
-    if formula.others:  # Written out in full, it leaves the old family's own formulas behind.
-        left, right = str(formula.outcome) if left == "." else left, str(formula.mean.as_node())
-    # Otherwise the predictors could not change the chance of a zero, and so would miss the mean.
-    if (chance := FOR_OUTCOMES[kind.key].chance_of_zero) and formula.mean.terms:
-        rest = f"; {chance} ~ {' + '.join(':'.join(map(str, t)) for t in formula.mean.terms)}"
-    text = f"{left} ~ {right}{rest}"
-    return fitted.remedy(
-        ({} if text == ". ~ ." else {"formula": text}) | _keywords(fitted, kind.key)
+        return None if kind.change is None else fitted.remedy(kind.change)
+    family = FOR_OUTCOMES[kind.key]
+    remedy = (Remedy(outcome=untransformed) if kind.change is None else kind.change).then(
+        fitted.to_family(family)
     )
+    remedy = remedy.then(Remedy(dropped=tuple(formula.others)))
+    # Otherwise the predictors could not change the chance of a zero, and so would miss the mean.
+    if chance := family.chance_of_zero:
+        remedy = remedy.add(*map(product, formula.mean.terms), to=chance)
+    return fitted.remedy(remedy)

@@ -1,13 +1,13 @@
 """Whether counts, or estimates with known standard errors, vary more than the model allows."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from credibly.advice.checks import counts, heterogeneity
 from credibly.advice.checks.finding import Finding
 from credibly.advice.checks.fitted_model import FittedModel, Test
+from credibly.advice.checks.remedy import Remedy
 from credibly.display import significant
 from credibly.families import Family
 
@@ -46,13 +46,13 @@ def prepare(fitted: FittedModel) -> Test | str:
     )
 
 
-def _mend(fitted: FittedModel, families: Sequence[Family]) -> tuple[str, dict[str, Any] | None]:
+def _mend(fitted: FittedModel, families: Sequence[Family]) -> tuple[str, Remedy | None]:
     if families:
         return f"Use the {families[0].name} family.", fitted.other_family(*families)
     name, formula = fitted.point.family.dispersion, fitted.formula
     if name and formula and name not in formula.others and fitted.variables:
-        terms = " + ".join(str(variable.node) for variable in fitted.variables)
-        if remedy := fitted.remedy({"formula": f". ~ .; {name} ~ {terms}"}):
+        terms = (variable.node for variable in fitted.variables)
+        if remedy := fitted.remedy(Remedy().add(*terms, to=name)):
             return f"Let {name}, which sets the spread, vary with the predictors.", remedy
     return (
         "Look for a missing predictor, or give each row its own effect: add a column that numbers "

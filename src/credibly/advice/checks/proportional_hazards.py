@@ -8,6 +8,7 @@ import numpy as np
 from credibly.advice.checks.algebra import as_z, orthonormal
 from credibly.advice.checks.finding import Finding, Pattern
 from credibly.advice.checks.fitted_model import DataSets, FittedModel, Test
+from credibly.advice.checks.remedy import Remedy
 from credibly.arrays import Bools, Floats, Ints
 from credibly.families import TIME_VARYING
 from credibly.predict.point_model import PointModel
@@ -57,16 +58,16 @@ def prepare(fitted: FittedModel) -> Test | str:
         slopes, is_event = _score(ordered, residuals)[1][0], ordered.is_event[:, 0]
         along = residuals[is_event, 0] @ (np.ones(1) if is_single else slopes)
         change = ("rises" if slopes[0] > 0 else "falls") if is_single else "changes"
-        keywords = fitted.other_family(TIME_VARYING) if point.family.has_baseline else {}
-        formula = {"formula": f". ~ .; {TIME_VARYING.dispersion} ~ {variable.node}"}
-        stay = "" if keywords == {} else f"use the {TIME_VARYING.name} family and "
+        remedy = Remedy().add(variable.node, to=str(TIME_VARYING.dispersion))
+        if stay := f"use the {TIME_VARYING.name} family and " * point.family.has_baseline:
+            remedy = remedy.then(fitted.to_family(TIME_VARYING))
         return Finding(
             "proportional_hazards",
             f"The hazard ratio of {name} {change} with time, and the model holds it constant. Its "
             "coefficient is an average that depends on how long rows were followed, and survival "
             "curves are off early or late.",
             f"To let the ratio change, {stay}let the {TIME_VARYING.dispersion} vary with {name}.",
-            None if keywords is None else fitted.remedy(formula | keywords),
+            fitted.remedy(remedy),
             picture=Pattern(
                 f"{fitted.label} of the event",
                 follow_up.times[ordered.rows[is_event, 0]],

@@ -30,6 +30,7 @@ def row_order(fitted: FittedModel, labels: pd.Index) -> Finding | str | None:
         "time.",
         "If it is a place or a batch, add it to the model. If it is time, "
         + "add ar() to take the rows as they come, or " * bool(fitted.formula)
-        + "name its column, as in check(fit, order='day').",
+        + "name its column as the order.",
+        check_options={"order": "day"},
         picture=Pattern("Row", np.arange(1.0, fitted.n + 1), residuals, joined=True),
     )

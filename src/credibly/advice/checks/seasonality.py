@@ -3,9 +3,10 @@
 import numpy as np
 
 from credibly.advice.checks.finding import Finding
+from credibly.advice.checks.remedy import Remedy, call
 from credibly.advice.checks.series import Series
 from credibly.arrays import Floats
-from credibly.formula.nodes import Literal
+from credibly.formula.nodes import Binary, Literal, Name, Node
 
 # Shared among the options. They overlap, so the true rate is about half of this.
 _FALSE_ALARM = 0.01
@@ -62,7 +63,7 @@ def find(series: Series) -> Finding | str | None:
         "left unexplained. Predictions are too high at some points of the cycle and too low at "
         "others.",
         advice,
-        fitted.remedy({"formula": f". ~ .{terms}"}),
+        fitted.remedy(Remedy().add(*terms)),
         max(best, -fitted.n / 2 * float(np.log1p(-share)) - len(waves)),
         series.picture,
     )
@@ -70,16 +71,17 @@ def find(series: Series) -> Finding | str | None:
 
 def _terms(
     series: Series, period: float, step: float, waves: list[tuple[str, int]]
-) -> tuple[str, str]:
+) -> tuple[list[Node], str]:
     """The terms to add, and the same in words. All the waves together are just a factor."""
     steps, time = round(period / step), series.as_number
     places = series.time.values * steps / period
     if len(waves) == steps - 1 and np.abs(places - places.round()).max() < _ROUNDING:
-        place = time if steps == period else f"round({steps} * {time})"
+        place = time if steps == period else call("round", Binary("*", Literal(steps), time))
         if period == 1 or (steps == period and not (places % 1).any()):
-            return f" + factor({place} %% {steps})", f"Give each of its {steps} steps an effect."
-    cycles = time + f"/{Literal(period)}" * (period != 1)
-    terms = "".join(f" + {wave}({2 * k} * pi * {cycles})" for wave, k in waves)
+            factor = call("factor", Binary("%%", place, Literal(steps)))
+            return [factor], f"Give each of its {steps} steps an effect."
+    angle = Binary("*", Name("pi"), time if period == 1 else Binary("/", time, Literal(period)))
+    terms: list[Node] = [call(wave, Binary("*", Literal(2 * k), angle)) for wave, k in waves]
     return terms, "Add waves of that period."
 
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from credibly.advice.checks.finding import Pattern
 from credibly.advice.checks.fitted_model import FittedModel
+from credibly.advice.checks.remedy import call
 from credibly.advice.checks.timeline import timeline_of
 from credibly.arrays import Floats, Ints, qr_triangle
-from credibly.formula.nodes import Name
+from credibly.formula.nodes import Name, Node
 from credibly.predict.covariates import Covariate
 
 _FEWEST_SPARE_ROWS = 20
@@ -45,10 +46,10 @@ class Series:
         return cls(fitted, time, np.argsort(time.values))
 
     @property
-    def as_number(self) -> str:
+    def as_number(self) -> Node:
         """The time in a formula. Dates count in days."""
         name = Name(self.time.name)
-        return f"as.numeric({name})" if self.time.kind == "date" else str(name)
+        return call("as.numeric", name) if self.time.kind == "date" else name
 
     @property
     def picture(self) -> Pattern:

@@ -6,6 +6,7 @@ import numpy as np
 
 from credibly.advice.checks.finding import Finding, Pattern
 from credibly.advice.checks.fitted_model import FittedModel
+from credibly.advice.checks.remedy import Remedy
 from credibly.arrays import Floats
 from credibly.formula.nodes import names_in
 from credibly.formula.penalised import Spline
@@ -51,7 +52,7 @@ class LargerBasis(NamedTuple):
             f"k = {self.has} allows, and a larger one accounts for {share:.0%} of what is left "
             "unexplained.",
             "Raise k. The penalty keeps the curve as smooth as the data allow.",
-            fitted.remedy({"formula": f". ~ . - {spec.call} + {spec.with_k(self.k)}"}),
+            fitted.remedy(Remedy().remove(spec.call).add(spec.with_k(self.k))),
             picture=Pattern(self.name, whole.column(self.name).values, whole.residuals),
         )
 

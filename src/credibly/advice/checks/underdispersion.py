@@ -1,12 +1,11 @@
 """Whether counts vary less than the model expects."""
 
-from typing import Any
-
 import numpy as np
 
 from credibly.advice.checks import counts
 from credibly.advice.checks.finding import Finding
 from credibly.advice.checks.fitted_model import OVERFITTED, FittedModel, Test
+from credibly.advice.checks.remedy import Remedy
 from credibly.families import FOR_OUTCOMES
 
 ALL_ROWS = True
@@ -38,7 +37,7 @@ def prepare(fitted: FittedModel) -> Test | str:
     return Test("squared Pearson residuals", lambda sets: -spread(sets), gain, finding)
 
 
-def _mend(fitted: FittedModel) -> tuple[str, dict[str, Any] | None]:
+def _mend(fitted: FittedModel) -> tuple[str, Remedy | None]:
     if fitted.point.family.has_trials:
         return "Check the numbers of trials, and whether counts were averaged or fixed.", None
     advice = "If the counts have a ceiling, model them as y | trials(n) with the binomial family."

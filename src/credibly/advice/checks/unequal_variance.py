@@ -10,6 +10,7 @@ from credibly.advice.checks.algebra import as_z, centred, fourths, orthonormal
 from credibly.advice.checks.finding import Finding, Pattern
 from credibly.advice.checks.fitted_model import DataSets, FittedModel, Test
 from credibly.advice.checks.patterns import along
+from credibly.advice.checks.remedy import Remedy, call
 from credibly.advice.checks.small_bases import smoothed_columns
 from credibly.arrays import Floats
 from credibly.formula.bases import natural_splines
@@ -28,7 +29,7 @@ _KNOTS = 6
 
 
 class _Option(NamedTuple):
-    terms: str
+    terms: list[Node]
     predictor: Covariate
     columns: Callable[[], Floats]
     is_curved: bool = False
@@ -61,7 +62,7 @@ def prepare(fitted: FittedModel) -> Test | str:
     def finding(candidate: int) -> Finding:
         terms, predictor, _, is_curved, _ = _options(whole)[usable[candidate]]
         name = fitted.point.family.dispersion
-        remedy = fitted.remedy({"formula": f". ~ .; {name} ~ {'. + ' * bool(_own(fitted))}{terms}"})
+        remedy = fitted.remedy(Remedy().add(*terms, to=name)) if name else None
         return Finding(
             "unequal_variance",
             f"{_contrast(whole, predictor, is_curved)} Intervals for new rows are too wide for "
@@ -92,11 +93,11 @@ def _own(fitted: FittedModel) -> Terms | None:
 def _options(fitted: FittedModel) -> list[_Option]:
     """The same list for a sample as for all the rows. Columns are built only when wanted."""
     options = [
-        _Option(str(v.node), v.predictor, partial(centred, v.columns)) for v in fitted.variables
+        _Option([v.node], v.predictor, partial(centred, v.columns)) for v in fitted.variables
     ]
     if len(options) > 1:
         mean = Covariate(f"the predicted {fitted.label}", "number", fitted.mean)
-        everything = " + ".join(option.terms for option in options)
+        everything = [v.node for v in fitted.variables]
         options.append(_Option(everything, mean, partial(centred, fitted.mean[:, None])))
     if fitted.formula is None:
         return options
@@ -123,9 +124,9 @@ def _options(fitted: FittedModel) -> list[_Option]:
 def _curve(predictor: Covariate, axis: Node, values: Floats, is_smoothed: bool) -> _Option:
     """Where the mean has a smooth, the noise is offered one too."""
     if is_smoothed:
-        return _Option(f"s({axis}, k = {_KNOTS})", predictor, partial(_spline, values), True)
+        return _Option([call("s", axis, k=_KNOTS)], predictor, partial(_spline, values), True)
     columns = partial(_parabola, values)
-    return _Option(f"poly({axis}, 2)", predictor, columns, True, _HANDICAP_OF_A_CURVE)
+    return _Option([call("poly", axis, 2)], predictor, columns, True, _HANDICAP_OF_A_CURVE)
 
 
 def _parabola(values: Floats) -> Floats:

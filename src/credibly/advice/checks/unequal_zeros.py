@@ -11,8 +11,9 @@ from credibly.advice.checks.finding import Finding, Pattern
 from credibly.advice.checks.fitted_model import FittedModel, Test
 from credibly.advice.checks.hurdles import Zeros
 from credibly.advice.checks.patterns import along
+from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
-from credibly.formula.nodes import Name, names_in
+from credibly.formula.nodes import Name, Node, names_in
 from credibly.predict.covariates import Covariate
 from credibly.rows import MEAN
 
@@ -20,7 +21,7 @@ ALL_ROWS = False
 
 
 class _Option(NamedTuple):
-    terms: str
+    terms: Node
     predictor: Covariate
     columns: Floats
 
@@ -41,7 +42,7 @@ def prepare(fitted: FittedModel) -> Test | str:
             f"the model misses: {_contrast(whole, predictor)}. Predictions, and the effect of "
             f"{predictor.name} on the mean, leave that out.",
             f"Put {terms} in the formula for {whole.parameter}.",
-            fitted.remedy({"formula": f". ~ . + {terms}"}),
+            fitted.remedy(Remedy().add(terms)),
             picture=Pattern(
                 y=whole.residuals, y_label="Residual of being 0, in sds", **along(predictor)
             ),
@@ -60,17 +61,17 @@ def _options(zeros: Zeros) -> list[_Option]:
     hurdle, fit, known = zeros.hurdle, zeros.fit, zeros.formula.predictor_columns
     assert fit is not None
     lacking = [v for v in hurdle.variables if set(names_in(v.node)) - set(known)]
-    options = [_Option(str(v.node), v.predictor, v.columns) for v in lacking]
+    options = [_Option(v.node, v.predictor, v.columns) for v in lacking]
     for name, predictor in {v.predictor.name: v.predictor for v in lacking}.items():
         if not predictor.has_few_values(2):
             x = centred(predictor.values)
             parabola = centred(np.column_stack([x, x * x]))
-            options.append(_Option(f"poly({Name(name)}, 2)", predictor, parabola))
+            options.append(_Option(call("poly", Name(name), 2), predictor, parabola))
     offsets = fit.design.formula.offsets
     for exposure in hurdle.beside_the_terms(offsets)[: len(offsets) == 1]:
         if exposure.name not in known:
             columns = centred(hurdle.at_rows(fit.frame.rows.offsets[MEAN])[:, None])
-            options.append(_Option(str(offsets[0]), exposure, columns))
+            options.append(_Option(offsets[0], exposure, columns))
     return options
 
 

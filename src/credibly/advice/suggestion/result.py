@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from credibly.advice.checks import Checks
-from credibly.advice.checks.finding import update_call
+from credibly.advice.checks.remedy import update_call
 from credibly.advice.suggestion.answers import before_and_after
 from credibly.advice.suggestion.candidates import Candidate
 from credibly.advice.suggestion.judging import Step
