@@ -1,5 +1,9 @@
 import html
 import re
+import shutil
+import subprocess
+import zipfile
+from datetime import UTC, datetime
 
 import docx
 import numpy as np
@@ -7,6 +11,7 @@ import pytest
 
 import credibly as cr
 from credibly.display import with_interval
+from credibly.writeup.latex_text import to_latex
 
 ODD = "[a_b] & 5% | <i>$x$</i> \\input{β}"
 
@@ -59,7 +64,9 @@ def test_only_the_means_coefficients_are_exponentiated(table):
         ("t ~ x", {"family": "lognormal"}, "ratios of geometric means"),
         ("t ~ x", {"family": "gamma"}, "ratios of means"),
         ("I(y > 1) ~ x", {"family": "bernoulli", "link": "probit"}, None),
-        ("log10(t) ~ x", {}, None),
+        ("I(log(t)) ~ x", {}, "ratios of geometric means"),
+        ("log1p(t) ~ x", {}, "ratios of geometric means of 1 + t"),
+        ("sqrt(t) ~ x", {}, None),
         ("y ~ x", {}, None),
     ],
 )
@@ -84,7 +91,7 @@ def test_names_stay_text(kidiq, tmp_path):
         r"\textbackslash{}input\{$\beta$\} & 0.61 &"
     ) in table.to_latex()
     assert "{[}$-$0." in table.to_latex()
-    assert table.to_html().count(html.escape(ODD)) == 2
+    assert table.to_html().count(html.escape(ODD)) == 3
 
     table.to_docx(tmp_path / "table.docx")
     (written,) = docx.Document(str(tmp_path / "table.docx")).tables
@@ -95,5 +102,110 @@ def test_names_stay_text(kidiq, tmp_path):
 
 
 def test_a_label_for_no_parameter(kidiq):
-    with pytest.raises(cr.ModelError, match="Did you mean 'mom_iq'"):
+    with pytest.raises(cr.CrediblyError, match="Did you mean 'mom_iq'"):
         cr.table(kidiq["iq"], labels={"momiq": "IQ"})
+
+
+@pytest.mark.parametrize("outcome", ["log10(t)", "log2(t)", "log(t, base = 3)", "(log(t))"])
+def test_a_ratio_of_geometric_means_is_the_same_in_any_base(table, outcome):
+    logs = np.log(table["t"]).groupby(table["g"]).mean()
+    fit = cr.fit(f"{outcome} ~ g", table, seed=1)
+    name, ratio, _ = rows_of(cr.table(fit, exponentiate=True))[1]
+    assert name == "g [b]"
+    assert float(ratio) == pytest.approx(np.exp(logs["b"] - logs["a"]), abs=0.02)
+
+
+def test_a_meta_analysis_of_log_ratios():
+    fit = cr.fit("yi | se(sei) ~ 1 + (1 | trial)", cr.datasets.load("bcg"), seed=1)
+    shown = cr.table(fit, exponentiate=True)
+    # metafor's rma gives 0.489 for these trials.
+    assert float(rows_of(shown)[0][1]) == pytest.approx(0.489, abs=0.015)
+    assert "The intercept is the pooled ratio." in shown.layout.note
+
+
+def test_each_model_has_its_own_reference_level(table):
+    fits = [cr.fit("y ~ g", rows, seed=1) for rows in (table, table[table["g"] != "a"])]
+    shown = cr.table(fits, labels={"g": "Group"})
+    assert ["Reference level of Group", "a", "b"] in rows_of(shown)
+    assert "Reference level" not in shown.layout.note
+    assert rows_of(shown)[2][0] == "Group [b]"
+
+
+class TestEstimates:
+    def test_one_set(self, kidiq):
+        means = cr.means(kidiq["both"], {"mom_iq": [90, 110]}, width=0.9)
+        shown = cr.table(means, labels={"mom_iq": "IQ"}, units={"mom_iq": "points"})
+        median, lower, upper = means.summary().loc[1, ["median", "lower", "upper"]]
+        assert shown.layout.header == ["", "Estimate", "90% interval"]
+        assert rows_of(shown)[1] == [
+            "IQ = 110 points",
+            f"{median:.1f}",
+            f"[{lower:.1f}, {upper:.1f}]",
+        ]
+
+    def test_a_comparison_has_one_row_on_every_scale(self, kidiq, tmp_path):
+        columns = {
+            "Crude": cr.effects(kidiq["hs"]),
+            "Adjusted": cr.effects(kidiq["both"], ["mom_iq", "mom_hs"], scale="ratio"),
+        }
+        shown = cr.table(columns)
+        (name, crude, ratio), _, (other, absent, _), _ = rows_of(shown)
+        assert (name, other, absent) == ("mom_hs: 1 vs 0", "mom_iq, per unit", "")
+        means = kidiq["hs"].data.groupby("mom_hs")["kid_score"].mean()
+        assert float(crude) == pytest.approx(means[1] - means[0], abs=0.2)
+        assert ratio == f"{columns['Adjusted'].summary()['median'].iloc[1]:.3f}"
+        assert re.match("Crude: Differences in .* Adjusted: Ratios of", shown.layout.note)
+        shown.to_docx(tmp_path / "table.docx")
+        assert all(
+            ratio in form for form in (shown.to_markdown(), shown.to_latex(), shown.to_html())
+        )
+
+    def test_refusals(self, kidiq):
+        effects = cr.effects(kidiq["hs"])
+        for given, options, message in [
+            ([effects, kidiq["hs"]], {}, "not both kinds"),
+            (effects, {"exponentiate": True}, "scale='ratio'"),
+            ([effects, cr.effects(kidiq["hs"], width=0.5)], {}, "one width"),
+        ]:
+            with pytest.raises(cr.CrediblyError, match=message):
+                cr.table(given, **options)
+
+
+TYPED = {
+    "CO\N{SUBSCRIPT TWO}": r"CO\textsubscript{2}",
+    "10\N{SUPERSCRIPT MINUS}\N{SUPERSCRIPT NINE}": r"10\textsuperscript{$-$}\textsuperscript{9}",
+    "≈ 5 µg, 3 °C": r"$\approx$ 5 µg, 3 °C",
+    "β\N{COMBINING CIRCUMFLEX ACCENT} x\N{COMBINING MACRON}": r"$\hat{\beta}$ \={x}",
+    "Timișoara, Łódź": r"Timi\textcommabelow{s}oara, Łód\'{z}",
+    "þ": r"{\fontencoding{T1}\selectfont\th}",
+    "1\N{THIN SPACE}2⅓": r"1 2\textsuperscript{1}/\textsubscript{3}",
+}
+
+
+@pytest.mark.parametrize("text", TYPED)
+def test_latex_needs_no_package_for_what_people_type(text):
+    assert to_latex(text) == TYPED[text]
+
+
+def test_pdflatex_compiles_any_name(kidiq, tmp_path):
+    names = {"mom_iq": " ".join([*TYPED, ODD, "«Kraków» Việt ę"]), "mom_hs": "年齢 Ж ✓"}
+    with pytest.warns(UserWarning, match="no font for '年', '齢', 'Ж' and '✓'"):
+        source = cr.table(kidiq["both"], labels=names).to_latex()
+    assert r"\otherscript{none}{年齢}{[U+5E74 U+9F62]}" in source
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    page = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{source}"
+    (tmp_path / "page.tex").write_text(page + r"\end{document}", encoding="utf-8")
+    command = ["pdflatex", "-draftmode", "-halt-on-error", "-interaction=batchmode", "page.tex"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0
+
+
+def test_a_word_file_has_its_own_properties(kidiq, tmp_path):
+    path = tmp_path / "table.docx"
+    before = datetime.now(UTC).replace(microsecond=0)
+    cr.table(kidiq["iq"]).to_docx(path)
+    properties = docx.Document(str(path)).core_properties
+    assert before <= properties.created == properties.modified <= datetime.now(UTC)
+    with zipfile.ZipFile(path) as file:
+        assert [name for name in file.namelist() if "docProps" in name] == ["docProps/core.xml"]
+        assert b"python-docx" not in file.read("docProps/core.xml")

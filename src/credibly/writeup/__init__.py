@@ -1,6 +1,6 @@
 """Tables, sentences and paragraphs that say what a model found."""
 
-from credibly.writeup.coefficients import ModelTable, table
 from credibly.writeup.description import Description, describe
+from credibly.writeup.model_table import ModelTable, table
 
 __all__ = ["Description", "ModelTable", "describe", "table"]

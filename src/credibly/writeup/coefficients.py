@@ -1,114 +1,66 @@
-"""`table`: the parameters of one model or several, rounded for a reader."""
+"""The table of the parameters of one model, or of several side by side."""
 
-import os
+import math
+import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
-from credibly.display import Block, Grid, Printable, Text, percent, with_interval
-from credibly.errors import CrediblyError, ModelError, did_you_mean, listing, quoted
+from credibly.display import Labels
+from credibly.errors import ModelError, quoted
+from credibly.formula.functions import LABELLING
+from credibly.formula.nodes import names_in
 from credibly.regression import Fit
 from credibly.stats import weighted
-from credibly.writeup import markup, word
 from credibly.writeup.markup import Layout
 from credibly.writeup.models import (
     AnyFit,
-    Fits,
+    Ratios,
     doubts,
     event_in_words,
     exponentiated,
     group_sizes,
-    named,
+    labels_for,
     observations,
     other_formulas,
 )
+from credibly.writeup.side_by_side import Cell, cell, header, key_to_intervals, rows_of
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ModelTable(Printable):
-    """Models side by side, made by `credibly.table`. Names stay text in every format."""
-
-    layout: Layout
-
-    def to_markdown(self) -> str:
-        """A pipe table, as GitHub, Pandoc and Quarto read it, and its notes."""
-        return markup.markdown(self.layout)
-
-    def to_latex(self) -> str:
-        """A `tabular` and its notes, to put inside a `table`. It needs the booktabs package."""
-        return markup.latex(self.layout)
-
-    def to_html(self) -> str:
-        """A `<table>` that holds its notes, and needs no style sheet."""
-        return markup.html(self.layout)
-
-    def to_docx(self, path: str | os.PathLike[str]) -> None:
-        """Write a Word file. It needs the `word` extra."""
-        word.write(self.layout, path)
-
-    def blocks(self) -> list[Block]:
-        rows = [row for part in self.layout.parts for row in part]
-        return [Grid(self.layout.header, rows), Text(self.layout.note)]
-
-    def _repr_html_(self) -> str:
-        return self.to_html()
-
-
-def table(
-    fits: Fits,
-    exponentiate: bool = False,
-    *,
-    labels: Mapping[str, str] | None = None,
-    width: float = 0.95,
-) -> ModelTable:
-    """Each parameter's posterior median and equal-tailed interval, for one model or several.
-
-    Each is rounded where half of its interval has two digits.
-
-    Args:
-        fits: A fit, or several: by name, or in a list to be numbered.
-        exponentiate: Show the mean's coefficients as ratios: of odds under a logit link, of means
-            under a log link, of hazards under cloglog, and of geometric means for log(y) or a
-            lognormal. For any other model it is an error. Other parameters stay as they are.
-        labels: Parameters' names, as in `summary()`, to the text to show for them.
-        width: The probability in each interval.
-    """
-    models = named(fits, "table")
-    if len(models) > 1 and not isinstance(fits, Mapping):
-        models = {f"Model {number}": fit for number, fit in enumerate(models.values(), 1)}
-    if np.ndim(width):
-        raise CrediblyError("A table has room for one width. Give a number, such as 0.95.")
-    meanings = {name: _meaning(name, fit) for name, fit in models.items()} if exponentiate else {}
-    cells = {name: _cells(fit, exponentiate, width) for name, fit in models.items()}
-    parameters = list(dict.fromkeys(name for own in cells.values() for name in own))
-    shown = {name: name.replace("[T.", " [") for name in parameters}
-    for name, text in (labels or {}).items():
-        if name not in shown:
-            raise ModelError(
-                f"labels names {quoted(name)}, which is no parameter."
-                f"{did_you_mean(str(name), shown)} The parameters are {listing(shown)}."
-            )
-        shown[name] = str(text)
-
-    def rows_of(name: str) -> list[list[str]]:
-        estimates, intervals = zip(*(c.get(name, ("", "")) for c in cells.values()), strict=True)
-        if len(models) == 1:
-            return [[shown[name], *estimates, *intervals]]
-        return [[shown[name], *estimates], ["", *intervals]]
-
-    coefficients = {name for fit in models.values() for name in _coefficients(fit)}
+def layout(
+    models: Mapping[str, AnyFit], exponentiate: bool, labels: object, units: object, width: float
+) -> Layout:
+    """Return the coefficients, the other parameters and the facts, each as a part of the table."""
+    fits = list(models.values())
+    ratios = {name: _meaning(name, fit) for name, fit in models.items()} if exponentiate else {}
+    cells = [_cells(fit, ratios.get(name), width) for name, fit in models.items()]
+    parameters = list(dict.fromkeys(name for own in cells for name in own))
+    words = labels_for(fits, labels, units, parameters)
+    coefficients = {name for fit in fits for name in _coefficients(fit)}
     parts = [
-        [row for name in parameters if (name in coefficients) is wanted for row in rows_of(name)]
+        [
+            row
+            for name in parameters
+            if (name in coefficients) is wanted
+            for row in rows_of(_in_words(name, words), [own.get(name) for own in cells])
+        ]
         for wanted in (True, False)
     ]
-    facts = [row + [""] * (len(models) == 1) for row in _facts(list(models.values()))]
-    header = ["", "Estimate", f"{percent(width)} interval"] if len(models) == 1 else ["", *models]
-    note = " ".join(_notes(models, meanings, width))
-    return ModelTable(Layout(header, [part for part in [*parts, facts] if part], note))
+    facts = [row + [""] * (len(fits) == 1) for row in _facts(fits, words)]
+    note = " ".join(_notes(models, ratios, width, words))
+    return Layout(header(models, width), [part for part in [*parts, facts] if part], note)
 
 
-def _meaning(name: str, fit: AnyFit) -> str:
+def _in_words(parameter: str, words: Labels) -> str:
+    """Return a parameter's own label, or its name with each column labelled: `Arm [drug]`."""
+    if parameter in words.labels or parameter in words.units:
+        return words.with_unit(parameter)
+    parts = re.split(r"(\[.*?\](?=:|$))", parameter)
+    labelled = (part if at % 2 else words.name(part) for at, part in enumerate(parts))
+    return "".join(labelled).replace("[T.", " [")
+
+
+def _meaning(name: str, fit: AnyFit) -> Ratios:
     if meaning := exponentiated(fit):
         return meaning
     if not isinstance(fit, Fit):
@@ -137,27 +89,33 @@ def _baselines(fit: AnyFit) -> list[str]:
     return fit.model.family.parameter_names if isinstance(fit, Fit) and has_baseline else []
 
 
-def _cells(fit: AnyFit, exponentiate: bool, width: float) -> dict[str, tuple[str, str]]:
-    cells, ratios = {}, set(_coefficients(fit) if exponentiate else [])
+def _cells(fit: AnyFit, ratios: Ratios | None, width: float) -> dict[str, Cell]:
+    cells, raised = {}, set(_coefficients(fit))
     summary = fit.summary(width).drop(index=_baselines(fit))
     for name, *values in summary[["median", "lower", "upper"]].itertuples():
-        with np.errstate(over="ignore"):
-            shown = np.exp(values).tolist() if name in ratios else values
-        median, lower, upper = with_interval(shown, is_ratio=name in ratios)
-        cells[name] = median, f"[{lower}, {upper}]"
+        if ratios and name in raised:
+            with np.errstate(over="ignore"):
+                cells[name] = cell(np.exp(ratios.log_of_base * np.array(values)).tolist(), True)
+        else:
+            cells[name] = cell(values, False)
     return cells
 
 
-def _facts(fits: list[AnyFit]) -> Iterator[list[str]]:
-    for label, values in _settings(fits).items():
+def _facts(fits: list[AnyFit], words: Labels) -> Iterator[list[str]]:
+    """Yield the sizes, and each setting in which the models differ."""
+    for label, values in _settings(fits, words).items():
         if len(set(values)) > 1:
             yield [label, *values]
+    for column, levels in _references(fits).items():
+        if len(set(levels) - {""}) > 1:
+            yield [f"Reference level of {words.name(column)}", *levels]
     yield ["Observations", *(f"{observations(fit):,}" for fit in fits)]
     if any(censored := [_censored(fit) for fit in fits]):
         yield ["Censored", *(f"{count:,}" for count in censored)]
     sizes = [group_sizes(fit) for fit in fits]
     for group in dict.fromkeys(name for own in sizes for name in own):
-        yield [f"Levels of {group}", *(f"{own[group]:,}" if group in own else "" for own in sizes)]
+        counts = (f"{own[group]:,}" if group in own else "" for own in sizes)
+        yield [f"Levels of {words.name(group)}", *counts]
 
 
 def _censored(fit: AnyFit) -> int:
@@ -165,55 +123,96 @@ def _censored(fit: AnyFit) -> int:
     return round(float(weighted.total(1.0 * outcome.censored, outcome.weights)))
 
 
-def _settings(fits: list[AnyFit]) -> dict[str, list[str]]:
+def _settings(fits: list[AnyFit], words: Labels) -> dict[str, list[str]]:
     def of(fit: AnyFit) -> list[str]:
         if not isinstance(fit, Fit):
-            return [fit.outcome.label, "", ""]
-        outcome = fit.design.formula.outcome_label
-        if fit.model.family.binary:
+            return [words.with_unit(fit.outcome.label), "", "", ""]
+        family, outcome = fit.model.family, words.with_unit(fit.design.formula.outcome_label)
+        if family.binary:
             outcome = event_in_words(outcome, fit.design.event)
-        return [outcome, fit.model.family.in_words, fit.link]
+        is_nominal = family.has_categories and not family.ordered
+        first = fit.design.outcome_levels[0] if is_nominal else ""
+        return [outcome, family.in_words, fit.link, first]
 
     columns = map(list, zip(*map(of, fits), strict=True))
-    return dict(zip(["Outcome", "Family", "Link"], columns, strict=True))
+    return dict(zip(["Outcome", "Family", "Link", "Reference category"], columns, strict=True))
 
 
-def _notes(models: Mapping[str, AnyFit], meanings: Mapping[str, str], width: float) -> list[str]:
+def _references(fits: list[AnyFit]) -> dict[str, list[str]]:
+    """Return each factor's reference level in each model, or nothing where it has none."""
+    found: dict[str, list[str]] = {}
+    for at, fit in enumerate(fits):
+        if not isinstance(fit, Fit):
+            continue
+        terms = (term for own in fit.design.formula.predictors.values() for term in own.terms)
+        for node in dict.fromkeys(node for term in terms for node in term):
+            levels, label = fit.design.learnt.get(f"levels of {node}", ()), str(node).strip("`")
+            if levels[1:] and any(f"{label}[T.{levels[1]}]" in n for n in fit.model.layout.names):
+                is_relabelled = getattr(node, "function", "") in LABELLING
+                column = names_in(node)[0] if is_relabelled and len(names_in(node)) == 1 else label
+                found.setdefault(column, [""] * len(fits))[at] = levels[0]
+    return found
+
+
+def _notes(
+    models: Mapping[str, AnyFit], ratios: Mapping[str, Ratios], width: float, words: Labels
+) -> Iterator[str]:
     fits = list(models.values())
-    notes = [f"Posterior medians, with {percent(width)} equal-tailed credible intervals."]
-    notes += [f"{k}: {v[0]}." for k, v in _settings(fits).items() if len(set(v)) == 1 and v[0]]
-    if meanings:
-        each = "; ".join(f"{meaning} in {name}" for name, meaning in meanings.items())
-        kinds = next(iter(meanings.values())) if len(set(meanings.values())) == 1 else each
-        within = ", within a group" * any(map(group_sizes, fits))
-        notes.append(f"Coefficients are exponentiated, to {kinds}{within}.")
-        if any("Intercept" in _coefficients(fit) for fit in fits):
-            notes.append("The intercept is the baseline that they multiply.")
-        if any(
-            len(fit.priors) > len(_coefficients(fit) + _baselines(fit))
-            for fit in fits
-            if isinstance(fit, Fit)
-        ):
-            notes.append("The parameters below them are not exponentiated.")
     own = [fit for fit in fits if isinstance(fit, Fit)]
-    links = (
+    yield key_to_intervals(width)
+    for label, values in _settings(fits, words).items():
+        if len(set(values)) == 1 and values[0]:
+            yield f"{label}: {values[0]}."
+    if ratios:
+        yield from _notes_on_ratios(own, ratios)
+    yield from dict.fromkeys(
         f"The coefficients of {each.parameter} are on the {each.link.name} scale."
         for fit in own
         for each in other_formulas(fit)
     )
-    notes += dict.fromkeys(links)
     if lines := dict.fromkeys(x for fit in own for x in fit.design.formula.lines_under_smooths):
-        notes.append(f"Under a smooth, a coefficient of {' or '.join(lines)} is its linear trend.")
-    if references := list(dict.fromkeys(text for fit in own for text in _references(fit))):
-        notes.append(f"Reference level{'s' * (len(references) > 1)}: {'; '.join(references)}.")
+        named = " or ".join(map(words.name, lines))
+        yield f"Under a smooth, a coefficient of {named} is its linear trend."
+    if any(_has_main_effect_in_a_product(fit) for fit in own):
+        yield (
+            "The coefficient of a term that is also in a product holds where the product's other "
+            "terms are 0, or at their reference levels."
+        )
+    shared = [
+        f"{words.name(column)} = {max(levels)}"
+        for column, levels in _references(fits).items()
+        if len(set(levels) - {""}) == 1
+    ]
+    if shared:
+        yield f"Reference level{'s' * (len(shared) > 1)}: {'; '.join(shared)}."
     for name, fit in models.items():
-        notes += [f"{name}: {doubt}" if len(fits) > 1 else doubt for doubt in doubts(fit)]
-    return notes
+        yield from (f"{name}: {doubt}" if len(fits) > 1 else doubt for doubt in doubts(fit))
 
 
-def _references(fit: Fit) -> Iterator[str]:
-    for key, levels in fit.design.learnt.items():
-        if (variable := key.removeprefix("levels of ")) != key and len(levels) > 1:
-            label = variable.strip("`")
-            if any(f"{label}[T.{levels[1]}]" in name for name in fit.model.layout.names):
-                yield f"{label} = {levels[0]}"
+def _has_main_effect_in_a_product(fit: Fit) -> bool:
+    formulas = fit.design.formula.predictors.values()
+    return any(set(a) < set(b) for own in formulas for a in own.terms if a for b in own.terms)
+
+
+def _notes_on_ratios(fits: list[Fit], ratios: Mapping[str, Ratios]) -> Iterator[str]:
+    meanings = {}
+    for (name, each), fit in zip(ratios.items(), fits, strict=True):
+        base = f" (as powers of {math.exp(each.log_of_base):.6g})" * (each.log_of_base != 1)
+        within = ", within a group" * (bool(group_sizes(fit)) and not fit.model.has_se)
+        meanings[name] = f"{each.meaning}{base}{within}"
+    kinds = "; ".join(f"{meaning} in {name}" for name, meaning in meanings.items())
+    if len(set(meanings.values())) == 1:
+        kinds = next(iter(meanings.values()))
+    yield f"Coefficients are exponentiated, to {kinds}."
+    if having := [fit for fit in fits if "Intercept" in _coefficients(fit)]:
+        if not all(fit.model.has_se for fit in having):
+            yield "The intercept is the baseline that they multiply."
+        elif all(_coefficients(fit) == ["Intercept"] for fit in having):
+            yield "The intercept is the pooled ratio."
+        else:
+            yield (
+                "The intercept is the pooled ratio where any moderators are 0, or at their "
+                "reference levels, and the other coefficients multiply it."
+            )
+    if any(len(fit.priors) > len(_coefficients(fit) + _baselines(fit)) for fit in fits):
+        yield "The parameters below them are not exponentiated."

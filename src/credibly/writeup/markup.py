@@ -1,38 +1,22 @@
 """A finished table as Markdown, LaTeX or HTML, in which users' text stays text."""
 
 import re
-import unicodedata
+import warnings
 from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
 from credibly.display import plain
+from credibly.errors import listing
+from credibly.writeup.latex_text import SCRIPT_MACRO, beyond_pdflatex, to_latex
 
 MINUS = "\N{MINUS SIGN}"
 _SIGN = re.compile(r"(?:^|(?<=[\[ ])|(?<=\de))-(?=\d)")
 # An underscore inside a word is no emphasis.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|#~$&^@{}]|(?<![^\W_])_|_(?![^\W_])")
 _INTERVAL = re.compile(r"\[[-+.\de]+, [-+.\de]+\]")
-_LATEX = {
-    **{character: f"\\{character}" for character in "#$%&_{}"},
-    # After a line's end, these would be read as its options.
-    **{character: f"{{{character}}}" for character in "[]*"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
-    "'": r"\textquotesingle{}",
-    '"': r"\texttt{\char34}",
-    MINUS: "$-$",
-    "\N{LESS-THAN OR EQUAL TO}": r"$\leq$",
-    "\N{GREATER-THAN OR EQUAL TO}": r"$\geq$",
-}
-_GREEK = re.compile(r"GREEK (SMALL|CAPITAL) LETTER ([A-Z]+)")
-# The other capitals look like Latin ones, and LaTeX has no command for them.
-_CAPITALS = {"Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega"}
+# In characters: a longer name is wrapped, or it would push the numbers off the page.
+_LONGEST_NAME = 40
 
 
 class Layout(NamedTuple):
@@ -60,30 +44,27 @@ def markdown(layout: Layout) -> str:
 
 
 def latex(layout: Layout) -> str:
-    def line(row: Sequence[str]) -> str:
-        return " & ".join(map(_latex_text, row)) + r" \\"
+    rows = [layout.header, *(row for part in layout.parts for row in part)]
+    wraps = max(len(row[0]) for row in rows) > _LONGEST_NAME
 
-    lines = [rf"\begin{{tabular}}{{l{'c' * (len(layout.header) - 1)}}}", r"\toprule"]
+    def line(row: Sequence[str]) -> str:
+        return r"\raggedright " * wraps + " & ".join(map(to_latex, row)) + r" \\"
+
+    first = r"p{0.4\linewidth}" if wraps else "l"
+    lines = [rf"\begin{{tabular}}{{{first}{'c' * (len(layout.header) - 1)}}}", r"\toprule"]
     lines.append(line(layout.header))
     for part in layout.parts:
         lines += [r"\midrule", *(line(typeset(row)) for row in part)]
-    note = rf"\par\smallskip{{\footnotesize {_latex_text(layout.note)}\par}}"
+    note = rf"\par\smallskip{{\footnotesize {to_latex(layout.note)}\par}}"
+    if others := beyond_pdflatex(" ".join([*(cell for row in rows for cell in row), layout.note])):
+        lines.insert(0, SCRIPT_MACRO)
+        warnings.warn(
+            f"pdflatex has no font for {listing(others)}, and will print the Unicode numbers in "
+            "their place. Use XeLaTeX or LuaLaTeX with a font that has them, or for Cyrillic load "
+            "fontenc with T2A. labels= can give other names.",
+            stacklevel=3,
+        )
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", note, ""])
-
-
-def _latex_text(text: str) -> str:
-    escaped = "".join(map(_latex_character, unicodedata.normalize("NFC", plain(text))))
-    return re.sub(r"([-,])(?=\1)", r"\1{}", escaped)
-
-
-def _latex_character(character: str) -> str:
-    if greek := _GREEK.fullmatch(unicodedata.name(character, "")):
-        name = greek[2].lower().replace("lamda", "lambda")
-        if greek[1] == "SMALL":
-            return "o" if name == "omicron" else f"$\\{name}$"
-        if name.title() in _CAPITALS:
-            return f"$\\{name.title()}$"
-    return _LATEX.get(character, character)
 
 
 def html(layout: Layout) -> str:

@@ -1,12 +1,12 @@
 """What a table or a paragraph needs to know of a fit, in a reader's words."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from credibly.display import Labels
 from credibly.errors import ModelError
+from credibly.estimates.scales import Scale
 from credibly.foreign import ForeignFit
-from credibly.formula.nodes import Call
 from credibly.model import Predictor
 from credibly.regression import Fit
 
@@ -43,14 +43,32 @@ def labels_for(
     return Labels.checked(labels, units, known)
 
 
-def exponentiated(fit: AnyFit) -> str | None:
-    """What the exponentials of the coefficients are, if they are anything."""
+class Ratios(NamedTuple):
+    """What the coefficients are the logarithms of, and the log of their base."""
+
+    meaning: str
+    log_of_base: float = 1.0
+
+
+def exponentiated(fit: AnyFit) -> Ratios | None:
+    """Return what the exponentials of the coefficients are, if they are anything."""
     if not isinstance(fit, Fit):
         return None
+    if not fit.model.link.is_identity or fit.model.family.models_logs:
+        meaning = _ratios_by_link(fit)
+        return Ratios(meaning) if meaning else None
+    scale, label = Scale.of(fit, "ratio"), fit.design.formula.outcome_label
+    if fit.model.has_se:
+        return Ratios(f"ratios, taking {label} to be the logarithm of one", scale.log_of_base)
+    if scale.average != "geometric mean":
+        return None
+    is_column = scale.outcome in fit.design.formula.outcome_columns
+    of = "" if is_column else f" of {scale.outcome}"
+    return Ratios(f"ratios of geometric means{of}", scale.log_of_base)
+
+
+def _ratios_by_link(fit: Fit) -> str | None:
     family, link, formula = fit.model.family, fit.model.link, fit.design.formula
-    match formula.outcome:
-        case Call("log", (_,)) if link.is_identity and not family.models_logs:
-            return "ratios of geometric means"
     if family.models_logs:
         return f"ratios of geometric means{family.scope_of_mu}"
     if family.has_baseline:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from credibly.display import plain
@@ -17,8 +18,7 @@ _CHARACTER, _MARGINS, _PAGE = 5.8, 14, 432
 def write(layout: Layout, path: str | os.PathLike[str]) -> None:
     docx = library("docx", "word")
     points, centred = docx.shared.Pt, docx.enum.text.WD_ALIGN_PARAGRAPH.CENTER
-    document = docx.Document()
-    document.core_properties.author = document.core_properties.comments = ""
+    document = _new_document(docx)
     parts: list[Sequence[Sequence[str]]] = [
         [layout.header],
         *([typeset(row) for row in part] for part in layout.parts),
@@ -43,6 +43,21 @@ def write(layout: Layout, path: str | os.PathLike[str]) -> None:
     note.add_run(plain(layout.note)).font.size = points(_NOTE_POINTS)
     with replacing(path) as draft:
         document.save(str(draft))
+
+
+def _new_document(docx: Any) -> Any:
+    """Return an empty document, without the template's date, author, statistics and preview."""
+    document = docx.Document()
+    properties, package = document.core_properties, document.part.package
+    properties.author = properties.comments = ""
+    properties.created = properties.modified = datetime.now(UTC).replace(microsecond=0)
+    for key, relation in list(package.rels.items()):
+        if relation.reltype.endswith(("/thumbnail", "/extended-properties")):
+            del package.rels[key]
+    # The template is of Word 2010, which later versions open in compatibility mode.
+    for setting in document.settings.element.xpath("//*[@w:name='compatibilityMode']"):
+        setting.set(docx.oxml.ns.qn("w:val"), "15")
+    return document
 
 
 def _rule(docx: Any, cell: Any, edges: list[str]) -> None:
