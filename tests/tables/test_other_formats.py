@@ -207,6 +207,74 @@ def test_value_labels_and_declared_missing_values(tmp_path):
     assert table["twice"].cat.categories.tolist() == ["a (1)", "a (2)"]
 
 
+NAN = np.nan
+ENDS = {1: "Not at all", 5: "Very"}
+
+
+@pytest.fixture(params=["sav", "dta"])
+def labelled(tmp_path, request):
+    def labelled(codes, words, **options):
+        write, path = getattr(pyreadstat, f"write_{request.param}"), tmp_path / f"d.{request.param}"
+        write(pd.DataFrame({"x": codes}, dtype=float), path, variable_value_labels={"x": words})
+        return cr.read_table(path, **options)["x"]
+
+    return labelled
+
+
+@pytest.mark.parametrize(
+    ("codes", "labels", "numbers"),
+    [
+        ([8, 12, 16], {8: "8", 12: "12.0", 16: " 16", 0: "0 (Missing)"}, None),
+        ([-1, 1, 2000], {-1: "-1", 1: "01", 2000: "2,000"}, None),
+        ([1, 12], {1: "1 year", 12: "12 years"}, None),
+        ([1, 2, 4, 5], ENDS | {2: "2", 3: "3", 4: "4"}, None),
+        ([1, 5], {1: "1 = Never", 2: "2", 3: "3", 4: "4", 5: "5 = Always"}, None),
+        ([1, 2, 3, 5], ENDS | {3: "Don't know"}, None),
+        ([1, 2, 3, 4, 9], {1: "Least", 9: "Most"}, None),
+        ([-3, 0, 1, 3], {-3: "Bad", 3: "Good"}, None),
+        ([0, 30, 60, 100], {0: "Cold", 100: "Warm"}, None),
+        ([20, 30, 40, 99], {99: "99 or older"}, None),
+        ([8, 12, 0], {8: "8", 12: "12", 0: "0 (Missing)"}, [8, 12, NAN]),
+        ([1, 2, 3, 5, 8, 9], ENDS | {8: "DK", 9: "No answer"}, [1, 2, 3, 5, NAN, NAN]),
+        ([60, 120, 99, -9], {99: "Refused", -9: "Not applicable"}, [60, 120, NAN, NAN]),
+    ],
+)
+def test_labels_that_leave_a_column_as_numbers(labelled, codes, labels, numbers):
+    column = labelled(codes, labels)
+    assert column.dtype.kind in "if"
+    np.testing.assert_array_equal(column, numbers or codes)
+
+
+@pytest.mark.parametrize(
+    ("codes", "labels", "levels", "ordered"),
+    [
+        ([1, 2], {1: "1. Male", 2: "2. Female"}, ["1. Male", "2. Female"], True),
+        ([1, 2, 3], {1: "8", 2: "12", 3: "16"}, ["8", "12", "16"], True),
+        ([1, 2, 3, 4], {1: "1", 2: "2", 3: "3-5", 4: "6+"}, ["1", "2", "3-5", "6+"], True),
+        ([1, 2, 3, 4], {1: "Bus", 2: "Car", 4: "Rail"}, ["Bus", "Car", "3", "Rail"], True),
+        ([1, 2, 9], {1: "Low", 2: "High", 9: "Refused"}, ["Low", "High", "Refused"], False),
+    ],
+)
+def test_labels_that_name_categories(labelled, codes, labels, levels, ordered):
+    column = labelled(codes, labels)
+    assert (column.tolist(), column.cat.ordered) == (levels, ordered)
+    assert column.cat.categories.tolist() == levels
+
+
+@pytest.mark.parametrize(("code", "labels"), [(999, {}), (-2, {}), (9, ENDS)])
+def test_a_labelled_code_far_from_the_numbers_is_asked_about(labelled, code, labels):
+    codes, labels = [1, 2, 3, 4, 5, code], labels | {code: "Keine Angabe"}
+    with pytest.raises(cr.DataError, match=r"'Keine Angabe' in row 6.*missing="):
+        labelled(codes, labels)
+    for missing in (code, "Keine Angabe"):
+        np.testing.assert_array_equal(labelled(codes, labels, missing=missing), [*codes[:5], NAN])
+
+
+def test_a_scale_that_is_wanted_as_labels_keeps_its_words(labelled):
+    column = labelled([1, 3, 5], ENDS | {3: "3"}, labels=["x"])
+    assert column.tolist() == ["Not at all", "3", "Very"]
+
+
 def test_parquet_keeps_codes_ids_dates_and_a_named_index(tmp_path):
     frame = pd.DataFrame(
         {

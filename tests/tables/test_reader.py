@@ -3,6 +3,7 @@ import csv
 import gzip
 import io
 import lzma
+import re
 import zipfile
 from contextlib import suppress
 
@@ -151,38 +152,57 @@ def test_floats_round_trip(read, rows):
     assert_array_equal(read("x\n" + "\n".join(map(repr, values.tolist())))["x"], values)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-be"])
-def test_an_accent_far_down(read, encoding):
-    text = "x,town\n" + "1,Bern\n" * 50_000 + "2,Zürich\n"
-    assert read(text.encode(encoding))["town"].iloc[-1] == "Zürich"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_byte_order_mark_names_the_encoding(read, encoding):
+    for stated in (None, "cp1252"):
+        assert read("\ufeffx\nПляж\n".encode(encoding), encoding=stated)["x"][0] == "Пляж"
 
 
 @pytest.mark.parametrize(
-    ("encoding", "labels"),
+    ("encoding", "label"),
     [
-        ("cp1250", ["Plzeň", "Ústí", "České Budějovice"]),
-        ("cp1250", ["mężczyzna", "kobieta"]),
-        ("cp1251", ["Москва", "Казань"]),
-        ("cp1252", ["Genève", "España"]),
-        ("cp1252", ["in £", "in €"]),
-        ("cp1253", ["Αθήνα", "Πάτρα"]),
-        ("cp1254", ["İstanbul", "Muğla", "Eskişehir", "Şanlıurfa", "Diyarbakır"]),  # noqa: RUF001
-        ("cp1257", ["Šiauliai", "Klaipėda", "Panevėžys"]),
-        ("cp932", ["東京", "大阪"]),
-        ("gb18030", ["北京", "上海"]),
-        ("mac-roman", ["Zürich", "Genève"]),
+        ("cp1250", "Plzeň"),
+        ("cp1251", "Москва"),
+        ("cp1252", "in €"),
+        ("cp932", "東京"),
+        ("mac-roman", "Zürich"),
+        ("utf-16-le", "Москва"),
     ],
 )
-def test_a_code_page_is_read_and_named(read, caplog, encoding, labels):
-    text = "x,g\n" + "1,Bern\n" * 50_000 + "".join(f"2,{label}\n" for label in labels)
-    assert read(text)["g"].tolist()[50_000:] == labels
-    assert not caplog.text
-    assert read(text.encode(encoding))["g"].tolist()[50_000:] == labels
-    assert f"read as {encoding}" in caplog.text
+def test_any_other_encoding_is_asked_for(read, encoding, label):
+    text = "x,g\n" + "1,Bern\n" * 5000 + f"2,{label}\n"
+    assert read(text)["g"].iloc[-1] == label
+    with pytest.raises(DataError, match=encoding):
+        read(text.encode(encoding))
+    assert read(text.encode(encoding), encoding=encoding)["g"].iloc[-1] == label
 
 
-def test_stated_encoding(read):
-    assert read("x\nПляж\n".encode("cp1251"), encoding="cp1251")["x"][0] == "Пляж"
+def test_the_call_in_the_message_reads_a_windows_file(read):
+    with pytest.raises(DataError, match=r"line 3 has 'Zürich'.*--encoding cp1252") as caught:
+        read("x;town\r\n1;Bern\r\n2;Zürich\r\n".encode("cp1252"))
+    call = re.search(r"cr\.(read_table\(.*?\)) as the data", str(caught.value))[1]
+    assert eval(call)["town"].tolist() == ["Bern", "Zürich"]
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("x,y\n1,a\n2,b\n", [2, 3]),
+        ("1,5\n2,7\n", [1, 2]),
+        ("# by us\nTitle\n\nx,y\n1,a\n\n2,b\n", [5, 7]),
+        ("# x y\n1 5\n2 7\n", [2, 3]),
+        ("sep=;\nx;y\n1;a\n2;b\n", [2, 3]),
+        ('x,"y\nz"\n1,"a\n\nb"\n2,c\n', [2, 3]),
+        ("x,y\nkg,cm\n1,5\nx,y\nkg,cm\n2,7\n", [3, 6]),
+    ],
+)
+def test_rows_are_numbered_as_a_spreadsheet_shows_them(read, text, numbers):
+    assert read(text, numbered=True).index.tolist() == numbers
+
+
+def test_after_a_cell_of_several_lines_errors_name_the_row(read):
+    with pytest.raises(DataError, match="'3o' in row 4"):
+        read('x,y\n1,"a\nb"\n2,c\n3o,d\n')
 
 
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
@@ -339,8 +359,10 @@ def test_labels_keep_their_spelling(read, repeats):
     ("content", "options", "message"),
     [
         (b"", {"name": "d.xlsx"}, "cannot be read as a .xlsx file"),
-        (b"PK\x03\x04" + bytes(50), {}, "not text"),
-        (b"x\n\xe9", {"encoding": "utf-8"}, "not all utf-8"),
+        (b"PK\x03\x04\x14\0\0\0\x08", {}, "not text"),
+        (b"x\n\xe9", {"encoding": "utf-8"}, "not UTF-8"),
+        (b"x\n\x81", {"encoding": "cp1252"}, "not all cp1252 text: see line 2"),
+        (b"\xef\xbb\xbfx\n\xe9", {}, "marked as utf-8, but line 2"),
         (b"x\n1", {"encoding": "klingon"}, "'klingon' is not known"),
         (b"x\n1", {"sep": ";;"}, "one character"),
         (b"x\n1", {"decimal": "comma"}, "decimal='comma'"),

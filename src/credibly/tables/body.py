@@ -1,4 +1,4 @@
-"""The rows below the header, as a frame indexed by line with a column per position."""
+"""The rows below the header, as a frame indexed by row number with a column per position."""
 
 import re
 from collections.abc import Collection
@@ -18,8 +18,10 @@ _SPACED_COMMENT = re.compile(rb"\n[ \t]*#+(?=\s)[^\n]*")
 
 def read_cells(
     text: bytes, layout: Layout, numeric: dict[int, bool], decimal: str, gaps: Collection[str]
-) -> pd.DataFrame:
-    """The cells of `text`, the rows of a file, less blank rows, notes and repeats of the header.
+) -> tuple[pd.DataFrame, bool]:
+    """Return the cells of a file's rows, less blank rows, notes and repeats of the header.
+
+    They are indexed as a spreadsheet numbers them. The flag tells if those are the lines' numbers.
 
     `numeric` has the positions whose first rows are plain numbers, and whether they are whole.
     These come back as numbers if the rest agree, and all others as categoricals of text.
@@ -53,7 +55,10 @@ def read_cells(
         is_row[is_row] = ~_are_notes(cells[0][is_row], is_lone[is_row])
     _require_even_rows(records, kept[is_row], filled[:, is_row], layout)
     # The rows that go may have made text, or fractions, of a column of whole numbers.
-    return cells if is_row.all() else _parse(records, kept[is_row], width, numeric, decimal, gaps)
+    if not is_row.all():
+        cells = _parse(records, kept[is_row], width, numeric, decimal, gaps)
+    cells.index += layout.rows_above + 1
+    return cells, bool((cells.index == records.lines[kept[is_row]]).all())
 
 
 def _parse(
@@ -76,7 +81,7 @@ def _parse(
         codes, distinct = pd.factorize(cells[at].to_numpy())
         merged, tidy = pd.factorize(np.array([records.tidy(cell) for cell in distinct], object))
         cells[at] = pd.Categorical.from_codes(merged[codes], pd.Index(tidy, object))
-    cells.index = records.lines[kept]
+    cells.index = kept
     return cells
 
 
@@ -96,12 +101,15 @@ def _is_filled(column: pd.Series) -> Bools:
 
 
 def _repeats_header(cells: pd.DataFrame, layout: Layout) -> Bools:
-    names = layout.header.cells[: cells.shape[1]]
-    same = np.full(len(cells), layout.is_named)
-    for at, name in enumerate(names):
-        if name and same.any():
-            same &= (cells[at] == name).to_numpy()
-    return same
+    repeats = np.zeros(len(cells), bool)
+    for header in [layout.header, *layout.subheaders]:
+        same = np.full(len(cells), layout.is_named)
+        for at, name in enumerate(header.cells[: cells.shape[1]]):
+            # A respondent who ticks every box repeats the items, and differs only in their blanks.
+            if (name or layout.subheaders) and same.any():
+                same &= (cells[at] == name).to_numpy() if name else ~_is_filled(cells[at])
+        repeats |= same
+    return repeats
 
 
 def _are_notes(firsts: pd.Series, is_lone: Bools) -> Bools:

@@ -17,6 +17,7 @@ from credibly.tables.labels import (
     Texts,
     in_label_order,
     number_label,
+    refuse_export_headers,
     require_one_spelling,
     require_real_labels,
     sorted_labels,
@@ -161,6 +162,7 @@ def _from_text(name: str, series: pd.Series, as_labels: bool) -> Column:
     codes, distinct = pd.factorize(series)
     texts = Texts(name, [str(text) for text in distinct.tolist()], codes, _describe_row(series))
     levels = [text for text in texts.distinct if text.strip()]
+    refuse_export_headers(texts)
     if not as_labels:
         require_real_labels(texts)
     require_one_spelling(texts, levels)

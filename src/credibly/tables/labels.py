@@ -22,9 +22,13 @@ _MOST_UNREPEATED_CODES = 5
 # In the order of Unicode's collation, which R follows.
 _SIGNS = "\t\n _-\u2013\u2014,;:!?.'\u2019\"()[]{}@*/\\&#%`^°+±<=>|~\u2212≤≥$£¥€"
 
+# What Qualtrics and SurveyMonkey write in the extra rows of their headers.
+IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")
+OPEN_ANSWER = "Open-Ended Response"
+
 _OPEN_ENDED = re.compile(r"[<>≤≥]=?\s?\d+|\d+\s?(?:\+|plus|or more|more)")
 _AMOUNT = re.compile(rf"(?:[-+\u2212\s]|{CURRENCY})*[\d.,'\u2019\s]+{CURRENCY}?")
-_QUANTITY = re.compile(
+QUANTITY = re.compile(
     rf"(?:[-+\u2212\u2013(<>≤≥~'=\"\s]|[A-Z]{{0,2}}{CURRENCY}|(?:USD|EUR|GBP|CHF)\s){{0,5}}"
     r"(?P<digits>[.,]?\d+(?:[.,'\u2019_\s]\d+)*(?:[eE][-+]?\d+)?)"
     rf"(?P<unit>\s?(?:[^\W\d]|°)(?:[^\W\d]|/){{0,11}})?(?:[-%‰)*\"\s]|{CURRENCY}){{0,4}}"
@@ -114,6 +118,17 @@ def require_one_spelling(texts: Texts, levels: Iterable[str]) -> None:
             )
 
 
+def refuse_export_headers(texts: Texts) -> None:
+    """Refuse a survey's extra header rows, which pandas reads as respondents."""
+    for text in texts.distinct:
+        if text == OPEN_ANSWER or IMPORT_ID.match(text):
+            raise texts.error(
+                text,
+                ", which is part of a Qualtrics or SurveyMonkey header, and no answer. Delete the "
+                "header's extra rows, or give the path of the file as it was exported.",
+            )
+
+
 def require_real_labels(texts: Texts) -> None:
     """Refuse text that is evidently numbers or dates."""
     counts = np.bincount(texts.codes + 1, minlength=len(texts.distinct) + 1)[1:].tolist()
@@ -177,7 +192,7 @@ def _classes(rows: dict[str, int], plain: set[str]) -> set[str]:
 
 def _quantities(texts: Iterable[str]) -> set[str]:
     """Those like '$1,200', '12%' and '5 kg', but not like '1st' or '2b'."""
-    matches = [match for text in texts if (match := _QUANTITY.fullmatch(text))]
+    matches = [match for text in texts if (match := QUANTITY.fullmatch(text))]
     units = Counter(match["unit"] for match in matches if match["unit"])
     shared = {unit for unit, count in units.items() if count > 0.8 * units.total()} - {"th"}
     return {

@@ -1,12 +1,13 @@
 """Where the table is in a file: its separator, its header and the names of its columns."""
 
 import io
+import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 
-from credibly.errors import DataError
+from credibly.errors import DataError, listing
 from credibly.tables.header import (
     LETTER,
     commented_header,
@@ -18,9 +19,10 @@ from credibly.tables.header import (
 )
 from credibly.tables.records import WHITESPACE, Record, Records
 from credibly.tables.spellings import folded
+from credibly.tables.subheaders import column_names, describing_rows, export_rows
 
-# The header is looked for in this many lines, after any comments.
-HEAD_LINES = 200
+# The header is looked for in this many rows, after any comments. A row can take many lines.
+HEAD_ROWS, _MOST_HEAD_LINES = 200, 5000
 # Where several fit, the one that is least likely to be part of a cell wins.
 _SEPARATORS = ["\t", ";", "|", ",", WHITESPACE]
 _ROWS_COMPARED = 30
@@ -36,35 +38,58 @@ class Layout:
     names: list[str]  # one per cell of a row; empty where the header gives none
     skip: int  # lines before the first row
     sample: list[Record]  # the first rows
+    subheaders: Sequence[Record] = ()  # the header's further rows
+    is_export: bool = False  # of a survey, whose further rows are beyond doubt
+    rows_above: int = 0  # those that a spreadsheet shows above the first row
 
 
 def find_layout(
     text: bytes, wanted: Collection[str], sep: str | None, missing: set[str]
 ) -> tuple[Layout, bytes]:
-    """The reading of `text` that holds most `wanted` names and fits best, and the text's rows."""
+    """Return the reading of `text` that has most `wanted` names and fits best, and its rows."""
     if hint := _EXCEL_HINT.match(text):
         sep, text = sep or hint[1].decode(), text[hint.end() - 1 :]
     comments = list(takewhile(_COMMENT.match, io.BytesIO(text)))
     if sum(map(len, comments)) == len(text):
         comments = []  # The first column may hold the likes of #1 and #2.
-    head = b"".join(islice(io.BytesIO(text), len(comments), len(comments) + HEAD_LINES))
+    head = b"".join(_head(islice(io.BytesIO(text), len(comments), None)))
     # A quote that a comment leaves open must not swallow the next line.
     above = b"".join(b"\n" if line.count(b'"') % 2 else line for line in comments)
     keys = {folded(name) for name in wanted}
     readings = []
     for candidate in [sep] if sep else _separators_in(head):
-        if records := list(Records(head, candidate, len(comments) + 1)):
-            notes = list(Records(above, candidate))
+        if records := list(Records(head, candidate, len(comments) + 1).first(HEAD_ROWS)):
+            notes = list(Records(above, candidate).first())
             readings.append((_layout(candidate, notes, records, keys, missing), notes))
     if not readings:
         raise DataError("The file has no table in it. Check that it is the right one, and saved.")
     layout, notes = max(readings, key=lambda reading: _merit(reading[0], keys, len(comments)))
     if not layout.is_named:
         refuse_misfit_comment(notes, layout.header, keys)
+    for row in () if layout.is_export else layout.subheaders:
+        logging.getLogger("credibly").warning(
+            f"Line {row.line:,} ({listing(filter(None, row.cells), most=3)}) was read as a part of "
+            "the header, since it describes the columns. If it is an observation, empty the cells "
+            "that hold no value, or move it down."
+        )
 
     rows = text[sum(map(len, islice(io.BytesIO(text), layout.skip))) :]
     names = ["", *layout.names] if _has_row_names(layout, rows) else layout.names
-    return replace(layout, names=spelt_as_wanted(names, wanted)), rows
+    starts = Records(head, layout.sep, len(comments) + 1).lines
+    # Excel does not show a line such as sep=;.
+    rows_above = min(len(comments), layout.skip) + int((starts <= layout.skip).sum()) - bool(hint)
+    return replace(layout, names=spelt_as_wanted(names, wanted), rows_above=rows_above), rows
+
+
+def _head(lines: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield the lines of the first rows. A line that ends within quotes ends no row."""
+    rows = quotes = 0
+    for line in islice(lines, _MOST_HEAD_LINES):
+        yield line
+        quotes += line.count(b'"')
+        rows += quotes % 2 == 0
+        if rows == HEAD_ROWS:
+            return
 
 
 def _separators_in(text: bytes) -> list[str]:
@@ -76,7 +101,12 @@ def _separators_in(text: bytes) -> list[str]:
 def _layout(
     sep: str, comments: list[Record], records: list[Record], keys: set[str], missing: set[str]
 ) -> Layout:
-    header, *body = records[first_of_table(records, keys) :]
+    start = first_of_table(records, keys)
+    # An export's first row can be mostly blank, and its second can hold more of the names.
+    for top in range(start + 1):
+        if count := export_rows(records[top:]):
+            return replace(_named(sep, records[top:], count, keys), is_export=True)
+    header, *body = records[start:]
     is_data = is_a_row(header, body, keys, missing)
     comment = commented_header(comments, records[0], sep, keys)
     if comment and (is_data or matches(comment, keys) > matches(header, keys)):
@@ -86,9 +116,15 @@ def _layout(
     elif is_data:
         names = [f"column_{at + 1}" for at in range(max(row.width for row in [header, *body[:9]]))]
         return Layout(sep, header, False, names, header.line - 1, [header, *body])
-    last_line = header.line + "".join(header.cells).count("\n")
+    return _named(sep, [header, *body], describing_rows([header, *body], missing), keys)
+
+
+def _named(sep: str, records: list[Record], extra: int, keys: set[str]) -> Layout:
+    """Return the layout of a table whose header is the first of `records`, and `extra` more."""
+    header, subheaders, body = records[0], records[1 : extra + 1], records[extra + 1 :]
+    last_line = records[extra].line + "".join(records[extra].cells).count("\n")
     skip = body[0].line - 1 if body else last_line
-    return Layout(sep, header, True, header.cells, skip, body)
+    return Layout(sep, header, True, column_names(header, subheaders, keys), skip, body, subheaders)
 
 
 def _merit(layout: Layout, keys: set[str], comments: int) -> tuple[float, ...]:
@@ -101,16 +137,18 @@ def _merit(layout: Layout, keys: set[str], comments: int) -> tuple[float, ...]:
     # Spaces may as well part the words of one column's labels.
     is_aligned = share > (0.5 if any(map(has_numbers, body)) else 0.99)
     divides = width > 1 and (layout.sep != WHITESPACE or is_aligned)
-    first = next(row for row in [header, *layout.sample] if row.line > comments)
+    first = next(row for row in [header, *layout.subheaders, *layout.sample] if row.line > comments)
     has_words = any(map(LETTER.search, first.cells))
     # A header further down would pass off rows as a title.
-    return matches(header, keys), has_words, divides, share, -header.line
+    found = matches(Record(0, layout.names) if layout.is_named else header, keys)
+    return layout.is_export, found, has_words, divides, share, -header.line
 
 
 def _has_row_names(layout: Layout, rows: bytes) -> bool:
     """R's write.table gives the column of row names no cell in the header."""
     header, body = layout.header, layout.sample[:_ROWS_COMPARED]
-    if not body or any(len(row.cells) != len(header.cells) + 1 for row in body):
+    length = max(len(header.cells), len(layout.names))
+    if not body or any(len(row.cells) != length + 1 for row in body):
         return False
     firsts = [row.cells[0] for row in body]
     if len(set(firsts)) < len(firsts) or all(row.width <= header.width for row in body):

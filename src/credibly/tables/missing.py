@@ -39,12 +39,13 @@ class Missing:
             )
             return column.mask(column.isin(numbers))
         if self.texts and column.dtype == "category":
-            return column.cat.remove_categories([*filter(self._is_code, column.cat.categories)])
+            return column.cat.remove_categories([*filter(self.is_code, column.cat.categories)])
         if self.texts and column.dtype.kind == "O":
-            return column.mask(column.map(self._is_code).astype(bool))
+            return column.mask(column.map(self.is_code).astype(bool))
         return column
 
-    def _is_code(self, cell: Any) -> bool:
+    def is_code(self, cell: Any) -> bool:
+        """Tell whether a cell or label is one of the codes."""
         text = str(cell).strip()
         return text in self.texts or bool(
             PLAIN_NUMBER.fullmatch(text) and float(text) in self.numbers

@@ -46,14 +46,16 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     verbatim: bool = False,
+    numbered: bool = False,
 ) -> pd.DataFrame:
-    """All the columns of a text, Excel, Parquet, Stata or SPSS file, or of `-`, standard input.
+    """Read a text, Excel, Parquet, Stata or SPSS file, or `-` for standard input, as a table.
 
     `columns` are those that will be used: they locate the header, and only their cells can be an
     error. `labels` become categoricals, spelt as in the file. With `verbatim`, the other
     columns stay text. `missing` has the file's own codes for a missing value, such as `"?"` and
     `-200`. `sep`, `decimal`, `encoding` and `sheet` settle what the file leaves open.
-    Whatever is still ambiguous is a `DataError`.
+    Whatever is still ambiguous is a `DataError`. Rows are indexed from 0, or if `numbered`, as a
+    spreadsheet shows them.
     """
     labels = _names(labels)
     wanted = [*_names(columns or ()), *labels]
@@ -74,14 +76,17 @@ def read_table(
             partial(convert_sheet_cells, typed_as_text=found.texts[at], notation=notation)
             for at in range(len(layout.names))
         ]
-        return _table(read_cells(rows, layout, {}, ".", ()), layout, choice, "row", conversions)
-    if sheet is not None:
+        table = _table(read_cells(rows, layout, {}, ".", ())[0], layout, choice, "row", conversions)
+    elif sheet is not None:
         raise DataError(f"{quoted(path, longest=200)} is not a workbook. Leave out sheet=.")
-    if is_typed(path):
-        return _from_typed(read_typed(path, choice.missing), wanted, decimal, choice)
-
-    layout, rows = find_layout(read_text(path, encoding), wanted, sep, choice.missing.texts)
-    return _from_text(rows, layout, decimal, choice)
+    elif is_typed(path):
+        table = _from_typed(read_typed(path, choice.missing, labels), wanted, decimal, choice)
+    else:
+        layout, rows = find_layout(read_text(path, encoding), wanted, sep, choice.missing.texts)
+        table = _from_text(rows, layout, decimal, choice)
+    if not numbered:
+        table.index = pd.RangeIndex(len(table))
+    return table
 
 
 def _names(names: Collection[str]) -> list[str]:
@@ -142,8 +147,9 @@ def _from_text(rows: bytes, layout: Layout, decimal: str | None, choice: _Choice
         if not choice.keeps_spelling(layout.names[at])
         and notation.is_plain(present := [cell for cell in cells if cell not in gaps])
     }
-    cells = read_cells(rows, layout, numeric, mark, gaps)
-    return _table(cells, layout, choice, "line", [partial(convert, notation=notation)] * width)
+    cells, are_lines = read_cells(rows, layout, numeric, mark, gaps)
+    place = "line" if are_lines else "row"
+    return _table(cells, layout, choice, place, [partial(convert, notation=notation)] * width)
 
 
 def _from_typed(
@@ -163,6 +169,7 @@ def _from_typed(
             codes = np.nan_to_num(column.values, nan=-1).astype(int)
             table.isetitem(at, pd.Categorical.from_codes(codes, column.levels, column.ordered))
     refuse_totals([column for _, column in table.items()], lambda row: f"Row {row + 1:,}")
+    table.index = pd.RangeIndex(1, len(table) + 1)
     return table
 
 
@@ -203,5 +210,5 @@ def _table(
     refuse_totals([*row_names, *judged], lambda row: f"{place.title()} {cells.index[row]:,}")
     if errors:
         raise errors[0]
-    table.columns = list(names.values())
+    table.columns, table.index = list(names.values()), cells.index
     return table

@@ -104,10 +104,10 @@ class Records:
         """A record without the empty cells at its ends."""
         return self.spelt(at).replace('""', "").strip(f"{self.sep} \t\xa0")
 
-    def __iter__(self) -> Iterator[Record]:
-        """Those that are not blank, as text."""
-        if (kept := np.flatnonzero(self.lengths)).size:
-            rows = self.parse(kept, self.lengths.max(), dtype=object).to_numpy().tolist()
+    def first(self, count: int | None = None) -> Iterator[Record]:
+        """Yield those of the first `count` records that are not blank, as text."""
+        if (kept := np.flatnonzero(self.lengths[:count])).size:
+            rows = self.parse(kept, self.lengths[kept].max(), dtype=object).to_numpy().tolist()
             for at, row in zip(kept, rows, strict=True):
                 if any(cells := [self.tidy(cell) for cell in row[: self.lengths[at]]]):
                     yield Record(int(self.lines[at]), cells)

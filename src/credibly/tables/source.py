@@ -1,17 +1,16 @@
 """A local file or standard input, opened as text or as bytes."""
 
 import bz2
+import codecs
 import gzip
-import io
-import logging
 import lzma
+import re
 import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from itertools import filterfalse, islice
 from os.path import expanduser
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,14 +18,14 @@ from typing import Any, BinaryIO
 from credibly.errors import DataError, counted, quoted
 from credibly.tables.spellings import visible
 
-# Unicode, and what spreadsheets write on Windows, in each of its languages, and on a Mac.
-_ENCODINGS = [
-    *["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "gb18030"],
-    *(f"cp{page}" for page in [874, 932, 949, 950, *range(1250, 1259)]),
-]
-_LINES_SAMPLED = 20_000
-_WORDS_APART = bytes.maketrans(bytes(range(ord("@"))), b" " * ord("@"))
-
+# UTF-32's mark begins as UTF-16's does, so it comes first.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
 _PANDAS_READERS = {
     **dict.fromkeys([".json", ".jsonl"], "read_json"),
     ".feather": "read_feather",
@@ -36,7 +35,7 @@ _UNREADABLE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile
 
 
 def read_text(path: str, encoding: str | None) -> bytes:
-    """A file's visible text in UTF-8, with every line ending in a newline."""
+    """Return a file's visible text in UTF-8, with every line ending in a newline."""
     shown = "Standard input" if path == "-" else f"The file {quoted(path, longest=200)}"
     suffix = suffix_of(path)
     if suffix in _PANDAS_READERS:
@@ -49,23 +48,14 @@ def read_text(path: str, encoding: str | None) -> bytes:
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else opener(expanduser(path)) as file:
             content = file.read()
-        # Plain ASCII is the same in every encoding, and a large file is spared two copies.
-        if encoding or not content.isascii() or any(byte in content for byte in b"\0\x1a\x1b"):
-            content = visible(content.decode(encoding or _encoding(content, shown))).encode()
-    except LookupError:
-        raise DataError(
-            f"encoding={quoted(encoding)} is not known. Common ones are 'utf-8' and 'cp1252'."
-        ) from None
     except FileNotFoundError:
         raise DataError(f"{shown} does not exist. Check the path.") from None
-    except UnicodeError as error:
-        raise DataError(
-            f"{shown} is not all {getattr(error, 'encoding', encoding)} text. Save it as UTF-8, or "
-            "name its encoding, as in encoding='cp1252' (--encoding cp1252)."
-        ) from error
     except _UNREADABLE as error:
         reason = getattr(error, "strerror", None) or error
         raise DataError(f"{shown} cannot be read: {reason}.") from error
+    # Plain ASCII is UTF-8 already, and a large file is spared two copies.
+    if encoding or not content.isascii() or any(byte in content for byte in b"\0\x1a\x1b"):
+        content = visible(_decoded(content, encoding, path, shown)).encode()
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return content if content.endswith(b"\n") else content + b"\n"
@@ -100,37 +90,54 @@ def _require_local(path: str, shown: str) -> None:
         raise DataError(f"{shown} is not a local path. Download the data, and give its path.")
 
 
-def _encoding(content: bytes, shown: str) -> str:
-    import chardet
-
-    # Only words with letters beyond ASCII tell code pages apart, and a table's digits and
-    # repeats would drown them. UTF-16 and UTF-32, which have NULs, cannot be cut into words.
-    sample = content[: 2**16]
-    if b"\0" not in sample:
-        lines = islice(filterfalse(bytes.isascii, io.BytesIO(content)), _LINES_SAMPLED)
-        words = dict.fromkeys(b"".join(lines).translate(_WORDS_APART).split())
-        sample = b"".join(word + b" " for word in words if len(word) > 1 and not word.isascii())
-    guesses = chardet.detect_all(
-        sample,
-        ignore_threshold=True,
-        include_encodings=_ENCODINGS,
-        compat_names=False,
-        empty_input_encoding="cp1252",
-    )
-    # A few words fit several code pages about equally, and the Western one is the commonest.
-    odds: dict[str | None, float] = {"cp1252": 1.5}
-    encoding = max(guesses, key=lambda g: g["confidence"] * odds.get(g["encoding"], 1))["encoding"]
-    if encoding is None:
+def _decoded(content: bytes, stated: str | None, path: str, shown: str) -> str:
+    """Decode by the byte-order mark, or else as `stated`, or else as UTF-8. Nothing is guessed."""
+    marked = next((name for m, name in _BYTE_ORDER_MARKS.items() if content.startswith(m)), None)
+    encoding = marked or stated or "utf-8"
+    # UTF-16 with no mark can pass for UTF-8, with other letters.
+    if not (marked or stated) and b"\0" in content.rstrip(b"\0"):
         raise DataError(
-            f"{shown} is not text. Excel, Parquet, Stata and SPSS files are known by their names' "
-            "endings. Save any other as CSV, or load it with pandas and pass the DataFrame."
+            f"{shown} has zero bytes, so it is not text, or is UTF-16 with no byte-order mark. "
+            "Excel, Parquet, Stata and SPSS files are known by their names' endings; save any "
+            f"other as CSV. If it is UTF-16, {_how_to_name('utf-16-le', path)}."
         )
-    if not (encoding.startswith("utf") or content.isascii()):
-        logging.getLogger("credibly").warning(
-            f"{shown} is not Unicode, and was read as {encoding}. If its letters look wrong, name "
-            "its encoding with encoding= (--encoding)."
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        at = error.start
+    except (LookupError, ValueError):
+        raise DataError(
+            f"encoding={quoted(stated)} is not known. Common ones are 'utf-8' and 'cp1252'."
+        ) from None
+    line = len(re.findall("\r\n?|\n", content[:at].decode(encoding, "replace"))) + 1
+    if marked:
+        raise DataError(
+            f"{shown} is marked as {marked}, but line {line:,} is not. Export or save it again."
         )
-    return encoding
+    others = (
+        "cp1250 (Central Europe), cp1251 (Cyrillic), cp1253 (Greek), cp1254 (Turkish), cp932 "
+        "(Japanese), gb18030 (Chinese), cp949 (Korean) or mac-roman (older Macs)"
+    )
+    if codecs.lookup(encoding).name != "utf-8":
+        raise DataError(
+            f"{shown} is not all {encoding} text: see line {line:,}. Name another encoding, such "
+            f"as utf-8, cp1252 (Western Windows), {others}."
+        )
+    before = re.split(rb"[\r\n\t,;]", content[max(0, at - 20) : at])[-1]
+    cell = before + re.split(rb"[\r\n\t,;]", content[at : at + 30])[0]
+    raise DataError(
+        f"{shown} is not UTF-8 text, so its encoding must be named. Excel on Western Windows "
+        f"writes cp1252, in which line {line:,} has {quoted(cell.decode('cp1252', 'replace'))}. If "
+        f"that is spelt right, {_how_to_name('cp1252', path)}. If not, try {others}. Or save the "
+        "file as CSV UTF-8."
+    )
+
+
+def _how_to_name(encoding: str, path: str) -> str:
+    return (
+        f"add --encoding {encoding} to the command, or in Python use "
+        f'cr.read_table({quoted(path, longest=200)}, encoding="{encoding}") as the data'
+    )
 
 
 def _open_zip(name: str) -> Any:

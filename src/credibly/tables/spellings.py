@@ -12,6 +12,13 @@ PLAIN_NUMBER = re.compile(
     r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.ASCII | re.IGNORECASE
 )
 CURRENCY = "[$€£¥₹₩₽₺₪]"
+_UNIT = (
+    r"(?:(?:[kcdmµμunp]?(?:g|m|l|s|mol|eq|pa|hz|j|w|v|cal|iu)|u|mmhg|bpm|pp[mb]|ha|lbs?|oz|ft|in"
+    r"|(?:sec|second|min|minute|hr|hour|day|wk|week|month|yr|year|point|dollar|euro|count|score"
+    r"|(?:kilo|centi|milli)?(?:gram|met(?:er|re)|lit(?:er|re))|mile|pound|degree|unit)s?|inch(?:es)?"
+    rf"|h|d|mph|percent|usd|eur|gbp|(?:°|deg) ?[cf]?|[%‰]|{CURRENCY})(?:\^?-?\d|[²³])?)"
+)
+UNIT = re.compile(rf"(?:1/)?{_UNIT}(?:(?:[/·* ]| per ){_UNIT}){{0,3}}", re.IGNORECASE)
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\d\d(?::?\d\d)?))?"

@@ -1,7 +1,7 @@
 """Parquet, Stata and SPSS files, whose columns have names and types already."""
 
 import re
-from collections import Counter
+from collections.abc import Collection
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from credibly.tables.extras import library
-from credibly.tables.labels import in_label_order, number_label
+from credibly.tables.labels import in_label_order
 from credibly.tables.missing import Missing
 from credibly.tables.source import open_binary, suffix_of
+from credibly.tables.spellings import folded
+from credibly.tables.value_labels import with_labels
 
 _ROW_NAMES = re.compile(r"__index_level_\d+__")
 _STATA_TIME = re.compile(r"%-?(?:t([cCdwmqh])|d)")
@@ -23,12 +25,13 @@ def is_typed(path: str) -> bool:
     return suffix_of(path) in _READERS
 
 
-def read_typed(path: str, missing: Missing) -> pd.DataFrame:
+def read_typed(path: str, missing: Missing, labels: Collection[str]) -> pd.DataFrame:
+    """Read the file, with the columns in `labels` as their value labels if they have them."""
     with open_binary(path) as file:
-        return _READERS[suffix_of(path)](file, missing)
+        return _READERS[suffix_of(path)](file, missing, set(map(folded, labels)))
 
 
-def _parquet(file: BinaryIO, missing: Missing) -> pd.DataFrame:
+def _parquet(file: BinaryIO, missing: Missing, labelled: set[str]) -> pd.DataFrame:
     table = library("pyarrow.parquet", "parquet").ParquetFile(file).read()
     # A named index comes back as a column. As floats, long ID numbers with a gap would merge.
     frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True, date_as_object=False)
@@ -39,7 +42,9 @@ def _parquet(file: BinaryIO, missing: Missing) -> pd.DataFrame:
     return frame.loc[:, [not _ROW_NAMES.fullmatch(name) for name in frame.columns]]
 
 
-def _statistical(function: str, extra: str, file: BinaryIO, missing: Missing) -> pd.DataFrame:
+def _statistical(
+    function: str, extra: str, file: BinaryIO, missing: Missing, labelled: set[str]
+) -> pd.DataFrame:
     read = getattr(library("pyreadstat", extra), function)
     frame, about = read(file.name, disable_datetime_conversion=True)
     for name, display in about.original_variable_types.items():
@@ -47,7 +52,7 @@ def _statistical(function: str, extra: str, file: BinaryIO, missing: Missing) ->
         if (times := _times(frame[name], display or "")) is not None:
             frame[name] = times
         elif labels := about.variable_value_labels.get(name):
-            frame[name] = missing.blank(pd.Series(_labelled(frame[name], labels)))
+            frame[name] = with_labels(frame[name], labels, missing, folded(name) in labelled)
     return frame
 
 
@@ -69,22 +74,6 @@ def _times(counts: pd.Series, display: str) -> Any:
     return (np.datetime64("1960") + (np.floor(values) * size).astype(f"m8[{step}]")).astype(
         "M8[ms]"
     )
-
-
-def _labelled(codes: pd.Series, labels: dict[Any, str]) -> Any:
-    """Labels on only some values, such as the ends of a scale, leave the column as it is."""
-    present = sorted(codes.dropna().unique())
-    if not all(code in labels for code in present):
-        return codes
-    uses = Counter(labels[code] for code in present)
-    levels = [
-        labels[code]
-        if uses[labels[code]] == 1
-        else f"{labels[code]} ({code if isinstance(code, str) else number_label(code)})"
-        for code in present
-    ]
-    ordered = codes.dtype.kind in "fiu"
-    return pd.Categorical.from_codes(pd.Index(present).get_indexer(codes), levels, ordered)
 
 
 _READERS: dict[str, Any] = {

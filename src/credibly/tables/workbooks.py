@@ -11,7 +11,7 @@ from typing import Any
 from credibly.errors import DataError, did_you_mean, listing, quoted
 from credibly.tables.extras import library
 from credibly.tables.labels import number_label
-from credibly.tables.layout import HEAD_LINES
+from credibly.tables.layout import HEAD_ROWS
 from credibly.tables.source import open_binary, suffix_of
 from credibly.tables.spellings import folded, visible
 
@@ -66,7 +66,7 @@ def _chosen(sheets: dict[str, Any], name: str | None, wanted: Collection[str]) -
                 f"sheets are {listing(sheets)}."
             )
         return name
-    words = {title: _words(sheet.to_python(nrows=HEAD_LINES)) for title, sheet in sheets.items()}
+    words = {title: _words(sheet.to_python(nrows=HEAD_ROWS)) for title, sheet in sheets.items()}
     filled = [title for title in sheets if words[title]]
     if not filled:
         raise DataError("The workbook has no table in it. Check that it is the right one.")
