@@ -233,6 +233,7 @@ def test_standard_input(monkeypatch):
     [
         ("x,y\nNA,1\nn/a,1\n.,1\n#N/A,1\n,1\nnull,1\n2,1", "number", [NAN] * 6 + [2]),
         ("x,y\nTRUE,1\ntrue,1\nyes,1\nNo,1\nNA,1", "boolean", [1, 1, 1, 0, NAN]),
+        ("x,y\na\0\0,1\na,1\nb,1", "label", [0, 0, 1]),
         ("x,y\nNone,1\nNA,1\nNa,1", "label", [1, NAN, 0]),
         ("x,y\n\xe9,1\ne\u0301,1\n\xe9\u200b,1", "label", [0, 0, 0]),
         ('x,y\n"a,\nb",1\nc,2', "label", [0, 1]),

@@ -117,6 +117,7 @@ def pets_under(tmp_path, header, first, columns=None):
     ("header", "second"),
     [
         ("pet,age", ",years"),
+        ("pet,age,mass", ",-,-"),
         ("id,pet,age,mass", "-,-,(yr),[kg/m2]"),
         ("name,age,mass", "text,%,µg/mL"),
         ("id,pet,age,mass", "Identifier,Species,Time since birth,Weight at entry"),

@@ -94,8 +94,8 @@ def _decoded(content: bytes, stated: str | None, path: str, shown: str) -> str:
     """Decode by the byte-order mark, or else as `stated`, or else as UTF-8. Nothing is guessed."""
     marked = next((name for m, name in _BYTE_ORDER_MARKS.items() if content.startswith(m)), None)
     encoding = marked or stated or "utf-8"
-    # UTF-16 with no mark can pass for UTF-8, with other letters.
-    if not (marked or stated) and b"\0" in content.rstrip(b"\0"):
+    # UTF-16 with no mark can pass for UTF-8, with other letters. It has a NUL in every line.
+    if not (marked or stated) and re.match(rb"[^\r\n\0]*+[\r\n]?\0", content):
         raise DataError(
             f"{shown} has zero bytes, so it is not text, or is UTF-16 with no byte-order mark. "
             "Excel, Parquet, Stata and SPSS files are known by their names' endings; save any "

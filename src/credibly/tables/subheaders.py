@@ -56,8 +56,13 @@ def export_rows(records: list[Record]) -> int:
 def describing_rows(records: list[Record], missing: set[str]) -> int:
     """Count the rows of units or descriptions under the header, which is the first of `records`."""
     header, *body = records
-    rows = range(min(_MOST_SUBHEADERS, len(body) - 1))
-    return len([*takewhile(lambda at: _describes(_cells(header, body[at:], missing)), rows)])
+    count = 0
+    for row in body[: min(_MOST_SUBHEADERS, len(body) - 1)]:
+        only_dashes = not "".join(row.cells).strip("-\u2013=")
+        if not (only_dashes or _describes(_cells(header, body[count:], missing))):
+            break
+        count += 1
+    return count
 
 
 def _cells(header: Record, body: list[Record], missing: set[str]) -> list[_Cell]:
