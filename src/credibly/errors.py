@@ -1,8 +1,9 @@
 """The exceptions that credibly raises, and the phrases that their messages share."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from numbers import Integral
+from typing import Any
 
 
 class CrediblyError(Exception):
@@ -11,6 +12,17 @@ class CrediblyError(Exception):
 
 class DataError(CrediblyError):
     """A file, table or array cannot be used as it is."""
+
+
+class RowError(DataError):
+    """Some rows cannot be used, though the others may be.
+
+    The message speaks of the first. `reasons` has a short clause for each, by its index label.
+    """
+
+    def __init__(self, message: str, reasons: Mapping[Any, str] | None = None) -> None:
+        super().__init__(message)
+        self.reasons = dict(reasons or {})
 
 
 class FormulaError(CrediblyError):
