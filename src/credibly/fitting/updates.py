@@ -8,11 +8,12 @@ import numpy as np
 
 from credibly.errors import CrediblyError, counted, did_you_mean, listing, quoted
 from credibly.families import family_named
-from credibly.fitting.preparation import prepare
+from credibly.fitting.preparation import Prepared, prepare
 from credibly.fitting.record import FitRecord, fit_record
 from credibly.fitting.request import Request
 from credibly.formula import ParsedFormula
 from credibly.priors import assign, inherit
+from credibly.priors.assignment import find_name
 
 
 class _Arguments(NamedTuple):
@@ -42,6 +43,11 @@ def can_update(record: FitRecord, formula: str | None, changes: Mapping[str, Any
     return True
 
 
+def prepared_after(record: FitRecord, formula: str | None, changes: Mapping[str, Any]) -> Prepared:
+    """Build the updated model, without its priors or its draws."""
+    return prepare(*_arguments(record, formula, changes)[:3])
+
+
 def request_after(
     record: FitRecord, formula: str | None, changes: Mapping[str, Any]
 ) -> tuple[ParsedFormula, Request]:
@@ -68,8 +74,13 @@ def _arguments(record: FitRecord, formula: str | None, changes: Mapping[str, Any
     data = changes.pop("data", record.frame.table)
     if changes.get("family", old.family) != old.family:
         changes.setdefault("link", None)
-    request = Request.checked(**{**settings, "priors": None, **changes})
-    inherited = {} if changes.get("priors", {}) is None else old.priors
+    priors = changes.pop("priors", {})
+    inherited = {} if priors is None else old.priors
+    if isinstance(priors, Mapping):
+        forgotten = {n: find_name(str(n), inherited) for n, text in priors.items() if text is None}
+        inherited = {n: text for n, text in inherited.items() if n not in forgotten.values()}
+        priors = {n: text for n, text in priors.items() if forgotten.get(n) not in old.priors}
+    request = Request.checked(**{**settings, **changes, "priors": priors})
     # A column that is named like a parameter is a new outcome.
     own = set(family_named(request.family).formula_parameters) - set(record.frame.table.columns)
     parsed = record.design.formula.updated(formula, own)

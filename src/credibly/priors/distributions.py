@@ -128,6 +128,12 @@ class Prior:
         """Whether it is one prior for all the coefficients that have it."""
         return DISTRIBUTIONS[self.name].is_shared
 
+    def without_units(self) -> "Prior":
+        """Return a shared prior without its arguments that are on the scale of the link."""
+        names = DISTRIBUTIONS[self.name].arguments
+        pairs = zip(names, self.arguments, strict=False)
+        return replace(self, arguments=tuple(v for n, v in pairs if n not in {"slab", "noise"}))
+
     def __str__(self) -> str:
         """Text that parses back to the same prior."""
         text = self._spelt(lambda value: repr(float(value)).removesuffix(".0"))

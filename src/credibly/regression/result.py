@@ -227,20 +227,19 @@ class Fit(FitRecord, Printable):
         return can_update(self, formula, changes)
 
     def keywords_for(self, family: Family) -> dict[str, Any]:
-        """What `update` needs for a family: its name, and the same link or new priors."""
-        own, other = self.model.family, family
-        if own.support is not other.support or own.has_units != other.has_units:
-            return {"family": other.name} | ({"priors": None} if self.request.priors else {})
-        return {"family": other.name} | (
-            {"link": self.link} if self.link in other.links[1:] else {}
-        )
+        """Return what `update` needs for a family: its name, and the link if that can stay."""
+        own = self.model.family
+        is_alike = own.support is family.support and own.has_units == family.has_units
+        keeps_link = is_alike and self.link in family.links[1:]
+        return {"family": family.name} | ({"link": self.link} if keeps_link else {})
 
     def update(self, formula: str | None = None, **changes: Any) -> "Fit":
         """A new fit, with another formula or any other argument of `fit`, `data` included.
 
         A dot in `formula` is what stood on that side: `". ~ . + x"`. Default priors are computed
-        anew. Your own are kept beneath any new `priors`, and `priors=None` forgets them; one
-        whose parameter has gone is dropped, and the printout says so.
+        anew. Your own are kept beneath any new `priors`. `priors=None` forgets them all, and
+        `priors={name: None}` one. One whose parameter has gone is dropped, and the printout says
+        so.
         """
         return Fit._of(updated(self, formula, changes))
 

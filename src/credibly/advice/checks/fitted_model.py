@@ -309,15 +309,18 @@ class FittedModel:
         """Return the first of `options` that makes a model which can be fitted."""
         if (fit := self.fit) is None:
             return None
-        remedies = (replace(option, base=fit.design.formula) for option in options)
-        return next((remedy for remedy in remedies if fit.accepts(**remedy)), None)
+        for option in options:
+            with suppress(CrediblyError):
+                if fit.accepts(**(remedy := option.for_fit(fit))):
+                    return remedy
+        return None
 
     def lacks(self, remedy: Remedy | None) -> bool:
         """Whether the usual advice cannot be followed. Another sampler may well have the model."""
         return remedy is None and self.formula is not None
 
     def to_family(self, family: Family) -> Remedy:
-        """Return the change to another family, with the link and the priors that still apply."""
+        """Return the change to another family, with the link if that still applies."""
         return Remedy().using(**self.fit.keywords_for(family)) if self.fit else Remedy()
 
     def other_family(self, *families: Family) -> Remedy | None:

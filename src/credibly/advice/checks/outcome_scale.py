@@ -75,7 +75,6 @@ def find(fitted: FittedModel) -> Finding | str | None:
         return None
 
     remedy = Remedy(outcome=call(scale.function, Dot())).then(swap(fitted, names))
-    remedy = remedy.using(priors=None) if fit.request.priors else remedy
     return Finding(
         "outcome_scale",
         f"The model fits the {word} of {fitted.label} better than {fitted.label} itself. On the "

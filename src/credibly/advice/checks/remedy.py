@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from credibly.fitting import FitRecord
+from credibly.fitting.carried_priors import prior_changes
 from credibly.formula import Formula, ParsedFormula
 from credibly.formula.nodes import Binary, Brackets, Call, Dot, Literal, Name, Node, rewritten
 from credibly.rows import MEAN
@@ -73,6 +75,15 @@ class Remedy(dict[str, Any]):
             options={**options, **later.options},
             dropped=(*self.dropped, *later.dropped),
         )
+
+    def for_fit(self, fit: FitRecord) -> "Remedy":
+        """Return this change to `fit`, with those of the user's priors that still apply."""
+        options = {key: value for key, value in self.options.items() if key != "priors"}
+        remedy = replace(self, base=fit.design.formula, options=options)
+        changes = {key: value for key, value in remedy.items() if key != "formula"}
+        if not (priors := prior_changes(fit, remedy.get("formula"), changes)):
+            return remedy
+        return remedy.using(priors=None if priors == dict.fromkeys(fit.request.priors) else priors)
 
     def added(self, parameter: str = MEAN) -> list[Node]:
         """Return the terms that are added to a parameter's formula."""
