@@ -85,8 +85,9 @@ def test_surveymonkey(saved, kept):
     assert (table["Pet"].tolist(), table["Speed"].tolist()) == (PETS, [k % 4 for k in PEOPLE])
 
 
-def test_surveymonkey_with_only_items(saved):
-    table = cr.read_table(saved([row[:2] + row[4:11] for row in MONKEY]), ["Rate us - Speed"])
+@pytest.mark.parametrize("ids", [1, 2])
+def test_surveymonkey_with_only_items(saved, ids):
+    table = cr.read_table(saved([row[:ids] + row[4:11] for row in MONKEY]))
     assert table["Rate us - Speed"].tolist() == [k % 4 for k in PEOPLE]
 
 
@@ -117,6 +118,10 @@ def pets_under(tmp_path, header, first, columns=None):
     ("header", "second"),
     [
         ("pet,age", ",years"),
+        ("pet,home,age", "Animal,Dwelling,Lifetime"),
+        ("pet,home,age", "Response,Response,Time since birth"),
+        ("pet,home,age", "text,text,number"),
+        ("pet,home", "Please choose an animal.,Dwelling"),
         ("pet,age,mass", ",-,-"),
         ("id,pet,age,mass", "-,-,(yr),[kg/m2]"),
         ("name,age,mass", "text,%,µg/mL"),
@@ -135,6 +140,7 @@ def test_units_and_descriptions_are_skipped_and_named(tmp_path, caplog, header, 
     ("header", "first"),
     [
         ("pet,home", "Newt,Boat"),
+        ("pet,home,age", "Absent,Absent,Absent"),
         ("pet,home,age", "Newt,Boat,rather not say"),
         ("pet,home,age", "Rather not say,Rather not say,Rather not say"),
         ("pet,age,mass", "Cat,unknown,not weighed"),

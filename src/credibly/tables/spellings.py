@@ -1,4 +1,4 @@
-"""How people write numbers, dates and missing values in text."""
+"""How people write numbers, units, dates and missing values in text."""
 
 import re
 import unicodedata
@@ -7,6 +7,12 @@ MISSING_MARKS = frozenset(
     ["", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N"]
 )
 _FOLDED_MISSING_MARKS = frozenset(mark.casefold() for mark in MISSING_MARKS)
+NON_ANSWER = re.compile(
+    r"\b(?:missing|refus\w+|declined|unknown|skipped|inapplicable|(?:don.?t|do not) know"
+    r"|no (?:answer|response|data)|(?:prefer|rather) not"
+    r"|not (?:applicable|answered|asked|stated|ascertained))\b|^\W*(?:dk|n/?a|iap)\b",
+    re.IGNORECASE,
+)
 
 PLAIN_NUMBER = re.compile(
     r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.ASCII | re.IGNORECASE

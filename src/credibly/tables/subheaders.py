@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from credibly.tables.labels import IMPORT_ID, OPEN_ANSWER, QUANTITY
 from credibly.tables.records import Record
-from credibly.tables.spellings import DATE, UNIT, folded, marks_a_gap
+from credibly.tables.spellings import DATE, NON_ANSWER, UNIT, folded, marks_a_gap
 
 _MOST_SUBHEADERS = 3
 # SurveyMonkey writes these under a question that has no items.
 _NO_ITEM = {"Response", OPEN_ANSWER}
+_ID_NAMES = {"v1", "responseid", "respondentid", "collectorid"}
+_FORMAT = re.compile(r"number|numeric|integer|.*yyyy.*", re.IGNORECASE)
 
 
 class _Cell(NamedTuple):
@@ -35,7 +37,7 @@ def export_rows(records: list[Record]) -> int:
     if not body or sum(map(bool, header.cells)) < 2:
         return 0
     names = [folded(name).replace(" ", "") for name in header.cells]
-    if not (_NO_ITEM & set(body[0].cells) or {"v1", "responseid", "collectorid"} & set(names)):
+    if not (_NO_ITEM & set(body[0].cells) or _ID_NAMES & set(names)):
         return 0
     cells = _cells(header, body, set())
     by_name = dict(zip(names, cells, strict=False))
@@ -45,11 +47,14 @@ def export_rows(records: list[Record]) -> int:
             return int(not any(map(DATE.fullmatch, body[0].cells)))
     if "collectorid" in by_name:
         return int(not cells[0].text and not by_name["collectorid"].text)
+    is_bare = all(cell.text in {"", *_NO_ITEM} for cell in cells if not cell.is_item)
+    has_items = any(cell.text and not cell.name for cell in cells)
+    if names[0] == "respondentid" and not cells[0].text and is_bare and has_items:
+        return 1
     # In a trial, Response may be a patient's outcome. It then recurs, or has values beside it.
     marks = [cell for cell in cells if cell.name and cell.text in _NO_ITEM]
     if not marks or any(cell.text in cell.below for cell in marks):
         return 0
-    is_bare = all(cell.text in {"", *_NO_ITEM} for cell in cells if not cell.is_item)
     return int(is_bare or any(cell.text == OPEN_ANSWER for cell in marks))
 
 
@@ -82,27 +87,28 @@ def _cells(header: Record, body: list[Record], missing: set[str]) -> list[_Cell]
 def _describes(cells: list[_Cell]) -> bool:
     """Tell whether no cell could be a value, and the signs of a header outweigh those of a row."""
     filled = [cell for cell in cells if cell.text]
-    if any(_is_measure(cell.text) for cell in filled):
+    if any(_is_measure(cell.text) or NON_ANSWER.match(cell.text) for cell in filled):
         return False
     if any(_pattern(cell.text) in map(_pattern, cell.below) for cell in filled):
         return False
-    # One answer to every question, such as Refused, counts once.
+    # One answer to every question, such as Absent, counts once.
     return sum({cell.text: _evidence(cell) for cell in filled}.values()) >= 2
 
 
-def _evidence(cell: _Cell) -> int:
+def _evidence(cell: _Cell) -> float:
     """Score a cell that is unlike those below: 2 settles that it is a heading, and -1 doubts it."""
     name, text, below, _ = cell
-    is_question = text.endswith("?")
+    asks = text.endswith(("?", ":")) or (text.endswith(".") and len(text.split()) > 3)
     if 2 * sum(map(_is_measure, below)) > len(below):
-        return 2 if is_question or UNIT.fullmatch(text.strip("()[] ")) else 1
+        is_unit = UNIT.fullmatch(text.strip("()[] ")) or _FORMAT.fullmatch(text)
+        return 2 if is_unit or text.endswith("?") else 1
     # Any name or comment is unlike the others in its column, so that proves nothing.
     is_free_text = 2 * len(set(map(_pattern, below))) > len(below)
     is_longest = len(text.split()) > max((len(other.split()) for other in below), default=0)
     echoes_name = re.search(rf"\b{re.escape(folded(name))}\b", folded(text))
-    if is_question or is_longest or echoes_name or not name:
-        return 1 + (is_question and not is_free_text) if below else 0
-    return -is_free_text
+    if asks or is_longest or echoes_name or not name or text in _NO_ITEM:
+        return 1 + (asks and not is_free_text) if below else 0
+    return -1 if is_free_text else 0.5
 
 
 def _is_measure(text: str) -> bool:

@@ -9,16 +9,10 @@ import pandas as pd
 
 from credibly.tables.labels import number_label
 from credibly.tables.missing import Missing
-from credibly.tables.spellings import UNIT
+from credibly.tables.spellings import NON_ANSWER, UNIT
 
 _NUMBER = re.compile(r"(?<!\d)-?\d+(?:[.,]\d+)*")
 _TOP_CODE = re.compile(r"[+<>≤≥]|\b(?:or|and)\b", re.IGNORECASE)
-_NON_ANSWER = re.compile(
-    r"\b(?:missing|refus\w+|declined|unknown|skipped|inapplicable|(?:don.?t|do not) know"
-    r"|no (?:answer|response|data)|prefer not|not (?:applicable|answered|asked|stated|ascertained))"
-    r"\b|^\W*(?:dk|n/?a|iap)\b",
-    re.IGNORECASE,
-)
 
 
 def with_labels(codes: pd.Series, labels: dict[Any, str], missing: Missing, as_labels: bool) -> Any:
@@ -61,8 +55,8 @@ def _is_itself(label: str, code: float) -> bool:
 
 
 def _non_answers(present: list[float], labels: dict[float, str]) -> set[float]:
-    found = {code for code in present if _NON_ANSWER.search(labels.get(code, ""))}
-    rest = {*present, *(code for code in labels if not _NON_ANSWER.search(labels[code]))} - found
+    found = {code for code in present if NON_ANSWER.search(labels.get(code, ""))}
+    rest = {*present, *(code for code in labels if not NON_ANSWER.search(labels[code]))} - found
     # Don't know can be the middle of a scale.
     return found - {(min(rest) + max(rest)) / 2} if rest else found
 
