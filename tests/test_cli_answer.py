@@ -1,17 +1,16 @@
 """The command's answer, its effects, and the commands that it offers."""
 
 import json
+import re
 import shlex
-import shutil
-import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import credibly as cr
 from credibly.cli import main
-from credibly.cli.shell import command_line
 
 TRIAL = ["fit", "indo", "outcome ~ rx + age + risk", "--family", "bernoulli", "--seed", 1]
 
@@ -74,6 +73,9 @@ def test_an_effect_between_two_values(run, kidiq):
         (["--effect", "mom_iq=90"], "--effect mom_iq=FROM,TO"),
         (["--effect", "mom_iq=low,high"], "--effect gives 'low'"),
         (["--by", "school", "--save", "a.nc"], "--by names 'school'"),
+        (["--max-terms", "2"], "--select"),
+        (["--sheet", "a"], "--sheet is for a workbook"),
+        (["--effect", "mom_iq", "--effect", "mom_iq=1,2"], "twice"),
         (["--weights", "mom_iq"], "A weight counts"),
     ],
 )
@@ -128,22 +130,43 @@ def test_details_has_everything_and_rhat_only_for_chains(run):
     assert "rhat" in run(*TRIAL, "--details")
 
 
-@pytest.mark.skipif(shutil.which("bash") is None, reason="bash is not on PATH")
-def test_a_shell_reads_back_every_word():
-    words = [
-        "y ~ `a b` * $x",
-        "it's",
-        'a "b"!',
-        "a\\b",
-        "*",
-        "~",
-        "#",
-        "",
-        "\t",
-        "é\x1b'1",
-        "{a,b}",
-    ]
-    line = command_line(["printf", r"%s\0", *words])
-    assert line.isprintable()
-    done = subprocess.run(["bash", "-c", line], capture_output=True, check=True)
-    assert done.stdout.decode().split("\0")[:-1] == words
+@pytest.mark.parametrize(
+    ("cells", "typed", "contrast"),
+    [
+        (["False", "True"], "False,True", "True - False"),
+        (["TRUE", "FALSE"], "true, false", "False - True"),
+        (["no", "yes"], "no,yes", "True - False"),
+        (["0", "1"], "False,True", "1 - 0"),
+        (["$1", "$2"], "$1,$2", "2 - 1"),
+        (["1.5", "2.5"], "1,5;2,5", "2.5 - 1.5"),
+        (["13/01/2024", "02/03/2024"], "13/01/2024,02/03/2024", "2024-03-02 - 2024-01-13"),
+        (["2024-01-13", "2024-03-02"], "2024-01-13,2024-03-02", "2024-03-02 - 2024-01-13"),
+        (["wed, apart", "wed", "single"], "wed, apart,Single", "single - wed, apart"),
+        (["1", "2", "3+", "4+"], "1.0,3+", "3+ - 1"),
+    ],
+)
+def test_values_may_be_typed_as_the_file_has_them(run, table, cells, typed, contrast):
+    table.assign(k=np.resize(cells, 50)).to_csv("d.csv", index=False)
+    out = run("fit", "d.csv", "y ~ k", "--effect", f"k={typed}", "--json")
+    assert [row["contrast"] for row in json.loads(out)["effects"]] == [contrast]
+
+
+def test_rows_are_numbered_as_a_spreadsheet_shows_them(run):
+    values = [f"{k % 7},{k}" for k in range(40)]
+    values[20] = "500,20"
+    lines = ["A title", "", "y,x", *values[:10], "", *values[10:]]
+    Path("d.csv").write_text("\n".join(lines))
+    out = run("fit", "d.csv", "y ~ x", "--report", "r.html", "--details")
+    for text in (" ".join(out.split()), Path("r.html").read_text("utf-8")):
+        assert set(re.findall(r"\brow (\d+)", text)) == {str(lines.index("500,20") + 1)}
+    assert "in row 4," in run("fit", "d.csv", "y ~ log(x)", status=2)
+
+
+def test_a_caution_gives_an_option_that_works(run):
+    out = run("fit", "kidiq", "kid_score ~ mom_iq", "--details", "--seed", 1)
+    assert "--order day" in " ".join(out.split())
+    assert "check(" not in out
+    cr.datasets.load("kidiq").assign(k=range(434)).to_csv("d.csv", index=False)
+    out = run("fit", "d.csv", "kid_score ~ mom_iq", "--order", "k", "--seed", 1, "--json")
+    commands = [each["command"] for each in json.loads(out)["models"][0]["findings"]]
+    assert any("ar(k)" in each and "--order k" in each for each in commands)

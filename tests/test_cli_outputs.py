@@ -141,3 +141,9 @@ def test_redirected_predictions_are_utf_8_under_any_code_page(run, monkeypatch):
     monkeypatch.setattr(sys, "stdout", redirected := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     run("predict", "fit.nc", "new.csv")
     assert '"Łódź"' in redirected.buffer.getvalue().decode()
+
+
+def test_the_answer_is_printed_before_the_report_is_drawn(run, monkeypatch):
+    monkeypatch.setattr("credibly.reporting.write_report", lambda *_: 1 / 0)
+    status, out, _ = run("fit", "d.csv", "y ~ x", "--report", "r.html")
+    assert (status, "per unit of x" in out) == (70, True)

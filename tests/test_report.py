@@ -12,7 +12,6 @@ from pandas.testing import assert_frame_equal
 from playwright.sync_api import sync_playwright
 
 import credibly as cr
-from credibly.reporting import write_report
 
 SCRIPT = "<script>document.title='ran'</script>"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -118,9 +117,8 @@ def test_ids_in_an_index_of_integers_give_way_to_row_numbers(index, tmp_path):
         "iq": cr.fit("kid_score ~ mom_iq", data, seed=1),
         "reversed": cr.fit("kid_score ~ mom_hs", data[::-1], family="lognormal", seed=1),
     }
-    scores, checks = ({name: f(fit) for name, fit in fits.items()} for f in (cr.score, cr.check))
-    assert "918273" in str(checks["iq"])
-    page = write_report(fits, scores, tmp_path / "r.html", checks=checks).read_text("utf-8")
+    assert "918273" in str(cr.check(fits["iq"]))
+    page = cr.report(fits, tmp_path / "r.html").read_text("utf-8")
     assert "In row 9," in page
     assert "count from 1" in page
     assert not any(
@@ -156,16 +154,25 @@ def test_it_opens_with_the_effect_and_ends_with_the_methods(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-def test_forked_processes_draw_the_same_pictures():
-    script = """
-import multiprocessing, credibly as cr
+@pytest.mark.parametrize("fate", ["None", "os.kill(os.getpid(), 9)", "1 / 0"])
+def test_the_pictures_are_the_same_whatever_becomes_of_a_forked_process(fate):
+    script = f"""
+import multiprocessing, os
 from credibly.reporting import drawing, figures
-drawing.cores = lambda: 2
-fit = cr.fit("y ~ 1", cr.datasets.load("newcomb"), seed=1)
-plots = list(figures.model_plots(fit, cr.loo(fit), cr.check(fit)))
-with drawing.drawn(plots, may_fork=True) as pictures:
-    assert len(multiprocessing.active_children()) == 2
-    assert list(pictures) == list(map(figures.rendered, plots))
+drawing.cores, parent, drawn_here = lambda: 2, os.getpid(), []
+def planned(number):
+    def draw(figure):
+        if os.getpid() == parent:
+            drawn_here.append(number)
+        elif number == 1:
+            {fate}
+        figure.add_subplot().set_title(number)
+    return figures.Planned(draw, "", "")
+plots = list(map(planned, range(4)))
+with drawing.drawn(plots, may_fork=True) as stream:
+    pictures = list(stream)
+assert drawn_here == ([] if "{fate}" == "None" else [1, 3])
+assert pictures == list(map(figures.rendered, plots))
 assert not multiprocessing.active_children()
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

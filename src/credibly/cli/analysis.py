@@ -8,8 +8,9 @@ from credibly.advice import Checks, Selection, Suggestion, check, select
 from credibly.advice.suggestion import suggestion_for
 from credibly.cli.options import Options, parse_priors
 from credibly.cli.sources import require_new_outputs
+from credibly.cli.values import by_column
 from credibly.display import Table
-from credibly.errors import DataError, require_choice
+from credibly.errors import CrediblyError, DataError, require_choice
 from credibly.estimates.scales import SCALES
 from credibly.formula import ParsedFormula
 from credibly.regression import Fit, fit_each
@@ -24,9 +25,11 @@ class Analysis:
     """All that `credibly fit` computed.
 
     `chosen` names the best model that has the effects asked for, and `results` are its own.
+    `source` is Python that reads the same table.
     """
 
     options: Options
+    source: str | None
     asked: Asked
     fits: dict[str, Fit]
     scores: dict[str, Table]
@@ -50,62 +53,78 @@ class Analysis:
 
 
 def analyse(options: Options) -> Analysis:
-    data, test, reading = options.data, options.test, options.reading
+    data, reading = options.data, options.reading
     _require_sense(options)
     parsed = [ParsedFormula.parse(formula) for formula in options.formulas]
     priors = parse_priors(options.priors)
-    names = [*(name for formula in parsed for name in formula.columns), *options.by]
-    columns = list(dict.fromkeys([*names, *filter(None, [options.weights])]))
+    names = [name for formula in parsed for name in formula.columns]
+    others = [options.weights, options.order, *by_column("--by", options.question.by, names)]
+    columns = list(dict.fromkeys([*names, *filter(None, others)]))
     tables = reading.tables(data, columns, [formula.label_columns for formula in parsed])
     settings = {name: getattr(options, name) for name in ("family", "link", "weights")}
     fitted = fit_each(options.formulas, tables, priors=priors, seed=options.seed, **settings)
     fits = {f"model {number}": fit for number, fit in enumerate(fitted, 1)}
 
-    held_out = dict.fromkeys(fits)
-    if test is not None:
-        kinds = [fit.design.kinds for fit in fitted]
-        needed = list(dict.fromkeys(name for kind in kinds for name in kind))
-        labels = [[name for name in kind if kind[name] == "label"] for kind in kinds]
-        held_out = dict(zip(fits, reading.tables(test, needed, labels), strict=True))
-    asked = options.asked_of(fitted)
+    asked = options.question.asked_of(fitted)
     # Before the slow work, so that a term which no model has is reported at once.
     first = model_to_show(fits, list(fits), asked)
     results = Results.or_reason(fits[first], asked) if len(fits) == 1 else None
+    scores = dict(zip(fits, _scores(options, fitted), strict=True))
+    checks = {name: check(fit, options.order) for name, fit in fits.items()}
     if options.save is not None:
         fitted[0].save(options.save)
-    scores = {name: score(fit, held_out[name]) for name, fit in fits.items()}
-    checks = {name: check(fit) for name, fit in fits.items()}
     reliable = {name: fit for name, fit in fits.items() if not fit.trouble}
     comparison = compare(reliable) if len(reliable) > 1 else None
     order = [*(reliable if comparison is None else comparison.index), *fits]
     chosen = model_to_show(fits, order, asked)
     results = results or Results.or_reason(fits[chosen], asked)
-    selection = select(fits[chosen]) if options.select else None
-    suggestion = suggestion_for(fits[chosen], checks[chosen]) if options.suggest else None
-    if options.report is not None:
-        from credibly.reporting import write_report
-
-        source = reading.as_code(data, columns, _labels_throughout(parsed))
-        titles = list(named(fitted, "report"))
-
-        def titled(by_number: dict[str, Any]) -> dict[str, Any]:
-            return dict(zip(titles, by_number.values(), strict=True))
-
-        write_report(
-            titled(fits),
-            titled(scores),
-            options.report,
-            source,
-            titled(checks),
-            asked,
-            results,
-            selection,
-            suggestion,
-            may_fork=True,
-        )
-    return Analysis(
-        options, asked, fits, scores, checks, comparison, chosen, results, suggestion, selection
+    selection = select(fits[chosen], options.max_terms) if options.select else None
+    suggestion = (
+        suggestion_for(fits[chosen], checks[chosen], options.order) if options.suggest else None
     )
+    source = reading.as_code(data, columns, _labels_throughout(parsed))
+    return Analysis(
+        options,
+        source,
+        asked,
+        fits,
+        scores,
+        checks,
+        comparison,
+        chosen,
+        results,
+        suggestion,
+        selection,
+    )
+
+
+def save_report(analysis: Analysis, path: str) -> None:
+    """Write the report of what was computed, with each model under its formula."""
+    from credibly.reporting import Known, write_report
+
+    titles = list(named(list(analysis.fits.values()), "report"))
+
+    def titled(by_number: dict[str, Any]) -> dict[str, Any]:
+        return dict(zip(titles, by_number.values(), strict=True))
+
+    known = Known(analysis.source, titled(analysis.checks), analysis.results)
+    models, scores = titled(analysis.fits), titled(analysis.scores)
+    write_report(
+        models, scores, path, analysis.asked, analysis.selection, analysis.suggestion, known
+    )
+
+
+def _scores(options: Options, fits: Sequence[Fit]) -> list[Table]:
+    """Score each fit on the rows of --test, or else by leaving one out."""
+    if options.test is None:
+        return [score(fit) for fit in fits]
+    kinds = [fit.design.kinds for fit in fits]
+    needed = list(dict.fromkeys(name for kind in kinds for name in kind))
+    labels = [[name for name in kind if kind[name] == "label"] for kind in kinds]
+    try:
+        return list(map(score, fits, options.reading.tables(options.test, needed, labels)))
+    except DataError as error:
+        raise DataError(f"In the rows of --test: {error}") from None
 
 
 def _require_sense(options: Options) -> None:
@@ -114,8 +133,11 @@ def _require_sense(options: Options) -> None:
     require_new_outputs([options.report, options.save], [options.data, options.test])
     if options.save is not None and len(options.formulas) > 1:
         raise DataError("A saved file holds one fit. Give --save only the formula to keep.")
-    if options.scale is not None:
-        require_choice("scale", options.scale, SCALES)
+    if options.max_terms is not None and not options.select:
+        raise CrediblyError("--max-terms limits the search of --select. Add that, or leave it out.")
+    options.reading.require_use(options.data, options.test)
+    if options.question.scale is not None:
+        require_choice("scale", options.question.scale, SCALES)
 
 
 def _labels_throughout(parsed: Sequence[ParsedFormula]) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from credibly.advice import Finding
 from credibly.cli.analysis import Analysis
+from credibly.cli.messages import for_command
 from credibly.regression import Fit
 from credibly.writeup.results import Results
 
@@ -55,7 +56,7 @@ def to_json(analysis: Analysis) -> str:
             "command": analysis.options.command_for(fits[analysis.chosen], found.remedy),
             "steps": list(_by_row(found.steps).values()),
             "effects": list(_by_row(found.effects).values()),
-            "notes": found.notes,
+            "notes": list(map(for_command, found.notes)),
             "comparison": None if found.comparison is None else _by_row(found.comparison),
             "findings": [_finding(analysis, found.best, each) for each in found.check.findings],
         }
@@ -64,8 +65,8 @@ def to_json(analysis: Analysis) -> str:
 
 def _finding(analysis: Analysis, fit: Fit, finding: Finding) -> dict[str, Any]:
     command = analysis.options.command_for(fit, finding.remedy) if finding.remedy else None
-    keys = ("name", "message", "advice", "remedy")
-    return {**{key: getattr(finding, key) for key in keys}, "command": command}
+    prose = {key: for_command(getattr(finding, key)) for key in ("message", "advice")}
+    return {"name": finding.name, **prose, "remedy": finding.remedy, "command": command}
 
 
 def _effects(analysis: Analysis) -> Iterator[dict[str, Any]]:
@@ -85,7 +86,7 @@ def _effects(analysis: Analysis) -> Iterator[dict[str, Any]]:
                 "scale": estimates.scale,
                 "quantity": estimates.quantity,
                 **values,
-                "notes": list(row.notes),
+                "notes": list(map(for_command, row.notes)),
             }
 
 

@@ -4,14 +4,13 @@ from typing import Annotated
 
 import typer
 
+from credibly.cli.arguments import Data, Decimal, Encoding, Missing, Sep, Sheet
 from credibly.errors import CrediblyError
 
 
 def predict(
     saved: Annotated[str, typer.Argument(metavar="FIT.nc", help="A file that --save wrote.")],
-    data: Annotated[
-        str, typer.Argument(help="A file, - for standard input, or a shipped data set: kidiq.")
-    ],
+    data: Data,
     out: Annotated[
         str | None, typer.Option(metavar="OUT.csv", help="Write here instead of printing.")
     ] = None,
@@ -28,14 +27,11 @@ def predict(
     seed: Annotated[
         int | None, typer.Option(min=0, help="Other draws than the fit's seed.")
     ] = None,
-    missing: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CODE", help="A code for a missing value, such as -200. Repeatable."),
-    ] = None,
-    sep: Annotated[str | None, typer.Option(help="The file's separator, if unclear.")] = None,
-    decimal: Annotated[str | None, typer.Option(help="Its decimal mark, if unclear.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Its encoding, if unclear.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet, by name.")] = None,
+    missing: Missing = None,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> None:
     """Predict each row from a saved fit, as CSV.
 

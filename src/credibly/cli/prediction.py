@@ -3,20 +3,26 @@
 import csv
 import io
 import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from credibly.cli.messages import for_command
 from credibly.cli.sources import Reading, require_new_outputs
 from credibly.display import message_to_text
 from credibly.display.text import plain
-from credibly.errors import counted
-from credibly.regression import load
+from credibly.errors import RowError, counted, named_rows
+from credibly.predict import RowDraws
+from credibly.regression import Fit, load
 from credibly.storage import replacing
 from credibly.tables.spellings import PLAIN_NUMBER
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
+_MOST_REASONS = 5
 
 
 def write_predictions(
@@ -31,13 +37,14 @@ def write_predictions(
     seed: int | None,
 ) -> None:
     require_new_outputs([out], [saved, data])
+    reading.require_use(data)
     fit = load(saved)
-    formula, kinds = fit.design.formula, fit.design.kinds
-    names = fit.design.columns_needed(outcome=False, groups=groups)
+    kinds, names = fit.design.kinds, fit.design.columns_needed(outcome=False, groups=groups)
     labels = [name for name in names if kinds[name] == "label"]
     table = reading.table(data, names, labels, verbatim=True)
-    draws = (fit.expected if expected else fit.predict)(table, groups=groups, seed=seed)
-    result = _beside(table, draws.summary(width))
+    ask = partial(fit.expected if expected else fit.predict, groups=groups, seed=seed)
+    draws, faults = _for_usable_rows(ask, table, names)
+    result = _beside(table, draws.summary(width), _reasons(table, names, draws, faults))
 
     text = _as_csv(result, for_terminal=out is None)
     if out is None:
@@ -48,6 +55,58 @@ def write_predictions(
     else:
         with replacing(out) as draft:
             draft.write_bytes(text.encode(errors="backslashreplace"))
+    for note in [*_notes(fit, expected, groups), *_left_empty(draws, faults), *draws.notes]:
+        print(message_to_text(for_command(note, predicting=True)), file=sys.stderr)
+
+
+def _for_usable_rows(
+    ask: Callable[[pd.DataFrame], RowDraws], table: pd.DataFrame, names: Sequence[str]
+) -> tuple[RowDraws, dict[int, str]]:
+    """Predict the rows that can be, and say what is wrong with the rest. If none can, raise."""
+    faults: dict[int, str] = {}
+    first: RowError | None = None
+    while True:
+        try:
+            return ask(table), faults
+        except RowError as error:
+            first = first or error
+            faults |= error.reasons
+            # With a missing value, a row is passed over, and yet keeps its place in a series.
+            table = table.assign(**{names[0]: table[names[0]].mask(table.index.isin(faults))})
+            if table[list(names)].isna().any(axis=1).all():
+                raise first from None
+
+
+def _reasons(
+    table: pd.DataFrame, names: Sequence[str], draws: RowDraws, faults: Mapping[int, str]
+) -> list[str] | None:
+    """Say why each row has no prediction. Empty cells alone need no saying."""
+    if not faults:
+        return None
+    gaps = table[list(names)].isna()
+    missing = gaps.idxmax(axis=1).astype(str) + " is missing"
+    return [
+        "" if is_usable else faults.get(row, gap)
+        for (row, gap), is_usable in zip(missing.items(), draws.usable, strict=True)
+    ]
+
+
+def _left_empty(draws: RowDraws, faults: Mapping[int, str]) -> Iterator[str]:
+    if incomplete := int((~draws.usable).sum()) - len(faults):
+        yield f"No prediction for {counted(incomplete, 'row')} with a missing value."
+    rows_by_reason = defaultdict(list)
+    for row, reason in sorted(faults.items()):
+        rows_by_reason[reason].append(row)
+    reasons = list(rows_by_reason.items())
+    for reason, rows in reasons[:_MOST_REASONS]:
+        yield f"No prediction for {named_rows(rows)}: {reason}."
+    if others := sum(len(rows) for _, rows in reasons[_MOST_REASONS:]):
+        yield f"No prediction for {counted(others, 'other row')}. The last column says why."
+
+
+def _notes(fit: Fit, expected: bool, groups: bool | str) -> list[str]:
+    """Say of what, and of whom, the predictions are, where that is not plain."""
+    formula, kinds = fit.design.formula, fit.design.kinds
     notes = [fit.trouble] if fit.trouble else []
     if fit.arguments.get("prior_only"):
         notes.append("These predictions come from the priors alone.")
@@ -64,21 +123,20 @@ def write_predictions(
             else f"The predictions are for a typical {grouping}, with group effects of 0. For "
             "the whole population of groups, use --new-groups."
         )
-    if incomplete := int((~draws.usable).sum()):
-        notes.append(f"No prediction for {counted(incomplete, 'row')} with a missing value.")
-    for note in [*notes, *draws.notes]:
-        print(message_to_text(note), file=sys.stderr)
+    return notes
 
 
-def _beside(table: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
-    """The predictions keep their names, on which scripts rely, and the table's give way.
+def _beside(table: pd.DataFrame, summary: pd.DataFrame, reasons: list[str] | None) -> pd.DataFrame:
+    """Join the table and its predictions, which keep their names, since scripts rely on them.
 
     Where each category has its probability, a row is repeated for each.
     """
-    if len(summary) > len(table):
-        table = table.iloc[np.arange(len(table)).repeat(len(summary) // len(table))]
-        table = table.reset_index(drop=True)
-        summary = summary.reset_index(level=-1).reset_index(drop=True)
+    rows = np.arange(len(table)).repeat(len(summary) // len(table))
+    if summary.index.nlevels > 1:
+        summary = summary.reset_index(level=-1)
+    table, summary = table.iloc[rows].reset_index(drop=True), summary.reset_index(drop=True)
+    if reasons is not None:
+        summary["reason"] = np.array(reasons, dtype=object)[rows]
 
     def free(name: str) -> str:
         new = name

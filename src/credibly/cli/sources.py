@@ -17,7 +17,11 @@ from credibly.errors import CrediblyError, DataError, did_you_mean, listing, quo
 from credibly.storage import require_writable
 from credibly.tables import read_table
 from credibly.tables.missing import Missing
+from credibly.tables.typed_files import is_typed
 from credibly.tables.workbooks import is_workbook
+
+# A spreadsheet has the header in row 1.
+_FIRST_ROW = 2
 
 
 @dataclass(frozen=True)
@@ -41,15 +45,36 @@ class Reading:
     def table(
         self, source: str, columns: Sequence[str], labels: Sequence[str], verbatim: bool = False
     ) -> pd.DataFrame:
+        """Read a table, whose index is each row's number as a spreadsheet shows it."""
         if _is_shipped(source):
-            return datasets.load(source).apply(Missing.of(self.missing).blank)
-        if source != "-" and not os.path.exists(source):
+            table = datasets.load(source).apply(Missing.of(self.missing).blank)
+            return table.set_axis(table.index + _FIRST_ROW)
+        if source != "-" and not os.path.exists(os.path.expanduser(source)):
             raise DataError(
                 f"There is no file {quoted(source, longest=200)}. Check the path."
                 f"{did_you_mean(source, datasets.names())} The shipped data sets, which go by "
                 f"name alone, are {listing(datasets.names())}."
             )
-        return read_table(source, columns, labels=labels, verbatim=verbatim, **self._for(source))
+        settings = self._for(source)
+        return read_table(
+            source, columns, labels=labels, verbatim=verbatim, numbered=True, **settings
+        )
+
+    def require_use(self, *sources: str | None) -> None:
+        """Refuse an option that bears on none of the `sources`."""
+        files = [source for source in sources if source is not None and not _is_shipped(source)]
+        texts = [file for file in files if not (is_workbook(file) or is_typed(file))]
+        for option, kind, users in [
+            ("sheet", "a workbook", list(filter(is_workbook, files))),
+            ("sep", "a text file", texts),
+            ("encoding", "a text file", texts),
+            ("decimal", "a file", files),
+        ]:
+            if getattr(self, option) is not None and not users:
+                raise CrediblyError(
+                    f"--{option} is for {kind}, and {quoted(sources[0], longest=200)} is not one. "
+                    "Leave it out."
+                )
 
     def _for(self, source: str) -> dict[str, Any]:
         """The fitted rows may be in a workbook, and those of --test in a text file."""

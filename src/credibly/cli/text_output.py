@@ -1,13 +1,13 @@
 """What `credibly fit` prints: the answer, and with `--details` all that lies behind it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 
 from credibly.advice import Checks, Finding, Suggestion
 from credibly.cli.analysis import Analysis
+from credibly.cli.messages import as_options, blocks_for_command, error_for_command
 from credibly.cli.options import Options
-from credibly.cli.shell import as_options
+from credibly.cli.shell import command_line
 from credibly.display import END_OF_LIST, Block, Code, Heading, Text, to_text, warning
 from credibly.regression import Fit
 from credibly.scoring import loo
@@ -23,9 +23,8 @@ def to_screen(analysis: Analysis, details: bool) -> str:
         blocks += analysis.selection.blocks()
     if analysis.suggestion is not None:
         blocks += _suggestion(analysis, analysis.suggestion, details)
-    if details:
-        return to_text([*blocks, *_details(analysis)])
-    return to_text([*blocks, Text("--details adds the coefficients, priors, scores and checks.")])
+    hint = Text("--details adds the coefficients, priors, scores and checks.")
+    return to_text(blocks_for_command([*blocks, *(_details(analysis) if details else [hint])]))
 
 
 def _ranking(analysis: Analysis) -> list[Block]:
@@ -68,12 +67,14 @@ def _answer(analysis: Analysis) -> Iterator[Block]:
 
 def _effects(fit: Fit, results: Results | str, most_rows: int | None) -> list[Block]:
     if isinstance(results, str):
-        return _for_shell([Text(results), *fit.printout().estimates])
-    return _for_shell(results.blocks(most_rows, "with --details. --effect chooses among the terms"))
+        return [Text(error_for_command(results)), *fit.printout().estimates]
+    return results.blocks(most_rows, "with --details. --effect chooses among the terms")
 
 
-def _for_shell(blocks: list[Block]) -> list[Block]:
-    return [replace(b, text=as_options(b.text)) if isinstance(b, Text) else b for b in blocks]
+def _in_full(finding: Finding) -> str:
+    """Return a finding's evidence and advice, with any option of the checks to try."""
+    example = command_line(as_options(finding.check_options))
+    return f"{finding.message} {finding.advice}" + f" For example: {example}" * bool(example)
 
 
 def _faults(options: Options, fit: Fit, checks: Checks) -> Iterator[Block]:
@@ -81,7 +82,7 @@ def _faults(options: Options, fit: Fit, checks: Checks) -> Iterator[Block]:
     yield from _likeliest_fault(options, fit, checks)
     for caution in checks.cautions:
         if caution.message != fit.trouble:
-            yield Text(f"{caution.message} {caution.advice}", "Caution")
+            yield Text(_in_full(caution), "Caution")
 
 
 def _likeliest_fault(options: Options, fit: Fit, checks: Checks) -> Iterator[Block]:
@@ -91,7 +92,7 @@ def _likeliest_fault(options: Options, fit: Fit, checks: Checks) -> Iterator[Blo
         yield Text(text if none_found else checks.headline, "Checks")
         return
     first, *others = checks.findings
-    yield Text(f"{_in_words(first).capitalize()}. {first.message} {first.advice}", "Fault")
+    yield Text(f"{_in_words(first).capitalize()}. {_in_full(first)}", "Fault")
     if others:
         names = ", ".join(map(_in_words, others))
         yield Text(
@@ -117,7 +118,7 @@ def _checks(options: Options, fit: Fit, checks: Checks) -> Iterator[Block]:
         if found or found is checks.findings:
             yield Text(title)
         for finding in found:
-            yield Text(f"{finding.message} {finding.advice}", finding.name)
+            yield Text(_in_full(finding), finding.name)
             yield from _remedy(options, fit, finding)
     yield END_OF_LIST
 
@@ -125,7 +126,7 @@ def _checks(options: Options, fit: Fit, checks: Checks) -> Iterator[Block]:
 def _suggestion(analysis: Analysis, found: Suggestion, details: bool) -> Iterator[Block]:
     options, best = analysis.options, found.best
     yield Heading("Suggestion")
-    yield from _for_shell([*found.path_blocks(), *map(Text, found.notes)])
+    yield from [*found.path_blocks(), *map(Text, found.notes)]
     if details and found.comparison is not None:
         tried = {name: found.fits[name] for name in found.comparison.index}
         yield from (Text(f"{fit.formula}, {fit.family}", name) for name, fit in tried.items())
@@ -148,9 +149,9 @@ def _details(analysis: Analysis) -> Iterator[Block]:
         yield from _checks(analysis.options, fit, analysis.checks[name])
         yield from chain(*fit.printout())
         if isinstance(results := analysis.results_of(name), Results):
-            yield from _for_shell(results.table())
+            yield from results.table()
         elif results:
-            yield Text(results)
+            yield Text(error_for_command(results))
         yield from analysis.scores[name].blocks()
     if analysis.comparison is not None:
         yield Heading("Comparison")

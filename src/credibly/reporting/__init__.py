@@ -1,5 +1,5 @@
 """One self-contained HTML file for one model or several."""
 
-from credibly.reporting.page import report, write_report
+from credibly.reporting.page import Known, report, write_report
 
-__all__ = ["report", "write_report"]
+__all__ = ["Known", "report", "write_report"]

@@ -53,6 +53,19 @@ class _Section:
     pictures: Sequence[Picture] = ()
 
 
+@dataclass(frozen=True)
+class Known:
+    """What the command has before it asks for a report.
+
+    `source` is Python that loads the table, and `said` the answer. The table's index holds the
+    rows' numbers, which may be shown. The command also owns its process, which may be forked.
+    """
+
+    source: str | None
+    checks: Mapping[str, Checks]
+    said: Results | str
+
+
 def report(
     fits: Fits,
     path: str | os.PathLike[str],
@@ -87,49 +100,37 @@ def report(
     ):
         raise ModelError("suggestion= takes the result of credibly.suggest for one of these fits.")
     scores = {name: score(fit, test) for name, fit in models.items()}
-    return write_report(
-        models,
-        scores,
-        path,
-        asked=Asked(terms, by, scale),
-        selection=selection,
-        suggestion=suggestion,
-    )
+    return write_report(models, scores, path, Asked(terms, by, scale), selection, suggestion)
 
 
 def write_report(
     models: Mapping[str, AnyFit],
     scores: Mapping[str, Table],
     path: str | os.PathLike[str],
-    source: str | None = None,
-    checks: Mapping[str, Checks] | None = None,
-    asked: Asked | None = None,
-    said: Results | str | None = None,
-    selection: Selection | None = None,
-    suggestion: Suggestion | None = None,
-    may_fork: bool = False,
+    asked: Asked,
+    selection: Selection | None,
+    suggestion: Suggestion | None,
+    known: Known | None = None,
 ) -> Path:
-    """Write the report of models that are already scored.
-
-    `source` is Python that loads the table, for the code that reproduces the report.
-
-    `checks` saves running them again, where the index by which they name rows may be shown, and
-    `said` saves computing the effects that are `asked` for. Only the command `may_fork`.
-    """
-    asked = asked or Asked()
+    """Write the report of models that are already scored."""
     results = {name: loo(fit) for name, fit in models.items()}
-    numbering = []
-    if (numbers := row_numbers(next(iter(models.values())))) is not None:
-        results, checks = without_labels(results, numbers), None
+    numbers = None if known else row_numbers(next(iter(models.values())))
+    numbering = [Text("are those that a spreadsheet shows", "Row numbers")] * bool(known)
+    if numbers is not None:
+        results = without_labels(results, numbers)
         numbering = [
             Text("count from 1 in the order of the table, not by its index", "Row numbers")
         ]
     comparison = compare(results) if len(models) > 1 else None
     order = list(models if comparison is None else comparison.index)
     outcomes = {name: result.outcome for name, result in results.items() if result.outcome}
-    checks = checks or {
-        name: checks_of(fit, None, None, outcomes[name].index) for name, fit in models.items()
-    }
+    checks = (
+        known.checks
+        if known
+        else {
+            name: checks_of(fit, None, None, outcomes[name].index) for name, fit in models.items()
+        }
+    )
     # The scores' own cautions name rows by the table's index.
     sections = [
         _section(
@@ -147,7 +148,11 @@ def write_report(
     ]
     chosen = model_to_show(models, order, asked)
     shown = models[chosen]
-    said = (said or Results.or_reason(shown, asked)) if isinstance(shown, Fit) else None
+    said = (
+        (known.said if known else Results.or_reason(shown, asked))
+        if isinstance(shown, Fit)
+        else None
+    )
     ranks = [] if comparison is None else ranking(models, comparison)
     content = {
         "title": f"Models of {outcomes[order[0]].column}"
@@ -165,7 +170,7 @@ def write_report(
         "comparison": None if comparison is None else _without_entries(comparison.blocks()),
         "code": wording.code(
             models,
-            source,
+            known.source if known else None,
             scores[order[0]].attrs["kind"] == "held-out",
             asked,
             chosen if selection else None,
@@ -190,7 +195,7 @@ def write_report(
         list(selection_plots(selection) if selection else []),
         *(list(model_plots(models[name], results[name], checks[name])) for name in order),
     ]
-    effects, pictures, search, *own = _within(room, groups, may_fork)
+    effects, pictures, search, *own = _within(room, groups, may_fork=known is not None)
     sections = [replace(each, pictures=its) for each, its in zip(sections, own, strict=True)]
     return _write(
         Path(path),

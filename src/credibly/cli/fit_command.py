@@ -1,0 +1,128 @@
+"""The arguments of `credibly fit`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from credibly.cli.arguments import Data, Decimal, Encoding, Missing, Sep, Sheet
+
+_STATUS_FOR_FINDINGS = 1
+
+
+def fit(
+    data: Data,
+    formulas: Annotated[
+        list[str],
+        typer.Argument(metavar="FORMULA...", help="One or more formulas, each in quotes."),
+    ],
+    family: Annotated[
+        str,
+        typer.Option(help="The outcome's distribution, such as student_t, bernoulli or poisson."),
+    ] = "gaussian",
+    link: Annotated[str | None, typer.Option(help="A link other than the family's usual.")] = None,
+    prior: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=SPEC",
+            help="A prior, for each model that has the parameter. * is every other coefficient.",
+        ),
+    ] = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="How many times each row was observed.")
+    ] = None,
+    effect: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TERM", help="A column, or age=40,60, to give the effect of. Repeatable."
+        ),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Give the effects for each of its values, or age=40,60. Repeatable.",
+        ),
+    ] = None,
+    scale: Annotated[
+        str | None, typer.Option(help="The effects' scale: difference, ratio or odds_ratio.")
+    ] = None,
+    details: Annotated[
+        bool, typer.Option("--details", help="Add every model's coefficients, scores and checks.")
+    ] = False,
+    seed: Annotated[int | None, typer.Option(min=0, help="Makes the draws repeatable.")] = None,
+    order: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column of times, for the checks.")
+    ] = None,
+    test: Annotated[
+        str | None, typer.Option(metavar="DATA", help="Score these held-out rows.")
+    ] = None,
+    report: Annotated[
+        str | None, typer.Option(metavar="OUT.html", help="Also write a report to this file.")
+    ] = None,
+    save: Annotated[
+        str | None, typer.Option(metavar="OUT.nc", help="Also save the fit, for credibly predict.")
+    ] = None,
+    missing: Missing = None,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    suggest: Annotated[
+        bool, typer.Option("--suggest", help="Mend the best model, one remedy after another.")
+    ] = False,
+    select: Annotated[
+        bool, typer.Option("--select", help="Find the fewest terms that predict about as well.")
+    ] = False,
+    max_terms: Annotated[
+        int | None, typer.Option(min=1, help="How many terms --select may choose.")
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with status 1 if any model has a finding.")
+    ] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+) -> None:
+    """Say which formula predicts best, what it says, and what is wrong with it.
+
+    \b
+    Examples:
+      credibly fit kidiq "kid_score ~ mom_hs" "kid_score ~ mom_hs + mom_iq"
+      credibly fit trend "y ~ x" --prior "sigma=cauchy(0, 2)" --seed 1 --json
+      credibly fit kidiq "kid_score ~ mom_hs * mom_iq" --report report.html
+      credibly fit indo "outcome ~ rx + age" --family bernoulli --effect rx
+    """
+    from credibly.cli.analysis import analyse, save_report
+    from credibly.cli.json_output import to_json
+    from credibly.cli.options import Options
+    from credibly.cli.question import Question
+    from credibly.cli.sources import Reading
+    from credibly.cli.text_output import to_screen
+
+    options = Options(
+        data,
+        formulas,
+        Reading(sep, decimal, encoding, sheet, tuple(missing or ())),
+        Question(effect or [], by or [], scale),
+        family=family,
+        link=link,
+        priors=prior or [],
+        weights=weights,
+        seed=seed,
+        order=order,
+        test=test,
+        report=report,
+        save=save,
+        suggest=suggest,
+        select=select,
+        max_terms=max_terms,
+    )
+    analysis = analyse(options)
+    answer = to_json(analysis) if json else to_screen(analysis, details)
+    try:
+        print(answer, flush=True)
+    finally:
+        # The reader of the answer may have left, as `head` does, and still want the report.
+        if report is not None:
+            save_report(analysis, report)
+    if strict and analysis.has_findings:
+        sys.exit(_STATUS_FOR_FINDINGS)
