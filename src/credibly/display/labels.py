@@ -44,6 +44,14 @@ class Labels:
         unit = self.unit(column)
         return f"{self.name(column)} ({unit})" if unit else self.name(column)
 
+    def parameter(self, name: str) -> str:
+        """Return a parameter's own label, or its name with each column labelled: `Arm [drug]`."""
+        if name in self.labels or name in self.units:
+            return self.with_unit(name)
+        parts = re.split(r"(\[.*?\](?=:|$))", name)
+        labelled = (part if at % 2 else self.name(part) for at, part in enumerate(parts))
+        return "".join(labelled).replace("[T.", " [")
+
     def amount(self, column: str, number: str) -> str:
         """Return a formatted number in a column's unit: `62 years`, `1 year`, `5%` or `-$3.10`."""
         unit, size = self.unit(column), number.removeprefix("-")

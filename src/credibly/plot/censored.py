@@ -5,7 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from credibly.arrays import Bools, Floats
-from credibly.plot import marks
+from credibly.plot import marks, naming
 from credibly.plot.style import INK, MODEL, MUTED, Entry, heading, label_axes, line, panel
 from credibly.scoring import Scorable
 from credibly.views.fitted import quantile_residuals
@@ -40,8 +40,8 @@ def randomised_residuals(fit: Scorable, x: str | None, ax: Axes | None) -> Axes:
     for side in (-1, 1):
         ax.axhline(side, color=MUTED, lw=1, ls="--", zorder=3, gid="sigma")
     marks.x_axis(ax, along)
-    label_axes(ax, y=f"Quantile residual of {view.label}")
+    label_axes(ax, y=f"Quantile residual of {naming.name(view.label)}")
     unplaced = np.count_nonzero(np.isnan(places))
-    note = f"Rows without {x} are left out: {unplaced:,}." * bool(unplaced)
+    note = f"Rows without {naming.name(along.name)} are left out: {unplaced:,}." * bool(unplaced)
     legend.append((line(MUTED, lw=1, ls="--"), "± 1 sd"))
-    return heading(ax, f"Residuals against {x or 'prediction'}", note, legend)
+    return heading(ax, f"Residuals against {naming.name(x or '') or 'prediction'}", note, legend)

@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from credibly.errors import ModelError
+from credibly.plot import naming
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.ranges import (
     MOST_ROWS,
     draw_ranges,
@@ -34,12 +36,15 @@ from credibly.summaries import Widths
 from credibly.views.coefficients import coefficient_draws
 
 
+@labelled
 def forest(
     fits: Fit | Sequence[Fit] | Mapping[str, Fit],
     parameters: str | Sequence[str] | None = None,
     *,
     width: Widths = 0.95,
     exponentiate: bool = False,
+    labels: Texts = None,
+    units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The coefficients of one or several models on one axis, as medians and intervals.
@@ -76,7 +81,7 @@ def forest(
             draw_ranges(ax, places, ranges, COLOURS[number], MARKERS[number])
         if len(models) > 1:
             legend.append((line(COLOURS[number], marker=MARKERS[number], markersize=4), label))
-    name_ranges(ax, [re.split("(?<=:)", name) for name in names])
+    name_ranges(ax, [re.split("(?<=:)", naming.parameter(name)) for name in names])
     if exponentiate:
         ratio_axis(ax)
     label_axes(ax, "exp(coefficient), on a log scale" if exponentiate else "Coefficient")

@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from credibly.arrays import Floats
 from credibly.display import percent
 from credibly.errors import whole_number
-from credibly.plot import marks
+from credibly.plot import marks, naming
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.style import (
     COLOURS,
     INK,
@@ -27,7 +28,15 @@ from credibly.views.categories import calibration_by_category
 from credibly.views.discrete import binned, count_frequencies
 
 
-def rootogram(fit: Scorable, *, seed: int | None = None, ax: Axes | None = None) -> Axes:
+@labelled
+def rootogram(
+    fit: Scorable,
+    *,
+    seed: int | None = None,
+    labels: Texts = None,
+    units: Texts = None,
+    ax: Axes | None = None,
+) -> Axes:
     """How often each count or category occurs, against the model, on a square-root scale."""
     view = count_frequencies(fit, seed)
     ax = panel(ax)
@@ -43,7 +52,7 @@ def rootogram(fit: Scorable, *, seed: int | None = None, ax: Axes | None = None)
     ax.set_yticks(ticks, [f"{tick:,.0f}" for tick in ticks])
     ax.set_ylim(0, top)
     marks.level_ticks(ax, view.names)
-    label_axes(ax, view.label, "Rows (square-root scale)")
+    label_axes(ax, naming.with_unit(view.label), "Rows (square-root scale)")
     legend: list[Entry] = [
         (patch(MUTED, 0.35), "The data"),
         (line(marker="o", markersize=4), "Expected, with its 95% interval"),
@@ -56,7 +65,15 @@ def rootogram(fit: Scorable, *, seed: int | None = None, ax: Axes | None = None)
     )
 
 
-def calibration(fit: Scorable, *, bins: int | None = None, ax: Axes | None = None) -> Axes:
+@labelled
+def calibration(
+    fit: Scorable,
+    *,
+    bins: int | None = None,
+    labels: Texts = None,
+    units: Texts = None,
+    ax: Axes | None = None,
+) -> Axes:
     """The share of events against their leave-one-out probability, in bins of equal size.
 
     For an outcome in categories, each has a line of its own.
@@ -73,7 +90,7 @@ def calibration(fit: Scorable, *, bins: int | None = None, ax: Axes | None = Non
     ax.set(xlim=ends, ylim=ends, aspect="equal", anchor="SW")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(lambda share, _: percent(round(share, 6)))
-    label_axes(ax, f"Predicted probability of {view.label}", "Observed share")
+    label_axes(ax, f"Predicted probability of {naming.name(view.label)}", "Observed share")
     return heading(ax, "Calibration of the probabilities", legend=legend)
 
 
@@ -94,14 +111,23 @@ def _by_category(fit: Scorable, bins: int | None, ax: Axes) -> Axes:
     ax.set(xlim=ends, ylim=ends, aspect="equal", anchor="SW")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(lambda share, _: percent(round(share, 6)))
-    label_axes(ax, f"Predicted probability, by {predictions_of(fit).label}", "Observed share")
+    label_axes(
+        ax, f"Predicted probability, by {naming.name(predictions_of(fit).label)}", "Observed share"
+    )
     note = "A right model's points lie within their bars 95% of the time."
     note += f" Only the {len(shown)} commonest are drawn." * (len(shown) < len(views))
     return heading(ax, "Calibration by category", note, legend)
 
 
+@labelled
 def binned_residuals(
-    fit: Scorable, x: str | None = None, *, bins: int | None = None, ax: Axes | None = None
+    fit: Scorable,
+    x: str | None = None,
+    *,
+    bins: int | None = None,
+    labels: Texts = None,
+    units: Texts = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """The mean leave-one-out residual in bins along the prediction, or along the column `x`."""
     view = binned(fit, x, bins and whole_number("bins", bins, 1), as_shares=False)
@@ -116,10 +142,11 @@ def binned_residuals(
     marks.x_axis(ax, view.along)
     if x is None and is_scaled and places.min() > 0 and places.max() > 30 * places.min():
         marks.log_x_axis(ax)
-    label_axes(
-        ax, y=f"Mean residual of {view.label}" + (", in standard errors" if is_scaled else "")
+    outcome = naming.name(view.label) + ", in standard errors" * bool(is_scaled)
+    label_axes(ax, y=f"Mean residual of {outcome}")
+    return heading(
+        ax, f"Binned residuals against {naming.name(x or '') or 'prediction'}", legend=legend
     )
-    return heading(ax, f"Binned residuals against {x or 'prediction'}", legend=legend)
 
 
 def _against_range(ax: Axes, x: Floats, y: Floats, lower: Floats, upper: Floats) -> list[Entry]:

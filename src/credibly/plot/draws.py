@@ -10,6 +10,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from credibly.arrays import Floats
 from credibly.display import matching, percent
 from credibly.errors import require_choice
+from credibly.plot import naming
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.style import (
     FAINT,
     INK,
@@ -43,8 +45,15 @@ _DASHES = ("-", "--", "-.", ":")
 Names = str | Sequence[str] | None
 
 
+@labelled
 def posterior(
-    fit: Fit, parameters: Names = None, *, by_chain: bool = True, figure: Figure | None = None
+    fit: Fit,
+    parameters: Names = None,
+    *,
+    by_chain: bool = True,
+    labels: Texts = None,
+    units: Texts = None,
+    figure: Figure | None = None,
 ) -> Figure:
     """Each parameter's posterior density, a line per chain. Unless named, the first twelve."""
     draws, total = parameter_draws(fit, parameters, _MOST_PANELS)
@@ -55,8 +64,15 @@ def posterior(
     return _panels(draws, total, "Posterior densities", draw, figure, columns=3)
 
 
+@labelled
 def trace(
-    fit: Fit, parameters: Names = None, *, kind: str = "trace", figure: Figure | None = None
+    fit: Fit,
+    parameters: Names = None,
+    *,
+    kind: str = "trace",
+    labels: Texts = None,
+    units: Texts = None,
+    figure: Figure | None = None,
 ) -> Figure:
     """Each chain's draws in order; or with `kind="rank"`, where its draws rank among all."""
     require_choice("kind", kind, ["trace", "rank"])
@@ -69,6 +85,7 @@ def trace(
     )
 
 
+@labelled
 def intervals(
     fit: Fit,
     parameters: Names = None,
@@ -76,6 +93,8 @@ def intervals(
     width: float | Sequence[float] = (0.8, 0.95),
     interval: str = "quantile",
     by_chain: bool = False,
+    labels: Texts = None,
+    units: Texts = None,
     figure: Figure | None = None,
 ) -> Figure:
     """Each parameter's median and intervals, on a scale of its own, with 0 marked where near."""
@@ -145,7 +164,9 @@ def _panels(
             MaxNLocator(int(room // 45) + 1, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3)
         )
         legend = draw(ax, chains)
-        ax.set_title(wrapped(name, room, NORMAL, lines=2), loc="left", y=1, **as_typed())
+        ax.set_title(
+            wrapped(naming.parameter(name), room, NORMAL, lines=2), loc="left", y=1, **as_typed()
+        )
         if number >= len(draws) - columns:
             label_axes(ax, x_label)
     if len(draws) < total:

@@ -1,5 +1,7 @@
 """Means and effects as pictures."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -12,7 +14,8 @@ from matplotlib.figure import Figure
 from credibly import estimates
 from credibly.errors import ModelError, listing
 from credibly.estimates import Estimate, Estimates
-from credibly.plot import marks
+from credibly.plot import marks, naming
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.ranges import (
     MOST_ROWS,
     draw_ranges,
@@ -51,11 +54,14 @@ _MOST_POINTS = 10
 _DOUBT = " *"
 
 
+@labelled
 def effects(
     fit: Fit | Estimates,
     terms: Any = None,
     *,
     width: Widths | None = None,
+    labels: Texts = None,
+    units: Texts = None,
     figure: Figure | None = None,
     **options: Any,
 ) -> Figure:
@@ -86,20 +92,27 @@ def effects(
         name_ranges(ax, [_row_name(found.rows[at]) for at in own])
         if found.scale != "difference":
             ratio_axis(ax)
-        ax.set_title(wrapped(found.rows[own[0]].term, 300, NORMAL, 1), loc="left", **as_typed())
+        ax.set_title(
+            wrapped(naming.with_unit(found.rows[own[0]].term), 300, NORMAL, 1),
+            loc="left",
+            **as_typed(),
+        )
     # Under the last panel it takes its own room, which the figure's legend would not leave it.
     panels[-1].set_xlabel(wrapped(note, 300, SMALL, 5), labelpad=8, **as_typed(SMALL, MUTED))
-    title = found.title
+    title = _title(found)
     if len(shown) < len(by_term):
         title += f" (the first {len(shown)} of {len(by_term)} terms)"
     return figure_heading(figure, title, range_meanings(widths, MODEL))
 
 
+@labelled
 def means(
     fit: Fit | Estimates,
     by: Any = None,
     *,
     width: Widths | None = None,
+    labels: Texts = None,
+    units: Texts = None,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
@@ -113,7 +126,7 @@ def means(
     first, *rest = found.by or [""]
     series: dict[str, list[int]] = {}
     for at, row in enumerate(found.rows):
-        series.setdefault(", ".join(row.where[bool(first) :]), []).append(at)
+        series.setdefault(", ".join(_where(row)[bool(first) :]), []).append(at)
     if rest and len(series) > len(COLOURS):
         raise ModelError(
             f"{listing(rest)} would take {len(series):,} colours, and only {len(COLOURS)} can be "
@@ -150,11 +163,12 @@ def means(
         marks.level_ticks(ax, [row.by_in_words.get(first, "All rows") for row in along])
     elif is_date:
         marks.date_ticks(ax)
-    label_axes(ax, first, found.title)
+    label_axes(ax, naming.with_unit(first), _title(found))
     legend += range_meanings(
         widths, MUTED if has_series else MODEL, BAND_ALPHA if is_curve else None
     )
-    title = f"{found.title}, by {' and '.join(found.by)}" if found.by else found.title
+    title = _title(found, naming.name)
+    title += f", by {' and '.join(map(naming.name, found.by))}" * bool(found.by)
     return heading(ax, title, _note(found), legend)
 
 
@@ -172,8 +186,19 @@ def _estimates(given: Fit | Estimates, kind: str, names: Any, options: dict[str,
     return given
 
 
+def _title(found: Estimates, named: Callable[[str], str] = naming.with_unit) -> str:
+    """Return the quantity in the reader's words. Ratios and probabilities have no unit."""
+    has_unit = found.no_effect != 1 and found.average != "probability"
+    return replace(found, outcome=(named if has_unit else naming.name)(found.outcome)).title
+
+
+def _where(row: Estimate) -> list[str]:
+    settings = [naming.setting(*each) for each in row.by_in_words.items()]
+    return settings + row.where[len(settings) :]
+
+
 def _row_name(row: Estimate) -> list[str]:
-    by = ", ".join(row.where)
+    by = ", ".join(_where(row))
     contrast = row.contrast + _DOUBT * bool(row.notes)
     return [f"{contrast}, ", by] if by else [contrast]
 

@@ -1,5 +1,7 @@
 """The picture behind a finding."""
 
+import re
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -8,10 +10,11 @@ from credibly.advice import check
 from credibly.advice.checks import Finding
 from credibly.advice.checks.finding import Pattern
 from credibly.errors import ModelError, listing
-from credibly.plot import marks
+from credibly.plot import marks, naming
 from credibly.plot.comparison import influence
 from credibly.plot.discrete import rootogram
 from credibly.plot.draws import intervals, posterior, trace
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.predictive import qq
 from credibly.plot.style import (
     ALERT,
@@ -35,8 +38,14 @@ _SEVERAL_PANELS = {"trace": trace, "intervals": intervals, "posterior": posterio
 _MOST_JOINED = 2_000
 
 
+@labelled
 def finding(
-    found: Finding | Scorable, name: str | Finding | None = None, *, ax: Axes | None = None
+    found: Finding | Scorable,
+    name: str | Finding | None = None,
+    *,
+    labels: Texts = None,
+    units: Texts = None,
+    ax: Axes | None = None,
 ) -> Axes | Figure:
     """The plot that shows a finding or a caution.
 
@@ -88,17 +97,20 @@ def _pattern(pattern: Pattern, title: str, ax: Axes) -> Axes:
             ax.plot(
                 at, means, color=colour, lw=2, marker=MARKERS[number], ms=4, zorder=3, gid="means"
             )
-            legend.append((line(colour, lw=2, marker=MARKERS[number], ms=4), name))
+            legend.append((line(colour, lw=2, marker=MARKERS[number], ms=4), _group_name(name)))
     if not np.isnan(pattern.expected):
         ax.axhline(pattern.expected, color=INK, lw=1, ls="--", zorder=2.5)
         legend.append((line(INK, lw=1, ls="--"), "What the model expects"))
     if pattern.ticks:
         marks.level_ticks(ax, pattern.ticks)
-    label_axes(
-        ax,
-        pattern.x_label[:1].upper() + pattern.x_label[1:]
-        if pattern.x_label.startswith("the ")
-        else pattern.x_label,
-        pattern.y_label,
-    )
+    along = pattern.x_label
+    # A place in an order does not have its column's unit.
+    along = naming.name(along) if pattern.joined else naming.with_unit(along)
+    label_axes(ax, re.sub("^the ", "The ", along), pattern.y_label)
     return heading(ax, title, legend=legend)
+
+
+def _group_name(text: str) -> str:
+    """Label the column that starts `sex = male` or `age above 60`."""
+    column, *rest = re.split("( = | up to | above )", text, maxsplit=1)
+    return "".join([naming.words().name(column), *rest])

@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from credibly.display import percent, significant
-from credibly.plot import marks
+from credibly.plot import marks, naming
 from credibly.plot.censored import randomised_residuals, rows_and_censored
 from credibly.plot.discrete import binned_residuals, calibration
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.style import MODEL, MUTED, heading, label_axes, line, panel
 from credibly.scoring import Scorable
 from credibly.scoring.censored import require_exact
@@ -19,7 +20,15 @@ from credibly.views.fitted import fitted_rows
 _MOST_INTERVALS = 2_000
 
 
-def observed(fit: Scorable, data: Any = None, *, ax: Axes | None = None) -> Axes:
+@labelled
+def observed(
+    fit: Scorable,
+    data: Any = None,
+    *,
+    labels: Texts = None,
+    units: Texts = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Each row's outcome against its prediction, on equal axes. `data` shows new rows.
 
     For the fitted rows of an outcome that is yes or no, or a category, this is `calibration`.
@@ -34,7 +43,8 @@ def observed(fit: Scorable, data: Any = None, *, ax: Axes | None = None) -> Axes
     ends = low - margin, high + margin
     ax.plot(ends, ends, color=MODEL, lw=1.5, zorder=3, gid="equality")
     ax.set(xlim=ends, ylim=ends, aspect="equal", anchor="SW")
-    label_axes(ax, f"Predicted {view.label}", f"Observed {view.label}")
+    outcome = naming.with_unit(view.label)
+    label_axes(ax, f"Predicted {outcome}", f"Observed {outcome}")
     title = "Outcome against prediction" + ("" if data is None else ", held-out rows")
     return heading(ax, title, legend=[*rows, (line(), "Perfect prediction")])
 
@@ -43,12 +53,15 @@ def _has_chances(fit: Scorable) -> bool:
     return is_binary(fit) or predictions_of(fit).categories is not None
 
 
+@labelled
 def residuals(
     fit: Scorable,
     x: str | None = None,
     *,
     intervals: bool = False,
     width: float = 0.95,
+    labels: Texts = None,
+    units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Each row's outcome less its prediction, with lines at 0 and at plus and minus sigma.
@@ -80,7 +93,7 @@ def residuals(
         legend.append((line(alpha=0.45, lw=1), f"{percent(width)} interval for the residual"))
         notes += [f"Intervals are drawn for one row in {every:,}."] * (every > 1)
     if unplaced := np.count_nonzero(np.isnan(places)):
-        notes.append(f"Rows without {x} are left out: {unplaced:,}.")
+        notes.append(f"Rows without {naming.name(along.name)} are left out: {unplaced:,}.")
 
     ax.axhline(0, color=MODEL, lw=1.5, zorder=3, gid="zero")
     if np.isfinite(sigma):
@@ -89,5 +102,8 @@ def residuals(
         meaning = "± 1 sd" if is_scaled else f"± the sd of the noise ({significant(sigma)})"
         legend.append((line(MUTED, lw=1, ls="--"), meaning))
     marks.x_axis(ax, along)
-    label_axes(ax, y=f"Residual of {view.label}" + (", in sds" if is_scaled else ""))
-    return heading(ax, f"Residuals against {x or 'prediction'}", " ".join(notes), legend)
+    outcome = f"{naming.name(view.label)}, in sds" if is_scaled else naming.with_unit(view.label)
+    label_axes(ax, y=f"Residual of {outcome}")
+    return heading(
+        ax, f"Residuals against {naming.name(x or '') or 'prediction'}", " ".join(notes), legend
+    )

@@ -7,7 +7,9 @@ from matplotlib.figure import Figure
 from credibly.arrays import Ints
 from credibly.display import percent
 from credibly.errors import ModelError, did_you_mean, listing, quoted
+from credibly.plot import naming
 from credibly.plot.marks import MANY
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.style import (
     FAINT,
     INK,
@@ -47,8 +49,15 @@ def _shown(table: pd.DataFrame, levels: pd.Index, effects: list[str]) -> Ints:
     return np.unique(np.concatenate(places))
 
 
+@labelled
 def group_effects(
-    fit: Fit, group: str | None = None, *, width: float = 0.95, figure: Figure | None = None
+    fit: Fit,
+    group: str | None = None,
+    *,
+    width: float = 0.95,
+    labels: Texts = None,
+    units: Texts = None,
+    figure: Figure | None = None,
 ) -> Figure:
     """Each level's departure from the population, in order; by default for the first grouping."""
     if not hasattr(fit, "group_effects"):
@@ -91,7 +100,7 @@ def group_effects(
             gid="mean",
         )
         ax.locator_params(axis="x", nbins=7 - len(panels))
-        label_axes(ax, effect)
+        label_axes(ax, naming.parameter(effect))
     if is_named:
         panels[0].set_yticks(
             places, [wrapped(name, 120, SMALL, lines=1) for name in levels], **as_typed(SMALL)
@@ -101,7 +110,7 @@ def group_effects(
         for ax in panels:
             without_y_axis(ax)
         label_axes(panels[0], y=f"{len(levels):,} levels, in order")
-    title = f"How each {group} differs from the population"
+    title = f"How each {naming.name(group)} differs from the population"
     if len(effects) > len(panels):
         title += f" (the first {len(panels)} of {len(effects)} effects)"
     if len(places) < len(levels):

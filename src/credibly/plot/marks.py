@@ -11,6 +11,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import NullLocator
 
 from credibly.arrays import Floats, Ints
+from credibly.plot import naming
 from credibly.plot.style import (
     INK,
     MUTED,
@@ -88,7 +89,7 @@ def cloud(ax: Axes, x: Floats, y: Floats) -> Entry:
 
 def x_axis(ax: Axes, predictor: Covariate) -> None:
     """Name the axis, and tick it with levels or dates if that is what it holds."""
-    label_axes(ax, x=predictor.name)
+    label_axes(ax, x=naming.with_unit(predictor.name))
     if has_levels(predictor):
         level_ticks(ax, [predictor.describe(value) for value in predictor.distinct])
     elif predictor.kind == "date":

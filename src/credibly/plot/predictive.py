@@ -9,7 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from credibly import scoring
 from credibly.display import percent, significant
-from credibly.plot import marks
+from credibly.plot import marks, naming
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.style import (
     ALERT,
     INK,
@@ -31,7 +32,15 @@ _BAND = "95% simultaneous band for a right model"
 _MOST_STEPS = 4_000
 
 
-def pit(fit: Scorable, *, seed: int | None = None, ax: Axes | None = None) -> Axes:
+@labelled
+def pit(
+    fit: Scorable,
+    *,
+    seed: int | None = None,
+    labels: Texts = None,
+    units: Texts = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Leave-one-out PIT values, as their distribution function less the uniform one.
 
     A row's PIT is the probability, predicted from the other rows, of a value below its own. For
@@ -45,12 +54,22 @@ def pit(fit: Scorable, *, seed: int | None = None, ax: Axes | None = None) -> Ax
     every = len(x) // _MOST_STEPS + 1
     ax.plot(x[::every], difference[::every], color=INK, lw=1.3, gid="observed")
     ax.set_xlim(-0.01, 1.01)
-    label_axes(ax, f"Leave-one-out PIT of {view.label}", "Share below, less the expected")
+    label_axes(
+        ax, f"Leave-one-out PIT of {naming.name(view.label)}", "Share below, less the expected"
+    )
     legend = [(line(INK, lw=1.3), "The data"), (patch(alpha=0.2), _BAND)]
     return heading(ax, "Calibration of the predictions", legend=legend)
 
 
-def qq(fit: Scorable, *, seed: int | None = None, ax: Axes | None = None) -> Axes:
+@labelled
+def qq(
+    fit: Scorable,
+    *,
+    seed: int | None = None,
+    labels: Texts = None,
+    units: Texts = None,
+    ax: Axes | None = None,
+) -> Axes:
     """A normal quantile plot of leave-one-out quantile residuals, with a simultaneous envelope.
 
     These are PIT values on the normal scale, so they are normal under a right model of any family.
@@ -71,7 +90,7 @@ def qq(fit: Scorable, *, seed: int | None = None, ax: Axes | None = None) -> Axe
         if (rows := is_cut & side).any():
             ax.scatter(expected[rows], found[rows], 30, ALERT, marker=marker, lw=0, gid="beyond")
             legend.append((dot(ALERT, marker), f"{word} still"))
-    label_axes(ax, "Normal quantile", f"Quantile residual of {view.label}")
+    label_axes(ax, "Normal quantile", f"Quantile residual of {naming.name(view.label)}")
     return heading(ax, "Normal quantile plot", legend=[*legend, (patch(alpha=0.2), _BAND)])
 
 
@@ -108,6 +127,7 @@ def coverage(
     return heading(ax, "Coverage", note, [*legend, (patch(), "A right model, 95% of the time")])
 
 
+@labelled
 def crps(
     fit: Scorable,
     row: Any = None,
@@ -115,6 +135,8 @@ def crps(
     data: Any = None,
     of: str = "predictive",
     seed: int | None = None,
+    labels: Texts = None,
+    units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
     """One row's predicted distribution function against the step at its observed value.
@@ -131,7 +153,7 @@ def crps(
         [view.x[0], view.y, view.y, view.x[-1]], [0, 0, 1, 1], color=INK, lw=1.5, gid="observed"
     )
     ax.margins(x=0)
-    label_axes(ax, view.label, "Probability of a value this low")
+    label_axes(ax, naming.with_unit(view.label), "Probability of a value this low")
     legend = [
         (line(lw=1.8), "Predicted observation" if of == "predictive" else "Predicted mean"),
         (line(INK), f"Observed: {significant(view.y)}"),

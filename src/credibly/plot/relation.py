@@ -12,8 +12,9 @@ from credibly.arrays import Floats
 from credibly.display import percent
 from credibly.formula import Groups
 from credibly.least_squares import Ols
-from credibly.plot import marks
+from credibly.plot import marks, naming
 from credibly.plot.censored import hollow, hollow_dot
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.ranges import series_styles
 from credibly.plot.style import (
     BAND_ALPHA,
@@ -34,6 +35,7 @@ _MOST_HELD = 6
 _RUNAWAY = 5
 
 
+@labelled
 def regression(
     fit: Fit | Ols,
     x: str | None = None,
@@ -45,6 +47,8 @@ def regression(
     lines: int = 0,
     groups: Groups = True,
     seed: int | None = None,
+    labels: Texts = None,
+    units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The data and the fitted relation along one predictor, averaged over the others.
@@ -59,6 +63,8 @@ def regression(
         lines: Draw this many single draws instead of bands.
         groups: As in `means`: each row's own group, `"new"` ones, or `False` for a typical one.
         seed: Picks the draws; by default it follows from the fit's.
+        labels: The text to show for a column.
+        units: A column's unit, for its axis.
         ax: The panel to draw in.
     """
     view = regression_curves(fit, x, by, at, of, width, lines, groups, seed)
@@ -89,7 +95,9 @@ def regression(
             legend.append(marks.cloud(ax, places[seen], y[seen]))
         else:
             marks.points(ax, places[seen] + shift, y[seen], colour, marker, len(y))
-            legend.append((line(colour, marker=marker, markersize=4), f"{by} = {curve.label}"))
+            legend.append(
+                (line(colour, marker=marker, markersize=4), f"{naming.name(by)} = {curve.label}")
+            )
         if has_levels:
             _at_levels(ax, grid + shift, curve, colour, 0.45 * slot)
         else:
@@ -102,12 +110,13 @@ def regression(
         ax.set_yscale("symlog", linthresh=1, linscale=0.4)
         ax.yaxis.set_major_formatter("{x:g}")
         ax.autoscale_view()
-    label_axes(ax, y="Probability" if has_categories else label + " (log scale)" * bool(is_log))
+    quantity = naming.with_unit(label) + " (log scale)" * bool(is_log)
+    label_axes(ax, y="Probability" if has_categories else quantity)
     colour = MODEL if by is None and not has_categories else MUTED
     legend += [(hollow_dot(), "Censored there")] * bool(view.censored.any())
     legend += _meanings(view.curves[0], of, view.from_prior, colour)
     note = "Points are observed shares. " * has_categories + _note(view)
-    return heading(ax, f"{label} against {view.x.name}", note, legend)
+    return heading(ax, f"{naming.name(label)} against {naming.name(view.x.name)}", note, legend)
 
 
 def _along(ax: Axes, grid: Floats, curve: Curve, colour: str) -> None:
@@ -150,14 +159,14 @@ def _note(view: Curves) -> str:
     if view.horizon:
         sentences.append(f"The mean counts time up to {view.horizon:.6g}.")
     if view.chosen:
-        group = " and ".join(f"{name} = {value}" for name, value in view.chosen.items())
+        group = " and ".join(naming.setting(name, value) for name, value in view.chosen.items())
         sentences.append(f"Only rows with {group}.")
     if view.held:
-        held = [f"{name} at {value}" for name, value in view.held.items()]
+        held = [f"{naming.name(name)} at {value}" for name, value in view.held.items()]
         if len(held) > _MOST_HELD:
             held[_MOST_HELD - 1 :] = [f"and {len(held) - _MOST_HELD + 1} more likewise"]
         sentences.append(f"Holding {', '.join(held)}.")
-    if names := view.averaged:
+    if names := list(map(naming.name, view.averaged)):
         if len(names) > _MOST_HELD:
             names = [*names[: _MOST_HELD - 1], f"and {len(names) - _MOST_HELD + 1} more"]
         sentences.append(f"Averaged over the rows' {', '.join(names)}.")

@@ -5,6 +5,8 @@ from matplotlib.axes import Axes
 
 from credibly.advice import Selection
 from credibly.errors import CrediblyError
+from credibly.plot import naming
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.style import (
     ALERT,
     MODEL,
@@ -22,7 +24,14 @@ from credibly.plot.style import (
 _MOST_SIZES = 31
 
 
-def selection(result: Selection, *, ax: Axes | None = None) -> Axes:
+@labelled
+def selection(
+    result: Selection,
+    *,
+    labels: Texts = None,
+    units: Texts = None,
+    ax: Axes | None = None,
+) -> Axes:
     """How near each size comes to the whole model's elpd, as the terms enter from the top."""
     if not isinstance(result, Selection):
         raise CrediblyError("This draws the result of credibly.select. Pass cr.select(fit).")
@@ -35,7 +44,9 @@ def selection(result: Selection, *, ax: Axes | None = None) -> Axes:
     ax.hlines(y, gap - se, gap + se, colours, lw=1.2)
     ax.scatter(gap, y, 22, colours, zorder=3, gid="path")
     labels = [
-        f"{'+ ' * bool(at)}{wrapped(term, 150, SMALL, lines=1)} ({share:.0%})" if at else term
+        f"{'+ ' * bool(at)}{wrapped(naming.name(term), 150, SMALL, lines=1)} ({share:.0%})"
+        if at
+        else term
         for at, term, share in zip(y, path["term"], path["share"], strict=True)
     ]
     ax.set_yticks(y, labels, **as_typed(SMALL))

@@ -12,8 +12,10 @@ from matplotlib.ticker import MaxNLocator
 from credibly.arrays import Floats
 from credibly.display import significant
 from credibly.errors import CrediblyError, require_choice
+from credibly.plot import naming
 from credibly.plot.discrete import rootogram
 from credibly.plot.marks import histogram_edges
+from credibly.plot.naming import Texts, labelled
 from credibly.plot.style import (
     INK,
     MODEL,
@@ -42,6 +44,7 @@ _MOST_SMOOTHED = 50_000
 _EXTREMES = 10
 
 
+@labelled
 def replicates(
     fit: Scorable,
     kind: str | None = None,
@@ -49,6 +52,8 @@ def replicates(
     n: int | None = None,
     stat: str | Callable[[Floats], float] | None = None,
     seed: int | None = None,
+    labels: Texts = None,
+    units: Texts = None,
     ax: Axes | None = None,
     figure: Figure | None = None,
 ) -> Axes | Figure:
@@ -63,6 +68,8 @@ def replicates(
         stat: `"min"` (the default), `"max"`, `"mean"`, `"median"`, `"sd"`, `"skew"`, `"zeros"`,
             or a function of an array. Giving it implies `kind="statistic"`.
         seed: Picks the replicates; by default it follows from the fit's.
+        labels: The text to show for a column.
+        units: A column's unit, for its axis.
         ax: The panel to draw in.
         figure: The figure to draw histograms in.
     """
@@ -105,7 +112,7 @@ def _densities(view: Replicates, ax: Axes) -> Axes:
         ax.plot(ends, np.zeros_like(ends), "|", color=INK, alpha=0.6, ms=9, gid="extremes")
     ax.set_ylim(bottom=0)
     without_y_axis(ax)
-    label_axes(ax, view.label, "Density")
+    label_axes(ax, naming.with_unit(view.label), "Density")
     if view.piles:
         _piles(view, limits, ax)
     legend = [(line(INK, lw=2), "The data"), (line(lw=0.7), f"{len(curves)} simulated data sets")]
@@ -161,7 +168,7 @@ def _histograms(view: Replicates, figure: Figure | None) -> Figure:
         ax.tick_params(labelbottom=number >= len(sets) - columns)
         without_y_axis(ax)
         if number == len(sets) - 1 - (columns - 1) // 2:
-            ax.set_xlabel(wrapped(view.label, 150, 10), **as_typed())
+            ax.set_xlabel(wrapped(naming.with_unit(view.label), 150, 10), **as_typed())
     legend: list[Entry] = [
         (patch(INK, 1), "The data"),
         (patch(alpha=0.6), "Simulated from the model"),
@@ -182,7 +189,7 @@ def _statistic(view: Replicates, ax: Axes) -> Axes:
     ax.stairs(counts, edges, fill=True, color=MODEL, alpha=0.45, gid="replicates")
     ax.axvline(value, color=INK, lw=2, gid="observed")
     without_y_axis(ax)
-    label_axes(ax, view.label, "Replicates")
+    label_axes(ax, naming.name(view.label), "Replicates")
     below, above = np.count_nonzero(simulated < value), np.count_nonzero(simulated > value)
     note = f"Of {len(simulated):,} replicates, {below:,} fall below the data and {above:,} above."
     legend = [

@@ -1,7 +1,6 @@
 """The table of the parameters of one model, or of several side by side."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -42,22 +41,13 @@ def layout(
             row
             for name in parameters
             if (name in coefficients) is wanted
-            for row in rows_of(_in_words(name, words), [own.get(name) for own in cells])
+            for row in rows_of(words.parameter(name), [own.get(name) for own in cells])
         ]
         for wanted in (True, False)
     ]
     facts = [row + [""] * (len(fits) == 1) for row in _facts(fits, words)]
     note = " ".join(_notes(models, ratios, width, words))
     return Layout(header(models, width), [part for part in [*parts, facts] if part], note)
-
-
-def _in_words(parameter: str, words: Labels) -> str:
-    """Return a parameter's own label, or its name with each column labelled: `Arm [drug]`."""
-    if parameter in words.labels or parameter in words.units:
-        return words.with_unit(parameter)
-    parts = re.split(r"(\[.*?\](?=:|$))", parameter)
-    labelled = (part if at % 2 else words.name(part) for at, part in enumerate(parts))
-    return "".join(labelled).replace("[T.", " [")
 
 
 def _meaning(name: str, fit: AnyFit) -> Ratios:

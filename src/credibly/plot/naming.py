@@ -1,0 +1,101 @@
+"""The reader's names for columns: `labels=` and `units=`, which hold while a plot is drawn."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from functools import wraps
+from inspect import signature
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
+
+import pandas as pd
+
+from credibly.display import Labels
+from credibly.least_squares import Ols
+from credibly.regression import Fit
+
+# The type of `labels=` and `units=`: from a column's name to text.
+Texts: TypeAlias = Mapping[str, str] | None
+_Arguments, _Drawing = ParamSpec("_Arguments"), TypeVar("_Drawing")
+
+
+class _Names(NamedTuple):
+    words: Labels
+    columns: frozenset[str]
+
+
+_UNLABELLED = _Names(Labels(), frozenset())
+_current = ContextVar("names", default=_UNLABELLED)
+
+
+def labelled(plot: Callable[_Arguments, _Drawing]) -> Callable[_Arguments, _Drawing]:
+    """Check a plot's `labels=` and `units=`, and apply them to each column that it names.
+
+    The plot only declares the two arguments. It, and any plot that it calls, names columns with
+    the functions of this module.
+    """
+
+    @wraps(plot)
+    def drawn(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Drawing:
+        labels, units = kwargs.get("labels"), kwargs.get("units")
+        if labels is None and units is None:
+            return plot(*args, **kwargs)
+        subject = next(iter(signature(plot).bind(*args, **kwargs).arguments.values()))
+        known = [str(column) for column in _columns_of(subject)]
+        if not known:
+            # Without the table, a misspelt name cannot be told from a column that is not shown.
+            known = [
+                str(n) for given in (labels, units) if isinstance(given, Mapping) for n in given
+            ]
+        elif isinstance(data := kwargs.get("data"), pd.DataFrame | Mapping):
+            known += map(str, data)
+        token = _current.set(_Names(Labels.checked(labels, units, known), frozenset(known)))
+        try:
+            return plot(*args, **kwargs)
+        finally:
+            _current.reset(token)
+
+    return drawn
+
+
+def _columns_of(subject: Any) -> Iterator[object]:
+    """Yield the columns, outcomes and parameters of one fit or of several."""
+    if isinstance(subject, Mapping | list | tuple):
+        for each in subject.values() if isinstance(subject, Mapping) else subject:
+            yield from _columns_of(each)
+    elif isinstance(subject, Fit | Ols):
+        yield from (subject.design.formula.outcome_label, *subject.frame.table.columns)
+        yield from subject.model.layout.names if isinstance(subject, Fit) else ()
+
+
+def words() -> Labels:
+    """Return the labels and units of the plot that is being drawn."""
+    return _current.get().words
+
+
+def name(text: str) -> str:
+    """Return a column's label. A phrase such as `Predicted wage` may end in the column."""
+    start, column = _split(text)
+    return start + words().name(column)
+
+
+def with_unit(text: str) -> str:
+    """Return what `name` does, followed by the column's unit: `Predicted Age (years)`."""
+    start, column = _split(text)
+    return start + words().with_unit(column)
+
+
+def setting(column: str, value: str) -> str:
+    """Return a column at a value, as in `Age = 62 years`."""
+    return f"{name(column)} = {words().amount(column, value)}"
+
+
+def parameter(text: str) -> str:
+    """Return a parameter's label, or with no labels its name as `summary()` has it."""
+    return words().parameter(text) if words().labels or words().units else text
+
+
+def _split(text: str) -> tuple[str, str]:
+    """Return the start of a phrase, and the longest column that ends it."""
+    columns = _current.get().columns
+    starts = (at for at in range(len(text)) if at == 0 or text[at - 1] == " ")
+    start = next((at for at in starts if text[at:] in columns), 0)
+    return text[:start], text[start:]
