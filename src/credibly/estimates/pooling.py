@@ -18,6 +18,8 @@ class Pooled(NamedTuple):
 
     effect: Floats
     new_study: Floats | None
+    # The sd of the true effects, on the scale of the link.
+    tau: Floats | None = None
 
 
 def pooled(fit: FitRecord) -> Pooled:
@@ -30,5 +32,5 @@ def pooled(fit: FitRecord) -> Pooled:
         return Pooled(model.link.mean(eta), None)
     # Evenly spread, so that they add less Monte Carlo error than random ones.
     noise = ndtri((generator(seed, "new study").permutation(len(eta)) + 0.5) / len(eta))
-    new = eta + np.sqrt(weighted.mean(variance, weights)) * noise
-    return Pooled(model.link.mean(eta), model.link.mean(new))
+    tau = np.sqrt(weighted.mean(variance, weights))
+    return Pooled(model.link.mean(eta), model.link.mean(eta + tau * noise), tau)

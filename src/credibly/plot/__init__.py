@@ -2,6 +2,9 @@
 
 A plot of one panel takes `ax=` and returns the `Axes`. One of several takes `figure=` and
 returns the `Figure`. Without these, pyplot makes a new figure.
+
+A plot that names a column takes `labels=` and `units=`, as in `labels={"age": "Age at entry"}` and
+`units={"age": "years"}`.
 """
 
 from credibly.plot.coefficients import forest
@@ -11,11 +14,13 @@ from credibly.plot.draws import intervals, metric, posterior, trace
 from credibly.plot.estimates import effects, means
 from credibly.plot.findings import finding
 from credibly.plot.fitted import observed, residuals
+from credibly.plot.forecasts import forecast
 from credibly.plot.groups import group_effects
 from credibly.plot.predictive import coverage, crps, pit, qq
 from credibly.plot.relation import regression
 from credibly.plot.selections import selection
 from credibly.plot.simulated import replicates
+from credibly.plot.studies import funnel
 from credibly.plot.survival_curves import survival
 
 __all__ = [
@@ -26,7 +31,9 @@ __all__ = [
     "crps",
     "effects",
     "finding",
+    "forecast",
     "forest",
+    "funnel",
     "group_effects",
     "influence",
     "intervals",

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from credibly.errors import ModelError
+from credibly.errors import ModelError, require_choice
 from credibly.plot import naming
 from credibly.plot.naming import Texts, labelled
 from credibly.plot.ranges import (
@@ -43,25 +43,39 @@ def forest(
     *,
     width: Widths = 0.95,
     exponentiate: bool = False,
+    scale: str | None = None,
+    studies: str | Sequence[str] | None = None,
     labels: Texts = None,
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The coefficients of one or several models on one axis, as medians and intervals.
 
-    For one fit with se(), and no `parameters`, it is the forest plot of a meta-analysis: the
-    studies, the pooled effect, and the prediction interval for a new study's true effect.
+    For one fit with se(), and no `parameters`, it is the forest plot of a meta-analysis: each
+    study's estimate, interval and weight, the pooled effect, and the prediction interval for a new
+    study's true effect.
 
     Args:
         fits: A fit, a list of fits, or `{name: fit}`.
         parameters: By default the coefficients of the mean, less the intercept.
         width: The share that each interval holds.
         exponentiate: Show odds ratios or rate ratios, on a log scale.
+        scale: `"ratio"` says that the estimates are logarithms, and does as `exponentiate` does. It
+            is the default for a meta-analysis whose formula takes one, as in `log(rr) | se(s)`;
+            `"difference"` then keeps the logarithms.
+        studies: One or more columns that name the studies; by default those of the group term.
+        labels: The text to show for a column or a parameter.
+        units: A column's unit.
         ax: The panel to draw in.
     """
     widths = sorted(as_widths(width), reverse=True)
+    if scale is not None:
+        require_choice("scale", scale, ["ratio"] if exponentiate else ["difference", "ratio"])
+    exponentiate = exponentiate or scale == "ratio"
     if isinstance(fits, Fit) and fits.model.has_se and parameters is None:
-        return forest_of_studies(fits, widths[0], exponentiate, ax)
+        return forest_of_studies(fits, widths[0], "ratio" if exponentiate else scale, studies, ax)
+    if studies is not None:
+        raise ModelError("studies= names the rows of one meta-analysis, with no parameters=.")
     names, models = coefficient_draws(fits, parameters)
     if len(models) > len(COLOURS) or len(names) > MOST_ROWS:
         raise ModelError(

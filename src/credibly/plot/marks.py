@@ -21,6 +21,7 @@ from credibly.plot.style import (
     dot,
     extent,
     label_axes,
+    ticks_across,
     wrapped,
 )
 from credibly.predict.covariates import Covariate
@@ -96,10 +97,20 @@ def x_axis(ax: Axes, predictor: Covariate) -> None:
         date_ticks(ax)
 
 
-def date_ticks(ax: Axes) -> None:
-    locator = AutoDateLocator(minticks=3, maxticks=7)
-    ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+def date_ticks(ax: Axes, along: str = "x") -> None:
+    axis = ax.xaxis if along == "x" else ax.yaxis
+    is_wide = extent(ax)[0] > 250
+    locator = AutoDateLocator(minticks=3 if is_wide else 2, maxticks=7 if is_wide else 5)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ConciseDateFormatter(locator))
+
+
+def time_ticks(ax: Axes, has_dates: bool, is_whole: bool) -> None:
+    """Tick the x axis with dates, or with as many numbers as fit: whole ones, if the times are."""
+    if has_dates:
+        date_ticks(ax)
+    else:
+        ax.locator_params(axis="x", nbins=ticks_across(ax), integer=is_whole)
 
 
 def log_x_axis(ax: Axes) -> None:
@@ -112,10 +123,15 @@ def has_levels(predictor: Covariate) -> bool:
     return predictor.is_factor or (len(predictor.distinct) == 2 and predictor.kind == "number")
 
 
+def on_axis(values: Floats, are_days: bool) -> Floats:
+    """Return numbers as they are, and days since 1970 as matplotlib counts them."""
+    return values + (date2num(np.datetime64(0, "D")) if are_days else 0)
+
+
 def positions(predictor: Covariate, values: Floats, spread: float = 0) -> Floats:
     """Where `values` stand on the axis. Points at one level are scattered over `spread`."""
     if not has_levels(predictor):
-        return values + (date2num(np.datetime64(0, "D")) if predictor.kind == "date" else 0)
+        return on_axis(values, predictor.kind == "date")
     jitter = scattered(len(values)) - 0.5
     places = np.searchsorted(predictor.distinct, values) + spread * jitter
     return np.where(np.isnan(values), np.nan, places)

@@ -10,11 +10,23 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from credibly.arrays import Floats, Ints
 from credibly.display import percent
-from credibly.plot.style import COLOURS, MARKERS, SMALL, Entry, as_typed, dot, line, patch, wrapped
+from credibly.plot.style import (
+    COLOURS,
+    MARKERS,
+    SMALL,
+    Entry,
+    as_typed,
+    dot,
+    line,
+    patch,
+    ticks_across,
+    wrapped,
+)
 from credibly.summaries import describe
 
 MOST_ROWS = 90
 _NAME_POINTS = 190
+_RATIO_STEPS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3))
 
 
 def series_styles(count: int) -> list[tuple[str, str]]:
@@ -63,14 +75,17 @@ def _folded(parts: Sequence[str]) -> str:
 
 
 def ratio_axis(ax: Axes) -> None:
-    """A log scale, on which a half and a double are equally far from 1."""
+    """Give the x axis a log scale, on which a half and a double are equally far from 1."""
     ax.set_xscale("log")
-    low, high = ax.get_xlim()
+    (low, high), most = ax.get_xlim(), ticks_across(ax)
     if high < 3.5 * low:
-        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(MaxNLocator(min(most, 6), steps=[1, 2, 5, 10]))
     else:
-        steps = (1, 1.5, 2, 3, 5, 7) if high < 20 * low else (1, 2, 5) if high < 500 * low else (1,)
-        ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=8))
+        decades = np.log10(high / low)
+        steps = next((each for each in _RATIO_STEPS if len(each) * decades <= most + 1), (1,))
+        # Only whole decades are thinned, and the locator would drop all ticks that it cannot thin.
+        count = most + 1 if len(steps) == 1 else 99
+        ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=count))
     ax.xaxis.set_major_formatter("{x:.8g}")
     ax.xaxis.set_minor_locator(NullLocator())
 

@@ -101,6 +101,11 @@ def extent(ax: Axes) -> tuple[float, float]:
     return box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
 
 
+def ticks_across(ax: Axes) -> int:
+    """Return how many numbers the x axis has room for."""
+    return int(np.clip(extent(ax)[0] // 36, 2, 7))
+
+
 def label_axes(ax: Axes, x: str | None = None, y: str | None = None) -> None:
     width, height = extent(ax)
     if x is not None:
@@ -149,43 +154,70 @@ def _set_as_typed(legend: Any) -> None:
         text.set(**as_typed(SMALL))
 
 
-def heading(ax: Axes, title: str, note: str = "", legend: Sequence[Entry] = ()) -> Axes:
-    """Stack the legend, a note and the title above the panel, where they hide no data."""
-    width, _ = extent(ax)
-    height = 6.0
+def heading(
+    ax: Axes,
+    title: str,
+    note: str = "",
+    legend: Sequence[Entry] = (),
+    table: tuple[float, float] | None = None,
+) -> Axes:
+    """Stack the legend, a note and the title above the panel, where they hide no data.
+
+    They also span a `table` that takes so many points left and right of it, and clear its header.
+    """
+    left, right = table or (0, 0)
+    width, height = left + extent(ax)[0] + right, 22.0 if table else 6.0
     if legend:
         options = _legend_options(legend, width)
         made = ax.legend(loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, **options)
         _set_as_typed(made)
-        made.set_bbox_to_anchor((0, 1), _raised(ax, height))
+        made.set_bbox_to_anchor((0, 1), _raised(ax, height, left))
         height += _height(made, ax) + 4
     if note:
         text = ax.text(
             0,
             1,
             wrapped(note, width, SMALL),
-            transform=_raised(ax, height),
+            transform=_raised(ax, height, left),
             va="bottom",
             **as_typed(SMALL, MUTED),
         )
         height += _height(text, ax) + 3
     title = wrapped(title, width, LARGE, lines=2)
-    ax.set_title(title, loc="left", y=1, pad=height + 3, **as_typed(LARGE))
+    made_title = ax.set_title(title, loc="left", y=1, pad=height + 3, **as_typed(LARGE))
+    made_title.set_transform(_raised(ax, height + 3, left))
+    if table and len(ax.figure.axes) == 1:
+        _keep_on_the_page(ax, height + 3 + _height(made_title, ax))
     return ax
 
 
-def figure_heading(figure: Figure, title: str, legend: Sequence[Entry] = ()) -> Figure:
+def figure_heading(
+    figure: Figure, title: str, legend: Sequence[Entry] = (), note: str = ""
+) -> Figure:
+    """Put the title above all the panels, and the legend and a note beneath them."""
     width = figure.get_figwidth() * 72 - 20
     figure.suptitle(
         wrapped(title, width, LARGE), x=0.1 / figure.get_figwidth(), ha="left", **as_typed(LARGE)
     )
     if legend:
-        _set_as_typed(figure.legend(loc="outside lower center", **_legend_options(legend, width)))
+        made = figure.legend(loc="outside lower center", **_legend_options(legend, width))
+        _set_as_typed(made)
+        made.set_title(wrapped(note, width, SMALL, lines=5))
+        made.get_title().set(**as_typed(SMALL, MUTED))
     return figure
 
 
-def _raised(ax: Axes, points: float) -> Any:
-    return ax.transAxes + ScaledTranslation(0, points / 72, ax.figure.dpi_scale_trans)
+def _keep_on_the_page(ax: Axes, heading: float) -> None:
+    """Lower a lone panel's top to fit a heading of so many points, if no layout will."""
+    box, is_laid_out = ax.get_position(original=True).frozen(), ax.get_in_layout()
+    top = 1 - (heading / 72 + PADS[1]) * ax.figure.dpi / ax.figure.bbox.height
+    if box.y0 < top < box.y1:
+        ax.set_position((box.x0, box.y0, box.width, top - box.y0))
+        ax.set_in_layout(is_laid_out)
+
+
+def _raised(ax: Axes, points: float, left: float) -> Any:
+    return ax.transAxes + ScaledTranslation(-left / 72, points / 72, ax.figure.dpi_scale_trans)
 
 
 def _height(artist: Artist, ax: Axes) -> float:
