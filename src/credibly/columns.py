@@ -1,10 +1,12 @@
 """What is known of a block's columns: their names, their sizes, and how they were centred."""
 
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
+from credibly.structure import Hyperparameter, Label, Structure
 
 
 def mean_and_sd(values: Floats, weights: Floats | None) -> tuple[float, float]:
@@ -80,56 +82,83 @@ class Centring:
         return np.where(sizes > 0, sizes, 1.0)
 
 
-@dataclass(frozen=True)
-class GroupTerm:
-    """Effects that vary by the levels of `name`. `number` is its place among the model's terms."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LatentTerm:
+    """Effects u that add Zu to a predictor, and have a Gaussian prior: a random effect, a smooth.
 
-    number: int
+    Each of the `levels` has one unnamed effect, or the named `effects`, which may be `correlated`.
+    The `structure` relates the levels to each other. A subclass gives Z for any rows, in one of
+    two ways. Either `codes` puts each row in one level, whose effects multiply the row's `values`;
+    or the term `is_basis`, and its `values` have a column for each level.
+    """
+
+    # Whether `groups=` speaks of its levels, as a sample from a population of levels.
+    is_grouping: ClassVar[bool] = False
+    is_basis: ClassVar[bool] = False
+    # How many times wider than a random effect's the default prior of its sd is.
+    reach: ClassVar[float] = 1.0
+
     name: str
-    effects: tuple[str, ...]
     levels: tuple[str, ...]
-    correlated: bool
+    structure: Structure
+    effects: tuple[str, ...] = ()
+    correlated: bool = False
+    # How the columns of named effects were centred.
+    centring: Centring | None = None
+    # Its place among the formula's grouping terms, or among the others.
+    number: int = 0
+
+    def values(self, scope: Any) -> Floats:
+        """Return the columns that its effects multiply, for the rows of a formula's `Scope`."""
+        return np.ones((len(scope.index), 1))
+
+    def codes(self, scope: Any) -> tuple[Ints | None, tuple[Label, ...]]:
+        """Return each row's level, and the labels of new levels, which follow the fitted ones."""
+        return None, ()
+
+    @property
+    def width(self) -> int:
+        """The number of effects in each level."""
+        return len(self.effects) or 1
+
+    @property
+    def size(self) -> int:
+        """The number of effects in all the levels."""
+        return len(self.levels) * self.width
+
+    @property
+    def free_levels(self) -> int:
+        """The number of levels, less one for each constraint."""
+        basis = self.structure.null_space
+        return len(self.levels) if basis is None else basis.shape[1]
+
+    @property
+    def label(self) -> str:
+        """Its name with those of its effects, which tells it from any other term."""
+        return f"{self.name}:{','.join(self.effects)}" if self.effects else self.name
 
     @property
     def sd_names(self) -> list[str]:
-        return [f"sd({self.name}:{effect})" for effect in self.effects]
+        return [f"sd({self.name}:{effect})" for effect in self.effects] or [f"sd({self.name})"]
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
         """The row and column of each correlation, below the diagonal and row by row."""
-        return [(i, j) for i in range(len(self.effects) * self.correlated) for j in range(i)]
+        return [(i, j) for i in range(self.width * self.correlated) for j in range(i)]
 
     @property
     def cor_names(self) -> list[str]:
         return [f"cor({self.name}:{self.effects[j]},{self.effects[i]})" for i, j in self.pairs]
 
-
-@dataclass(frozen=True)
-class SmoothTerm:
-    """One curve of the formula's smooth `number`, which has `size` penalised columns.
-
-    Its `straight` columns are among the ordinary ones. The data allow a k of up to `most_k`.
-    """
-
-    name: str
-    number: int
-    size: int
-    straight: int
-    most_k: int
-
     @property
-    def sd_name(self) -> str:
-        return f"sd({self.name})"
-
-    @property
-    def k(self) -> int:
-        """The size of its basis, the constant included."""
-        return 1 + self.straight + self.size
+    def hyperparameters(self) -> dict[str, Hyperparameter]:
+        """The structure's own parameters, by the names that a fit reports."""
+        return {f"{each.name}({self.label})": each for each in self.structure.hyperparameters}
 
 
 @dataclass(frozen=True, eq=False)
 class BlockDesign:
-    """One block of a formula: the coefficients of a `parameter`, a group term or a smooth.
+    """One block of a formula: the coefficients of a `parameter`, or a latent `term`.
 
     `key` names it in a model, and `source` finds its columns among those of any rows.
     """
@@ -139,21 +168,24 @@ class BlockDesign:
     parameter: str
     names: tuple[str, ...]
     centring: Centring
-    term: GroupTerm | None = None
-    smooth: SmoothTerm | None = None
+    term: LatentTerm | None = None
 
     def without_intercept(self) -> "BlockDesign":
         return replace(self, names=self.names[1:], centring=self.centring.without_intercept())
 
-    def shared_with(self, parameter: str, prefix: str, first_term: int) -> "BlockDesign":
-        """The same columns in a parameter's predictor, whose terms count from `first_term`."""
-        names = tuple(prefix + name for name in self.names)
-        if self.smooth:
-            smooth, key = replace(self.smooth, name=prefix + self.smooth.name), self.key
-            key += f" of {parameter}"
-            return replace(self, key=key, parameter=parameter, names=names, smooth=smooth)
-        term = self.term and replace(self.term, number=first_term + self.term.number, effects=names)
-        key = term_key(term.number) if term else parameter
+    def shared_with(self, parameter: str, prefix: str, first_group: int) -> "BlockDesign":
+        """Return these columns for another parameter, whose groups count from `first_group`."""
+        names, term, key = tuple(prefix + name for name in self.names), self.term, parameter
+        if term:
+            key = f"{self.key} of {parameter}"
+            term = (
+                replace(term, effects=names)
+                if term.effects
+                else replace(term, name=prefix + term.name)
+            )
+        if term and term.is_grouping:
+            term = replace(term, number=first_group + term.number)
+            key = term_key(term.number)
         return replace(self, key=key, parameter=parameter, names=names, term=term)
 
 

@@ -13,6 +13,11 @@ MEAN = "mu"
 Which: TypeAlias = slice | Ints | Bools
 
 
+def prefix_of(parameter: str) -> str:
+    """Return what starts the names of the coefficients and terms in a parameter's formula."""
+    return "" if parameter == MEAN else f"{parameter}_"
+
+
 def _of(values: Floats | None, which: Which) -> Floats | None:
     return None if values is None else values[which]
 

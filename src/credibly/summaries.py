@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats, row_blocks
-from credibly.columns import GroupTerm
+from credibly.columns import LatentTerm
 from credibly.display import Block, Grid, Table, Text, fixed, matching, percent
 from credibly.errors import CrediblyError, require_choice
 from credibly.stats.convergence import diagnose
@@ -116,7 +116,7 @@ def summarise_parameters(
 
 
 def summarise_groups(
-    terms: Sequence[GroupTerm], effects: Sequence[Floats], width: Widths, interval: str
+    terms: Sequence[LatentTerm], effects: Sequence[Floats], width: Widths, interval: str
 ) -> pd.DataFrame:
     """From each term's levels x effects x draws."""
     widths = as_widths(width)

@@ -80,7 +80,7 @@ def test_origin_units_and_layout_change_nothing(term):
     first = from_the_prior(f"y ~ {term}", weights="w")
     second = from_the_prior(f"y ~ {term.replace('4', '200')}", moved.loc[DATA.index.repeat(DATA.w)])
     assert_allclose(prior_covariance(first, DATA), prior_covariance(second, moved), atol=1e-6)
-    for name in (block.smooth.sd_name for block in first.model.smooths):
+    for name in (block.names[0] for block in first.model.smooths):
         own = second.model.priors[name.replace("= 4", "= 200")]
         assert own.arguments == pytest.approx(first.model.priors[name].arguments)
 

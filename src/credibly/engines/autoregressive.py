@@ -94,7 +94,7 @@ class ArGrid(Engine):
     method = "an independence Metropolis sampler"
 
     def accepts(self, model: Model) -> bool:
-        return model.is_linear_normal and model.has_ar and not (model.groups or model.smooths)
+        return model.is_linear_normal and model.has_ar and not model.latent
 
     def draw(
         self, model: Model, chains: int, draws: int, rng: np.random.Generator

@@ -14,8 +14,7 @@ from credibly.estimates.sums import accumulate, in_blocks
 from credibly.families import ParameterValues
 from credibly.fitting import FitRecord
 from credibly.formula.frame import NEW_GROUPS, Groups, chosen_groups
-from credibly.formula.groups import group_codes
-from credibly.formula.specials import GroupSpec
+from credibly.formula.groups import GroupSpec, group_codes
 from credibly.predict.category_draws import categories_of
 from credibly.predict.expectation import Expectation
 from credibly.predict.parameters import require_allowed, without_new_groups

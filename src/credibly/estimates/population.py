@@ -14,8 +14,7 @@ from credibly.estimates.roles import Roles
 from credibly.fitting import FitRecord
 from credibly.fitting.inputs import weights_of_new_rows
 from credibly.formula import Frame
-from credibly.formula.groups import group_codes
-from credibly.formula.specials import GroupSpec
+from credibly.formula.groups import GroupSpec, group_codes
 from credibly.formula.values import Scope, Value, rows_of
 from credibly.predict.covariates import Covariate, numbers_of
 from credibly.tables import as_table

@@ -11,8 +11,8 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.formula import Design, Frame
 from credibly.formula.functions import LABELLING
+from credibly.formula.groups import GroupSpec
 from credibly.formula.nodes import Binary, Call, Name, Node, Unary, names_in, walk
-from credibly.formula.specials import GroupSpec
 from credibly.formula.terms import Term
 from credibly.predict.covariates import Covariate
 

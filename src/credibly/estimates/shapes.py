@@ -10,7 +10,7 @@ from credibly.estimates.averages import Averages
 from credibly.estimates.profiles import Profile
 from credibly.estimates.roles import Roles
 from credibly.formula.nodes import Name, names_in
-from credibly.formula.smooths import SmoothColumns
+from credibly.formula.smooths import SmoothTerm
 from credibly.predict.covariates import Covariate
 
 _POINTS, _POINTS_PER_KNOT, _MOST_POINTS = 41, 2, 800
@@ -28,7 +28,7 @@ class Shape(NamedTuple):
     draws: Floats
 
 
-def smooths_along(roles: Roles, name: str) -> list[SmoothColumns]:
+def smooths_along(roles: Roles, name: str) -> list[SmoothTerm]:
     """The smooths of a column that move the mean."""
     blocks = roles.design.blocks
     return [

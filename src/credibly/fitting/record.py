@@ -47,8 +47,7 @@ def fit_record(
 
 def draw_posterior(model: Model, request: Request) -> Posterior:
     size = request.chains * request.draws
-    effects = sum(len(block.term.levels) * len(block.term.effects) for block in model.groups)
-    effects += sum(block.smooth.size for block in model.smooths)
+    effects = sum(block.term.size for block in model.latent)
     what = f"{size:,} draws of {len(model.priors) + effects:,} parameters"
     require_room(what, size * (3 * len(model.priors) + effects), "Ask for fewer draws.")
     rng = generator(request.seed, "parameters")

@@ -1,23 +1,22 @@
-"""A formula's blocks of columns: each parameter's coefficients, its group terms and its smooths."""
+"""A formula's blocks of columns: each parameter's coefficients, and its latent terms."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.columns import BlockDesign, Centring, GroupTerm
+from credibly.columns import BlockDesign, Centring, term_key
 from credibly.errors import FormulaError, quoted
 from credibly.formula.centring import CentredColumns, learn_centring, with_plain_means
 from credibly.formula.expressions import evaluate_numbers
 from credibly.formula.frame import NEW_GROUPS, Groups, chosen_groups
-from credibly.formula.groups import group_codes, level_names
 from credibly.formula.matrix import INTERCEPT, build_matrix
 from credibly.formula.model_formula import Formula
-from credibly.formula.smooths import SmoothColumns, learn_smooths
+from credibly.formula.smooths import SmoothTerm
 from credibly.formula.values import Scope
-from credibly.rows import MEAN, Columns, Response, Rows, Times
+from credibly.rows import MEAN, Columns, Response, Rows, Times, prefix_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,10 @@ class Blocks:
     formula: Formula
     designs: dict[str, BlockDesign]
     recipes: dict[str, CentredColumns]
-    smooths: dict[str, SmoothColumns]
+
+    @property
+    def smooths(self) -> dict[str, SmoothTerm]:
+        return {k: d.term for k, d in self.designs.items() if isinstance(d.term, SmoothTerm)}
 
     @classmethod
     def learn(
@@ -39,17 +41,14 @@ class Blocks:
         reserved: Collection[str],
         centred: bool,
     ) -> tuple["Blocks", Rows]:
-        """Coefficients are kept apart from the `reserved` names."""
-        groups = chosen_groups(formula, True)
-        sources = {name: (name, terms) for name, terms in formula.predictors.items()}
-        sources |= {key: (group.parameter, group.effects) for key, group in groups.items()}
+        """Learn the blocks from the fitted rows. No coefficient gets a `reserved` name."""
         designs, recipes, columns = {}, {}, {}
-        curves = list(learn_smooths(formula, scope, response.observations))
-        for key, (parameter, terms) in sources.items():
+        latent = list(_latent_designs(formula, scope, response.observations))
+        for key, terms in formula.predictors.items():
             matrix = build_matrix(terms, scope)
             if not matrix.names:
                 raise FormulaError(
-                    f"{formula} has no coefficient{f' for {parameter}' * (parameter != MEAN)}. "
+                    f"{formula} has no coefficient{f' for {key}' * (key != MEAN)}. "
                     "Add a predictor, or remove the 0."
                 )
             values = matrix.values
@@ -57,46 +56,40 @@ class Blocks:
                 recipes[key], centring = learn_centring(key, matrix, scope, response.observations)
             else:
                 centring = Centring.unchanged(values, terms.intercept, response.weights)
-            names = tuple(n if parameter == MEAN else f"{parameter}_{n}" for n in matrix.names)
-            term = None
-            if group := groups.get(key):
-                columns[key] = Columns(values, *group_codes(group, scope))
-                correlated = group.correlated and len(names) > 1
-                levels, number = level_names(group, scope), list(groups).index(key)
-                term = GroupTerm(number, group.name, names, levels, correlated)
-            else:
-                columns[key] = Columns(values)
-                centring = with_plain_means(key, centring, values, scope, response.trials)
-            designs[key] = BlockDesign(key, key, parameter, names, centring, term)
-        for design, _, values in curves:
-            designs[design.key], columns[design.key] = design, Columns(values)
-            if designs[design.parameter].centring.constant is None:
-                raise FormulaError(
-                    f"A smooth has no level of its own, so {formula} needs an intercept. Remove "
-                    "the 0 or the -1."
-                )
+            names = tuple(prefix_of(key) + name for name in matrix.names)
+            centring = with_plain_means(key, centring, values, scope, response.trials)
+            designs[key], columns[key] = (
+                BlockDesign(key, key, key, names, centring),
+                Columns(values),
+            )
+        for design, own in latent:
+            designs[design.key], columns[design.key] = design, own
+        for spec in (s for s in formula.curves if designs[s.parameter].centring.constant is None):
+            raise FormulaError(
+                f"{spec.call} has no level of its own, so {formula} needs an intercept. Remove "
+                "the 0 or the -1."
+            )
         taken = [*reserved, *(name for key in formula.others for name in designs[key].names)]
         names = _distinct(designs[MEAN].names, formula.mean.intercept, taken)
         designs[MEAN] = replace(designs[MEAN], names=names)
-        blocks = cls(formula, designs, recipes, {each.key: how for each, how, _ in curves})
+        blocks = cls(formula, designs, recipes)
         return blocks, blocks._rows(scope, response, columns, times)
 
     def rows(self, scope: Scope, response: Response, times: Times | None, groups: Groups) -> Rows:
-        """The same blocks on other rows, with only the group terms that `groups` asks for."""
-        keys = [*self.formula.predictors, *self.smooths]
-        columns = {key: Columns(self.values(key, scope)) for key in keys}
-        for key, group in chosen_groups(self.formula, groups).items():
-            columns[key] = Columns(self.values(key, scope), *group_codes(group, scope))
-        for key in chosen_groups(self.formula, groups == NEW_GROUPS):
-            columns[key] = Columns(self.values(key, scope))
+        """Return the same blocks on other rows, with the group terms that `groups` asks for."""
+        columns, placed = {}, chosen_groups(self.formula, groups)
+        for key, design in self.designs.items():
+            if design.term and (key in placed or not design.term.is_grouping):
+                columns[key] = Columns(self.values(key, scope), *design.term.codes(scope))
+            elif not design.term or groups == NEW_GROUPS:
+                columns[key] = Columns(self.values(key, scope))
         return self._rows(scope, response, columns, times)
 
     def values(self, key: str, scope: Scope) -> Floats:
-        """One block's columns on other rows."""
-        if key in self.smooths:
-            return self.smooths[key].of(scope)
-        group = chosen_groups(self.formula, True).get(key)
-        matrix = build_matrix(group.effects if group else self.formula.predictors[key], scope)
+        """Return one block's columns on other rows."""
+        if term := self.designs[key].term:
+            return term.values(scope)
+        matrix = build_matrix(self.formula.predictors[key], scope)
         return self.recipes[key].of(matrix, scope) if key in self.recipes else matrix.values
 
     def offsets(self, scope: Scope) -> dict[str, Floats]:
@@ -110,6 +103,22 @@ class Blocks:
         self, scope: Scope, response: Response, columns: Mapping[str, Columns], times: Times | None
     ) -> Rows:
         return Rows(response, columns, self.offsets(scope), times)
+
+
+def _latent_designs(
+    formula: Formula, scope: Scope, observations: Floats | None
+) -> Iterator[tuple[BlockDesign, Columns]]:
+    """Learn each latent term, and yield its design beside its columns in the fitted rows."""
+    for number, spec in [*enumerate(formula.groups), *enumerate(formula.curves)]:
+        is_group = spec in formula.groups
+        stem = term_key(number) if is_group else f"{spec.key or spec.function} {number}"
+        for part, found in enumerate(spec.learn(stem, scope, observations)):
+            key, term = stem if is_group else f"{stem}.{part}", replace(found, number=number)
+            values = term.values(scope)
+            names = term.effects or tuple(f"{term.name}[{j + 1}]" for j in range(values.shape[1]))
+            centring = term.centring or Centring.unchanged(values, False, None)
+            design = BlockDesign(key, key, spec.parameter, names, centring, term)
+            yield design, Columns(values, *term.codes(scope))
 
 
 def _distinct(

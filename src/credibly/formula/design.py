@@ -20,7 +20,7 @@ from credibly.formula.frame import (
     select,
     usable_rows,
 )
-from credibly.formula.groups import levels_key
+from credibly.formula.groups import GroupSpec, levels_key
 from credibly.formula.model_formula import Formula
 from credibly.formula.relearning import relearnt
 from credibly.formula.response import (
@@ -31,7 +31,6 @@ from credibly.formula.response import (
     trials_of,
 )
 from credibly.formula.series import describe_clock, series_and_steps
-from credibly.formula.specials import GroupSpec
 from credibly.formula.values import Scope
 from credibly.rows import MEAN, Response, Times, is_censored
 from credibly.tables import Column, as_table, get_column

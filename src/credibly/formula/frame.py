@@ -12,11 +12,11 @@ from credibly.arrays import Bools, Floats, Ints
 from credibly.columns import term_key
 from credibly.errors import DataError, counted, quoted
 from credibly.formula.expressions import log_derivative
+from credibly.formula.groups import GroupSpec
 from credibly.formula.matrix import build_matrix
 from credibly.formula.model_formula import Formula
 from credibly.formula.nodes import Name, Node, names_in
 from credibly.formula.response import OUTCOME_LEVELS
-from credibly.formula.specials import GroupSpec
 from credibly.formula.terms import Terms
 from credibly.formula.values import Labels, Scope, Truths, Value, rows_of
 from credibly.rows import MEAN, Columns, Rows, is_censored

@@ -1,22 +1,104 @@
-"""Group terms as codes into their levels, never as columns of dummies."""
+"""Group terms, such as (1 + x | g): random effects, held as codes into their levels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Ints
-from credibly.errors import DataError, quoted
+from credibly.arrays import Floats, Ints
+from credibly.columns import LatentTerm
+from credibly.errors import DataError, FormulaError, quoted
+from credibly.formula.centring import CentredColumns, learn_centring
 from credibly.formula.expressions import evaluate
 from credibly.formula.group_ids import cell_names, spelt_as_fitted
-from credibly.formula.specials import GroupSpec
+from credibly.formula.latent import LatentSpec
+from credibly.formula.matrix import build_matrix, label_of_variable
+from credibly.formula.nodes import Binary, Brackets, Node, names_in
+from credibly.formula.terms import Term, Terms, expand
 from credibly.formula.values import Scope, as_labels
+from credibly.rows import prefix_of
+from credibly.structure import Independent, Label
+
+
+@dataclass(frozen=True)
+class GroupSpec(LatentSpec):
+    """The `effects` vary with each combination of the `factors`."""
+
+    function = "|"
+
+    # (1 | a) and (1 | a/b) write the same term for a.
+    call: Node = field(compare=False)
+    factors: Term
+    effects: Terms
+    correlated: bool
+
+    @classmethod
+    def parse(cls, call: Node, parameter: str) -> list[Self]:
+        """Return one term for each grouping: (1 | a/b) has one for a and one for a:b."""
+        assert isinstance(call, Brackets)
+        bar = call.inner
+        assert isinstance(bar, Binary)
+        effects, factors = expand(bar.left, ()), expand(bar.right, ())
+        if effects.specials or factors.specials or not factors.terms:
+            raise FormulaError(f"{call} is no group term. Write effects and a column: (1 + x | g).")
+        if not effects.intercept and not effects.terms:
+            raise FormulaError(f"{call} has no effect that could vary. Write (1 | {bar.right}).")
+        return [cls(call, parameter, term, effects, bar.operator == "|") for term in factors.terms]
+
+    @property
+    def name(self) -> str:
+        return ":".join(map(label_of_variable, self.factors))
+
+    @property
+    def factor_columns(self) -> list[str]:
+        return [name for node in self.factors for name in names_in(node)]
+
+    @property
+    def variables(self) -> list[Node]:
+        return self.effects.variables
+
+    def learn(self, key: str, scope: Scope, observations: Floats | None) -> Iterator["GroupTerm"]:
+        matrix = build_matrix(self.effects, scope)
+        recipe, centring = learn_centring(key, matrix, scope, observations)
+        if levels_key(self) not in scope.learnt:
+            group_codes(self, scope)
+        levels = cell_names(scope.learnt[levels_key(self)])
+        yield GroupTerm(
+            name=self.name,
+            levels=levels,
+            structure=Independent(len(levels)),
+            effects=tuple(prefix_of(self.parameter) + name for name in matrix.names),
+            correlated=self.correlated and len(matrix.names) > 1,
+            centring=centring,
+            spec=self,
+            recipe=recipe,
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GroupTerm(LatentTerm):
+    """Random effects: coefficients of centred columns, which vary by level around 0."""
+
+    is_grouping = True
+
+    spec: GroupSpec
+    recipe: CentredColumns
+
+    def values(self, scope: Scope) -> Floats:
+        return self.recipe.of(build_matrix(self.spec.effects, scope), scope)
+
+    def codes(self, scope: Scope) -> tuple[Ints, tuple[Label, ...]]:
+        return group_codes(self.spec, scope)
 
 
 def levels_key(spec: GroupSpec) -> str:
     return f"groups of {spec.name}"
 
 
-def group_codes(spec: GroupSpec, scope: Scope) -> tuple[Ints, tuple[tuple[str, ...], ...]]:
-    """Each row's level, and the labels of the levels that were not fitted, which come last."""
+def group_codes(spec: GroupSpec, scope: Scope) -> tuple[Ints, tuple[Label, ...]]:
+    """Return each row's level, and the labels of new levels, which follow the fitted ones."""
     factors = [as_labels(evaluate(node, scope), node, scope) for node in spec.factors]
     fitted = scope.learnt.get(levels_key(spec), [])
     for at, node in enumerate(spec.factors):
@@ -39,7 +121,3 @@ def group_codes(spec: GroupSpec, scope: Scope) -> tuple[Ints, tuple[tuple[str, .
     new = [level for level in present if level not in position]
     position |= {level: len(known) + code for code, level in enumerate(new)}
     return np.array([position[level] for level in present])[codes], tuple(new)
-
-
-def level_names(spec: GroupSpec, scope: Scope) -> tuple[str, ...]:
-    return cell_names(scope.learnt[levels_key(spec)])

@@ -8,6 +8,8 @@ from functools import cached_property
 
 from credibly.errors import FormulaError, quoted
 from credibly.formula.functions import FUNCTIONS, LABELLING, unknown_function
+from credibly.formula.groups import GroupSpec
+from credibly.formula.latent import LatentSpec, latent_in
 from credibly.formula.matrix import label_of_variable
 from credibly.formula.nodes import (
     CONSTANTS,
@@ -24,13 +26,11 @@ from credibly.formula.nodes import (
     rewritten,
     walk,
 )
-from credibly.formula.smooth_specs import SmoothSpec
+from credibly.formula.smooths import SmoothSpec
 from credibly.formula.specials import (
     ArSpec,
     CensoringSpec,
-    GroupSpec,
     ar_of,
-    groups_of,
     offset_of,
     parts_of,
 )
@@ -153,21 +153,24 @@ class Formula:
         return ar_of(calls[0]) if calls else None
 
     @cached_property
+    def latent(self) -> list[LatentSpec]:
+        """The latent terms of every parameter, the mean's first."""
+        each = self.predictors.items()
+        return [spec for name, terms in each for spec in latent_in(terms.specials, name)]
+
+    @cached_property
     def groups(self) -> list[GroupSpec]:
-        """Those of every parameter, the mean's first."""
-        specs = (
-            spec
-            for parameter, terms in self.predictors.items()
-            for node in terms.specials
-            if isinstance(node, Brackets) and isinstance(node.inner, Binary)
-            for spec in groups_of(node.inner, parameter)
-        )
-        return list(dict.fromkeys(specs))
+        """The latent terms that `groups=` speaks of, whose levels come from a population."""
+        return [spec for spec in self.latent if isinstance(spec, GroupSpec)]
+
+    @cached_property
+    def curves(self) -> list[LatentSpec]:
+        """The other latent terms: unknown functions of predictors, which every prediction has."""
+        return [spec for spec in self.latent if spec not in self.groups]
 
     @cached_property
     def smooths(self) -> list[tuple[str, SmoothSpec]]:
-        """Each with its parameter, the mean's first."""
-        return [(name, spec) for name, terms in self.predictors.items() for spec in terms.smooths]
+        return [(spec.parameter, spec) for spec in self.latent if isinstance(spec, SmoothSpec)]
 
     @property
     def lines_under_smooths(self) -> list[str]:
@@ -187,8 +190,8 @@ class Formula:
     def _variables(self) -> list[Node]:
         parts = [self.mean, *(group.effects for group in self.groups), *self.others.values()]
         offsets = [node for name in self.predictors for node in self.offsets_of(name)]
-        smoothed = [node for _, spec in self.smooths for node in spec.variables]
-        return [*(node for part in parts for node in part.variables), *smoothed, *offsets]
+        curved = [node for spec in self.curves for node in spec.variables]
+        return [*(node for part in parts for node in part.variables), *curved, *offsets]
 
     @cached_property
     def predictor_columns(self) -> list[str]:
@@ -257,10 +260,9 @@ class Formula:
                     f"{calls[0]} links the outcome's errors, so it has no place in the formula "
                     f"for {name}. Move it before the semicolon."
                 )
-        curves: dict[object, SmoothSpec] = {}
-        for name, spec in self.smooths:
-            first = curves.setdefault((name, frozenset(spec.axes), spec.by, spec.period), spec)
-            if first is not spec:
+        seen: dict[object, LatentSpec] = {}
+        for spec in self.latent:
+            if (first := seen.setdefault(spec.identity, spec)) is not spec:
                 raise FormulaError(f"{first.call} and {spec.call} are the same curve. Keep one.")
         if not names_in(self.outcome):
             raise FormulaError(

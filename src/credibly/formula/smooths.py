@@ -1,41 +1,140 @@
-"""The penalised columns of s() terms: learnt from the fitted rows, and replayed on any others."""
+"""Smooths, s(): penalised splines whose coefficients are random effects (Wood, 2017, 5.8)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from credibly.arrays import Floats, Ints
-from credibly.columns import BlockDesign, Centring, SmoothTerm
-from credibly.errors import DataError, FormulaError, counted
+from credibly.columns import LatentTerm
+from credibly.errors import DataError, FormulaError, counted, quoted
 from credibly.formula.expressions import evaluate, evaluate_numbers
+from credibly.formula.latent import LatentSpec
 from credibly.formula.matrix import MAX_CELLS, label_of_variable, variable_of
-from credibly.formula.model_formula import Formula
+from credibly.formula.nodes import Binary, Call, Literal, Name, Node, names_in
 from credibly.formula.penalised import Axes, Spline
-from credibly.formula.smooth_specs import MOST_KNOTS, SmoothSpec
 from credibly.formula.values import Labels, Scope, as_numbers
-from credibly.rows import MEAN
+from credibly.rows import prefix_of
 from credibly.stats import weighted
+from credibly.structure import Independent
 
 # The default k of a curve, of each of several, and of a surface.
 _CURVE, _CURVE_BY_LEVEL, _SURFACE = 20, 10, 30
 _MOST_COLUMNS = 1_000
+# The degree of the polynomial in the sd's rank that follows the coefficients' mean, and the draws
+# that each degree needs.
+_DEGREE, _DRAWS_PER_DEGREE = 6, 20
+LEAST_KNOTS, MOST_KNOTS = 3, 200
+_OTHER_KEYWORDS = {
+    "bs": " There is one kind of basis; for a cyclic curve, give its period.",
+    "df": " For a larger basis write k = 30; for a fixed one, ns(x, 4).",
+    "fx": " For a curve with no penalty, write ns(x, 4).",
+}
 
 
-@dataclass(frozen=True, eq=False)
-class SmoothColumns:
-    """The recipe for one curve's columns, which are 0 outside its `level` of `by`.
+@dataclass(frozen=True)
+class SmoothSpec(LatentSpec):
+    """A curve along one of the `axes`, or a surface over two; with `by`, one for each level."""
 
-    They are the spline's, less the straight `lines` that fit those best in the fitted rows.
+    function = "s"
+    key = "smooth"
+
+    call: Call
+    axes: tuple[Node, ...]
+    k: int | None
+    by: Node | None
+    period: Node | None
+
+    @classmethod
+    def parse(cls, call: Node, parameter: str) -> list[Self]:
+        assert isinstance(call, Call)
+        axes = [node for key, node in call.arguments if not key]
+        given = {key: node for key, node in call.arguments if key}
+        for key in (key for key in given if key not in {"k", "by", "period"}):
+            raise FormulaError(
+                f"In {call}: s() takes k, by and period, and not {quoted(key)}."
+                + _OTHER_KEYWORDS.get(key, "")
+            )
+        if len(axes) + len(given) < len(call.arguments):
+            raise FormulaError(f"In {call}: an argument is given twice. Keep one.")
+        if len(axes) not in {1, 2} or not all(map(names_in, axes)) or len(set(axes)) < len(axes):
+            raise FormulaError(
+                f"In {call}: give one column or two, and name anything else, as in s(x, k = 20) "
+                "or s(x, z)."
+            )
+        period = given.get("period")
+        if period and (len(axes) > 1 or names_in(period)):
+            raise FormulaError(
+                f"In {call}: a cycle has one column and a number for its length, as in "
+                "s(month, period = 12)."
+            )
+        if "by" in given and not names_in(given["by"]):
+            raise FormulaError(f"In {call}: by takes a column of labels, as in s(x, by = f).")
+        k = _size(call, given["k"], LEAST_KNOTS + len(axes) - 1) if "k" in given else None
+        return [cls(call, parameter, tuple(map(_as_variable, axes)), k, given.get("by"), period)]
+
+    @property
+    def label(self) -> str:
+        """Its name, which leaves out k so that a prior outlasts a change of basis."""
+        axes = [argument for argument in self.call.arguments if not argument[0]]
+        return str(Call("s", (*axes, *([("period", self.period)] if self.period else []))))
+
+    @property
+    def variables(self) -> list[Node]:
+        return [node for node in (*self.axes, self.by, self.period) if node]
+
+    @property
+    def implied_terms(self) -> list[Node]:
+        """The ordinary terms that make up the part which the penalty leaves alone."""
+        lines = [] if self.period else list(self.axes)
+        return [self.by, *(Binary(":", x, self.by) for x in lines)] if self.by else lines
+
+    @property
+    def identity(self) -> object:
+        return self.parameter, frozenset(self.axes), self.by, self.period
+
+    def learn(self, key: str, scope: Scope, observations: Floats | None) -> Iterator["SmoothTerm"]:
+        learnt = scope.remember(f"basis of {self.call}", lambda: _learn(self, scope, observations))
+        spline = Spline.restored(learnt)
+        size = spline.shapes.shape[1]
+        for level, suffix in enumerate(levels(self, scope)[1]):
+            yield SmoothTerm(
+                name=prefix_of(self.parameter) + self.label + suffix,
+                levels=tuple(str(j + 1) for j in range(size)),
+                structure=Independent(size),
+                spec=self,
+                spline=spline,
+                level=level,
+                lines=np.array(learnt["lines"][level]),
+                most_k=learnt["most"],
+            )
+
+    def with_k(self, k: int) -> Call:
+        others = (argument for argument in self.call.arguments if argument[0] != "k")
+        return Call("s", (*others, ("k", Literal(float(k)))))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SmoothTerm(LatentTerm):
+    """One curve of a smooth, whose columns are 0 outside its `level` of `by`.
+
+    They are the spline's, less the straight `lines` that fit those best in the fitted rows. The
+    data allow a k of up to `most_k`.
     """
+
+    is_basis = True
+    # The sd is how far the prior takes a typical row from the straight line. Nearly all of that
+    # goes to the broadest bend, so fine detail needs an sd of many times the predictor's spread.
+    reach = 4.0
 
     spec: SmoothSpec
     spline: Spline
     level: int
     lines: Floats
+    most_k: int
 
-    def of(self, scope: Scope) -> Floats:
+    def values(self, scope: Scope) -> Floats:
         x, own = positions(self.spec, scope), levels(self.spec, scope)[0] == self.level
         values = self.spline.columns(x[own])
         values -= self.spline.axes.straight(x[own]) @ self.lines
@@ -45,29 +144,33 @@ class SmoothColumns:
         result[own] = values
         return result
 
+    @property
+    def straight(self) -> int:
+        """The number of its unpenalised columns, which are among the ordinary ones."""
+        return len(self.lines) - 1
 
-def learn_smooths(
-    formula: Formula, scope: Scope, observations: Floats | None
-) -> Iterator[tuple[BlockDesign, SmoothColumns, Floats]]:
-    """Each curve's design, its recipe and its columns. Refits to fewer rows keep the basis."""
-    for number, (parameter, spec) in enumerate(formula.smooths):
-        learnt = scope.remember(
-            f"basis of {spec.call}",
-            lambda spec=spec: _learn(spec, scope, observations),  # type: ignore[misc]
-        )
-        spline, prefix = Spline.restored(learnt), f"{parameter}_" * (parameter != MEAN)
-        for level, suffix in enumerate(levels(spec, scope)[1]):
-            recipe = SmoothColumns(spec, spline, level, np.array(learnt["lines"][level]))
-            values, key = recipe.of(scope), f"smooth {number}.{level}"
-            name, straight = prefix + spec.label + suffix, len(recipe.lines) - 1
-            term = SmoothTerm(name, number, values.shape[1], straight, learnt["most"])
-            names = tuple(f"{name}[{j + 1}]" for j in range(term.size))
-            centring = Centring.unchanged(values, False, None)
-            yield BlockDesign(key, key, parameter, names, centring, smooth=term), recipe, values
+    @property
+    def k(self) -> int:
+        """The size of its basis, the constant included."""
+        return 1 + self.straight + self.size
+
+    def edf(self, sd: Floats, effects: Floats) -> float:
+        """Return the effective degrees of freedom, the straight part's included.
+
+        Each coefficient counts for the share of its prior variance, given the sd, that the data
+        remove. In a normal model that is the trace of the smoother, and it needs no likelihood.
+        Too few draws give NaN.
+        """
+        if not (degree := min(_DEGREE, len(sd) // _DRAWS_PER_DEGREE)):
+            return np.nan
+        scaled = (effects[:, 0] / sd)[:, np.argsort(sd)].T
+        trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(sd)), degree)
+        left = np.linalg.lstsq(trend, scaled)[1].sum() / (len(sd) - degree - 1)
+        return self.straight + max(self.size - float(left), 0.0)
 
 
 def positions(spec: SmoothSpec, scope: Scope) -> Floats:
-    """Rows x axes."""
+    """Return the places of the rows, as rows x axes."""
     for node in (node for node in spec.axes if isinstance(evaluate(node, scope), Labels)):
         raise FormulaError(
             f"In {spec.call}: {node} holds labels, and a curve needs numbers or dates. Write "
@@ -77,7 +180,7 @@ def positions(spec: SmoothSpec, scope: Scope) -> Floats:
 
 
 def levels(spec: SmoothSpec, scope: Scope) -> tuple[Ints, list[str]]:
-    """Which curve each row is on, and what each curve adds to the smooth's label."""
+    """Return which curve each row is on, and what each curve adds to the smooth's label."""
     if spec.by is None:
         return np.zeros(len(scope.index), np.intp), [""]
     by = variable_of(spec.by, scope)
@@ -100,7 +203,7 @@ def _period(spec: SmoothSpec, scope: Scope) -> float | None:
 
 
 def _learn(spec: SmoothSpec, scope: Scope, observations: Floats | None) -> dict[str, Any]:
-    """Scaled so that coefficients of sd 1 take a typical row about 1 from the straight line."""
+    """Learn a basis in which coefficients of sd 1 take a typical row 1 from the straight line."""
     x, (codes, suffixes) = positions(spec, scope), levels(spec, scope)
     axes = Axes.of(x, _period(spec, scope), observations)
     distinct = axes.distinct(x)
@@ -129,7 +232,7 @@ def _learn(spec: SmoothSpec, scope: Scope, observations: Floats | None) -> dict[
 
 
 def _checked_size(spec: SmoothSpec, distinct: Floats) -> int:
-    """k, or by default as much of the usual k as the data allow."""
+    """Return k, or by default as much of the usual k as the data allow."""
     count, is_surface = len(distinct), len(spec.axes) > 1
     if is_surface:
         for node, other, column in zip(spec.axes, spec.axes[::-1], distinct.T, strict=True):
@@ -149,3 +252,14 @@ def _checked_size(spec: SmoothSpec, distinct: Floats) -> int:
     if spec.k and spec.k > count:
         raise DataError(f"{spec.call} has only {has}. Write {spec.with_k(count)}, or leave k out.")
     return spec.k or min(count, _SURFACE if is_surface else _CURVE_BY_LEVEL if spec.by else _CURVE)
+
+
+def _as_variable(node: Node) -> Node:
+    return node if isinstance(node, Name | Call) else Call("I", ((None, node),))
+
+
+def _size(call: Call, node: Node, least: int) -> int:
+    match node:
+        case Literal(float(k)) if k.is_integer() and least <= k <= MOST_KNOTS:
+            return int(k)
+    raise FormulaError(f"In {call}: k must be a whole number from {least} to {MOST_KNOTS}.")

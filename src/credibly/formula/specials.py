@@ -1,30 +1,10 @@
-"""The parts of a formula that make no ordinary coefficient: groups, ar(), offsets and additions."""
+"""The parts of a formula that make no ordinary coefficient: ar(), offsets and additions."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from credibly.errors import FormulaError
-from credibly.formula.matrix import label_of_variable
 from credibly.formula.nodes import Binary, Brackets, Call, Literal, Name, Node, Sum, names_in
-from credibly.formula.terms import Term, Terms, expand
-
-
-@dataclass(frozen=True)
-class GroupSpec:
-    """`effects` vary with each combination of the `factors`, in a `parameter`'s predictor."""
-
-    factors: Term
-    effects: Terms
-    correlated: bool
-    parameter: str
-
-    @property
-    def name(self) -> str:
-        return ":".join(map(label_of_variable, self.factors))
-
-    @property
-    def factor_columns(self) -> list[str]:
-        return [name for node in self.factors for name in names_in(node)]
 
 
 @dataclass(frozen=True)
@@ -72,16 +52,6 @@ def offset_of(call: Call) -> Node:
         case ((None, inner),):
             return inner
     raise FormulaError(f"{call} needs one value, as in offset(log(t)).")
-
-
-def groups_of(bar: Binary, parameter: str) -> list[GroupSpec]:
-    """(1 | a/b) gives one for a and one for a:b."""
-    effects, factors = expand(bar.left, ()), expand(bar.right, ())
-    if effects.specials or factors.specials or not factors.terms:
-        raise FormulaError(f"({bar}) is no group term. Write effects and a column: (1 + x | g).")
-    if not effects.intercept and not effects.terms:
-        raise FormulaError(f"({bar}) has no effect that could vary. Write (1 | {bar.right}).")
-    return [GroupSpec(term, effects, bar.operator == "|", parameter) for term in factors.terms]
 
 
 def ar_of(call: Call) -> ArSpec:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from credibly.errors import FormulaError
+from credibly.formula.latent import kind_of, latent_in
 from credibly.formula.nodes import (
     Binary,
     Brackets,
@@ -17,7 +18,7 @@ from credibly.formula.nodes import (
     Sum,
     Unary,
 )
-from credibly.formula.smooth_specs import SmoothSpec
+from credibly.rows import MEAN
 
 MAX_COLUMNS = 5_000
 _MAX_PAIRS = 1_000_000
@@ -40,8 +41,8 @@ class Terms:
     implied: tuple[Term, ...] = ()
 
     @property
-    def smooths(self) -> list[SmoothSpec]:
-        return _smooths(self.specials)
+    def smooths(self) -> list[Any]:
+        return [spec for spec in latent_in(self.specials, MEAN) if spec.function == "s"]
 
     @property
     def variables(self) -> list[Node]:
@@ -50,7 +51,8 @@ class Terms:
     def as_node(self) -> Node:
         written = [term for term in self.terms if term not in self.implied]
         parts: list[Node] = [*map(product, written), *self.specials]
-        if not self.intercept or not (self.terms or self.smooths):
+        has_predictor = self.terms or any(isinstance(n, Call) and kind_of(n) for n in self.specials)
+        if not self.intercept or not has_predictor:
             parts.insert(0, Literal(float(self.intercept)))
         return Sum(tuple(("+", part) for part in parts))
 
@@ -59,7 +61,7 @@ def expand(node: Node, dot: Sequence[str]) -> Terms:
     """The terms of `node`, ordered as R orders them. A dot stands for the columns `dot`."""
     expansion = _Expansion(dot)
     masks = expansion.terms(node, top=True)
-    lines = (line for spec in _smooths(expansion.specials) for line in spec.straight_terms)
+    lines = (line for spec in latent_in(expansion.specials, MEAN) for line in spec.implied_terms)
     implied = {mask: None for line in lines for mask in expansion.terms(line) if mask not in masks}
     variables = list(expansion.bits)
 
@@ -71,15 +73,8 @@ def expand(node: Node, dot: Sequence[str]) -> Terms:
     return Terms(expansion.intercept, terms(masks | implied), specials, terms(implied))
 
 
-def _smooths(specials: Iterable[Node]) -> list[SmoothSpec]:
-    return [SmoothSpec.of(n) for n in specials if isinstance(n, Call) and n.function == "s"]
-
-
 def is_special(node: Node) -> bool:
-    match node:
-        case Call("offset" | "ar" | "s") | Brackets(Binary("|" | "||")):
-            return True
-    return False
+    return bool(kind_of(node)) or (isinstance(node, Call) and node.function in {"offset", "ar"})
 
 
 def _positions(mask: int) -> Iterable[int]:
@@ -110,7 +105,7 @@ class _Expansion:
                 raise FormulaError(
                     f"{node} cannot be part of another term. Add it alone, with +."
                     + " A curve for each level is s(x, by = f), and a surface is s(x, z)."
-                    * bool(_smooths([node]))
+                    * (isinstance(node, Call) and node.function == "s")
                 )
             self.specials[node] = None
             return {}

@@ -1,19 +1,20 @@
 """The parts of a predictor. Each knows its parameters, its priors and what it adds to a row."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from credibly.arrays import Floats, Ints
-from credibly.columns import BlockDesign, GroupTerm
+from credibly.columns import BlockDesign, LatentTerm
 from credibly.model.basis import Basis
 from credibly.model.covariance import cholesky_root, partial_priors, sds_and_correlations
 from credibly.priors import Parameter, PredictorScale, Prior, defaults
 from credibly.rows import MEAN, Columns, Rows
 from credibly.seeds import generator
+from credibly.structure import Independent, Label
 
 Priors = Mapping[str, Prior]
 
@@ -22,8 +23,8 @@ Priors = Mapping[str, Prior]
 class BlockDraws:
     """One block's draws, which run along the last axis of each array.
 
-    `values` are of the quantities that its priors are for. A group term also has its levels'
-    `effects`, as levels x effects, and the `root` of their covariance.
+    `values` are of the quantities that its priors are for. A latent term also has its levels'
+    `effects`, as levels x effects, and the Cholesky factor, `root`, of their covariance Σ.
     """
 
     values: Floats
@@ -32,7 +33,7 @@ class BlockDraws:
 
     @classmethod
     def of(cls, values: Floats) -> "BlockDraws":
-        """For a block that has no levels."""
+        """Return the draws of a block that has no latent effects."""
         none = np.empty((0, 0, values.shape[1]))
         return cls(values, none, none)
 
@@ -60,7 +61,7 @@ class Block(ABC):
         return [parameter.name for parameter in self.parameters]
 
     def under(self, priors: Priors) -> Self:
-        """The block that draws the quantities which these priors are for."""
+        """Return the block that draws the quantities which these priors are for."""
         return self
 
     def columns_in(self, rows: Rows) -> Columns | None:
@@ -69,10 +70,10 @@ class Block(ABC):
 
     @abstractmethod
     def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
-        """What it adds to its predictor, as rows x draws."""
+        """Return what it adds to its predictor, as rows x draws."""
 
     def reported(self, draws: BlockDraws) -> Floats:
-        """Its parameters as the formula names them, x draws."""
+        """Return its parameters x draws, as the formula names them."""
         return draws.values
 
     def draw_prior(self, priors: Priors, size: int, rng: np.random.Generator) -> BlockDraws:
@@ -80,7 +81,7 @@ class Block(ABC):
         return BlockDraws.of(np.reshape(drawn, (-1, size)))
 
     def log_prior(self, priors: Priors, draws: BlockDraws) -> Floats:
-        """For each draw, less a constant."""
+        """Return the log prior density of its parameters in each draw, less a constant."""
         each = zip(self.names, draws.values, strict=True)
         return sum(
             (priors[name].log_kernel(v) for name, v in each), np.zeros(draws.values.shape[1])
@@ -132,60 +133,101 @@ class PlainBlock(_CentredBlock):
         return self.basis.named(draws.values)
 
     def absorbed(self, draws: BlockDraws) -> Floats | float:
-        """What centring has taken from eta, where no intercept gives it back."""
+        """Return what centring has taken from eta, where no intercept gives it back."""
         shares = self.basis.centring.absorbed
         return 0.0 if shares is None else shares @ self.reported(draws)
 
 
 @dataclass(frozen=True, eq=False)
-class GroupBlock(_CentredBlock):
-    """Columns whose coefficients vary by level, normally around 0."""
+class LatentBlock(_CentredBlock):
+    """A latent term. Its parameters are the sds, the correlations, and then the structure's."""
 
-    term: GroupTerm
+    term: LatentTerm
 
     @classmethod
-    def of(cls, design: BlockDesign, scale: PredictorScale) -> "GroupBlock":
+    def of(cls, design: BlockDesign, scale: PredictorScale) -> "LatentBlock":
         assert design.term is not None
-        parameters = defaults.group_parameters(design.term, design.centring, scale)
-        return cls(
-            design.key, tuple(parameters), design.source, Basis(design.centring, {}), design.term
-        )
+        parameters = tuple(defaults.latent_parameters(design.term, scale))
+        return cls(design.key, parameters, design.source, Basis(design.centring, {}), design.term)
+
+    @property
+    def is_exchangeable(self) -> bool:
+        """Whether each row is in one level, and the levels are independent of each other."""
+        return isinstance(self.term.structure, Independent) and not self.term.is_basis
+
+    @property
+    def effect_names(self) -> list[str]:
+        """The name of each latent effect, level after level."""
+        term = self.term
+        effects = [f",{effect}" for effect in term.effects] or [""]
+        return [f"{term.name}[{level}{effect}]" for level in term.levels for effect in effects]
 
     def under(self, priors: Priors) -> Self:
         centring, is_centred = self.basis.centring, any(priors[n].centred for n in self.names)
         return replace(self, basis=Basis(centring, centring.shares if is_centred else {}))
 
-    def draws_of(self, effects: Floats, root: Floats) -> BlockDraws:
-        return BlockDraws(sds_and_correlations(self.term, root), effects, root)
+    def draws_of(self, effects: Floats, root: Floats, *hyperparameters: Floats) -> BlockDraws:
+        """Return the draws that have these effects, this factor of Σ and the structure's values."""
+        values = np.vstack([sds_and_correlations(self.term, root), *hyperparameters])
+        return BlockDraws(values, effects, root)
+
+    def precision(self, values: Mapping[str, Any]) -> tuple[Sequence[Any], Floats, Any]:
+        """Return the prior precision Q = R ⊗ Σ⁻¹ as R's weights, Σ⁻¹ and log |Q| less a constant.
+
+        The parameters' `values` may be symbols, and each correlation's is its partial correlation.
+        """
+        term, structure = self.term, self.term.structure
+        own, root = [values[name] for name in term.hyperparameters], cholesky_root(term, values)
+        inverse = np.eye(term.width, dtype=root.dtype)
+        for i in range(term.width):
+            inverse[i] = (inverse[i] - root[i, :i] @ inverse[:i]) * (1 / root[i, i])
+        log_determinant = term.width * structure.log_determinant(*own)
+        log_determinant -= 2 * term.free_levels * np.log(root.diagonal()).sum()
+        return structure.weights(*own), inverse.T @ inverse, log_determinant
 
     def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
-        """A new group's effects follow from its label, whichever rows it is predicted with."""
+        """Return Zu. A new level's effects follow from its label, whichever rows are with it."""
+        if self.term.is_basis:
+            return columns.values @ draws.effects.reshape(self.term.size, -1)
+
+        def noise(label: Label) -> Floats:
+            rng = generator(seed, f"{self.key}: {label!r}")
+            return (draws.root * rng.standard_normal(draws.root.shape[1:])).sum(axis=1)
+
         codes, known = columns.levels, len(self.term.levels)
         effects = draws.effects[np.minimum(codes, known - 1)]
         for code in np.unique(codes[codes >= known]):
-            rng = generator(seed, f"term {self.term.number}: {columns.new[code - known]!r}")
-            noise = rng.standard_normal(draws.root.shape[1:])
-            effects[codes == code] = (draws.root * noise).sum(axis=1)
+            effects[codes == code] = self.term.structure.extend(
+                columns.new[code - known], draws.effects, noise, *self._hyperparameters(draws)
+            )
         return np.einsum("rk,rkd->rd", columns.values, effects)
 
     def reported(self, draws: BlockDraws) -> Floats:
-        return sds_and_correlations(self.term, self.basis.named(draws.root))
+        named = sds_and_correlations(self.term, self.basis.named(draws.root))
+        return np.vstack([named, self._hyperparameters(draws)])
 
     def reported_effects(self, draws: BlockDraws) -> Floats:
-        """Levels x effects x draws, with the predictors at 0."""
+        """Return levels x effects x draws, with the predictors at 0."""
         return self.basis.named(draws.effects.swapaxes(0, 1)).swapaxes(0, 1)
 
     def draw_prior(self, priors: Priors, size: int, rng: np.random.Generator) -> BlockDraws:
-        priors = {**priors, **partial_priors(self.term, priors)}
-        root = cholesky_root(self.term, {name: priors[name].draw(rng, size) for name in self.names})
-        noise = rng.standard_normal((len(self.term.levels), *root.shape[1:]))
-        return self.draws_of(np.einsum("abd,lbd->lad", root, noise), root)
+        term, priors = self.term, {**priors, **partial_priors(self.term, priors)}
+        drawn = {name: priors[name].draw(rng, size) for name in self.names}
+        root, own = cholesky_root(term, drawn), np.array([drawn[n] for n in term.hyperparameters])
+        noise = term.structure.correlate(
+            rng.standard_normal((term.free_levels, term.width, size)), own
+        )
+        return self.draws_of(np.einsum("abd,lbd->lad", root, noise), root, *own)
 
     def log_prior(self, priors: Priors, draws: BlockDraws) -> Floats:
-        """Of the sds and correlations. The effects are left out."""
-        sds = dict(zip(self.term.sd_names, draws.values, strict=False))
-        total = np.sum([priors[name].log_kernel(values) for name, values in sds.items()], axis=0)
-        for name in self.term.cor_names[:1]:
-            shares = np.diagonal(draws.root).T / draws.values[: len(sds)]
+        """Return the log prior density of its parameters, which leaves out the latent effects."""
+        term, named = self.term, dict(zip(self.names, draws.values, strict=True))
+        own = [*term.sd_names, *term.hyperparameters]
+        total = np.sum([priors[name].log_kernel(named[name]) for name in own], axis=0)
+        for name in term.cor_names[:1]:
+            shares = np.diagonal(draws.root).T / draws.values[: term.width]
             total += (priors[name].arguments[0] - 1) * 2 * np.log(shares).sum(axis=0)
         return total
+
+    def _hyperparameters(self, draws: BlockDraws) -> Floats:
+        return draws.values[len(draws.values) - len(self.term.structure.hyperparameters) :]

@@ -8,11 +8,10 @@ from credibly.columns import BlockDesign
 from credibly.errors import FormulaError, quoted
 from credibly.families import Family, FamilyParameter, Link
 from credibly.model.ar_errors import ar_parameter
-from credibly.model.blocks import Block, ConstantBlock, GroupBlock, PlainBlock
+from credibly.model.blocks import Block, ConstantBlock, LatentBlock, PlainBlock
 from credibly.model.description import Model, ParameterLayout, Predictor
 from credibly.model.scale import OutcomeScale
 from credibly.model.shrinkage import with_shrinkage
-from credibly.model.smooth_block import SmoothBlock
 from credibly.priors import Parameter, PredictorScale, assign
 from credibly.rows import MEAN, Rows
 from credibly.stats import weighted
@@ -59,7 +58,7 @@ class Outline:
         blocks = (
             *(each.coefficients for each in predictors if each.blocks),
             *(ConstantBlock(parameter.name, (parameter,)) for parameter in constants),
-            *(block for each in predictors for block in each.smooths),
+            *(b for each in predictors for b in each.latent if not b.term.is_grouping),
             *sorted(groups, key=lambda block: block.term.number),
         )
         _require_distinct(name for block in blocks for name in block.names)
@@ -94,7 +93,7 @@ def _for_family(designs: list[BlockDesign], family: Family) -> list[BlockDesign]
     if not family.prefix:
         return designs
     sharing = {MEAN: family.prefix} | {p.name: p.prefix for p in family.parameters(1) if p.prefix}
-    terms = sum(each.term is not None for each in designs)
+    terms = sum(each.term.is_grouping for each in designs if each.term)
     return [
         each.shared_with(parameter, prefix, place * terms)
         for place, (parameter, prefix) in enumerate(sharing.items())
@@ -120,9 +119,7 @@ def _constant(each: FamilyParameter, rows: Rows) -> Parameter:
 
 
 def _block(design: BlockDesign, scale: PredictorScale) -> Block:
-    if design.smooth:
-        return SmoothBlock.of(design, scale)
-    return (PlainBlock if design.term is None else GroupBlock).of(design, scale)
+    return (PlainBlock if design.term is None else LatentBlock).of(design, scale)
 
 
 def _require_distinct(names: Iterable[str]) -> None:

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.columns import GroupTerm
+from credibly.columns import LatentTerm
 from credibly.priors import Prior
 
 
-def partial_priors(term: GroupTerm, priors: Mapping[str, Prior]) -> dict[str, Prior]:
-    """Each partial correlation's prior, under the name of its correlation."""
+def partial_priors(term: LatentTerm, priors: Mapping[str, Prior]) -> dict[str, Prior]:
+    """Return each partial correlation's prior, under the name of its correlation."""
     size = len(term.effects)
     return {
         name: Prior("lkj", (priors[name].arguments[0] + (size - 2 - column) / 2,), -1, 1)
@@ -21,10 +21,10 @@ def partial_priors(term: GroupTerm, priors: Mapping[str, Prior]) -> dict[str, Pr
     }
 
 
-def cholesky_root(term: GroupTerm, draws: Mapping[str, Floats]) -> Floats:
-    """The covariance's factor, from draws of the sds and the partial correlations."""
+def cholesky_root(term: LatentTerm, draws: Mapping[str, Floats]) -> Floats:
+    """Return the covariance's Cholesky factor, from the sds and the partial correlations."""
     sds = np.array([draws[name] for name in term.sd_names])
-    root, left = np.zeros((len(sds), *sds.shape)), np.ones_like(sds)
+    root, left = np.zeros((len(sds), *sds.shape), sds.dtype), np.ones_like(sds)
     for name, (i, j) in zip(term.cor_names, term.pairs, strict=True):
         root[i, j] = draws[name] * left[i]
         left[i] *= np.sqrt(1 - draws[name] ** 2)
@@ -32,8 +32,8 @@ def cholesky_root(term: GroupTerm, draws: Mapping[str, Floats]) -> Floats:
     return root * sds[:, None]
 
 
-def sds_and_correlations(term: GroupTerm, root: Floats) -> Floats:
-    """The term's parameters x draws, from any factor of its covariance."""
+def sds_and_correlations(term: LatentTerm, root: Floats) -> Floats:
+    """Return the sds and correlations x draws, from any factor of the covariance."""
     sds = np.sqrt((root**2).sum(axis=1))
     unit = root / np.where(sds > 0, sds, 1)[:, None]
     return np.vstack([sds, *((unit[i] * unit[j]).sum(axis=0).clip(-1, 1) for i, j in term.pairs)])

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from credibly.arrays import Floats
 from credibly.families import Family, Link, ParameterValues
-from credibly.model.blocks import Block, GroupBlock, PlainBlock
+from credibly.model.blocks import Block, LatentBlock, PlainBlock
 from credibly.model.posterior import Posterior
 from credibly.model.scale import OutcomeScale
 from credibly.model.shrinkage import ShrinkageBlock
-from credibly.model.smooth_block import SmoothBlock
 from credibly.priors import Prior
 from credibly.rows import MEAN, LinearRows, Rows, is_censored
 from credibly.threads import one_blas_thread
@@ -39,12 +39,16 @@ class Predictor:
         return next(block for block in self.blocks if isinstance(block, PlainBlock))
 
     @property
-    def groups(self) -> list[GroupBlock]:
-        return [block for block in self.blocks if isinstance(block, GroupBlock)]
+    def latent(self) -> list[LatentBlock]:
+        return [block for block in self.blocks if isinstance(block, LatentBlock)]
 
     @property
-    def smooths(self) -> list[SmoothBlock]:
-        return [block for block in self.blocks if isinstance(block, SmoothBlock)]
+    def groups(self) -> list[LatentBlock]:
+        return [block for block in self.latent if block.term.is_grouping]
+
+    @property
+    def smooths(self) -> list[Any]:
+        return [block for block in self.latent if block.term.is_basis]
 
     @one_blas_thread()
     def eta(self, rows: Rows, posterior: Posterior, seed: int) -> Floats:
@@ -124,15 +128,20 @@ class Model:
         return self.mean.link
 
     @property
-    def groups(self) -> list[GroupBlock]:
-        return [block for block in self.layout.blocks if isinstance(block, GroupBlock)]
+    def latent(self) -> list[LatentBlock]:
+        return [block for block in self.layout.blocks if isinstance(block, LatentBlock)]
+
+    @property
+    def groups(self) -> list[LatentBlock]:
+        """The latent terms that `groups=` speaks of."""
+        return [block for block in self.latent if block.term.is_grouping]
 
     @property
     def shrinkage(self) -> ShrinkageBlock | None:
         return next((b for b in self.layout.blocks if isinstance(b, ShrinkageBlock)), None)
 
     @property
-    def smooths(self) -> list[SmoothBlock]:
+    def smooths(self) -> list[Any]:
         return [block for each in self.predictors for block in each.smooths]
 
     @property

@@ -223,7 +223,7 @@ class ModelPredictions(Predictions):
         distributed exactly as the model says (Yuan and Johnson, 2012).
         """
         family, rows = self.model.family, self.rows
-        is_shrunken = self.model.groups or self.model.smooths
+        is_shrunken = self.model.latent
         point = condensing.thinned(self.posterior, 1, self.seed) if is_shrunken else self._centre()
         values = parameters_of(self.model, rows, point, self.seed, streams_from(self.seed))
         x = self._design()

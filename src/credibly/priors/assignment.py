@@ -28,7 +28,7 @@ class Parameter:
     upper: float = math.inf
     is_slope: bool = False
     has_origin: bool = False
-    term: int | None = None
+    term: str | None = None
     is_correlation: bool = False
     uncentred_default: Prior | None = None
     follows: bool = False
@@ -91,7 +91,7 @@ def assign(parameters: Sequence[Parameter], given: Mapping[str, str]) -> dict[st
 
 
 def _share_within_matrices(parameters: Sequence[Parameter], chosen: dict[str, Prior]) -> None:
-    by_term: dict[int | None, Prior] = {}
+    by_term: dict[str | None, Prior] = {}
     for parameter in (p for p in parameters if p.name in chosen):
         prior = chosen[parameter.name]
         if (prior.name == "lkj") != parameter.is_correlation:
@@ -109,9 +109,9 @@ def _share_within_matrices(parameters: Sequence[Parameter], chosen: dict[str, Pr
     }
 
 
-def _uncentred_terms(parameters: Sequence[Parameter], chosen: Mapping[str, Prior]) -> set[int]:
+def _uncentred_terms(parameters: Sequence[Parameter], chosen: Mapping[str, Prior]) -> set[str]:
     """The group terms that the user has given a prior with the predictors at 0."""
-    first: dict[int, str] = {}
+    first: dict[str, str] = {}
     for parameter in parameters:
         if parameter.term is not None and parameter.has_origin and parameter.name in chosen:
             other = first.setdefault(parameter.term, parameter.name)

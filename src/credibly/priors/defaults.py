@@ -1,4 +1,4 @@
-"""Default priors for coefficients, group terms and smooths.
+"""Default priors for coefficients and latent terms.
 
 They are for the centred columns, so a predictor's origin and units change nothing. They take their
 scale from the outcome's mean and spread, and never from an estimate.
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from credibly.columns import Centring, GroupTerm, SmoothTerm
+from credibly.columns import Centring, LatentTerm
 from credibly.priors.assignment import Parameter
 from credibly.priors.distributions import Prior
 
@@ -61,18 +61,8 @@ def coefficient_parameters(
     return parameters
 
 
-def smooth_parameter(term: SmoothTerm, scale: PredictorScale) -> Parameter:
-    """A smooth's sd, which is how far its prior takes a typical row from the straight line.
-
-    Nearly all of that goes to the broadest bend. Fine detail needs an sd of many spreads, so the
-    prior is wider than a coefficient's and has a long tail.
-    """
-    prior = Prior("student_t", (3, 0, 4 * WIDTH * scale.spread))
-    return Parameter(term.sd_name, prior if scale.spread > 0 else None, lower=0)
-
-
-def group_parameters(term: GroupTerm, centring: Centring, scale: PredictorScale) -> list[Parameter]:
-    """Priors for a term's sds and correlations.
+def latent_parameters(term: LatentTerm, scale: PredictorScale) -> list[Parameter]:
+    """Return a latent term's sds, its correlations and its structure's hyperparameters.
 
     Uncorrelated effects are independent with the predictors at 0, so they are never centred.
     """
@@ -80,35 +70,40 @@ def group_parameters(term: GroupTerm, centring: Centring, scale: PredictorScale)
     def sd_prior(size: float) -> Prior | None:
         if not scale.spread > 0:
             return None
-        if scale.is_measured:
+        if scale.is_measured and term.reach == 1:
             return Prior("exponential", (1 / (size * scale.spread),))
-        return Prior("student_t", (3, 0, WIDTH * scale.spread * size))
+        return Prior("student_t", (3, 0, term.reach * WIDTH * scale.spread * size))
 
-    parameters, sizes = [], 1 / centring.units
+    parameters, shares = [], term.centring.shares if term.centring else {}
+    sizes = 1 / term.centring.units if term.centring else np.ones(term.width)
     for j, name in enumerate(term.sd_names):
-        has_origin = term.correlated and j in centring.shares
+        has_origin = term.correlated and j in shares
         centred = sd_prior(float(sizes[j]))
         # At 0, an effect also has to cancel what the slopes add on the way to the data.
-        added = np.linalg.norm(centring.shares[j] * sizes) if has_origin else 0.0
+        added = np.linalg.norm(shares[j] * sizes) if has_origin else 0.0
         parameters.append(
             Parameter(
                 name,
                 centred and replace(centred, centred=has_origin),
                 lower=0,
                 has_origin=has_origin,
-                term=term.number,
+                term=term.label,
                 uncentred_default=sd_prior(float(np.hypot(sizes[j], added))),
             )
         )
-    lkj, has_origin = Prior("lkj", (1.0,)), bool(centring.shares)
+    lkj, has_origin = Prior("lkj", (1.0,)), bool(shares)
     correlation = Parameter(
         "",
         replace(lkj, centred=has_origin),
         lower=-1,
         upper=1,
         has_origin=has_origin,
-        term=term.number,
+        term=term.label,
         is_correlation=True,
         uncentred_default=lkj,
     )
-    return [*parameters, *(replace(correlation, name=name) for name in term.cor_names)]
+    parameters += [replace(correlation, name=name) for name in term.cor_names]
+    return parameters + [
+        Parameter(name, Prior.parse(each.prior, name), each.lower, each.upper)
+        for name, each in term.hyperparameters.items()
+    ]

@@ -11,7 +11,8 @@ _NEARLY_ALL = 0.85
 def degrees_of_freedom(record: FitRecord) -> dict[str, float]:
     """Each smooth's effective number, by the name of its sd. The priors alone give none."""
     blocks = [] if record.request.prior_only else record.model.smooths
-    return {b.smooth.sd_name: b.edf(record.posterior.blocks[b.key]) for b in blocks}
+    each = ((block, record.posterior.blocks[block.key]) for block in blocks)
+    return {b.names[0]: b.term.edf(draws.values[0], draws.effects) for b, draws in each}
 
 
 def straight_parts(record: FitRecord) -> Iterator[str]:
@@ -24,10 +25,10 @@ def straight_parts(record: FitRecord) -> Iterator[str]:
 
 
 def small_bases(record: FitRecord) -> Iterator[str]:
-    specs, edf = [spec for _, spec in record.design.formula.smooths], degrees_of_freedom(record)
+    edf = degrees_of_freedom(record)
     said = set()
-    for term in (block.smooth for block in record.model.smooths):
-        used, spec = edf.get(term.sd_name, 0), specs[term.number]
+    for term in (block.term for block in record.model.smooths):
+        used, spec = edf.get(term.sd_names[0], 0), term.spec
         is_full = used - term.straight > _NEARLY_ALL * term.size and term.k < term.most_k
         if is_full and spec not in said:
             said.add(spec)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats
-from credibly.columns import GroupTerm
+from credibly.columns import LatentTerm
 from credibly.display import plain
 from credibly.fitting import FitRecord
 from credibly.fitting.applying import predictions_for
@@ -25,8 +25,8 @@ def draws_group_name(prior_only: bool) -> str:
     return "prior" if prior_only else "posterior"
 
 
-def effects_name(term: GroupTerm) -> str:
-    return f"effects({term.name}:{','.join(term.effects)})"
+def effects_name(term: LatentTerm) -> str:
+    return f"effects({term.label})"
 
 
 def by_chain(values: Floats, chains: int) -> Floats:
@@ -35,25 +35,22 @@ def by_chain(values: Floats, chains: int) -> Floats:
 
 
 def parameter_draws(fit: FitRecord) -> Group:
-    """A variable for each parameter, and one for the effects of each group term and smooth."""
+    """Return a variable for each parameter, and one for the effects of each latent term."""
     layout = fit.model.layout
     variables = {
         name: Variable(DRAWS, by_chain(values, fit.request.chains))
         for name, values in zip(layout.names, layout.reported(fit.posterior), strict=True)
     }
     coords = _draw_coords(fit)
-    for block in fit.model.groups:
+    for block in fit.model.latent:
         term, effects = block.term, block.reported_effects(fit.posterior.blocks[block.key])
-        level = f"{term.name}_level"
-        effect = f"{term.name}_effect" + f"_{term.number + 1}" * (level in coords)
-        coords |= {level: term.levels, effect: term.effects}
-        values = by_chain(effects, fit.request.chains)
-        variables[effects_name(term)] = Variable((*DRAWS, level, effect), values)
-    for smooth in fit.model.smooths:
-        name, effects = smooth.smooth.name, fit.posterior.blocks[smooth.key].effects[:, 0]
-        coords[f"{name}_basis"] = np.arange(1, len(effects) + 1)
-        values = by_chain(effects, fit.request.chains)
-        variables[f"effects({name})"] = Variable((*DRAWS, f"{name}_basis"), values)
+        level = f"{term.name}_{'basis' if term.is_basis else 'level'}"
+        own: dict[str, Any] = {level: np.arange(term.size) + 1 if term.is_basis else term.levels}
+        if term.effects:
+            own[f"{term.name}_effect" + f"_{term.number + 1}" * (level in coords)] = term.effects
+        coords |= own
+        values = by_chain(effects if term.effects else effects[:, 0], fit.request.chains)
+        variables[effects_name(term)] = Variable((*DRAWS, *own), values)
     attrs = {"inference_library": "credibly", "inference_library_version": version("credibly")}
     return Group(
         variables,

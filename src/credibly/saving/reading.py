@@ -82,19 +82,16 @@ def _blocks(arrays: Arrays, model: Model, request: Request) -> dict[str, BlockDr
         blocks[block.key] = BlockDraws.of(
             pooled(own[name] if block.names else nothing, len(block.names))
         )
-    for smooth in model.smooths:
-        effects = pooled(own[block_array(smooth.key, "effects")], smooth.smooth.size, 1)
-        blocks[smooth.key] = replace(blocks[smooth.key], effects=effects)
-    for block in model.groups:
-        term, key, size = block.term, block.key, len(block.term.effects)
+    for block in model.latent:
+        term, key, values = block.term, block.key, blocks[block.key].values
         effects = (
             own[block_array(key, "effects")]
             if block.basis.additions
             else reported[effects_name(term)]
         )
-        blocks[key] = replace(
-            blocks[key],
-            effects=pooled(effects, len(term.levels), size),
-            root=pooled(own[block_array(key, "root")], size, size),
-        )
+        if term.effects:
+            root = pooled(own[block_array(key, "root")], term.width, term.width)
+        else:
+            effects, root = effects[..., None], values[:1, None]
+        blocks[key] = BlockDraws(values, pooled(effects, len(term.levels), term.width), root)
     return blocks

@@ -25,7 +25,8 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
 
     # Undoing the centring loses digits, so each block is also kept as it was drawn. Effects are
     # many, and those that are reported serve unless they were centred.
-    as_reported = {block_array(b.key, "effects") for b in model.groups if not b.basis.additions}
+    as_reported = {block_array(b.key, "effects") for b in model.latent if not b.basis.additions}
+    as_reported |= {block_array(b.key, "root") for b in model.latent if not b.term.effects}
     for key, draws in posterior.blocks.items():
         for part, values in vars(draws).items():
             if values.size and (name := block_array(key, part)) not in as_reported:

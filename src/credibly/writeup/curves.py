@@ -53,11 +53,11 @@ def _sentence(shape: Shape, subject: str, is_share: bool) -> str:
 
 def smooths_in_words(fit: Fit) -> Iterator[str]:
     edf = degrees_of_freedom(fit)
-    for number, (parameter, spec) in enumerate(fit.design.formula.smooths):
-        terms = [block.smooth for block in fit.model.smooths if block.smooth.number == number]
+    for parameter, spec in fit.design.formula.smooths:
+        terms = [block.term for block in fit.model.smooths if block.term.spec == spec]
         kind = "thin plate" if len(spec.axes) > 1 else "cyclic cubic" if spec.period else "cubic"
         owner = f" for {parameter}" * (parameter in fit.design.formula.others)
-        used = [fixed(edf[term.sd_name], 1) for term in terms if term.sd_name in edf]
+        used = [fixed(edf[term.sd_names[0]], 1) for term in terms if term.sd_names[0] in edf]
         yield (
             f"The term {spec.call}{owner} was a penalised {kind} spline with a basis of "
             f"{terms[0].k} functions{f' for each level of {spec.by}' * bool(spec.by)}, whose "

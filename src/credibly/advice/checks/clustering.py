@@ -16,8 +16,8 @@ from credibly.advice.checks.remedy import Remedy, group_term
 from credibly.arrays import Floats, Ints
 from credibly.display import significant
 from credibly.errors import counted
+from credibly.formula.groups import GroupSpec
 from credibly.formula.nodes import Binary, Name, names_in
-from credibly.formula.specials import GroupSpec
 from credibly.predict.covariates import Covariate
 from credibly.rows import MEAN
 

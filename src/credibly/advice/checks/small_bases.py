@@ -10,8 +10,7 @@ from credibly.advice.checks.remedy import Remedy
 from credibly.arrays import Floats
 from credibly.formula.nodes import names_in
 from credibly.formula.penalised import Spline
-from credibly.formula.smooth_specs import SmoothSpec
-from credibly.formula.smooths import SmoothColumns, levels, positions
+from credibly.formula.smooths import SmoothSpec, SmoothTerm, levels, positions
 from credibly.rows import MEAN
 
 _TIMES = (2, 4)
@@ -21,7 +20,7 @@ _MOST_CELLS = 50_000_000
 class LargerBasis(NamedTuple):
     """One of the mean's smooths, with `k` in place of what it `has`."""
 
-    smooth: SmoothColumns
+    smooth: SmoothTerm
     has: int
     k: int
 
@@ -62,9 +61,8 @@ def larger_bases(fitted: FittedModel) -> list[LargerBasis]:
         return []
     blocks, found = fitted.fit.design.blocks, []
     for key, smooth in blocks.smooths.items():
-        design = blocks.designs[key]
-        if design.smooth and design.parameter == MEAN and not smooth.level:
-            has, most = design.smooth.k, design.smooth.most_k
+        if blocks.designs[key].parameter == MEAN and not smooth.level:
+            has, most = smooth.k, smooth.most_k
             sizes = sorted({min(times * has, most) for times in _TIMES} - {has})
             found += [LargerBasis(smooth, has, k) for k in sizes]
     return found

@@ -12,7 +12,8 @@ from credibly.model import Model, Posterior
 
 class _Mixed(Engine):
     def accepts(self, model: Model) -> bool:
-        return model.is_linear_normal and bool(model.groups) and not (model.smooths or model.has_ar)
+        are_exchangeable = bool(model.latent) and all(b.is_exchangeable for b in model.latent)
+        return model.is_linear_normal and are_exchangeable and not model.has_ar
 
     def draw(
         self, model: Model, chains: int, draws: int, rng: np.random.Generator

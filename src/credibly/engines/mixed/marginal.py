@@ -59,7 +59,7 @@ def draw(sums: Sums, chains: int, draws: int, rng: np.random.Generator) -> Poste
 
 def _is_cheap(sums: Sums, nested: list[Factor]) -> bool:
     crossed = sum(factor.size for factor in sums.factors if factor not in nested)
-    scales = 1 + sum(len(block.names) for block in sums.model.groups)
+    scales = 1 + sum(len(block.names) for block in sums.model.latent)
     if scales > _MOST_SCALES or crossed > _MOST_CROSSED_EFFECTS:
         return False
     first, *rest = nested

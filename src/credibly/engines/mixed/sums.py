@@ -9,7 +9,7 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints, qr_triangle
 from credibly.model import BlockDraws, Model, Posterior
-from credibly.model.blocks import GroupBlock
+from credibly.model.blocks import LatentBlock
 from credibly.rows import MEAN
 
 # Nearly all draws of sigma must lie this far above the least that can be computed with.
@@ -20,7 +20,7 @@ _MARGIN = 30
 class Factor:
     """The group terms that share their levels, with their columns `z` as effects x rows."""
 
-    blocks: list[GroupBlock]
+    blocks: list[LatentBlock]
     codes: Ints
     z: Floats
 
@@ -37,7 +37,7 @@ class Factor:
         return self.levels * self.effects
 
     @cached_property
-    def places(self) -> list[tuple[GroupBlock, slice]]:
+    def places(self) -> list[tuple[LatentBlock, slice]]:
         """Each term, with its place among the effects."""
         ends = np.cumsum([len(block.term.effects) for block in self.blocks]).tolist()
         return list(zip(self.blocks, map(slice, [0, *ends], ends), strict=False))
@@ -119,7 +119,7 @@ class Sums:
 
     def empty_effects(self, draws: int) -> dict[str, Floats]:
         """Room for each term's draws, as a `Posterior` holds them."""
-        terms = {block.key: block.term for block in self.model.groups}
+        terms = {block.key: block.term for block in self.model.latent}
         return {k: np.empty((len(t.levels), len(t.effects), draws)) for k, t in terms.items()}
 
     def posterior(
@@ -140,8 +140,8 @@ class Sums:
 def _factors(model: Model) -> list[Factor]:
     """Those with the most levels first."""
     columns = model.rows.columns
-    alike: dict[tuple[int, bytes], list[GroupBlock]] = {}
-    for block in model.groups:
+    alike: dict[tuple[int, bytes], list[LatentBlock]] = {}
+    for block in model.latent:
         key = len(block.term.levels), columns[block.key].levels.tobytes()
         alike.setdefault(key, []).append(block)
     factors = [

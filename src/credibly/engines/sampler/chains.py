@@ -94,9 +94,10 @@ def _soften_sds(problem: Problem, centre: Floats, scale: Floats) -> None:
     Many levels bound an sd sharply from above, though perhaps not from 0. Its log would then have
     a long tail beside a wall, where trajectories diverge. The mode and scale are changed to match.
     """
-    table, large = problem.target.priors, len(problem.layout.places) if problem.layout else 0
-    for _, _, effects, _, first in problem.target.latent.terms[:large]:
-        for j in (j for j in range(first, first + effects) if table.upper[j] == np.inf):
+    table = problem.target.priors
+    for term in problem.layout.large if problem.layout else []:
+        sds = map(problem.scalars.index, term.block.term.sd_names)
+        for j in (j for j in sds if table.upper[j] == np.inf):
             table.is_soft[j], table.unit[j] = 1, table.unit[j] * np.exp(centre[j]) / _SOFT_MODE
             centre[j] = np.log(np.expm1(_SOFT_MODE))
             scale[j] *= _SOFT_MODE / -np.expm1(-_SOFT_MODE)

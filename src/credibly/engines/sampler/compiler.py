@@ -22,7 +22,16 @@ from numba.extending import register_jitable
 
 from credibly.compilable import MARKED
 from credibly.engines.sampler.compiled import density, gibbs, nuts
-from credibly.engines.sampler.compiled.target import Latent, Levels, LevelWork, Priors, Target, Work
+from credibly.engines.sampler.compiled.tape import Tape
+from credibly.engines.sampler.compiled.target import (
+    Entries,
+    Latent,
+    Levels,
+    LevelWork,
+    Priors,
+    Target,
+    Work,
+)
 from credibly.families.base import Batch
 
 # Sums may be reordered, but NaN and infinity keep their meaning: they mark the model's edge.
@@ -36,7 +45,7 @@ _ALLOCATING = (nuts.run_chain, gibbs.run_sweeps)
 _lock = threading.RLock()
 
 _VECTOR, _MATRIX, _INTS = types.float64[::1], types.float64[:, ::1], types.int64[::1]
-_STRIDED = types.float64[:, :]
+_STRIDED, _CUBE = types.float64[:, :], types.float64[:, :, ::1]
 _BATCH = types.NamedTuple([types.int64, *[_VECTOR] * 3, *[_MATRIX, _VECTOR] * 3], Batch)
 _PRIORS = types.NamedTuple([_INTS, _MATRIX, *[_VECTOR] * 4, _INTS, _INTS], Priors)
 _PLACES = types.uint32[::1]
@@ -52,6 +61,8 @@ _LATENT = types.NamedTuple(
         _VECTOR,
         _VECTOR,
         types.int64[:, ::1],
+        types.NamedTuple([types.int64[:, ::1], _VECTOR], Tape),
+        types.NamedTuple([_INTS, _VECTOR, *[_PLACES] * 3], Entries),
         _INTS,
         _MATRIX,
         *[_VECTOR] * 3,
@@ -59,7 +70,7 @@ _LATENT = types.NamedTuple(
     Latent,
 )
 _WORK = types.NamedTuple(
-    [*[_VECTOR] * 4, *[types.float64[:, :, ::1]] * 4, *[_VECTOR] * 3, _LEVEL_WORK], Work
+    [_VECTOR, _VECTOR, _MATRIX, _VECTOR, _VECTOR, _CUBE, _CUBE, *[_VECTOR] * 7, _LEVEL_WORK], Work
 )
 _TARGET = types.NamedTuple(
     [

@@ -1,12 +1,19 @@
-"""Laying out theta, the effects of groups and smooths and the coefficients, for its factor."""
+"""The latent field theta, which holds every latent effect and the coefficients beside them.
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+This module gives each a place, finds the pattern of the sparse Cholesky factor of theta's
+posterior precision, and writes its prior precision Q in the form that compiled code reads.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from credibly.arrays import Floats, Ints, qr_blocks
-from credibly.model import GroupBlock, SmoothBlock
+from credibly.engines.sampler.compiled.tape import Recorder, Tape
+from credibly.engines.sampler.compiled.target import Entries
+from credibly.model import LatentBlock
 from credibly.rows import Columns
 
 # A collapsed model's factor may cost this many operations per entry of the design, or in all.
@@ -23,169 +30,232 @@ _DENSE, _FEWEST_DENSE = 0.3, 12
 _Pattern = tuple[Ints, Ints]
 
 
-class GroupColumns(NamedTuple):
-    """A group term in the sampler's order of rows, and the number of the eta that it adds to."""
+@dataclass(eq=False)
+class FieldTerm:
+    """A latent term in the sampler's order of rows, and the number of the eta that it adds to.
 
-    block: GroupBlock
-    columns: Columns
+    Each row of Z has a few entries, its `values`. Unless the term is a basis, `levels` has their
+    levels. `places` is levels x effects, and says where each is in theta. Under constraints, the
+    levels here are the structure's unconstrained coordinates.
+    """
+
+    block: LatentBlock
     predictor: int
-
-    @property
-    def size(self) -> int:
-        return len(self.block.term.levels) * len(self.block.term.effects)
-
-
-class SmoothColumns(NamedTuple):
-    """A smooth in the sampler's order of rows. Each column is a level, which every row has."""
-
-    block: SmoothBlock
     values: Floats
-    predictor: int
+    levels: Any
+    places: Ints
+
+    @classmethod
+    def of(cls, block: LatentBlock, columns: Columns, predictor: int) -> "FieldTerm":
+        term, values, basis = block.term, columns.values, block.term.structure.null_space
+        places = np.arange(term.free_levels * term.width).reshape(-1, term.width)
+        if term.is_basis:
+            return cls(block, predictor, values if basis is None else values @ basis, None, places)
+        if basis is None:
+            return cls(block, predictor, values, columns.levels[:, None], places)
+        # Each row of the null space is padded with zeros to the length of the longest.
+        starts, lengths = basis.indptr[columns.levels], np.diff(basis.indptr)
+        steps = np.arange(lengths.max())
+        entries = np.minimum(starts[:, None] + steps, basis.nnz - 1)
+        shares = basis.data[entries] * (steps < lengths[columns.levels, None])
+        values = (shares[:, :, None] * values[:, None]).reshape(len(values), -1)
+        return cls(block, predictor, values, basis.indices[entries], places)
 
     @property
-    def size(self) -> int:
-        return self.block.smooth.size
+    def rank(self) -> tuple[int, int]:
+        """Its turn in theta. Terms with most levels come first, which keeps the factor sparse."""
+        if self.levels is None:
+            # The curves of a smooth's levels stay apart if they precede those of all the rows.
+            return 2, int(np.count_nonzero(self.values[:, 0]))
+        return int(not self.block.is_exchangeable), -len(self.places)
+
+    def prior_entries(self) -> Iterator[tuple[tuple[int, int, int], Ints, Ints, Floats]]:
+        """Yield the lower triangle of Q's part for each matrix k and pair of effects (a, b)."""
+        for k, matrix in enumerate(self.block.term.structure.free_matrices):
+            for a, b in np.ndindex(self.block.term.width, self.block.term.width):
+                rows, columns = self.places[matrix.row, a], self.places[matrix.col, b]
+                if (is_lower := rows >= columns).any():
+                    yield (k, a, b), rows[is_lower], columns[is_lower], matrix.data[is_lower]
 
 
-class Layout:
-    """Terms with most levels come first, then smooths and coefficients: the factor stays sparse.
+class LatentField:
+    """The places of the latent `terms`, and after them of the coefficients whose columns are `x`.
 
-    The large terms take the first `apart` places, one effect after another, and stay out of the
-    factor. `places` has each one's levels x effects. `owners` has, for each of those places, the
-    level of that term in which its own level is nested, or -1. With `prefers_whole` no term is
-    large, unless crossing would fill the factor in. Cross terms between predictors are left out.
-
-    `x` has the coefficients' columns, which add to the etas `x_predictors`.
+    The `large` terms take the first `apart` places, one effect after another, and stay out of the
+    factor. `owners` has, for each of those places, the level of each large term in which its own
+    level is nested, or -1. With `prefers_whole` no term is large, unless crossing would fill the
+    factor in. The factor leaves out the cross terms between predictors.
     """
 
     def __init__(
-        self,
-        groups: Sequence[GroupColumns],
-        smooths: Sequence[SmoothColumns],
-        x: Floats,
-        x_predictors: Ints,
-        prefers_whole: bool,
+        self, terms: Sequence[FieldTerm], x: Floats, x_predictors: Ints, prefers_whole: bool
     ) -> None:
-        from scipy import sparse
-
-        self.groups = sorted(groups, key=lambda group: -len(group.block.term.levels))
-        # Curves of different levels stay apart in the factor if they precede those of all rows.
-        self.smooths = sorted(smooths, key=lambda smooth: np.count_nonzero(smooth.values[:, 0]))
-        terms: list[GroupColumns | SmoothColumns] = [*self.groups, *self.smooths]
-        sizes, owners = [term.size for term in terms], [term.predictor for term in terms]
-        widths = [group.columns.values.shape[1] for group in self.groups]
+        self.terms = terms = sorted(terms, key=lambda term: term.rank)
+        sizes, etas = [term.places.size for term in terms], [term.predictor for term in terms]
         self.firsts = np.cumsum([0, *sizes])
-        self.size, grouped = int(self.firsts[-1]) + x.shape[1], int(self.firsts[len(groups)])
-        parts = [*(g.columns.values for g in self.groups), *(s.values for s in self.smooths), x]
-        values, slots = np.hstack(parts), [*widths, *sizes[len(groups) :]]
-        self.values = np.ascontiguousarray(values.T)
-        self.predictors = np.r_[np.repeat(owners, slots), x_predictors].astype(np.int64)
+        self.size = int(self.firsts[-1]) + x.shape[1]
+        for term, first in zip(terms, self.firsts, strict=False):
+            term.places += first
+        self._coded = [term for term in terms if term.levels is not None]
+        self.values = np.ascontiguousarray(np.hstack([*(term.values for term in terms), x]).T)
+        slots = [term.values.shape[1] for term in terms]
+        self.predictors = np.r_[np.repeat(etas, slots), x_predictors].astype(np.int64)
 
-        def columns_with(large: int) -> Ints:
-            own = [self._places(k, k < large)[g.columns.levels] for k, g in enumerate(self.groups)]
-            last = np.broadcast_to(np.arange(grouped, self.size), (len(x), self.size - grouped))
-            return np.hstack([*own, last])
-
-        def matrix(entries: Floats, columns: Ints, predictor: int) -> Any:
-            own = self.predictors == predictor
-            starts = np.arange(len(x) + 1) * own.sum()
-            parts = entries[:, own].ravel(), columns[:, own].ravel(), starts
-            return sparse.csr_array(parts, (len(x), self.size))
-
-        def whole_pattern(budget: float) -> _Pattern | None:
-            is_used, curves = np.ones_like(values), slice(sum(widths), sum(slots))
-            is_used[:, curves] = values[:, curves] != 0
-            # A level whose rows are all held out still has its prior.
-            own = [
-                sparse.kron(sparse.eye_array(size // width), np.ones((width, width)), "coo")
-                for size, width in zip(sizes, widths, strict=False)
-            ]
-            touching = sparse.block_diag([*own, sparse.eye_array(self.size - grouped)])
-            for k in set(owners):
-                touching = touching + _gram(matrix(is_used, columns_with(0), k), np.ones(len(x)))
-            return _filled_in(sparse.tril(touching).tocsc(), budget)
-
-        etas = np.r_[np.repeat(owners, sizes), x_predictors]
-        large, pattern = self._choose_large(whole_pattern, prefers_whole)
+        large, pattern = self._choose_large(prefers_whole) if terms else (0, None)
+        self.large, self.apart = terms[:large], int(self.firsts[large])
         if pattern is None:
-            pattern = _within_predictors(etas[self.firsts[large] :])
+            pattern = _within_predictors(np.r_[np.repeat(etas, sizes), x_predictors][self.apart :])
+            for k, term in enumerate(terms):
+                own = np.arange(self.firsts[k], self.firsts[k + 1])
+                term.places = own.reshape(term.places.shape, order="F" if k < large else "C")
         self.starts, self.rows = pattern
-        self.apart = int(self.firsts[large])
-        self.places = [self._places(k, True) for k in range(large)]
         self.owners = [self._owners(k) for k in range(large)]
-        columns = columns_with(large)
-        self.columns = np.ascontiguousarray(columns.T[: sum(widths)], dtype=np.uint32)
-        self.designs = {k: matrix(values, columns, k) for k in sorted(set(owners))}
+        columns, coded_slots = self._columns(), sum(slots[: len(self._coded)])
+        self.columns = np.ascontiguousarray(columns.T[:coded_slots], dtype=np.uint32)
+        self.designs = {k: self._design(self.values, columns, k) for k in sorted(set(etas))}
 
     @property
     def is_crossed(self) -> bool:
         """Whether a large term is not nested in a later one."""
         return any((each[: self.firsts[k]] < 0).any() for k, each in enumerate(self.owners))
 
-    def _choose_large(
-        self, whole_pattern: Callable[[float], _Pattern | None], prefers_whole: bool
-    ) -> tuple[int, _Pattern | None]:
-        """How many terms are large; and if none is, the pattern of the whole factor."""
-        counts = np.array([len(group.block.term.levels) for group in self.groups])
+    def _columns(self) -> Ints:
+        """Return the place in theta that each row's values multiply, as rows x slots."""
+        rows, dense = self.values.shape[1], np.arange(self.firsts[len(self._coded)], self.size)
+        own = [term.places[term.levels].reshape(rows, -1) for term in self._coded]
+        return np.hstack([*own, np.broadcast_to(dense, (rows, len(dense)))])
+
+    def _design(self, values: Floats, columns: Ints, predictor: int) -> Any:
+        """Return one predictor's sparse design matrix, rows x theta."""
+        from scipy import sparse
+
+        own = self.predictors == predictor
+        starts = np.arange(len(columns) + 1) * own.sum()
+        parts = values[own].T.ravel(), columns[:, own].ravel(), starts
+        return sparse.csr_array(parts, (len(columns), self.size))
+
+    def _choose_large(self, prefers_whole: bool) -> tuple[int, _Pattern | None]:
+        """Return how many terms are large; and if none is, the pattern of the whole factor."""
+        counts = np.array([len(t.places) for t in self.terms if t.block.is_exchangeable])
         large, most = int((counts >= _MANY_LEVELS).sum()), int((counts >= _FEWEST_LEVELS).sum())
         budget = lean = max(_LEAN_FREE_WORK, _LEAN_WORK_PER_ENTRY * self.values.size)
         if prefers_whole:
             budget = max(_FREE_WORK, _WORK_PER_ENTRY * self.values.size)
-        if not (large or most) or (prefers_whole and len(counts) == 1):
+        if not (large or most) or (prefers_whole and len(counts) == len(self._coded) == 1):
             budget = np.inf
-        if (prefers_whole or not large) and (pattern := whole_pattern(budget)) is not None:
-            return 0, pattern
+        # Beside large terms the rest of the factor is dense, which wastes a sparse structure.
+        linked = float(self.firsts[len(self._coded)] - self.firsts[len(counts)])
+        if prefers_whole or linked or not large:
+            pattern = self._whole_pattern(max(budget, linked**3 / 6), reorders=bool(linked))
+            if pattern is not None:
+                return 0, pattern
         large = max(large, 1)
         while large < most and (self.size - self.firsts[large]) ** 3 / 6 > lean:
             large += 1
         return large, None
 
-    def _places(self, term: int, is_large: bool) -> Ints:
-        own = np.arange(self.firsts[term], self.firsts[term + 1])
-        width = self.groups[term].columns.values.shape[1]
-        return own.reshape(width, -1).T if is_large else own.reshape(-1, width)
+    def _whole_pattern(self, budget: float, reorders: bool) -> _Pattern | None:
+        """Return the pattern of a factor for all of theta, or None if it costs over the budget."""
+        from scipy import sparse
+
+        is_used, columns = np.ones_like(self.values), self._columns()
+        ends = np.cumsum([0, *(term.values.shape[1] for term in self.terms)])
+        bases = slice(ends[len(self._coded)], ends[-1])
+        is_used[bases] = self.values[bases] != 0
+        links = np.hstack([entry[1:3] for term in self.terms for entry in term.prior_entries()])
+        graph = sparse.coo_array((np.ones(links.shape[1]), tuple(links)), (self.size,) * 2)
+        graph = graph + graph.T + sparse.eye_array(self.size)
+        for k in {term.predictor for term in self.terms}:
+            graph = graph + _gram(self._design(is_used, columns, k), np.ones(len(columns)))
+        if reorders:
+            coded = self.firsts[len(self._coded)]
+            moved = np.r_[_minimum_degree(graph.tocsc()[:coded, :coded]), coded : self.size]
+            order = np.argsort(moved)
+            graph = graph.tocsr()[order][:, order]
+            for term in self.terms:
+                term.places = moved[term.places]
+        return _filled_in(sparse.tril(graph).tocsc(), budget)
 
     def _owners(self, term: int) -> Ints:
-        parent, owners = self.groups[term], np.full(self.apart, -1)
-        for child, places in zip(self.groups[:term], self.places, strict=False):
-            own = np.zeros(len(places), np.int64)
-            own[child.columns.levels] = parent.columns.levels
-            is_nested = (own[child.columns.levels] == parent.columns.levels).all()
-            if is_nested and child.predictor == parent.predictor:
-                owners[places] = own[:, None]
+        parent, owners = self.terms[term], np.full(self.apart, -1)
+        for child in self.terms[:term]:
+            own = np.zeros(len(child.places), np.int64)
+            own[child.levels] = parent.levels
+            if (own[child.levels] == parent.levels).all() and child.predictor == parent.predictor:
+                owners[child.places] = own[:, None]
         return owners
 
+    def prior(self, scalars: Sequence[str]) -> tuple[Tape, Entries]:
+        """Return Q as a tape from the `scalars` to its weights, and the entries that they weigh."""
+        recorder, width = (
+            Recorder(len(scalars)),
+            max((t.places.shape[1] for t in self.large), default=0),
+        )
+        named = dict(zip(scalars, recorder.inputs, strict=True))
+        precisions = np.zeros((len(self.large), width, width), object)
+        weights, entries, log_determinant = [], [], 0.0
+        for t, term in enumerate(self.terms):
+            own, within, log_own = term.block.precision(named)
+            log_determinant += log_own
+            if term in self.large:
+                precisions[t, : len(within), : len(within)] = within
+                continue
+            for (k, a, b), *entry in term.prior_entries():
+                weights.append(own[k] * within[a, b])
+                entries.append(entry)
+
+        starts = np.cumsum([0, *(len(entry[0]) for entry in entries)], dtype=np.int64)
+        rows, columns, values = map(np.concatenate, zip(*entries, [self.rows[:0]] * 3, strict=True))
+        stored = self._pattern_columns() * self.size + self.rows
+        in_factor = stored.searchsorted((columns - self.apart) * self.size + rows - self.apart)
+        places = (each.astype(np.uint32) for each in (rows, columns, in_factor))
+        tape = recorder.tape([*precisions.ravel(), *weights, log_determinant / 2])
+        return tape, Entries(starts, values.astype(np.float64), *places)
+
     def curvature(self, weights: Mapping[int, Floats]) -> Any:
-        """H, the sum over predictors of W' diag(weights) W."""
+        """Return H, the sum over predictors of W' diag(weights) W for their designs W."""
         from scipy import sparse
 
         first, *others = (_gram(w, weights[k]) for k, w in self.designs.items())
         return sparse.csr_array(sum(others, first))
 
     def on_pattern(self, matrix: Any) -> Floats:
-        """The entries that the factor stores, of a matrix for the rest of theta."""
-        columns = np.arange(self.size - self.apart).repeat(np.diff(self.starts))
-        return np.asarray(matrix[self.rows, columns]).ravel()
+        """Return the entries that the factor stores, of a matrix for the rest of theta."""
+        return np.asarray(matrix[self.rows, self._pattern_columns()]).ravel()
 
     def triangle(self, entries: Floats) -> Any:
+        """Return the sparse lower triangle that has these entries on the factor's pattern."""
         from scipy import sparse
 
         return sparse.csc_array((entries, self.rows, self.starts), (self.size - self.apart,) * 2)
 
+    def _pattern_columns(self) -> Ints:
+        return np.arange(self.size - self.apart).repeat(np.diff(self.starts))
+
 
 def scattered(count: int) -> Ints:
-    """An order that parts neighbours, since a sum into one place must wait for the one before."""
+    """Return an order that parts neighbours, since a sum into one place waits for the last."""
     return np.argsort(np.arange(count) * (5**0.5 - 1) / 2 % 1)
 
 
+def _minimum_degree(graph: Any) -> Ints:
+    """Return each node's turn in a fill-reducing order: multiple minimum degree (Liu, 1985)."""
+    from scipy import sparse
+    from scipy.sparse.linalg import spilu
+
+    # SciPy gives SuperLU's order only with a factor. One that drops every entry costs least.
+    dominant = sparse.csc_matrix(graph + sparse.diags_array(graph.sum(axis=0)))
+    return spilu(dominant, 1, 1, permc_spec="MMD_AT_PLUS_A", options={"SymmetricMode": True}).perm_c
+
+
 def _within_predictors(etas: Ints) -> _Pattern:
-    """The pattern of a factor that is dense among the places that add to the same eta."""
+    """Return the pattern of a factor that is dense among the places that add to the same eta."""
     columns, rows = np.nonzero(np.triu(etas[:, None] == etas))
     return columns.searchsorted(np.arange(len(etas) + 1)).astype(np.int64), rows.astype(np.int64)
 
 
 def _gram(design: Any, weights: Floats) -> Any:
-    """W' diag(weights) W. Smooths can fill W, and then dense products are far quicker."""
+    """Return W' diag(weights) W. Smooths can fill W, and then dense products are quicker."""
     from scipy import sparse
 
     rows, size = design.shape
@@ -199,7 +269,7 @@ def _gram(design: Any, weights: Floats) -> Any:
 
 
 def _filled_in(lower: Any, budget: float) -> _Pattern | None:
-    """The factor's pattern: each column passes its rows on to the first of them."""
+    """Factorise symbolically: each column passes its rows on to its parent, the first of them."""
     inherited: dict[int, set[int]] = {}
     starts, indices = lower.indptr.tolist(), lower.indices.tolist()
     columns = []

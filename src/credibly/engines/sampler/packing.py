@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.sampler.compiled.target import Levels, Priors, Target
-from credibly.engines.sampler.latent import Layout, scattered
+from credibly.engines.sampler.compiled.target import Latent, Levels, Priors, Target
+from credibly.engines.sampler.latent import LatentField, scattered
 from credibly.families.base import Batch
 from credibly.families.censoring import working_bounds
 from credibly.model import Model
@@ -15,12 +15,11 @@ from credibly.priors import Prior
 from credibly.rows import Rows, is_censored
 
 NO_FLOATS = np.zeros(0)
-NO_INTS = np.zeros(0, dtype=np.int64)
 NO_PLACES = np.zeros(0, dtype=np.uint32)
 
 
 def kernel_floats(values: Any) -> Floats:
-    """A copy, as the one kind of array that the code was compiled for."""
+    """Return a copy, as the one kind of array that the code was compiled for."""
     return np.array(values, dtype=np.float64, order="C")
 
 
@@ -29,7 +28,7 @@ def kernel_ints(values: Any) -> Any:
 
 
 def in_kernel_order(model: Model) -> tuple[Rows, Floats]:
-    """The rows in the order that their kernel wants, and with ar() each one's gap in time."""
+    """Return the rows in the order that their kernel wants, and any gaps in time between them."""
     rows = model.rows
     if rows.times is not None:
         order, gaps = rows.times.in_order()
@@ -44,7 +43,7 @@ def in_kernel_order(model: Model) -> tuple[Rows, Floats]:
 
 
 def batch_of(model: Model, rows: Rows, gaps: Floats) -> Batch:
-    """The rows as a kernel reads them, with no space yet for it to fill."""
+    """Return the rows as a kernel reads them, with no space yet for it to fill."""
     family, trials, bounds = model.family, rows.response.trials, rows.response.bounds
     return Batch(
         model.link.code,
@@ -62,22 +61,50 @@ def batch_of(model: Model, rows: Rows, gaps: Floats) -> Batch:
     )
 
 
-def unlinked_levels(layout: Layout | None, effects: int) -> Levels:
-    """The large terms with no likelihood yet, so that z is the effects over their sds."""
-    apart, size, large = (layout.apart, layout.size, len(layout.places)) if layout else (0, 0, 0)
-    return Levels(
-        curvature=np.zeros((effects, apart)),
+def latent_of(
+    field: LatentField, scalars: Sequence[str], priors: Sequence[Prior], origin: Floats
+) -> Latent:
+    """Pack the latent field, whose coefficients have these `priors` and this `origin`.
+
+    It has no likelihood yet, so that its whitening starts as the non-centred parameterisation.
+    """
+    large = kernel_ints([[t.places[0, 0], *t.places.shape] for t in field.large]).reshape(-1, 3)
+    apart, rest = field.apart, field.size - field.apart
+    levels = Levels(
+        curvature=np.zeros((large[:, 2].max(initial=0), apart)),
         linear=np.zeros(apart),
-        shift=np.zeros((size - apart, apart)),
-        link_starts=np.zeros(large + 1, np.int64),
+        shift=np.zeros((rest, apart)),
+        link_starts=np.zeros(len(large) + 1, np.int64),
         children=NO_PLACES,
         parents=NO_PLACES,
         links=NO_FLOATS,
     )
+    table, (tape, prior) = prior_table(priors, origin, np.ones(len(priors))), field.prior(scalars)
+    # The last two arguments of every unbounded prior are its location and its scale.
+    location, scale = np.reshape([each.arguments[-2:] for each in priors], (-1, 2)).T
+    return Latent(
+        columns=field.columns,
+        values=field.values,
+        predictors=field.predictors,
+        all_ones=kernel_ints((field.values == 1).all(axis=1)),
+        levels=levels,
+        starts=field.starts,
+        rows=field.rows,
+        curvature=np.zeros(len(field.rows)),
+        linear=np.zeros(rest),
+        large=large,
+        tape=tape,
+        prior=prior,
+        codes=table.codes,
+        arguments=table.arguments,
+        origin=table.origin,
+        precision=scale**-2,
+        mean=location - origin,
+    )
 
 
-def with_theta_collapsed(target: Target, layout: Layout) -> Target:
-    """A normal model's target, with theta integrated out."""
+def with_theta_collapsed(target: Target, layout: LatentField) -> Target:
+    """Return a normal model's target, with the latent field integrated out."""
     ((k, design),) = layout.designs.items()
     residuals = target.batch.y - target.offsets[k]
     weights = target.weights if len(target.weights) else np.ones_like(residuals)

@@ -1,26 +1,23 @@
 """A model as the compiled code's `Target`, and its coordinates back as named draws."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from credibly.arrays import Floats, row_blocks
 from credibly.engines.sampler.compiled import density
-from credibly.engines.sampler.compiled.target import Latent, Target
+from credibly.engines.sampler.compiled.target import Target
 from credibly.engines.sampler.compiler import compiled
 from credibly.engines.sampler.coordinates import unconstrained
-from credibly.engines.sampler.latent import GroupColumns, Layout, SmoothColumns
+from credibly.engines.sampler.latent import FieldTerm, LatentField
 from credibly.engines.sampler.packing import (
     NO_FLOATS,
-    NO_INTS,
-    NO_PLACES,
     batch_of,
     in_kernel_order,
     kernel_floats,
     kernel_ints,
+    latent_of,
     prior_table,
-    unlinked_levels,
     with_theta_collapsed,
 )
 from credibly.engines.sampler.space import with_own_space, without_rows
@@ -31,7 +28,6 @@ from credibly.families.censoring import censored_kernel
 from credibly.model import BlockDraws, Model, Posterior, Predictor
 from credibly.model.ar_errors import AR, ar_kernel
 from credibly.model.covariance import cholesky_root, partial_priors
-from credibly.priors import Prior
 from credibly.rows import Rows
 
 
@@ -44,7 +40,7 @@ class _Coefficient(NamedTuple):
 class Problem:
     """A model as the samplers move through it.
 
-    `scalars` names the first coordinates, and `in_theta` the coefficients that move with the group
+    `scalars` names the first coordinates, and `in_theta` the coefficients that move with the latent
     effects instead. `guesses` are points to search for the mode from.
     """
 
@@ -59,21 +55,16 @@ class Problem:
         is_normal = model.is_linear_normal and not model.has_ar
         # The Gibbs sampler has no metric that could make up for a rougher whitening.
         is_shrunk = any(prior.is_shared for prior in priors.values())
-        self.layout = _layout(model, rows, joint, prefers_whole or is_normal or is_shrunk)
+        field = _field(model, rows, joint, prefers_whole or is_normal or is_shrunk)
+        self.layout = field if field.terms else None
         self.whitening: Whitening | None = None
 
         constants = [each.parameter for each in predictors if each.is_constant]
-        self.scalars, terms = [*(each.name for each in plain), *constants], []
-        for first, (block, *_) in self._groups():
-            term = block.term
-            terms.append(
-                [first, len(term.levels), len(term.effects), len(term.pairs), len(self.scalars)]
-            )
-            self.scalars += block.names
-            priors |= partial_priors(term, priors)
-        for first, smooth in self._smooths():
-            terms.append([first, smooth.size, 1, 0, len(self.scalars)])
-            self.scalars += smooth.block.names
+        self.scalars = [*(each.name for each in plain), *constants]
+        for term in field.terms:
+            self.scalars += term.block.names
+            priors |= partial_priors(term.block.term, priors)
+
         values = [[guess[name] for name in self.scalars] for guess in starts.guesses]
         units = [starts.units[name] for name in self.scalars]
         following = {p.name for block in model.layout.blocks for p in block.parameters if p.follows}
@@ -106,7 +97,7 @@ class Problem:
             links=kernel_ints([each.link.code for each in predictors]),
             weights=NO_FLOATS if rows.weights is None else kernel_floats(rows.weights),
             batch=batch_of(model, rows, gaps),
-            latent=self._latent(terms, [priors[name] for name in self.in_theta]),
+            latent=latent_of(field, self.scalars, [priors[n] for n in self.in_theta], self.origin),
             collapsed=False,
             squares=0.0,
             observations=0.0,
@@ -118,51 +109,6 @@ class Problem:
         self.density = compiled(density.log_density)
         kernel = censored_kernel(model.family) if model.has_censoring else model.family.kernel
         self.kernel = compiled(ar_kernel if model.has_ar else kernel)
-
-    def _groups(self) -> list[tuple[int, GroupColumns]]:
-        """Each group term, after its first place in theta."""
-        layout = self.layout
-        return list(zip(layout.firsts.tolist(), layout.groups, strict=False)) if layout else []
-
-    def _smooths(self) -> list[tuple[int, SmoothColumns]]:
-        """Each smooth, after its first place in theta."""
-        if (layout := self.layout) is None:
-            return []
-        return list(zip(layout.firsts[len(layout.groups) :].tolist(), layout.smooths, strict=False))
-
-    def _latent(self, terms: list[list[int]], priors: Sequence[Prior]) -> Latent:
-        table = prior_table(priors, self.origin, np.ones(len(priors)))
-        # The last two arguments of every unbounded prior are its location and its scale.
-        location, scale = np.reshape([prior.arguments[-2:] for prior in priors], (-1, 2)).T
-        latent = Latent(
-            columns=NO_PLACES.reshape(0, 0),
-            values=NO_FLOATS.reshape(0, 0),
-            predictors=NO_INTS,
-            all_ones=NO_INTS,
-            levels=unlinked_levels(self.layout, max((term[2] for term in terms), default=0)),
-            starts=NO_INTS,
-            rows=NO_INTS,
-            curvature=NO_FLOATS,
-            linear=NO_FLOATS,
-            terms=kernel_ints(terms).reshape(-1, 5),
-            codes=table.codes,
-            arguments=table.arguments,
-            origin=table.origin,
-            precision=scale**-2,
-            mean=location - self.origin,
-        )
-        if (layout := self.layout) is None:
-            return latent
-        return latent._replace(
-            columns=layout.columns,
-            values=layout.values,
-            predictors=layout.predictors,
-            all_ones=kernel_ints((layout.values == 1).all(axis=1)),
-            starts=layout.starts,
-            rows=layout.rows,
-            curvature=np.zeros(len(layout.rows)),
-            linear=np.zeros(layout.size - layout.apart),
-        )
 
     def set_quadratic(self, point: Floats, curvature: Any, linear: Floats) -> None:
         """Whiten theta for this quadratic log-likelihood, near these coordinates of the scalars.
@@ -240,52 +186,35 @@ class Problem:
         coefficients = self.origin[:, None] + theta[len(theta) - len(self.origin) :]
         named |= zip(self.in_theta, coefficients, strict=True)
         blocks = {}
-        for first, group in self._groups():
-            root = cholesky_root(group.block.term, named)
-            effects = theta[first : first + group.size].reshape(-1, *root.shape[1:])
-            if self.layout and first < self.layout.apart:
-                by_effect = effects.reshape(len(root), -1, draws.shape[1])
-                effects = np.ascontiguousarray(by_effect.swapaxes(0, 1))
-            blocks[group.block.key] = group.block.draws_of(effects, root)
-        for first, smooth in self._smooths():
-            sd, own = named[smooth.block.smooth.sd_name], theta[first : first + smooth.size]
-            blocks[smooth.block.key] = smooth.block.draws_of(sd, own)
-        for block in (each for each in self.model.layout.blocks if each.key not in blocks):
-            blocks[block.key] = BlockDraws.of(
-                np.reshape([named[n] for n in block.names], (-1, draws.shape[1]))
-            )
+        for term in self.layout.terms if self.layout else []:
+            block, root = term.block, cholesky_root(term.block.term, named)
+            effects = block.term.structure.constrained(theta[term.places])
+            own = (named[name] for name in block.term.hyperparameters)
+            blocks[block.key] = block.draws_of(effects, root, *own)
+        for each in (each for each in self.model.layout.blocks if each.key not in blocks):
+            values = np.reshape([named[name] for name in each.names], (-1, draws.shape[1]))
+            blocks[each.key] = BlockDraws.of(values)
         return Posterior(blocks)
 
 
 def _coefficients(model: Model, rows: Rows) -> tuple[list[_Coefficient], list[_Coefficient]]:
-    """Those that are scalars; and those that join theta, being unbounded and beside others."""
+    """Return the coefficients that are scalars, and the unbounded ones beside latent terms."""
     plain: list[_Coefficient] = []
     joint: list[_Coefficient] = []
     for k, predictor in enumerate(model.predictors):
         for block in [predictor.coefficients] if predictor.blocks else []:
             for name, column in zip(block.names, rows.columns[block.key].values.T, strict=True):
-                prior, has_theta = model.priors[name], predictor.groups or predictor.smooths
-                joins = has_theta and prior.lower == -np.inf and not prior.is_shared
+                prior = model.priors[name]
+                joins = predictor.latent and prior.lower == -np.inf and not prior.is_shared
                 (joint if joins else plain).append(_Coefficient(name, k, column))
     return plain, joint
 
 
-def _layout(
-    model: Model, rows: Rows, joint: list[_Coefficient], prefers_whole: bool
-) -> Layout | None:
-    groups = [
-        GroupColumns(block, rows.columns[block.key], k)
+def _field(model: Model, rows: Rows, joint: list[_Coefficient], prefers_whole: bool) -> LatentField:
+    terms = [
+        FieldTerm.of(block, rows.columns[block.key], k)
         for k, predictor in enumerate(model.predictors)
-        for block in predictor.groups
+        for block in predictor.latent
     ]
-    smooths = [
-        SmoothColumns(block, rows.columns[block.key].values, k)
-        for k, predictor in enumerate(model.predictors)
-        for block in predictor.smooths
-    ]
-    if not (groups or smooths):
-        return None
     x = np.reshape([each.column for each in joint], (len(joint), len(rows))).T
-    return Layout(
-        groups, smooths, x, kernel_ints([each.predictor for each in joint]), prefers_whole
-    )
+    return LatentField(terms, x, kernel_ints([each.predictor for each in joint]), prefers_whole)

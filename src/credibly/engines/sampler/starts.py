@@ -48,13 +48,15 @@ def starts_of(model: Model) -> Starts:
         level -= float(rows.offsets[name].mean()) if name in rows.offsets else 0.0
         values |= zip(block.names, _flat(model, predictor, level).tolist(), strict=True)
         units |= zip(block.names, spreads[name] / _sizes(model, block.key), strict=True)
-        for sd in (smooth.smooth.sd_name for smooth in predictor.smooths):
-            values[sd] = units[sd] = 2 * spreads[name]
-        for group in predictor.groups:
-            sds = spreads[name] / 2 / _sizes(model, group.key)
-            named = dict(zip(group.term.sd_names, sds.tolist(), strict=True))
-            values |= named | dict.fromkeys(group.term.cor_names, 0.0)
-            units |= named | dict.fromkeys(group.term.cor_names, 1.0)
+        for latent in predictor.latent:
+            term = latent.term
+            sizes = _sizes(model, latent.key) if term.effects else np.ones(1)
+            sds = term.reach * spreads[name] / 2 / sizes
+            named = dict(zip(term.sd_names, sds.tolist(), strict=True))
+            named |= {key: each.start for key, each in term.hyperparameters.items()}
+            named |= dict.fromkeys(term.cor_names, 0.0)
+            values |= named
+            units |= {key: abs(value) or 1.0 for key, value in named.items()}
 
     guesses = [values]
     if family.positive:

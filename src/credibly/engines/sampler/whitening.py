@@ -16,7 +16,7 @@ import numpy as np
 
 from credibly.arrays import Bools, Floats, Ints
 from credibly.engines.sampler.compiled.target import Levels
-from credibly.engines.sampler.latent import Layout, scattered
+from credibly.engines.sampler.latent import LatentField, scattered
 
 _MOST_ITERATIONS, _TOLERANCE = 200, 1e-12
 # The search for wide directions: this many at once, for this many steps.
@@ -33,17 +33,16 @@ class Whitening:
     rest of theta, once the large terms are integrated out.
     """
 
-    def __init__(self, layout: Layout, curvature: Any, linear: Floats, priors: Floats) -> None:
+    def __init__(self, layout: LatentField, curvature: Any, linear: Floats, priors: Floats) -> None:
         self.apart = apart = layout.apart
         own = curvature[:apart, :apart]
-        omegas = [priors[k, : p.shape[1], : p.shape[1]] for k, p in enumerate(layout.places)]
-        self.precision = own + self._blocks(
-            list(zip(layout.places, layout.places, omegas, strict=True))
-        )
+        large = [term.places for term in layout.large]
+        omegas = [priors[k, : p.shape[1], : p.shape[1]] for k, p in enumerate(large)]
+        self.precision = own + self._blocks(list(zip(large, large, omegas, strict=True)))
         # At these sds, the effects less their mean are `spread` z, and `upper` times that is Lz.
         self.spread = self.upper = self._blocks([])
         data, inverses, links = np.zeros((len(priors[0]), apart)), [], []
-        for places, omega, owners in zip(layout.places, omegas, layout.owners, strict=True):
+        for places, omega, owners in zip(large, omegas, layout.owners, strict=True):
             width = places.shape[1]
             below = np.flatnonzero(owners >= 0)
             effects = np.zeros((apart, width))

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from credibly.arrays import Floats, Ints
 from credibly.compilable import compilable
 from credibly.engines.sampler.compiled.effects import (
-    add_covariance_slopes,
     back_through_factor,
     effects_prior,
     unwhiten,
@@ -17,6 +16,7 @@ from credibly.engines.sampler.compiled.levels import (
     invert_roots,
     unwhiten_levels,
 )
+from credibly.engines.sampler.compiled.tape import backpropagate, replay
 from credibly.engines.sampler.compiled.target import Latent, Priors, Target
 from credibly.engines.sampler.compiled.vectors import add_combination, copy, dot, fill, total_of
 from credibly.families.base import Kernel
@@ -30,7 +30,7 @@ PROGRESS, STOP = 0, 1
 
 
 def log_density(kernel: Kernel, target: Target, q: Floats, gradient: Floats) -> float:
-    """-inf outside the model's range. `gradient` is filled in unless it is empty."""
+    """Return the log posterior at q, or -inf outside its range; fill in any `gradient`."""
     priors, latent, work = target.priors, target.latent, target.work
     total, count, wants_gradient = 0.0, len(work.values), len(gradient) > 0
     for j in range(count):
@@ -41,11 +41,13 @@ def log_density(kernel: Kernel, target: Target, q: Floats, gradient: Floats) -> 
         value, work.slopes[j] = log_kernel(priors.codes[j], work.values[j], a, b, c)
         total += value
     has_theta, z, d_z = len(work.theta) > 0, q[count:], gradient[count:]
-    large = latent.terms[: len(latent.levels.link_starts) - 1]
+    large = latent.large
     sigma = work.values[target.constants[1]] if target.collapsed else 1.0
     scale = 1 / (sigma * sigma)
     if has_theta:
-        total += unwhiten(latent, work, scale, z)
+        replay(latent.tape.steps, work.registers, work.partials)
+        fill(work.d_registers[count:], 0.0)
+        total += work.registers[-1] + unwhiten(latent, work, scale, z)
     if len(large):
         total += invert_roots(latent.levels.curvature, large, work.precisions, work.levels)
         unwhiten_levels(latent.levels, large, work.levels, z, work.theta)
@@ -55,7 +57,7 @@ def log_density(kernel: Kernel, target: Target, q: Floats, gradient: Floats) -> 
     else:
         fill(work.d_theta, 0.0)
         total += _log_likelihood(kernel, target, wants_gradient)
-        total += effects_prior(latent.terms, len(large), work)
+        total += effects_prior(large, latent.prior, work)
         total += _coefficients_prior(latent, work.theta, work.d_theta)
 
     if has_theta and wants_gradient:
@@ -67,7 +69,8 @@ def log_density(kernel: Kernel, target: Target, q: Floats, gradient: Floats) -> 
             d_scale = dot(work.d_factor, latent.curvature) + dot(work.theta, latent.linear)
             d_scale -= 0.5 * target.squares
             work.slopes[target.constants[1]] -= (target.observations + 2 * scale * d_scale) / sigma
-        add_covariance_slopes(latent.terms, work)
+        work.d_registers[-1] = 1.0
+        backpropagate(latent.tape.steps, work.partials, work.d_registers)
     for j in range(count - 1, -1, -1):
         if priors.follows[j]:
             work.slopes[j - 1] += work.slopes[j]
@@ -124,7 +127,7 @@ def _constrained(priors: Priors, j: int, q: float) -> tuple[float, float, float]
 
 @compilable
 def _coefficients_prior(latent: Latent, theta: Floats, d_theta: Floats) -> float:
-    """Of those in theta. Its slopes are added to `d_theta`."""
+    """Return the log prior of the coefficients in theta, and add its gradient to `d_theta`."""
     total, fixed = 0.0, len(theta) - len(latent.origin)
     for j in range(len(latent.origin)):
         a, b, c = latent.arguments[j]
@@ -136,7 +139,7 @@ def _coefficients_prior(latent: Latent, theta: Floats, d_theta: Floats) -> float
 
 @compilable
 def _add_columns(etas: Floats, predictors: Ints, factors: Floats, columns: Floats) -> None:
-    """Each column times its factor, to its predictor's eta."""
+    """Add each column, times its factor, to its predictor's eta."""
     start = 0
     for end in range(1, len(columns) + 1):
         if end == len(columns) or predictors[end] != predictors[start]:
@@ -178,7 +181,7 @@ def _add_theta_slopes(latent: Latent, d_etas: Floats, d_theta: Floats) -> None:
 
 @compilable
 def _log_likelihood(kernel: Kernel, target: Target, wants_gradient: bool) -> float:
-    """Its slopes are added to those of the scalars and of theta."""
+    """Return the log-likelihood, and add its gradient to those in the scalars and in theta."""
     batch, work, weights = target.batch, target.work, target.weights
     for k in range(len(target.links)):
         eta, constant = batch.eta[k], target.constants[k]

@@ -1,16 +1,12 @@
-"""Theta given the scalars: its prior precision, its normal approximation, and their slopes.
+"""The latent field theta given the scalars: its prior, its whitening, and their gradients.
 
-With prior precision Omega, theta is about normal with precision A = H + Omega = LL' and mean
-A^-1 h. In a collapsed model that is exact. Otherwise the sampler moves z, where
-theta = L'^-1 (L^-1 h + z): a change of variables that is exact however rough H is, and that
-leaves no funnel whether the groups have many rows or few.
+With prior precision Q, theta is about normal with precision A = H + Q = LL' and mean A⁻¹h. In a
+collapsed model that is exact. Otherwise the sampler moves z, where theta = L'⁻¹(L⁻¹h + z). This is
+a partially non-centred parameterisation (Papaspiliopoulos, Roberts and Sköld, 2007): it is exact
+however rough H is, and leaves no funnel whether the groups have many rows or few.
 
-Terms with many levels stay out of that factor, and follow the rest of theta as `levels` says.
+Random effects with many levels stay out of that factor. `levels` has their whitening.
 """
-
-import math
-
-import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.compilable import compilable
@@ -21,50 +17,18 @@ from credibly.engines.sampler.compiled.sparse import (
     subtract_outer,
     unfactorise,
 )
-from credibly.engines.sampler.compiled.target import Latent, Work
-from credibly.engines.sampler.compiled.vectors import copy, fill
-
-
-@compilable
-def _fill_precision(
-    root: Floats, inverse: Floats, precision: Floats, values: Floats, term: Ints
-) -> float:
-    """From a term's sds and partial correlations: the covariance's Cholesky factor, its inverse,
-    and Omega. Returns log |Omega| / 2 over all the levels.
-    """
-    _, levels, size, correlations, first = term
-    partial, total = first + size, 0.0
-    for i in range(size):
-        left = values[first + i]
-        for j in range(i if correlations else 0):
-            root[i, j] = values[partial] * left
-            left *= math.sqrt(1 - values[partial] ** 2)
-            partial += 1
-        root[i, i] = left
-    for j in range(size):
-        total -= levels * math.log(root[j, j])
-        for i in range(j, size):
-            entry = 1.0 if i == j else 0.0
-            for k in range(j, i):
-                entry -= root[i, k] * inverse[k, j]
-            inverse[i, j] = entry / root[i, i]
-    for j in range(size):
-        for i in range(j, size):
-            entry = 0.0
-            for k in range(i, size):
-                entry += inverse[k, i] * inverse[k, j]
-            precision[i, j] = precision[j, i] = entry
-    return total
+from credibly.engines.sampler.compiled.target import Entries, Latent, Work
+from credibly.engines.sampler.compiled.vectors import add_multiple, copy, dot, fill
 
 
 @compilable
 def unwhiten(latent: Latent, work: Work, scale: float, z: Floats) -> float:
-    """Fill in Omega, L, L^-1 h and their part of theta. An empty z gives the mean.
+    """Fill in L, L⁻¹h and their part of theta, and return -log |L|. An empty z gives the mean.
 
-    H and h are multiplied by `scale`. Returns log |Omega| / 2 - log |L|.
+    H and h are multiplied by `scale`.
     """
-    starts, factor, solved = latent.starts, work.factor, work.solved
-    large, apart = len(latent.levels.link_starts) - 1, len(latent.levels.linear)
+    starts, factor, solved, prior = latent.starts, work.factor, work.solved, latent.prior
+    apart = len(latent.levels.linear)
     for a in range(len(factor)):
         factor[a] = scale * latent.curvature[a]
     for j in range(len(solved)):
@@ -73,23 +37,12 @@ def unwhiten(latent: Latent, work: Work, scale: float, z: Floats) -> float:
     for j in range(len(latent.precision)):
         factor[starts[fixed + j]] += latent.precision[j]
         solved[fixed + j] += latent.precision[j] * latent.mean[j]
+    for k in range(len(work.weights)):
+        for e in range(prior.starts[k], prior.starts[k + 1]):
+            factor[prior.in_factor[e]] += work.weights[k] * prior.values[e]
 
-    total = 0.0
-    for term in range(len(latent.terms)):
-        start, levels, size, _, _ = latent.terms[term]
-        precision = work.precisions[term]
-        total += _fill_precision(
-            work.roots[term], work.inverse_roots[term], precision, work.values, latent.terms[term]
-        )
-        for i in range(size):
-            fill(work.d_precisions[term, i], 0.0)
-        for at in range(start - apart, start - apart + levels * size * (term >= large), size):
-            for j in range(size):
-                for i in range(j, size):
-                    factor[starts[at + j] + i - j] += precision[i, j]
-    total -= factorise(starts, latent.rows, factor)
+    total = -factorise(starts, latent.rows, factor)
     solve_lower(starts, latent.rows, factor, solved)
-
     rest = work.theta[apart:]
     for j in range(len(rest)):
         rest[j] = solved[j] + (z[apart + j] if len(z) else 0.0)
@@ -98,39 +51,45 @@ def unwhiten(latent: Latent, work: Work, scale: float, z: Floats) -> float:
 
 
 @compilable
-def effects_prior(terms: Ints, large: int, work: Work) -> float:
-    """-b'Omega b / 2 over the effects b. Adds its slopes to those in Omega and in theta."""
+def effects_prior(large: Ints, prior: Entries, work: Work) -> float:
+    """Return -u'Qu / 2 for the latent effects u, and add its gradient to those in Q and theta."""
     total, theta, d_theta = 0.0, work.theta, work.d_theta
-    for term in range(len(terms)):
-        start, levels, size, _, _ = terms[term]
-        to_level, to_effect = (1, levels) if term < large else (size, 1)
-        for i in range(size):
-            for j in range(size):
-                left, right = theta[start + i * to_effect :], theta[start + j * to_effect :]
-                slopes, precision = d_theta[start + i * to_effect :], work.precisions[term, i, j]
-                product = 0.0
-                for level in range(levels):
-                    at = np.uint64(level * to_level)
-                    product += left[at] * right[at]
-                    slopes[at] -= precision * right[at]
+    for term in range(len(large)):
+        start, levels, width = large[term]
+        for i in range(width):
+            own = slice(start + i * levels, start + (i + 1) * levels)
+            for j in range(width):
+                other = theta[start + j * levels : start + (j + 1) * levels]
+                product, precision = dot(theta[own], other), work.precisions[term, i, j]
+                add_multiple(d_theta[own], -precision, other)
                 work.d_precisions[term, i, j] -= 0.5 * product
                 total -= 0.5 * product * precision
+    for k in range(len(work.weights)):
+        weight, product = work.weights[k], 0.0
+        for e in range(prior.starts[k], prior.starts[k + 1]):
+            row, column = prior.rows[e], prior.columns[e]
+            value = prior.values[e] * (0.5 if row == column else 1.0)
+            product += value * theta[row] * theta[column]
+            d_theta[row] -= weight * value * theta[column]
+            d_theta[column] -= weight * value * theta[row]
+        work.d_weights[k] -= product
+        total -= weight * product
     return total
 
 
 @compilable
 def back_through_factor(latent: Latent, work: Work, d_z: Floats) -> None:
-    """Carry `d_theta` to z, and add to Omega the slopes that pass through L.
+    """Carry the gradient in theta to z, and add to that in Q's weights what passes through L.
 
-    A collapsed model has no z. `d_factor` is left with the slopes in A.
+    A collapsed model has no z. `d_factor` is left with the gradient in A.
     """
-    large, apart = len(latent.levels.link_starts) - 1, len(latent.levels.linear)
+    apart, prior = len(latent.levels.linear), latent.prior
     starts, d_factor, d_linear = latent.starts, work.d_factor, work.theta
     if len(d_z):
         d_linear = work.d_theta[apart:]
         solve_lower(starts, latent.rows, work.factor, d_linear)
         copy(d_z[apart:], d_linear)
-    if large == len(latent.terms):
+    if not len(work.weights):
         return
     if len(d_z):
         solve_upper(starts, latent.rows, work.factor, d_linear)
@@ -140,44 +99,8 @@ def back_through_factor(latent: Latent, work: Work, d_z: Floats) -> None:
     for j in range(len(work.solved)):
         d_factor[starts[j]] -= 1 / work.factor[starts[j]]
     unfactorise(starts, latent.rows, work.factor, d_factor)
-    for term in range(large, len(latent.terms)):
-        start, levels, size, _, _ = latent.terms[term]
-        d_precision = work.d_precisions[term]
-        for at in range(start - apart, start - apart + levels * size, size):
-            for j in range(size):
-                for i in range(j, size):
-                    d_precision[i, j] += d_factor[starts[at + j] + i - j] * (1.0 if i == j else 0.5)
-                    d_precision[j, i] = d_precision[i, j]
-
-
-@compilable
-def add_covariance_slopes(terms: Ints, work: Work) -> None:
-    """Carry the slopes in Omega, and those of log |Omega| / 2, to the sds and correlations."""
-    for term in range(len(terms)):
-        _, levels, size, correlations, first = terms[term]
-        d_precision = work.d_precisions[term]
-        # For the root R, with K = R^-1: dR = -2 Omega dOmega K', less levels / R on the diagonal.
-        # By now d_theta has been used, and is free to hold a row of dR.
-        root, d_root, partial = work.roots[term], work.d_theta, first + size
-        for i in range(size):
-            for j in range(i + 1):
-                d_root[j] = -levels / root[i, i] if i == j else 0.0
-                for a in range(size):
-                    for b in range(j + 1):
-                        d_root[j] -= (
-                            2
-                            * work.precisions[term, i, a]
-                            * d_precision[a, b]
-                            * work.inverse_roots[term, j, b]
-                        )
-            beyond = 0.0
-            for j in range(i + 1):
-                beyond += d_root[j] * root[i, j]
-            left = work.values[first + i]
-            work.slopes[first + i] += beyond / left
-            for j in range(i if correlations else 0):
-                value = work.values[partial]
-                beyond -= d_root[j] * root[i, j]
-                work.slopes[partial] += d_root[j] * left - beyond * value / (1 - value * value)
-                left *= math.sqrt(1 - value * value)
-                partial += 1
+    for k in range(len(work.weights)):
+        total = 0.0
+        for e in range(prior.starts[k], prior.starts[k + 1]):
+            total += d_factor[prior.in_factor[e]] * prior.values[e]
+        work.d_weights[k] += total

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly.arrays import Floats, Ints
+from credibly.engines.sampler.compiled.tape import Tape
 from credibly.families.base import Batch
 
 # Unsigned, so that the compiled code need not allow for counting from the end.
@@ -58,8 +59,22 @@ class LevelWork(NamedTuple):
     whitened: Floats
 
 
+class Entries(NamedTuple):
+    """The lower triangle of the prior precision Q, for the part of theta that is in the factor.
+
+    Weight k multiplies the `values` from `starts[k]` to `starts[k + 1]`. Each value has a row and
+    a column in theta, and a place among the factor's entries.
+    """
+
+    starts: Ints
+    values: Floats
+    rows: Places
+    columns: Places
+    in_factor: Places
+
+
 class Latent(NamedTuple):
-    """The vector theta, which enters each eta linearly: group effects, smooths, coefficients.
+    """The latent field theta, which enters each eta linearly: latent effects, then coefficients.
 
     `values` and `columns` are slots x rows: in each slot, the value times theta at the column adds
     to the eta that `predictors` names. Slots that are `all_ones` need not read their values. The
@@ -68,10 +83,10 @@ class Latent(NamedTuple):
     `linear`'theta - theta'H theta / 2, where H is `curvature`. Matrices are lower triangles in
     compressed columns (`starts`, `rows`), on the pattern of the Cholesky factor.
 
-    Each line of `terms` is a group term's first place in theta, its levels, its effects, its
-    correlations, and its first place among the scalars. A smooth is a term with a level for each
-    column. The coefficients are unbounded, and are measured from
-    `origin`. Their priors have `codes` and `arguments`, as in `Priors`, and the normal of
+    Each line of `large` is a large term's first place in theta, its levels and its effects. The
+    `tape` takes the scalars to each large term's precision within a level, then the weights of the
+    other terms' `prior`, and last log |Q| / 2. The coefficients are unbounded, and are measured
+    from `origin`. Their priors have `codes` and `arguments`, as in `Priors`, and the normal of
     `precision` and `mean` equals those or stands in for them.
     """
 
@@ -84,7 +99,9 @@ class Latent(NamedTuple):
     rows: Ints
     curvature: Floats
     linear: Floats
-    terms: Ints
+    large: Ints
+    tape: Tape
+    prior: Entries
     codes: Ints
     arguments: Floats
     origin: Floats
@@ -93,16 +110,23 @@ class Latent(NamedTuple):
 
 
 class Work(NamedTuple):
-    """One chain's scratch space. `roots` to `d_precisions` hold a matrix for each term."""
+    """One chain's scratch space. A name that starts with d_ holds the log density's gradient.
 
+    The scalars' `values`, the large terms' `precisions` and Q's `weights` are views of the tape's
+    `registers`. So are their gradients, the first of which is `slopes`, of `d_registers`.
+    """
+
+    registers: Floats
+    d_registers: Floats
+    partials: Floats
     values: Floats
     slopes: Floats
-    factor: Floats
-    d_factor: Floats
-    roots: Floats
-    inverse_roots: Floats
     precisions: Floats
     d_precisions: Floats
+    weights: Floats
+    d_weights: Floats
+    factor: Floats
+    d_factor: Floats
     solved: Floats
     theta: Floats
     d_theta: Floats
@@ -113,7 +137,7 @@ class Target(NamedTuple):
     """The coordinates are the scalars and then, unless `collapsed`, theta whitened.
 
     The scalars are the coefficients of `x` (columns x rows), each adding to the eta that
-    `predictors` names; then the constants; then each term's sds and partial correlations. Each
+    `predictors` names; then the constants; then each latent term's parameters. Each
     eta starts from its `offsets`, or is the link (`links`) of the scalar at `constants`, which is
     otherwise -1. `weights` are empty if all are 1.
 

@@ -1,0 +1,78 @@
+"""The kinds of latent term that a formula may hold, and what the parser asks of each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from credibly.arrays import Floats
+from credibly.columns import LatentTerm
+from credibly.formula.nodes import Binary, Brackets, Call, Node
+from credibly.formula.values import Scope
+
+
+@dataclass(frozen=True)
+class LatentSpec(ABC):
+    """A latent term as the formula for a `parameter` writes it, before any table is read.
+
+    Defining a subclass with a `function` adds that function to the language of formulas.
+    """
+
+    function: ClassVar[str]
+    # What its blocks' keys start with, which a saved fit keeps. The default is the function.
+    key: ClassVar[str] = ""
+
+    call: Node
+    parameter: str
+
+    def __init_subclass__(cls) -> None:
+        if "function" in vars(cls):
+            KINDS[cls.function] = cls
+
+    @classmethod
+    def parse(cls, call: Node, parameter: str) -> Sequence[Self]:
+        """Return the terms that a call stands for, or raise a FormulaError for its arguments."""
+        return [cls(call, parameter)]
+
+    @property
+    def variables(self) -> list[Node]:
+        """The expressions that it reads as predictors. By default they are all its arguments."""
+        assert isinstance(self.call, Call)
+        return [node for _, node in self.call.arguments]
+
+    @property
+    def implied_terms(self) -> list[Node]:
+        """The ordinary terms that come with it, for the directions that its prior leaves out."""
+        return []
+
+    @property
+    def identity(self) -> object:
+        """What two terms have in common if they are one term that was written twice."""
+        return self
+
+    @abstractmethod
+    def learn(self, key: str, scope: Scope, observations: Floats | None) -> Iterable[LatentTerm]:
+        """Return its terms for the fitted rows, which count by their `observations`.
+
+        Whatever it learns goes through `scope.remember`, under names that include `key`. A saved
+        fit and a refit to fewer rows then get the same levels and bases.
+        """
+
+
+KINDS: dict[str, type[LatentSpec]] = {}
+
+
+def kind_of(node: Node) -> type[LatentSpec] | None:
+    """Return the kind of latent term that a part of a formula writes, or None."""
+    match node:
+        case Call(function):
+            return KINDS.get(function)
+        case Brackets(Binary("|" | "||")):
+            return KINDS["|"]
+    return None
+
+
+def latent_in(nodes: Iterable[Node], parameter: str) -> list[LatentSpec]:
+    """Return the distinct latent terms among some parts of a parameter's formula."""
+    kinds = ((node, kind) for node in nodes if (kind := kind_of(node)))
+    return list(dict.fromkeys(spec for node, kind in kinds for spec in kind.parse(node, parameter)))
