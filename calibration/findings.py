@@ -10,13 +10,10 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import credibly as cr
 from calibration.scenarios import as_columns, censored, hurdle, in_brackets, ordered_beta, weibull
-from credibly.advice.checks.causes import misfits
-from credibly.advice.checks.fitted_model import FittedModel
-from credibly.display.progress import Progress
 
 POWER, POWER_SETS = 0.999, 10_000
 
@@ -145,6 +142,13 @@ SOUND = {
         ),
         "; hu ~ z",
     ),
+    "zero_inflated_poisson with zi ~ z, 200 rows": (
+        "zero_inflated_poisson",
+        200,
+        lambda rng, eta, t: rng.poisson(np.exp(eta + 1)) * (rng.logistic(size=len(t)) > t["z"] - 1),
+        "; zi ~ z",
+    ),
+    "negative_binomial, 40 rows": ("negative_binomial", 40, OUTCOMES["negative_binomial"], ""),
     "gaussian above 0, 200 rows": ("gaussian", 200, lambda rng, eta, t: rng.normal(eta + 5), ""),
     "gaussian in whole numbers, 200 rows": (
         "gaussian",
@@ -188,6 +192,7 @@ SOUND |= {
     "cox, right-censored, 200 rows": _recorded("cox", _followed_up(2)),
     "cox, mostly censored, 1,000 rows": _recorded("cox", _followed_up(0.08), 1000),
     "gaussian, left-censored, 200 rows": _recorded("gaussian", lambda rng, y: censored(y, 0)),
+    "gaussian, mostly censored, 200 rows": _recorded("gaussian", lambda rng, y: censored(y, 0.7)),
     "poisson, right-censored, 200 rows": _recorded(
         "poisson", lambda rng, y: censored(y, ceiling=3)
     ),
@@ -269,6 +274,7 @@ class Fault:
     largest: float
     simulate: Callable
     classical_test: Callable
+    record: Callable = np.asarray
 
 
 def unequal_odds(rng, size, shape):
@@ -430,6 +436,87 @@ FAULTS = {
 }
 
 
+def likelihood_ratio(log_density):
+    """Return the likelihood-ratio test that z belongs in a parameter's formula.
+
+    `log_density` takes y, the mean's predictor and the parameter's. To spare a fit for each data
+    set, both models are fitted to 100 of them pooled, and the signed root is taken to first order.
+    """
+
+    def log_lik(q, slope, y):
+        return log_density(y, DESIGN @ q[:-2, None], q[-2] + slope * q[-1] * Z).sum(axis=0)
+
+    def fitted(slope, y):
+        start = np.zeros(DESIGN.shape[1] + 2)
+        best = optimize.minimize(lambda q: -log_lik(q, slope, y[:, :100]).mean(), start, tol=1e-2)
+        return log_lik(best.x, slope, y)
+
+    def p_values(y):
+        gains = fitted(1, y) - fitted(0, y)
+        typical = max(gains.mean(), 1e-9)
+        return stats.norm.sf((gains + typical) / np.sqrt(2 * typical)) * 2
+
+    return p_values
+
+
+def unequal_spread(family, law):
+    """Return the fault that the log dispersion, the second argument of `law`, moves with z."""
+
+    def log_density(y, eta, other):
+        frozen = law(eta, np.exp(other))
+        return frozen.logpmf(y) if hasattr(frozen, "logpmf") else frozen.logpdf(y)
+
+    def simulate(rng, size, shape):
+        return law(ETA, np.exp(size * Z)).rvs(shape, rng)
+
+    return Fault("unequal_variance", family, 0.9, simulate, likelihood_ratio(log_density))
+
+
+def above_a_limit(y, eta, log_sd):
+    z = (np.maximum(y, 0.7) - eta) / np.exp(log_sd)
+    return np.where(y > 0.7, -(z**2 + np.log(2 * np.pi)) / 2 - log_sd, special.log_ndtr(z))
+
+
+def inflated(y, eta, logit):
+    counted = special.log_expit(-logit) + y * eta - np.exp(eta) - special.gammaln(y + 1)
+    return np.where(y == 0, np.logaddexp(counted, special.log_expit(logit)), counted)
+
+
+_SPREADS = {
+    "student_t": lambda eta, d: stats.t(4, eta, d),
+    "gamma": lambda eta, d: stats.gamma(3 * d, 0, np.exp(eta) / (3 * d)),
+    "beta": lambda eta, d: stats.beta(10 * d * special.expit(eta), 10 * d * special.expit(-eta)),
+    "negative_binomial": lambda eta, d: stats.nbinom(2 * d, 2 * d / (2 * d + np.exp(eta + 2))),
+}
+FAULTS |= {
+    **{f"{f} spread rising (likelihood ratio)": unequal_spread(f, d) for f, d in _SPREADS.items()},
+    "lognormal spread rising (Breusch-Pagan)": Fault(
+        "unequal_variance",
+        "lognormal",
+        0.6,
+        lambda rng, s, shape: rng.lognormal(ETA, 0.6 * np.exp(s * Z), shape),
+        lambda y: breusch_pagan(np.log(y)),
+    ),
+    "log sigma rising, mostly censored (likelihood ratio)": Fault(
+        "unequal_variance",
+        "gaussian",
+        1.5,
+        lambda rng, s, shape: rng.normal(ETA, np.exp(s * Z), shape),
+        likelihood_ratio(above_a_limit),
+        lambda y: censored(y, 0.7),
+    ),
+    "zero inflation rising (likelihood ratio)": Fault(
+        "unequal_zeros",
+        "zero_inflated_poisson",
+        3,
+        lambda rng, s, shape: (
+            rng.poisson(np.exp(ETA + 1.3), shape) * (rng.logistic(size=shape) > s * Z - 0.5)
+        ),
+        likelihood_ratio(inflated),
+    ),
+}
+
+
 @cache
 def size_of(name):
     fault = FAULTS[name]
@@ -456,6 +543,7 @@ def simulate_once(name, number):
     else:
         family, table, added = FAULTS[name].family, TABLE, ""
         y = FAULTS[name].simulate(rng, size_of(name), (ROWS, 1))[:, 0]
+        y = FAULTS[name].record(y)
     outcome = "y | trials(n)" if family in ("binomial", "beta_binomial") else "y"
     columns = as_columns(y)
     outcome = next((left for name, left in _OUTCOMES.items() if name in columns), outcome)
@@ -466,6 +554,4 @@ def simulate_once(name, number):
         draws=500,
         seed=number,
     )
-    with Progress() as progress:
-        found, _ = misfits(FittedModel.of(fit, None, fit.seed), table.index, fit.seed, progress)
-    return [finding.name for finding in found]
+    return [finding.name for finding in cr.check(fit).findings]

@@ -165,6 +165,8 @@ class Family(ABC):
     # parameter that the zeros bear on, whose formula therefore adds no second peak.
     positive: ClassVar["Family | None"] = None
     chance_of_zero: ClassVar[str | None] = None
+    # The parameter that sets the share of zeros, in a hurdle or in zero inflation.
+    zero_parameter: ClassVar[str | None] = None
     # The parameter that sets how much the outcome varies around its mean.
     dispersion: ClassVar[str | None] = None
     # For a misfit, the families that may mend it, the likeliest first.

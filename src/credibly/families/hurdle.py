@@ -46,7 +46,7 @@ class Hurdle(Family):
     positive: ClassVar[Family]
     links: ClassVar[Sequence[str]] = ("log",)
     unimodal = True
-    chance_of_zero = "hu"
+    chance_of_zero = zero_parameter = "hu"
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
         prior, scale = Prior("beta", (1, 1)), PredictorScale(0, 2.5, 1)

@@ -43,6 +43,7 @@ class ZeroInflated(Family):
     links = ("log", "identity", "sqrt")
     support = COUNTS
     discrete = True
+    zero_parameter = "zi"
     scope_of_mu = " apart from the extra zeros"
 
     def parameters(self, spread: float) -> list[FamilyParameter]:

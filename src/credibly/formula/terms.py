@@ -17,6 +17,7 @@ from credibly.formula.nodes import (
     Node,
     Sum,
     Unary,
+    names_in,
 )
 from credibly.rows import MEAN
 
@@ -47,6 +48,11 @@ class Terms:
     @property
     def variables(self) -> list[Node]:
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
+
+    @property
+    def smoothed_columns(self) -> set[str]:
+        """Return the columns that can bend freely. One in a cycle may still lack a trend."""
+        return {n for s in self.smooths if not s.period for axis in s.axes for n in names_in(axis)}
 
     def as_node(self) -> Node:
         written = [term for term in self.terms if term not in self.implied]

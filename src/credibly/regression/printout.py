@@ -12,7 +12,7 @@ from credibly.fitting import FitRecord
 from credibly.formula.censoring import swaps_sides
 from credibly.model import Model, PlainBlock
 from credibly.priors import Prior, find_name
-from credibly.regression.smooths import small_bases, straight_parts
+from credibly.regression.smooths import full_bases, straight_parts
 from credibly.rows import Rows
 from credibly.summaries import Printout, summary_blocks
 
@@ -155,7 +155,7 @@ def design_warnings(record: FitRecord) -> list[str]:
                 f"The columns {listing(collinear)} are collinear: only the prior separates their "
                 "coefficients. Predictions for rows like these are not affected."
             )
-    return [*notes, *_slopes_anchored_at_zero(record), *small_bases(record)]
+    return [*notes, *_slopes_anchored_at_zero(record), *full_bases(record).values()]
 
 
 def _slopes_anchored_at_zero(record: FitRecord) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from credibly.fitting import FitRecord
+from credibly.formula.smooths import SmoothSpec
 
 # A curve that uses this share of its penalised columns might have used more.
 _NEARLY_ALL = 0.85
@@ -24,15 +25,16 @@ def straight_parts(record: FitRecord) -> Iterator[str]:
         )
 
 
-def small_bases(record: FitRecord) -> Iterator[str]:
+def full_bases(record: FitRecord) -> dict[SmoothSpec, str]:
+    """Return a note, which advises doubling k, for each smooth that nearly fills its basis."""
     edf = degrees_of_freedom(record)
-    said = set()
+    notes: dict[SmoothSpec, str] = {}
     for term in (block.term for block in record.model.smooths):
         used, spec = edf.get(term.sd_names[0], 0), term.spec
         is_full = used - term.straight > _NEARLY_ALL * term.size and term.k < term.most_k
-        if is_full and spec not in said:
-            said.add(spec)
-            yield (
+        if is_full and spec not in notes:
+            notes[spec] = (
                 f"{term.name} uses {used:.1f} of its {term.k - 1} degrees of freedom, so its basis "
                 f"may be too small. Compare it with {spec.with_k(min(2 * term.k, term.most_k))}."
             )
+    return notes

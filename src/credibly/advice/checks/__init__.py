@@ -1,8 +1,9 @@
-"""What is wrong with a model. Each check has a module, and `runner` calibrates them together."""
+"""Model checking. `protocol` says what a check is, and `registry` lists the checks."""
 
-from credibly.advice.checks.finding import Finding, Part
+from credibly.advice.checks.finding import Finding, Part, Pattern
+from credibly.advice.checks.protocol import Check
 from credibly.advice.checks.remedy import Remedy
 from credibly.advice.checks.result import Checks
 from credibly.advice.checks.runner import check
 
-__all__ = ["Checks", "Finding", "Part", "Remedy", "check"]
+__all__ = ["Check", "Checks", "Finding", "Part", "Pattern", "Remedy", "check"]

@@ -1,31 +1,39 @@
-"""Small pieces of mathematics that the checks share."""
+"""Least squares and normal scores, as the checks share them."""
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, qr_triangle
+from credibly.arrays import Floats, qr_triangle
 
 
 def centred(columns: Floats) -> Floats:
     return columns - columns.mean(axis=0)
 
 
-def orthonormal(columns: Floats, lengths: Floats | None = None) -> Floats:
-    """A basis of what `columns` span, ignoring what is a rounding error beside their `lengths`."""
+def whitener(columns: Floats, lengths: Floats | None = None) -> Floats:
+    """Return the matrix that makes `columns` orthonormal, less what is tiny beside `lengths`."""
     lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns)) if lengths is None else lengths
     lengths = np.where(lengths > 0, lengths, np.inf)
     # Through the triangle, so that a tall matrix is never copied.
     _, d, vt = np.linalg.svd(qr_triangle(columns, lambda _, block: block / lengths), False)
-    return columns @ (vt[d > 1e-7].T / d[d > 1e-7] / lengths[:, None])
+    return vt[d > 1e-7].T / d[d > 1e-7] / lengths[:, None]
+
+
+def orthonormal(columns: Floats, apart_from: Floats | None = None) -> Floats:
+    """Return an orthonormal basis of what `columns` span, `apart_from` another such basis."""
+    if apart_from is None:
+        return columns @ whitener(columns)
+    rest = columns - apart_from @ (apart_from.T @ columns)
+    return rest @ whitener(rest, np.sqrt(np.einsum("ij,ij->j", columns, columns)))
 
 
 def unexplained(values: Floats, columns: Floats) -> float:
-    """The sum of squares that least squares on `columns` leaves, kept above 0."""
+    """Return the residual sum of squares of a regression on `columns`, kept above 0."""
     basis = orthonormal(columns)
     return max(float(np.sum((values - basis @ (basis.T @ values)) ** 2)), 1e-300)
 
 
-def as_z(ratio: Floats, df: Floats, residual_df: Floats | float = np.inf) -> Floats:
-    """An F ratio as a normal score, so that candidates of any size compete fairly.
+def as_z(ratio: Floats | float, df: Floats | float, residual_df: Floats | float = np.inf) -> Floats:
+    """Return an F ratio as a normal score, so that candidates of any size compete fairly.
 
     This is the signed root of the deviance, which unlike a cube root holds far into the tail.
     """
@@ -35,5 +43,14 @@ def as_z(ratio: Floats, df: Floats, residual_df: Floats | float = np.inf) -> Flo
     return np.sign(ratio - 1) * np.sqrt(np.maximum(deviance, 0)) + bias
 
 
-def fourths(values: Floats) -> Ints:
-    return np.searchsorted(np.quantile(values, [0.25, 0.5, 0.75]), values)
+def poisson_means(y: Floats, x: Floats, offset: Floats | float = 0.0) -> Floats:
+    """Return the means of a Poisson regression with an intercept, by reweighted least squares."""
+    basis = orthonormal(np.column_stack([np.ones(len(y)), x]))
+    means = (y + y.mean()) / 2
+    for _ in range(25):
+        working, weighted = np.log(means) - offset + y / means - 1, basis.T * means
+        eta = basis @ np.linalg.lstsq(weighted @ basis, weighted @ working)[0] + offset
+        before, means = means, np.exp(np.clip(eta, -30, 30))
+        if np.abs(means - before).max() < 1e-3 * y.mean():
+            break
+    return means

@@ -1,6 +1,6 @@
 """What every check works from: the model at one point, its residuals, and the table."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,63 +10,37 @@ import numpy as np
 import pandas as pd
 
 from credibly.advice.checks.algebra import centred, orthonormal
-from credibly.advice.checks.finding import Finding
+from credibly.advice.checks.column_roles import is_named_as_an_id, is_time_at_risk
 from credibly.advice.checks.remedy import Remedy
 from credibly.arrays import Floats, Ints
-from credibly.errors import CrediblyError
+from credibly.errors import CrediblyError, DataError, quoted
 from credibly.families import Family
 from credibly.foreign.drawn_counts import DrawnCounts
 from credibly.formula import Formula
 from credibly.formula.nodes import Name, Node, names_in
+from credibly.formula.terms import Terms
 from credibly.predict import Predictions
 from credibly.predict.covariates import Covariate
 from credibly.predict.point_model import PointModel
 from credibly.regression import Fit
+from credibly.rows import MEAN
 from credibly.scoring.leave_one_out import left_out_scores
 from credibly.scoring.row_scoring import scores_given_all
 from credibly.scoring.scorable import Scorable, predictions_of, refittable
 from credibly.seeds import Streams, generator
 from credibly.stats.outcome import Outcome
 
-_MOST_COPIES = 200_000
-_MOST_CELLS = 20_000_000
-_ROWS_TO_MATCH = 5_000
-_FEWEST_SETS, _SETS_AT_ONCE = 20, 100
-LEARNT_SHAPE = "the baseline hazard takes whatever shape the times have"
-OVERFITTED = "the predictions may follow each row's own outcome, as with an effect for each row"
-
-
-def as_fit(model: object) -> Fit | None:
-    """A model that can be refitted is one of ours, with a formula, priors and updates."""
-    return cast(Fit | None, refittable(model))
-
 
 class DataSets(NamedTuple):
-    """Rows x data sets: the outcome if it is discrete, its residuals, and those after refitting."""
+    """Data sets as columns: a discrete outcome, its residuals, and those left after refitting."""
 
     y: Floats | None
     raw: Floats
     residuals: Floats
 
 
-class Test(NamedTuple):
-    """A check that is ready to run on observed and simulated data.
-
-    `statistic` gives candidates x data sets, large where one fits badly.
-
-    For one candidate, `gain` is what mending it would add to the log-likelihood of all the rows,
-    and `finding` words it. `harms` may tell that it spoils the intervals though its gain is small.
-    """
-
-    detail: str
-    statistic: Callable[[DataSets], Floats]
-    gain: Callable[[int], float]
-    finding: Callable[[int], Finding]
-    harms: Callable[[int], bool] | None = None
-
-
 class Variable(NamedTuple):
-    """A predictor as the formula has it, with its centred columns."""
+    """A predictor as the formula writes it, with its centred columns."""
 
     node: Node
     columns: Floats
@@ -79,71 +53,64 @@ class Variable(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
-    """A model at one point, with its residuals and its table.
+    """A model at one value of its parameters, with its residuals and its table.
 
-    `positions` are the model's rows in `table`: a weighted row appears once for each copy.
-
-    A sample of the rows knows its `source`, and its own places there. With a `unit`, the rows
-    stand for the levels of that grouping.
+    `positions` are the model's rows in `table`, and `labels` name those rows for the reader. A
+    sample of the rows knows its `source`, and its own places there. With a `unit`, the rows stand
+    for the levels of that grouping. The `variables` are those of the `parameter`.
     """
 
     model: Scorable
     point: PointModel
     outcome: Outcome
     table: pd.DataFrame
+    labels: pd.Index
     positions: Ints
     mean: Floats
     order: str | None = None
     unit: str | None = None
     source: "tuple[FittedModel, Ints] | None" = None
+    parameter: str = MEAN
 
     @classmethod
-    def of(cls, model: Scorable, order: str | None, seed: int) -> "FittedModel":
+    def of(cls, model: Scorable, order: str | None, seed: int, labels: pd.Index) -> "FittedModel":
+        """Take a model at one value of its parameters, with a copy of a row for each weight."""
         predictions = predictions_of(model)
         outcome, table = predictions.outcome, predictions.table
-        positions = np.arange(len(table))
-        if fit := as_fit(model):
+        if fit := cast(Fit | None, refittable(model)):
             point = fit.at_a_point(seed)
             mean = point.mean
         else:
             mean = predictions.centre.per_row(lambda _, draws: draws.mean(axis=1))
             point = _from_draws(predictions, mean)
-        fitted = cls(model, point, outcome, table, positions, mean, order)
+        fitted = cls(model, point, outcome, table, labels, np.arange(len(table)), mean, order)
+        if order is not None:
+            _require_time(fitted.column(order), outcome)
         if outcome.weights is None:
             return fitted
-        copies = outcome.weights.astype(np.int64)
-        if copies.sum() > max(_MOST_COPIES, len(copies)):
-            copies = generator(seed, "copies").binomial(
-                copies, max(_MOST_COPIES, len(copies)) / copies.sum()
-            )
-        fitted = fitted.of_rows(positions.repeat(copies))
+        copies, most = outcome.weights.astype(np.int64), max(200_000, len(table))
+        if copies.sum() > most:
+            copies = generator(seed, "copies").binomial(copies, most / copies.sum())
+        fitted = fitted.of_rows(fitted.positions.repeat(copies))
         # The copies of a censored row differ in their outcomes.
         return replace(fitted, point=fitted.point.completed())
 
     def of_rows(self, rows: Ints) -> "FittedModel":
-        return replace(
-            self,
-            point=self.point.of_rows(rows),
-            positions=self.positions[rows],
-            mean=self.mean[rows],
-        )
+        point, positions = self.point.of_rows(rows), self.positions[rows]
+        return replace(self, point=point, positions=positions, mean=self.mean[rows])
 
-    def sample(self, size: int, seed: int) -> "FittedModel":
-        """Random rows, and those of the highest leverage, such as the rows of a rare level.
+    def sample(self, seed: int) -> "FittedModel":
+        """Return as many random rows as a costly check affords, with those of highest leverage.
 
         The choice ignores the outcome, so that simulated outcomes stay comparable with it.
         """
-        if self.n <= size:
+        if self.n <= (size := int(np.clip(1_500_000 // self.point.x.shape[1], 5_000, 50_000))):
             return self
         keys = generator(seed, "rows").random(self.n)
         leverage = np.einsum("ij,ij->i", self.basis, self.basis)
         keys[np.argsort(-leverage)[: size // 20]] = -1
         rows = np.sort(np.argpartition(keys, size)[:size])
         return replace(self.of_rows(rows), source=(self, rows))
-
-    def takes(self, check: str) -> bool:
-        """Whether a check applies. A part of a model leaves some to the other parts."""
-        return True
 
     @property
     def whole(self) -> "FittedModel":
@@ -159,12 +126,26 @@ class FittedModel:
 
     @property
     def fit(self) -> Fit | None:
-        """The model, unless its draws are another sampler's."""
-        return as_fit(self.model)
+        """Return the model, unless its draws are another sampler's."""
+        return cast(Fit | None, refittable(self.model))
 
     @property
     def formula(self) -> Formula | None:
         return self.fit.design.formula if self.fit else None
+
+    @property
+    def terms(self) -> Terms:
+        """Return the mean's terms, of which another sampler's model has none."""
+        return self.formula.mean if self.formula else Terms(True, (), ())
+
+    @property
+    def offsets(self) -> list[Node]:
+        return self.formula.offsets if self.formula else []
+
+    def design_of(self, parameter: str) -> Floats:
+        """Return the columns of a parameter other than the mean, which may be just a constant."""
+        columns = self.fit.frame.rows.columns.get(parameter) if self.fit else None
+        return np.ones((self.n, 1)) if columns is None else self.at_rows(columns.values)
 
     @cached_property
     def basis(self) -> Floats:
@@ -175,32 +156,32 @@ class FittedModel:
         return self.n - self.basis.shape[1]
 
     def projected(self, columns: Floats) -> Floats:
-        """The columns, less what the model's own coefficients could take up."""
+        """Return the columns, less what the model's own coefficients could absorb."""
         return columns - self.basis @ (self.basis.T @ columns)
 
     def new_part(self, columns: Floats) -> Floats:
-        """A basis of what `columns` could take from the residuals, if they were added to eta."""
-        direction = self.point.direction(columns)
-        return orthonormal(self.projected(direction), np.linalg.norm(direction, axis=0))
+        """Return a basis of what `columns` would explain if added to the linear predictor."""
+        return orthonormal(self.point.direction(columns), self.basis)
 
     def share_explained(self, columns: Floats) -> float:
-        """Of the residuals' sum of squares, what `columns` would explain."""
-        return min(
-            float(np.sum((self.residuals @ self.new_part(columns)) ** 2)) / self.n, 1 - 1e-12
-        )
+        """Return the share of the residual sum of squares that `columns` would explain."""
+        explained = float(np.sum((self.residuals @ self.new_part(columns)) ** 2))
+        return min(explained / self.n, 1 - 1e-12)
+
+    def absorbs(self, column: Floats) -> bool:
+        """Return whether the model's own coefficients already span a column."""
+        direction = self.point.direction(column[:, None])
+        return bool(np.linalg.norm(self.projected(direction)) <= 1e-6 * np.linalg.norm(direction))
 
     @cached_property
     def lacks_a_constant(self) -> bool:
-        if self.formula is None or self.formula.mean.intercept:
-            return False
-        constant = self.point.direction(np.ones((self.n, 1)))
-        return bool(np.linalg.norm(self.projected(constant)) > 1e-6 * np.linalg.norm(constant))
+        return not (self.terms.intercept or self.absorbs(np.ones(self.n)))
 
     @cached_property
-    def may_be_overfitted(self) -> bool:
-        """Whether another sampler's predictions of counts may follow each row's own outcome."""
+    def overfitting(self) -> str | None:
+        """Return a reason to skip a check if another sampler's model may overfit its counts."""
         if self.formula or not self.outcome.discrete:
-            return False
+            return None
         predictions = predictions_of(self.model)
         if "expected" not in predictions.lacks:
             spread = predictions.expected.per_row(lambda _, draws: draws.var(axis=1))
@@ -209,38 +190,35 @@ class FittedModel:
             # The median, because a poor fit makes the variance of a few rows huge.
             leverage = 2 * np.median(predictions.log_lik.per_row(lambda _, d: d.var(axis=1)))
         else:
-            return True
-        return bool(leverage * self.n > max(10, 0.05 * self.n))
-
-    def _sets(self, y: Floats | None, raw: Floats) -> DataSets:
-        return DataSets(y, raw, self.projected(raw))
+            leverage = np.float64(np.inf)
+        reason = "the predictions may follow each row's own outcome, as with an effect for each row"
+        return reason if leverage * self.n > max(10, 0.05 * self.n) else None
 
     @cached_property
     def observed(self) -> DataSets:
         y = self.point.y[:, None]
-        return self._sets(y, self.point.residuals(y))
+        return DataSets(y, raw := self.point.residuals(y), self.projected(raw))
 
     @cached_property
     def residuals(self) -> Floats:
-        """The observed residuals, scaled to a mean square of 1."""
+        """Return the observed residuals, scaled to a mean square of 1."""
         values = self.observed.residuals[:, 0]
         return values / np.sqrt(np.mean(values**2) or 1)
 
     def sets_within_reach(self, wanted: int) -> tuple[int, int]:
-        """How many data sets to simulate at most, and how many at once."""
-        return (
-            int(np.clip(_MOST_CELLS // self.n, _FEWEST_SETS, wanted)),
-            int(np.clip(_MOST_CELLS // 20 // self.n, 1, _SETS_AT_ONCE)),
-        )
+        """Return how many data sets to simulate at most, and how many at once."""
+        most, at_once = 20_000_000 // self.n, 1_000_000 // self.n
+        return int(np.clip(most, 20, wanted)), int(np.clip(at_once, 1, 100))
 
     def simulate(self, count: int, streams: Streams) -> DataSets:
         if not self.point.discrete:
-            return self._sets(None, streams("noise").standard_normal((self.n, count)))
+            noise = streams("noise").standard_normal((self.n, count))
+            return DataSets(None, noise, self.projected(noise))
         y = self.point.simulate(count, streams)
-        return self._sets(y, self.point.residuals(y))
+        return DataSets(y, raw := self.point.residuals(y), self.projected(raw))
 
     def at_rows(self, values: Floats) -> Floats:
-        """The model's rows of one value for each row of the table, uncopied if they are all."""
+        """Return the model's rows of an array that has a row for each of the table's."""
         is_plain = self.outcome.weights is None and not self.unit and self.n == len(self.table)
         return values if is_plain else values[self.positions]
 
@@ -255,8 +233,8 @@ class FittedModel:
         return {}
 
     @cached_property
-    def unused_columns(self) -> list[Covariate]:
-        """The readable columns outside the model, less copies of its outcome and its weights."""
+    def other_columns(self) -> list[Covariate]:
+        """Return the readable columns outside the model, less copies of the outcome or weights."""
         formula, weights = self.formula, self.outcome.weights
         used = {*formula.columns, *formula.left_columns} if formula else {self.label}
         own = [self.at_rows(v) for v in (self.outcome.values, weights) if v is not None]
@@ -274,36 +252,59 @@ class FittedModel:
         ]
 
     @cached_property
+    def unused_columns(self) -> list[Covariate]:
+        """Return the other columns, less numbers and dates that may tell when follow-up ended."""
+        if not self.is_follow_up:
+            return self.other_columns
+        return [c for c in self.other_columns if c.levels or is_named_as_an_id(c.name)]
+
+    @cached_property
+    def time_at_risk(self) -> set[str]:
+        """Return the offset's columns if they are follow-up time, which is never a predictor."""
+        if self.source or not (self.fit and self.outcome.discrete and self.offsets):
+            return self.whole.time_at_risk if self.source else set()
+        names = {name for node in self.offsets for name in names_in(node)}
+        others = [self.predictor(n) for n in self.fit.design.formula.columns if n not in names]
+        return names if any(is_time_at_risk(n, self.point.y, others) for n in names) else set()
+
+    @property
+    def is_follow_up(self) -> bool:
+        """Return whether each row is a stretch of time at risk, with at most one event."""
+        return bool(self.time_at_risk and self.whole.point.y.max() <= 1)
+
+    @cached_property
     def variables(self) -> list[Variable]:
-        """Each variable of the mean's terms; for foreign draws, the prediction."""
+        """Return the terms' variables, less time at risk; for foreign draws, the prediction."""
         if self.source is not None:
             whole, rows = self.source
             return [variable.of_rows(rows) for variable in whole.variables]
         if self.fit is None:
             mean = Covariate(f"the predicted {self.label}", "number", self.mean)
             return [Variable(Name(mean.name), centred(self.mean[:, None]), mean)]
-        found, waiting = [], self.fit.variables()
+        found, waiting = [], self.fit.variables(self.parameter) if self.terms.terms else []
         while waiting:  # Each is let go as soon as it is centred.
             node, name, columns = waiting.pop(0)
-            found.append(Variable(node, centred(self.at_rows(columns)), self._predictor(name)))
+            if self.time_at_risk.isdisjoint(names_in(node)):
+                found.append(Variable(node, centred(self.at_rows(columns)), self.predictor(name)))
         return found
 
     def places_of(self, variable: Variable) -> list[int]:
-        """Where a variable's own columns stand in the design."""
-        rows = np.unique(np.linspace(0, self.n - 1, _ROWS_TO_MATCH).astype(np.intp))
+        """Return the positions of a variable's own columns in the design matrix."""
+        rows = np.unique(np.linspace(0, self.n - 1, 5_000).astype(np.intp))
         x, own = centred(self.point.x[rows]), centred(variable.columns[rows])
         lengths = np.outer(np.linalg.norm(x, axis=0), np.linalg.norm(own, axis=0))
         return np.flatnonzero((x.T @ own > (1 - 1e-9) * lengths).any(axis=1)).tolist()
 
-    def _predictor(self, name: str) -> Covariate:
+    def predictor(self, name: str) -> Covariate:
+        """Return a column of the formula, read as the formula reads it."""
         assert self.fit is not None
         return self.column(name, self.fit.design.kinds[name] == "label")
 
     def beside_the_terms(self, nodes: Iterable[Node]) -> list[Covariate]:
-        """The columns of `nodes`, such as an offset, that the mean's terms do not read."""
-        known = {variable.predictor.name for variable in self.variables}
+        """Return the columns of `nodes`, such as an offset, that the terms do not read."""
+        known = {variable.predictor.name for variable in self.variables} | self.time_at_risk
         names = dict.fromkeys(name for node in nodes for name in names_in(node))
-        return [self._predictor(name) for name in names if name not in known]
+        return [self.predictor(name) for name in names if name not in known and not self.unit]
 
     def remedy(self, *options: Remedy) -> Remedy | None:
         """Return the first of `options` that makes a model which can be fitted."""
@@ -315,10 +316,6 @@ class FittedModel:
                     return remedy
         return None
 
-    def lacks(self, remedy: Remedy | None) -> bool:
-        """Whether the usual advice cannot be followed. Another sampler may well have the model."""
-        return remedy is None and self.formula is not None
-
     def to_family(self, family: Family) -> Remedy:
         """Return the change to another family, with the link if that still applies."""
         return Remedy().using(**self.fit.keywords_for(family)) if self.fit else Remedy()
@@ -328,16 +325,22 @@ class FittedModel:
         return self.remedy(*map(self.to_family, families))
 
 
+def _require_time(time: Covariate, outcome: Outcome) -> None:
+    if time.kind == "label" or np.isnan(time.values).any():
+        raise DataError(f"order={quoted(time.name)} must hold a number or a date for every row.")
+    if time.name == outcome.column:
+        raise DataError(
+            f"order={quoted(time.name)} is the outcome, and residuals in that order always look "
+            "alike. Name the column that holds the time."
+        )
+
+
 def _from_draws(predictions: Predictions, mean: Floats) -> PointModel:
-    """Another sampler's model, with its prediction as the one predictor."""
+    """Return another sampler's model, with its prediction as the one predictor."""
     from scipy.special import ndtri
 
     x, y = np.column_stack([np.ones_like(mean), mean - mean.mean()]), predictions.outcome.values
     if predictions.outcome.discrete:
         return DrawnCounts.of(y, x, predictions.predictive)
-    scores = (
-        scores_given_all(predictions)
-        if "log_lik" in predictions.lacks
-        else left_out_scores(predictions)
-    )
-    return PointModel.standard(ndtri(np.clip(scores.pit, 1e-9, 1 - 1e-9)), x)
+    score = scores_given_all if "log_lik" in predictions.lacks else left_out_scores
+    return PointModel.standard(ndtri(np.clip(score(predictions).pit, 1e-9, 1 - 1e-9)), x)

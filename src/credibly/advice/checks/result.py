@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from credibly.advice.checks.causes import NAMES
-from credibly.advice.checks.finding import Finding
+from credibly.advice.checks.finding import Finding, Part
+from credibly.advice.checks.registry import CHECKS
 from credibly.display import Block, Grid, Printable, Text, fixed, warning
 from credibly.errors import counted
 
@@ -33,28 +33,19 @@ class Checks(Printable):
             )
         if self.findings:
             return "1 finding."
-        misfits = self.table[self.table.index.isin(NAMES)]
-        ran = misfits[misfits["result"] != "skipped"]
-        names = ", ".join(name.replace("_", " ") for name in ran.index)
-        if not names:
+        results = self.table["result"][[c.name for c in CHECKS if c.part != Part.CAUTION]]
+        results = results.rename(lambda name: name.replace("_", " "))
+        if not (names := ", ".join(results.index[results != "skipped"])):
             return f"No check for misfit could be run: {self.table['detail'].iloc[0]}."
-        slight = [
-            name.replace("_", " ") for name in ran.index[ran["result"] == "too small to matter"]
-        ]
         text = f"No misfit found. Checked: {names}. That does not show that the model is true."
-        return (
-            f"{text} Detectable, but too small to matter: {', '.join(slight)}." if slight else text
-        )
+        slight = ", ".join(results.index[results == "too small to matter"])
+        return text + f" Detectable, but too small to matter: {slight}." * bool(slight)
 
     def blocks(self) -> list[Block]:
         blocks = [*warning(self.trouble), Text(self.headline)]
         blocks += [block for finding in self.findings for block in finding.blocks()]
-        if self.cautions:
-            blocks += [
-                Text("Cautions:"),
-                *(b for caution in self.cautions for b in caution.blocks()),
-            ]
-        return blocks
+        blocks += [Text("Cautions:")] * bool(self.cautions)
+        return blocks + [block for caution in self.cautions for block in caution.blocks()]
 
 
 def table_blocks(table: pd.DataFrame) -> list[Block]:

@@ -1,16 +1,12 @@
-"""Running the checks for misfit and the cautions."""
+"""The function `check`, which runs every check for misfit and every caution."""
 
-from dataclasses import replace
-
-import numpy as np
 import pandas as pd
 
-from credibly.advice.checks.causes import misfits
-from credibly.advice.checks.cautions import CAUTIONS
-from credibly.advice.checks.finding import Finding
+from credibly.advice.checks.finding import Part
 from credibly.advice.checks.fitted_model import FittedModel
+from credibly.advice.checks.registry import CHECKS
 from credibly.advice.checks.result import Checks, table_blocks
-from credibly.advice.checks.timeline import require_order
+from credibly.advice.checks.tally import Tally
 from credibly.display import Table
 from credibly.display.progress import Progress
 from credibly.errors import ModelError
@@ -33,7 +29,7 @@ def check(fit: Scorable, order: str | None = None, seed: int | None = None) -> C
 
 @one_blas_thread()
 def checks_of(fit: Scorable, order: str | None, seed: int | None, labels: pd.Index) -> Checks:
-    """`check`, with the `labels` by which its messages name the rows."""
+    """Run `check`, with the `labels` by which its messages name the rows."""
     predictions = predictions_of(fit)
     if predictions.prior_only:
         raise ModelError(
@@ -41,17 +37,14 @@ def checks_of(fit: Scorable, order: str | None, seed: int | None, labels: pd.Ind
             "shows what the priors imply, and .update(prior_only=False) fits the data."
         )
     seed = resolve_seed(seed, getattr(fit, "seed", 0))
+    fitted = FittedModel.of(fit, order, seed, labels)
+    misfits = [each for each in CHECKS if each.part != Part.CAUTION]
+    others = [each for each in CHECKS if each.part == Part.CAUTION]
     with Progress() as progress:
-        fitted = FittedModel.of(fit, order, seed)
-        require_order(fitted)
-        findings, lines = misfits(fitted, labels, seed, progress)
-        cautions = []
-        for name in progress.over("Looking for reasons for caution", list(CAUTIONS)):
-            found = CAUTIONS[name](fitted, labels)
-            if isinstance(found, Finding):
-                cautions.append(replace(found, model=fit))
-            result = "caution" if isinstance(found, Finding) else "skipped" if found else "passed"
-            lines[name] = result, np.nan, np.nan, found if isinstance(found, str) else ""
-    table = pd.DataFrame.from_dict(lines, "index", columns=["result", "p_value", "gain", "detail"])
-    shown = Table.of(table.rename_axis("check"), table_blocks)
-    return Checks(findings, cautions, shown, predictions.trouble)
+        found, cautions = (
+            Tally(own, fitted, seed, progress).settled() for own in (misfits, others)
+        )
+    lines, names = found.lines | cautions.lines, [each.name for each in CHECKS]
+    table = pd.DataFrame([lines[name] for name in names], pd.Index(names, name="check"))
+    shown = Table.of(table, table_blocks)
+    return Checks(found.ranked(), [*cautions.findings.values()], shown, predictions.trouble)

@@ -1,0 +1,1 @@
+"""Reasons to take care with a model's conclusions, which are no misfit."""

@@ -1,0 +1,100 @@
+"""Groups that differ so much in the other predictors that their comparison is extrapolated."""
+
+import numpy as np
+
+from credibly.advice.checks.algebra import centred, orthonormal
+from credibly.advice.checks.finding import Finding, Part, Pattern
+from credibly.advice.checks.fitted_model import FittedModel, Variable
+from credibly.advice.checks.protocol import Check, Verdict
+from credibly.arrays import Floats, Ints
+from credibly.errors import listing
+from credibly.formula.nodes import names_in
+from credibly.seeds import generator
+
+# A row lacks counterparts if rows like it are this many times as common in its own group.
+_ODDS = 20
+
+
+def run(fitted: FittedModel) -> Verdict:
+    """Caution if most rows of two levels have a propensity score outside their common support.
+
+    The score (Rosenbaum and Rubin, 1983) is taken as if the groups were of one size, which is the
+    preference score of Walker and others (2013). Each level is set against the first.
+    """
+    variables = fitted.variables if fitted.formula else []
+    factors = [
+        v for v in variables if v.predictor.has_few_values(2) and len(v.predictor.distinct) <= 12
+    ]
+    factors = [v for v in factors if v.columns.shape[1] == len(v.predictor.distinct) - 1]
+    if not factors or len(variables) < 2:
+        return "this is for a factor beside other predictors"
+    if len(factors) > 40 or sum(v.columns.shape[1] for v in variables) > 150:
+        return "there are too many predictors"
+    rng, found = generator(0, "overlap"), []
+    for factor in factors:
+        by = factor.predictor
+        others = [v for v in variables if by.name not in names_in(v.node)]
+        if factor is not variables[0]:  # The first term is what a study usually asks about.
+            others = [v for v in others if not _is_recoded(factor, v)]
+        levels = [np.flatnonzero(by.values == value) for value in by.distinct]
+        samples = [rng.choice(rows, min(len(rows), 1000), replace=False) for rows in levels]
+        for k in (
+            k for k in range(1, len(levels)) if others and min(len(levels[0]), len(levels[k])) >= 10
+        ):
+            odds = _log_odds(others, samples[0], samples[k])
+            shares = [np.mean(side > np.log(_ODDS)) for side in (-odds[0], odds[1])]
+            if (share := np.average(shares, weights=[len(levels[0]), len(levels[k])])) > 0.5:
+                found.append((by, k, share, odds))
+    if not found:
+        return None
+    by, k, share, odds = found[0]
+    first, other = by.describe(by.distinct[0]), by.describe(by.distinct[k])
+    more = [name for name in dict.fromkeys(each[0].name for each in found) if name != by.name]
+    message = (
+        f"Rows where {by.name} is {other} and where it is {first} differ greatly in the other "
+        f"predictors: {share:.0%} of them have hardly any counterpart in the other group. The "
+        f"effect of {by.name} is then extrapolated, and rests on the form of the model."
+    ) + f" The same holds for {listing(more, most=5)}." * bool(more)
+    advice = (
+        "Keep to the rows that have counterparts, by trimming or matching, and compare the results."
+    )
+    sides, label = np.repeat([0.0, 1.0], [len(each) for each in odds]), f"Log odds of being {other}"
+    picture = Pattern(by.name, sides, np.concatenate(odds), label, ticks=(first, other))
+    return Finding(message, advice, picture=picture)
+
+
+def _is_recoded(factor: Variable, other: Variable) -> bool:
+    """Return whether a factor only restates another column, as a degree does years of school."""
+    codes = np.searchsorted(factor.predictor.distinct, factor.predictor.values[:5000])
+    values, places = np.unique(other.predictor.values[:5000], return_inverse=True)
+    cells = len(np.unique(places * (codes.max() + 1) + codes))
+    # Two dummies of one factor leave a cell empty.
+    return cells == 3 if len(values) == 2 == codes.max() + 1 else cells == len(values) <= 25
+
+
+def _log_odds(others: list[Variable], first: Ints, second: Ints) -> list[Floats]:
+    """Return each row's log odds of the second group, as if it were left out of the fit.
+
+    They come from a ridge logistic regression, with the squares of numbers and balanced groups.
+    """
+    from scipy.special import expit
+
+    rows, sizes = np.r_[first, second], np.array([len(first), len(second)])
+    x = centred(np.hstack([v.columns[rows] for v in others]))
+    is_number = np.concatenate(
+        [[not v.predictor.has_few_values(2)] * v.columns.shape[1] for v in others]
+    )
+    x = orthonormal(np.hstack([np.ones((len(x), 1)), x, x[:, is_number] ** 2])) * np.sqrt(len(x))
+    y, weights = np.repeat([0, 1], sizes), np.repeat(sizes.min() / sizes, sizes)
+    beta, ridge = np.zeros(x.shape[1]), np.eye(x.shape[1]) / 2.5**2
+    for _ in range(20):
+        p = expit(x @ beta)
+        inverse = np.linalg.inv((x.T * weights * p * (1 - p)) @ x + ridge)
+        beta += (step := inverse @ (x.T @ (weights * (y - p)) - ridge @ beta))
+        if np.abs(step).max() < 0.01:
+            break
+    reach = weights * np.vecdot(x @ inverse, x)
+    return np.split(x @ beta - reach * (y - p) / (1 - reach * p * (1 - p)), [len(first)])
+
+
+CHECK = Check("overlap", Part.CAUTION, run)

@@ -1,0 +1,155 @@
+"""What a column is: an ID, a time, a rating, a code, or the time for which a row was at risk.
+
+A column's values decide wherever they can. Its name is consulted only where they fit two roles.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Floats, Ints
+from credibly.predict.covariates import Covariate
+
+# Fewer groups are better served by a fixed effect each, and fewer values may be any scale.
+FEWEST_IDS = 5
+_MOST_ON_A_SCALE = 7
+# In English, German, French, Spanish, Portuguese, Italian, Dutch, Russian, Chinese and Japanese.
+_WORDS = {
+    "id": r"id|code|codigo|codice|kennung|код|.*(?:编号|番号)|(?:subj(?:ect)?|patient|person|site"
+    r"|school|class|study|fam(?:ily)?|item|cluster|group|firm|state)id",
+    "group": "subject|subj|participant|patient|person|group|cluster|unit|site|school|class|family"
+    "|block|batch|plot|herd|litter|item|judge|rater|firm|center|centre|region|district|county|state"
+    "|country|village|hospital|clinic|study|no|nr|num|number|proband|gruppe|schule|klasse|sujet"
+    "|groupe|ecole|classe|sujeto|paciente|grupo|escuela|escola|centro|soggetto|scuola|школа|学校",
+    "time": "t|time|timestamp|date|datetime|second|minute|hour|day|week|month|quarter|year|yr"
+    "|period|wave|trial|step|visit|zeit|datum|tag|woche|monat|jahr|temps|jour|semaine|mois|annee"
+    "|tiempo|fecha|dia|semana|mes|ano|tempo|giorno|mese|anno|tijd|dag|maand|jaar|день|месяц|год"
+    "|年|年份|年度|月|月份|日|日期|时间|時間",
+    "quantity": "age|educ|education|year|yr|day|hour|time|count|size|score|rating|grade|rank|dose"
+    "|income|height|weight|experience|price|cost|amount|quantity|alter|preis|menge|jahr|prix|annee"
+    "|edad|precio|cantidad|idade|preco|eta|prezzo|leeftijd|prijs|возраст|цена|年龄|年齢|价格|価格",
+    "at risk": "pyear|pyr|py|personyear|persontime|ptime|futime|followup|risk|risktime",
+    "entry": "start|tstart|entry|enter|begin|piece|interval|episode",
+}
+
+
+def _says(name: str, role: str) -> list[bool]:
+    """Return whether each word of a name speaks of a role, whatever its case and accents."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    plain = "".join(c for c in unicodedata.normalize("NFD", spaced) if not unicodedata.combining(c))
+    joined = re.sub(r"\b(person|follow)[\W_]+(?=year|time|up)", r"\1", plain)
+    return [
+        bool(re.fullmatch(f"(?:{_WORDS[role]})s?", w)) for w in re.findall(r"[^\W\d_]+", joined)
+    ]
+
+
+def is_named_as_an_id(name: str) -> bool:
+    """Return whether a name is like `school` or `id_school`, and unlike `school_size`."""
+    groups = _says(name, "group")
+    is_id = any(_says(name, "id")) or (any(groups) and all(groups))
+    return is_id and not any(_says(name, "quantity"))
+
+
+def is_id(column: Covariate) -> bool:
+    """Return whether whole numbers only name groups. A quantity has a smooth histogram."""
+    values = column.values[~np.isnan(column.values)]
+    if column.kind != "number" or (values % 1).any() or len(column.distinct) < FEWEST_IDS:
+        return False
+    counts = np.unique(values, return_counts=True)[1]
+    departures, is_long = counts - counts.mean(), len(counts) > _MOST_ON_A_SCALE
+    is_by_design = runs(values) == len(counts) or departures @ departures <= 2 * counts.sum()
+    smoothness = departures[1:] @ departures[:-1] / max(departures @ departures, 1)
+    if is_long and smoothness > 0.6 and not is_by_design:
+        return any(_says(column.name, "id"))
+    # Doses, years and prices can be as balanced as groups are.
+    if is_named_as_an_id(column.name) or any(_says(column.name, "quantity")):
+        return is_named_as_an_id(column.name)
+    return bool(is_by_design or (is_long and smoothness <= 0.3))
+
+
+def is_time(column: Covariate) -> bool:
+    """Return whether a column holds dates, or comes in even steps and is named like a time."""
+    if column.kind not in {"number", "date"} or np.isnan(column.values).any():
+        return False
+    return column.kind == "date" or (any(_says(column.name, "time")) and _is_even(column.distinct))
+
+
+def is_index(column: Covariate) -> bool:
+    """Return whether a column has one row at each of 30 even steps or more, unlike a dose."""
+    values = column.values
+    if column.kind != "number" or len(values) < 30 or np.isnan(values).any():
+        return False
+    # The first rows rule out most columns, with no need to sort them all.
+    return (
+        pd.Index(values[:1000]).is_unique
+        and len(column.distinct) == len(values)
+        and _is_even(column.distinct)
+    )
+
+
+def _is_even(distinct: Floats) -> bool:
+    gaps = np.diff(distinct)
+    return len(gaps) > 2 and bool(np.mean(gaps < 1.1 * gaps.min()) >= 0.5)
+
+
+def is_rating(values: Floats, counts: Ints) -> bool:
+    """Return whether distinct values make a short scale. Counts thin out, and a scale stops."""
+    rows = counts.sum()
+    if rows < 4 * len(values) or len(values) > 11:
+        return False
+    stops_short = counts[-1] >= max(5, counts[-2] / 2, rows / 40)
+    if len(values) > _MOST_ON_A_SCALE:
+        return bool(stops_short and values[0] in (0, 1) and (np.diff(values) == 1).all())
+    return bool(stops_short or values[0] != 0 or (values % 1).any())
+
+
+def is_code(column: Covariate) -> bool:
+    """Return whether a few whole numbers in a row may stand for labels, which have no ratios."""
+    return column.has_few_values(_MOST_ON_A_SCALE) and bool((np.diff(column.distinct) == 1).all())
+
+
+def is_time_at_risk(name: str, events: Floats, predictors: Sequence[Covariate]) -> bool:
+    """Return whether an exposure is follow-up time, which ends at an event and so reveals it.
+
+    It is if no row has two events, or if the rows are the cells of a table of rates.
+    """
+    if events.max() <= 1:
+        return True
+    cells = pd.DataFrame({p.name: p.values for p in predictors})
+    is_tabled = all(p.has_few_values(len(events) // 2) for p in predictors) and len(predictors) > 1
+    return (is_tabled and not cells.duplicated().any()) or any(_says(name, "at risk"))
+
+
+def is_split_follow_up(time: Floats, events: Floats, columns: Sequence[Covariate]) -> bool:
+    """Return whether rows may be pieces of follow-up, whose clocks do not all start at 0."""
+    numbers = [column.values for column in columns if column.kind == "number"]
+    if any(
+        a.any() and np.allclose(b - a, time)
+        for a, b in permutations(numbers, 2)
+        if np.isclose(b[0] - a[0], time[0])
+    ):
+        return True
+    for column in columns:
+        rows = pd.DataFrame({"time": time, "event": events}).groupby(column.values)
+        sizes, longest = rows.size(), rows["time"].transform("max")
+        # A subject has several rows, and at most one event.
+        if 10 <= len(sizes) <= 0.8 * sizes.sum() and rows["event"].sum().max() <= 1:
+            return True
+        # Those who survive a piece all have its full length, and make up the next piece.
+        full = pd.Series((time == longest) & (events == 0)).groupby(column.values).sum()
+        lengths = rows["time"].max()[full >= np.maximum(5, sizes / 4)]
+        if lengths.nunique() > 1 or full[lengths.index].isin(sizes).sum() > (len(sizes) - 1) / 2:
+            return True
+        is_subject = is_named_as_an_id(column.name) and sizes.sum() / 10 <= len(sizes) < sizes.sum()
+        if is_subject or (any(_says(column.name, "entry")) and column.kind != "date"):
+            return True
+    return False
+
+
+def runs(values: Floats | Ints) -> int:
+    """Count the stretches of equal values."""
+    return 1 + int(np.count_nonzero(np.diff(values[~np.isnan(values)])))

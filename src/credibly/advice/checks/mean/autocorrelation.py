@@ -1,0 +1,88 @@
+"""Residuals that resemble the ones before them in time."""
+
+import numpy as np
+
+from credibly.advice.checks.finding import Finding, Part, Pattern
+from credibly.advice.checks.fitted_model import DataSets, FittedModel
+from credibly.advice.checks.mean.timeline import Timeline, timeline_of
+from credibly.advice.checks.protocol import Check, Test, Verdict
+from credibly.advice.checks.remedy import Remedy, call, group_term
+from credibly.arrays import Floats
+from credibly.formula.nodes import Name
+from credibly.seeds import generator
+
+
+def run(fitted: FittedModel) -> Verdict:
+    """Test the correlation of the residuals at lag 1, within each series."""
+    if isinstance(timeline := timeline_of(fitted), str):
+        return timeline
+    has_ar = fitted.formula is not None and fitted.formula.ar is not None
+    if timeline.time is None and not has_ar:
+        return "no column looks like time; see row_order"
+    series = np.zeros(fitted.n) if timeline.series is None else timeline.series.values
+    # Rows at the same time are shuffled, since the table's own order may follow the outcome.
+    order = np.lexsort((generator(0, "ties").random(fitted.n), timeline.times, series))
+    follows = np.diff(series[order]) == 0
+    earlier, later = order[:-1][follows], order[1:][follows]
+    if len(later) < 10:
+        return "the series are too short"
+    along = timeline.time or "the rows"
+    along += f" within {timeline.series.name}" if timeline.series else ""
+
+    def statistic(sets: DataSets) -> Floats:
+        products = np.einsum("ij,ij->j", sets.residuals[earlier], sets.residuals[later])
+        return np.abs(products / np.maximum((sets.residuals**2).sum(axis=0), 1e-300))[None]
+
+    def at_lag_one() -> float:
+        pairs = fitted.residuals[earlier], fitted.residuals[later]
+        return float(np.clip(np.corrcoef(*pairs)[0, 1], -0.999, 0.999))
+
+    def gain(_: int) -> float:
+        return -len(later) / 2 * float(np.log1p(-(at_lag_one() ** 2))) - 1
+
+    def finding(_: int) -> Finding:
+        lag_one = at_lag_one()
+        effect = "Intervals for the coefficients may be too wide."
+        if lag_one > 0:
+            effect = (
+                "The rows hold less information than the model assumes, so intervals for slow "
+                "trends are too narrow, by a factor of about "
+                f"{np.sqrt((1 + lag_one) / (1 - lag_one)):.1f}."
+            )
+        is_shared = bool((timeline.times[earlier] == timeline.times[later]).any())
+        advice, remedy = _mend(fitted, timeline, is_shared)
+        message = f"Successive residuals along {along} have a correlation of {lag_one:.2f}"
+        x, y = np.arange(1.0, fitted.n + 1), fitted.residuals[order]
+        picture = Pattern(f"Place in the order of {along}", x, y, joined=True)
+        return Finding(
+            f"{message}{', even after ar()' * has_ar}. {effect}", advice, remedy, picture
+        )
+
+    return Test(f"along {along}", statistic, gain, finding)
+
+
+def _mend(fitted: FittedModel, timeline: Timeline, is_shared: bool) -> tuple[str, Remedy | None]:
+    """Return the advice and the remedy. `is_shared` says that rows of a series share a time."""
+    advice = "Let each error depend on the one before."
+    if fitted.formula is None:
+        return f"{advice} If the model already does, ignore this: its draws cannot show it.", None
+    if fitted.formula.ar or timeline.time is None:
+        return "Look for a missing trend or season.", None
+    columns = (
+        Name(name) for name in (timeline.time, timeline.series and timeline.series.name) if name
+    )
+    if remedy := fitted.remedy(Remedy().add(call("ar", *columns))):
+        return advice, remedy
+    time = Name(timeline.time)
+    if is_shared:
+        advice = f"Several rows share each {timeline.time}, so give each its own effect."
+        return advice, fitted.remedy(Remedy().add(group_term(time)))
+    advice = "This model cannot take ar()."
+    if timeline.series or timeline.time in fitted.terms.smoothed_columns:
+        return f"{advice} Look for a missing trend, season or group.", None
+    advice += f" Let {timeline.time} have a curve, which takes up slow changes."
+    line = [time] * ((time,) in fitted.terms.terms)
+    return advice, fitted.remedy(Remedy().remove(*line).add(call("s", time)))
+
+
+CHECK = Check("autocorrelation", Part.MEAN, run, on=("categories",))

@@ -1,0 +1,108 @@
+"""Terms that the formula of a parameter such as `sigma` or `zi` may lack, and their test."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from credibly.advice.checks.algebra import as_z, centred
+from credibly.advice.checks.finding import Finding
+from credibly.advice.checks.fitted_model import FittedModel
+from credibly.advice.checks.likelihood import Likelihood
+from credibly.advice.checks.protocol import Test
+from credibly.advice.checks.remedy import call
+from credibly.arrays import Floats, Ints
+from credibly.formula.bases import natural_splines
+from credibly.formula.nodes import Call, Name, Node
+from credibly.predict.covariates import Covariate
+from credibly.rows import MEAN
+
+
+class Option(NamedTuple):
+    """Some terms, the predictor that they read, and a function that builds their columns."""
+
+    terms: list[Node]
+    predictor: Covariate
+    columns: Callable[[], Floats]
+    is_curved: bool = False
+    handicap: float = 0.0
+
+
+def options_for(fitted: FittedModel, parameter: str | None) -> list[Option]:
+    """Return each variable of the mean, and a curve in each: the same list for any rows."""
+    options = [Option([v.node], v.predictor, v.columns.view) for v in fitted.variables]
+    if fitted.formula is None:
+        return options
+    own = fitted.formula.others.get(parameter or "")
+    predictors = [v.predictor for v in fitted.variables]
+    predictors += fitted.beside_the_terms(own.variables if own else ())
+    axes: dict[str, tuple[Node, Floats]] = {p.name: (Name(p.name), p.values) for p in predictors}
+    # A curve is drawn along a predictor as the mean has it, such as its logarithm.
+    for v in fitted.variables:
+        if isinstance(v.node, Call) and v.node.function.startswith("log"):
+            axes[v.predictor.name] = v.node, v.columns[:, 0]
+    return options + [
+        _curve(p, *axes[name], name in fitted.terms.smoothed_columns)
+        for name, p in {p.name: p for p in predictors}.items()
+        if not p.is_factor and not fitted.whole.column(name).has_few_values(2)
+        if not (own and name in own.smoothed_columns)
+    ]
+
+
+def _curve(predictor: Covariate, axis: Node, values: Floats, is_smoothed: bool) -> Option:
+    """Return a parabola, or a smooth if the mean has one."""
+
+    def columns() -> Floats:
+        knots = np.unique(np.quantile(values, np.linspace(0, 1, 5))).tolist() if is_smoothed else []
+        x = centred(values)[:, None]
+        return centred(natural_splines(values, knots) if len(knots) > 2 else x ** [1, 2])
+
+    # Rows say less of their spread than of their mean, and a small basis samples much faster.
+    term = call("s", axis, k=6) if is_smoothed else call("poly", axis, 2)
+    # A parabola is driven by the few outermost rows, and must not drown the plainer options.
+    return Option([term], predictor, columns, True, 1.0 * (not is_smoothed))
+
+
+def likelihood_test(
+    fitted: FittedModel, name: str, options: list[Option], word: Callable[[Option, Floats], Finding]
+) -> Test | str:
+    """Test options for the parameter `name`. `word` takes one, and the shift that it makes.
+
+    A score test picks the three strongest, and their likelihood ratios decide.
+    """
+    family = fitted.point.family
+    free = [n for n in (family.dispersion, family.zero_parameter) if n and n != name]
+    designs = {MEAN: fitted.point.x} | {each: fitted.design_of(each) for each in free}
+    is_apart = name == family.chance_of_zero
+    model = Likelihood(fitted.point, ({} if is_apart else designs) | {name: fitted.design_of(name)})
+    tested = [(option, *model.score_test(option.columns())) for option in options]
+    if not (tested := [each for each in tested if 0 < each[2] <= fitted.df / 4]):
+        return f"there is no other predictor for {name} to vary with"
+    refitted = cache(lambda i: model.gain(tested[i][0].columns()))
+    scores = np.array([as_z(chi2 / df, df) - option.handicap for option, chi2, df in tested])
+    strongest = [i for i in np.argsort(-scores)[:3].tolist() if scores[i] > 1.5]
+    scores = scores.clip(max=1.5)
+    for i in strongest:
+        (option, chi2, df), (gained, shifts) = tested[i], refitted(i)
+        ratio = 2 * gained * fitted.df / fitted.n / model.inflation(shifts)
+        # A level of one row can have any likelihood ratio, but no large score.
+        scores[i] = min(as_z(ratio / df, df), as_z(chi2 / df, df) + 1.5) - option.handicap
+
+    def gain(i: int) -> float:
+        option, _, df = tested[i]
+        price = df + option.is_curved * np.log(fitted.whole.n) / 2
+        return float(refitted(i)[0] * fitted.whole.n / fitted.n - price)
+
+    names = ", ".join(dict.fromkeys(option.predictor.name for option, _, _ in tested))
+    return Test(f"along {names}", scores, gain, lambda i: word(tested[i][0], refitted(i)[1][name]))
+
+
+def bands(predictor: Covariate) -> tuple[Ints, list[str]]:
+    """Return each row's level of a predictor, or else its quartile, and the words for each."""
+    if predictor.has_few_values(4):
+        values, codes = np.unique(predictor.values, return_inverse=True)
+        return codes, [predictor.describe(value) for value in values]
+    quartiles = np.searchsorted(np.quantile(predictor.values, [0.25, 0.5, 0.75]), predictor.values)
+    present, codes = np.unique(quartiles, return_inverse=True)
+    return codes, ["low", *["middling"] * (len(present) - 2), "high"]

@@ -1,0 +1,81 @@
+"""Errors that are more lopsided than the model allows."""
+
+from functools import cache
+
+import numpy as np
+
+from credibly.advice.checks.algebra import orthonormal
+from credibly.advice.checks.finding import Finding, Part
+from credibly.advice.checks.fitted_model import DataSets, FittedModel
+from credibly.advice.checks.protocol import Check, Test, Verdict
+from credibly.arrays import Floats, qr_triangle
+from credibly.families import SKEWED, Family
+from credibly.formula.nodes import Name
+from credibly.predict.point_model import PointModel
+
+
+def run(fitted: FittedModel) -> Verdict:
+    """Test the skewness of the residuals."""
+    if fitted.point.family.has_baseline:
+        return "the baseline hazard takes whatever shape the times have"
+    if fitted.outcome.discrete:
+        return "a discrete outcome's skew follows from its mean"
+
+    def statistic(sets: DataSets) -> Floats:
+        return np.abs(_skewness(sets.residuals))[None] * np.sqrt(fitted.n / 6)
+
+    @cache
+    def gain_and_families() -> tuple[float, list[Family]]:
+        gain = PointModel.standard(fitted.residuals, fitted.point.x).gain_as(SKEWED)
+        side = "right" if _skewness(fitted.residuals) > 0 else "left"
+        families = list(fitted.point.remedies.get(f"{side}_skew", ()))
+        if fitted.formula and not isinstance(fitted.formula.outcome, Name):
+            # A logarithm on top of the user's own transform could not be read.
+            families = [each for each in families if not each.models_logs]
+        of_logs = [each for each in families if each.models_logs]
+        is_normal = fitted.formula and fitted.point.family.normal
+        if of_logs and is_normal and (by_logs := _gain_from_logs(fitted)) > gain:
+            gain, families = by_logs, [*of_logs, *families]
+        return gain, families
+
+    def finding(_: int) -> Finding:
+        skewness, families = float(_skewness(fitted.residuals)), gain_and_families()[1]
+        side, long, short = ("right", "high", "low") if skewness > 0 else ("left", "low", "high")
+        remedy = fitted.other_family(*families)
+        below = np.mean(fitted.residuals < fitted.residuals.mean())
+        message = (
+            f"The errors of {fitted.label} have a longer {side} tail than the model's: {below:.0%} "
+            f"of rows lie below their prediction, and the skewness is {skewness:.2f}. Intervals "
+            f"for new rows miss too many {long} values, and reach too far on the {short} side."
+        )
+        advice = "Transform the outcome" + (
+            "." if fitted.formula else ", or use a family with that skew."
+        )
+        if remedy:
+            advice = f"Use a family with that skew, such as {remedy.family}."
+        elif fitted.formula and fitted.formula.se:
+            advice = "Look for a missing moderator, and for a lopsided funnel plot."
+        return Finding(message, advice, remedy, "qq")
+
+    return Test("the residuals' skewness", statistic, lambda _: gain_and_families()[0], finding)
+
+
+def _skewness(residuals: Floats) -> Floats:
+    centred = residuals - residuals.mean(axis=0)
+    squares = centred * centred
+    return (squares * centred).mean(axis=0) / np.maximum(squares.mean(axis=0), 1e-150) ** 1.5
+
+
+def _gain_from_logs(fitted: FittedModel) -> float:
+    """Return the log-likelihood that least squares gains on log y, with the Jacobian."""
+    y = fitted.point.y
+    if y.min() <= 0:
+        return -np.inf
+    outcomes, x = np.column_stack([fitted.mean - fitted.mean.mean(), y, np.log(y)]), fitted.point.x
+    triangle = qr_triangle(x, lambda rows, block: np.hstack([block, outcomes[rows]]))
+    basis, both = orthonormal(triangle[:, :-2]), triangle[:, -2:]
+    plain, logged = ((both - basis @ (basis.T @ both)) ** 2).sum(axis=0)
+    return float(fitted.n / 2 * np.log(plain / max(logged, 1e-300)) - np.log(y).sum())
+
+
+CHECK = Check("skew", Part.NOISE, run, on=("main",))

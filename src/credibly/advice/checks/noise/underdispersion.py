@@ -1,0 +1,37 @@
+"""Counts that vary less than the model expects."""
+
+import numpy as np
+
+from credibly.advice.checks.finding import Finding, Part
+from credibly.advice.checks.fitted_model import FittedModel
+from credibly.advice.checks.noise import counts
+from credibly.advice.checks.protocol import Check, Test, Verdict
+from credibly.families import FOR_OUTCOMES
+
+
+def run(fitted: FittedModel) -> Verdict:
+    """Test whether the squared Pearson residuals are too small."""
+    if reason := counts.reason_to_skip(fitted) or fitted.overfitting:
+        return reason
+    spread, ratio = counts.spread_statistic(fitted), counts.variance_ratio(fitted)
+
+    def finding(_: int) -> Finding:
+        message = (
+            f"{fitted.label} varies only {ratio:.0%} as much around its predictions as the model "
+            "expects. Intervals for new rows are too wide, and wide intervals can hide effects."
+        )
+        advice = (
+            "If the counts have a ceiling, model them as y | trials(n) with the binomial family."
+        )
+        remedy, has_few_values = None, len(np.unique(fitted.point.y)) <= 12 and not fitted.offsets
+        if fitted.point.family.has_trials:
+            advice = "Check the numbers of trials, and whether counts were averaged or fixed."
+        elif has_few_values and (remedy := fitted.other_family(FOR_OUTCOMES["ratings"])):
+            advice = f"Use the {remedy.family} family, which learns the spread. {advice}"
+        return Finding(message, advice, remedy, "rootogram")
+
+    gain = counts.quasi_gain(fitted) if ratio < 1 else 0.0
+    return Test("squared Pearson residuals", lambda sets: -spread(sets), lambda _: gain, finding)
+
+
+CHECK = Check("underdispersion", Part.NOISE, run, on=("main",))

@@ -1,0 +1,64 @@
+"""What a check declares, and what it may return."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from credibly.advice.checks.finding import Finding, Part
+from credibly.advice.checks.fitted_model import DataSets, FittedModel
+from credibly.arrays import Floats
+
+if TYPE_CHECKING:
+    from credibly.advice.checks.tally import Tally
+
+
+class Test(NamedTuple):
+    """A significance test of one or more candidates, such as a curve in each predictor.
+
+    Attributes:
+        detail: What is tested, for the table of checks.
+        statistic: A function of data sets that gives candidates x data sets, large for a misfit.
+            It is calibrated by simulation. Standard normal scores may be given in its place.
+        gain: For a candidate, what mending it would add to the log-likelihood, less a penalty.
+        finding: For a candidate, the finding in words.
+        harms: For a candidate, whether it spoils the intervals even though its gain is small.
+    """
+
+    detail: str
+    statistic: Callable[[DataSets], Floats] | Floats
+    gain: Callable[[int], float]
+    finding: Callable[[int], Finding]
+    harms: Callable[[int], bool] | None = None
+
+
+# A test that is yet to be run, a finding, the reason for skipping the check, or None for a pass.
+Verdict: TypeAlias = Test | Finding | str | None
+
+
+@dataclass(frozen=True)
+class Check:
+    """A check for one misfit, or for one reason for caution.
+
+    Attributes:
+        name: The name of its findings.
+        part: The part of the model that it is about.
+        run: The function that examines a model.
+        on: The keys of the `submodels.SUBMODELS` that it examines.
+        is_sampled: Whether it is so costly that it gets only a sample of a large table's rows.
+        explains: The checks, or whole parts, that this misfit can trip. Their findings are held
+            back until it is mended, unless they would gain more.
+        precedes: The checks whose findings are still reported, but always after this one.
+        is_decisive: Whether its finding comes first, and explains the others whatever they gain.
+        review: A function that revises the results once the other checks have run.
+    """
+
+    name: str
+    part: Part
+    run: Callable[[FittedModel], Verdict]
+    _: KW_ONLY
+    on: tuple[str, ...] = ("whole",)
+    is_sampled: bool = False
+    explains: tuple[str, ...] = ()
+    precedes: tuple[str, ...] = ()
+    is_decisive: bool = False
+    review: "Callable[[Tally], Tally] | None" = None

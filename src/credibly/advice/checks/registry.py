@@ -1,0 +1,37 @@
+"""The list of checks, in the order in which they run and are tabled."""
+
+from importlib import import_module
+
+from credibly.advice.checks.protocol import Check
+
+# Each names a module that has a `CHECK`. A decisive check stands before those that it explains.
+_MODULES = [
+    "outcome.offset",
+    "outcome.outcome_type",
+    "outcome.outcome_scale",
+    "outcome.outliers",
+    "mean.nonlinearity",
+    "mean.interaction",
+    "mean.clustering",
+    "mean.seasonality",
+    "mean.level_shift",
+    "mean.autocorrelation",
+    "mean.proportional_odds",
+    "mean.proportional_hazards",
+    "noise.unequal_variance",
+    "noise.heavy_tails",
+    "noise.skew",
+    "noise.overdispersion",
+    "noise.underdispersion",
+    "noise.excess_zeros",
+    "noise.unequal_zeros",
+    "cautions.convergence",
+    "cautions.missing_code",
+    "cautions.separation",
+    "cautions.overlap",
+    "cautions.influence",
+    "cautions.row_order",
+    "cautions.collinearity",
+    "cautions.prior_sensitivity",
+]
+CHECKS: list[Check] = [import_module(f"{__package__}.{name}").CHECK for name in _MODULES]

@@ -1,0 +1,106 @@
+"""Deciding whether a misfit is more than chance, and whether it is large enough to matter."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from credibly.advice.checks.finding import Finding
+from credibly.advice.checks.fitted_model import FittedModel
+from credibly.advice.checks.protocol import Test
+from credibly.arrays import Floats
+from credibly.display.progress import Progress
+from credibly.seeds import streams_from
+
+# A misfit matters if mending it gains this much per row: about 1% of the unexplained variance.
+LEAST_GAIN_PER_ROW = 0.005
+# Where few data sets can be simulated, a gain must be this large to be more than chance.
+_BEYOND_CHANCE = 10.0
+
+
+class Line(NamedTuple):
+    """A check's row in the table of checks."""
+
+    result: str
+    p_value: float = np.nan
+    gain: float = np.nan
+    detail: str = ""
+
+    def merged(self, other: "Line") -> "Line":
+        """Return the worse of one check's two lines, with the details of both."""
+        if other is self or "skipped" in (self.result, other.result):
+            return self if other.result == "skipped" else other
+        worse = min(self, other, key=lambda line: (line.result != "finding", line.p_value))
+        details = dict.fromkeys([*self.detail.split("; "), other.detail])
+        return worse._replace(detail="; ".join(filter(None, details)))
+
+
+class Evidence(NamedTuple):
+    """Each candidate's observed statistic, and the test's result."""
+
+    observed: Floats
+    p_value: float
+    is_significant: bool
+
+
+def p_values(
+    tests: Sequence[tuple[FittedModel, Test]], level: float, seed: int, progress: Progress
+) -> dict[int, Evidence]:
+    """Return the evidence of each test, by its position. Tests of one model share simulations.
+
+    A Monte Carlo test stops as soon as its result is plain (Besag and Clifford, 1991). Normal
+    scores get Bonferroni's correction instead.
+    """
+    from scipy.special import ndtr
+
+    results, simulated = {}, {}
+    for i, (model, test) in enumerate(tests):
+        if callable(test.statistic):
+            simulated[i] = test.statistic
+            results[i] = Evidence(test.statistic(model.observed)[:, 0], np.nan, False)
+        else:
+            p_value = min(1, len(test.statistic) * float(ndtr(-test.statistic.max())))
+            results[i] = Evidence(test.statistic, p_value, p_value <= level)
+    for model in dict.fromkeys(tests[i][0] for i in simulated):
+        (most, at_once), streams = model.sets_within_reach(1500), streams_from(seed)
+        beyond = {i: 0 for i in simulated if tests[i][0] is model}
+        totals = range(at_once, most + at_once, at_once)
+        for done in progress.over("Simulating from the model", totals):
+            if not beyond:
+                break
+            sets = model.simulate(at_once, streams)
+            for i in list(beyond):
+                observed = results[i].observed
+                beyond[i] += int(np.sum(~(simulated[i](sets).max(axis=0) < observed.max())))
+                p_value = (beyond[i] + 1) / (done + 1)
+                # Very many rows allow few data sets, but then what matters is far beyond them all.
+                results[i] = Evidence(observed, p_value, p_value <= level or not beyond[i])
+                if beyond[i] > 2 + 2 * level * done or (not beyond[i] and done >= 1.5 / level):
+                    del beyond[i]
+    return results
+
+
+def decide(model: FittedModel, test: Test, evidence: Evidence) -> tuple[Line, Finding | None]:
+    """Return a test's line, and the finding of the best of its three strongest candidates."""
+    detail = test.detail + f", in a sample of {model.n:,} rows" * bool(model.source)
+    detail += f", among the effects of {model.unit}" * bool(model.unit)
+    if not evidence.is_significant:
+        return Line("passed", evidence.p_value, detail=detail), None
+    gain, best = max((test.gain(i), i) for i in np.argsort(-evidence.observed)[:3].tolist())
+    line, is_real = Line("finding", evidence.p_value, gain, detail), gain >= _BEYOND_CHANCE
+    if gain >= least_gain(model.whole) or (is_real and test.harms and test.harms(best)):
+        return line, replace(test.finding(best), gain=gain)
+    return line._replace(result="too small to matter" if is_real else "passed"), None
+
+
+def least_gain(fitted: FittedModel) -> float:
+    """Return the gain that matters. Censored rows and those of a rare event count for less."""
+    least = LEAST_GAIN_PER_ROW * fitted.n
+    if (bounds := fitted.point.parameters.bounds) is not None:
+        seen = np.isfinite(bounds).all(axis=1).sum()
+        return min(least, max(LEAST_GAIN_PER_ROW * float(seen), _BEYOND_CHANCE / 2))
+    if not fitted.point.discrete:
+        return least
+    rows = 4 * float(np.sum(fitted.point.sd**2))
+    return min(least, max(LEAST_GAIN_PER_ROW * rows, _BEYOND_CHANCE))

@@ -1,0 +1,114 @@
+"""Running checks on a model, and putting causes before their symptoms."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from credibly.advice.checks.finding import Finding, Part
+from credibly.advice.checks.fitted_model import FittedModel
+from credibly.advice.checks.protocol import Check, Test
+from credibly.advice.checks.significance import Line, decide, least_gain, p_values
+from credibly.advice.checks.submodels import SUBMODELS
+from credibly.display.progress import Progress
+
+# The chance that a sound model gets a finding from any test, shared equally among the tests.
+FALSE_ALARM = 0.02
+_FEWEST_SPARE_ROWS = 8
+
+
+@dataclass
+class Tally:
+    """The findings of some checks on a model, and each check's line of the table."""
+
+    checks: Sequence[Check]
+    fitted: FittedModel
+    seed: int
+    progress: Progress
+    findings: dict[str, Finding] = field(default_factory=dict)
+    lines: dict[str, Line] = field(default_factory=dict)
+
+    def settled(self) -> "Tally":
+        """Run the checks and their reviews, and hold back the findings that others explain."""
+        tally = self._run()
+        for check in self.checks:
+            if check.review and tally.lines[check.name].result == "passed":
+                tally = check.review(tally)
+        for check in self.checks:
+            if check.name in tally.findings:
+                symptoms = tally.findings.keys() & self._names(check.explains)
+                lesser = [name for name in symptoms if tally.rank(name) <= tally.rank(check.name)]
+                tally.hold_back(lesser, check.name)
+        return tally
+
+    def repeated_on(self, fitted: FittedModel) -> "Tally":
+        """Return the results of all but the decisive checks on other rows of the model."""
+        lines = {each.name: self.lines[each.name] for each in self.checks if each.is_decisive}
+        return replace(self, fitted=fitted, findings={}, lines=lines)._run()
+
+    def rank(self, name: str) -> tuple[bool, float]:
+        """Return a key that is larger for a finding that should be mended sooner."""
+        is_decisive = any(check.is_decisive for check in self.checks if check.name == name)
+        return is_decisive, self.findings[name].gain + self.findings[name].preference
+
+    def ranked(self) -> list[Finding]:
+        """Return the findings by rank, except that each waits for those that precede it."""
+        waiting, order = sorted(self.findings, key=self.rank, reverse=True), []
+        while waiting:
+            later = self._names(n for c in self.checks if c.name in waiting for n in c.precedes)
+            order.append(next((name for name in waiting if name not in later), waiting[0]))
+            waiting.remove(order[-1])
+        return [self.findings[name] for name in order]
+
+    def hold_back(self, names: Iterable[str], cause: str) -> None:
+        """Withhold the results of some checks until the finding `cause` is mended."""
+        for name in set(names) - {cause}:
+            self.findings.pop(name, None)
+            self.lines[name] = Line("held back", detail=f"mend {cause} first")
+
+    def record(self, check: Check, line: Line, found: Finding | None = None) -> None:
+        """Enter a check's result on one submodel. Of several results, the worst stands."""
+        name = check.name
+        if found and (name not in self.findings or found.gain > self.findings[name].gain):
+            explains = self._names([*check.explains, *check.precedes, *found.explains])
+            own = replace(found, name=name, part=check.part, model=self.fitted.model)
+            self.findings[name] = replace(own, explains=tuple(n for n in explains if n != name))
+        self.lines[name] = self.lines.get(name, line).merged(line)
+
+    def _names(self, wanted: Iterable[str]) -> list[str]:
+        """Return the names of the checks that are `wanted` by name or by part."""
+        chosen = set(wanted)
+        return [check.name for check in self.checks if chosen & {check.name, check.part}]
+
+    def _run(self) -> "Tally":
+        submodels = cache(lambda key: SUBMODELS[key](self.fitted))
+        sample = cache(lambda model: model.sample(self.seed))
+        owners, tests = [], []
+        for check in self.progress.over("Preparing the checks", self.checks):
+            if check.name in self.lines:
+                continue
+            for model in (model for key in check.on for model in submodels(key)):
+                model = sample(model) if check.is_sampled else model
+                if check.part != Part.CAUTION and model.df < _FEWEST_SPARE_ROWS:
+                    self.record(check, Line("skipped", detail="there are too few rows"))
+                elif isinstance(verdict := check.run(model), Test):
+                    owners.append(check)
+                    tests.append((model, verdict))
+                else:
+                    self._enter(check, verdict)
+            if check.is_decisive and (found := self.findings.get(check.name)):
+                self.hold_back(set(found.explains) - self.lines.keys(), check.name)
+        level = FALSE_ALARM / max(len(tests), 1)
+        results = p_values(tests, level, self.seed, self.progress)
+        for i in self.progress.over("Weighing the misfits", range(len(tests))):
+            self.record(owners[i], *decide(*tests[i], results[i]))
+        return self
+
+    def _enter(self, check: Check, verdict: Finding | str | None) -> None:
+        if not isinstance(verdict, Finding):
+            self.record(check, Line("skipped" if verdict else "passed", detail=verdict or ""))
+        elif check.part == Part.CAUTION:
+            self.record(check, Line("caution"), verdict)
+        elif verdict.gain < least_gain(self.fitted):
+            self.record(check, Line("too small to matter", gain=verdict.gain))
+        else:
+            self.record(check, Line("finding", gain=verdict.gain), verdict)
