@@ -199,6 +199,18 @@ def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
     assert load(poisson_kernel).stats.cache_hits
 
 
+def test_a_full_disk_costs_only_the_cache(tmp_path, monkeypatch, capsys):
+    def no_room(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile._save_data", no_room)
+    kernel = compiler._load.__wrapped__(poisson_kernel)
+    assert (len(kernel.signatures), sum(kernel.stats.cache_misses.values())) == (1, 1)
+    assert "No space left on device" in capsys.readouterr().err
+    assert not list(tmp_path.rglob("*.nb*"))
+
+
 def test_compiling_is_announced_when_it_happens_and_only_then(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     source = tmp_path / "made_up.py"

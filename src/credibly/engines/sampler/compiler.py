@@ -139,7 +139,7 @@ def _load(function: Callable[..., Any]) -> Any:
     if folder is not None and any(folder.rglob("*.nbc")):
         try:
             return _compile(function, folder)
-        except _DAMAGE:
+        except (OSError, *_DAMAGE):
             shutil.rmtree(folder, ignore_errors=True)
     return _compile(function, folder)
 
@@ -160,8 +160,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
         what = "this family" if is_kernel else "its sampler"
         wait = "a few seconds" if is_kernel else "about 20 seconds"
         then = "is kept for later runs" if self.is_kept else "no cache folder can be written"
-        message = f"credibly is compiling {what}. This takes {wait}, and {then}."
-        print(message, file=sys.stderr, flush=True)
+        _tell(f"credibly is compiling {what}. This takes {wait}, and {then}.")
 
     def on_end(self, _: Any) -> None:
         pass
@@ -174,9 +173,40 @@ def _compile(function: Callable[..., Any], folder: Path | None) -> Any:
     numba.config.CACHE_DIR = str(folder or before)
     try:
         with event.install_listener("numba:compile", _Notice(function, bool(folder))):
-            return numba.njit(signature, cache=bool(folder), nogil=True, **options)(function)
+            dispatcher = numba.njit(cache=bool(folder), nogil=True, **options)(function)
+            _compile_and_save(dispatcher, signature, folder)
+            return dispatcher
     finally:
         numba.config.CACHE_DIR = before
+
+
+def _compile_and_save(dispatcher: Any, signature: Any, folder: Path | None) -> None:
+    """Compile for one signature. If the cache has no room, the code serves this process alone."""
+    if numba.config.DISABLE_JIT:
+        return
+    try:
+        dispatcher.compile(signature)
+    except OSError as error:
+        # Numba holds the machine code before it writes the cache.
+        if folder is None or not dispatcher.signatures:
+            raise
+        shutil.rmtree(folder, ignore_errors=True)
+        _report_unwritable(folder.parent, error.strerror)
+    dispatcher.disable_compile()
+
+
+@cache
+def _report_unwritable(folder: Path, reason: str | None) -> None:
+    _tell(
+        f"credibly could not keep its compiled code in {folder} ({reason}), so later runs will "
+        "compile again. Make room there, or set NUMBA_CACHE_DIR."
+    )
+
+
+def _tell(message: str) -> None:
+    """Print a notice if possible. The error stream may be a file on the same full disk."""
+    with suppress(OSError):
+        print(message, file=sys.stderr, flush=True)
 
 
 def _parts(function: Callable[..., Any], found: list[Any]) -> list[Any]:
