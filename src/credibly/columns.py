@@ -8,12 +8,22 @@ import numpy as np
 from credibly.arrays import Floats, Ints
 from credibly.structure import Hyperparameter, Label, Structure
 
+# The relative errors that our own arithmetic can leave, and that of a file with 15 digits.
+_OWN_ROUNDING, _ROUNDING = 8 * np.finfo(float).eps, 128 * np.finfo(float).eps
+
+
+def without_residue(total: Floats, size: Floats | float) -> Floats:
+    """Return a sum of terms of about this `size`, with exactly 0 wherever they cancel."""
+    if np.iscomplexobj(total):  # A derivative's complex step is smaller than any residue.
+        return np.asarray(total)
+    return np.where(np.abs(total) < _OWN_ROUNDING * size, 0.0, total)
+
 
 def mean_and_sd(values: Floats, weights: Floats | None) -> tuple[float, float]:
-    """Values that differ only by rounding, such as 0.3 and 0.1 + 0.2, count as one value."""
+    """Return the mean and sd. Values that differ only by rounding, as 0.3 and 0.1 + 0.2, tie."""
     lowest, highest = values.min(), values.max()
     peak = max(-lowest, highest)
-    if not highest - lowest > 4 * np.finfo(float).eps * peak:
+    if not highest - lowest > _ROUNDING * peak:
         return float(lowest), 0.0
     count = len(values) if weights is None else weights.sum()
     mean = values.mean() if weights is None else weights @ values / count

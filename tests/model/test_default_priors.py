@@ -231,3 +231,24 @@ def test_a_few_precise_rows_give_a_narrow_interval(family, draw, noise):
     # Student's t with 12 degrees of freedom has an sd 10% above its scale.
     found = cr.fit("y ~ t", data, family=family, seed=1).summary().loc["t", "sd"]
     assert found == pytest.approx(1.1 * expected, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "side",
+    [
+        "f / x",
+        "f / factor(event) / x",
+        "0 + f / p",
+        "k * x",
+        "center(k)",
+        "I(later - p)",
+        "log(k / 0.3)",
+    ],
+)
+def test_rounding_residue_is_no_spread(side):
+    """Without the rows of level a, each has a column that is constant but for rounding."""
+    k = np.select([DATA["f"] == "a", DATA["event"] == 1], [1, 0.1 + 0.2], 0.3)
+    data = DATA.assign(x=DATA["x"] / 7, k=k, p=50 * DATA["p"], later=50 * DATA["p"] + k / 3)
+    fit = cr.fit(f"y ~ {side}", data, seed=1)
+    refit = fit.held_out(1.0 * (data["f"] != "a").to_numpy(), np.flatnonzero(data["f"] == "a"))
+    assert max(prior.arguments[-1] for prior in refit.model.priors.values()) < 1000

@@ -16,7 +16,7 @@ from typing import TypeAlias
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.columns import Centring, mean_and_sd
+from credibly.columns import Centring, mean_and_sd, without_residue
 from credibly.errors import DataError
 from credibly.formula.matrix import Matrix, Variable, variable_of
 from credibly.formula.nodes import Node
@@ -60,17 +60,21 @@ class CentredColumns:
     def evaluated(
         self, polynomial: Polynomial, variables: dict[Node, Variable], scope: Scope
     ) -> Floats:
-        """From the centred variables themselves: subtracting powers of a year loses digits."""
-        total = np.zeros(len(scope.index))
+        """Evaluate from the centred variables, since subtracting powers of a year loses digits."""
+        total, size = np.zeros((2, len(scope.index)))
         for monomial, factor in polynomial.items():
-            product = np.full_like(total, float(factor))
+            product, own_size = np.full_like(total, float(factor)), np.zeros_like(total)
             for atom in monomial:
                 node, part = self.atoms[atom]
                 if node not in variables:
                     variables[node] = variable_of(node, scope)
-                product *= variables[node].column(part) - self.centres[atom]
+                values, centre = variables[node].column(part), self.centres[atom]
+                # Each factor brings the rounding error of its variable, times the other factors.
+                own_size = own_size * np.abs(values - centre) + np.abs(product * values)
+                product *= values - centre
             total += product
-        return total
+            size += own_size + np.abs(product)
+        return without_residue(total, size)
 
 
 class _Span:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.columns import without_residue
 from credibly.errors import DataError, FormulaError, did_you_mean, listing, quoted
 from credibly.formula.functions import FUNCTIONS, Arguments, label_of
 from credibly.formula.nodes import (
@@ -58,6 +59,11 @@ def evaluate_numbers(node: Node, scope: Scope) -> Floats:
     return scope.finite(as_numbers(evaluate(node, scope), node), node)
 
 
+def numbers_with_gaps(node: Node, scope: Scope) -> Floats:
+    """Return one number per row, which may be missing or infinite."""
+    return np.broadcast_to(as_numbers(evaluate(node, scope), node), len(scope.index)).astype(float)
+
+
 def log_derivative(node: Node, column: str, scope: Scope) -> Floats | None:
     """log |d node / d column| per row; None unless smooth and monotone over the rows.
 
@@ -105,7 +111,7 @@ def _value(node: Node, scope: Scope) -> Value:
         case Unary(sign, operand):
             return _value(Sum(((sign, operand),)), scope)
         case Sum(parts):
-            return np.asarray(sum(_numbers(n, scope) * (-1 if s == "-" else 1) for s, n in parts))
+            return _total([_numbers(n, scope) * (-1 if s == "-" else 1) for s, n in parts])
         case Binary(operator, left, right) if operator in _ARITHMETIC:
             return np.asarray(_ARITHMETIC[operator](_numbers(left, scope), _numbers(right, scope)))
         case Binary(operator) if operator in _TESTS or operator == "%in%":
@@ -113,6 +119,15 @@ def _value(node: Node, scope: Scope) -> Value:
     raise FormulaError(
         f"{node} cannot be computed inside a function. There, name each column and multiply with *."
     )
+
+
+def _total(parts: list[Floats]) -> Floats:
+    """Return a sum, without the rounding error that is left where its parts cancel."""
+    total, size = np.asarray(sum(parts)), np.asarray(sum(map(np.abs, parts)))
+    total = without_residue(total, size)
+    if total.size > 1 and not without_residue(total - total[0], size + size[0]).any():
+        return np.full_like(total, total[0])
+    return total
 
 
 def _numbers(node: Node, scope: Scope) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.columns import mean_and_sd, without_residue
 from credibly.errors import DataError, FormulaError, did_you_mean, listing, quoted
 from credibly.formula import bases
 from credibly.formula.nodes import Call, Node
@@ -107,7 +108,8 @@ def _statistic(compute: Callable[[Floats, Floats | None], Any]) -> Function:
 
 
 def _log(a: Arguments) -> Floats:
-    return np.asarray(np.log(a.numbers()) / (np.log(a.numbers("base")) if "base" in a.given else 1))
+    logs = without_residue(np.log(a.numbers()), 1)
+    return np.asarray(logs / (np.log(a.numbers("base")) if "base" in a.given else 1))
 
 
 def _round(a: Arguments) -> Floats:
@@ -124,18 +126,18 @@ def _scale(a: Arguments) -> Floats:
         centre = float(weighted.mean(x, weights)) if a.switch("center", True) else 0.0
         if not a.switch("scale", True):
             return [centre, 1.0]
-        if x.min() == x.max():
+        if not mean_and_sd(x, weights)[1]:
             raise DataError(f"{a.call} is undefined: the values never vary. Remove the term.")
         squares = weighted.total((x - centre) ** 2, weights)
         return [centre, float(np.sqrt(squares / (weighted.count(x, weights) - 1)))]
 
     centre, spread = a.remember(learn)
-    return np.asarray((a.numbers() - centre) / spread)
+    return np.asarray(without_residue(a.numbers() - centre, abs(centre)) / spread)
 
 
 def _center(a: Arguments) -> Floats:
     centre = a.remember(lambda: float(weighted.mean(a.rows(), a.scope.weights)))
-    return np.asarray(a.numbers() - centre)
+    return without_residue(a.numbers() - centre, abs(centre))
 
 
 def _poly(a: Arguments) -> Basis:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.columns import mean_and_sd
+from credibly.columns import mean_and_sd, without_residue
 from credibly.errors import DataError, ModelError
 from credibly.families import Family, Link
 from credibly.priors import PredictorScale
@@ -44,7 +44,7 @@ class OutcomeScale:
                     "The outcome is 0 in every row used, and a hurdle needs some values above 0. "
                     "Check the outcome column."
                 )
-            if not (family.discrete or np.ptp(rows.observed)):
+            if not (family.discrete or mean_and_sd(rows.observed, rows.weights)[1]):
                 raise DataError(
                     f"Above 0 the outcome is only ever {rows.observed[0]:g}, which leaves a hurdle "
                     "no spread to fit. Write the outcome as I(y > 0), and use family='bernoulli'."
@@ -59,9 +59,10 @@ class OutcomeScale:
             least = 0.5 / (count + 1)
             mean = float(np.clip(mean, least, 1 - least if link.is_to_probability else np.inf))
         level, slope = _tangent(link, mean)
-        noise = mean_and_sd(y - offset if offset is not None and link.is_identity else y, weights)[
-            1
-        ]
+        rest = y
+        if offset is not None and link.is_identity:
+            rest = without_residue(y - offset, np.abs(y))
+        noise = mean_and_sd(rest, weights)[1]
         if (se := rows.response.se) is not None:
             # Estimates that happen to agree say nothing of how large an effect may be.
             noise = math.hypot(noise, math.exp(weighted.mean(np.log(se), weights)))
