@@ -96,6 +96,11 @@ def selection(pool, count):
     for what, trial, times in [
         ("exactly the true terms", selecting.finds_effects, 2 * sets),
         ("nothing in noise", selecting.finds_nothing, 5 * sets),
+        *(
+            (f"{what} ({family})", partial(selecting.finds_between_groups, family, effect), sets)
+            for what, effect in [("no noise between groups", 0), ("an effect between groups", 1.5)]
+            for family in ("gaussian", "bernoulli")
+        ),
     ]:
         right = sum(pool.map(trial, range(times)))
         good = right >= selecting.LEAST_RIGHT * times

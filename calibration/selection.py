@@ -71,3 +71,19 @@ def finds_nothing(number):
     rng = np.random.default_rng([3, number])
     data = _columns(rng, 50, 100).assign(y=rng.normal(size=50))
     return not cr.select(cr.fit("y ~ .", data, seed=number)).terms
+
+
+def _grouped(rng, family, effect):
+    """A fit to 24 groups. x varies within them; `real` and three columns of noise do not."""
+    g = np.repeat(np.arange(24), 15)
+    data = pd.DataFrame(rng.normal(size=(24, 4))[g], columns=["real", "u", "v", "w"])
+    data = data.assign(g=g, x=rng.normal(size=len(g)))
+    eta = data["x"] + effect * data["real"] + rng.normal(0, 0.7, 24)[g]
+    y = rng.normal(eta, 0.5) if family == "gaussian" else 1 * (rng.logistic(eta) > 0)
+    return cr.fit("y ~ x + real + u + v + w + (1 | g)", data.assign(y=y), family=family, seed=1)
+
+
+def finds_between_groups(family, effect, number):
+    """Whether, of the columns that are constant within groups, just one with an effect is kept."""
+    fit = _grouped(np.random.default_rng([4, number]), family, effect)
+    return set(cr.select(fit).terms) == ({"x", "real"} if effect else {"x"})

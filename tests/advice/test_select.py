@@ -128,3 +128,13 @@ def test_command_and_report(fit, tmp_path):
     output = CliRunner().invoke(app, ["fit", *arguments, "--seed", "1"]).output
     assert "Selection" in output
     assert 'id="selection"' in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("effect", [0, 1.5])
+def test_a_column_that_is_constant_within_groups_stays_only_if_it_has_an_effect(effect):
+    rng, g = np.random.default_rng(8), np.repeat(np.arange(25), 10)
+    data = pd.DataFrame(rng.normal(size=(25, 3))[g], columns=["size", "u", "v"])
+    data = data.assign(g=g, x=rng.normal(size=250))
+    data["y"] = rng.normal(data["x"] + effect * data["size"] + rng.normal(size=25)[g], 0.4)
+    fit = cr.fit("y ~ u + size + v + x + (1 | g)", data, draws=250, seed=1)
+    assert set(cr.select(fit).terms) == ({"x", "size"} if effect else {"x"})

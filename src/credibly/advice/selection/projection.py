@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from credibly.advice.selection.groups import GroupShares
 from credibly.arrays import Floats
 from credibly.families import Family, ParameterValues
 from credibly.model import Model, Posterior
@@ -28,23 +29,65 @@ _DISPERSION_DRAWS = 20
 class Reference:
     """Some draws of a model on some rows.
 
-    `x` has the mean's columns. What else adds to its eta is in `offset`, as rows x draws: a
-    projection keeps that as it is, group effects included.
+    `x` has the mean's columns, less the `shares` that group effects take over when a coefficient
+    moves from its draws in `coefficients`. The rest of eta is in `offset`, as rows x draws.
     """
 
     family: Family
     x: Floats
     offset: Floats
+    coefficients: Floats
     values: ParameterValues
     weights: Floats
     seed: int
+    shares: GroupShares | None = None
 
     @classmethod
-    def of(cls, model: Model, posterior: Posterior, rows: Rows, seed: int) -> "Reference":
+    def fitted(cls, model: Model, posterior: Posterior, seed: int) -> "Reference":
+        """Return the reference on the fitted rows."""
+        plain = cls.of(model, posterior, model.rows, seed)
+        if not model.mean.groups:
+            return plain
+        point = plain.averaged()
+        shares = GroupShares.of(model, posterior, point.working(point.values.eta)[0][:, 0])
+        return cls.of(model, posterior, model.rows, seed, shares)
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        posterior: Posterior,
+        rows: Rows,
+        seed: int,
+        shares: GroupShares | None = None,
+    ) -> "Reference":
+        """Return the reference on any rows, with the `shares` that the fitted ones gave."""
         values, x = model.parameters_at(rows, posterior, seed), rows.columns[MEAN].values
-        offset = values.eta - x @ posterior.blocks[MEAN].values
+        x, coefficients = x - shares.taken(rows) if shares else x, posterior.blocks[MEAN].values
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        return cls(model.family, x, offset, values, weights, seed)
+        offset = values.eta - x @ coefficients
+        return cls(model.family, x, offset, coefficients, values, weights, seed, shares)
+
+    def system(self, columns: list[int], coefficients: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the columns, weights and residuals for a step of Fisher scoring.
+
+        The prior of the group effects adds a row for each.
+        """
+        weights, residuals = self.working(self.offset + self.x[:, columns] @ coefficients)
+        if self.shares is None:
+            return self.x, weights, residuals
+        effects = self.shares.effects
+        return (
+            np.vstack([self.x, effects]),
+            np.vstack([weights, np.ones((len(effects), weights.shape[1]))]),
+            np.vstack([residuals, effects @ self.changes(columns, coefficients)]),
+        )
+
+    def changes(self, columns: list[int], coefficients: Floats) -> Floats:
+        """Return the reference's coefficients less a projection's, as columns x draws."""
+        changes = self.coefficients.copy()
+        changes[columns] -= coefficients
+        return changes
 
     @cached_property
     def means(self) -> Floats:
@@ -67,13 +110,15 @@ class Reference:
             mu = mean(at.mu)
             eta = at.link.forward(mu.clip(1e-12, 1 - 1e-12) if at.link.is_to_probability else mu)
         others = {name: np.median(v, axis=-1, keepdims=True) for name, v in at.others.items()}
-        return replace(self, offset=mean(self.offset), values=replace(at, eta=eta, others=others))
+        values = replace(at, eta=eta, others=others)
+        offset, coefficients = mean(self.offset), mean(self.coefficients)
+        return replace(self, offset=offset, coefficients=coefficients, values=values)
 
     def working(self, eta: Floats) -> tuple[Floats, Floats]:
         """Fisher scoring's weights and residuals at `eta`."""
         if self.is_linear:
             sigma = self.values["sigma"]
-            spread = sigma.mean(axis=1, keepdims=True) if sigma.ndim == 2 else 1.0
+            spread = sigma.mean(axis=-1, keepdims=True)
             return self.weights[:, None] / spread**2, self.values.eta - eta
         at = replace(self.values, eta=eta)
         nudge = 1e-5 * (np.abs(eta) if at.link.has_units else 1.0)
@@ -91,19 +136,21 @@ class Reference:
         x, draws = self.x[:, columns], self.offset.shape[1]
         coefficients = np.zeros((len(columns), draws))
         if start is None:
-            coefficients[0] = np.average(self.values.eta - self.offset, 0, self.weights)
+            # Group effects leave the intercept's column small, and nearly all of it to them.
+            level = np.average(self.values.eta - self.offset, 0, self.weights)
+            coefficients[0] = self.coefficients[0] if self.shares else level
         else:
             coefficients[: len(start)] = start
         for _ in range(_MOST_STEPS):
-            weights, residuals = self.working(self.offset + x @ coefficients)
-            step = least_squares(x, weights, residuals)
+            every, weights, residuals = self.system(columns, coefficients)
+            step = least_squares(every[:, columns], weights, residuals)
             if self.is_linear:
                 return coefficients + step
             change, reach = x @ step, _LONGEST_STEP
             if self.values.link.has_units:
                 reach = np.abs(self.offset + x @ coefficients) / 2  # type: ignore[assignment]
             coefficients += step / np.maximum(1, (np.abs(change) / reach).max(axis=0))
-            if (weights * change**2).sum(axis=0).max() < _SETTLED * self.weights.sum():
+            if (weights[: len(x)] * change**2).sum(axis=0).max() < _SETTLED * self.weights.sum():
                 break
         return coefficients
 

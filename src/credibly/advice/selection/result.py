@@ -28,6 +28,7 @@ class Selection(Printable):
     formula: str
     candidates: int
     is_enough: bool
+    has_groups: bool
     has_shrinkage: bool
     folds: int
     seed: int
@@ -78,6 +79,8 @@ class Selection(Printable):
             f"elpd_diff is from the whole model, by {self.folds}-fold cross-validation of the fit "
             f"and the search (seed {self.seed}). share: the folds that had the term by that size."
         )
+        if self.has_groups:
+            legend += " elpd includes what the terms tell of the effects of new groups."
         if len(shown) < len(self.path):
             legend += f" .path goes on to size {self.path.index[-1]}."
         return [

@@ -22,11 +22,11 @@ def forward(reference: Reference, candidates: Candidates, size: int) -> list[int
     chosen: list[int] = []
     while len(chosen) < size:
         columns = candidates.columns_of(chosen)
-        coefficients, held = point.projected(columns, coefficients), point.x[:, columns]
-        weights, residuals = point.working(point.offset + held @ coefficients)
-        rest = (point.x - held @ least_squares(held, weights, point.x)) * np.sqrt(weights)
+        coefficients = point.projected(columns, coefficients)
+        x, weights, residuals = point.system(columns, coefficients)
+        rest = (x - x[:, columns] @ least_squares(x[:, columns], weights, x)) * np.sqrt(weights)
         squares = (rest**2).sum(axis=0)
-        is_new = squares > _SPANNED * (weights[:, 0] @ point.x**2)
+        is_new = squares > _SPANNED * (weights[:, 0] @ x**2)
         rest /= np.sqrt(np.where(is_new, squares, np.inf))
         pulls = (residuals * np.sqrt(weights))[:, 0] @ rest
         chosen.append(_next_term(candidates, chosen, rest, pulls))

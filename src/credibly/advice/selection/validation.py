@@ -34,11 +34,47 @@ _MOST_CELLS = 10_000_000
 
 
 class _Fold(NamedTuple):
-    """`elpd` is sizes x the rows held out, with the whole model's last."""
+    """`elpd` is sizes x the rows held out, with the whole model's last.
+
+    `new_groups` has, for each of those, the elpd that new groups lose and its variance.
+    """
 
     order: list[int]
     elpd: Floats
+    new_groups: Floats
     trouble: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    """Each size's `elpd` by row, and its loss for new groups. The whole model's come last."""
+
+    elpd: Floats
+    weights: Floats
+    group_loss: Floats
+    group_variance: Floats
+
+    @property
+    def totals(self) -> Floats:
+        return self.elpd @ self.weights - self.group_loss
+
+    def se_between(self, one: int, other: int) -> float:
+        """Return the standard error of the difference between two sizes' totals."""
+        of_rows = weighted.se_of_total(self.elpd[one] - self.elpd[other], self.weights)
+        of_groups = abs(self.group_variance[one] - self.group_variance[other])
+        return float(np.sqrt(of_rows**2 + of_groups))
+
+    def smallest_enough(self, least: int) -> int | None:
+        """Return the first size within 4 elpd or one standard error of the best.
+
+        The best may be one of the sizes: a whole model that overfits is too easy to match.
+        """
+        totals = self.totals
+        best = least + int(totals[least:].argmax())
+        for size in range(least, len(totals) - 1):
+            if totals[best] - totals[size] < max(SMALL_DIFFERENCE, self.se_between(best, size)):
+                return size
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,18 +94,23 @@ class _Job:
         held = self.plan.held(number)
         refit = Refitter(self.fit).held_out(self.plan.weights - held, np.flatnonzero(held))
         model, posterior = refit.model, refit.posterior
-        fitted = Reference.of(model, self.some_of(posterior, _SEARCH_DRAWS), model.rows, self.seed)
+        fitted = Reference.fitted(model, self.some_of(posterior, _SEARCH_DRAWS), self.seed)
         order = forward(fitted, self.candidates, self.size)
 
         few = self.some_of(posterior, _LINEAR_DRAWS if fitted.is_linear else _OTHER_DRAWS)
-        fitted, new = (Reference.of(model, few, r, self.seed) for r in (model.rows, refit.rows))
-        coefficients, projections = None, []
+        shares = fitted.shares
+        fitted, new = (
+            Reference.of(model, few, rows, self.seed, shares) for rows in (model.rows, refit.rows)
+        )
+        coefficients, projections, new_groups = None, [], np.zeros((self.size + 2, 2))
         for size in range(self.size + 1):
             columns = self.candidates.columns_of(order[:size])
             coefficients = fitted.projected(columns, coefficients)
             projections.append(
                 new.at(columns, coefficients, fitted.widening(columns, coefficients))
             )
+            if shares:
+                new_groups[size] = shares.loss(fitted.changes(columns, coefficients))
         y = refit.rows.observed[:, None]
         with np.errstate(all="ignore"):
             densities = np.array(
@@ -77,7 +118,8 @@ class _Job:
             )
         # A draw whose mean has left the family's range gives the row no probability.
         densities[np.isnan(densities)] = -np.inf
-        return _Fold(order, logsumexp(densities, axis=2) - np.log(few.size), posterior.trouble)
+        elpd = logsumexp(densities, axis=2) - np.log(few.size)
+        return _Fold(order, elpd, new_groups, posterior.trouble)
 
 
 def select(
@@ -109,26 +151,27 @@ def select(
         raise DataError(f"select needs at least {FOLDS} rows, one for each of its folds.")
     folds = Workers(job, executor).map("Searching folds", _Job.fold, range(plan.k), threads=False)
     with one_blas_thread():
-        whole = Reference.of(model, job.some_of(fit.posterior, _SEARCH_DRAWS), model.rows, seed)
+        whole = Reference.fitted(model, job.some_of(fit.posterior, _SEARCH_DRAWS), seed)
         order = forward(whole, candidates, size)
 
     elpd = np.zeros((size + 2, fit.n))
     for number, fold in enumerate(folds):
         held = plan.held(number)
         elpd[:, held > 0] += fold.elpd * (held / plan.weights)[held > 0]
-    totals, weights = elpd @ plan.weights, plan.weights
+    scores = _Scores(elpd, plan.weights, *np.mean([f.new_groups for f in folds], axis=0).T)
+    totals = scores.totals
     shares = [np.mean([k in f.order[:n] for f in folds]) for n, k in enumerate(order, 1)]
     path = pd.DataFrame(
         {
             "term": ["Intercept", *(candidates.names[k] for k in order)],
             "elpd": totals[:-1],
             "elpd_diff": totals[:-1] - totals[-1],
-            "se_diff": [weighted.se_of_total(row - elpd[-1], weights) for row in elpd[:-1]],
+            "se_diff": [scores.se_between(n, -1) for n in range(size + 1)],
             "share": [1.0, *shares],
         },
         pd.RangeIndex(size + 1, name="size"),
     )
-    enough = _smallest_enough(elpd, weights, len(candidates.kept))
+    enough = scores.smallest_enough(len(candidates.kept))
     chosen = order[:enough]
     troubles = (f"In one refit: {fold.trouble}" for fold in folds if fold.trouble)
     return Selection(
@@ -137,24 +180,12 @@ def select(
         formula=formula_with(fit, chosen),
         candidates=len(candidates.names),
         is_enough=enough is not None or size == len(candidates.names),
+        has_groups=bool(model.mean.groups),
         has_shrinkage=model.shrinkage is not None,
         folds=plan.k,
         seed=seed,
         trouble=fit.trouble or next(troubles, None),
     )
-
-
-def _smallest_enough(elpd: Floats, weights: Floats, least: int) -> int | None:
-    """The first size within 4 elpd or one standard error of the best.
-
-    The best may be one of the sizes: a whole model that overfits is too easy to match.
-    """
-    best = elpd[least + (elpd[least:] @ weights).argmax()]
-    for size in range(least, len(elpd) - 1):
-        loss = best - elpd[size]
-        if loss @ weights < max(SMALL_DIFFERENCE, weighted.se_of_total(loss, weights)):
-            return size
-    return None
 
 
 def _last_size(candidates: Candidates, max_terms: int | None) -> int:
