@@ -77,3 +77,17 @@ def test_results_from_labelled_arrays_are_paired_by_their_coordinates(trend):
     backward = cr.stats.psis_loo(log_lik[..., ::-1])
     for forward in (cr.stats.psis_loo(log_lik), cr.loo(cr.from_arviz(trend.to_arviz()))):
         assert cr.compare({"backward": backward, "forward": forward})["se_diff"].max() < 1e-6
+
+
+def test_seeds_of_one_model_differ_by_their_monte_carlo_error():
+    """Rows err together, by more than their own errors would add up to."""
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(12), 40)
+    data = {"y": rng.normal(rng.normal(0, 0.2, 12)[g]), "g": g}
+    fits = (cr.fit("y ~ (1 | g)", data, draws=250, seed=seed) for seed in range(24))
+    results = {str(seed): cr.loo(fit, method="psis") for seed, fit in enumerate(fits)}
+    spread = np.std([each.elpd for each in results.values()], ddof=1)
+    # Three standard errors of an sd of 24 values.
+    assert np.mean([each.mcse for each in results.values()]) == pytest.approx(spread, rel=0.44)
+    table = cr.compare(results)
+    assert table["p_worse"].max() < 0.98
+    assert "Monte Carlo error" in table["verdict"].iloc[-1]

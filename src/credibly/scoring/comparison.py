@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats
-from credibly.display import Block, Grid, Table, Text, fixed
+from credibly.display import Block, Grid, Table, Text, fixed, significant
 from credibly.errors import ModelError, listing, quoted
 from credibly.scoring.alignment import Aligned, align
 from credibly.scoring.leave_one_out import loo
@@ -21,14 +21,17 @@ SMALL_DIFFERENCE = 4.0
 _FEW_ROWS = 100
 _DOMINANT_SHARE = 0.5
 _CLEAR_SES = 2.0
+# Monte Carlo error past this share of the standard error visibly moves p_worse.
+_NOTABLE_NOISE = 0.3
 
 
 def compare(models: Mapping[str, Scorable | Loo]) -> Table:
     """Rank models of the same rows by leave-one-out elpd, best first.
 
     `elpd_diff` and `se_diff` are against the best. `p_worse` is the probability of predicting
-    worse than the best, by the normal approximation; `weight` is the stacking weight; `verdict`
-    is in words. A transformed outcome, such as log(y), is scored on the scale of y.
+    worse than the best, by the normal approximation; like the `verdict`, it allows for Monte Carlo
+    error as well as for `se_diff`. `weight` is the stacking weight. A transformed outcome, such as
+    log(y), is scored on the scale of y.
     """
     results = loo_results(models)
     for name, result in results.items():
@@ -56,9 +59,14 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
     for j in order:
         gap = float(weighted.total(differences[:, j], weights))
         se = 0.0 if j == order[0] else weighted.se_of_total(differences[:, j], weights)
+        noise = math.hypot(results[names[j]].draws_error, results[names[order[0]]].draws_error)
         verdict = "best"
         if j != order[0]:
-            verdict = _verdict(gap, se, differences[:, j], aligned, names[order[0]])
+            verdict = _verdict(
+                gap, math.hypot(se, noise), differences[:, j], aligned, names[order[0]]
+            )
+            if noise > _NOTABLE_NOISE * se:
+                verdict += f"; the gap's Monte Carlo error is {significant(noise, 1)}"
         if results[names[j]].unreliable.any():
             verdict += "; its elpd is unreliable (Pareto k)"
         elif results[names[order[0]]].unreliable.any():
@@ -70,7 +78,7 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
                 results[names[j]].p_loo,
                 gap,
                 se,
-                math.nan if j == order[0] else _p_worse(gap, se),
+                math.nan if j == order[0] else _p_worse(gap, se, noise),
                 shares[j],
                 verdict,
             )
@@ -105,7 +113,10 @@ def differences_by_row(results: Mapping[str, Loo]) -> pd.DataFrame:
     return pd.DataFrame(aligned.elpd - aligned.elpd[:, [best]], aligned.index, list(results))
 
 
-def _p_worse(gap: float, se: float) -> float:
+def _p_worse(gap: float, se: float, noise: float) -> float:
+    """Return the probability of being worse, given the gap's Monte Carlo error as `noise`."""
+    # The best was picked with its noise, which by itself opens a gap of about this size.
+    gap, se = min(gap + noise, 0), math.hypot(se, noise)
     if gap == 0:
         return 0.5
     return 0.5 * math.erfc(gap / se / math.sqrt(2)) if se else 1.0

@@ -9,6 +9,7 @@ import pandas as pd
 from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, ModelError, counted, quoted, whole_number
 from credibly.predict import Predictions
+from credibly.scoring.monte_carlo import mcse_of_held_out
 from credibly.scoring.row_scoring import require_posterior, scores_given_all
 from credibly.scoring.scorable import Refittable, refittable
 from credibly.seeds import generator
@@ -37,11 +38,13 @@ class Plan:
             return self.weights // self.k + ((fold - self.folds) % self.k < self.weights % self.k)
         return self.weights * (self.folds == fold)
 
-    def score(self, fold: int) -> tuple[Floats, str | None]:
+    def score(self, fold: int) -> tuple[Floats, float, str | None]:
+        """Return the held-out rows' elpd, their total's Monte Carlo error, and any trouble."""
         held = self.held(fold)
         kept = self.weights * (self.folds < fold) if self.only_earlier else self.weights - held
         predictions = self.fit.held_out(kept, np.flatnonzero(held))
-        return scores_given_all(predictions, full=False).elpd, predictions.trouble
+        elpd = scores_given_all(predictions, full=False).elpd
+        return elpd, mcse_of_held_out(predictions, elpd, held[held > 0]), predictions.trouble
 
 
 def row_folds(fit: Refittable, k: int, seed: int) -> Plan:
@@ -165,7 +168,7 @@ def _cross_validate(plan: Plan, scheme: Scheme, executor: Any) -> Loo:
     own = plan.fit.predictions()
     totals, counts, trouble = np.zeros(len(own.table)), np.zeros(len(own.table)), own.trouble
     results = Workers(plan, executor).map("Refitting", Plan.score, range(plan.k), threads=False)
-    for fold, (fold_elpd, fold_trouble) in enumerate(results):
+    for fold, (fold_elpd, _, fold_trouble) in enumerate(results):
         held = plan.held(fold)
         totals[held > 0] += held[held > 0] * fold_elpd
         counts += held
@@ -181,4 +184,5 @@ def _cross_validate(plan: Plan, scheme: Scheme, executor: Any) -> Loo:
         caveat=own.caveat if scheme.predicts == Scheme().predicts else None,
         trouble=trouble,
         scheme=scheme,
+        folds_mcse=float(np.linalg.norm([error for _, error, _ in results])),
     )

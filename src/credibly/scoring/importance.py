@@ -1,6 +1,6 @@
 """Leaving each row out by reweighting the draws."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -9,9 +9,9 @@ from credibly.arrays import Bools, Floats, Ints, row_blocks
 from credibly.predict import Predictions
 from credibly.predict.clusters import Clusters
 from credibly.predict.predictions import RowDistribution
+from credibly.scoring.monte_carlo import mcse_of_total, summed_by_length
 from credibly.scoring.row_scoring import describe, given_all, in_sample, spans_to_score
 from credibly.stats import Loo
-from credibly.stats.convergence import ess_of_shares
 from credibly.stats.psis import PsisBlock, k_threshold, loo_of, psis_block, unsmoothed_block
 from credibly.stats.row_scores import RowScores
 from credibly.workers import Workers, in_threads
@@ -33,9 +33,12 @@ class LeftOut:
 
 @dataclass(frozen=True, eq=False)
 class _Part:
+    """Some rows' scores. `shares` has each draw's weight, summed over those that are not heavy."""
+
     table: Floats
     scores: RowScores
     given_all: RowScores
+    shares: list[Floats] = field(default_factory=list)
 
     @classmethod
     def joined(cls, parts: list["_Part"]) -> "_Part":
@@ -43,6 +46,7 @@ class _Part:
             np.hstack([part.table for part in parts]),
             RowScores.joined(part.scores for part in parts),
             RowScores.joined(part.given_all for part in parts),
+            summed_by_length(each for part in parts for each in part.shares),
         )
 
     @classmethod
@@ -56,6 +60,7 @@ class _Part:
         self.table[:, rows] = part.table
         self.scores.put(rows, part.scores)
         self.given_all.put(rows, part.given_all)
+        self.shares.extend(part.shares)
 
 
 def by_importance(workers: Workers[Predictions], full: bool, integrate: bool) -> LeftOut:
@@ -67,9 +72,10 @@ def by_importance(workers: Workers[Predictions], full: bool, integrate: bool) ->
     groups = (predictions.condensed or predictions).own_groups if integrate else None
     task = partial(_of_span, full=full, integrate=groups is not None)
     whole = _Part.joined(workers.map("Leaving rows out", task, spans_to_score(predictions)))
-    methods, shared = None, dict[int, Floats]()
+    methods, shares = None, whole.shares
+    _, lpd, k, mcse, _ = whole.table
+    is_joint = k <= _joint_limit(predictions)
     if groups is not None:
-        _, lpd, k, mcse, _ = whole.table
         heavy = np.flatnonzero(~groups.in_small_group & (k > _HEAVY_TAIL) & (mcse > 0))
         batches, methods = groups.clusters(heavy), np.full(len(k), "psis", object)
         parts = workers.map("Integrating out groups", partial(_of_clusters, full=full), batches)
@@ -78,20 +84,24 @@ def by_importance(workers: Workers[Predictions], full: bool, integrate: bool) ->
             table[1] = lpd[rows]
             whole.table[:, rows], methods[rows] = table, "integrated"
             whole.scores.put(rows, scores)
-            for weights in totals:
-                shared[len(weights)] = shared.get(len(weights), 0) + weights
-    errors = (_mcse_of_total(weights, predictions) for weights in shared.values())
+            is_joint[rows] = table[2] <= k_threshold(predictions.draws)
+            shares += totals
     result = loo_of(whole.table, predictions.draws)
     assert result.psis is not None
     result = replace(
         result,
-        psis=replace(result.psis, integrated_mcse=sum(errors, 0.0)),
+        psis=replace(result.psis, joint_mcse=mcse_of_total(shares, predictions), is_joint=is_joint),
         outcome=predictions.outcome,
         caveat=predictions.caveat,
         trouble=predictions.trouble,
         row_methods=methods,
     )
     return LeftOut(result, whole.scores, whole.given_all)
+
+
+def _joint_limit(predictions: Predictions) -> float:
+    """Return the Pareto k past which a row's plain weights are left out of the joint error."""
+    return min(_HEAVY_TAIL, k_threshold(predictions.draws))
 
 
 def importance_means(predictions: Predictions) -> Floats:
@@ -118,7 +128,7 @@ def _of_span(predictions: Predictions, span: slice, full: bool, integrate: bool)
         [
             _Part.unweighted(given_all(predictions, block, each, full))
             if is_small[block].all()
-            else _of_block(predictions, block, each, full)
+            else _of_block(predictions, block, each, full, ~is_small[block])
             for block, each in predictions.distributions(span)
         ]
     )
@@ -134,7 +144,7 @@ def _of_large_span(predictions: Predictions, rows: Ints, is_small: Bools, full: 
     for source in (predictions.condensed, predictions):
         for block in row_blocks(len(places), source.draws):
             some = rows[places[block]]
-            whole.put(places[block], _of_block(source, some, source.of_rows(some), full))
+            whole.put(places[block], _of_block(source, some, source.of_rows(some), full, True))
         places = places[_is_uneven(whole.table[:, places], source.draws)]
     return whole
 
@@ -145,8 +155,13 @@ def _is_uneven(table: Floats, draws: int) -> Bools:
 
 
 def _of_block(
-    predictions: Predictions, rows: slice | Ints, each: RowDistribution, full: bool
+    predictions: Predictions,
+    rows: slice | Ints,
+    each: RowDistribution,
+    full: bool,
+    is_used: Bools | bool,
 ) -> _Part:
+    """Score a block by plain weights. Rows that will be integrated instead are not `is_used`."""
     y, first = predictions.outcome.values[rows], rows.start if isinstance(rows, slice) else rows[0]
     psis = _weighted(predictions, each.log_density(y), full, first)
     if full:
@@ -154,7 +169,16 @@ def _of_block(
     else:
         scores, with_it = RowScores.empty(len(y)), RowScores.empty(len(y))
     scores.elpd[:], with_it.elpd[:] = psis.elpd, psis.lpd
-    return _Part(psis.table, scores, with_it)
+    copies = 1.0 * (is_used & (psis.pareto_k <= _joint_limit(predictions)))
+    if predictions.is_condensed:
+        copies *= ~_is_uneven(psis.table, predictions.draws)
+    if predictions.outcome.weights is not None:
+        copies *= predictions.outcome.weights[rows]
+    ratios = psis.ratios if psis.weights is None else psis.weights
+    assert ratios is not None
+    if not copies.all():
+        copies, ratios = copies[copies > 0], ratios[copies > 0]
+    return _Part(psis.table, scores, with_it, [copies / ratios.sum(axis=1) @ ratios])
 
 
 def _of_clusters(
@@ -191,20 +215,10 @@ def _integrated(
     return psis.table, scores, copies[:, None] * psis.weights
 
 
-def _mcse_of_total(weights: Floats, predictions: Predictions) -> float:
-    """Integrated rows all rest on the same few parameters, so their errors go together.
-
-    By the delta method, the error of their total elpd is that of the sum of their weights.
-    """
-    if not weights.var() > 0:
-        return 0.0
-    chains = predictions.chains if len(weights) == predictions.draws else 1
-    ess = ess_of_shares((weights / weights.max()).reshape(1, chains, -1))
-    return float(len(weights) * weights.std() / np.sqrt(np.nan_to_num(ess[0], nan=len(weights))))
-
-
 def _weighted(predictions: Predictions, log_lik: Floats, full: bool, first_row: int) -> PsisBlock:
     if predictions.is_condensed:
         return unsmoothed_block(log_lik)
     chains = None if predictions.independent_draws else predictions.chains
-    return psis_block(log_lik, chains=chains, keep_weights=full, first_row=first_row)
+    return psis_block(
+        log_lik, chains=chains, keep_weights=full, keep_ratios=not full, first_row=first_row
+    )

@@ -18,14 +18,16 @@ from credibly.stats.outcome import Outcome
 class PsisDiagnostics:
     """Per row: the Pareto k (infinite if it cannot be estimated), MCSE and effective draws.
 
-    `integrated_mcse` is that of the total over the rows whose groups were integrated out.
+    Rows that rest on the same draws err together. `joint_mcse` is the error of the total over the
+    rows marked `is_joint`. The others' errors are taken to be independent.
     """
 
     pareto_k: Floats
     mcse: Floats
     ess: Floats
     k_threshold: float
-    integrated_mcse: float = 0.0
+    joint_mcse: float = 0.0
+    is_joint: Bools | None = None
 
     @property
     def unreliable(self) -> Bools:
@@ -59,6 +61,7 @@ class Loo(Printable):
     row_methods: Any = None
     scheme: Scheme = field(default_factory=Scheme)
     labels: pd.Index | None = None
+    folds_mcse: float = 0.0
 
     @property
     def method(self) -> str:
@@ -106,14 +109,18 @@ class Loo(Printable):
 
     @property
     def mcse(self) -> float:
-        """The Monte Carlo error of `elpd`: 0 if exact; NaN if unknown, or a row is unreliable."""
+        """The Monte Carlo error of `elpd`: 0 if exact, and NaN if a row is unreliable."""
+        return float("nan") if self.unreliable.any() else self.draws_error
+
+    @property
+    def draws_error(self) -> float:
+        """The Monte Carlo error of `elpd`, which is only a lower bound if a row is unreliable."""
         if self.psis is None:
-            return 0.0 if self.scheme.method is None else float("nan")
-        if self.unreliable.any():
-            return float("nan")
+            return self.folds_mcse
         # A row's copies share one estimate, and so one error.
         errors = self.psis.mcse * (1 if self._weights is None else self._weights)
-        return float(np.linalg.norm([*errors[~self._by("integrated")], self.psis.integrated_mcse]))
+        apart = errors if self.psis.is_joint is None else errors[~self.psis.is_joint]
+        return float(np.linalg.norm([*apart[np.isfinite(apart)], self.psis.joint_mcse]))
 
     @property
     def log_jacobian(self) -> pd.Series | None:

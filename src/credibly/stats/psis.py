@@ -33,7 +33,8 @@ class PsisBlock:
     """Per row: the log predictive density without it (`elpd`) and with it (`lpd`), the Pareto k
     (infinite if it cannot be estimated), the Monte Carlo error of `elpd`, and the effective draws.
 
-    `weights`, if kept, are rows x draws: smoothed, and summing to 1 in each row.
+    `weights`, if kept, are rows x draws: smoothed, and summing to 1 in each row. `ratios`, if kept,
+    are proportional to them before smoothing.
     """
 
     elpd: Floats
@@ -42,6 +43,7 @@ class PsisBlock:
     mcse: Floats
     ess: Floats
     weights: Floats | None = None
+    ratios: Floats | None = None
 
     @property
     def table(self) -> Floats:
@@ -76,6 +78,7 @@ def psis_block(
     *,
     chains: int | None = None,
     keep_weights: bool = False,
+    keep_ratios: bool = False,
     first_row: int = 0,
 ) -> PsisBlock:
     """PSIS on rows x draws. With `chains`, which follow one another, `r_eff` is estimated.
@@ -90,6 +93,7 @@ def psis_block(
         raise not_finite("The log-likelihood", log_lik[row, draw], places)
     weights = np.subtract(lowest[:, None], log_lik, dtype=float, order="C")
     np.exp(weights, out=weights)
+    plain = weights.copy() if keep_ratios else None
 
     # A reciprocal costs less than a second exponential, wherever the ratios did not underflow.
     wide = np.flatnonzero(highest - lowest > _SAFE_RANGE)
@@ -128,7 +132,7 @@ def psis_block(
     gaps[head] = ratios - terms * rescale
     variance = np.vecdot(gaps, gaps) / (weight_sum**2 * efficiency)
     kept = np.divide(weights, weight_sum[:, None], out=weights) if keep_weights else None
-    return PsisBlock(elpd, lpd, k, np.sqrt(np.log1p(variance)), ess, kept)
+    return PsisBlock(elpd, lpd, k, np.sqrt(np.log1p(variance)), ess, kept, plain)
 
 
 @np.errstate(all="ignore")
