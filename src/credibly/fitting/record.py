@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from credibly import engines
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
+from credibly.fitting.widening import with_wide_enough_defaults
 from credibly.formula import Design, Frame, ParsedFormula
-from credibly.model import Model, Posterior
+from credibly.model import Model, Outline, Posterior
 from credibly.priors import inherit
 from credibly.seeds import generator
 from credibly.summaries import require_room
 from credibly.threads import one_blas_thread
+
+_DRAWS_TO_JUDGE_PRIORS = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,9 +44,19 @@ def fit_record(
     prepared = prepare(parsed, data, request)
     given, dropped = inherit(prepared.outline.parameters, inherited, request.priors)
     request = replace(request, priors=given, weights=prepared.weights)
-    model = prepared.outline.with_priors(given)
-    posterior = draw_posterior(model, request)
+    model, posterior = fit_outline(prepared.outline, request)
     return FitRecord(request, prepared.design, prepared.frame, model, posterior, dropped)
+
+
+def fit_outline(outline: Outline, request: Request) -> tuple[Model, Posterior]:
+    """Return the model under the request's priors and wide enough defaults, with its draws."""
+    model = outline.with_priors(request.priors)
+    if request.prior_only:
+        return model, draw_posterior(model, request)
+    draws = max(request.draws, -(-_DRAWS_TO_JUDGE_PRIORS // request.chains))
+    draw = partial(draw_posterior, request=replace(request, draws=draws))
+    model, posterior = with_wide_enough_defaults(model, request.priors, draw)
+    return model, posterior if draws == request.draws else draw_posterior(model, request)
 
 
 def draw_posterior(model: Model, request: Request) -> Posterior:

@@ -6,7 +6,7 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.errors import CrediblyError, ModelError
-from credibly.fitting.record import FitRecord, draw_posterior
+from credibly.fitting.record import FitRecord, draw_posterior, fit_outline
 from credibly.model import Outline
 from credibly.predict.model_predictions import ModelPredictions
 from credibly.threads import one_blas_thread
@@ -42,11 +42,11 @@ class Refitter:
             outline = Outline.of(
                 model.family, model.link, design.blocks.designs.values(), fitted.rows
             )
-            model, frame = outline.with_priors(request.priors), design.replay(frame)
+            (model, posterior), frame = fit_outline(outline, request), design.replay(frame)
         else:
             model = replace(model, rows=model.rows[positions].weighted(weights))
-        # With no row left there is only the prior.
-        posterior = draw_posterior(model, replace(request, prior_only=not len(positions)))
+            # With no row left there is only the prior.
+            posterior = draw_posterior(model, replace(request, prior_only=not len(positions)))
         return ModelPredictions(
             model, posterior, request.chains, frame, request.seed, is_fitted=False
         )
