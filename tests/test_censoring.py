@@ -75,6 +75,38 @@ def test_a_decreasing_transform_swaps_sides_but_a_survival_time_does_not():
     assert since.model.rows.response.bounds[1].tolist() == [9, np.inf]
 
 
+PAIRS = pd.DataFrame({"a": [5.0, 7, 6, 9], "b": [1.0, 1, 3, 4], "c": [-1, -1, 0, 0]})
+PAIRS["v"], PAIRS["hi"] = [2.0, 1, 1.5, 4], 12.0
+
+
+@pytest.mark.parametrize(
+    ("left", "first_row"),
+    [
+        ("I(a - b) | cens(c)", [4, np.inf]),  # b sits at its limit.
+        ("I(b - a) | cens(c)", [-np.inf, -4]),
+        ("log(a / b) | cens(c)", [np.log(5), np.inf]),
+        ("I(a - v) | cens(-(v <= 2))", [3, np.inf]),
+        ("I(a + v) | cens(c)", [-np.inf, 7]),
+        ("I(20 - a - v) | cens(c)", [13, np.inf]),
+        ("I(a - v) | cens(a - v <= 3)", [3, np.inf]),
+        ("I(9 - a) | cens(9 - a >= 4)", [4, np.inf]),
+        ("floor(-a / 2) | cens(c)", [-3, np.inf]),
+        ("I(a / v) | cens(-2 * c, hi / v)", [2.5, 6]),
+        ("I(a - v) | cens(-2 * c, a - hi)", [-7, 3]),
+    ],
+)
+def test_the_side_follows_the_column_that_is_censored(left, first_row):
+    assert_allclose(from_prior(f"{left} ~ 1", PAIRS).model.rows.response.bounds[0], first_row)
+
+
+@pytest.mark.parametrize(
+    "left", ["I(a - v) | cens(c)", "I(a + v) | cens(-2 * c, hi)", "abs(a - 6.2) | cens(c)"]
+)
+def test_censoring_on_an_unclear_side_is_refused(left):
+    with pytest.raises(cr.FormulaError, match="column of its own"):
+        from_prior(f"{left} ~ 1", PAIRS)
+
+
 @pytest.mark.parametrize(
     ("formula", "changes", "family", "message"),
     [

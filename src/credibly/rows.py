@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def prefix_of(parameter: str) -> str:
     return "" if parameter == MEAN else f"{parameter}_"
 
 
-def _of(values: Floats | None, which: Which) -> Floats | None:
+def _of(values: Any, which: Which) -> Any:
     return None if values is None else values[which]
 
 
@@ -31,7 +31,8 @@ class Response:
     """The outcome, and what was recorded with it. Rows that are only predicted have no `values`.
 
     With censoring, `bounds` is rows x 2: the outcome lies above the first, and at or below the
-    second. Where it was observed, both are its value. `se` holds known standard errors.
+    second. Where it was observed, both are its value. The `rounded` rows are events on a coarse
+    grid of times, whose bounds are their step of it. `se` holds known standard errors.
     """
 
     values: Floats | None = None
@@ -39,6 +40,7 @@ class Response:
     trials: Floats | None = None
     bounds: Floats | None = None
     se: Floats | None = None
+    rounded: Bools | None = None
 
     def __getitem__(self, which: Which) -> "Response":
         return Response(**{name: _of(values, which) for name, values in vars(self).items()})

@@ -330,8 +330,8 @@ def test_foreign_files(fits, path):
 def test_a_newer_file(fits, path):
     fits["exact"].save(path)
     with h5py.File(path, "r+") as file:
-        file.attrs["credibly_format"] = 3
-    with pytest.raises(cr.DataError, match=r"format 3.*Upgrade"):
+        file.attrs["credibly_format"] = 4
+    with pytest.raises(cr.DataError, match=r"format 4.*Upgrade"):
         cr.load(path)
 
 

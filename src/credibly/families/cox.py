@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Bools, Floats
 from credibly.columns import mean_and_sd
 from credibly.compilable import compilable
 from credibly.errors import DataError
@@ -28,6 +28,7 @@ from credibly.families.links import CLOGLOG, LINKS, log_probabilities
 from credibly.families.weibull import LOG_SD, log_tail_of
 from credibly.priors import Prior
 from credibly.rows import Response
+from credibly.stats.survival import kaplan_meier
 
 _MOST_KNOTS = 10
 # Of the quadrature for a mean, in each piece.
@@ -36,7 +37,10 @@ _NODES = 6
 
 def _learn(response: Response) -> dict[str, Any]:
     """Knots from the first event to the end of follow-up, with equally many events between them."""
-    times, bounds = response.typical_values, response.bounds
+    assert response.values is not None
+    bounds, is_rounded = response.bounds, response.rounded is not None
+    # On a grid, only the hazard up to each of its times is known, so those are the knots.
+    times = response.values if is_rounded else response.typical_values
     weights = np.ones_like(times) if response.weights is None else response.weights
     has_event = np.ones(len(times), bool) if bounds is None else np.isfinite(bounds[:, 1])
     logs, copies = np.log(times[has_event]), weights[has_event]
@@ -48,11 +52,25 @@ def _learn(response: Response) -> dict[str, Any]:
     pieces = min(round(copies.sum() ** (1 / 3)), _MOST_KNOTS - 1)
     shares = np.arange(1, pieces) / pieces
     inner = np.quantile(logs, shares, weights=copies, method="inverted_cdf")
-    assert response.values is not None
-    knots = np.unique([logs.min(), *inner, np.log(response.values).max()])
-    power = LOG_SD / mean_and_sd(logs, copies)[1]
+    end = bounds[np.isfinite(bounds)].max() if is_rounded and bounds is not None else None
+    knots = np.unique([logs.min(), *inner, np.log(end or response.values.max())])
+    power = _weibull_slope(times, has_event, weights) if is_rounded else None
+    power = power or LOG_SD / mean_and_sd(logs, copies)[1]
     at_risk = weights @ (np.maximum(np.log(times) - knots[0], 0) + 1 / power)
     return {"knots": knots.tolist(), "power": power, "level": math.log(copies.sum() / at_risk)}
+
+
+def _weibull_slope(times: Floats, has_event: Bools, weights: Floats) -> float | None:
+    """Return the slope of the log cumulative hazard in log time, by Kaplan and Meier's curve.
+
+    Rounding squeezes the early times together, so the sd of their logs would overstate it.
+    """
+    ends, shares = kaplan_meier(times, has_event, weights)
+    ends, shares = ends[shares > 0], shares[shares > 0]
+    if len(ends) < 2:
+        return None
+    events = -np.diff(shares, prepend=1)
+    return float(np.polyfit(np.log(ends), np.log(-np.log(shares)), 1, w=np.sqrt(events))[0])
 
 
 class _Pieces(NamedTuple):

@@ -5,7 +5,7 @@ import numpy as np
 from credibly.errors import DataError, FormulaError, listing, quoted
 from credibly.families import FAMILIES, Family
 from credibly.formula import Formula, Frame
-from credibly.formula.censoring import swaps_sides
+from credibly.formula.censored_column import censored_column
 
 
 def require_room_for_additions(formula: Formula, family: Family) -> None:
@@ -39,9 +39,10 @@ def require_events(frame: Frame, family: Family) -> None:
     formula, bounds = frame.formula, frame.rows.response.bounds
     if formula.censoring is None or bounds is None:
         return
-    if family.discrete and swaps_sides(frame.scope):
+    column, falls = censored_column(formula, frame.scope)
+    if family.discrete and falls:
         raise FormulaError(
-            f"{formula.outcome} falls as {formula.outcome_columns[0]} rises, which leaves it "
+            f"{formula.outcome} falls as {column} rises, which leaves it "
             "unclear whether a censored count includes its limit. Make it a column of its own."
         )
     lower = np.where(np.isinf(bounds[:, 0]), 0, bounds[:, 0])

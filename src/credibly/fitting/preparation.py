@@ -74,7 +74,7 @@ def prepare(
 def _outcome_kind(family: Family) -> OutcomeKind:
     if family.has_categories:
         return "ordered" if family.ordered else "unordered"
-    return "binary" if family.binary else "numbers"
+    return "binary" if family.binary else "counts" if family.discrete else "numbers"
 
 
 def _require_trials(formula: Formula, family: Family, weights: Any) -> None:

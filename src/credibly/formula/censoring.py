@@ -1,26 +1,36 @@
 """What a table says of its censored rows, as bounds on the outcome; and known standard errors."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from credibly.arrays import Bools, Floats
 from credibly.errors import DataError, FormulaError, listing, quoted
-from credibly.formula.expressions import evaluate, evaluate_numbers, log_derivative
+from credibly.formula.censored_column import (
+    CENSORED_COLUMN,
+    INTERVAL,
+    LEFT,
+    OBSERVED,
+    RIGHT,
+    censored_column,
+    direction,
+    learn_censored_column,
+    outcome_with,
+    stand_in,
+)
+from credibly.formula.expressions import evaluate, evaluate_numbers, numbers_with_gaps
 from credibly.formula.model_formula import Formula
-from credibly.formula.nodes import Literal, Name, Node, names_in, rewritten, walk
-from credibly.formula.values import Labels, Scope, as_numbers, levels_present
+from credibly.formula.nodes import Literal, Node, names_in
+from credibly.formula.time_grid import TIME_GRID, TimeGrid, learn_grid
+from credibly.formula.values import Labels, Scope, levels_present
+from credibly.rows import Response
 
-OBSERVED, RIGHT, LEFT, INTERVAL = 0, 1, -1, 2
 _CODES = {"none": OBSERVED, "right": RIGHT, "left": LEFT, "interval": INTERVAL}
-_FALLS = "the outcome falls"
 
 
 def standard_errors(formula: Formula, scope: Scope, are_needed: bool) -> Floats | None:
     """Unless they are needed, a row may lack one, and so may the whole table."""
     if formula.se is None or not set(names_in(formula.se)) <= set(scope.columns):
         return None
-    errors = evaluate_numbers(formula.se, scope) if are_needed else _with_gaps(formula.se, scope)
+    errors = (evaluate_numbers if are_needed else numbers_with_gaps)(formula.se, scope)
     if (bad := errors <= 0).any():
         raise DataError(
             f"The standard error, {formula.se}, is {errors[bad.argmax()]:g} {_where(bad, scope)}. "
@@ -29,70 +39,66 @@ def standard_errors(formula: Formula, scope: Scope, are_needed: bool) -> Floats 
     return errors
 
 
-def with_bounds(formula: Formula, scope: Scope, y: Floats) -> tuple[Floats, Floats | None]:
-    """The outcome, for which an interval's upper end stands in, and each row's bounds."""
+def with_bounds(formula: Formula, scope: Scope, y: Floats) -> Response:
+    """Return the outcome with each row's bounds. An interval's upper end stands in for it."""
     if (spec := formula.censoring) is None:
-        return y, None
-    codes = _from_events(spec.code, scope) if spec.is_event else _codes(spec.code, scope)
+        return Response(y)
+    if spec.is_event:
+        return _survival_times(formula, scope, y, _events(spec.code, scope))
+    codes = _codes(spec.code, scope)
     is_interval, other = codes == INTERVAL, y
-    falls = not spec.is_event and scope.remember(_FALLS, lambda: _falls(formula, scope, y))
+    if is_interval.any() and spec.upper is None:
+        raise FormulaError(
+            f"{spec.code} is 2 {_where(is_interval, scope)}, which marks an interval, and no upper "
+            f"end is given. Write cens({spec.code}, upper). If 2 is an event and 1 is censored, "
+            f"write Surv({formula.outcome}, {spec.code} == 2)."
+        )
+    scope.remember(CENSORED_COLUMN, lambda: learn_censored_column(formula, scope, y, codes))
+    column, falls = censored_column(formula, scope)
     if is_interval.any():
-        other = np.where(is_interval, _upper_ends(formula, scope, is_interval), y)
+        other = np.where(is_interval, _upper_ends(formula, scope, column, is_interval), y)
         if (bad := is_interval & ~(other < y if falls else other > y)).any():
             raise DataError(
                 f"The interval {_where(bad, scope)} runs from {y[bad.argmax()]:g} to "
-                f"{other[bad.argmax()]:g}. Put its lower end in {formula.outcome_columns[0]} and "
+                f"{other[bad.argmax()]:g}. Put its lower end in {column or formula.outcome} and "
                 f"its upper end in {spec.upper}; if they are equal, the row's code is 0."
             )
     lower, upper = np.minimum(y, other), np.maximum(y, other)
     below, above = (RIGHT, LEFT) if falls else (LEFT, RIGHT)
     bounds = np.where(codes == below, -np.inf, lower), np.where(codes == above, np.inf, upper)
-    return upper, np.column_stack(bounds)
+    return Response(upper, bounds=np.column_stack(bounds))
 
 
-def swaps_sides(scope: Scope) -> bool:
-    """Whether the outcome falls as its column rises. The codes describe the column."""
-    return bool(scope.learnt.get(_FALLS))
-
-
-def _falls(formula: Formula, scope: Scope, y: Floats) -> bool:
-    column, *others = dict.fromkeys(names_in(formula.outcome))
+def _survival_times(formula: Formula, scope: Scope, y: Floats, is_event: Bools) -> Response:
+    """Return right-censored times. On a coarse grid, an event lies in the step before its time."""
+    # The grid is of the column, so that Surv(log(t), e) has the same intervals as Surv(t, e).
+    column, *others = formula.outcome_columns
     raw = scope.columns[column]
-    if others or not isinstance(raw, np.ndarray):
-        return False
-    if np.ptp(raw) > 0:
-        return bool(y[raw.argmax()] < y[raw.argmin()])
-    if log_derivative(formula.outcome, column, scope) is None:
-        return False
-    return bool(_transformed(formula, scope, raw + 1e-6 * (np.abs(raw) + (raw == 0)))[0] < y[0])
-
-
-def _transformed(formula: Formula, scope: Scope, values: Floats) -> Floats:
-    """The outcome if its column held these values."""
-    columns = {**scope.columns, formula.outcome_columns[0]: values}
-    return _with_gaps(formula.outcome, replace(scope, columns=columns, learning=False))
-
-
-def _upper_ends(formula: Formula, scope: Scope, is_interval: Bools) -> Floats:
-    """They get the outcome's transform, whether or not the formula repeats it."""
-    assert formula.censoring is not None
-    code, upper, column = (
-        formula.censoring.code,
-        formula.censoring.upper,
-        formula.outcome_columns[0],
+    is_of_column = not others and scope.remember(
+        f"rises with {column}", lambda: direction(formula, scope, column) > 0
     )
-    if upper is None:
-        raise FormulaError(
-            f"{code} is 2 {_where(is_interval, scope)}, which marks an interval, and no upper end "
-            f"is given. Write cens({code}, upper). If 2 is an event and 1 is censored, write "
-            f"Surv({formula.outcome}, {code} == 2)."
-        )
+    times = raw if is_of_column and isinstance(raw, np.ndarray) else y
+    learnt = scope.remember(TIME_GRID, lambda: learn_grid(times, is_event, scope.weights))
+    upper = np.where(is_event, y, np.inf)
+    if learnt is None:
+        return Response(y, bounds=np.column_stack([y, upper]))
+    lower = TimeGrid(**learnt).last_seen_without_event(times, is_event)
+    if times is raw:
+        known = np.isfinite(lower)
+        ends = outcome_with(formula, scope, column, np.where(known, lower, times))
+        lower = np.where(known & ~np.isnan(ends), ends, np.where(is_event, -np.inf, y))
+    return Response(y, bounds=np.column_stack([lower, upper]), rounded=is_event)
 
-    def outcome_of(part: Node) -> Node:
-        return rewritten(formula.outcome, lambda leaf: part if leaf == Name(column) else leaf)
 
-    plain = next((part for part in walk(upper) if outcome_of(part) == upper), upper)
-    ends = _transformed(formula, scope, _with_gaps(plain, scope))
+def _upper_ends(formula: Formula, scope: Scope, column: str | None, is_interval: Bools) -> Floats:
+    """Return the upper ends under the outcome's transform, whether or not cens() repeats it."""
+    upper = formula.censoring.upper if formula.censoring else None
+    assert upper is not None
+    if column is None:
+        ends = numbers_with_gaps(upper, scope)
+    else:
+        plain = numbers_with_gaps(stand_in(formula, column) or upper, scope)
+        ends = outcome_with(formula, scope, column, plain)
     if (bad := is_interval & ~np.isfinite(ends)).any():
         raise DataError(
             f"The interval {_where(bad, scope)} has no finite upper end in {upper}. Fill it in, "
@@ -118,7 +124,7 @@ def _codes(node: Node, scope: Scope) -> Floats:
     return codes
 
 
-def _from_events(node: Node, scope: Scope) -> Floats:
+def _events(node: Node, scope: Scope) -> Bools:
     value = evaluate(node, scope)
     if isinstance(value, Labels):
         levels = levels_present(value)
@@ -133,11 +139,7 @@ def _from_events(node: Node, scope: Scope) -> Floats:
             f"{node} is {found:g} {_where(bad, scope)}, and an event is coded 1, and a censored "
             f"row 0. Say which code is the event, as in Surv(time, {node} == {found:g})."
         )
-    return 1 - events
-
-
-def _with_gaps(node: Node, scope: Scope) -> Floats:
-    return np.broadcast_to(as_numbers(evaluate(node, scope), node), len(scope.index)).astype(float)
+    return events == 1
 
 
 def _where(rows: Bools, scope: Scope) -> str:

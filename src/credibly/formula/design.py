@@ -31,8 +31,9 @@ from credibly.formula.response import (
     trials_of,
 )
 from credibly.formula.series import describe_clock, series_and_steps
+from credibly.formula.time_grid import TIME_GRID
 from credibly.formula.values import Scope
-from credibly.rows import MEAN, Response, Times, is_censored
+from credibly.rows import MEAN, Response, Times
 from credibly.tables import Column, as_table, get_column
 
 _KINDS_IN_WORDS = {
@@ -90,6 +91,9 @@ class Design:
         learnt = {} if known is None else dict(known.learnt)
         scope = Scope(values, index, learnt, None if least_squares else weights, learning=True)
         learn_outcome_levels(formula, scope, kind)
+        if kind == "counts" and formula.censoring:
+            # A count's family gives the probability of its whole step already.
+            learnt[TIME_GRID] = None
         response = _response(formula, scope, weights, outcome=True)
         times = Times(*series_and_steps(formula.ar, scope, columns, used)) if formula.ar else None
         blocks, rows = Blocks.learn(formula, scope, response, times, reserved, not least_squares)
@@ -220,8 +224,7 @@ class Design:
         if np.any(gaps, axis=0).all():
             return np.full(len(table), np.nan)
         frame = self.apply(table, outcome=True)
-        y, bounds = frame.rows.observed, frame.rows.response.bounds
-        return frame.aligned(y if bounds is None else np.where(is_censored(bounds), np.nan, y))
+        return frame.aligned(np.where(frame.outcome.censored, np.nan, frame.rows.observed))
 
     def _require_groups(self, table: pd.DataFrame, names: list[str]) -> None:
         own = {*self.columns_needed(outcome=True, groups=False), *table.columns}
@@ -249,11 +252,9 @@ class Design:
 
 
 def _response(formula: Formula, scope: Scope, weights: Floats | None, outcome: bool) -> Response:
-    y, bounds = (
-        with_bounds(formula, scope, outcome_values(formula, scope)) if outcome else (None, None)
-    )
+    known = with_bounds(formula, scope, outcome_values(formula, scope)) if outcome else Response()
     se = standard_errors(formula, scope, are_needed=outcome)
-    return Response(y, weights, trials_of(formula, scope), bounds, se)
+    return replace(known, weights=weights, trials=trials_of(formula, scope), se=se)
 
 
 def _finite(column: Column) -> Column:

@@ -19,7 +19,7 @@ from credibly.formula.nodes import Name, Node, names_in
 from credibly.formula.response import OUTCOME_LEVELS
 from credibly.formula.terms import Terms
 from credibly.formula.values import Labels, Scope, Truths, Value, rows_of
-from credibly.rows import MEAN, Columns, Rows, is_censored
+from credibly.rows import MEAN, Columns, Rows
 from credibly.stats import weighted
 from credibly.stats.outcome import Outcome
 from credibly.tables import Column
@@ -107,6 +107,7 @@ class Frame:
             log_jacobian=None if is_coded else log_derivative(node, column, self.scope),
             weights=self.rows.weights,
             bounds=self.rows.response.bounds,
+            rounded=self.rows.response.rounded,
         )
 
     @property
@@ -131,7 +132,7 @@ class Frame:
         bounds, weights = self.rows.response.bounds, self.rows.weights
         if bounds is None or self.formula.censoring is None:
             return []
-        (left, right), censored = np.isinf(bounds).T, is_censored(bounds)
+        (left, right), censored = np.isinf(bounds).T, self.outcome.censored
         kinds = ~censored, right, left, censored & ~left & ~right
         seen, *counts = (float(weighted.total(1.0 * rows, weights)) for rows in kinds)
         if self.formula.censoring.is_event:

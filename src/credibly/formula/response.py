@@ -14,12 +14,12 @@ from credibly.tables.spellings import PLAIN_NUMBER
 
 OUTCOME_LEVELS = "outcome levels"
 MAX_CATEGORIES = 50
-OutcomeKind = typing.Literal["numbers", "binary", "ordered", "unordered"]
+OutcomeKind = typing.Literal["numbers", "counts", "binary", "ordered", "unordered"]
 
 
 def learn_outcome_levels(formula: Formula, scope: Scope, kind: OutcomeKind) -> None:
     """Remember the outcome's categories, or which of a binary outcome's labels is the event."""
-    if kind == "numbers" or OUTCOME_LEVELS in scope.learnt:
+    if kind in {"numbers", "counts"} or OUTCOME_LEVELS in scope.learnt:
         return
     value, node = evaluate(formula.outcome, scope), formula.outcome
     if kind != "binary":

@@ -71,7 +71,7 @@ def residuals(
     With no `intervals`, an outcome that is discrete or piles up at 0 gets `binned_residuals`.
     With censored rows they are quantile residuals, randomised for those rows.
     """
-    if not closed_form(fit) and (outcome := predictions_of(fit).outcome).censored.any():
+    if not closed_form(fit) and (outcome := predictions_of(fit).outcome).inexact.any():
         if intervals:
             require_exact(outcome, "A residual's interval")
         return randomised_residuals(fit, x, ax)

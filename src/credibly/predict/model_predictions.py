@@ -98,7 +98,7 @@ class ModelPredictions(Predictions):
         if self.fitted_by is None:
             trials = self.rows.response.trials
             require_support(family, outcome.values, trials, outcome.label, outcome.index)
-        outcome = outcome.with_masses(family.has_mass(outcome.values) | outcome.censored)
+        outcome = outcome.with_masses(family.has_mass(outcome.values) | outcome.inexact)
         if not family.discrete:
             return outcome
         if self.categories is not None:

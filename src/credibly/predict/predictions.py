@@ -210,11 +210,14 @@ class Predictions(ABC):
 
     @property
     def replicated(self) -> RowDraws:
-        """New observations, censored as the data were."""
-        bounds = self.outcome.bounds
-        return (
-            self.predictive if bounds is None else as_recorded(self.predictive, bounds, self.seed)
-        )
+        """New observations, censored and rounded as the data were."""
+        outcome = self.outcome
+        if (bounds := outcome.bounds) is None:
+            return self.predictive
+        if outcome.rounded is not None:
+            bounds = bounds.copy()
+            bounds[outcome.censored, 0] = outcome.values[outcome.censored]
+        return as_recorded(self.predictive, bounds, self.seed)
 
     @property
     def log_lik(self) -> RowDraws:

@@ -9,7 +9,8 @@ from credibly.arrays import qr_triangle
 from credibly.display import Text
 from credibly.errors import counted, listing, quoted
 from credibly.fitting import FitRecord
-from credibly.formula.censoring import swaps_sides
+from credibly.fitting.widening import widened_in
+from credibly.formula.censored_column import censored_column
 from credibly.model import Model, PlainBlock
 from credibly.priors import Prior, find_name
 from credibly.regression.smooths import full_bases, straight_parts
@@ -72,14 +73,15 @@ def _prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
         b.names[0] for b in blocks if b.basis.centring.intercept and 0 in b.basis.additions
     }
     intercepts |= {each.name for each in parameters if each.is_threshold and (slopes or shrunk)}
-    lines = []
+    lines, widened = [], widened_in(model)
     for name in (name for name in model.priors if name not in hidden and name not in shrunk):
         prior = model.priors[name]
         remarks = [prior.rounded(), *_cut(prior)]
         if prior.centred or name in intercepts:
             remarks.append("at centred predictors")
         is_default = name not in own and not ("*" in own and name in slopes)
-        lines.append(f"{name} ~ {', '.join(remarks)}{' (default)' * is_default}")
+        origin = " (default, widened for a large effect)" if name in widened else " (default)"
+        lines.append(f"{name} ~ {', '.join(remarks)}{origin * is_default}")
     baselines = [each.name for each in model.family.parameters(1) if each.is_baseline]
     if baselines and not own & set(baselines):
         lines = [line for line in lines if line.partition(" ~ ")[0] not in baselines[1:]]
@@ -110,10 +112,16 @@ def _notes(record: FitRecord) -> list[str]:
         and not model.family.binary
     ):
         notes.append(f"Estimates, predictions and scores are on the scale of {formula.outcome}.")
-    if swaps_sides(record.frame.scope):
+    column, falls = censored_column(formula, record.frame.scope)
+    if falls:
         notes.append(
-            f"The censoring codes describe {formula.outcome_columns[0]}. {formula.outcome} falls "
-            "as that rises, so it is censored on the other side."
+            f"The censoring codes describe {column}. {formula.outcome} falls as that rises, so it "
+            "is censored on the other side."
+        )
+    if model.rows.response.rounded is not None:
+        notes.append(
+            "Many events share their times, so each is taken to have happened by its recorded "
+            "time, and after the one before."
         )
     if model.family.has_baseline:
         notes.append(

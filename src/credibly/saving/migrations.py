@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from credibly.formula.censored_column import CENSORED_COLUMN
 from credibly.formula.centring import plain_means_key
+from credibly.formula.time_grid import TIME_GRID
 from credibly.rows import MEAN
 from credibly.saving.arviz_groups import draws_group_name
 from credibly.saving.writing import block_array
@@ -45,5 +47,13 @@ def _from_format_1(arrays: Arrays, saved: Any) -> None:
     saved["formula"] = re.sub(r"(\bar\([^;]*?\bcov = )[^,)]+", r"\1TRUE", saved["formula"])
 
 
+def _from_format_2(arrays: Arrays, saved: Any) -> None:
+    """Format 2 took survival times as exact, and cens() as of the outcome's first column."""
+    learnt = saved["learnt"]
+    learnt[TIME_GRID] = None
+    if "the outcome falls" in learnt:
+        learnt[CENSORED_COLUMN] = [0, learnt.pop("the outcome falls")]
+
+
 # By the version that each starts from. They change their arguments in place.
-MIGRATIONS: dict[int, Callable[[Arrays, Any], None]] = {1: _from_format_1}
+MIGRATIONS: dict[int, Callable[[Arrays, Any], None]] = {1: _from_format_1, 2: _from_format_2}

@@ -9,7 +9,7 @@ from credibly.saving.arviz_groups import DRAWS, by_chain, draws_group_name, para
 from credibly.saving.saved_table import pack_table
 from credibly.storage import Group, Variable
 
-FORMAT = 2
+FORMAT = 3
 
 
 def block_array(key: str, part: str) -> str:

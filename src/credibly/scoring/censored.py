@@ -22,7 +22,7 @@ def require_exact(outcome: Outcome, what: str) -> None:
 
 def require_same_censoring(pair: str, first: Outcome, other: Outcome, order: Ints | slice) -> None:
     """The bounds may be on different scales, of which one may run backwards."""
-    if not (first.censored.any() or other.censored.any()):
+    if not (first.inexact.any() or other.inexact.any()):
         return
     mine, theirs = _bounds(first), _bounds(other)[order]
     if first.label == other.label:

@@ -140,7 +140,7 @@ def coverage(
     draws, y = draws_of(predictions, of), predictions.outcome.values
     weights = predictions.outcome.weights
     attainable = np.array(widths)
-    is_censored = predictions.outcome.censored.any()
+    is_censored = predictions.outcome.inexact.any()
     if of == "predictive" and interval == "quantile" and (predictions.exact or is_censored):
         inside = 1.0 * (abs(scores_given_all(predictions).pit[:, None] - 0.5) <= attainable / 2)
     else:

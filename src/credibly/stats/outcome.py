@@ -18,6 +18,7 @@ class Outcome:
     not one-to-one and smooth. `weights` are frequencies; None means that every row counts once.
     `masses` marks the rows that have a probability, which in a `discrete` outcome is them all.
     With censoring, each value lies above the first of its `bounds`, and at or below the second.
+    The `rounded` rows are events on a coarse grid of times, whose bounds are their step of it.
     """
 
     index: pd.Index
@@ -30,10 +31,17 @@ class Outcome:
     weights: Floats | None = None
     masses: Bools | None = None
     bounds: Floats | None = None
+    rounded: Bools | None = None
+
+    @property
+    def inexact(self) -> Bools:
+        """The rows that are known only by their bounds: the censored and the rounded."""
+        return np.zeros(len(self.values), bool) if self.bounds is None else is_censored(self.bounds)
 
     @property
     def censored(self) -> Bools:
-        return np.zeros(len(self.values), bool) if self.bounds is None else is_censored(self.bounds)
+        """The rows that the table marks as censored."""
+        return self.inexact if self.rounded is None else self.inexact & ~self.rounded
 
     @property
     def has_mass(self) -> Bools:

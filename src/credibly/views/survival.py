@@ -10,7 +10,6 @@ from credibly.predict.covariates import Covariate
 from credibly.predict.model_predictions import ModelPredictions
 from credibly.predict.survival import survival_draws
 from credibly.regression import Fit
-from credibly.rows import is_censored
 from credibly.stats.intervals import as_widths
 from credibly.stats.survival import kaplan_meier, turnbull
 from credibly.views.curves import split_by
@@ -60,7 +59,7 @@ def survival_curves(fit: Fit, by: str | None, width: float) -> SurvivalCurves:
     y, weights = outcome.values, np.ones(fit.n) if outcome.weights is None else outcome.weights
     bounds = np.column_stack([y, y]) if outcome.bounds is None else outcome.bounds
     is_right = np.isinf(bounds[:, 1])
-    is_simple = np.array_equal(is_right, is_censored(bounds))
+    is_simple = np.array_equal(is_right, outcome.censored)
 
     start = 0.0 if y.min() > 0 and not fit.model.family.has_units else y.min()
     # Half of the points follow the data, which may crowd at the start.

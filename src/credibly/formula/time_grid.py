@@ -1,0 +1,88 @@
+"""Survival times that were recorded on a coarse grid, such as whole years or planned visits.
+
+An event that is recorded at t happened by t, and after the grid's time before. That is how Kaplan
+and Meier (1958) count it, and under proportional hazards it is the grouped-time model of Prentice
+and Gloeckler (1978).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from credibly.arrays import Bools, Floats
+
+TIME_GRID = "time grid"
+# Taking times as exact moves a survival curve by half of its step at a time. A grid is coarse where
+# that passes this many of the curve's standard errors.
+_HARMLESS_BIAS = 0.25
+# Times that differ by less than this share of the longest are the same time.
+_TIED = 1e-9
+# So many events at one time, and none in the gap before it, show that nobody looked in that gap.
+_VISIT = 3
+# Beside a time with ten times their number, single events off the grid do not cut its step short.
+_STRAYS = 0.1
+# A row censored within the first step says nothing. It keeps this share of its time, since the
+# likelihood and leave-one-out need a bound above 0.
+_TOKEN_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class TimeGrid:
+    """The `times` of the fitted events, the `starts` of their steps, and the usual `step`.
+
+    A start of None is that of follow-up.
+    """
+
+    times: Sequence[float]
+    starts: Sequence[float | None]
+    step: float
+
+    def last_seen_without_event(self, times: Floats, is_event: Bools) -> Floats:
+        """Return the time that each row is known to have outlived, or -inf if there is none.
+
+        An event within a step is recorded only at its end. So a row that is censored before then
+        is known to have outlived only the step's start.
+        """
+        ends, tied = np.r_[self.times, np.inf], _TIED * np.abs(self.times).max()
+        starts = np.array([*self.starts, np.inf], float)
+        starts[np.isnan(starts)] = -np.inf
+        own = np.searchsorted(ends, times - tied)
+        # Between the fitted events' steps, and beyond them, the grid goes on by its usual step.
+        anchor = ends[np.maximum(own - 1, 0)]
+        steps = np.floor((times - anchor + np.where(is_event, -tied, tied)) / self.step)
+        lower = np.where(starts[own] < times - tied, starts[own], anchor + steps * self.step)
+        if self.times[0] > 0:
+            lower[lower <= tied] = -np.inf
+        lower = np.where(~is_event & (ends[own] <= times + tied), times, np.minimum(lower, times))
+        token = np.minimum(times, _TOKEN_SHARE * times)
+        return np.where(~is_event & np.isinf(lower), token, lower)
+
+
+def learn_grid(times: Floats, is_event: Bools, weights: Floats | None) -> dict[str, Any] | None:
+    """Return the fields of the events' `TimeGrid`, or None if their ties are too few to matter."""
+    tied, events = _TIED * np.abs(times).max(), np.flatnonzero(is_event)
+    if not len(events) or np.ptp(times) <= tied:
+        return None
+    events = events[np.argsort(times[events])]
+    is_first = np.diff(times[events], prepend=-np.inf) > tied
+    ends = times[events][np.r_[is_first[1:], True]]
+    counts = np.bincount(is_first.cumsum() - 1, None if weights is None else weights[events])
+    # An event ties with `ties` others: a step of ties / n, where the se is 0.5 / sqrt(n).
+    ties = counts @ (counts - 1) / counts.sum()
+    if ties <= _HARMLESS_BIAS * np.sqrt(counts.sum()) or counts.max() < _VISIT:
+        return None
+
+    origin = 0.0 if ends[0] > 0 else -np.inf
+    shared = np.r_[origin, ends[counts > 1]]
+    gaps = np.diff(shared)[np.isfinite(shared[:-1])]
+    step = float(np.quantile(gaps, 0.5, method="lower") if len(gaps) else np.ptp(times))
+    previous = np.r_[origin, ends[:-1]]
+    starts = np.where(counts >= _VISIT, previous, np.maximum(previous, ends - step))
+    last_shared = shared[np.searchsorted(shared, ends) - 1]
+    strays = np.arange(len(ends)) - np.searchsorted(ends, last_shared, "right")
+    skips = (strays <= _STRAYS * counts) & (ends - last_shared <= (1 + _STRAYS) * step)
+    starts = np.where(skips, last_shared, starts)
+    known = [None if start <= origin + tied else start for start in starts.tolist()]
+    return {"times": ends.tolist(), "starts": known, "step": step}
