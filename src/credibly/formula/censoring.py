@@ -3,7 +3,7 @@
 import numpy as np
 
 from credibly.arrays import Bools, Floats
-from credibly.errors import DataError, FormulaError, listing, quoted
+from credibly.errors import DataError, FormulaError, RowError, listing, quoted
 from credibly.formula.censored_column import (
     CENSORED_COLUMN,
     INTERVAL,
@@ -32,9 +32,10 @@ def standard_errors(formula: Formula, scope: Scope, are_needed: bool) -> Floats 
         return None
     errors = (evaluate_numbers if are_needed else numbers_with_gaps)(formula.se, scope)
     if (bad := errors <= 0).any():
-        raise DataError(
+        raise RowError(
             f"The standard error, {formula.se}, is {errors[bad.argmax()]:g} {_where(bad, scope)}. "
-            "It must be above 0: correct it, or leave the row out."
+            "It must be above 0: correct it, or leave the row out.",
+            dict.fromkeys(scope.index[bad], f"the standard error, {formula.se}, is not above 0"),
         )
     return errors
 

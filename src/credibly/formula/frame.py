@@ -10,7 +10,7 @@ import pandas as pd
 
 from credibly.arrays import Bools, Floats, Ints
 from credibly.columns import term_key
-from credibly.errors import DataError, counted, quoted
+from credibly.errors import DataError, RowError, counted, quoted
 from credibly.formula.expressions import log_derivative
 from credibly.formula.groups import GroupSpec
 from credibly.formula.matrix import build_matrix
@@ -187,9 +187,10 @@ def select(
         elif column.kind == "boolean":
             selected[column.name] = Truths(values)
         elif (infinite := np.isinf(values)).any():
-            raise DataError(
+            raise RowError(
                 f"Column {quoted(column.name)} is infinite in row "
-                f"{quoted(index[infinite.argmax()])}. Correct the value, or mark it as missing."
+                f"{quoted(index[infinite.argmax()])}. Correct the value, or mark it as missing.",
+                dict.fromkeys(index[infinite], f"{column.name} is infinite"),
             )
         else:
             selected[column.name] = values

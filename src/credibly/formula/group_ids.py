@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from credibly.errors import DataError, listing, quoted
+from credibly.errors import RowError, listing, quoted
 from credibly.formula.nodes import Node
 from credibly.formula.values import Labels, Scope, levels_present
 from credibly.tables.spellings import PLAIN_NUMBER, folded
@@ -40,11 +40,14 @@ def spelt_as_fitted(labels: Labels, node: Node, fitted: Iterable[str], scope: Sc
         else:
             matches[level] = match
             continue
-        row = scope.index[(labels.codes == labels.levels.index(level)).argmax()]
-        raise DataError(
-            f"{node} is {quoted(level)} in row {quoted(row)}, which may be the fitted "
+        rows = scope.index[labels.codes == labels.levels.index(level)]
+        raise RowError(
+            f"{node} is {quoted(level)} in row {quoted(rows[0])}, which may be the fitted "
             f"{quoted(match)} or a new one: {doubt}. Spell it as it was fitted, or if it is new, "
-            "give it an ID unlike the others."
+            "give it an ID unlike the others.",
+            dict.fromkeys(
+                rows, f"{node} is {quoted(level)}, which may or may not be {quoted(match)}"
+            ),
         )
     return Labels(labels.codes, tuple(matches.get(level, level) for level in labels.levels))
 

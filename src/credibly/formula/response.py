@@ -5,7 +5,7 @@ import typing
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.errors import DataError, counted, listing, quoted
+from credibly.errors import DataError, RowError, counted, listing, quoted
 from credibly.formula.expressions import evaluate, evaluate_numbers
 from credibly.formula.model_formula import Formula
 from credibly.formula.nodes import Literal, Name, Node, names_in
@@ -85,8 +85,9 @@ def trials_of(formula: Formula, scope: Scope) -> Floats | None:
         return None
     trials = evaluate_numbers(formula.trials, scope)
     if (bad := (trials < 0) | (trials % 1 > 0) | (trials > 2**53)).any():
-        raise DataError(
+        raise RowError(
             f"The number of trials, {formula.trials}, is {trials[bad.argmax()]:g} in row "
-            f"{quoted(scope.index[bad.argmax()])}. It must be a whole number, 0 or more."
+            f"{quoted(scope.index[bad.argmax()])}. It must be a whole number, 0 or more.",
+            dict.fromkeys(scope.index[bad], f"{formula.trials} is no whole number of trials"),
         )
     return trials

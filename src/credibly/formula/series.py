@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Bools, Floats, Ints
-from credibly.errors import DataError, quoted
+from credibly.errors import DataError, RowError, quoted
 from credibly.formula.calendars import Calendar, calendars_for, months_of
 from credibly.formula.expressions import evaluate, evaluate_numbers
 from credibly.formula.group_ids import spelt_as_fitted
@@ -59,10 +59,11 @@ def series_and_steps(
     slack = calendar.slack / clock["step"] if calendar else _ROUNDING
     if (off := np.abs(steps - np.round(steps)) > slack).any():
         when = ", at the fitted time of day and in its time zone" * clock["dates"]
-        raise DataError(
+        raise RowError(
             f"{spec.time} in row {quoted(scope.index[off.argmax()])} falls between the series' "
             f"steps of {_step_in_words(clock)}. Predict at whole steps{when}, or pass "
-            "groups=False for the regression line alone."
+            "groups=False for the regression line alone.",
+            dict.fromkeys(scope.index[off], f"{spec.time} falls between the series' steps"),
         )
     return series, np.round(steps)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats, Ints
-from credibly.errors import DataError, FormulaError, counted, did_you_mean, listing, quoted
+from credibly.errors import FormulaError, RowError, counted, did_you_mean, listing, quoted
 from credibly.formula.nodes import Node, names_in
 from credibly.tables import number_label
 
@@ -75,11 +75,12 @@ class Scope:
             if isinstance(column := self.columns.get(name), np.ndarray)
         ]
         fault = "undefined" if np.isnan(values[bad[0]]).any() else "infinite"
-        raise DataError(
+        raise RowError(
             f"{node} is {fault} in row {quoted(self.index[bad[0]])}"
             + (f", where {' and '.join(cells)}" if cells else "")
             + (f" ({counted(len(bad), 'row')} in all)" if len(bad) > 1 else "")
-            + ". Correct or remove such rows, or use a transform that is defined there."
+            + ". Correct or remove such rows, or use a transform that is defined there.",
+            dict.fromkeys(self.index[bad], f"{node} is undefined or infinite"),
         )
 
 
@@ -114,10 +115,12 @@ def known_codes(labels: Labels, node: Node, levels: Sequence[str], scope: Scope)
     if (codes < 0).any():
         row = int(np.argmin(codes))
         unseen = labels.levels[labels.codes[row]]
-        raise DataError(
+        reasons = [f"{node} is {quoted(x)}, which the model has not seen" for x in labels.levels]
+        raise RowError(
             f"{node} is {quoted(unseen)} in row {quoted(scope.index[row])}, a level that the model "
             f"has not seen.{did_you_mean(unseen, levels)} It knows {listing(levels)}. Correct "
-            "or remove such rows, or fit the model to data that has this level."
+            "or remove such rows, or fit the model to data that has this level.",
+            {scope.index[at]: reasons[labels.codes[at]] for at in np.flatnonzero(codes < 0)},
         )
     return codes
 
