@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.arrays import Bools, Floats
-from credibly.model import Model, Posterior, SmoothBlock
+from credibly.model import Model, Posterior
 from credibly.priors import Parameter, Prior, find_name
 from credibly.priors.assignment import OTHERS
 
@@ -94,7 +94,7 @@ class _Defaults:
         found = [
             (block.key, place, each)
             for block in model.layout.blocks
-            if not isinstance(block, SmoothBlock) and block is not model.shrinkage
+            if block not in (*model.smooths, model.shrinkage)
             for place, each in enumerate(block.parameters)
             if may_widen(each)
         ]

@@ -11,8 +11,13 @@ from typing import Any
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.model import Model, Posterior
+from credibly.model import LatentBlock, Model, Posterior
 from credibly.rows import MEAN, Rows
+
+
+def projected_groups(model: Model) -> list[LatentBlock]:
+    """Return the mean's terms whose effects a projection may move: those of independent levels."""
+    return [block for block in model.mean.latent if block.is_exchangeable]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +37,12 @@ class GroupShares:
         from scipy import sparse
         from scipy.sparse.linalg import splu
 
-        x, roots = model.rows.columns[MEAN].values, {}
-        for block in model.mean.groups:
+        x, roots, blocks = model.rows.columns[MEAN].values, {}, projected_groups(model)
+        for block in blocks:
             root = posterior.blocks[block.key].root
             covariance = np.einsum("abd,cbd->ac", root, root) / root.shape[2]
             roots[block.key] = np.linalg.cholesky(covariance)
-        levels = {block.key: len(block.term.levels) for block in model.mean.groups}
+        levels = {block.key: len(block.term.levels) for block in blocks}
         z = _design(model.rows, roots, levels)
         weighted = z.T @ sparse.diags(information)
         precision = (weighted @ z + sparse.identity(z.shape[1])).tocsc()

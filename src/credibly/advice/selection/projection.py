@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from credibly.advice.selection.groups import GroupShares
+from credibly.advice.selection.groups import GroupShares, projected_groups
 from credibly.arrays import Floats
 from credibly.families import Family, ParameterValues
 from credibly.model import Model, Posterior
@@ -46,7 +46,7 @@ class Reference:
     def fitted(cls, model: Model, posterior: Posterior, seed: int) -> "Reference":
         """Return the reference on the fitted rows."""
         plain = cls.of(model, posterior, model.rows, seed)
-        if not model.mean.groups:
+        if not projected_groups(model):
             return plain
         point = plain.averaged()
         shares = GroupShares.of(model, posterior, point.working(point.values.eta)[0][:, 0])

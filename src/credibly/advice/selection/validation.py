@@ -180,7 +180,7 @@ def select(
         formula=formula_with(fit, chosen),
         candidates=len(candidates.names),
         is_enough=enough is not None or size == len(candidates.names),
-        has_groups=bool(model.mean.groups),
+        has_groups=whole.shares is not None,
         has_shrinkage=model.shrinkage is not None,
         folds=plan.k,
         seed=seed,
