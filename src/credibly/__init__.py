@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "errors": ["CrediblyError", "DataError", "FormulaError", "ModelError", "PriorError"],
     "advice": ["Checks", "Finding", "Selection", "Suggestion", "check", "select", "suggest"],
-    "estimates": ["Estimates", "effects", "hypothesis", "means"],
+    "estimates": ["Estimand", "Estimates", "effects", "hypothesis", "means"],
     "foreign": ["ForeignFit", "from_arviz", "from_draws"],
     "least_squares": ["Ols", "ols"],
     "predict": ["RowDraws"],
@@ -38,6 +38,7 @@ __all__ = [
     "CrediblyError",
     "DataError",
     "Description",
+    "Estimand",
     "Estimates",
     "Finding",
     "Fit",
@@ -84,7 +85,7 @@ if TYPE_CHECKING:
     from credibly import datasets, plot, stats
     from credibly.advice import Checks, Finding, Selection, Suggestion, check, select, suggest
     from credibly.errors import CrediblyError, DataError, FormulaError, ModelError, PriorError
-    from credibly.estimates import Estimates, effects, hypothesis, means
+    from credibly.estimates import Estimand, Estimates, effects, hypothesis, means
     from credibly.foreign import ForeignFit, from_arviz, from_draws
     from credibly.least_squares import Ols, ols
     from credibly.predict import RowDraws

@@ -26,10 +26,10 @@ def split_plot():
     return cr.fit(formula, cr.datasets.load("oats"), prior_only=True, seed=1, draws=20)
 
 
-def average(fit, data=None, weights=None, **setting):
+def average(fit, data=None, weights=None, groups=True, **setting):
     """The slow way: every row, in every draw."""
     data = fit.data if data is None else data
-    return np.average(fit.expected(data.assign(**setting)).values, axis=1, weights=weights)
+    return np.average(fit.expected(data.assign(**setting), groups).values, axis=1, weights=weights)
 
 
 def known(formula, data, priors, **options):
@@ -75,8 +75,9 @@ def test_in_an_additive_linear_model_effects_are_the_coefficients(table):
     assert_allclose(found.draws(), fit.draws().iloc[:, 4:-1], rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.parametrize("groups", [True, "new"])
 @pytest.mark.parametrize("name", [n for n, f in FAMILIES.items() if not f.has_categories])
-def test_every_family_agrees_with_expected(name, table):
+def test_every_family_agrees_with_expected(name, groups, table):
     family, rng = FAMILIES[name], np.random.default_rng(1)
     y = rng.integers(2, size=50) if family.discrete else rng.uniform(0.1, 0.9, 50)
     table = table.assign(y=y, n=rng.integers(1, 9, 50), w=rng.integers(1, 4, 50), h=table.index % 7)
@@ -94,7 +95,7 @@ def test_every_family_agrees_with_expected(name, table):
             ),
         ],
         "normal(0, 0.2)",
-    )
+    ) | dict.fromkeys(["sd(h:Intercept)", "sd(h:x)"], "normal(0, 0.5)")
     fit = cr.fit(
         formula, table, family=name, weights="w", priors=priors, prior_only=True, seed=1, draws=5
     )
@@ -102,16 +103,23 @@ def test_every_family_agrees_with_expected(name, table):
     weights = table["w"] * (table["n"] if family.has_trials else 1)
 
     def mean(rows=slice(None), **setting):
-        return average(fit, single[rows], weights[rows], **setting)
+        return average(fit, single[rows], weights[rows], groups, **setting)
 
     def slope(name):
         return (mean(**{name: table[name] + 1e-4}) - mean(**{name: table[name] - 1e-4})) / 2e-4
 
     expected = [slope("x"), mean(g="b") - mean(g="a"), mean(g="c") - mean(g="a"), slope("t")]
-    assert_allclose(cr.effects(fit).values, expected, rtol=1e-4, atol=1e-9)
-    assert_allclose(cr.means(fit, {"h": [3]}, at={"z": 1}).values[0], mean(h=3, z=1))
+    asked = {"groups": True} if groups is True else {}
+    assert_allclose(cr.effects(fit, **asked).values, expected, rtol=1e-4, atol=1e-6)
+    assert_allclose(
+        cr.means(fit, {"h": [3]}, at={"z": 1}, **asked).values[0],
+        average(fit, single, weights, h=3, z=1),
+        rtol=1e-6,
+    )
     by_g = [mean(rows, x=1) - mean(rows, x=0) for rows in (table["g"] == g for g in "abc")]
-    assert_allclose(cr.effects(fit, {"x": (0, 1)}, by="g").values, by_g, atol=1e-12)
+    assert_allclose(
+        cr.effects(fit, {"x": (0, 1)}, by="g", **asked).values, by_g, rtol=1e-5, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("groups", [True, "new"])
@@ -129,7 +137,7 @@ def test_each_category_has_its_own_effects(name, groups, table):
     found = cr.effects(fit, {"x": None, "g": ("a", "c")}, groups=groups)
     assert_allclose(found.values, [*slopes, *(mean(g="c") - mean(g="a"))], atol=1e-6)
     assert found.summary()["category"].tolist() == [0, 2, 4] * 2
-    assert_allclose(cr.means(fit, {"g": "b"}, groups=groups).values, mean(g="b"))
+    assert_allclose(cr.means(fit, {"g": "b"}, groups=groups).values, mean(g="b"), atol=1e-6)
 
 
 def test_an_ordinal_effect_agrees_with_marginaleffects():
@@ -153,29 +161,31 @@ def test_blocks_threads_and_collapsed_rows_change_nothing(family, table, monkeyp
     if family == "poisson":
         expected = [average(fit, p, x=p["x"] + 1) / average(fit, p) for p in parts]
     scale = "ratio" if family == "poisson" else "difference"
-    assert_allclose(cr.effects(fit, "x", by="g", scale=scale).values, expected)
+    assert_allclose(cr.effects(fit, "x", by="g", scale=scale, groups=True).values, expected)
 
 
 @pytest.mark.parametrize(
     ("family", "link"),
     [("bernoulli", "logit"), ("bernoulli", "cloglog"), ("zero_inflated_poisson", "log")],
 )
-def test_slopes_found_in_one_pass_are_those_of_expected(family, link, table, monkeypatch):
+@pytest.mark.parametrize("groups", [True, "new"])
+def test_slopes_found_in_one_pass_are_those_of_expected(family, link, groups, table, monkeypatch):
     monkeypatch.setattr(sums, "_LEAST_PIECE", 50)
     table = table.assign(y=table.index % 2, h=table.index % 7)
     formula, priors = (
         "y ~ poly(x, 2) * g + log(t) + z + offset(z / 3) + (1 | h)",
-        {"*": "normal(0, 0.3)", "Intercept": "normal(0, 1)"},
+        {"*": "normal(0, 0.3)", "Intercept": "normal(0, 1)", "sd(h:Intercept)": "normal(0, 1)"},
     )
     fit = cr.fit(
         formula, table, family=family, link=link, priors=priors, prior_only=True, seed=1, draws=5
     )
     expected = [
-        (average(fit, p, **{n: p[n] + 1e-4}) - average(fit, p, **{n: p[n] - 1e-4})) / 2e-4
+        np.subtract(*(average(fit, p, None, groups, **{n: p[n] + d}) for d in (1e-4, -1e-4))) / 2e-4
         for n in "xtz"
         for _, p in table.groupby("g")
     ]
-    assert_allclose(cr.effects(fit, list("xtz"), by="g").values, expected, rtol=1e-5, atol=1e-10)
+    found = cr.effects(fit, list("xtz"), by="g", groups=groups)
+    assert_allclose(found.values, expected, rtol=1e-5, atol=1e-10 if groups is True else 1e-6)
 
 
 def test_a_linear_effect_is_averaged_over_the_columns_that_it_meets(table):
@@ -255,7 +265,8 @@ def test_an_average_over_new_groups_that_is_infinite_is_refused(table):
 def test_a_treatment_that_names_the_plots_leaves_each_row_in_its_plot():
     fit = split_plot()
     assert_allclose(cr.effects(fit, "V").draws(), fit.draws().filter(like="V[T."))
-    assert_allclose(cr.means(fit, {"B": "II"}).values[0], average(fit, B="II"))
+    assert_allclose(cr.means(fit, {"B": "II"}, groups=True).values[0], average(fit, B="II"))
+    assert_allclose(cr.means(fit, {"B": "II"}).values[0], average(fit, groups=["B"], B="II"))
     with pytest.raises(cr.ModelError, match="Use groups=True"):
         cr.means(fit, "B", groups="new")
 
@@ -265,7 +276,8 @@ def test_a_row_that_is_put_in_a_school_is_put_in_its_district(table):
     fit = cr.fit("y ~ x + (1 | district / school)", table, prior_only=True, seed=1, draws=5)
     expected = [average(fit, school=school, district=school // 2) for school in range(6)]
     assert_allclose(cr.means(fit, "school").values, expected)
-    assert "is drawn" in " ".join(cr.means(fit, "district").notes)
+    assert "is drawn" in " ".join(cr.means(fit, "district", groups=True).notes)
+    assert cr.means(fit, "district").new_groups == ("district:school",)
 
 
 def test_a_lognormal_has_a_mean_and_a_logged_outcome_a_geometric_one(table):

@@ -1,22 +1,13 @@
 """`means` and `effects`."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any
 
-from credibly.errors import require_choice
-from credibly.estimates.comparisons import Comparisons, means_of
-from credibly.estimates.contrasts import PAIRS, as_mapping, encoded, terms_of, usual_values
-from credibly.estimates.question import Question, averages_for, held_at
+from credibly.estimates.estimand import Estimand, Names
 from credibly.estimates.result import Estimates
-from credibly.estimates.scales import Scale
 from credibly.formula import Groups
-from credibly.predict.covariates import covariate_named
 from credibly.regression import Fit
-from credibly.stats.intervals import as_widths
 from credibly.summaries import Widths
-
-# A column's name, several names, or {name: values}.
-Names: TypeAlias = str | Sequence[str] | Mapping[str, Any] | None
 
 
 def means(
@@ -25,26 +16,25 @@ def means(
     *,
     at: Mapping[str, Any] | None = None,
     data: Any = None,
-    groups: Groups = True,
+    weights: str | None = None,
+    groups: Groups | None = None,
+    scale: str = "difference",
+    original: bool = False,
+    horizon: float | None = None,
+    times: Any = None,
     width: Widths = 0.95,
     seed: int | None = None,
 ) -> Estimates:
-    """The average expected outcome, with every row set to each combination of `by` in turn.
+    """Return the average expected outcome, with every row set to each combination of `by` in turn.
 
     A column of over ten numbers is set to its quartiles and outer deciles, unless `by` gives its
-    values. The other arguments are as in `effects`.
+    values. `scale="ratio"` exponentiates the mean of a logged outcome, or the pooled mean of a
+    meta-analysis of log ratios. The other arguments are as in `effects`.
     """
-    as_widths(width)
-    averages, grid = averages_for(fit, groups, seed), {}
-    for name, values in as_mapping("by", by).items():
-        covariate = covariate_named(name, averages.roles.covariates)
-        grid[name] = (
-            usual_values(averages.roles, name)
-            if values is None
-            else encoded(covariate, values, "by")
-        )
-    question = Question.of(averages, data, held_at(averages, at), grid)
-    return question.answer(means_of, Scale.of(fit), are_effects=False, width=width)
+    estimand = Estimand(
+        None, by, at, data, weights, groups, scale, original=original, horizon=horizon, times=times
+    )
+    return estimand.means(fit, width, seed)
 
 
 def effects(
@@ -54,41 +44,44 @@ def effects(
     by: Names = None,
     at: Mapping[str, Any] | None = None,
     data: Any = None,
-    groups: Groups = True,
+    weights: str | None = None,
+    groups: Groups | None = None,
     scale: str = "difference",
     pairs: str = "reference",
+    original: bool = False,
+    horizon: float | None = None,
+    times: Any = None,
     width: Widths = 0.95,
     seed: int | None = None,
 ) -> Estimates:
-    """How the average expected outcome differs with each predictor, or with those in `terms`.
+    """Return how the average expected outcome differs with each predictor, or those in `terms`.
 
-    Labels are set against their reference level, or with `pairs="all"` against each earlier one,
-    and the larger of two numbers against the smaller. Other numbers give the average slope, or
-    for a ratio one unit more. `terms={"age": (40, 60)}` gives 60 against 40. `scale` is
-    `"difference"`, `"ratio"` or `"odds_ratio"`, and is taken after averaging. An outcome in
-    categories has an effect on the probability of each.
+    Labels are set against their reference level, and the larger of two numbers against the smaller.
+    Other numbers give the average slope, or for a ratio one unit more. An outcome in categories has
+    an effect on the probability of each.
 
-    The average is over the fitted rows, or those of `data`, by their weights and trials. `by`
-    splits them; as `{name: values}` it sets them all to each value. `at` fixes other predictors.
-    `groups=True` keeps each row's own group, `"new"` averages over the population of groups, and
-    `False` is a typical group. `seed` draws the effect of any group in `data` that was not fitted.
+    Args:
+        fit: The result of `fit` or `load`.
+        terms: Columns, or with `{"age": (40, 60)}` the values to compare: 60 against 40.
+        by: Columns that split the rows; as `{name: values}` they set all rows to each value.
+        at: Values at which to fix other predictors.
+        data: Rows to average over. By default they are all the fitted table's rows that have the
+            predictors, those that lack only the outcome included.
+        weights: A column of `data` with each row's share of the population (post-stratification).
+        groups: By default the population of groups, though a grouping column that is named in
+            `terms`, `by` or `at`, or held by `data`, keeps its fitted effects. `True` keeps each
+            row's own groups, `"new"` keeps none, and `False` is a typical group.
+        scale: `"difference"`, `"ratio"` or `"odds_ratio"`, which are taken after averaging; or
+            `"hazard_ratio"`, the exponential of the average difference in log hazard.
+        pairs: `"all"` sets each level against every earlier one, in place of the reference.
+        original: Use the units of the outcome's column, where the formula takes a log or a root.
+        horizon: For survival, the time up to which the mean is taken. By default it is the longest
+            follow-up, and `math.inf` lifts it.
+        times: For survival, compare the probability of surviving past each of these instead.
+        width: The share that each interval holds.
+        seed: Draws the effect of any group in `data` that was not fitted.
     """
-    as_widths(width)
-    require_choice("pairs", pairs, PAIRS)
-    averages, wanted = averages_for(fit, groups, seed), as_mapping("by", by)
-    comparison, held = Scale.of(fit, scale), held_at(averages, at)
-    split = [name for name, values in wanted.items() if values is None]
-    grid = {
-        name: encoded(covariate_named(name, averages.roles.covariates), values, "by")
-        for name, values in wanted.items()
-        if values is not None
-    }
-    chosen = terms_of(averages.roles, terms, [*held, *grid], split)
-    compared = [term.name for term in chosen if term.values]
-    question = Question.of(averages, data, held, grid, split, compared, len(chosen) == 1)
-    return question.answer(
-        lambda each: Comparisons(each, comparison, pairs).of(chosen),
-        comparison,
-        are_effects=True,
-        width=width,
+    estimand = Estimand(
+        terms, by, at, data, weights, groups, scale, pairs, original, horizon, times
     )
+    return estimand.effects(fit, width, seed)

@@ -3,19 +3,18 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from credibly.arrays import Floats, Ints, row_blocks
 from credibly.estimates.population import Population, Setting, joint_codes
 from credibly.estimates.roles import Roles
+from credibly.estimates.scales import Scale
 from credibly.estimates.sums import accumulate, in_blocks
 from credibly.families import ParameterValues
 from credibly.fitting import FitRecord
 from credibly.formula.frame import NEW_GROUPS, Groups, chosen_groups
 from credibly.formula.groups import GroupSpec, group_codes
-from credibly.predict.category_draws import categories_of
 from credibly.predict.expectation import Expectation
 from credibly.predict.parameters import require_allowed, without_new_groups
 from credibly.rows import MEAN, Columns, Response, Rows
@@ -27,45 +26,72 @@ _DESIGN_CELLS = 2**21
 
 @dataclass(frozen=True, eq=False)
 class Averages:
-    """A fit's averages over populations, each as strata x draws."""
+    """A fit's averages of a `scale`'s quantity over populations, as strata x layers x draws.
+
+    Each row has a level in the terms of `own_groups`, by key. With `groups` of None or "new" the
+    other terms are integrated out, and otherwise their effects are 0.
+    """
 
     fit: FitRecord
+    scale: Scale
     expectation: Expectation
     roles: Roles
-    groups: Groups
+    groups: Groups | None
+    own_groups: dict[str, GroupSpec]
 
     @classmethod
-    def of(cls, fit: FitRecord, groups: Groups, seed: int) -> "Averages":
-        expectation = Expectation(fit.model, fit.posterior, seed)
+    def of(cls, fit: FitRecord, scale: Scale, groups: Groups | None, seed: int) -> "Averages":
+        expectation = Expectation(fit.model, fit.posterior, seed, scale.quantity)
         roles = Roles(fit.design, fit.frame, [each.parameter for each in expectation.predictors])
-        return cls(fit, expectation, roles, fit.design.checked_groups(groups))
+        groups = None if groups is None else fit.design.checked_groups(groups)
+        chosen = chosen_groups(fit.design.formula, groups or False)
+        own = {key: group for key, group in chosen.items() if group in roles.groups}
+        return cls(fit, scale, expectation, roles, groups, own)
 
-    def by_category(self) -> list[tuple[Any, "Averages"]]:
-        """Each of the outcome's categories, with averages of its probability; else None, itself."""
-        if not self.fit.model.family.has_categories:
-            return [(None, self)]
-        return [
-            (name, replace(self, expectation=replace(self.expectation, category=code)))
-            for code, name in enumerate(categories_of(self.fit.frame).tolist())
-        ]
+    def naming(self, names: Collection[str], held: Collection[str] = ()) -> "Averages":
+        """Return the averages once some columns are set, and the rows' values of others are `held`.
+
+        By default, a group term keeps its fitted effects when those columns settle its level.
+        """
+        if self.groups is not None:
+            return self
+        roles, every = self.roles, chosen_groups(self.fit.design.formula, True)
+        terms = {key: group for key, group in every.items() if group in roles.groups}
+        # Setting a number, such as the year of a trend, moves no row to another group.
+        labels = [n for n in names if n in roles.covariates and roles.covariates[n].is_factor]
+        known = roles.set_by([*labels, *held]) | {*self.own_columns}
+        own = {key: group for key, group in terms.items() if {*group.factor_columns} <= known}
+        # A class that is known only within its school needs each row's school too.
+        placed = {name for group in own.values() for name in group.factor_columns}
+        for name in (name for name in names if name in roles.only_grouping and name not in placed):
+            known |= {
+                n for g in terms.values() if name in g.factor_columns for n in g.factor_columns
+            }
+        own = {key: group for key, group in terms.items() if {*group.factor_columns} <= known}
+        return self if own == self.own_groups else replace(self, own_groups=own)
+
+    @property
+    def own_columns(self) -> list[str]:
+        """The columns that place a row in its `own_groups`."""
+        return [name for group in self.own_groups.values() for name in group.factor_columns]
 
     @cached_property
-    def own_groups(self) -> dict[str, GroupSpec]:
-        """The terms in which each row has a level, by key."""
-        chosen = chosen_groups(self.fit.design.formula, self.groups)
-        return {key: group for key, group in chosen.items() if group in self.roles.groups}
+    def new_groups(self) -> dict[str, GroupSpec]:
+        """The terms that are integrated out, by key."""
+        every = chosen_groups(self.fit.design.formula, self.groups in (None, NEW_GROUPS))
+        return {
+            k: g for k, g in every.items() if g in self.roles.groups and k not in self.own_groups
+        }
 
     @cached_property
     def _keys(self) -> list[str]:
-        """Of the blocks that are needed."""
-        every = chosen_groups(self.fit.design.formula, True)
-        new = [k for k, g in every.items() if self.groups == NEW_GROUPS and g in self.roles.groups]
-        plain = [
-            name for name in self.fit.design.formula.predictors if name in self.roles.parameters
+        """The keys of the blocks that the quantity depends on."""
+        designs, groups = self.fit.design.blocks.designs, {*self.own_groups, *self.new_groups}
+        return [
+            key
+            for key, design in designs.items()
+            if design.parameter in self.roles.parameters and (design.term is None or key in groups)
         ]
-        blocks = self.fit.design.blocks
-        smooths = [key for key in blocks.smooths if blocks.designs[key].parameter in plain]
-        return [*plain, *smooths, *self.own_groups, *new]
 
     def columns_read(self, fixed: Collection[str]) -> list[str]:
         """Those of a row's own values that still matter once the `fixed` columns are set."""
@@ -92,18 +118,18 @@ class Averages:
         for part in self.parts(population):
             rows = self.rows(part, setting)
             if self.expectation.is_linear:
-                self.add_eta(total, rows, part.strata, part.shares)
+                self.add_eta(total[:, 0], rows, part.strata, part.shares)
             else:
                 self.add_means(total, rows, None, part.strata, part.shares)
         if not self.expectation.is_linear:
             return total
-        require_allowed(self.fit.model, ParameterValues(total, self.fit.model.link, {}))
-        return self.expectation.at({MEAN: total})
+        require_allowed(self.fit.model, ParameterValues(total[:, 0], self.fit.model.link, {}))
+        return self.expectation.at({MEAN: total[:, 0]}).swapaxes(0, 1)
 
     def of_each_row(self, population: Population, setting: Setting) -> Floats:
-        """The rows' own means in the first draw, for a posterior of a single one."""
+        """Return the rows' own values in the first draw and the last layer."""
         parts = (self.rows(part, setting) for part in self.parts(population))
-        return np.concatenate([self.expectation.of(rows)[:, 0] for rows in parts])
+        return np.concatenate([self.expectation.of(rows)[-1, :, 0] for rows in parts])
 
     def columns(self, population: Population, setting: Setting, key: str) -> Floats:
         """The averages of a block's columns, as strata x columns."""
@@ -124,7 +150,8 @@ class Averages:
         return self.fit.model.converted(Rows(Response(), columns, design.blocks.offsets(scope)))
 
     def zeros(self, population: Population) -> Floats:
-        return np.zeros((len(population.labels), self.expectation.posterior.size))
+        expectation = self.expectation
+        return np.zeros((len(population.labels), expectation.layers, expectation.posterior.size))
 
     def parts(self, population: Population) -> Iterator[Population]:
         width = sum(len(self.fit.design.blocks.designs[key].names) for key in self._keys)
@@ -138,15 +165,24 @@ class Averages:
     def add_means(
         self, total: Floats, rows: Rows, less: Rows | None, strata: Ints, weights: Floats
     ) -> None:
-        """Add the rows' weighted means to their strata, `less` those of other rows."""
+        """Add the rows' weighted values to their strata, `less` those of other rows."""
+        order = self.order(rows, strata)
 
-        def add(own: Floats, block: slice, places: Ints) -> None:
-            means = self.expectation.of(rows[block])
-            if less is not None:
-                means -= self.expectation.of(less[block])
-            accumulate(own, places, weights[block], means)
+        def add(own: Floats, run: slice, places: Ints) -> None:
+            which = order[run]
+            others = None if less is None else less[which]
+            for block, values in self.expectation.blocks(rows[which], others):
+                accumulate(own, places[block], weights[which[block]], values)
 
-        in_blocks(total, strata, add)
+        in_blocks(total, strata, add, self.expectation.rows_at_once(rows))
+
+    def order(self, rows: Rows, strata: Ints) -> Ints:
+        """Return an order within strata that puts like rows together, if that saves time."""
+        model, expectation = self.fit.model, self.expectation
+        if not expectation.is_costly(rows) or len(rows) <= expectation.rows_at_once(rows):
+            return np.arange(len(rows))
+        placed, centre = without_new_groups(model, rows), expectation.posterior.averaged()
+        return np.lexsort((model.mean.eta(placed, centre, expectation.seed)[:, 0], strata))
 
     def add_eta(self, total: Floats, rows: Rows, strata: Ints, weights: Floats) -> None:
         """Add the rows' weighted linear predictors to their strata, summing the columns first."""

@@ -9,19 +9,20 @@ from credibly.arrays import Floats
 from credibly.errors import DataError
 from credibly.estimates.contrasts import Term, observed_quantiles
 from credibly.estimates.population import Population
-from credibly.estimates.question import Question
+from credibly.estimates.question import Found, Question
 from credibly.estimates.result import Estimate
 from credibly.estimates.scales import Scale
 from credibly.estimates.slopes import NUDGE, nudged, slopes_of
-
-Found = list[tuple[Estimate, Floats]]
 
 
 @dataclass(frozen=True, eq=False)
 class Comparisons:
     question: Question
-    scale: Scale
     pairs: str
+
+    @property
+    def scale(self) -> Scale:
+        return self.question.averages.scale
 
     def of(self, terms: Sequence[Term]) -> Found:
         question = self.question
@@ -57,12 +58,15 @@ class Comparisons:
         return self._between(quartiles, (note,))
 
     def _between(self, term: Term, notes: tuple[str, ...] = ()) -> Found:
-        question, name = self.question, term.name
+        name = term.name
+        question = replace(self.question, averages=self.question.averages.naming([name]))
+        if question.averages is not self.question.averages:
+            notes = (*notes, f"Each {name} keeps its fitted effect.")
         covariate, fixed = (
             question.averages.roles.covariates[name],
             [*question.at, *question.grid, name],
         )
-        if self.scale.is_difference:
+        if self._differing(name):
             rows = question.averages.for_a_difference(question.population, fixed, name)
         else:
             rows = question.rows_given(name)
@@ -103,21 +107,25 @@ class Comparisons:
                 draws, moved, step = slopes[at], nudged(averages.roles, setting, name, 1), NUDGE
             else:
                 moved = {**setting, name: setting[name] + 1 if name in setting else lambda x: x + 1}
-                draws = self.scale.compare(averages.mean(rows, moved), averages.mean(rows, setting))
+                alike = rows
+                if self.scale.is_logged:
+                    alike = averages.for_a_difference(rows, setting, name)
+                draws = self.scale.compare(*(averages.mean(alike, at) for at in (moved, setting)))
                 step = 1.0
             own = self.question.cells.notes(rows, [setting, moved], self._differing(name), step)
             found += _by_stratum(estimate, point, rows, draws, own)
         return found
 
     def _differing(self, name: str) -> str | None:
-        return name if self.scale.is_difference else None
+        return name if self.scale.is_difference or self.scale.is_logged else None
 
 
 def means_of(question: Question) -> Found:
     rows = question.rows_given()
     found: Found = []
     for setting, point in question.settings():
-        draws, notes = question.averages.mean(rows, setting), question.cells.notes(rows, [setting])
+        draws = question.averages.scale.level(question.averages.mean(rows, setting))
+        notes = question.cells.notes(rows, [setting])
         found += _by_stratum(Estimate("mean"), point, rows, draws, notes)
     return found
 

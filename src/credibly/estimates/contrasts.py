@@ -24,6 +24,11 @@ class Term:
     name: str
     values: tuple[float, ...] = ()
 
+    def count(self, which: str) -> int:
+        """Return the number of its contrasts, without listing them."""
+        values = len(self.values)
+        return max(1, values - 1 if which == "reference" else values * (values - 1) // 2)
+
     def pairs(self, which: str) -> list[tuple[float, float]]:
         """Each earlier value with a later one."""
         if which == "reference":

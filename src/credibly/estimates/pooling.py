@@ -32,5 +32,5 @@ def pooled(fit: FitRecord) -> Pooled:
         return Pooled(model.link.mean(eta), None)
     # Evenly spread, so that they add less Monte Carlo error than random ones.
     noise = ndtri((generator(seed, "new study").permutation(len(eta)) + 0.5) / len(eta))
-    tau = np.sqrt(weighted.mean(variance, weights))
+    tau = np.sqrt(variance[0] if len(variance) == 1 else weighted.mean(variance, weights))
     return Pooled(model.link.mean(eta), model.link.mean(eta + tau * noise), tau)

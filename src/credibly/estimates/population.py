@@ -1,18 +1,19 @@
 """The rows that are averaged over: their columns, their weights and the strata they fall in."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, quoted
 from credibly.estimates.roles import Roles
 from credibly.fitting import FitRecord
-from credibly.fitting.inputs import weights_of_new_rows
+from credibly.fitting.inputs import weights_in, weights_of_new_rows
+from credibly.fitting.unobserved import lacking_only_the_outcome, table_weights
 from credibly.formula import Frame
 from credibly.formula.groups import GroupSpec, group_codes
 from credibly.formula.values import Scope, Value, rows_of
@@ -30,7 +31,8 @@ Setting: TypeAlias = Mapping[str, Move]
 class Population:
     """Rows in order of their `strata`. The `shares` of each stratum's rows add up to 1.
 
-    `labels` has each stratum's values of the columns that made it.
+    `labels` has each stratum's values of the columns that made it, and `places` each row's
+    position in its frame.
     """
 
     columns: Mapping[str, Value]
@@ -38,6 +40,7 @@ class Population:
     shares: Floats
     strata: Ints
     labels: Sequence[Mapping[str, Any]]
+    places: Ints
 
     @classmethod
     def of(cls, frame: Frame, by: Sequence[Covariate] = ()) -> "Population":
@@ -63,7 +66,8 @@ class Population:
         """All the rows, in one stratum."""
         weights = np.ones(len(frame.rows)) if weights is None else weights
         strata = np.zeros(len(weights), np.intp)
-        return cls(frame.scope.columns, frame.index, weights / weights.sum(), strata, [{}])
+        shares, places = weights / weights.sum(), np.arange(len(weights))
+        return cls(frame.scope.columns, frame.index, shares, strata, [{}], places)
 
     def __len__(self) -> int:
         return len(self.shares)
@@ -90,7 +94,8 @@ class Population:
     def take(self, rows: Ints, shares: Floats | None = None) -> "Population":
         columns = {name: rows_of(value, rows) for name, value in self.columns.items()}
         shares = self.shares[rows] if shares is None else shares
-        return Population(columns, self.index[rows], shares, self.strata[rows], self.labels)
+        strata, places = self.strata[rows], self.places[rows]
+        return Population(columns, self.index[rows], shares, strata, self.labels, places)
 
     def collapsed(self, names: Iterable[str]) -> "Population":
         """With one row in place of all those of a stratum that agree in these columns."""
@@ -146,28 +151,70 @@ def _cut(column: Covariate) -> tuple[Ints, list[Any]]:
     return codes, [" to ".join(each) for each in ends]
 
 
-def frame_of(
-    fit: FitRecord, data: Any, groups: Collection[str], unread: Collection[str], by: Sequence[str]
-) -> Frame:
-    """The fitted rows, or those of `data`, which needs neither its trials nor the `unread`."""
-    if data is None:
-        return fit.frame
-    design, fitted = fit.design, fit.frame.used_table
-    needed = design.columns_needed(outcome=False, groups=groups)
-    labels = [column for column in needed if design.kinds[column] == "label"]
-    table = as_table(data, None, [column for column in labels if column not in unread])
-    weights = weights_of_new_rows(fit.request.weights, table)
-    trials = [c for c in design.formula.trials_columns if c not in design.formula.columns]
-    still_read = {*by, *design.formula.trials_columns} & set(table.columns)
-    stand_ins = [column for column in unread if column in needed and column not in still_read]
-    if not set(trials) <= set(table.columns):
-        stand_ins += trials
-    for column in stand_ins:
-        table[column] = fitted[column].iloc[np.zeros(len(table), np.intp)].array
-    frame = design.apply(table, groups=groups, weights=weights)
-    if (counts := frame.rows.response.trials) is None or counts.all():
-        return frame
-    if not counts.any():
-        raise DataError("Every row of data= has 0 trials. Leave the trials out to count each once.")
-    kept = np.flatnonzero(counts)
-    return replace(frame.only(kept), rows=frame.rows[kept])
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that stand for a population: those of `data`, or else of the fit's own table.
+
+    `weights` names a column of their shares. A `first` fit chooses among a later one's rows.
+    """
+
+    data: Any = None
+    weights: str | None = None
+    first: FitRecord | None = None
+    _tables: dict[tuple[str, ...], pd.DataFrame] = field(default_factory=dict)
+
+    def columns(self, fit: FitRecord) -> list[str]:
+        """Return the names of the columns of `data`, if there is any."""
+        return [] if self.data is None else list(self._table(fit).columns)
+
+    def _table(self, fit: FitRecord) -> pd.DataFrame:
+        """Return `data`, which is read once. In a file, the fit's labels are read as labels."""
+        labels = tuple(name for name, kind in fit.design.kinds.items() if kind == "label")
+        if labels not in self._tables:
+            self._tables[labels] = as_table(self.data, None, labels)
+        return self._tables[labels].copy(deep=False)
+
+    def frame(
+        self, fit: FitRecord, groups: Collection[str], unread: Collection[str], by: Sequence[str]
+    ) -> Frame:
+        """Return the rows in the fit's design. `data` needs neither its trials nor the `unread`."""
+        design, fitted = fit.design, fit.frame.used_table
+        if self.data is None:
+            rows = with_predictors(fit) & with_predictors(self.first or fit)
+            if self.weights is None and np.array_equal(rows, fit.frame.used):
+                return fit.frame
+            table, weights = fit.frame.table[rows], table_weights(fit.request.weights, fit.frame)
+            weights = None if weights is None else weights[rows]
+        else:
+            table = self._table(fit)
+            needed = design.columns_needed(outcome=False, groups=groups)
+            trials = [c for c in design.formula.trials_columns if c not in design.formula.columns]
+            weights = None if self.weights else weights_of_new_rows(fit.request.weights, table)
+            still_read = {*by, self.weights, *design.formula.trials_columns} & set(table.columns)
+            stand_ins = [name for name in unread if name in needed and name not in still_read]
+            if not set(trials) <= set(table.columns):
+                stand_ins += trials
+            for column in stand_ins:
+                table[column] = fitted[column].iloc[np.zeros(len(table), np.intp)].array
+        if self.weights is not None:
+            if not isinstance(self.weights, str):
+                raise DataError("weights= takes the name of a column of data=. Add them as one.")
+            frame = design.apply(table, groups=groups, weights=weights_in(self.weights, table))
+            # The shares are the whole of a row's weight, whatever its trials.
+            response = replace(frame.rows.response, trials=None)
+            frame = replace(frame, rows=replace(frame.rows, response=response))
+        else:
+            frame = design.apply(table, groups=groups, weights=weights)
+        if (counts := frame.rows.response.observations) is None or (counts > 0).all():
+            return frame
+        if not len(kept := np.flatnonzero(counts > 0)):
+            raise DataError(
+                "Every row of data= has no weight or 0 trials. Leave those out to count each once."
+            )
+        return replace(frame.only(kept), rows=frame.rows[kept])
+
+
+def with_predictors(fit: FitRecord) -> Bools:
+    """Return a mask of the rows of a fit's table that were fitted, or lack only the outcome."""
+    weights = table_weights(fit.request.weights, fit.frame)
+    return fit.frame.used | lacking_only_the_outcome(fit.design, fit.frame, weights)

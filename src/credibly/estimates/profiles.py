@@ -12,7 +12,7 @@ from credibly.errors import ModelError
 from credibly.estimates.averages import Averages
 from credibly.estimates.population import Population
 from credibly.families import LINKS, ParameterValues
-from credibly.formula.frame import NEW_GROUPS
+from credibly.formula.frame import chosen_groups
 from credibly.formula.response import trials_of
 from credibly.predict.parameters import parameters_of
 from credibly.seeds import streams_from
@@ -25,36 +25,42 @@ _MIXED_ROWS = 200
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """The fitted rows, with a `setting` and with column `name` at each point of a `grid`.
+    """A `population`, with a `setting` and with column `name` at each point of a `grid`.
 
-    It is one of `curves` that share the work that a plot may take. Results are points x draws.
+    It is one of `curves` that share the work that a plot may take. Results are points x draws,
+    or for categories and times points x layers x draws.
     """
 
     averages: Averages
+    population: Population
     setting: Mapping[str, float]
     name: str
     grid: Floats
     curves: int = 1
 
     def means(self) -> Floats:
-        """As `means` gives them. Of too many rows, a sample stands in."""
+        """Return the averages, which stay logarithms if the scale averages those."""
+        means = self._means()
+        return means[:, 0] if self.averages.scale.layers == [{}] else means
+
+    def _means(self) -> Floats:
+        """Return the averages in layers. Of too many rows, a sample stands in."""
         averages, rows, grid = self.averages, self._rows, self.grid
         is_linear, points = averages.expectation.is_linear, len(grid) * self.curves
         if is_linear and averages.roles.is_bare(self.name) and not self._is_discrete:
             first, last = self._along(averages, rows, grid[[0, -1]])
-            return first + np.outer((grid - grid[0]) / np.ptp(grid), last - first)
+            return first + np.multiply.outer((grid - grid[0]) / (grid[-1] - grid[0]), last - first)
         many = self._sampled(rows, max(_BUILT // points, 10 * _FEWEST_ROWS))
         if is_linear:
             return self._along(averages, many, grid)
-        # Each new group's mean is an integral.
-        cost = points * (10 if averages.groups == NEW_GROUPS and averages.roles.groups else 1)
+        cost = points * averages.expectation.layers
         few = self._sampled(many, max(_DRAWN // cost, _FEWEST_ROWS))
         draws = self._along(averages, few, grid)
         if few is many:
             return draws
         # The few rows give the uncertainty, and the many, at one draw, put it in the right place.
         wanted, got = (self._along(self._at_the_centre, each, grid) for each in (many, few))
-        if averages.fit.model.link.is_to_probability:
+        if averages.fit.model.link.is_to_probability or averages.scale.average == "survival":
             link = LINKS["logit"]
         else:
             link = LINKS["log" if min(draws.min(), wanted.min(), got.min()) >= 0 else "identity"]
@@ -69,12 +75,14 @@ class Profile:
             raise ModelError("A new estimate's spread depends on its se. Use of='expected'.")
         seed, draws = averages.expectation.seed, np.arange(fit.posterior.size)
         # A row of many trials is still one point.
-        rows = Population.weighted(fit.frame, fit.frame.rows.weights)
+        rows = self.population
+        if (trials := trials_of(fit.design.formula, rows.scope(averages.roles, {}))) is not None:
+            rows = replace(rows, shares=rows.shares / trials / (rows.shares / trials).sum())
         rows = self._sampled(rows, _MIXED_ROWS)
         # Parameters that leave the mean alone, such as sigma, matter here.
-        every = replace(
-            averages, roles=replace(averages.roles, parameters=[*fit.design.formula.predictors])
-        )
+        roles = replace(averages.roles, parameters=[*fit.design.formula.predictors])
+        own = chosen_groups(fit.design.formula, averages.groups or averages.own_columns)
+        every = replace(averages, roles=roles, own_groups=own)
         trials = trials_of(fit.design.formula, rows.scope(averages.roles, {}))
         streams, result = streams_from(seed), []
         for value in self.grid:
@@ -83,12 +91,12 @@ class Profile:
             design = every.rows(rows, {**self.setting, self.name: value})
             each = parameters_of(fit.model, design, fit.posterior, seed, streams)
 
-            def own(values: Any, chosen: Any = chosen) -> Any:
+            def pick(values: Any, chosen: Any = chosen) -> Any:
                 return values[None, chosen, draws] if np.ndim(values) == 2 else values
 
             count = 1.0 if trials is None else trials[None, chosen]
-            others = {name: own(values) for name, values in each.others.items()}
-            at = ParameterValues(own(each.eta), each.link, others, count)
+            others = {name: pick(values) for name, values in each.others.items()}
+            at = ParameterValues(pick(each.eta), each.link, others, count)
             result.append(fit.model.family.simulate(streams, at) / count)
         return np.vstack(result)
 
@@ -99,7 +107,7 @@ class Profile:
     @cached_property
     def _rows(self) -> Population:
         read = self.averages.columns_read([*self.setting, self.name])
-        return Population.of(self.averages.fit.frame).collapsed(read)
+        return self.population.collapsed(read)
 
     @cached_property
     def _at_the_centre(self) -> Averages:

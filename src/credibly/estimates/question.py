@@ -1,9 +1,10 @@
-"""What `means` and `effects` share: the rows, the settings, and the words that describe them."""
+"""An estimand put to one fit: its rows, its settings, and the words that describe them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,24 +12,20 @@ from credibly.arrays import Floats
 from credibly.errors import DataError, ModelError, counted, did_you_mean, listing, quoted
 from credibly.estimates.averages import Averages
 from credibly.estimates.cells import Cells
-from credibly.estimates.population import Population, frame_of
+from credibly.estimates.population import Population, Sample, with_predictors
 from credibly.estimates.result import Estimate, Estimates
-from credibly.estimates.scales import Scale
-from credibly.fitting import FitRecord
-from credibly.formula import Frame, Groups
+from credibly.formula import Frame
 from credibly.formula.frame import NEW_GROUPS
 from credibly.predict.covariates import Covariate, covariate_named
-from credibly.seeds import resolve_seed
 from credibly.summaries import Widths, require_room
 
+if TYPE_CHECKING:
+    from credibly.estimates.estimand import Estimand
 
-def averages_for(fit: Any, groups: Groups, seed: int | None) -> Averages:
-    if not isinstance(fit, FitRecord):
-        raise ModelError(
-            "Means and effects are predictions at other values, so they need the result of "
-            f"credibly.fit or credibly.load, not a {type(fit).__name__}."
-        )
-    return Averages.of(fit, groups, resolve_seed(seed, fit.request.seed))
+# An estimate's labels take as much memory as this many draws.
+_CELLS_OF_WORDS = 200
+# Estimates, each with its draws as layers x draws.
+Found = list[tuple[Estimate, Floats]]
 
 
 def held_at(averages: Averages, at: Mapping[str, Any] | None) -> dict[str, float]:
@@ -43,6 +40,7 @@ class Question:
     """A population, with some columns held `at` a value and others set to each of a `grid`."""
 
     averages: Averages
+    sample: Sample
     frame: Frame
     population: Population
     at: Mapping[str, float]
@@ -53,7 +51,7 @@ class Question:
     def of(
         cls,
         averages: Averages,
-        data: Any,
+        sample: Sample,
         at: Mapping[str, float],
         grid: Mapping[str, Sequence[float]],
         split: Sequence[str] = (),
@@ -63,16 +61,23 @@ class Question:
         """The rows are `split` by some columns. Each of the `compared` is set in its turn."""
         if both := [name for name in [*grid, *split] if name in at]:
             raise ModelError(f"{quoted(both[0])} is in both by= and at=. Take it out of one.")
-        require_own_groups(averages, [*at, *grid, *compared])
+        require_own_groups(averages.naming(compared), [*at, *grid, *compared])
         fixed = [*at, *grid, *(compared if is_one_term else ())]
         unread = set(averages.roles.covariates) - set(averages.columns_read(fixed))
-        grouping = [name for g in averages.own_groups.values() for name in g.factor_columns]
-        frame = frame_of(averages.fit, data, grouping, unread, split)
-        population = Population.of(frame, [_to_split_by(averages, frame, n) for n in split])
-        count = len(population.labels) * np.prod([len(v) for v in grid.values()], dtype=float)
-        size = averages.fit.posterior.size
-        require_room(counted(count, "estimate"), int(3 * count * size), "Ask for fewer in by=.")
-        return cls(averages, frame, population, at, grid, Cells(averages))
+        frame = sample.frame(averages.fit, averages.own_columns, unread, split)
+        columns = [_to_split_by(averages, frame, name, sample) for name in split]
+        population = Population.of(frame, columns)
+        return cls(averages, sample, frame, population, at, grid, Cells(averages))
+
+    def require_room(self, contrasts: int) -> None:
+        """Raise, before any work, if the draws of so many contrasts would not fit in memory."""
+        expectation, points = self.averages.expectation, math.prod(map(len, self.grid.values()))
+        count = contrasts * points * len(self.population.labels) * expectation.layers
+        cells = count * max(3 * expectation.posterior.size, _CELLS_OF_WORDS)
+        fewer = "Ask for fewer terms or values, fewer in by=, or pairs='reference'."
+        require_room(
+            counted(count, "estimate"), cells, fewer if contrasts > 1 else "Ask for fewer in by=."
+        )
 
     def settings(self) -> list[tuple[dict[str, float], dict[str, Any]]]:
         """For each point of the grid: all that is set there, and the point in the user's terms."""
@@ -88,65 +93,92 @@ class Question:
         return self.population.collapsed(self.averages.columns_read([*self.at, *self.grid, *names]))
 
     def answer(
-        self,
-        find: Callable[["Question"], Sequence[tuple[Estimate, Floats]]],
-        scale: Scale,
-        are_effects: bool,
-        width: Widths,
+        self, found: Found, estimand: "Estimand", are_effects: bool, width: Widths
     ) -> Estimates:
-        """What `find` gives, for each category of the outcome if it has them."""
-        averages, fit = self.averages, self.averages.fit
-        layers = [
-            [
-                (replace(row, category=name), draws)
-                for row, draws in find(replace(self, averages=each))
-            ]
-            for name, each in averages.by_category()
-        ]
-        found = [each for categories in zip(*layers, strict=True) for each in categories]
-        rows, values = zip(*found, strict=True)
-        for row in (row for row, draws in found if not np.isfinite(draws).all()):
+        """Return what was found, with a row for each category or time, and the words for it all."""
+        averages, fit, scale = self.averages, self.averages.fit, self.averages.scale
+        rows = [replace(row, **layer) for row, _ in found for layer in scale.layers]
+        values = np.concatenate([draws for _, draws in found])
+        for at in np.flatnonzero(~np.isfinite(values).all(axis=1)):
             raise ModelError(
-                f"The estimate for {row.label} is not finite in some draws: the model's mean is "
-                "too extreme there. Compare values nearer the data's, or use narrower priors."
+                f"The estimate for {rows[at].label} is not finite in some draws: the model's mean "
+                "is too extreme there"
+                + ", or its tails are too heavy to have one on this scale"
+                * bool(scale.transform.bends)
+                + ". Compare values nearer the data's, or use narrower priors."
             )
         held = {n: averages.roles.covariates[n].describe(value) for n, value in self.at.items()}
-        groups = averages.groups
+        where = ", ".join(f"{name} = {value}" for name, value in held.items())
+        population, groups = self._rows_in_words(), averages.groups
+        if groups is None:
+            groups = NEW_GROUPS if averages.new_groups else True
         return Estimates(
-            rows=rows,
-            values=np.array(values),
+            rows=tuple(rows),
+            values=values,
             scale=scale.name if are_effects else None,
             average=scale.average,
             outcome=scale.outcome,
-            event=fit.design.event if fit.model.family.binary else None,
+            event=scale.event,
             n=len(self.population),
             at=held,
             groups=(groups if isinstance(groups, bool | str) else tuple(groups))
             if averages.roles.groups
             else None,
-            notes=(*self._rows_in_words(held), *self._groups_in_words(), *fit.model.assumptions),
+            notes=(
+                f"Averaged over {population}{f', at {where}' * bool(held)}.",
+                *self._quantity_in_words(),
+                *self._groups_in_words(),
+                *fit.model.assumptions,
+            ),
             chains=fit.request.chains,
             width=width,
             trouble=fit.posterior.trouble,
+            estimand=estimand,
+            population=population,
+            horizon=scale.horizon,
+            new_groups=tuple(dict.fromkeys(g.name for g in averages.new_groups.values())),
+            fitted_groups=tuple(dict.fromkeys(g.name for g in averages.own_groups.values())),
         )
 
-    def _rows_in_words(self, held: Mapping[str, str]) -> list[str]:
-        fit, frame, count = self.averages.fit, self.frame, len(self.population)
-        words = f"Averaged over {counted(count, 'fitted row' if frame is fit.frame else 'row')}"
-        response = frame.rows.response
+    def _rows_in_words(self) -> str:
+        fit, response, count = self.averages.fit, self.frame.rows.response, len(self.population)
+        words = counted(count, "row" if self.sample.data is not None else "fitted row")
+        if self.sample.data is None and self.frame is not fit.frame:
+            own = with_predictors(fit) & with_predictors(self.sample.first or fit)
+            lacking = ~fit.frame.used[own][self.frame.used][self.population.places]
+            if unobserved := int(lacking.sum()):
+                verb = "lacks" if unobserved == 1 else "lack"
+                words = f"{counted(count, 'row')}, of which {unobserved:,} {verb} only the outcome"
+        if self.sample.weights is not None:
+            return f"{words}, weighted by {self.sample.weights}"
         counts = ["weight"] * (response.weights is not None)
         counts += ["trials"] * (response.trials is not None and bool(np.ptp(response.trials)))
-        if counts:
-            words += f", each counting by its {' and '.join(counts)}"
-        if held:
-            words += ", at " + ", ".join(f"{name} = {value}" for name, value in held.items())
-        notes = [f"{words}."]
-        if left_out := len(frame.rows if frame is fit.frame else frame.table) - count:
+        return words + f", each counting by its {' and '.join(counts)}" * bool(counts)
+
+    def _quantity_in_words(self) -> list[str]:
+        fit, scale, frame, notes = self.averages.fit, self.averages.scale, self.frame, []
+        offered = len(frame.rows if frame is fit.frame else frame.table)
+        if left_out := offered - len(self.population):
             notes.append(f"Left out, as incomplete or of no weight: {counted(left_out, 'row')}.")
-        if horizon := fit.model.family.horizon:
-            notes.append(f"The mean is restricted to the longest follow-up, {horizon:.6g}.")
-        elif fit.model.has_censoring:
+        first = self.sample.first or fit
+        longest = float(scale.transform(first.model.rows.observed).max())
+        if scale.horizon and math.isclose(scale.horizon, longest):
+            notes.append(f"The mean is restricted to the longest follow-up, {scale.horizon:.6g}.")
+        elif scale.horizon:
+            notes.append(f"The mean is restricted to the time up to {scale.horizon:.6g}.")
+        elif scale.average == "hazard":
+            within = " within a group" * bool(self.averages.roles.groups)
+            notes.append(
+                f"A hazard ratio is the exponential of the mean difference in log hazard{within}."
+            )
+        elif scale.average == "ratio":
+            notes.append(f"{scale.outcome} is taken to be a log ratio, and is exponentiated.")
+        elif first.model.has_censoring and scale.times is None:
             notes.append("The mean is of the outcome as it would be with no censoring.")
+        if max(scale.horizon or 0, *scale.times or [0]) > max(longest * (1 + 1e-9), 0):
+            notes.append(
+                f"Follow-up ended at {longest:.6g}, and the data say nothing of later times."
+            )
         if fit.request.prior_only:
             notes.append("These are from the priors alone.")
         return notes
@@ -173,7 +205,7 @@ def groups_in_words(averages: Averages, fixed: Collection[str]) -> list[str]:
     settled = averages.roles.set_by(fixed)
     for group in (g for g in own if g.name not in kept and set(g.factor_columns) - settled):
         notes.append(f"Where a row's {group.name} becomes a new one, its effect is drawn.")
-    if rest and averages.groups == NEW_GROUPS:
+    if averages.new_groups:
         notes.append(f"For the whole population of groups: the average over a new {rest}.")
     elif rest:
         differs = "" if averages.expectation.is_linear else ", which is not the average one"
@@ -183,7 +215,7 @@ def groups_in_words(averages: Averages, fixed: Collection[str]) -> list[str]:
 
 def require_own_groups(averages: Averages, names: Collection[str]) -> None:
     roles = averages.roles
-    kept = {name for group in averages.own_groups.values() for name in group.factor_columns}
+    kept = set(averages.own_columns)
     moving = {name for group in roles.groups for name in group.factor_columns}
     for name in (name for name in names if name in roles.only_grouping and name in moving - kept):
         raise ModelError(
@@ -192,12 +224,12 @@ def require_own_groups(averages: Averages, names: Collection[str]) -> None:
         )
 
 
-def _to_split_by(averages: Averages, frame: Frame, name: str) -> Covariate:
+def _to_split_by(averages: Averages, frame: Frame, name: str, sample: Sample) -> Covariate:
     """Any of the table's columns, in the model or not."""
     table, known = frame.used_table, averages.roles.covariates.get(name)
     if name not in table.columns:
         saved = " A saved fit has only its model's." * (
-            frame is averages.fit.frame and averages.fit.is_loaded
+            sample.data is None and averages.fit.is_loaded
         )
         raise DataError(
             f"by= names {quoted(name)}, which the table lacks."

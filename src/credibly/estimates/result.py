@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,9 @@ from credibly.stats.intervals import as_widths
 from credibly.summaries import INTERVALS, Widths, describe, draw_index
 from credibly.tables import number_label
 
+if TYPE_CHECKING:
+    from credibly.estimates.estimand import Estimand
+
 Kind: TypeAlias = Literal["mean", "levels", "values", "slope", "step"]
 _STATISTICS = ["mean", "sd", "median", "lower", "upper"]
 _OWN_COLUMNS = {"term", "contrast", "category", "width", "p_positive", *_STATISTICS}
@@ -41,7 +44,8 @@ class Estimate:
     Its `kind` is a `"mean"`, or an effect of `term`: `high` against `low`, which are `"levels"`
     or `"values"`; the average `"slope"`; or a `"step"` up from each row's own value. The last two
     are per `unit`, which is `"unit"` or `"day"`. `by` has its values of the `by` columns.
-    For an outcome in categories, it is of the probability of one `category`.
+    For an outcome in categories, it is of the probability of one `category`, and for survival it
+    may be of the probability of passing a `time`.
     """
 
     kind: Kind
@@ -53,6 +57,7 @@ class Estimate:
     by: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     category: Any = None
+    time: float | None = None
 
     @property
     def by_in_words(self) -> dict[str, str]:
@@ -60,9 +65,10 @@ class Estimate:
 
     @property
     def where(self) -> list[str]:
-        """Its values of `by`, as `sex = male`, and then any category."""
+        """Its values of `by`, as `sex = male`, and then any category or time."""
         parts = [f"{name} = {value}" for name, value in self.by_in_words.items()]
-        return parts + [f"category {self.category}"] * (self.category is not None)
+        parts += [f"category {self.category}"] * (self.category is not None)
+        return parts + [f"time {_in_words(self.time)}"] * (self.time is not None)
 
     @property
     def label(self) -> str:
@@ -75,11 +81,15 @@ class Estimate:
 class Estimates(Printable):
     """Means or effects, made by `credibly.means` or `credibly.effects`.
 
-    `rows` says what each is, and `values` has their draws, as rows x draws. Each is, or compares,
-    the `average` of the `outcome`: a `"mean"`, a `"geometric mean"`, or the `"probability"` of its
-    `event`. `scale` is None for means. They average over `n` rows, with some columns held `at` a
-    value, and with the `groups` that were asked for, which are None if the model has none.
-    `notes` say so in words.
+    `rows` says what each is, and `values` has their draws, as rows x draws. They answer the
+    `estimand`. Each is, or compares, the `average` of the `outcome`: a `"mean"`, up to any
+    `horizon`; a `"geometric mean"`; the `"probability"` of its `event`; a meta-analysis's pooled
+    `"ratio"`; the `"hazard"`; or `"survival"` past a time. `scale` is None for means.
+
+    They average over `n` rows, the `population` in words, with some columns held `at` a value. The
+    group terms in `new_groups` are integrated out, and those in `fitted_groups` keep their effects.
+    `groups` says so as the argument of that name does, or is None if the model has none. `notes`
+    say all this in words.
     """
 
     rows: tuple[Estimate, ...]
@@ -95,6 +105,11 @@ class Estimates(Printable):
     chains: int
     width: Widths = 0.95
     trouble: str | None = None
+    estimand: "Estimand | None" = None
+    population: str = ""
+    horizon: float | None = None
+    new_groups: tuple[str, ...] = ()
+    fitted_groups: tuple[str, ...] = ()
 
     @property
     def by(self) -> list[str]:
@@ -108,8 +123,15 @@ class Estimates(Printable):
     @property
     def quantity(self) -> str:
         """What is averaged, such as `mean yield` or `probability that sick is 'yes'`."""
+        if self.average == "ratio":
+            return f"pooled ratio, exp({self.outcome})"
+        if self.average == "hazard":
+            return "hazard of the event"
+        if self.average == "survival":
+            return "probability of survival past each time"
         if self.average != "probability":
-            return f"{self.average} {self.outcome}"
+            until = f" up to {self.horizon:.6g}" if self.horizon else ""
+            return f"{self.average} {self.outcome}{until}"
         if self.rows[0].category is not None:
             return f"probability of each category of {self.outcome}"
         if self.event is None:
@@ -120,6 +142,8 @@ class Estimates(Printable):
     def title(self) -> str:
         if self.scale is None:
             return self.quantity[0].upper() + self.quantity[1:]
+        if self.average == "hazard":
+            return "Hazard ratios"
         return f"{_SCALES_IN_WORDS.get(self.scale, 'Odds ratios for')} the {self.quantity}"
 
     def summary(self, width: Widths | None = None, interval: str = "quantile") -> Table:
@@ -133,10 +157,14 @@ class Estimates(Printable):
         if self.scale is not None:
             names["term"] = [row.term for row in self.rows]
             names["contrast"] = [row.contrast for row in self.rows]
+        has_times = self.rows[0].time is not None
         for name in self.by:
-            names[f"`{name}`" if name in _OWN_COLUMNS else name] = [r.by[name] for r in self.rows]
+            is_taken = name in _OWN_COLUMNS or (has_times and name == "time")
+            names[f"`{name}`" if is_taken else name] = [r.by[name] for r in self.rows]
         if self.rows[0].category is not None:
             names["category"] = [row.category for row in self.rows]
+        if has_times:
+            names["time"] = [row.time for row in self.rows]
         each = np.arange(len(self.rows)).repeat(len(widths))
         frame = pd.DataFrame(names, range(len(self.rows))).take(each).reset_index(drop=True)
         if len(widths) > 1:

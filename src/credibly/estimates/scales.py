@@ -1,61 +1,148 @@
 """What an average of the outcome is, and the scales on which two of them can be compared."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.errors import ModelError, listing, require_choice
+from credibly.errors import ModelError, listing, quoted, require_choice
+from credibly.estimates.roles import Roles
+from credibly.families.base import TIMES
 from credibly.fitting import FitRecord
 from credibly.formula.expressions import evaluate
 from credibly.formula.matrix import label_of_variable
-from credibly.formula.nodes import Brackets, Call, Node
+from credibly.formula.nodes import Brackets, Call, Name, Node
+from credibly.predict.category_draws import categories_of
+from credibly.predict.quantities import (
+    LogHazard,
+    Mean,
+    Probabilities,
+    Quantity,
+    mean_of,
+    survival_past,
+)
+from credibly.predict.survival import as_times
+from credibly.predict.transforms import Transform, WrittenOutcome
 
-Average: TypeAlias = Literal["mean", "probability", "geometric mean"]
-SCALES = ("difference", "ratio", "odds_ratio")
+Average: TypeAlias = Literal["mean", "probability", "geometric mean", "ratio", "hazard", "survival"]
+SCALES = ("difference", "ratio", "odds_ratio", "hazard_ratio")
 _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 
 
 @dataclass(frozen=True)
 class Scale:
-    """How to compare two of the `average` of the `outcome`.
+    """What is averaged over rows, and how two averages are compared, which is the scale's `name`.
 
-    For a geometric mean the model's outcome is a logarithm, to the base exp(`log_of_base`).
+    The `quantity` gives the `average` of the `outcome`, which is a `transform` of the formula's:
+    up to any `horizon`, past some `times`, or for each of its `categories`. A geometric mean, a
+    meta-analysis's ratio and a hazard are averaged as logarithms, to the base exp(`log_of_base`).
     """
 
     name: str
     average: Average
     outcome: str
     log_of_base: float = 1.0
+    quantity: Quantity = field(default_factory=Mean)
+    transform: Transform = field(default_factory=Transform)
+    horizon: float | None = None
+    times: tuple[float, ...] | None = None
+    categories: tuple[Any, ...] = ()
+    event: str | None = None
 
     @classmethod
-    def of(cls, fit: FitRecord, name: str = "difference") -> "Scale":
+    def of(
+        cls,
+        fit: FitRecord,
+        name: str = "difference",
+        original: bool = False,
+        horizon: Any = None,
+        times: Any = None,
+    ) -> "Scale":
+        """Return the scale that the arguments of `effects` ask for, if the fit has it."""
         require_choice("scale", name, SCALES)
-        family, formula = fit.model.family, fit.design.formula
-        if name == "odds_ratio" and not fit.model.link.is_to_probability:
+        model, family, formula = fit.model, fit.model.family, fit.design.formula
+        written, scale = WrittenOutcome.of(fit.frame), cls(name, "mean", formula.outcome_label)
+        if original:
+            transform = written.to_the_column(fit.frame)
+            scale = replace(scale, outcome=label_of_variable(written.core), transform=transform)
+        is_transformed = bool(written.transform.bends) and not original
+        if name == "hazard_ratio" or horizon is not None or times is not None:
+            scale = _of_survival(fit, scale, horizon, times, is_transformed)
+        if name == "odds_ratio" and not (model.link.is_to_probability or times is not None):
             raise ModelError(
                 f"An odds ratio compares probabilities, and the {family.name} family gives none. "
                 f"The scales for this model are {listing(SCALES[:2])}."
             )
-        if family.binary or family.has_trials or family.has_categories:
-            return cls(name, "probability", formula.outcome_label)
-        if name == "ratio" and (logarithm := _logarithm(fit, formula.outcome)):
-            return cls(name, "geometric mean", *logarithm)
-        if family.horizon:
-            return cls(name, "mean", f"{formula.outcome_label} up to {family.horizon:.6g}")
-        return cls(name, "mean", formula.outcome_label)
+        if scale.average != "mean":
+            return scale
+        if family.has_categories:
+            labels = tuple(categories_of(fit.frame).tolist())
+            quantity = Probabilities(len(labels))
+            return cls(name, "probability", formula.outcome_label, 1, quantity, categories=labels)
+        if family.binary or family.has_trials:
+            event = fit.design.event if family.binary else None
+            return cls(name, "probability", formula.outcome_label, event=event)
+        if horizon is None and is_survival(fit) and (family.horizon or not is_transformed):
+            longest = family.horizon or model.rows.observed.max()
+            scale = replace(scale, horizon=float(scale.transform(np.array(longest))))
+        scale = replace(scale, quantity=mean_of(model, scale.transform, scale.horizon))
+        if name == "ratio" and not original and (logarithm := _logarithm(fit, formula.outcome)):
+            label, base = logarithm
+            return replace(scale, average="geometric mean", outcome=label, log_of_base=base)
+        if (
+            name == "ratio"
+            and model.has_se
+            and model.link.is_identity
+            and not scale.transform.bends
+        ):
+            return replace(scale, average="ratio")
+        return scale
 
     @property
     def is_difference(self) -> bool:
         return self.name == "difference"
 
+    @property
+    def is_logged(self) -> bool:
+        """True if logarithms are averaged, so that a ratio is the exponential of a difference."""
+        return self.average in ("geometric mean", "ratio", "hazard")
+
+    @property
+    def layers(self) -> list[dict[str, Any]]:
+        """For each of the quantity's layers, the fields of an `Estimate` that tell it apart."""
+        layers = [{"category": label} for label in self.categories]
+        return layers or [{"time": time} for time in self.times or ()] or [{}]
+
+    def require_of_means(self) -> None:
+        if not (self.is_difference or self.average in ("geometric mean", "ratio")):
+            raise ModelError(
+                f"scale={self.name!r} compares two averages, and these are single ones. Leave it "
+                "out, or ask for the effect of a predictor."
+            )
+
+    def require_of_terms(self, fit: FitRecord, names: Collection[str]) -> None:
+        """Raise for a hazard ratio of a column that changes the hazard's shape."""
+        if self.average != "hazard":
+            return
+        shaping = Roles(fit.design, fit.frame, list(fit.design.formula.others)).predictors
+        for name in (name for name in names if name in shaping):
+            raise ModelError(
+                f"{quoted(name)} is in the formula for {' or '.join(fit.design.formula.others)}, "
+                "so its hazards are not proportional, and it has no one hazard ratio. Compare the "
+                "mean time up to a horizon, with scale='difference'."
+            )
+
+    def level(self, average: Floats) -> Floats:
+        """Return an average as it is reported."""
+        return np.exp(self.log_of_base * average) if self.is_logged else average
+
     def compare(self, high: Floats, low: Floats) -> Floats:
-        if self.is_difference:
-            return high - low
-        if self.average == "geometric mean":
-            return np.exp(self.log_of_base * (high - low))
+        if self.is_difference or self.is_logged:
+            return self.level(high - low)
         if self.average == "mean" and (min(high.min(), low.min()) < 0):
             raise ModelError(
                 f"A ratio needs averages above 0, and that of {self.outcome} is below 0 in some "
@@ -63,6 +150,60 @@ class Scale:
             )
         with np.errstate(divide="ignore", invalid="ignore"):
             return high / low if self.name == "ratio" else high * (1 - low) / (low * (1 - high))
+
+
+def has_original(fit: FitRecord) -> bool:
+    """Return True if the formula transforms one column in a way that `original=True` undoes."""
+    written, family = WrittenOutcome.of(fit.frame), fit.model.family
+    is_number = not (family.has_categories or family.binary or family.has_trials)
+    return is_number and isinstance(written.core, Name) and bool(written.transform.steps)
+
+
+def is_survival(fit: FitRecord) -> bool:
+    """Return True if the outcome is the time to an event that some rows may not have reached."""
+    censoring, bounds = fit.design.formula.censoring, fit.model.rows.response.bounds
+    if fit.model.family.horizon or (censoring and censoring.is_event):
+        return True
+    is_time = fit.model.family.support is TIMES
+    return is_time and bounds is not None and bool(np.isinf(bounds[:, 1]).any())
+
+
+def _of_survival(
+    fit: FitRecord, scale: Scale, horizon: Any, times: Any, is_transformed: bool
+) -> Scale:
+    family = fit.model.family
+    given = {"scale='hazard_ratio'": scale.name == "hazard_ratio"}
+    given |= {"horizon=": horizon is not None, "times=": times is not None}
+    asked, *others = (words for words, is_given in given.items() if is_given)
+    is_amount = family.has_tails and not family.support.holds(np.array([0.0, -1.0])).any()
+    could_be_time = is_amount and not fit.model.link.is_to_probability
+    is_declared = family.has_tails and fit.model.has_censoring and horizon is not None
+    if not (is_survival(fit) or could_be_time or is_declared) or fit.model.has_se:
+        raise ModelError(
+            f"{asked} is for times to an event, and {fit.design.formula} with the {family.name} "
+            "family is no survival model. Write Surv(time, event), with a family such as 'cox'."
+        )
+    if others:
+        raise ModelError(f"{asked} and {others[0]} ask for different quantities. Give one of them.")
+    if scale.name == "hazard_ratio":
+        if not family.proportional_hazards:
+            raise ModelError(
+                f"In the {family.name} family hazards are not proportional, so there is no one "
+                "hazard ratio. Use family='cox' or 'weibull', or compare the mean time up to a "
+                "horizon, with scale='difference'."
+            )
+        return replace(scale, average="hazard", quantity=LogHazard())
+    if is_transformed:
+        raise ModelError(
+            f"{asked} takes times, and the outcome is {scale.outcome}. Add original=True."
+        )
+    if times is not None:
+        own = tuple(as_times(times).unique().tolist())
+        quantity = survival_past(fit.model, own, scale.transform)
+        return replace(scale, average="survival", quantity=quantity, times=own)
+    if not isinstance(horizon, Real) or isinstance(horizon, bool) or not float(horizon) > 0:
+        raise ModelError(f"horizon= takes one time above 0, such as 365, not {quoted(horizon)}.")
+    return replace(scale, horizon=float(horizon) if math.isfinite(horizon) else None)
 
 
 def _logarithm(fit: FitRecord, node: Node) -> tuple[str, float] | None:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.estimates.averages import Averages
-from credibly.estimates.profiles import Profile
+from credibly.estimates.estimand import Estimand
 from credibly.estimates.roles import Roles
+from credibly.fitting import FitRecord
 from credibly.formula.nodes import Name, names_in
 from credibly.formula.smooths import SmoothTerm
 from credibly.predict.covariates import Covariate
@@ -48,9 +48,9 @@ def points_needed(roles: Roles, name: str) -> int:
     return int(min(needed, _MOST_POINTS))
 
 
-def shapes_along(averages: Averages, name: str) -> Iterator[Shape]:
+def shapes_along(estimand: Estimand, fit: FitRecord, name: str) -> Iterator[Shape]:
     """One for each level that has a curve of its own, over that level's range."""
-    roles = averages.roles
+    roles = estimand.averages(fit).roles
     smooths, along = smooths_along(roles, name), roles.covariates[name]
     splits = [names_in(smooth.spec.by)[0] for smooth in smooths if smooth.spec.by]
     cycles = [s.spline.axes.unit[0] for s in smooths if s.spec.period and Name(name) in s.spec.axes]
@@ -66,7 +66,7 @@ def shapes_along(averages: Averages, name: str) -> Iterator[Shape]:
         if len(values) < 2:
             continue
         grid = np.unique(np.quantile(values, np.linspace(0, 1, _POINTS), method="nearest"))
-        draws = Profile(averages, setting, name, grid, len(settings)).means()
+        draws = estimand.profile(fit, name, grid, setting, len(settings)).means()
         where = {by.name: by.describe(setting[by.name])} if by else {}
         turns = _clear_turns(draws)
         yield Shape(along, where, is_one_cycle, grid[turns], draws[turns])

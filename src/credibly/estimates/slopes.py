@@ -12,31 +12,34 @@ from credibly.estimates.averages import Averages
 from credibly.estimates.population import Population, Setting
 from credibly.estimates.roles import Roles
 from credibly.estimates.sums import in_blocks, runs
-from credibly.families import ParameterValues
-from credibly.formula.frame import NEW_GROUPS
-from credibly.predict.parameters import require_allowed
 from credibly.rows import MEAN, Rows
 from credibly.threads import one_blas_thread
 
 # As a share of the column's spread. Rounding and curvature then both leave about ten digits.
 NUDGE = 1e-5
+# The chain rule keeps sums for each stratum and column, so past this size slopes are found singly.
+_MOST_SUMS = 2**24
 
 
 @one_blas_thread()
 def slopes_of(
     averages: Averages, population: Population, setting: Setting, names: Sequence[str]
 ) -> dict[str, Floats]:
-    """Each column's average slope, as strata x draws.
+    """Each column's average slope, as strata x layers x draws.
 
     One is left out if the formula has no slope at some row.
     """
     roles, expectation = averages.roles, averages.expectation
     names = [name for name in names if not roles.is_stepped(name)]
-    has_one_predictor = not any(each.blocks for each in expectation.predictors[1:])
-    are_placed = averages.groups != NEW_GROUPS or not roles.groups
+    elsewhere = replace(roles, parameters=[name for name in roles.parameters if name != MEAN])
+    apart = {*roles.varying_by_group, *elsewhere.predictors, *elsewhere.in_offsets}
+    if any(each.prefix for each in averages.fit.model.family.parameters(1)):
+        apart |= set(names)  # Other parameters have the mean's formula too.
+    columns = sum(rows.values.shape[1] for rows in averages.fit.model.rows.columns.values())
+    cells = len(population.labels) * expectation.layers * columns * expectation.posterior.size
     shared = []
-    if has_one_predictor and are_placed and not expectation.is_linear:
-        shared = [name for name in names if name not in roles.varying_by_group]
+    if not expectation.is_linear and (cells <= _MOST_SUMS or len(population.labels) == 1):
+        shared = [name for name in names if name not in apart]
     slopes = _together(averages, population, setting, shared) if shared else {}
     for name in (name for name in names if name not in shared):
         with suppress(DataError):
@@ -73,12 +76,12 @@ def _alone(averages: Averages, population: Population, setting: Setting, name: s
     for part in averages.parts(averages.for_a_difference(population, setting, name)):
         high, low, weights = _either_side(averages, part, setting, name)
         if expectation.is_linear:
-            averages.add_eta(total, _difference(high, low), part.strata, weights)
+            averages.add_eta(total[:, 0], _difference(high, low), part.strata, weights)
         else:
             averages.add_means(total, high, low, part.strata, weights)
     if not expectation.is_linear:
         return total
-    at_0, at_1 = expectation.at({MEAN: np.repeat([[0.0], [1.0]], total.shape[1], axis=1)})
+    at_0, at_1 = expectation.at({MEAN: np.repeat([[0.0], [1.0]], total.shape[-1], axis=1)})[0]
     return total * (at_1 - at_0)
 
 
@@ -109,25 +112,26 @@ def _together(
             break
         sums = _times_rates(averages, part, setting, np.vstack(changes))
         ends = np.cumsum([len(each) for each in changes])
-        for (name, which), own in zip(moving.items(), np.split(sums, ends[:-1], 1), strict=True):
-            slopes[name] += np.einsum("skd,kd->sd", own, coefficients[which])
+        for (name, which), own in zip(moving.items(), np.split(sums, ends[:-1], 2), strict=True):
+            slopes[name] += np.einsum("slkd,kd->sld", own, coefficients[which])
     return slopes
 
 
 def _times_rates(averages: Averages, part: Population, setting: Setting, changes: Floats) -> Floats:
-    """From changes x rows, their sums times the mean's rate in eta: strata x changes x draws."""
-    expectation, model = averages.expectation, averages.fit.model
-    rows, posterior = averages.rows(part, setting), expectation.posterior
-    sums = np.zeros((len(part.labels), len(changes), posterior.size))
+    """Sum `changes` times the rate in eta over rows: strata x layers x changes x draws."""
+    expectation, rows = averages.expectation, averages.rows(part, setting)
+    order = averages.order(rows, part.strata)
+    sums = np.zeros(
+        (len(part.labels), expectation.layers, len(changes), expectation.posterior.size)
+    )
 
-    def add(own: Floats, block: slice, places: Ints) -> None:
-        eta = model.mean.eta(rows[block], posterior, expectation.seed)
-        require_allowed(model, ParameterValues(eta, model.link, {}))
-        rates = expectation.rate(eta)
-        for place, run in runs(places):
-            own[place] += changes[:, block][:, run] @ rates[run]
+    def add(own: Floats, run: slice, places: Ints) -> None:
+        for block, rates in expectation.rates(rows[order[run]]):
+            weights = changes[:, order[run][block]]
+            for place, alike in runs(places[block]):
+                own[place] += weights[:, alike] @ rates[:, alike]
 
-    in_blocks(sums, part.strata, add)
+    in_blocks(sums, part.strata, add, expectation.rows_at_once(rows))
     return sums
 
 

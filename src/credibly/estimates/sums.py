@@ -5,17 +5,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, blocks_of
+from credibly.arrays import Floats, Ints
 from credibly.workers import in_threads
 
 # Threads share out the rows x draws, in pieces that do not depend on the machine.
 _MOST_PIECES, _LEAST_PIECE = 16, 2**21
 
 
-def in_blocks(total: Floats, strata: Ints, add: Callable[[Floats, slice, Ints], None]) -> None:
+def in_blocks(
+    total: Floats, strata: Ints, add: Callable[[Floats, slice, Ints], None], most_rows: int
+) -> None:
     """Add to `total`, which has strata first and draws last.
 
-    `add` takes sums of that kind, a block of rows, and those rows' places in the sums.
+    `add` takes sums of that kind, a block of up to `most_rows`, and those rows' places in the sums.
     """
     rows, draws = len(strata), total.shape[-1]
 
@@ -24,20 +26,25 @@ def in_blocks(total: Floats, strata: Ints, add: Callable[[Floats, slice, Ints], 
         own = np.zeros((strata[span.stop - 1] - first + 1, *total.shape[1:]))
         # What is not finite is reported once the sum is known.
         with np.errstate(invalid="ignore"):
-            for block in blocks_of(span, draws):
+            for block in _evenly(span, -((span.start - span.stop) // most_rows)):
                 add(own, block, strata[block] - first)
         return own
 
     pieces = min(_MOST_PIECES, 1 + rows * draws // _LEAST_PIECE, rows)
-    spans = [slice(*ends) for ends in pairwise(rows * k // pieces for k in range(pieces + 1))]
+    spans = _evenly(slice(0, rows), pieces)
     for span, own in zip(spans, in_threads("Averaging", sum_over, spans), strict=True):
         total[strata[span.start] : strata[span.stop - 1] + 1] += own
 
 
+def _evenly(span: slice, pieces: int) -> list[slice]:
+    ends = (span.start + (span.stop - span.start) * k // pieces for k in range(pieces + 1))
+    return [slice(*pair) for pair in pairwise(ends)]
+
+
 def accumulate(total: Floats, strata: Ints, weights: Floats, values: Floats) -> None:
-    """Add weighted rows of `values` to the rows of `total` that their strata name."""
+    """Add weighted rows of `values`, their last axis but one, to their strata in `total`."""
     for stratum, rows in runs(strata):
-        total[stratum] += weights[rows] @ values[rows]
+        total[stratum] += weights[rows] @ values[..., rows, :]
 
 
 def runs(strata: Ints) -> Iterator[tuple[int, slice]]:

@@ -258,6 +258,14 @@ class Family(ABC):
     def mean(self, at: ParameterValues) -> Floats:
         return at.mu
 
+    def restricted_mean(self, horizon: float, at: ParameterValues) -> Floats | None:
+        """Return the mean of min(Y, horizon), or None to leave it to quadrature."""
+        return None
+
+    def log_relative_hazard(self, at: ParameterValues) -> Floats:
+        """Return the part of the log hazard that eta sets, if there are `proportional_hazards`."""
+        return at.eta
+
     def has_mass(self, y: Floats) -> Bools:
         """Where `log_density` is of a probability. A continuous outcome may pile up at a value."""
         return self.discrete | np.isin(y, self.piles)

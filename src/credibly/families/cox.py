@@ -232,13 +232,14 @@ class Cox(Family):
         early = np.log(reached / pieces.cumulative[0]) / self.power
         return np.exp(pieces.knot[own] + np.where(own == 0, early, past))
 
-    def _moment(self, at: ParameterValues, order: int) -> Floats:
+    def _moment(self, at: ParameterValues, order: int, horizon: float = math.inf) -> Floats:
         """Of the time up to the horizon: the integral of survival over time to the `order`."""
         nodes, weights = np.polynomial.legendre.leggauss(_NODES)
-        nodes, weights, widths = (nodes + 1) / 2, weights / 2, np.diff(self.knots)[:, None]
+        knots = np.unique(np.minimum(self.knots, math.log(horizon)))
+        nodes, weights, widths = (nodes + 1) / 2, weights / 2, np.diff(knots)[:, None]
         # Squares crowd the nodes where a falling hazard is steepest.
-        early = self.knots[0] + 2 * np.log(nodes)
-        times = np.r_[early, (self.knots[:-1, None] + widths * nodes).ravel()]
+        early = knots[0] + 2 * np.log(nodes)
+        times = np.r_[early, (knots[:-1, None] + widths * nodes).ravel()]
         sizes = np.r_[2 * weights / nodes, (widths * weights).ravel()] * np.exp(order * times)
         risk, total, term = -at.mu, np.zeros(at.eta.shape), np.empty(at.eta.shape)
         for size, logs in zip(order * sizes, self._baseline(times[:, None], at)[1], strict=True):
@@ -249,6 +250,9 @@ class Cox(Family):
     def mean(self, at: ParameterValues) -> Floats:
         """Up to the horizon, since the data say nothing of the hazard after it."""
         return self._moment(at, 1)
+
+    def restricted_mean(self, horizon: float, at: ParameterValues) -> Floats:
+        return self._moment(at, 1, horizon)
 
     def variance(self, at: ParameterValues) -> Floats:
         """Up to the horizon."""

@@ -52,6 +52,12 @@ class Gamma(Family):
         shape = at["shape"]
         return at.mu / shape * streams("noise").standard_gamma(shape, at.eta.shape)
 
+    def restricted_mean(self, horizon: float, at: ParameterValues) -> Floats:
+        from scipy.special import gammainc, gammaincc
+
+        shape, x = at["shape"], at["shape"] * horizon / at.mu
+        return at.mu * gammainc(shape + 1, x) + horizon * gammaincc(shape, x)
+
     def variance(self, at: ParameterValues) -> Floats:
         return at.mu**2 / at["shape"]
 

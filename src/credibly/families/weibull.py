@@ -61,6 +61,16 @@ class Weibull(Family):
         noise = np.log(streams("noise").standard_exponential(at.eta.shape))
         return np.exp(_log_scale(at) + noise / at["shape"])
 
+    def restricted_mean(self, horizon: float, at: ParameterValues) -> Floats:
+        from scipy.special import gammainc
+
+        logs = _log_cumulative_hazard(np.array(horizon), at)
+        # Where the hazard underflows, nothing happens before the horizon.
+        return np.where(logs < -40, horizon, at.mu * gammainc(1 / at["shape"], np.exp(logs)))
+
+    def log_relative_hazard(self, at: ParameterValues) -> Floats:
+        return -at["shape"] * at.eta
+
     def variance(self, at: ParameterValues) -> Floats:
         from scipy.special import gammaln
 

@@ -45,7 +45,7 @@ def regression(
     of: str = "expected",
     width: float | Sequence[float] = 0.95,
     lines: int = 0,
-    groups: Groups = True,
+    groups: Groups | None = None,
     seed: int | None = None,
     labels: Texts = None,
     units: Texts = None,
@@ -61,7 +61,8 @@ def regression(
         of: `"expected"` for the uncertainty of the mean, `"predictive"` for a new observation's.
         width: The share that each band holds.
         lines: Draw this many single draws instead of bands.
-        groups: As in `means`: each row's own group, `"new"` ones, or `False` for a typical one.
+        groups: As in `means`: the population of groups, `True` for each row's own, `False` for a
+            typical one.
         seed: Picks the draws; by default it follows from the fit's.
         labels: The text to show for a column.
         units: A column's unit, for its axis.

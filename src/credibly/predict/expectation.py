@@ -1,29 +1,50 @@
-"""The expected outcome of rows, in their own groups or averaged over the population of groups."""
+"""A quantity of rows' distributions, in their own groups or over the population of groups."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import BLOCK_CELLS, Floats, row_blocks
 from credibly.errors import ModelError
-from credibly.families import Link, ParameterValues
-from credibly.families.links import expit
+from credibly.families import LINKS, ParameterValues
 from credibly.model import Model, Posterior, Predictor
+from credibly.predict.interpolation import (
+    Function,
+    Inputs,
+    Interpolant,
+    chebyshev,
+    draws_of,
+    row_count,
+    rows_of,
+    skeleton,
+)
 from credibly.predict.parameters import (
     require_allowed,
     variance_of_new_groups,
+    with_stationary_sd,
     without_new_groups,
 )
+from credibly.predict.quantities import Mean, Probabilities, Quantity, TrueEffect
+from credibly.predict.softmax_normal import mean_softmax
 from credibly.rows import MEAN, Rows
 
 # A normal has under 1e-7 of its mass beyond this many sds.
 _REACH = 5.5
 _MOST_NODES = 401
 _STEP = 1e-5
-# A grid in more dimensions than this costs more than points that are spread evenly.
-_MOST_NESTED, _PAIRS_OF_POINTS = 2, 256
+# Rows x draws that share one interpolant.
+_RUN_CELLS = 2**21
+# Among the inputs, these mark the sd of new groups in a parameter, and rows to be subtracted.
+_SD, _LESS = "sd of ", "less "
+# The variance that new groups add to the mean's predictor, where a closed form takes it in.
+_VARIANCE = "variance of new groups"
+# A quantity that grows faster than exp(this x eta) is taken to have no average.
+_FASTEST_GROWTH = 20
+Blocks = Iterator[tuple[slice, Floats]]
+Method = Callable[[Function, Inputs], Interpolant | None]
+_METHODS: list[Method] = [chebyshev, skeleton]
 
 
 class _Recording(dict[str, Floats]):
@@ -35,7 +56,7 @@ class _Recording(dict[str, Floats]):
 
 @dataclass(frozen=True, eq=False)
 class Expectation:
-    """A model's mean for one trial, or the probability of a `category`, as rows x draws.
+    """A `quantity` under a posterior, for one trial of converted rows: layers x rows x draws.
 
     A group term whose columns have no codes is integrated out, so that no effect is drawn.
     """
@@ -43,128 +64,295 @@ class Expectation:
     model: Model
     posterior: Posterior
     seed: int
-    category: int | None = None
+    quantity: Quantity = field(default_factory=Mean)
 
-    @cached_property
-    def _probe(self) -> tuple[Floats, list[str]]:
-        """The mean where eta is 1, 2 and 3, and the other parameters that went into it."""
-        others = _Recording()
-        at = ParameterValues(np.array([[1.0], [2.0], [3.0]]), self.model.link, others)
-        return self.model.family.mean(at)[:, 0], list(others)
+    @property
+    def layers(self) -> int:
+        return self.quantity.layers(self.model.family)
 
     @cached_property
     def predictors(self) -> list[Predictor]:
-        """Those of the parameters that move the mean."""
-        if self.model.family.has_categories:
-            return list(self.model.predictors)
-        return [self.model.predictor(name) for name in [MEAN, *self._probe[1]]]
+        """Those of the parameters that move the quantity, the mean's first."""
+        model, read = self.model, _Recording()
+        if self.quantity.is_elementary:
+            self.quantity.of(model.family, ParameterValues(np.ones((1, 1)), model.link, read))
+        elif not isinstance(self.quantity, TrueEffect):
+            return list(model.predictors)
+        return [model.predictor(name) for name in [MEAN, *read]]
+
+    @cached_property
+    def _probe(self) -> Floats:
+        """The values of an elementary quantity where eta is 1, 2 and 3; of any other, NaN."""
+        if not self.quantity.is_elementary or self.quantity.is_costly(self.model.family):
+            return np.full(3, np.nan)
+        at = ParameterValues(np.arange(1.0, 4)[:, None], self.model.link, _Recording())
+        return self.quantity.of(self.model.family, at)[0, :, 0]
+
+    @cached_property
+    def _is_straight(self) -> bool:
+        first, second, third = self._probe
+        return bool(np.isclose(third - second, second - first, rtol=1e-9, atol=0))
 
     @cached_property
     def is_linear(self) -> bool:
-        """Whether the average of rows' means is the mean at the average of their columns."""
-        if self.model.family.has_categories:
-            return False
-        first, second, third = self._probe[0]
-        is_straight = np.isclose(first + third, 2 * second, rtol=1e-12, atol=0)
-        return bool(is_straight) and not any(each.blocks for each in self.predictors[1:])
+        """True if the average over rows is the value at the average of their columns."""
+        return self._is_straight and not any(each.blocks for each in self.predictors[1:])
 
     @cached_property
-    def _is_exponential(self) -> bool:
-        if self.model.family.has_categories:
-            return False
-        means = self._probe[0]
-        return bool(np.allclose(means[1:], np.e * means[:-1], rtol=1e-12, atol=0))
+    def _link_followed(self) -> str | None:
+        """The link whose inverse the quantity is a multiple of, if that gives closed forms."""
+        for name in ("log", "logit", "probit"):
+            ratios = self._probe / LINKS[name].mean(np.arange(1.0, 4))
+            if np.allclose(ratios, ratios[0] if name == "log" else 1, rtol=1e-12, atol=0):
+                return name
+        return None
 
     def of(self, rows: Rows) -> Floats:
-        """For converted rows."""
-        placed = without_new_groups(self.model, rows)
-        etas, sds = {}, {}
-        for each in (each for each in self.predictors if each.blocks):
-            etas[each.parameter] = each.eta(placed, self.posterior, self.seed)
-            if (variance := variance_of_new_groups(each, rows, self.posterior)) is None:
-                continue
-            if each.parameter == MEAN and self._is_exponential:
-                etas[MEAN] += variance / 2
-            elif not self.is_linear:
-                self._require_finite_average(each)
-                sds[each.parameter] = np.sqrt(variance)
-        require_allowed(self.model, ParameterValues(etas[MEAN], self.model.link, {}))
-        return self._integrated(etas, sds)
+        return np.concatenate([values for _, values in self.in_order(rows)], axis=1)
 
-    def rate(self, eta: Floats) -> Floats:
-        """The mean's derivative in its own linear predictor, where no other has a formula."""
-        if self._is_exponential:
-            return self.at({MEAN: eta})
-        if self._is_logistic:
-            p = self.at({MEAN: eta})
-            return np.subtract(p, p * p, out=p)
-        step = _STEP * (np.abs(eta) if self.model.link.has_units else 1.0)
-        return (self.at({MEAN: eta + step}) - self.at({MEAN: eta - step})) / (2 * step)
+    def in_order(self, rows: Rows) -> Blocks:
+        """Yield the values of any number of rows, a block at a time."""
+        step = self.rows_at_once(rows)
+        for start in range(0, len(rows), step):
+            for block, values in self.blocks(rows[start : start + step]):
+                yield slice(start + block.start, start + block.stop), values
+
+    def is_costly(self, rows: Rows) -> bool:
+        """Return True if these rows are interpolated, which is quickest when they are alike."""
+        return self.quantity.is_costly(self.model.family) or bool(self._to_integrate(rows))
+
+    def rows_at_once(self, rows: Rows) -> int:
+        """Return the most rows that `blocks` and `rates` should be given."""
+        formulas = sum(bool(each.blocks) for each in self.predictors)
+        cells = _RUN_CELLS // (1 + formulas // 6) if self.is_costly(rows) else BLOCK_CELLS
+        return max(1, cells // self.posterior.size)
+
+    def blocks(self, rows: Rows, less: Rows | None = None) -> Blocks:
+        """Yield the values of a run of rows, `less` those of as many others, a block at a time."""
+        inputs, is_costly = self._inputs(rows), self.is_costly(rows)
+        if less is None:
+            return self._evaluated(self.at, inputs, len(rows), _METHODS * is_costly)
+        other = self._inputs(less)
+        moved = {name: x for name, x in other.items() if not np.array_equal(x, inputs[name])}
+        if not moved:
+            return (
+                (b, np.zeros((self.layers, b.stop - b.start, 1)))
+                for b in self._row_blocks(len(rows))
+            )
+        # One interpolant serves both, so that its error cancels in a small difference.
+        if is_costly and (at := chebyshev(self._in_blocks(self.at), _stacked(inputs, moved))):
+            return (
+                (block, at(block) - at(slice(len(rows) + block.start, len(rows) + block.stop)))
+                for block in self._row_blocks(len(rows))
+            )
+        both = {**inputs, **{_LESS + name: x for name, x in moved.items()}}
+        return self._evaluated(self._difference, both, len(rows), [skeleton] * is_costly)
+
+    def rates(self, rows: Rows) -> Blocks:
+        """Yield the derivatives in the mean's linear predictor, as `blocks` yields the values."""
+        methods = _METHODS * self.is_costly(rows)
+        return self._evaluated(self._rate, self._inputs(rows), len(rows), methods)
+
+    def at(self, inputs: Inputs) -> Floats:
+        """Return the values at some linear predictors. Constants are the posterior's by default."""
+        inputs = {**self._constants, **inputs}
+        spread = [each for each in self.predictors if _SD + each.parameter in inputs]
+        if not spread:
+            with np.errstate(over="ignore"):
+                return self.quantity.of(self.model.family, self._parameters(inputs))
+        if isinstance(self.quantity, Probabilities) and not self.model.family.ordered:
+            etas, sds = (
+                np.broadcast_arrays(
+                    np.zeros((row_count(inputs), 1)),
+                    *(inputs.get(mark + each.parameter, 0.0) for each in self.predictors),
+                )
+                for mark in ("", _SD)
+            )
+            return self.quantity.scored(mean_softmax(np.array(etas), np.array(sds)))
+        return self._integrated(inputs, spread[-1])
 
     @cached_property
-    def _is_logistic(self) -> bool:
-        if self.model.family.has_categories:
-            return False
-        return bool(np.allclose(self._probe[0], expit(np.arange(1.0, 4)), rtol=1e-12, atol=0))
+    def _constants(self) -> dict[str, Floats]:
+        names = [each.parameter for each in self.predictors if each.is_constant]
+        constants = {name: self.posterior.constant(name) for name in names}
+        return with_stationary_sd(self.model, constants, self.posterior)
 
-    def at(self, etas: Mapping[str, Floats]) -> Floats:
-        """From the linear predictors of the parameters that have a formula."""
+    def _inputs(self, rows: Rows) -> dict[str, Floats]:
+        """Return the constants, the linear predictors, and the sds that have no closed form."""
+        placed, inputs = without_new_groups(self.model, rows), dict(self._constants)
+        for each in (each for each in self.predictors if each.blocks):
+            name = each.parameter
+            if name != MEAN and _are_alike(each, placed):
+                inputs[name] = each.eta(placed[:1], self.posterior, self.seed)
+            else:
+                inputs[name] = each.eta(placed, self.posterior, self.seed)
+            if (variance := variance_of_new_groups(each, rows, self.posterior)) is None:
+                continue
+            if name == MEAN and self._link_followed == "log":
+                inputs[MEAN] += variance / 2
+            elif name == MEAN and (self._link_followed == "probit" or self._adds_to_the_noise):
+                inputs[_VARIANCE] = variance
+            elif each in self._to_integrate(rows):
+                inputs[_SD + name] = np.sqrt(variance)
+        require_allowed(self.model, ParameterValues(inputs[MEAN], self.model.link, {}))
+        return inputs
+
+    @cached_property
+    def _adds_to_the_noise(self) -> bool:
+        """True if a new group's effect and a row's noise add up to one normal variable."""
+        names = [each.parameter for each in self.predictors]
+        return self.model.family.normal and self.model.link.is_identity and "sigma" in names
+
+    def _to_integrate(self, rows: Rows) -> list[Predictor]:
+        """Return the predictors whose average over these rows' new groups needs quadrature."""
+        has_closed_form = (
+            self._is_straight or self._adds_to_the_noise or self._link_followed in ("log", "probit")
+        )
+        new = rows.columns.keys() - without_new_groups(self.model, rows).columns.keys()
+        return [
+            each
+            for each in self.predictors[has_closed_form:]
+            if any(block.key in new for block in each.blocks)
+        ]
+
+    def _parameters(self, inputs: Inputs) -> ParameterValues:
         others = {
-            each.parameter: each.link.mean(etas[each.parameter])
+            each.parameter: each.link.mean(inputs[each.parameter])
             if each.blocks
-            else self.posterior.constant(each.parameter)
+            else inputs[each.parameter]
             for each in self.predictors[1:]
         }
-        values, family = ParameterValues(etas[MEAN], self.model.link, others), self.model.family
-        with np.errstate(over="ignore"):
-            if self.category is None:
-                return family.mean(values)
-            return np.exp(family.log_density(np.full((1, 1), float(self.category)), values))
+        eta = inputs[MEAN]
+        if _VARIANCE in inputs and self._adds_to_the_noise:
+            others["sigma"] = np.sqrt(others["sigma"] ** 2 + inputs[_VARIANCE])
+        elif _VARIANCE in inputs:
+            eta = eta / np.sqrt(1 + inputs[_VARIANCE])
+        eta = np.broadcast_to(eta, (row_count(inputs), eta.shape[1]))
+        return ParameterValues(eta, self.model.link, others)
 
-    def _integrated(self, etas: Mapping[str, Floats], sds: Mapping[str, Floats]) -> Floats:
-        """Over independent normal departures from the `etas`."""
-        if not sds:
-            return self.at(etas)
-        if len(sds) > _MOST_NESTED:
-            points = (zip(sds.items(), z, strict=True) for z in _spread_points(len(sds)))
-            moved = ({name: etas[name] + z * sd for (name, sd), z in each} for each in points)
-            return sum(self.at({**etas, **each}) for each in moved) / np.array(2 * _PAIRS_OF_POINTS)
-        (name, sd), *rest = sds.items()
-        nodes = _normal_nodes(float(sd.max()), self.model.predictor(name).link)
-        total = np.zeros_like(etas[MEAN])
-        for node, weight in zip(*nodes, strict=True):
-            total += weight * self._integrated({**etas, name: etas[name] + node * sd}, dict(rest))
-        return total
+    def _evaluated(
+        self, function: Function, inputs: Inputs, rows: int, methods: list[Method]
+    ) -> Blocks:
+        """Yield a function's values by the first method that takes it on, or else directly."""
+        at = next(filter(None, (each(self._in_blocks(function), inputs) for each in methods)), None)
+        for block in self._row_blocks(rows):
+            yield block, at(block) if at else function(rows_of(inputs, block))
 
-    def _require_finite_average(self, predictor: Predictor) -> None:
-        link = predictor.link
-        with np.errstate(divide="ignore"):
-            has_pole = not np.isfinite(link.mean(np.zeros(1))).all()
-        if has_pole or (link.is_log and predictor.parameter != MEAN):
+    def _row_blocks(self, rows: int, draws: int | None = None) -> Iterator[slice]:
+        return row_blocks(rows, (draws or self.posterior.size) * self.layers)
+
+    def _in_blocks(self, function: Function) -> Function:
+        def blockwise(inputs: Inputs) -> Floats:
+            blocks = self._row_blocks(row_count(inputs), inputs[MEAN].shape[1])
+            return np.concatenate([function(rows_of(inputs, each)) for each in blocks], axis=1)
+
+        return blockwise
+
+    def _difference(self, both: Inputs) -> Floats:
+        """Return one set of rows less another. One call gives them the same quadrature rule."""
+        inputs = {name: x for name, x in both.items() if not name.startswith(_LESS)}
+        moved = {name.removeprefix(_LESS): x for name, x in both.items() if name not in inputs}
+        if not any(name.startswith(_SD) for name in inputs):
+            return self.at(inputs) - self.at({**inputs, **moved})
+        high, low = np.split(self.at(_stacked(inputs, moved)), 2, axis=1)
+        return high - low
+
+    def _rate(self, inputs: Inputs) -> Floats:
+        if self._link_followed == "log":
+            return self.at(inputs)
+        if self._link_followed == "logit" and _SD + MEAN not in inputs:
+            p = self.at(inputs)
+            return np.subtract(p, p * p, out=p)
+        eta = inputs[MEAN]
+        step = np.full(eta.shape, _STEP)
+        if self.model.link.has_units:
+            step *= np.abs(eta) + (inputs[MEAN].std() if self.model.family.has_units else 0)
+        return self._difference({**inputs, MEAN: eta + step, _LESS + MEAN: eta - step}) / (2 * step)
+
+    def _integrated(self, inputs: Inputs, predictor: Predictor) -> Floats:
+        """Return the average over one predictor's normal term, by the trapezoid rule.
+
+        It is good to about 1e-6. Gauss-Hermite nodes are too far apart where a large sd makes the
+        link a step. Each draw gets the nodes that its own sd needs.
+        """
+        name, link = predictor.parameter, predictor.link
+        rest = dict(inputs)
+        sd, rows = rest.pop(_SD + name), row_count(inputs)
+        # Every expectation is linear in the weight of a mixture, so that is averaged by itself.
+        is_weight = name != MEAN and link.is_to_probability
+        function: Function = partial(_inverse_link, predictor) if is_weight else self.at
+        with np.errstate(all="ignore"):
+            width = (
+                1.1
+                if name != MEAN
+                else self.quantity.width(self.model.family, self._parameters(rest))
+            )
+            steps = 1 / np.hypot(1, np.nan_to_num(sd / width, nan=0).max(axis=0))
+        reaches = _REACH + (0 if is_weight else self._growth(predictor)) * sd.max(axis=0)
+        # Rounding the counts up leaves few different rules.
+        halves = np.ceil(1.2 ** np.ceil(np.log(reaches / steps) / np.log(1.2)))
+        halves = np.minimum(halves, _MOST_NODES // 2).astype(np.intp)
+        total = np.empty((1 if is_weight else self.layers, rows, len(halves)))
+        for half in np.unique(halves):
+            draws = np.flatnonzero(halves == half)
+            own, own_sd = draws_of(rest, draws), sd[:, draws]
+            nodes = np.linspace(-1, 1, 2 * half + 1)[:, None, None] * reaches[draws]
+            weights = np.exp(-(nodes**2) / 2)
+            weights /= weights.sum(axis=0)
+            sums = np.zeros((len(total), rows, len(draws)))
+            for some in row_blocks(len(nodes), sums.size):
+                moved = np.broadcast_to(
+                    own[name] + nodes[some] * own_sd, (len(nodes[some]), rows, len(draws))
+                )
+                copies = rows_of(own, np.tile(np.arange(rows), len(moved)))
+                values = function({**copies, name: moved.reshape(-1, len(draws))})
+                sums += np.einsum(
+                    "lnrd,nd->lrd", values.reshape(-1, *moved.shape), weights[some, 0]
+                )
+            total[..., draws] = sums
+        if not is_weight:
+            return total
+        return self.at({**rest, name: link.forward(total[0].clip(1e-300, 1 - 1e-16))})
+
+    @np.errstate(all="ignore")
+    def _growth(self, predictor: Predictor) -> float:
+        """Return the exponential rate at which the quantity grows, far out in a predictor."""
+        name, link, rate = predictor.parameter, predictor.link, 0.0
+        if not np.isfinite(link.mean(np.zeros(1))).all():
+            rate = np.inf
+        elif link.is_log:
+            inputs = {each.parameter: np.zeros((1, 1)) for each in self.predictors}
+            inputs |= draws_of(self._constants, [0])
+            far = self.at({**inputs, name: np.array([[-9.0], [9.0], [-10.0], [10.0]])})
+            sizes = np.log1p(np.nan_to_num(np.abs(far), posinf=np.inf).max(axis=0)[:, 0])
+            rate = np.inf if np.isinf(sizes).any() else max(0.0, *(sizes[2:] - sizes[:2]))
+        if rate > _FASTEST_GROWTH:
             raise ModelError(
-                f"With group terms for {predictor.parameter} under the {link.name} link, the "
-                "average over new groups is not finite. Use groups=True for the fitted groups, or "
+                f"With group terms for {name} under the {link.name} link, the average over the "
+                "population of groups is not finite. Use groups=True for the fitted groups, or "
                 "groups=False for a typical one."
             )
+        return rate
 
 
-def _spread_points(dimensions: int) -> Floats:
-    """Standard normal quasi-random points, in opposite pairs and with the right covariance."""
-    from scipy.special import ndtri
-    from scipy.stats import qmc
-
-    half = ndtri(qmc.Sobol(dimensions, seed=0).random(_PAIRS_OF_POINTS))
-    half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
-    return np.vstack([half, -half])
+def _inverse_link(predictor: Predictor, inputs: Inputs) -> Floats:
+    return predictor.link.mean(inputs[predictor.parameter])[None]
 
 
-def _normal_nodes(sd: float, link: Link) -> tuple[Floats, Floats]:
-    """The trapezoid rule for a standard normal, good to about 1e-6 for a link of sd times it.
+def _are_alike(predictor: Predictor, rows: Rows) -> bool:
+    """Return True if a predictor is the same in all these rows."""
+    own = [rows.columns[block.key] for block in predictor.blocks if block.key in rows.columns]
+    arrays = [each.values for each in own] + [c.codes for c in own if c.codes is not None]
+    arrays += [x for name, x in rows.offsets.items() if name == predictor.parameter]
+    return all((x == x[:1]).all() for x in arrays)
 
-    Gauss-Hermite nodes are too far apart where a large sd makes the link a step.
-    """
-    step = 1 / np.hypot(1, sd / (1.1 if link.is_symmetric else 0.6))
-    half = min(int(np.ceil(_REACH / step)), _MOST_NODES // 2)
-    nodes = np.linspace(-_REACH, _REACH, 2 * half + 1)
-    weights = np.exp(-(nodes**2) / 2)
-    return nodes, weights / weights.sum()
+
+def _stacked(inputs: Inputs, moved: Inputs) -> dict[str, Floats]:
+    """Return the rows of some inputs, and below them the same rows with some inputs `moved`."""
+    shape = row_count({**inputs, **moved}), inputs[MEAN].shape[1]
+    return {
+        name: np.vstack([np.broadcast_to(each, shape) for each in (x, moved.get(name, x))])
+        if name in moved or name == MEAN or (x.ndim == 2 and len(x) > 1)
+        else x
+        for name, x in inputs.items()
+    }

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from credibly.arrays import Floats, Ints, blocks_of, row_blocks
-from credibly.errors import DataError, counted, listing
+from credibly.errors import DataError, ModelError, counted, listing
 from credibly.families import ParameterValues, require_support
 from credibly.families.censoring import completed
 from credibly.formula import Frame
@@ -21,7 +21,9 @@ from credibly.predict.own_groups import OwnGroups
 from credibly.predict.parameters import parameters_of, without_new_groups
 from credibly.predict.point_model import PointModel
 from credibly.predict.predictions import FamilyDistribution, Predictions, Refits
+from credibly.predict.quantities import Probabilities, mean_of
 from credibly.predict.row_draws import BlockSource, RowDraws
+from credibly.predict.transforms import Transform
 from credibly.rows import MEAN, Rows, is_censored
 from credibly.seeds import Streams, generator, streams_from
 from credibly.stats.outcome import Outcome
@@ -141,10 +143,56 @@ class ModelPredictions(Predictions):
 
     @property
     def expected(self) -> RowDraws:
-        draws = self._by_block("Expected", self._mean)
+        if self._has_new_groups or self.model.family.horizon:
+            draws = self._row_draws("Expected", partial(self._expected, self._expectation))
+        else:
+            draws = self._by_block("Expected", self._mean)
         if (horizon := self.model.family.horizon) is None:
             return draws
         return replace(draws, label=f"{draws.label} up to {horizon:.6g}")
+
+    def expected_column(self, back: Transform) -> RowDraws:
+        """Return each row's mean of the outcome's column, to which a transform leads `back`."""
+        column = self.frame.formula.outcome_columns[0]
+        if not back.steps:
+            return self.expected
+        horizon = self.model.family.horizon and float(back(np.array(self.model.family.horizon)))
+        quantity = mean_of(self.model, back, horizon)
+
+        def source() -> Iterator[tuple[slice, Floats]]:
+            for block, values in self._expected(replace(self._expectation, quantity=quantity)):
+                if self.fitted_by is None and self._errors is not None:
+                    values = quantity.of(self.model.family, self._forecast(block, self._errors))[0]
+                if not np.isfinite(values).all():
+                    raise ModelError(
+                        f"In some draws the mean of {column} is not finite: the tails are too "
+                        "heavy. For its median and intervals, use predict(original=True)."
+                    )
+                yield block, values
+
+        label = f"Expected {column}" + (f" up to {horizon:.6g}" if horizon else "")
+        return replace(self._row_draws("Expected", source), label=label)
+
+    def predicted_column(self, back: Transform) -> RowDraws:
+        """Return new observations of the outcome's column, to which a transform leads `back`."""
+        column, draws = self.frame.formula.outcome_columns[0], self.predictive
+        return replace(
+            draws,
+            label=f"Predicted {column}",
+            source=lambda: ((block, back(values)) for block, values in draws.source()),
+        )
+
+    def _forecast(self, block: slice, errors: ArErrors) -> ParameterValues:
+        """Return each row's distribution given its series, unless its time was observed."""
+        sd = np.where(
+            errors.was_observed[block, None], errors.sd, errors.given_neighbours(block)[1]
+        )
+        eta = self._eta(self.rows[block]) + errors.mean(block)
+        return ParameterValues(eta, self.model.link, {"sigma": sd})
+
+    def _expected(self, expectation: Expectation) -> Iterator[tuple[slice, Floats]]:
+        for block, (values,) in expectation.in_order(self.rows):
+            yield block, values if self.trials is None else self.trials[block, None] * values
 
     @property
     def residuals(self) -> RowDraws:
@@ -186,7 +234,13 @@ class ModelPredictions(Predictions):
     @property
     def probabilities(self) -> LayeredDraws:
         """Each category's probability."""
-        return self._by_category("Probability of", self._probabilities)
+        if not self._has_new_groups:
+            return self._by_category("Probability of", self._probabilities)
+        each = replace(self._expectation, quantity=Probabilities(len(categories_of(self.frame))))
+        draws = self._row_draws(
+            "Probability of", lambda: ((b, p.swapaxes(0, 1)) for b, p in each.in_order(self.rows))
+        )
+        return LayeredDraws(**vars(draws), layers=self.categories)
 
     @property
     def category_residuals(self) -> LayeredDraws:
@@ -211,10 +265,7 @@ class ModelPredictions(Predictions):
         return LayeredDraws(**vars(draws), layers=self.categories)
 
     def _probabilities(self, block: slice) -> Floats:
-        if (over := self._over_new_groups) is None:
-            return self._by_itself(block).probabilities()
-        codes = range(len(categories_of(self.frame)))
-        return np.array([replace(over, category=code).of(self.rows[block]) for code in codes])
+        return self._by_itself(block).probabilities()
 
     def at_a_point(self) -> PointModel:
         """The model at the posterior mean; with group effects or smooths, at one draw.
@@ -279,11 +330,17 @@ class ModelPredictions(Predictions):
         sigma, ar = self.posterior.constant("sigma"), self.posterior.constant(AR)
         return ArErrors(self.model.rows.times, self.rows.times, self._fitted_errors, sigma, ar)
 
+    @property
+    def _has_new_groups(self) -> bool:
+        return len(without_new_groups(self.model, self.rows).columns) < len(self.rows.columns)
+
     @cached_property
-    def _over_new_groups(self) -> Expectation | None:
-        if len(without_new_groups(self.model, self.rows).columns) == len(self.rows.columns):
-            return None
-        return Expectation(self.model, self.posterior, self.seed)
+    def _expectation(self) -> Expectation:
+        expectation = Expectation(self.model, self.posterior, self.seed)
+        if self.categories is None:
+            return expectation
+        codes = np.arange(len(self.categories), dtype=float)
+        return replace(expectation, quantity=Probabilities(len(codes), codes[None]))
 
     def _fitted_errors(self, positions: Ints) -> Floats:
         fitted = self.model.rows[positions]
@@ -296,9 +353,6 @@ class ModelPredictions(Predictions):
         return FamilyDistribution(self.model.family, values, streams)
 
     def _mean(self, block: slice) -> Floats:
-        if self._over_new_groups is not None:
-            trials = 1.0 if self.trials is None else self.trials[block, None]
-            return trials * self._over_new_groups.of(self.rows[block])
         mean = self._by_itself(block).mean()
         if self.fitted_by is not None or self._errors is None:
             return mean

@@ -1,5 +1,6 @@
 """A family's parameters for rows, some of whose groups may be left to the population."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -25,17 +26,24 @@ def parameters_of(
     for each in model.predictors:
         if (variance := variance_of_new_groups(each, rows, posterior)) is None:
             continue
-        noise = streams(f"new groups of {each.parameter}").standard_normal(variance.shape)
+        noise = streams(f"new groups of {each.parameter}").standard_normal(values.eta.shape)
         eta = each.eta(placed, posterior, seed) + np.sqrt(variance) * noise
         if each.parameter == MEAN:
             values = replace(values, eta=eta)
         else:
             values = replace(values, others={**values.others, each.parameter: each.link.mean(eta)})
-    if model.has_ar:
-        sigma = stationary_sd(values["sigma"], posterior.constant(AR))
-        values = replace(values, others={"sigma": sigma})
+    values = replace(values, others=with_stationary_sd(model, values.others, posterior))
     require_allowed(model, values)
     return values
+
+
+def with_stationary_sd(
+    model: Model, others: Mapping[str, Floats], posterior: Posterior
+) -> dict[str, Floats]:
+    """Return the parameters, with sigma as the sd of one error whose series is unknown."""
+    if not (model.has_ar and "sigma" in others):
+        return dict(others)
+    return {**others, "sigma": stationary_sd(others["sigma"], posterior.constant(AR))}
 
 
 def without_new_groups(model: Model, rows: Rows) -> Rows:
@@ -46,12 +54,16 @@ def without_new_groups(model: Model, rows: Rows) -> Rows:
 
 
 def variance_of_new_groups(predictor: Predictor, rows: Rows, posterior: Posterior) -> Floats | None:
-    """The variance that terms in which the rows have no level add to eta, as rows x draws."""
-    parts = [
-        (np.tensordot(columns.values, posterior.blocks[block.key].root, 1) ** 2).sum(axis=1)
-        for block in predictor.groups
-        if (columns := rows.columns.get(block.key)) is not None and columns.codes is None
-    ]
+    """Return the variance that terms in which the rows have no level add to eta.
+
+    It is rows x draws, or 1 x draws where it is the same in all rows.
+    """
+    parts = []
+    for block in predictor.groups:
+        if (columns := rows.columns.get(block.key)) is not None and columns.codes is None:
+            z, root = columns.values, posterior.blocks[block.key].root
+            z = z[:1] if (z == z[:1]).all() else z
+            parts.append((np.tensordot(z, root, 1) ** 2).sum(axis=1))
     return sum(parts[1:], parts[0]) if parts else None
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from credibly.arrays import Floats, row_blocks
 from credibly.errors import CrediblyError, ModelError, quoted
-from credibly.families import Family, ParameterValues
 from credibly.predict.layered_draws import LayeredDraws
 from credibly.predict.model_predictions import ModelPredictions
+from credibly.predict.moments import beyond
 from credibly.predict.parameters import parameters_of
 from credibly.seeds import streams_from
 
@@ -27,13 +27,13 @@ def survival_draws(predictions: ModelPredictions, times: Any) -> LayeredDraws:
             f"{predictions.frame.formula} with the {model.family.name} family. For any model, the "
             "share of predict()'s draws above a value estimates the same."
         )
-    layers = _as_times(times)
+    layers = as_times(times)
 
     def source() -> Iterator[tuple[slice, Floats]]:
         for block in row_blocks(len(rows), predictions.draws * (1 + len(layers) // _TIMES_AT_ONCE)):
             streams = streams_from(seed, block)
             at = parameters_of(model, rows[block], predictions.posterior, seed, streams)
-            yield block, np.stack([_beyond(model.family, time, at) for time in layers], axis=1)
+            yield block, np.stack([beyond(model.family, time, at) for time in layers], axis=1)
 
     draws = replace(predictions.predictive, label=f"Survival of {predictions.label}", source=source)
     if (horizon := model.family.horizon) and layers.max() > horizon * (1 + 1e-9):
@@ -42,7 +42,7 @@ def survival_draws(predictions: ModelPredictions, times: Any) -> LayeredDraws:
     return LayeredDraws(**vars(draws), layers=layers)
 
 
-def _as_times(times: Any) -> pd.Index:
+def as_times(times: Any) -> pd.Index:
     values = np.atleast_1d(np.asarray(times))
     is_numbers = values.dtype.kind in "iuf" and values.ndim == 1 and len(values)
     if not (is_numbers and np.isfinite(values).all()):
@@ -50,11 +50,3 @@ def _as_times(times: Any) -> pd.Index:
             f"times must be one or more finite numbers, such as [30, 365], not {quoted(times)}."
         )
     return pd.Index(values, name="time")
-
-
-def _beyond(family: Family, time: float, at: ParameterValues) -> Floats:
-    y = np.full((1, 1), np.floor(time) if family.discrete else time, float)
-    if not family.support.holds(y).all():
-        return np.full(at.eta.shape, float(time <= 0))
-    with np.errstate(all="ignore"):
-        return np.exp(family.log_tail(y, at, True))

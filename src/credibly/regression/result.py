@@ -23,6 +23,7 @@ from credibly.predict.category_draws import categories_of
 from credibly.predict.layered_draws import LayeredDraws
 from credibly.predict.point_model import PointModel
 from credibly.predict.survival import survival_draws
+from credibly.predict.transforms import Transform, WrittenOutcome
 from credibly.regression.printout import printout_of
 from credibly.regression.smooths import degrees_of_freedom
 from credibly.rows import MEAN
@@ -145,7 +146,12 @@ class Fit(FitRecord, Printable):
         return summarise_groups([block.term for block in blocks], effects, width, interval)
 
     def expected(
-        self, data: Any = None, groups: Groups = True, seed: int | None = None
+        self,
+        data: Any = None,
+        groups: Groups = True,
+        seed: int | None = None,
+        *,
+        original: bool = False,
     ) -> RowDraws:
         """Draws of each row's mean: the uncertainty of the line, without the noise around it.
 
@@ -154,19 +160,37 @@ class Fit(FitRecord, Printable):
         effects are 0, and a list of columns keeps those groups' alone. With ar(), a time that was
         not observed follows its series only if `groups=True`.
 
+        `original=True` gives the mean of the outcome's own column, where the formula takes a log, a
+        root or another transform that can be undone. After a log that is above the median.
+
         For an outcome in categories, these are each one's probability: `.values` is draws x rows x
         categories, and the tables gain `category`.
         """
         rows = predictions_for(self, data, groups, seed)
-        return rows.expected if rows.categories is None else rows.probabilities
+        back = self._to_the_column(original)
+        return rows.expected_column(back) if rows.categories is None else rows.probabilities
 
-    def predict(self, data: Any = None, groups: Groups = True, seed: int | None = None) -> RowDraws:
+    def predict(
+        self,
+        data: Any = None,
+        groups: Groups = True,
+        seed: int | None = None,
+        *,
+        original: bool = False,
+    ) -> RowDraws:
         """Draws of a new observation for each row, noise included.
 
-        `groups` is as in `expected`. With `"new"`, each row is in a new group of its own.
+        `groups` and `original` are as in `expected`. With `groups="new"`, each row is in a new
+        group of its own.
         """
         rows = predictions_for(self, data, groups, seed)
-        return rows.predictive if rows.categories is None else rows.predicted_categories
+        back = self._to_the_column(original)
+        if rows.categories is not None:
+            return rows.predicted_categories
+        return rows.predicted_column(back) if back.steps else rows.predictive
+
+    def _to_the_column(self, original: bool) -> Transform:
+        return WrittenOutcome.of(self.frame).to_the_column(self.frame) if original else Transform()
 
     def survival(
         self, times: Any, data: Any = None, groups: Groups = True, seed: int | None = None

@@ -9,8 +9,8 @@ import pandas as pd
 
 from credibly.arrays import Bools, Floats
 from credibly.errors import ModelError, listing, quoted, require_choice, whole_number
+from credibly.estimates import Estimand
 from credibly.estimates.averages import Averages
-from credibly.estimates.profiles import Profile
 from credibly.estimates.question import groups_in_words, require_own_groups
 from credibly.estimates.roles import Roles
 from credibly.estimates.shapes import points_needed, smooths_along
@@ -20,7 +20,7 @@ from credibly.least_squares import Ols
 from credibly.predict.covariates import Covariate, covariate_named
 from credibly.regression import Fit
 from credibly.rows import MEAN
-from credibly.seeds import generator, resolve_seed
+from credibly.seeds import generator
 from credibly.stats import weighted
 from credibly.stats.intervals import as_widths
 from credibly.views.least_squares_curves import Bands, least_squares_curve
@@ -75,13 +75,14 @@ def regression_curves(
     of: str,
     width: float | Sequence[float],
     lines: int,
-    groups: Groups,
+    groups: Groups | None,
     seed: int | None,
 ) -> Curves:
     require_choice("of", of, ["expected", "predictive"])
     whole_number("lines", lines, 0)
     if isinstance(model, Fit):
-        averages = Averages.of(model, groups, resolve_seed(seed, model.seed))
+        estimand = Estimand(groups=groups)
+        averages = estimand.averages(model, seed)
         roles = averages.roles
     elif not isinstance(model, Ols):
         raise ModelError(
@@ -103,6 +104,7 @@ def regression_curves(
     if len(set(varied)) < len(varied):
         raise ModelError(f"x, by and at must name different columns, not {listing(varied)}.")
     if averages:
+        averages = averages.naming(varied)
         require_own_groups(averages, varied)
     has_categories = averages is not None and averages.fit.model.family.has_categories
     if has_categories and (by is not None or of != "expected"):
@@ -140,16 +142,22 @@ def regression_curves(
             mean, bands = least_squares_curve(model, roles, setting, x, grid, of, widths)
             curves.append(Curve(label, rows & shown, mean, bands, np.empty((0, len(grid)))))
         elif has_categories:
-            layers, response = averages.by_category(), model.frame.rows.response[shown]
-            for code, (name, each) in enumerate(layers):
-                drawn = _posterior(Profile(each, setting, x, grid, len(layers)), of, widths, lines)
+            response = model.frame.rows.response[shown]
+            layers = estimand.profile(model, x, grid, setting, seed=seed).means()
+            for code, name in enumerate(averages.scale.categories):
+                drawn = _posterior(layers[:, code], layers[:, code], widths, lines, averages)
                 shares = _shares(
                     along, shown, model.frame.rows.observed[shown] == code, response.weights
                 )
                 curves.append(Curve(str(name), shown, *drawn, shares))
         else:
-            profile = Profile(averages, setting, x, grid, len(parts))
-            curves.append(Curve(label, rows & shown, *_posterior(profile, of, widths, lines)))
+            profile = estimand.profile(model, x, grid, setting, len(parts), seed)
+            draws = means = profile.means()
+            if of == "predictive":
+                # The same noise at every point keeps the bands' edges smooth.
+                draws = profile.observations(shared_noise=not lines)
+            drawn = _posterior(means, draws, widths, lines, averages)
+            curves.append(Curve(label, rows & shown, *drawn))
     return Curves(
         along,
         grid,
@@ -161,7 +169,7 @@ def regression_curves(
         groups_in_words(averages, varied) if averages else [],
         averages is not None and averages.fit.request.prior_only,
         model.frame.outcome.censored,
-        averages.fit.model.family.horizon if averages else None,
+        averages.scale.horizon if averages else None,
     )
 
 
@@ -229,16 +237,12 @@ def split_by(by: Covariate) -> list[tuple[str, Bools, dict[str, float]]]:
 
 
 def _posterior(
-    profile: Profile, of: str, widths: Sequence[float], lines: int
+    means: Floats, draws: Floats, widths: Sequence[float], lines: int, averages: Averages
 ) -> tuple[Floats, Bands, Floats]:
-    draws = profile.means()
-    mean = draws.mean(axis=1)
-    if of == "predictive":
-        # The same noise at every point keeps the bands' edges smooth.
-        draws = profile.observations(shared_noise=not lines)
+    """Return the line through the `means`, and the bands or single lines of the `draws`."""
     bands = {}
     for width in () if lines else widths:
         lower, upper = np.quantile(draws, [(1 - width) / 2, (1 + width) / 2], axis=1)
         bands[width] = lower, upper
-    rng = generator(profile.averages.expectation.seed, "lines")
-    return mean, bands, draws.T[rng.permutation(draws.shape[1])[:lines]]
+    rng = generator(averages.expectation.seed, "lines")
+    return means.mean(axis=1), bands, draws.T[rng.permutation(draws.shape[1])[:lines]]

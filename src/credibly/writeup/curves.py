@@ -7,8 +7,7 @@ import numpy as np
 
 from credibly.display import fixed, matching
 from credibly.errors import joined
-from credibly.estimates import Estimates
-from credibly.estimates.averages import Averages
+from credibly.estimates import Estimand, Estimates
 from credibly.estimates.shapes import Shape, shapes_along
 from credibly.regression import Fit
 from credibly.regression.smooths import degrees_of_freedom
@@ -16,16 +15,16 @@ from credibly.regression.smooths import degrees_of_freedom
 _MOST_CURVES, _MOST_TURNS = 8, 6
 
 
-def shapes_in_words(averages: Averages, estimates: Estimates) -> list[str]:
+def shapes_in_words(estimand: Estimand, fit: Fit, estimates: Estimates) -> list[str]:
     """For the columns whose average slope is among the `estimates`, since that hides a bend."""
-    if averages.fit.model.family.has_categories or averages.fit.request.prior_only:
+    if fit.model.family.has_categories or fit.request.prior_only:
         return []
     names = dict.fromkeys(row.term for row in estimates.rows if row.unit)
-    shapes = (shape for name in names for shape in shapes_along(averages, name))
+    shapes = (shape for name in names for shape in shapes_along(estimand, fit, name))
     is_share = estimates.average == "probability"
     subject = "probability" if is_share else f"mean of {estimates.outcome}"
     if estimates.average == "geometric mean":
-        subject = f"mean of {averages.fit.design.formula.outcome_label}"
+        subject = f"mean of {fit.design.formula.outcome_label}"
     return [_sentence(shape, subject, is_share) for shape in islice(shapes, _MOST_CURVES)]
 
 

@@ -35,7 +35,7 @@ def describe(
     *,
     by: Any = None,
     scale: str | None = None,
-    groups: Groups = True,
+    groups: Groups | None = None,
     width: float = 0.95,
 ) -> Description:
     """Say what a model found and how it was fitted, in paragraphs that can go into a paper.

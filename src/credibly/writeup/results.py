@@ -10,10 +10,9 @@ import numpy as np
 
 from credibly.display import END_OF_LIST, Block, Heading, Text, percent, with_interval
 from credibly.errors import CrediblyError, ModelError, joined
-from credibly.estimates import Estimate, Estimates, effects, means
+from credibly.estimates import Estimand, Estimate, Estimates, effects, means
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.pooling import pooled
-from credibly.estimates.question import averages_for
 from credibly.estimates.roles import Roles
 from credibly.estimates.scales import Scale
 from credibly.formula import Groups
@@ -36,7 +35,7 @@ class Asked:
     terms: Any = None
     by: Any = None
     scale: str | None = None
-    groups: Groups = True
+    groups: Groups | None = None
     width: float = 0.95
 
     def non_defaults(self) -> dict[str, Any]:
@@ -64,9 +63,6 @@ class Results:
                 "out terms, by, scale and groups, and use hypothesis for arithmetic on parameters."
             )
         common: dict[str, Any] = {"groups": asked.groups, "width": asked.width}
-        if fit.model.has_se and asked.groups is True and asked.terms is None and asked.by is None:
-            # The pooled effect is that of all such studies, and not of these alone.
-            common["groups"] = "new"
         if np.ndim(asked.width):
             raise CrediblyError("A sentence has room for one width. Give a number, such as 0.95.")
         is_logged = Scale.of(fit, "ratio").average == "geometric mean"
@@ -152,7 +148,7 @@ class Results:
 
     @cached_property
     def _shapes(self) -> list[str]:
-        return shapes_in_words(averages_for(self.fit, self.asked.groups, None), self.estimates)
+        return shapes_in_words(Estimand(groups=self.asked.groups), self.fit, self.estimates)
 
     def row_notes(self) -> list[str]:
         notes: dict[str, list[str]] = {}
@@ -214,7 +210,7 @@ class Results:
 
 
 def _roles(fit: Fit) -> Roles:
-    return averages_for(fit, True, None).roles
+    return Estimand().averages(fit).roles
 
 
 def _is_straight(node: Node) -> bool:

@@ -1,0 +1,167 @@
+"""`Estimand`: which quantity, of which outcome, over which population, under which contrast."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.errors import ModelError, require_choice
+from credibly.estimates.averages import Averages
+from credibly.estimates.comparisons import Comparisons, means_of
+from credibly.estimates.contrasts import PAIRS, Term, as_mapping, encoded, terms_of, usual_values
+from credibly.estimates.population import Sample
+from credibly.estimates.profiles import Profile
+from credibly.estimates.question import Question, held_at
+from credibly.estimates.result import Estimates
+from credibly.estimates.scales import Scale
+from credibly.estimates.translation import translated
+from credibly.fitting import FitRecord
+from credibly.formula import Groups
+from credibly.predict.covariates import covariate_named
+from credibly.seeds import resolve_seed
+from credibly.stats.intervals import as_widths
+from credibly.summaries import Widths
+
+# A column's name, several names, or {name: values}.
+Names: TypeAlias = str | Sequence[str] | Mapping[str, Any] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Estimand:
+    """A question that any model can be asked. Its fields are the arguments of `credibly.effects`.
+
+    | Part | Fields |
+    |---|---|
+    | The contrast | `terms`, `pairs`, `scale` |
+    | The population | `by`, `at`, `data`, `weights`, `groups` |
+    | The quantity | `original`, `horizon`, `times` |
+
+    What is left at its default is settled by each fit that is asked, unless `fixed_by` has settled
+    it by a `first` one.
+    """
+
+    terms: Names = None
+    by: Names = None
+    at: Mapping[str, Any] | None = None
+    data: Any = field(default=None, repr=False)
+    weights: str | None = None
+    groups: Groups | None = None
+    scale: str = "difference"
+    pairs: str = "reference"
+    original: bool = False
+    horizon: float | None = None
+    times: Any = None
+    first: FitRecord | None = field(default=None, repr=False)
+
+    def means(self, fit: Any, width: Widths = 0.95, seed: int | None = None) -> Estimates:
+        """Return a fit's averages with every row set to each combination of `by` in turn."""
+        as_widths(width)
+        averages = self.averages(fit, seed)
+        averages.scale.require_of_means()
+        roles, grid = averages.roles, {}
+        for name, values in as_mapping("by", self.by).items():
+            covariate = covariate_named(name, roles.covariates)
+            grid[name] = (
+                usual_values(roles, name) if values is None else encoded(covariate, values, "by")
+            )
+        question = Question.of(averages, self._sample, held_at(averages, self.at), grid)
+        question.require_room(1)
+        return question.answer(means_of(question), self, are_effects=False, width=width)
+
+    def effects(self, fit: Any, width: Widths = 0.95, seed: int | None = None) -> Estimates:
+        """Return the contrasts between a fit's averages, for each of the `terms`."""
+        found = self._effects(fit, width, seed)
+        if self.first is not None and fit is not self.first:
+            wanted = self._effects(_in_one_draw(self.first), width, seed)
+            for row, other in zip(wanted.rows, found.rows, strict=False):
+                if row.label != other.label:
+                    raise ModelError(
+                        f"The first model gives {row.label}, and {fit.design.formula} has no such "
+                        f"effect. Name the values to compare: terms={{{row.term!r}: (from, to)}}."
+                    )
+        return found
+
+    def fixed_by(self, first: Any) -> "Estimand":
+        """Return the question as a `first` fit understands it, for later fits of the same rows.
+
+        They then give the same quantity, with the same contrasts and population, though they
+        transform the outcome, censor it or take it as categories. One that cannot raises a
+        `ModelError`.
+        """
+        roles = self.averages(first).roles
+        named = as_mapping("terms", self.terms)
+        is_free = set(roles.predictors) - {*as_mapping("by", self.by), *(self.at or {})}
+        terms = {
+            term.name: [roles.covariates[term.name].native(value) for value in term.values] or None
+            for term in (self._terms(self.averages(first)) if named or is_free else [])
+        }
+        return replace(self, terms=terms, first=first)
+
+    def averages(self, fit: Any, seed: int | None = None, named: Collection[str] = ()) -> Averages:
+        """Return the fit's averages of this quantity, where more columns may be `named` and set."""
+        if not isinstance(fit, FitRecord):
+            raise ModelError(
+                "Means and effects are predictions at other values, so they need the result of "
+                f"credibly.fit or credibly.load, not a {type(fit).__name__}."
+            )
+        scale = Scale.of(self.first or fit, self.scale, self.original, self.horizon, self.times)
+        if self.first is not None:
+            scale = translated(scale, self.first, fit)
+        averages = Averages.of(fit, scale, self.groups, resolve_seed(seed, fit.request.seed))
+        by = as_mapping("by", self.by)
+        held = [*self._sample.columns(fit), *(name for name in by if by[name] is None)]
+        return averages.naming([*by, *held_at(averages, self.at), *named], held)
+
+    def profile(
+        self,
+        fit: Any,
+        name: str,
+        grid: Floats,
+        setting: Mapping[str, float] | None = None,
+        curves: int = 1,
+        seed: int | None = None,
+    ) -> Profile:
+        """Return the averages along a `grid` of one column, with others at an encoded `setting`."""
+        averages = replace(self, by=None).averages(fit, seed, [name, *(setting or {})])
+        fixed = {**held_at(averages, self.at), **(setting or {})}
+        fixed.pop(name, None)
+        question = Question.of(averages, self._sample, fixed, {name: grid.tolist()})
+        return Profile(averages, question.population, fixed, name, grid, curves)
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return Sample(self.data, self.weights, self.first)
+
+    def _terms(self, averages: Averages) -> list[Term]:
+        by = as_mapping("by", self.by)
+        fixed = [*(self.at or {}), *(name for name in by if by[name] is not None)]
+        return terms_of(averages.roles, self.terms, fixed, [n for n in by if by[n] is None])
+
+    def _effects(self, fit: Any, width: Widths, seed: int | None) -> Estimates:
+        as_widths(width)
+        require_choice("pairs", self.pairs, PAIRS)
+        averages, by = self.averages(fit, seed), as_mapping("by", self.by)
+        grid = {
+            name: encoded(covariate_named(name, averages.roles.covariates), values, "by")
+            for name, values in by.items()
+            if values is not None
+        }
+        terms = self._terms(averages)
+        averages.scale.require_of_terms(fit, [term.name for term in terms])
+        compared = [term.name for term in terms if term.values]
+        if len(terms) == 1:
+            averages = averages.naming(compared)
+        split, at = [name for name in by if name not in grid], held_at(averages, self.at)
+        question = Question.of(averages, self._sample, at, grid, split, compared, len(terms) == 1)
+        question.require_room(sum(term.count(self.pairs) for term in terms))
+        found = Comparisons(question, self.pairs).of(terms)
+        return question.answer(found, self, are_effects=True, width=width)
+
+
+def _in_one_draw(fit: FitRecord) -> FitRecord:
+    """Return the fit with one draw, which is enough to show which contrasts it gives."""
+    parts = {each.name: getattr(fit, each.name) for each in fields(fit)}
+    return FitRecord(**parts | {"posterior": fit.posterior.take(np.zeros(1, np.intp))})

@@ -1,0 +1,204 @@
+"""The mean of a transformed or clipped outcome in any family: a closed form, or else quadrature."""
+
+from functools import cache
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.errors import ModelError
+from credibly.families import LINKS, Family, ParameterValues
+from credibly.predict.transforms import EXP, Step, Transform
+
+_SQUARE = Step("power", 2)
+# Gauss-Legendre nodes on each side of the centre, and how many scales they reach.
+_NODES, _REACH, _HEAVY_REACH = 48, 200, 1e6
+# Counts up to this are summed. Beyond it their probabilities are smooth enough to integrate.
+_MOST_SUMMED = 150
+# The share of a row's distribution that may lie where a transform is undefined.
+_MOST_UNDEFINED = 0.05
+
+
+def beyond(family: Family, time: float, at: ParameterValues) -> Floats:
+    """Return the probability that the outcome exceeds a value, which may be outside its range."""
+    y = np.full((1, 1), np.floor(time) if family.discrete else time, float)
+    if not family.support.holds(y).all():
+        return np.full(at.eta.shape, float(time <= 0))
+    with np.errstate(all="ignore"):
+        return np.exp(family.log_tail(y, at, True)) if family.has_tails else 1 - family.cdf(y, at)
+
+
+def relative_sd(family: Family, at: ParameterValues) -> Floats:
+    """Return the sd of the log of a lognormal that has the outcome's mean and variance."""
+    return np.sqrt(np.log1p(family.variance(at) / family.mean(at) ** 2))
+
+
+def has_closed_form(family: Family, transform: Transform) -> bool:
+    """Return True if the unclipped mean of a transform needs no quadrature."""
+    return transform.bends in ((), (_SQUARE,)) or _of_a_normal(family, transform) is not None
+
+
+def why_no_mean(family: Family, transform: Transform) -> str | None:
+    """Return the reason why an unclipped transform has no mean whatever the parameters, if any."""
+    first = transform.bends[0] if transform.bends else Step("linear")
+    if first.kind == "power" and first.a < 0:
+        pole = Transform((transform.ends[0],)).inverse()(np.zeros(1))
+        if family.support.holds(pole).all():
+            return (
+                f"the {family.name} family allows values near {pole[0] + 0:g}, where it is infinite"
+            )
+    if first == EXP and transform.bends[-1] == EXP and _has_heavy_tails(family):
+        return (
+            f"the tails of the {family.name} family are too heavy for its exponential to have one"
+        )
+    return None
+
+
+@np.errstate(all="ignore")
+def transformed_mean(
+    family: Family, at: ParameterValues, transform: Transform, lower: float, upper: float
+) -> Floats:
+    """Return E transform(clip(Y, lower, upper)), as rows x draws. It is infinite if it diverges."""
+    lower, upper = (
+        limit if np.isfinite(limit) and _is_inside(family, limit) else side
+        for limit, side in ((lower, -np.inf), (upper, np.inf))
+    )
+    if (of_working := _of_a_normal(family, transform)) is not None:
+        ends = (family.working(np.array(e)) if np.isfinite(e) else e for e in (lower, upper))
+        return _normal_mean(at.mu, at["sigma"], of_working, *map(float, ends))
+    before, after = transform.ends
+    if not transform.bends and lower == -np.inf:
+        if upper == np.inf:
+            return transform(family.mean(at))
+        if (restricted := family.restricted_mean(upper, at)) is not None:
+            return transform(restricted)
+    if transform.bends == (_SQUARE,) and lower == -upper == -np.inf:
+        return after.of(before.of(family.mean(at)) ** 2 + before.a**2 * family.variance(at))
+    return _by_quadrature(family, at, transform, lower, upper)
+
+
+def _is_inside(family: Family, y: float) -> bool:
+    return bool(family.support.holds(np.array([np.floor(y) if family.discrete else y])).all())
+
+
+def _of_a_normal(family: Family, transform: Transform) -> Transform | None:
+    """Return the transform as one of a normal variable, if that is linear or exponential."""
+    if not family.normal:
+        return None
+    whole = Transform((EXP,) * family.models_logs).then(*transform.steps)
+    return whole if whole.bends in ((), (EXP,)) else None
+
+
+def _normal_mean(
+    mu: Floats, sigma: Floats, transform: Transform, lower: float, upper: float
+) -> Floats:
+    from scipy.special import log_ndtr, ndtr
+
+    before, after = transform.ends
+    mu, sigma = before.of(mu), abs(before.a) * sigma
+    lower, upper = sorted(before.of(np.array([lower, upper])))
+    if lower == -upper == -np.inf:
+        return after.of(np.exp(mu + sigma**2 / 2) if transform.bends else mu)
+    low, high = (lower - mu) / sigma, (upper - mu) / sigma
+    if transform.bends:
+        top, bottom = (log_ndtr(z - sigma) + mu + sigma**2 / 2 for z in (high, low))
+        total = np.exp(top) - np.exp(bottom)
+    else:
+        densities = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / np.sqrt(2 * np.pi)
+        total = mu * (ndtr(high) - ndtr(low)) + sigma * densities
+    for limit, z in ((lower, low), (upper, -high)):
+        if np.isfinite(limit):
+            total += (np.exp(limit) if transform.bends else limit) * ndtr(z)
+    return after.of(total)
+
+
+def _by_quadrature(
+    family: Family, at: ParameterValues, transform: Transform, lower: float, upper: float
+) -> Floats:
+    """Sum over the limits and the values that have a probability, and integrate over the rest.
+
+    The result is conditional on the transform's being defined, which it must nearly always be.
+    """
+    total, defined, rest = np.zeros(at.eta.shape), np.zeros(at.eta.shape), np.ones(at.eta.shape)
+    singles = range(_MOST_SUMMED + 1) if family.discrete else family.piles
+    masses = [(lower, 1 - beyond(family, lower, at))] if np.isfinite(lower) else []
+    masses += [(upper, beyond(family, upper, at))] if np.isfinite(upper) else []
+    inside = (y for y in singles if lower < y <= upper and _is_inside(family, y))
+    drawn = ((y, np.exp(family.log_density(np.full((1, 1), float(y)), at))) for y in inside)
+    for y, mass in (each for source in (masses, drawn) for each in source):
+        rest -= mass
+        if np.isfinite(value := transform(np.array(float(y)))):
+            total += value * mass
+            defined += mass
+    if family.discrete:
+        lower, upper = np.floor(max(lower, _MOST_SUMMED)) + 0.5, np.floor(upper) + 0.5
+    if lower < upper and (rest > 1e-12).any():
+        mean, share = _between(family.positive or family, at, transform, lower, upper)
+        mass = np.where(rest > 1e-12, rest * share, 0)
+        total += np.where(mass > 0, mass * mean, 0)
+        defined += mass
+    if (defined.mean(axis=1) < 1 - _MOST_UNDEFINED).any():
+        raise ModelError(
+            f"The {family.name} model expects many outcomes where the transform that was asked "
+            "for is undefined, as a log is at 0 or less, so it has no mean on that scale."
+        )
+    return total / defined
+
+
+def _between(
+    family: Family, at: ParameterValues, transform: Transform, lower: float, upper: float
+) -> tuple[Floats, Floats]:
+    """Return the transform's mean between two limits, and the share in which it is defined.
+
+    The nodes are sinh-spaced around each distribution's centre, on the scale where it is unbounded.
+    """
+    if _is_inside(family, -1.0):
+        link, centre, scale = LINKS["identity"], at.mu, at[str(family.dispersion)]
+    elif _is_inside(family, 2.0):
+        link, scale = LINKS["log"], relative_sd(family, at)
+        centre = np.log(family.mean(at)) - scale**2 / 2
+    else:
+        link, centre = LINKS["logit"], at.log_mu - at.log_rest
+        scale = np.sqrt(family.variance(at)) / (at.mu * (1 - at.mu))
+    reach = np.arcsinh(_HEAVY_REACH if link.is_identity and _has_heavy_tails(family) else _REACH)
+    low, high = (
+        np.arcsinh((link.forward(np.array(limit)) - centre) / scale).clip(-reach, reach)
+        if np.isfinite(limit)
+        else np.full(at.eta.shape, np.sign(limit) * reach)
+        for limit in (lower, upper)
+    )
+    middle = np.clip(0, low, high)
+    total, mass, defined, far = np.zeros((4, *at.eta.shape))
+    for end in (low, high):
+        for node, weight in zip(*_legendre_nodes(), strict=True):
+            u = middle + node * (end - middle)
+            t = centre + scale * np.sinh(u)
+            y = link.mean(t)
+            slope = 1.0 if link.is_identity else y if link.is_log else y * (1 - y)
+            height = np.exp(family.log_density(y, at)) * slope * scale
+            share = np.where(np.isfinite(height), weight * np.abs(end - middle) * height, 0)
+            share, value = share * np.cosh(u), transform(y)
+            counts = (share > 0) & ~np.isnan(value)
+            term = np.where(counts, share * value, 0)
+            total, mass, defined = total + term, mass + share, defined + share * counts
+            far += np.abs(term) * ((share < 1e-30) | (np.abs(u) > 0.98 * reach))
+    # A sum that its farthest terms still move does not converge.
+    size = np.abs(total) + defined * np.abs(np.nan_to_num(transform(link.mean(centre + scale))))
+    has_mass = mass > 1e-12
+    mean = np.where(has_mass & (far > 0.01 * size), np.inf, total / defined)
+    edge = transform(link.mean(centre + scale * np.sinh(middle)))
+    return np.where(defined > 0, mean, edge), np.where(has_mass, defined / mass, 1)
+
+
+@cache
+def _legendre_nodes() -> tuple[Floats, Floats]:
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    return (nodes + 1) / 2, weights / 2
+
+
+@np.errstate(all="ignore")
+def _has_heavy_tails(family: Family) -> bool:
+    """Return True if the density falls more slowly than any exponential."""
+    others = {name: np.array([0.5]) for name in family.parameter_names}
+    at = ParameterValues(np.ones((1, 1)), LINKS[family.links[0]], others)
+    far = 1e12
+    return _is_inside(family, far) and bool(family.log_density(np.full((1, 1), far), at) > -1e4)

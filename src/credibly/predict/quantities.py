@@ -1,0 +1,182 @@
+"""What can be asked of a row's distribution: its mean, a probability, survival or the hazard."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.errors import ModelError
+from credibly.families import Family, ParameterValues
+from credibly.model import Model
+from credibly.predict import moments
+from credibly.predict.transforms import Transform
+
+
+class Quantity(ABC):
+    """One or several expectations under a row's distribution, each of which is a layer."""
+
+    # Its shape in eta is the same everywhere, so a few values show if it is linear or exponential.
+    is_elementary: ClassVar[bool] = False
+
+    @abstractmethod
+    def of(self, family: Family, at: ParameterValues) -> Floats:
+        """Return its values, as layers x rows x draws."""
+
+    def layers(self, family: Family) -> int:
+        return 1
+
+    def is_costly(self, family: Family) -> bool:
+        """Return True if it takes many operations, so that interpolating it saves time."""
+        return True
+
+    def width(self, family: Family, at: ParameterValues) -> Floats | float:
+        """Return the distance in eta over which it can bend sharply, which sets a grid's step."""
+        family = family.positive or family
+        if family.has_units:
+            return 0.6 * at[str(family.dispersion)] / (1 if at.link.is_identity else 1 + abs(at.mu))
+        return 0.6 if family.horizon else 0.6 * np.minimum(moments.relative_sd(family, at), 1)
+
+
+@dataclass(frozen=True)
+class Mean(Quantity):
+    """The family's own mean for one trial, after a `linear` change of units."""
+
+    linear: Transform = field(default_factory=Transform)
+    is_elementary = True
+
+    def of(self, family: Family, at: ParameterValues) -> Floats:
+        return self.linear(family.mean(at))[None]
+
+    def is_costly(self, family: Family) -> bool:
+        return family.horizon is not None
+
+    def width(self, family: Family, at: ParameterValues) -> float:
+        return np.inf if at.link.has_units else 1.1 if at.link.is_symmetric else 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Probabilities(Quantity):
+    """Each category's probability, or with `scores` (layers x categories) their weighted sums."""
+
+    count: int
+    scores: Floats | None = None
+
+    def of(self, family: Family, at: ParameterValues) -> Floats:
+        return self.scored(family.probabilities(at))
+
+    def scored(self, probabilities: Floats) -> Floats:
+        return probabilities if self.scores is None else np.tensordot(self.scores, probabilities, 1)
+
+    def layers(self, family: Family) -> int:
+        return self.count if self.scores is None else len(self.scores)
+
+    def width(self, family: Family, at: ParameterValues) -> float:
+        return Mean().width(family, at)
+
+
+@dataclass(frozen=True)
+class Survival(Quantity):
+    """The probability that the outcome exceeds each of some `times`."""
+
+    times: Sequence[float]
+
+    def of(self, family: Family, at: ParameterValues) -> Floats:
+        return np.array([moments.beyond(family, time, at) for time in self.times])
+
+    def layers(self, family: Family) -> int:
+        return len(self.times)
+
+
+@dataclass(frozen=True)
+class LogHazard(Quantity):
+    """The part of the log hazard that the mean's predictor sets, under proportional hazards."""
+
+    is_elementary = True
+
+    def of(self, family: Family, at: ParameterValues) -> Floats:
+        return family.log_relative_hazard(at)[None]
+
+    def is_costly(self, family: Family) -> bool:
+        return False
+
+    def width(self, family: Family, at: ParameterValues) -> float:
+        return np.inf
+
+
+@dataclass(frozen=True)
+class TransformedMean(Quantity):
+    """The mean of a `transform` of the outcome, once that is clipped to `lower` and `upper`."""
+
+    transform: Transform
+    lower: float = -np.inf
+    upper: float = np.inf
+
+    def of(self, family: Family, at: ParameterValues) -> Floats:
+        return moments.transformed_mean(family, at, self.transform, self.lower, self.upper)[None]
+
+    def is_costly(self, family: Family) -> bool:
+        is_clipped = np.isfinite([self.lower, self.upper]).any()
+        return bool(is_clipped) or not moments.has_closed_form(family, self.transform)
+
+
+@dataclass(frozen=True)
+class TrueEffect(Quantity):
+    """A `transform` of what a study estimates, without the noise of its standard error."""
+
+    transform: Transform
+
+    def of(self, family: Family, at: ParameterValues) -> Floats:
+        return self.transform(at.mu)[None]
+
+    def is_costly(self, family: Family) -> bool:
+        return False
+
+    def width(self, family: Family, at: ParameterValues) -> float:
+        return 0.6 / abs(self.transform.ends[0].a)
+
+
+def mean_of(
+    model: Model,
+    transform: Transform,
+    horizon: float | None = None,
+    lower: float = -np.inf,
+    upper: float = np.inf,
+) -> Quantity:
+    """Return the mean of a transform of the model's outcome, or raise if there is none.
+
+    The outcome is first clipped to `lower` and `upper`, and its transform then to any `horizon`.
+    """
+    family = model.family
+    if horizon is not None:
+        limit = float(transform.inverse()(np.array(horizon)))
+        lower, upper = (lower, min(upper, limit)) if transform.rises else (max(lower, limit), upper)
+    if family.horizon and not upper <= family.horizon * (1 + 1e-9):
+        raise ModelError(
+            f"A {family.name} model says nothing of times after its longest follow-up, "
+            f"{family.horizon:.6g}, so its mean needs a horizon of at most that."
+        )
+    is_clipped = np.isfinite([lower, upper]).any()
+    if not (transform.bends or is_clipped):
+        return Mean(transform)
+    if family.horizon and transform.bends:
+        raise ModelError(f"A {family.name} model has a mean only of its own times. Fit those.")
+    if family.has_trials or family.binary:
+        raise ModelError(f"The {family.name} family gives probabilities, which have no transform.")
+    is_bounded = np.isfinite(upper if transform.rises else lower)
+    if not model.has_se and not is_bounded and (reason := moments.why_no_mean(family, transform)):
+        raise ModelError(
+            f"On that scale the outcome has no mean: {reason}. Ask on the model's own scale, "
+            "where scale='ratio' compares the medians of a logged outcome; use predict(original="
+            "True) for draws; or model the column itself, as with family='gamma'."
+        )
+    return TrueEffect(transform) if model.has_se else TransformedMean(transform, lower, upper)
+
+
+def survival_past(model: Model, times: Sequence[float], transform: Transform) -> Quantity:
+    """Return the probability that a transform of the model's outcome exceeds some times."""
+    if not transform.rises:
+        raise ModelError("The outcome falls as the time grows. Model the time itself, or its log.")
+    return Survival(np.nan_to_num(transform.inverse()(np.array(times)), nan=-1e300).tolist())
