@@ -90,7 +90,8 @@ class Averages:
         return [
             key
             for key, design in designs.items()
-            if design.parameter in self.roles.parameters and (design.term is None or key in groups)
+            if design.parameter in self.roles.parameters
+            if key in groups or not (design.term and design.term.is_grouping)
         ]
 
     def columns_read(self, fixed: Collection[str]) -> list[str]:
@@ -143,6 +144,9 @@ class Averages:
         """The population as the model's draws multiply it."""
         design, scope = self.fit.design, population.scope(self.roles, setting)
         columns = {key: Columns(design.blocks.values(key, scope)) for key in self._keys}
+        for key in self._keys:
+            if (term := design.blocks.designs[key].term) and not term.is_grouping:
+                columns[key] = Columns(columns[key].values, *term.codes(scope))
         for key, group in self.own_groups.items():
             moves = self.roles.moves_with(group, setting)
             codes = group_codes(group, scope) if moves else population.codes(self.roles, group)
