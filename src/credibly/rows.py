@@ -100,13 +100,6 @@ class Times:
         follows = np.diff(self.series[order]) == 0
         return order, np.r_[0, np.where(follows, np.diff(self.steps[order]), 0)]
 
-    def predecessors(self) -> tuple[Ints, Floats]:
-        """For each row: the row before it in its series, and the gap from there, or 0."""
-        order, gaps = self.in_order()
-        before, own_gaps = np.empty_like(order), np.empty_like(gaps)
-        before[order], own_gaps[order] = np.roll(order, 1), gaps
-        return before, own_gaps
-
 
 @dataclass(frozen=True, eq=False)
 class Rows:

@@ -17,7 +17,7 @@ from credibly.engines.exact import perfect_fit
 from credibly.engines.exact.grid import Density
 from credibly.engines.exact.spectrum import is_graded
 from credibly.model import BlockDraws, Model, Posterior
-from credibly.model.ar_errors import AR, transition
+from credibly.model.ar_errors import AR, Ar1, transition
 from credibly.rows import MEAN
 
 _NODES = 96
@@ -94,7 +94,7 @@ class ArGrid(Engine):
     method = "an independence Metropolis sampler"
 
     def accepts(self, model: Model) -> bool:
-        return model.is_linear_normal and model.has_ar and not model.latent
+        return model.is_linear_normal and isinstance(model.correlation, Ar1) and not model.latent
 
     def draw(
         self, model: Model, chains: int, draws: int, rng: np.random.Generator

@@ -2,6 +2,7 @@
 
 from credibly.model.blocks import Block, BlockDraws, ConstantBlock, LatentBlock, PlainBlock
 from credibly.model.building import Outline
+from credibly.model.correlation import Errors, ResidualCorrelation
 from credibly.model.description import Model, ParameterLayout, Predictor
 from credibly.model.posterior import ExactScorer, Posterior
 from credibly.model.shrinkage import ShrinkageBlock
@@ -10,6 +11,7 @@ __all__ = [
     "Block",
     "BlockDraws",
     "ConstantBlock",
+    "Errors",
     "ExactScorer",
     "LatentBlock",
     "Model",
@@ -18,5 +20,6 @@ __all__ = [
     "PlainBlock",
     "Posterior",
     "Predictor",
+    "ResidualCorrelation",
     "ShrinkageBlock",
 ]

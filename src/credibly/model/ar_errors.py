@@ -5,36 +5,27 @@ An error depends on the rest of its series only through its two neighbours in ti
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Bools, Floats, Ints, row_blocks
+from credibly.arrays import Floats, Ints, row_blocks
 from credibly.compilable import compilable
-from credibly.families.base import Batch, changes
+from credibly.families.base import Batch, Kernel, changes
+from credibly.model.correlation import Conditional, Errors, ResidualCorrelation, Residuals
+from credibly.model.posterior import Posterior
 from credibly.priors import Parameter, Prior
 from credibly.rows import Times
 
 AR = "ar"
 
 
-def ar_parameter(times: Times) -> Parameter:
-    """A negative correlation has no meaning over a fraction of a step."""
-    lower = 0.0 if (times.steps % 1).any() else -1.0
-    return Parameter(AR, Prior("uniform", (lower, 1.0)), lower, 1)
-
-
-def stationary_sd(sigma: Floats, ar: Floats) -> Floats:
-    """The sd of an error about which nothing else is known."""
-    return sigma / np.sqrt((1 - ar) * (1 + ar))
-
-
 @compilable
 def transition(ar: Any, gap: Any) -> tuple[Any, Any]:
-    """The share of an error that is carried over a gap, and the share of variance that is fresh.
+    """Return the correlation of errors across a gap, and the share of variance that it leaves.
 
     A gap of 0 starts a series. Over a fraction of a step, 1 - carried² would round to 0.
     """
@@ -44,7 +35,7 @@ def transition(ar: Any, gap: Any) -> tuple[Any, Any]:
 
 
 def ar_kernel(batch: Batch, wants_gradient: bool) -> None:
-    """The Gaussian kernel for rows in time order, with ar as a third parameter."""
+    """Fill in the log-likelihood of rows in time order, and its gradient; ar is a third eta."""
     log_sigma, ar = batch.eta[1, 0], batch.eta[2, 0]
     before = carried = d_carried = precision = constant = d_log_sd = 0.0
     for i in range(len(batch.y)):
@@ -66,6 +57,28 @@ def ar_kernel(batch: Batch, wants_gradient: bool) -> None:
         before = error
 
 
+class Ar1(ResidualCorrelation):
+    """Errors that follow a stationary first-order autoregression within each series."""
+
+    @property
+    def kernel(self) -> Kernel:
+        return ar_kernel
+
+    @classmethod
+    def at(cls, times: Times) -> "Ar1":
+        # A negative correlation has no meaning over a fraction of a step.
+        lower = 0.0 if (times.steps % 1).any() else -1.0
+        return cls(AR, (Parameter(AR, Prior("uniform", (lower, 1.0)), lower, 1),), times)
+
+    def marginal_sd(self, sigma: Floats, posterior: Posterior) -> Floats:
+        ar = posterior.constant(AR)
+        return sigma / np.sqrt((1 - ar) * (1 + ar))
+
+    def errors(self, times: Times, residuals: Residuals, posterior: Posterior) -> Errors:
+        sd = self.marginal_sd(posterior.constant("sigma"), posterior)
+        return _ArErrors(self.times, times, residuals, sd, posterior.constant(AR))
+
+
 @dataclass(frozen=True, eq=False)
 class _Neighbours:
     """Per row: the position of a fitted row, and the steps to it, or NaN if there is none."""
@@ -74,45 +87,25 @@ class _Neighbours:
     gaps: Floats
 
 
-class ArErrors:
-    """The errors at some `times`, given those of the `fitted` rows.
-
-    `residuals` gives those as rows x draws, by position.
-    """
-
+class _ArErrors(Errors):
     def __init__(
-        self,
-        fitted: Times,
-        times: Times,
-        residuals: Callable[[Ints], Floats],
-        sigma: Floats,
-        ar: Floats,
+        self, fitted: Times, times: Times, residuals: Residuals, sd: Floats, ar: Floats
     ) -> None:
         self.series, self.steps, self.residuals = times.series, times.steps, residuals
-        self.ar, self.sd = ar, stationary_sd(sigma, ar)
+        self.ar, self.sd = ar, sd
         self.before, self.after = (_nearest(fitted, times, way) for way in ("backward", "forward"))
-        self.was_observed: Bools = _nearest(fitted, times, "backward", exact=True).gaps == 0
+        self.was_observed = _nearest(fitted, times, "backward", exact=True).gaps == 0
 
-    def given_neighbours(self, block: slice | Ints) -> tuple[Floats, Floats]:
-        """The mean and sd of each row's error, given its series at all other times."""
-        on_before, on_after, sd = self._bridge(self.before.gaps[block], self.after.gaps[block])
-        return (
-            on_before * self.residuals(self.before.positions[block])
-            + on_after * self.residuals(self.after.positions[block])
-        ), sd
-
-    def neighbours(self, rows: Ints) -> tuple[list[tuple[Ints, Floats]], Floats]:
-        """The fitted rows before and after, with the share of each one's error, and the sd left."""
+    def given_others(self, rows: slice | Ints) -> Conditional:
         on_before, on_after, sd = self._bridge(self.before.gaps[rows], self.after.gaps[rows])
         before, after = self.before.positions[rows], self.after.positions[rows]
-        return [(before, on_before), (after, on_after)], sd
+        return Conditional([(before, on_before), (after, on_after)], sd)
 
-    def mean(self, block: slice) -> Floats:
-        """0 for a time that was observed: a prediction there is for a repeat of the series."""
-        return self.given_neighbours(block)[0] * ~self.was_observed[block, None]
+    def given_earlier(self, rows: slice | Ints) -> Conditional:
+        carried, fresh = transition(self.ar, np.nan_to_num(self.before.gaps[rows, None]))
+        return Conditional([(self.before.positions[rows], carried)], self.sd * np.sqrt(fresh))
 
     def simulate(self, rng: np.random.Generator) -> Iterator[tuple[Ints, Floats]]:
-        """Blocks of rows in time order, each error drawn given the one before."""
         order = np.lexsort((self.steps, self.series, self.was_observed))
         is_repeat = self.was_observed[order]
         follows = (np.diff(self.series[order]) == 0) & (is_repeat[1:] == is_repeat[:-1])
@@ -140,7 +133,7 @@ class ArErrors:
             yield rows, errors
 
     def _bridge(self, before: Floats, after: Floats) -> tuple[Floats, Floats, Floats]:
-        """Rows x draws: weights of the errors so many steps before and after, and the sd left."""
+        """Return the coefficients of the errors so many steps before and after, and the sd left."""
         pairs, position = np.unique(
             np.nan_to_num([before, after], nan=np.inf), axis=1, return_inverse=True
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from credibly.columns import BlockDesign
 from credibly.errors import FormulaError, quoted
 from credibly.families import Family, FamilyParameter, Link
-from credibly.model.ar_errors import ar_parameter
+from credibly.model.ar_errors import Ar1
 from credibly.model.blocks import Block, ConstantBlock, LatentBlock, PlainBlock
 from credibly.model.description import Model, ParameterLayout, Predictor
 from credibly.model.scale import OutcomeScale
@@ -51,13 +51,12 @@ class Outline:
             if each.name in rows.offsets:
                 level -= float(weighted.mean(rows.offsets[each.name], rows.response.observations))
             predictors.append(predictor(each.name, each.link, replace(each.scale, level=level)))
-        if rows.times is not None:
-            constants.append(ar_parameter(rows.times))
 
         groups = [block for each in predictors for block in each.groups]
         blocks = (
             *(each.coefficients for each in predictors if each.blocks),
             *(ConstantBlock(parameter.name, (parameter,)) for parameter in constants),
+            *([Ar1.at(rows.times)] if rows.times else []),
             *(b for each in predictors for b in each.latent if not b.term.is_grouping),
             *sorted(groups, key=lambda block: block.term.number),
         )

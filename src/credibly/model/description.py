@@ -1,14 +1,15 @@
 """A whole model: a family, a predictor for each of its parameters, priors, and the fitted rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.families import Family, Link, ParameterValues
 from credibly.model.blocks import Block, LatentBlock, PlainBlock
+from credibly.model.correlation import Errors, ResidualCorrelation
 from credibly.model.posterior import Posterior
 from credibly.model.scale import OutcomeScale
 from credibly.model.shrinkage import ShrinkageBlock
@@ -105,8 +106,7 @@ class Model:
 
     `predictors` are the mean's and then those of `Family.parameters`, as a kernel takes them.
 
-    The columns of `rows` are those that the blocks' draws multiply. With `rows.times`, the errors
-    follow an AR(1) process.
+    The columns of `rows` are those that the blocks' draws multiply.
     """
 
     family: Family
@@ -145,8 +145,20 @@ class Model:
         return [block for each in self.predictors for block in each.smooths]
 
     @property
-    def has_ar(self) -> bool:
-        return self.rows.times is not None
+    def correlation(self) -> ResidualCorrelation | None:
+        """The correlation among the rows' errors, or None if they are independent."""
+        return next((b for b in self.layout.blocks if isinstance(b, ResidualCorrelation)), None)
+
+    def errors(self, rows: Rows, posterior: Posterior, seed: int) -> Errors | None:
+        """Return the rows' correlated errors, or None if they are independent or in no series."""
+        if self.correlation is None or rows.times is None:
+            return None
+        residuals = partial(self._residuals, posterior, seed)
+        return self.correlation.errors(rows.times, residuals, posterior)
+
+    def _residuals(self, posterior: Posterior, seed: int, positions: Ints) -> Floats:
+        rows = self.rows[positions]
+        return rows.observed[:, None] - self.mean.eta(rows, posterior, seed)
 
     @property
     def has_censoring(self) -> bool:

@@ -82,7 +82,7 @@ def forecast(
     notes = ["The bands are for new observations."]
     notes += ["From the priors alone."] * fit.request.prior_only
     notes += ["The draws are not reliable."] * bool(fit.trouble)
-    notes += ["Errors are taken to be independent."] * (not fit.model.has_ar)
+    notes += ["Errors are taken to be independent."] * (not fit.model.correlation)
     if view.given:
         notes.append(f"Future values of {joined(list(map(naming.name, view.given)))} are as given.")
     if count == 1 and figure is None:

@@ -11,8 +11,7 @@ from credibly.errors import DataError, ModelError, counted, listing
 from credibly.families import ParameterValues, require_support
 from credibly.families.censoring import completed
 from credibly.formula import Frame
-from credibly.model import ExactScorer, Model, Posterior
-from credibly.model.ar_errors import AR, ArErrors, transition
+from credibly.model import Errors, ExactScorer, Model, Posterior
 from credibly.predict import condensing
 from credibly.predict.category_draws import CategoryDraws, categories_of
 from credibly.predict.expectation import Expectation
@@ -78,7 +77,7 @@ class ModelPredictions(Predictions):
         self.usable = np.ones(len(self.table), bool) if is_fitted else frame.used
         self.fitted_by = posterior if is_fitted else None
         self.trouble, self.independent_draws = posterior.trouble, posterior.independent
-        self.caveat = _AR_CAVEAT if model.has_ar else _GROUP_CAVEAT if model.groups else None
+        self.caveat = _AR_CAVEAT if model.correlation else _GROUP_CAVEAT if model.groups else None
         self.trials = np.ones(len(rows)) if model.family.binary else rows.response.trials
         self.piles = model.family.piles
         self.prior_only, self.refits = prior_only, refits
@@ -127,8 +126,10 @@ class ModelPredictions(Predictions):
     def _given_the_rest(self, rows: slice | Ints, streams: Streams) -> FamilyDistribution:
         values = self._parameters(self.rows[rows], streams)
         if self._errors is not None:
-            shift, sd = self._errors.given_neighbours(rows)
-            values = ParameterValues(values.eta + shift, values.link, {"sigma": sd})
+            law = self._errors.given_others(rows)
+            values = ParameterValues(
+                values.eta + law.mean(self._errors.residuals), values.link, {"sigma": law.sd}
+            )
         return FamilyDistribution(self.model.family, values, streams)
 
     @cached_property
@@ -182,12 +183,10 @@ class ModelPredictions(Predictions):
             source=lambda: ((block, back(values)) for block, values in draws.source()),
         )
 
-    def _forecast(self, block: slice, errors: ArErrors) -> ParameterValues:
+    def _forecast(self, block: slice, errors: Errors) -> ParameterValues:
         """Return each row's distribution given its series, unless its time was observed."""
-        sd = np.where(
-            errors.was_observed[block, None], errors.sd, errors.given_neighbours(block)[1]
-        )
-        eta = self._eta(self.rows[block]) + errors.mean(block)
+        shift, sd = errors.forecast(block)
+        eta = self._eta(self.rows[block]) + shift
         return ParameterValues(eta, self.model.link, {"sigma": sd})
 
     def _expected(self, expectation: Expectation) -> Iterator[tuple[slice, Floats]]:
@@ -278,14 +277,12 @@ class ModelPredictions(Predictions):
         point = condensing.thinned(self.posterior, 1, self.seed) if is_shrunken else self._centre()
         values = parameters_of(self.model, rows, point, self.seed, streams_from(self.seed))
         x = self._design()
-        if rows.times is None:
+        if (errors := self.model.errors(rows, point, self.seed)) is None:
             return PointModel(family, values, rows.observed, x, seed=self.seed).completed()
-        before, gaps = rows.times.predecessors()
-        carried, fresh = transition(point.constant(AR).item(), gaps)
-        eta = values.eta + (carried * (rows.observed - values.eta[:, 0])[before])[:, None]
-        sigma = values["sigma"] * np.sqrt(fresh)[:, None]
-        values = ParameterValues(eta, values.link, {"sigma": sigma})
-        return PointModel(family, values, rows.observed, x, before, carried)
+        law = errors.given_earlier(slice(None))
+        eta = values.eta + law.mean(errors.residuals)
+        values = ParameterValues(eta, values.link, {"sigma": law.sd})
+        return PointModel(family, values, rows.observed, x, law.neighbours)
 
     def _design(self) -> Floats:
         """The mean's columns, with those of its smooths if they leave most rows over."""
@@ -324,11 +321,8 @@ class ModelPredictions(Predictions):
         )
 
     @cached_property
-    def _errors(self) -> ArErrors | None:
-        if self.rows.times is None or self.model.rows.times is None:
-            return None
-        sigma, ar = self.posterior.constant("sigma"), self.posterior.constant(AR)
-        return ArErrors(self.model.rows.times, self.rows.times, self._fitted_errors, sigma, ar)
+    def _errors(self) -> Errors | None:
+        return self.model.errors(self.rows, self.posterior, self.seed)
 
     @property
     def _has_new_groups(self) -> bool:
@@ -342,10 +336,6 @@ class ModelPredictions(Predictions):
         codes = np.arange(len(self.categories), dtype=float)
         return replace(expectation, quantity=Probabilities(len(codes), codes[None]))
 
-    def _fitted_errors(self, positions: Ints) -> Floats:
-        fitted = self.model.rows[positions]
-        return fitted.observed[:, None] - self._eta(fitted)
-
     def _by_itself(self, block: slice) -> FamilyDistribution:
         """Each row's distribution, with no regard to the rest of a series."""
         streams = streams_from(self.seed, block)
@@ -356,7 +346,7 @@ class ModelPredictions(Predictions):
         mean = self._by_itself(block).mean()
         if self.fitted_by is not None or self._errors is None:
             return mean
-        return mean + self._errors.mean(block)
+        return mean + self._errors.forecast(block)[0]
 
     def _eta(self, rows: Rows) -> Floats:
         return self.model.mean.eta(rows, self.posterior, self.seed)

@@ -12,8 +12,7 @@ import numpy as np
 from credibly.arrays import Bools, Floats, Ints
 from credibly.families import ParameterValues, Streams
 from credibly.families.censoring import log_lik
-from credibly.model import Model, Posterior, Predictor
-from credibly.model.ar_errors import AR, ArErrors
+from credibly.model import Errors, Model, Posterior, Predictor
 from credibly.predict.clusters import Clusters, Grouping
 from credibly.predict.normal_effects import NormalEffects, along, squared_length
 from credibly.predict.predictions import FamilyDistribution
@@ -80,11 +79,13 @@ class OwnGroups:
         y = model.family.working(model.rows.observed[members])[:, :, None]
         loadings, drawn = self._effects(clusters, model.mean, members)
         errors, fresh = y - values.eta.reshape(shape) + drawn, loadings
-        if model.has_ar:
-            neighbours, sd = self._errors.neighbours(members.ravel())
+        if self._errors:
+            neighbours, sd = self._errors.given_others(members.ravel())
             for rows, share in neighbours:
                 theirs, drawn = self._effects(clusters, model.mean, rows.reshape(members.shape))
-                errors -= share.reshape(shape) * (self._residuals(rows).reshape(shape) + drawn)
+                errors -= share.reshape(shape) * (
+                    self._errors.residuals(rows).reshape(shape) + drawn
+                )
                 fresh = fresh - share.reshape(shape)[:, :, None] * theirs
         else:
             sd = values["sigma"]
@@ -146,11 +147,5 @@ class OwnGroups:
         return np.concatenate(loadings, axis=2), sum(drawn[1:], drawn[0])
 
     @cached_property
-    def _errors(self) -> ArErrors:
-        times, constant = self.model.rows.times, self.posterior.constant
-        assert times is not None
-        return ArErrors(times, times, self._residuals, constant("sigma"), constant(AR))
-
-    def _residuals(self, positions: Ints) -> Floats:
-        rows = self.model.rows[positions]
-        return rows.observed[:, None] - self.model.mean.eta(rows, self.posterior, self.seed)
+    def _errors(self) -> Errors | None:
+        return self.model.errors(self.model.rows, self.posterior, self.seed)

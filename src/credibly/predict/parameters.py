@@ -9,7 +9,6 @@ from credibly.arrays import Floats
 from credibly.errors import ModelError
 from credibly.families import ParameterValues
 from credibly.model import Model, Posterior, Predictor
-from credibly.model.ar_errors import AR, stationary_sd
 from credibly.rows import MEAN, Rows
 from credibly.seeds import Streams
 
@@ -41,9 +40,9 @@ def with_stationary_sd(
     model: Model, others: Mapping[str, Floats], posterior: Posterior
 ) -> dict[str, Floats]:
     """Return the parameters, with sigma as the sd of one error whose series is unknown."""
-    if not (model.has_ar and "sigma" in others):
+    if not (model.correlation and "sigma" in others):
         return dict(others)
-    return {**others, "sigma": stationary_sd(others["sigma"], posterior.constant(AR))}
+    return {**others, "sigma": model.correlation.marginal_sd(others["sigma"], posterior)}
 
 
 def without_new_groups(model: Model, rows: Rows) -> Rows:

@@ -20,7 +20,7 @@ _MOST_ROWS = 20_000
 class PointModel:
     """A family at one value of its `parameters` for each row. `x` is the centred design.
 
-    With ar(), they are of each row given the one `before` it, whose error is `carried` over.
+    With correlated errors, they are of each row given its `earlier` neighbours and their shares.
     The `seed` is for the residuals of rows that have a probability among densities.
     """
 
@@ -28,8 +28,7 @@ class PointModel:
     parameters: ParameterValues
     y: Floats
     x: Floats
-    before: Ints | None = None
-    carried: Floats | None = None
+    earlier: Sequence[tuple[Ints, Floats]] = ()
     seed: int = 0
 
     @classmethod
@@ -121,8 +120,8 @@ class PointModel:
 
     def direction(self, columns: Floats) -> Floats:
         """How the residuals would move if `columns` were added to eta."""
-        if self.carried is not None:
-            columns = columns - self.carried[:, None] * columns[self.before]
+        if self.earlier:
+            columns = columns - sum(share * columns[rows] for rows, share in self.earlier)
         return columns * self.information_root[:, None]
 
     def residuals(self, y: Floats) -> Floats:

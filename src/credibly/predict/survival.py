@@ -21,7 +21,7 @@ _TIMES_AT_ONCE = 64
 
 def survival_draws(predictions: ModelPredictions, times: Any) -> LayeredDraws:
     model, rows, seed = predictions.model, predictions.rows, predictions.seed
-    if not model.family.has_tails or model.has_ar or model.has_se:
+    if not model.family.has_tails or model.correlation or model.has_se:
         raise ModelError(
             f"Survival is for a time or another plain amount, with no ar() or se(), and this is "
             f"{predictions.frame.formula} with the {model.family.name} family. For any model, the "

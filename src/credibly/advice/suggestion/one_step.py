@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, row_blocks
-from credibly.model.ar_errors import AR, stationary_sd, transition
+from credibly.arrays import row_blocks
 from credibly.regression import Fit
 from credibly.stats import Loo
 from credibly.stats.psis import loo_of, psis_block
@@ -20,20 +19,13 @@ _CAVEAT = "With ar(), each row is predicted from the one before it in time, and 
 
 def one_step_scores(fit: Fit) -> Loo:
     model, posterior, predictions = fit.model, fit.posterior, fit.predictions()
-    assert model.rows.times is not None
-    before, gaps = model.rows.times.predecessors()
-    ar = posterior.constant(AR)
-    variance = stationary_sd(posterior.constant("sigma"), ar) ** 2
-
-    def errors(positions: Ints | slice) -> Floats:
-        rows = model.rows[positions]
-        return rows.observed[:, None] - model.mean.eta(rows, posterior, fit.seed)
-
+    errors, every = model.errors(model.rows, posterior, fit.seed), np.arange(len(model.rows))
+    assert errors is not None
     chains, tables = None if predictions.independent_draws else predictions.chains, []
-    for block in row_blocks(len(before), posterior.size):
-        carried, fresh = transition(ar, gaps[block, None])
-        surprise, spread = errors(block) - carried * errors(before[block]), variance * fresh
-        log_lik = -(np.log(2 * np.pi * spread) + surprise**2 / spread) / 2
+    for block in row_blocks(len(every), posterior.size):
+        law = errors.given_earlier(block)
+        innovations = (errors.residuals(every[block]) - law.mean(errors.residuals)) / law.sd
+        log_lik = -(np.log(2 * np.pi * law.sd**2) + innovations**2) / 2
         tables.append(psis_block(log_lik, chains=chains, first_row=block.start).table)
     result = loo_of(np.hstack(tables), posterior.size)
     return replace(result, outcome=predictions.outcome, caveat=_CAVEAT, trouble=fit.trouble)

@@ -19,7 +19,7 @@ class Exact(Engine):
     independent = never_declines = True
 
     def accepts(self, model: Model) -> bool:
-        return model.is_linear_normal and not (model.latent or model.has_ar)
+        return model.is_linear_normal and not (model.latent or model.correlation)
 
     def draw(self, model: Model, chains: int, draws: int, rng: np.random.Generator) -> Posterior:
         """Sigma from its marginal posterior, then the coefficients from their normal one."""

@@ -13,7 +13,7 @@ from credibly.model import Model, Posterior
 class _Mixed(Engine):
     def accepts(self, model: Model) -> bool:
         are_exchangeable = bool(model.latent) and all(b.is_exchangeable for b in model.latent)
-        return model.is_linear_normal and are_exchangeable and not model.has_ar
+        return model.is_linear_normal and are_exchangeable and not model.correlation
 
     def draw(
         self, model: Model, chains: int, draws: int, rng: np.random.Generator

@@ -23,7 +23,7 @@ class IndependenceMetropolis(Engine):
         return (
             model.family.unimodal
             and (model.link.name == model.family.links[0] or model.link.is_to_probability)
-            and not (model.latent or model.has_ar)
+            and not (model.latent or model.correlation)
             and with_formulas <= {model.family.chance_of_zero}
             and all(prior.name in _LOG_CONCAVE_PRIORS for prior in priors)
         )

@@ -26,7 +26,6 @@ from credibly.engines.sampler.whitening import Whitening
 from credibly.families import LINKS
 from credibly.families.censoring import censored_kernel
 from credibly.model import BlockDraws, Model, Posterior, Predictor
-from credibly.model.ar_errors import AR, ar_kernel
 from credibly.model.covariance import cholesky_root, partial_priors
 from credibly.rows import Rows
 
@@ -48,11 +47,12 @@ class Problem:
         self.model, starts = model, starts_of(model)
         self.spreads, priors = starts.spreads, dict(model.priors)
         rows, gaps = in_kernel_order(model)
-        predictors = [*model.predictors, *[Predictor(AR, LINKS["identity"])] * model.has_ar]
+        linking = model.correlation.names if model.correlation else []
+        predictors = [*model.predictors, *(Predictor(name, LINKS["identity"]) for name in linking)]
         plain, joint = _coefficients(model, rows)
         self.in_theta = [each.name for each in joint]
         self.origin = np.array([starts.guesses[0][name] for name in self.in_theta])
-        is_normal = model.is_linear_normal and not model.has_ar
+        is_normal = model.is_linear_normal and not model.correlation
         # The Gibbs sampler has no metric that could make up for a rougher whitening.
         is_shrunk = any(prior.is_shared for prior in priors.values())
         field = _field(model, rows, joint, prefers_whole or is_normal or is_shrunk)
@@ -108,7 +108,7 @@ class Problem:
         self.target = with_own_space(target)
         self.density = compiled(density.log_density)
         kernel = censored_kernel(model.family) if model.has_censoring else model.family.kernel
-        self.kernel = compiled(ar_kernel if model.has_ar else kernel)
+        self.kernel = compiled(model.correlation.kernel if model.correlation else kernel)
 
     def set_quadratic(self, point: Floats, curvature: Any, linear: Floats) -> None:
         """Whiten theta for this quadratic log-likelihood, near these coordinates of the scalars.

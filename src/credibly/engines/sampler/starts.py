@@ -8,7 +8,6 @@ import numpy as np
 from credibly.arrays import Floats, qr_blocks
 from credibly.columns import mean_and_sd
 from credibly.model import Model, Predictor
-from credibly.model.ar_errors import AR
 from credibly.rows import MEAN
 from credibly.stats import weighted
 
@@ -29,7 +28,8 @@ class Starts(NamedTuple):
 def starts_of(model: Model) -> Starts:
     family, scale, rows = model.family, model.scale, model.rows
     y = family.working(rows.observed)
-    values = {AR: 0.0, **dict(zip(family.parameter_names, family.start(y), strict=True))}
+    values = dict(zip(family.parameter_names, family.start(y), strict=True))
+    values |= dict.fromkeys(model.correlation.names if model.correlation else [], 0.0)
     own = family.parameters(scale.noise)
     spreads = {each.name: (each.scale.spread if each.scale else 0) or 1.0 for each in own}
     spreads[MEAN] = (scale.predictor.spread if model.link.has_units else 1.0) or 1.0
