@@ -75,4 +75,4 @@ def _gathered(plots: Sequence[Planned], pipes: list[Connection]) -> Iterator[Pic
                     arrived.update([pipe.recv()])
                 except (EOFError, OSError):
                     pipes.remove(pipe)
-        yield arrived.pop(number, None) or rendered(planned)
+        yield arrived.pop(number) if number in arrived else rendered(planned)
