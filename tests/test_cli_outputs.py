@@ -147,3 +147,43 @@ def test_the_answer_is_printed_before_the_report_is_drawn(run, monkeypatch):
     monkeypatch.setattr("credibly.reporting.write_report", lambda *_: 1 / 0)
     status, out, _ = run("fit", "d.csv", "y ~ x", "--report", "r.html")
     assert (status, "per unit of x" in out) == (70, True)
+
+
+@pytest.mark.parametrize("options", [[], ["--expected"]])
+def test_a_row_that_cannot_be_predicted_stops_no_other(run, table, options):
+    table.assign(x=table["x"].abs()).to_csv("d.csv", index=False)
+    run("fit", "d.csv", "y ~ log(x) + g", "--seed", 1, "--save", "fit.nc")
+    Path("new.csv").write_text("x,g\n1,a\n1,q\n-1,b\n,b\ninf,c\n2,c\n3,q\n")
+    status, out, err = run("predict", "fit.nc", "new.csv", *options)
+    got = pd.read_csv(io.StringIO(out), keep_default_na=False, dtype=str)
+    assert (status, got["g"].tolist()) == (0, list("aqbbccq"))
+    assert (got["mean"] != "").tolist() == (got["reason"] == "").tolist() == [1, 0, 0, 0, 0, 1, 0]
+    for row, words in {1: "'q'", 2: "log(x)", 3: "x is missing", 4: "infinite"}.items():
+        assert words in got["reason"][row]
+    assert "No prediction for rows 3 and 8: g is 'q'" in err
+    alone = cr.load("fit.nc").expected({"x": [1, 2], "g": ["a", "c"]}).summary()["mean"]
+    assert got["mean"][[0, 5]].astype(float).tolist() == pytest.approx(alone.tolist(), abs=0.1)
+
+    Path("new.csv").write_text("x,g\n1,q\n")
+    assert run("predict", "fit.nc", "new.csv", *options)[:2] == (2, "")
+
+
+def test_predictions_undo_a_logarithm(run, table):
+    table.assign(cost=np.exp(table["y"] / 4)).to_csv("d.csv", index=False)
+    run("fit", "d.csv", "log(cost) ~ x", "--seed", 1, "--save", "fit.nc")
+    fit = cr.load("fit.nc")
+    got = pd.read_csv(io.StringIO(run("predict", "fit.nc", "d.csv")[1]))
+    limits = ["median", "lower", "upper"]
+    np.testing.assert_allclose(got[limits], np.exp(fit.predict(table).summary()[limits]), 1e-3)
+    got = pd.read_csv(io.StringIO(run("predict", "fit.nc", "d.csv", "--expected")[1]))
+    lognormal = np.exp(fit.expected(table).values + fit.draws()[["sigma"]].to_numpy() ** 2 / 2)
+    np.testing.assert_allclose(got["mean"], lognormal.mean(axis=0), 1e-6)
+
+
+def test_a_mean_that_does_not_exist_is_left_empty(run):
+    run("fit", "kidiq", "log(kid_score) ~ mom_iq", "--family", "student_t", "--save", "fit.nc")
+    status, out, err = run("predict", "fit.nc", "kidiq")
+    got = pd.read_csv(io.StringIO(out))
+    assert (status, "Use the median" in " ".join(err.split())) == (0, True)
+    assert got["mean"].isna().all()
+    assert got["median"].mean() == pytest.approx(87, abs=2)

@@ -31,6 +31,7 @@ _COUNTERPARTS = {
     "credibly.means gives": "leaving out terms= gives",
     "use kfold(by=)": "hold some out in a file for --test",
     "use leave_future_out": "hold the last rows out in a file for --test",
+    "use predict(original=True)": "use credibly predict without --expected",
     "in the fit's summary": "shown by --details",
     "more, in .priors": "more, in --json",
     "which .effects holds": "which --json holds",

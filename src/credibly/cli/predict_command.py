@@ -35,8 +35,9 @@ def predict(
 ) -> None:
     """Predict each row from a saved fit, as CSV.
 
-    The table's own columns are followed by mean, sd, median, lower and upper. An outcome in
-    categories gets its mode and that one's probability, or with --expected a line for each.
+    The table's own columns are followed by mean, sd, median, lower and upper, in the units of the
+    outcome's column. An outcome in categories gets its mode and that one's probability, or with
+    --expected a line for each. A row that cannot be predicted is left empty, with the reason.
 
     \b
     Examples:

@@ -16,7 +16,10 @@ from credibly.cli.sources import Reading, require_new_outputs
 from credibly.display import message_to_text
 from credibly.display.text import plain
 from credibly.errors import RowError, counted, named_rows
+from credibly.estimates.scales import Scale, has_original
 from credibly.predict import RowDraws
+from credibly.predict.moments import why_no_mean
+from credibly.predict.transforms import WrittenOutcome
 from credibly.regression import Fit, load
 from credibly.storage import replacing
 from credibly.tables.spellings import PLAIN_NUMBER
@@ -42,9 +45,14 @@ def write_predictions(
     kinds, names = fit.design.kinds, fit.design.columns_needed(outcome=False, groups=groups)
     labels = [name for name in names if kinds[name] == "label"]
     table = reading.table(data, names, labels, verbatim=True)
-    ask = partial(fit.expected if expected else fit.predict, groups=groups, seed=seed)
+    method = fit.expected if expected else fit.predict
+    ask = partial(method, groups=groups, seed=seed, original=has_original(fit))
     draws, faults = _for_usable_rows(ask, table, names)
-    result = _beside(table, draws.summary(width), _reasons(table, names, draws, faults))
+    summary, notes = draws.summary(width), _notes(fit, expected, groups)
+    if has_original(fit) and (reason := _why_no_mean(fit)):
+        summary[["mean", "sd"]] = np.nan
+        notes.append(f"mean and sd are left empty, since {reason}. Use the median.")
+    result = _beside(table, summary, _reasons(table, names, draws, faults))
 
     text = _as_csv(result, for_terminal=out is None)
     if out is None:
@@ -55,7 +63,7 @@ def write_predictions(
     else:
         with replacing(out) as draft:
             draft.write_bytes(text.encode(errors="backslashreplace"))
-    for note in [*_notes(fit, expected, groups), *_left_empty(draws, faults), *draws.notes]:
+    for note in [*notes, *_left_empty(draws, faults), *draws.notes]:
         print(message_to_text(for_command(note, predicting=True)), file=sys.stderr)
 
 
@@ -75,6 +83,12 @@ def _for_usable_rows(
             table = table.assign(**{names[0]: table[names[0]].mask(table.index.isin(faults))})
             if table[list(names)].isna().any(axis=1).all():
                 raise first from None
+
+
+def _why_no_mean(fit: Fit) -> str | None:
+    """Say why the outcome's column has no mean, so that the draws' average would be noise."""
+    back = WrittenOutcome.of(fit.frame).to_the_column(fit.frame)
+    return why_no_mean(fit.model.family, back) if back.bends and not fit.model.has_se else None
 
 
 def _reasons(
@@ -110,10 +124,14 @@ def _notes(fit: Fit, expected: bool, groups: bool | str) -> list[str]:
     notes = [fit.trouble] if fit.trouble else []
     if fit.arguments.get("prior_only"):
         notes.append("These predictions come from the priors alone.")
-    if formula.outcome_label not in kinds and not fit.design.outcome_levels:
+    if has_original(fit):
+        column = formula.outcome_columns[0]
+        notes.append(f"The predictions are of {column} itself, not of {formula.outcome_label}.")
+    elif formula.outcome_label not in kinds and not fit.design.outcome_levels:
         notes.append(f"The predictions are of {formula.outcome_label}.")
-    if expected and (horizon := fit.model.family.horizon):
-        notes.append(f"The mean is restricted to the longest follow-up, {horizon:.6g}.")
+    if expected and fit.model.family.horizon:
+        longest = Scale.of(fit, original=has_original(fit)).horizon
+        notes.append(f"The mean is restricted to the longest follow-up, {longest:.6g}.")
     if groups is not True and (
         grouping := " and ".join(dict.fromkeys(g.name for g in formula.groups))
     ):
