@@ -35,7 +35,8 @@ def found(*arguments):
 
 
 def test_a_new_check_is_one_definition_and_one_line(rng):
-    def run(model):
+    @Check.of(Part.MEAN, precedes=("nonlinearity",))
+    def kink(model):
         x = model.variables[0]
         share = model.share_explained(np.abs(x.predictor.values)[:, None])
         remedy = model.remedy(Remedy().add(call("abs", Name("x"))))
@@ -43,7 +44,6 @@ def test_a_new_check_is_one_definition_and_one_line(rng):
 
     x = rng.normal(size=200)
     fit = fitted("y ~ x", {"x": x, "y": rng.normal(np.abs(x), 0.3)})
-    kink = Check("kink", Part.MEAN, run, precedes=("nonlinearity",))
     registry.CHECKS.append(kink)
     try:
         first, second, *_ = cr.check(fit).findings
@@ -210,6 +210,7 @@ def test_a_small_trial_with_many_covariates_and_recodings_overlaps(rng):
         ("unit_margin", "bell", False),
         ("family", "bell", False),
         ("v", "bell", False),
+        ("v", "mostly 0", False),
         ("v", "even", True),
         ("école", "few", True),
         ("id_paciente", "few", True),
@@ -220,6 +221,7 @@ def test_an_id_is_told_by_its_values_and_then_by_its_name(rng, name, shape, expe
     values = {
         "even": rng.integers(5, 40, 2000),
         "bell": rng.poisson(9, 2000),
+        "mostly 0": rng.negative_binomial(0.15, 0.08, 2000),
         "few": rng.choice(6, 2000, p=[0.4, 0.1, 0.2, 0.05, 0.2, 0.05]),
     }[shape]
     assert is_id(Covariate(name, "number", 1.0 * values)) == expected

@@ -42,9 +42,8 @@ def _says(name: str, role: str) -> list[bool]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
     plain = "".join(c for c in unicodedata.normalize("NFD", spaced) if not unicodedata.combining(c))
     joined = re.sub(r"\b(person|follow)[\W_]+(?=year|time|up)", r"\1", plain)
-    return [
-        bool(re.fullmatch(f"(?:{_WORDS[role]})s?", w)) for w in re.findall(r"[^\W\d_]+", joined)
-    ]
+    words = re.findall(r"[^\W\d_]+", joined)
+    return [bool(re.fullmatch(f"(?:{_WORDS[role]})s?", word)) for word in words]
 
 
 def is_named_as_an_id(name: str) -> bool:
@@ -60,9 +59,9 @@ def is_id(column: Covariate) -> bool:
     if column.kind != "number" or (values % 1).any() or len(column.distinct) < FEWEST_IDS:
         return False
     counts = np.unique(values, return_counts=True)[1]
-    departures, is_long = counts - counts.mean(), len(counts) > _MOST_ON_A_SCALE
-    is_by_design = runs(values) == len(counts) or departures @ departures <= 2 * counts.sum()
-    smoothness = departures[1:] @ departures[:-1] / max(departures @ departures, 1)
+    is_long, logs = len(counts) > _MOST_ON_A_SCALE, np.log(counts) - np.log(counts).mean()
+    is_by_design = runs(values) == len(counts) or counts.var() <= 2 * counts.mean()
+    smoothness = logs[1:] @ logs[:-1] / max(logs @ logs, 1e-9)
     if is_long and smoothness > 0.6 and not is_by_design:
         return any(_says(column.name, "id"))
     # Doses, years and prices can be as balanced as groups are.
@@ -84,11 +83,8 @@ def is_index(column: Covariate) -> bool:
     if column.kind != "number" or len(values) < 30 or np.isnan(values).any():
         return False
     # The first rows rule out most columns, with no need to sort them all.
-    return (
-        pd.Index(values[:1000]).is_unique
-        and len(column.distinct) == len(values)
-        and _is_even(column.distinct)
-    )
+    is_unique = pd.Index(values[:1000]).is_unique and len(column.distinct) == len(values)
+    return is_unique and _is_even(column.distinct)
 
 
 def _is_even(distinct: Floats) -> bool:
@@ -112,6 +108,13 @@ def is_code(column: Covariate) -> bool:
     return column.has_few_values(_MOST_ON_A_SCALE) and bool((np.diff(column.distinct) == 1).all())
 
 
+def is_row_number(column: Covariate) -> bool:
+    """Return whether a column names each row. Sample sizes differ too, but lie too far apart."""
+    values, rows = column.values, len(column.values)
+    is_dense = column.kind == "label" or (not (values % 1).any() and np.ptp(values) < 2 * rows)
+    return bool(is_dense and len(column.distinct) == rows)
+
+
 def is_time_at_risk(name: str, events: Floats, predictors: Sequence[Covariate]) -> bool:
     """Return whether an exposure is follow-up time, which ends at an event and so reveals it.
 
@@ -127,11 +130,9 @@ def is_time_at_risk(name: str, events: Floats, predictors: Sequence[Covariate]) 
 def is_split_follow_up(time: Floats, events: Floats, columns: Sequence[Covariate]) -> bool:
     """Return whether rows may be pieces of follow-up, whose clocks do not all start at 0."""
     numbers = [column.values for column in columns if column.kind == "number"]
-    if any(
-        a.any() and np.allclose(b - a, time)
-        for a, b in permutations(numbers, 2)
-        if np.isclose(b[0] - a[0], time[0])
-    ):
+    # Some column is a start, and another a stop.
+    pairs = ((a, b) for a, b in permutations(numbers, 2) if np.isclose(b[0] - a[0], time[0]))
+    if any(a.any() and np.allclose(b - a, time) for a, b in pairs):
         return True
     for column in columns:
         rows = pd.DataFrame({"time": time, "event": events}).groupby(column.values)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -71,6 +71,7 @@ class FittedModel:
     unit: str | None = None
     source: "tuple[FittedModel, Ints] | None" = None
     parameter: str = MEAN
+    _columns: dict[tuple[str, bool], Covariate] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, model: Scorable, order: str | None, seed: int, labels: pd.Index) -> "FittedModel":
@@ -207,7 +208,7 @@ class FittedModel:
 
     def sets_within_reach(self, wanted: int) -> tuple[int, int]:
         """Return how many data sets to simulate at most, and how many at once."""
-        most, at_once = 20_000_000 // self.n, 1_000_000 // self.n
+        most, at_once = 4_000_000 // self.n, 1_000_000 // self.n
         return int(np.clip(most, 20, wanted)), int(np.clip(at_once, 1, 100))
 
     def simulate(self, count: int, streams: Streams) -> DataSets:
@@ -229,10 +230,6 @@ class FittedModel:
         return self._columns[name, as_labels]
 
     @cached_property
-    def _columns(self) -> dict[tuple[str, bool], Covariate]:
-        return {}
-
-    @cached_property
     def other_columns(self) -> list[Covariate]:
         """Return the readable columns outside the model, less copies of the outcome or weights."""
         formula, weights = self.formula, self.outcome.weights
@@ -244,12 +241,8 @@ class FittedModel:
                 with suppress(CrediblyError):
                     columns.append(self.column(name, as_labels))
                     break
-        return [
-            column
-            for column in columns
-            if not np.isinf(column.values).any()
-            if not any(np.array_equal(column.values, values) for values in own)
-        ]
+        finite = (column for column in columns if not np.isinf(column.values).any())
+        return [c for c in finite if not any(np.array_equal(c.values, values) for values in own)]
 
     @cached_property
     def unused_columns(self) -> list[Covariate]:
@@ -261,8 +254,10 @@ class FittedModel:
     @cached_property
     def time_at_risk(self) -> set[str]:
         """Return the offset's columns if they are follow-up time, which is never a predictor."""
-        if self.source or not (self.fit and self.outcome.discrete and self.offsets):
-            return self.whole.time_at_risk if self.source else set()
+        if self.source:
+            return self.whole.time_at_risk
+        if not (self.fit and self.outcome.discrete and self.offsets):
+            return set()
         names = {name for node in self.offsets for name in names_in(node)}
         others = [self.predictor(n) for n in self.fit.design.formula.columns if n not in names]
         return names if any(is_time_at_risk(n, self.point.y, others) for n in names) else set()

@@ -52,11 +52,8 @@ class Likelihood:
     @np.errstate(all="ignore")
     def _by_row(self, shifts: dict[str, Floats]) -> Floats:
         at = self.point.shifted(shifts.get(MEAN, 0.0))
-        others = {
-            name: link.mean(link.forward(at[name]) + shifts[name][:, None])
-            for name, link in self.links.items()
-            if name in shifts
-        }
+        links = ((name, self.links[name]) for name in shifts if name != MEAN)
+        others = {k: link.mean(link.forward(at[k]) + shifts[k][:, None]) for k, link in links}
         at = replace(at, others={**at.others, **others})
         values = log_lik(self.point.family, self.point.y[:, None], at)[:, 0]
         return np.where(np.isfinite(values), values, -1e4)
@@ -94,10 +91,8 @@ class Likelihood:
         ends = np.cumsum([x.shape[1] for x in axes.values()])
 
         def shifts(q: Floats) -> dict[str, Floats]:
-            return {
-                name: axes[name] @ part
-                for name, part in zip(axes, np.split(q, ends[:-1]), strict=True)
-            }
+            parts = zip(axes, np.split(q, ends[:-1]), strict=True)
+            return {name: axes[name] @ part for name, part in parts}
 
         def loss(q: Floats) -> tuple[float, Floats]:
             value, slopes = self._with_slopes(shifts(q))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from credibly.advice.checks.finding import Finding, Part
 from credibly.advice.checks.fitted_model import DataSets, FittedModel
@@ -33,6 +33,7 @@ class Test(NamedTuple):
 
 # A test that is yet to be run, a finding, the reason for skipping the check, or None for a pass.
 Verdict: TypeAlias = Test | Finding | str | None
+Examiner: TypeAlias = Callable[[FittedModel], Verdict]
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Check:
 
     name: str
     part: Part
-    run: Callable[[FittedModel], Verdict]
+    run: Examiner
     _: KW_ONLY
     on: tuple[str, ...] = ("whole",)
     is_sampled: bool = False
@@ -62,3 +63,8 @@ class Check:
     precedes: tuple[str, ...] = ()
     is_decisive: bool = False
     review: "Callable[[Tally], Tally] | None" = None
+
+    @classmethod
+    def of(cls, part: Part, **declared: Any) -> Callable[[Examiner], "Check"]:
+        """Return a decorator that makes a function into a check of the same name."""
+        return lambda run: cls(run.__name__, part, run, **declared)

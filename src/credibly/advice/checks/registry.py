@@ -4,7 +4,7 @@ from importlib import import_module
 
 from credibly.advice.checks.protocol import Check
 
-# Each names a module that has a `CHECK`. A decisive check stands before those that it explains.
+# Each names a module that has a check of its own name. A decisive one precedes what it explains.
 _MODULES = [
     "outcome.offset",
     "outcome.outcome_type",
@@ -34,4 +34,6 @@ _MODULES = [
     "cautions.collinearity",
     "cautions.prior_sensitivity",
 ]
-CHECKS: list[Check] = [import_module(f"{__package__}.{name}").CHECK for name in _MODULES]
+CHECKS: list[Check] = [
+    getattr(import_module(f"{__package__}.{path}"), path.partition(".")[2]) for path in _MODULES
+]

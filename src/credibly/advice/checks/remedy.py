@@ -93,9 +93,8 @@ class Remedy(dict[str, Any]):
         """Write the change as `update` reads it, or return None if the formula stays."""
         left, kept = self.outcome or Dot(), set(self.base.others if self.base else ())
         if self.censoring and self.base:
-            left = Binary(
-                "|", _filled(left, self.base.outcome) or left, call("cens", self.censoring)
-            )
+            outcome = _filled(left, self.base.outcome) or left
+            left = Binary("|", outcome, call("cens", self.censoring))
         sides = {MEAN: "."}
         for name, term, is_added in self.terms:
             side = sides.get(name, "." if name in kept - set(self.dropped) else "")

@@ -49,8 +49,6 @@ class Checks(Printable):
 
 
 def table_blocks(table: pd.DataFrame) -> list[Block]:
-    rows = [
-        [name, result, fixed(p, 3), fixed(gain)] for name, result, p, gain, _ in table.itertuples()
-    ]
+    rows = [[name, word, fixed(p, 3), fixed(gain)] for name, word, p, gain, _ in table.itertuples()]
     details = [Text(detail, name) for name, detail in table["detail"].items() if detail]
     return [Grid(["", "result", "p_value", "gain"], rows, labels=2), *details]

@@ -102,9 +102,7 @@ def _intercepts(fitted: FittedModel, name: str) -> FittedModel | None:
     def is_constant(values: Floats) -> bool:
         return bool((values == values[first][codes]).all())
 
-    own = [
-        v for v in fitted.variables if is_constant(v.predictor.values) and is_constant(v.columns)
-    ]
+    own = [v for v in fitted.variables if all(map(is_constant, (v.predictor.values, v.columns)))]
     unused = [column for column in fitted.unused_columns if is_constant(column.values)]
     is_testable = len(first) >= 12 and (own or unused)
     if not (is_testable and fitted.fit) or (effects := fitted.fit.group_levels(name)) is None:

@@ -10,7 +10,8 @@ from credibly.errors import listing
 from credibly.formula.nodes import names_in
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.CAUTION)
+def collinearity(fitted: FittedModel) -> Verdict:
     """Name the variance inflation factors over 10. Powers and products are alike by design."""
     single = {
         v.predictor.name: v.columns[:, 0]
@@ -33,6 +34,3 @@ def run(fitted: FittedModel) -> Verdict:
         "Predictions are not harmed. To read the coefficients, keep one of them or combine them.",
         picture="intervals",
     )
-
-
-CHECK = Check("collinearity", Part.CAUTION, run)

@@ -5,11 +5,9 @@ from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.protocol import Check, Verdict
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.CAUTION)
+def convergence(fitted: FittedModel) -> Verdict:
     """Repeat the fit's own warning, if it has one."""
     doubt = getattr(fitted.model, "trouble", None) or getattr(fitted.model, "doubt", None)
     advice = "Until it is mended, every other result is in doubt."
     return Finding(doubt, advice, picture="trace") if doubt else None
-
-
-CHECK = Check("convergence", Part.CAUTION, run)

@@ -15,7 +15,8 @@ from credibly.scoring.scorable import predictions_of
 from credibly.views.fitted import draws_for
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.CAUTION)
+def influence(fitted: FittedModel) -> Verdict:
     """Caution if leaving out the most influential rows would move an estimate by over one sd."""
     if "log_lik" in predictions_of(fitted.model).lacks:
         return "there is no log-likelihood"
@@ -57,11 +58,7 @@ def _named_shifts(fitted: FittedModel, rows: Ints) -> list[tuple[float, str]]:
     shifts, sds = _shifts(fitted, rows)
     if fitted.fit is None:
         return [(float((shifts / sds).max()), "the predictions")]
-    names = {
-        place: str(variable.node)
-        for variable in fitted.variables
-        for place in fitted.places_of(variable)
-    }
+    names = {place: str(v.node) for v in fitted.variables for place in fitted.places_of(v)}
     if fitted.fit.design.formula.groups:  # The groups' effects add to the uncertainty.
         draws = fitted.fit.draws()
         for place, name in names.items():
@@ -69,10 +66,8 @@ def _named_shifts(fitted: FittedModel, rows: Ints) -> list[tuple[float, str]]:
     sizes, varying = shifts / sds, np.flatnonzero(np.ptp(fitted.point.x, axis=0))
     if not len(varying):
         return [(float(size), "the intercept") for size in sizes]
-    return [
-        (float(sizes[j]), f"the estimate for {names[j]}" if j in names else "a coefficient")
-        for j in varying.tolist()
-    ]
+    words = {place: f"the estimate for {name}" for place, name in names.items()}
+    return [(float(sizes[j]), words.get(j, "a coefficient")) for j in varying.tolist()]
 
 
 def _shifts(fitted: FittedModel, rows: Ints) -> tuple[Floats, Floats]:
@@ -87,6 +82,3 @@ def _shifts(fitted: FittedModel, rows: Ints) -> tuple[Floats, Floats]:
         rest = (residuals + x @ step)[~is_out]
         variances = variances * (rest @ rest) / max(fitted.df - is_out.sum(), 1)
     return np.abs(step) / lengths, np.sqrt(np.maximum(variances, 1e-12)) / lengths
-
-
-CHECK = Check("influence", Part.CAUTION, run)

@@ -12,7 +12,8 @@ _NINES = [10.0**digits - 1 for digits in range(1, 10)]
 _CODES = {*_NINES, *(-nines for nines in _NINES), 99.9, 999.9, -99.9, -999.9, -1.0}
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.CAUTION)
+def missing_code(fitted: FittedModel) -> Verdict:
     """Look for a common code at either end of the outcome and of each numeric predictor."""
     predictors = [variable.predictor for variable in fitted.variables] if fitted.formula else []
     columns = {p.name: p.values for p in predictors if p.kind == "number" and not p.is_factor}
@@ -42,6 +43,3 @@ def _stands_apart(code: float, values: Floats) -> bool:
     if code < 0 <= rest.min() and count > 1 and (gap > 2 or not is_digit):
         return True
     return bool(gap > max(2, np.ptp(rest) * (0.75 if is_digit else 0.5)))
-
-
-CHECK = Check("missing_code", Part.CAUTION, run)

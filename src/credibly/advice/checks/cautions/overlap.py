@@ -15,17 +15,16 @@ from credibly.seeds import generator
 _ODDS = 20
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.CAUTION)
+def overlap(fitted: FittedModel) -> Verdict:
     """Caution if most rows of two levels have a propensity score outside their common support.
 
     The score (Rosenbaum and Rubin, 1983) is taken as if the groups were of one size, which is the
     preference score of Walker and others (2013). Each level is set against the first.
     """
     variables = fitted.variables if fitted.formula else []
-    factors = [
-        v for v in variables if v.predictor.has_few_values(2) and len(v.predictor.distinct) <= 12
-    ]
-    factors = [v for v in factors if v.columns.shape[1] == len(v.predictor.distinct) - 1]
+    factors = [v for v in variables if v.predictor.has_few_values(2)]
+    factors = [v for v in factors if v.columns.shape[1] + 1 == len(v.predictor.distinct) <= 12]
     if not factors or len(variables) < 2:
         return "this is for a factor beside other predictors"
     if len(factors) > 40 or sum(v.columns.shape[1] for v in variables) > 150:
@@ -38,9 +37,9 @@ def run(fitted: FittedModel) -> Verdict:
             others = [v for v in others if not _is_recoded(factor, v)]
         levels = [np.flatnonzero(by.values == value) for value in by.distinct]
         samples = [rng.choice(rows, min(len(rows), 1000), replace=False) for rows in levels]
-        for k in (
-            k for k in range(1, len(levels)) if others and min(len(levels[0]), len(levels[k])) >= 10
-        ):
+        for k in range(1, len(levels)):
+            if not others or min(len(levels[0]), len(levels[k])) < 10:
+                continue
             odds = _log_odds(others, samples[0], samples[k])
             shares = [np.mean(side > np.log(_ODDS)) for side in (-odds[0], odds[1])]
             if (share := np.average(shares, weights=[len(levels[0]), len(levels[k])])) > 0.5:
@@ -55,9 +54,7 @@ def run(fitted: FittedModel) -> Verdict:
         f"predictors: {share:.0%} of them have hardly any counterpart in the other group. The "
         f"effect of {by.name} is then extrapolated, and rests on the form of the model."
     ) + f" The same holds for {listing(more, most=5)}." * bool(more)
-    advice = (
-        "Keep to the rows that have counterparts, by trimming or matching, and compare the results."
-    )
+    advice = "Keep to the rows with counterparts, by trimming or matching, and compare the results."
     sides, label = np.repeat([0.0, 1.0], [len(each) for each in odds]), f"Log odds of being {other}"
     picture = Pattern(by.name, sides, np.concatenate(odds), label, ticks=(first, other))
     return Finding(message, advice, picture=picture)
@@ -81,10 +78,8 @@ def _log_odds(others: list[Variable], first: Ints, second: Ints) -> list[Floats]
 
     rows, sizes = np.r_[first, second], np.array([len(first), len(second)])
     x = centred(np.hstack([v.columns[rows] for v in others]))
-    is_number = np.concatenate(
-        [[not v.predictor.has_few_values(2)] * v.columns.shape[1] for v in others]
-    )
-    x = orthonormal(np.hstack([np.ones((len(x), 1)), x, x[:, is_number] ** 2])) * np.sqrt(len(x))
+    squares = [centred(v.columns[rows]) ** 2 for v in others if not v.predictor.has_few_values(2)]
+    x = orthonormal(np.hstack([np.ones((len(x), 1)), x, *squares])) * np.sqrt(len(x))
     y, weights = np.repeat([0, 1], sizes), np.repeat(sizes.min() / sizes, sizes)
     beta, ridge = np.zeros(x.shape[1]), np.eye(x.shape[1]) / 2.5**2
     for _ in range(20):
@@ -95,6 +90,3 @@ def _log_odds(others: list[Variable], first: Ints, second: Ints) -> list[Floats]
             break
     reach = weights * np.vecdot(x @ inverse, x)
     return np.split(x @ beta - reach * (y - p) / (1 - reach * p * (1 - p)), [len(first)])
-
-
-CHECK = Check("overlap", Part.CAUTION, run)

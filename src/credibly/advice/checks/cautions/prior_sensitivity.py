@@ -12,7 +12,8 @@ from credibly.summaries import DRAW_COLUMNS
 _SHIFT, _SHRINKAGE = 0.25, 0.15
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.CAUTION)
+def prior_sensitivity(fitted: FittedModel) -> Verdict:
     """Apply power-scaling (Kallioinen and others, 2024), by its derivative at the posterior.
 
     Raising the prior to a power changes the mean of f at the rate cov(f, log prior).
@@ -44,6 +45,3 @@ def run(fitted: FittedModel) -> Verdict:
         "Make sure that the priors say what you believe, and report them.",
         picture="posterior",
     )
-
-
-CHECK = Check("prior_sensitivity", Part.CAUTION, run)

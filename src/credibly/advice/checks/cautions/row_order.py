@@ -8,7 +8,8 @@ from credibly.advice.checks.mean.timeline import timeline_of
 from credibly.advice.checks.protocol import Check, Verdict
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.CAUTION)
+def row_order(fitted: FittedModel) -> Verdict:
     """Caution if the lag-1 correlation is over three standard errors, and explains over 1%."""
     if isinstance(timeline := timeline_of(fitted), str):
         return timeline
@@ -30,6 +31,3 @@ def run(fitted: FittedModel) -> Verdict:
         check_options={"order": "day"},
         picture=Pattern("Row", np.arange(1.0, fitted.n + 1), residuals, joined=True),
     )
-
-
-CHECK = Check("row_order", Part.CAUTION, run)

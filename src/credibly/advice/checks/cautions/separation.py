@@ -8,7 +8,8 @@ from credibly.advice.checks.protocol import Check, Verdict
 from credibly.arrays import Bools, Floats
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.CAUTION)
+def separation(fitted: FittedModel) -> Verdict:
     """Look for separation by a level, by a cut in a number, or by the linear predictor."""
     point, formula = fitted.point, fitted.formula
     if formula is None or not point.discrete or point.family.has_categories:
@@ -54,6 +55,3 @@ def _where(fitted: FittedModel, some: Bools, short: Bools) -> str | None:
 def _splits(x: Floats, some: Bools, short: Bools) -> bool:
     is_apart = x[some].min() >= x[short].max() or x[short].min() >= x[some].max()
     return bool(is_apart and np.ptp(x) > 0)
-
-
-CHECK = Check("separation", Part.CAUTION, run)

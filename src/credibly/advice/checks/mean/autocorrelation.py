@@ -12,7 +12,8 @@ from credibly.formula.nodes import Name
 from credibly.seeds import generator
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.MEAN, on=("categories",))
+def autocorrelation(fitted: FittedModel) -> Verdict:
     """Test the correlation of the residuals at lag 1, within each series."""
     if isinstance(timeline := timeline_of(fitted), str):
         return timeline
@@ -52,11 +53,10 @@ def run(fitted: FittedModel) -> Verdict:
         is_shared = bool((timeline.times[earlier] == timeline.times[later]).any())
         advice, remedy = _mend(fitted, timeline, is_shared)
         message = f"Successive residuals along {along} have a correlation of {lag_one:.2f}"
+        message += ", even after ar()" * has_ar + f". {effect}"
         x, y = np.arange(1.0, fitted.n + 1), fitted.residuals[order]
         picture = Pattern(f"Place in the order of {along}", x, y, joined=True)
-        return Finding(
-            f"{message}{', even after ar()' * has_ar}. {effect}", advice, remedy, picture
-        )
+        return Finding(message, advice, remedy, picture)
 
     return Test(f"along {along}", statistic, gain, finding)
 
@@ -68,9 +68,7 @@ def _mend(fitted: FittedModel, timeline: Timeline, is_shared: bool) -> tuple[str
         return f"{advice} If the model already does, ignore this: its draws cannot show it.", None
     if fitted.formula.ar or timeline.time is None:
         return "Look for a missing trend or season.", None
-    columns = (
-        Name(name) for name in (timeline.time, timeline.series and timeline.series.name) if name
-    )
+    columns = [Name(timeline.time), *([Name(timeline.series.name)] if timeline.series else [])]
     if remedy := fitted.remedy(Remedy().add(call("ar", *columns))):
         return advice, remedy
     time = Name(timeline.time)
@@ -83,6 +81,3 @@ def _mend(fitted: FittedModel, timeline: Timeline, is_shared: bool) -> tuple[str
     advice += f" Let {timeline.time} have a curve, which takes up slow changes."
     line = [time] * ((time,) in fitted.terms.terms)
     return advice, fitted.remedy(Remedy().remove(*line).add(call("s", time)))
-
-
-CHECK = Check("autocorrelation", Part.MEAN, run, on=("categories",))

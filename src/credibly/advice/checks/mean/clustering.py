@@ -35,7 +35,8 @@ class _Grouping(NamedTuple):
     is_new: bool = False
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.MEAN, on=("main", "zeros", "groups"))
+def clustering(fitted: FittedModel) -> Verdict:
     """Apply an F test of the residuals' means, or slopes, by each of up to 40 groupings."""
     from scipy import sparse
 
@@ -76,12 +77,8 @@ def run(fitted: FittedModel) -> Verdict:
         grouping, (_, ratio) = groupings[number], effect(number)
         if grouping.slope or len(sizes[number]) < FEWEST_IDS:
             return False
-        for variable in fitted.variables:
-            columns = fitted.point.direction(variable.columns)
-            between = ((sums[number] @ columns) ** 2).sum(axis=0)
-            if (ratio * between > (columns**2).sum(axis=0)).any():
-                return True
-        return False
+        each = (fitted.point.direction(variable.columns) for variable in fitted.variables)
+        return any((ratio * ((sums[number] @ x) ** 2).sum(0) > (x**2).sum(0)).any() for x in each)
 
     def finding(number: int) -> Finding:
         grouping, size = groupings[number], sizes[number]
@@ -140,10 +137,8 @@ def _unused(fitted: FittedModel) -> Iterator[_Grouping]:
         codes, levels = _codes(column), len(column.distinct)
         if not 1 < levels <= 0.75 * min(rows, np.count_nonzero(codes >= 0)):
             continue
-        if not fitted.unit and _restates_the_outcome(fitted, codes):
-            continue
         # A model that already has a coefficient for each group leaves nothing to find.
-        if fitted.absorbs(np.cos(codes * 2.4) - 1):
+        if fitted.absorbs(np.cos(codes * 2.4) - 1) or _restates_the_outcome(fitted, codes):
             continue
         trend = None
         if is_number:  # An effect that is smooth in the number is that of a quantity.
@@ -157,6 +152,8 @@ def _unused(fitted: FittedModel) -> Iterator[_Grouping]:
 
 def _restates_the_outcome(fitted: FittedModel, codes: Ints) -> bool:
     """Return whether groups are grades of the outcome, or reveal its value, zeros or censoring."""
+    if fitted.unit:
+        return False
     y, censored = map(fitted.at_rows, (fitted.outcome.values, 1.0 * fitted.outcome.censored))
     facts = pd.DataFrame({"y": y, "zero": y == 0, "censored": censored}, dtype=float)
     groups = facts[codes >= 0].groupby(codes[codes >= 0])
@@ -276,6 +273,3 @@ def _random_effect(
     coarse = max(np.geomspace(1e-5, 1e5, 21) * fitted.n / sizes.sum(), key=gain)
     ratio = float(max(coarse * np.geomspace(0.35, 1 / 0.35, 21), key=gain))
     return gain(ratio) - 1, ratio
-
-
-CHECK = Check("clustering", Part.MEAN, run, on=("main", "zeros", "groups"))

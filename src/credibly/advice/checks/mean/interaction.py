@@ -19,7 +19,8 @@ from credibly.formula.nodes import Binary, Node
 _MOST_VARIABLES = 12
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.MEAN, on=("main", "zeros", "groups"), is_sampled=True)
+def interaction(fitted: FittedModel) -> Verdict:
     """Add each product of two predictors, and bends that differ by the levels of a factor."""
     own, whole = fitted.variables, fitted.whole
     pairs = [
@@ -104,11 +105,6 @@ def _strongest(fitted: FittedModel) -> list[int]:
     if len(fitted.variables) <= _MOST_VARIABLES:
         return list(range(len(fitted.variables)))
     mean = fitted.mean - fitted.mean.mean()
-    strengths = [
-        np.abs(mean @ v.columns / (np.linalg.norm(v.columns, axis=0) + 1e-300)).max()
-        for v in fitted.variables
-    ]
+    columns = (variable.columns for variable in fitted.variables)
+    strengths = [np.abs(mean @ x / (np.linalg.norm(x, axis=0) + 1e-300)).max() for x in columns]
     return sorted(np.argsort(strengths)[-_MOST_VARIABLES:].tolist())
-
-
-CHECK = Check("interaction", Part.MEAN, run, on=("main", "zeros", "groups"), is_sampled=True)

@@ -11,7 +11,8 @@ from credibly.arrays import Floats
 from credibly.formula.nodes import Binary, Literal
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.MEAN, precedes=("autocorrelation",))
+def level_shift(fitted: FittedModel) -> Verdict:
     """Add a step at the likeliest change point, and test its likelihood ratio."""
     if isinstance(series := Series.of(fitted), str):
         return series
@@ -62,6 +63,3 @@ def _between(low: float, high: float) -> float:
     """Return a number of few digits, from `low` up to but not at `high`."""
     rounded = (round(float(low + high) / 2 - (high - low) / 100, digits) for digits in range(16))
     return float(next((value for value in rounded if low <= value < high), low))
-
-
-CHECK = Check("level_shift", Part.MEAN, run, precedes=("autocorrelation",))

@@ -14,15 +14,7 @@ from credibly.advice.checks.protocol import Check, Test, Verdict
 from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
 from credibly.formula.bases import natural_splines
-from credibly.formula.nodes import (
-    Binary,
-    Call,
-    Literal,
-    Name,
-    Node,
-    names_in,
-    walk,
-)
+from credibly.formula.nodes import Binary, Call, Literal, Name, Node, names_in, walk
 from credibly.predict.covariates import Covariate
 
 # 0 is an intercept, 1 a logarithm and 2 a parabola. Splines of the other sizes stand in for s().
@@ -30,7 +22,8 @@ _SIZES = (0, 1, 2, 4, 8, 16)
 _LOGS = {"log": np.log, "log1p": np.log1p, "log2": np.log2, "log10": np.log10}
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.MEAN, on=("main", "zeros", "groups"), is_sampled=True)
+def nonlinearity(fitted: FittedModel) -> Verdict:
     """Add a logarithm, a parabola or a spline in each predictor, with 12 rows to a column."""
     if reason := fitted.whole.overfitting:
         return reason
@@ -166,6 +159,3 @@ def _curved(fitted: FittedModel, predictor: Covariate, size: int, gain: float) -
     start = Remedy().remove(*own)
     # A smooth needs 4 distinct values, and a parabola meets any 3.
     return [start.add(call("s", axis))] * (size != 2) + [start.add(call("poly", axis, 2))]
-
-
-CHECK = Check("nonlinearity", Part.MEAN, run, on=("main", "zeros", "groups"), is_sampled=True)

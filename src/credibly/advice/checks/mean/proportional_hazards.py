@@ -25,7 +25,8 @@ class _Ordered(NamedTuple):
     is_event: Bools
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.MEAN, is_sampled=True, precedes=("unequal_variance",))
+def proportional_hazards(fitted: FittedModel) -> Verdict:
     """Apply the test of Grambsch and Therneau (1994) to each term with five events to a column."""
     point = fitted.point
     if not point.family.proportional_hazards:
@@ -69,10 +70,8 @@ def run(fitted: FittedModel) -> Verdict:
         if switch := f"use the {TIME_VARYING.name} family and " * point.family.has_baseline:
             remedy = remedy.then(fitted.to_family(TIME_VARYING))
         advice = f"To let the ratio change, {switch}let the {shape} vary with {joined(names)}."
-        times, label = (
-            follow_up.times[ordered.rows[0, is_event]],
-            f"Schoenfeld residual of {name}, in sds",
-        )
+        times = follow_up.times[ordered.rows[0, is_event]]
+        label = f"Schoenfeld residual of {name}, in sds"
         picture = Pattern(f"{fitted.label} of the event", times, along / along.std(), label)
         return Finding(message, advice, fitted.remedy(remedy), picture)
 
@@ -129,8 +128,3 @@ class _FollowUp:
         trend = (ranks[:, None] @ residuals).mT - fitted @ residuals.sum(axis=1)[..., None]
         slope = np.linalg.pinv(information(ranks**2) - fitted @ shared, 1e-9, True) @ trend
         return residuals, trend[..., 0], slope[..., 0]
-
-
-CHECK = Check(
-    "proportional_hazards", Part.MEAN, run, is_sampled=True, precedes=("unequal_variance",)
-)

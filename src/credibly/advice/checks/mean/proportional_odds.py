@@ -14,7 +14,8 @@ from credibly.errors import quoted
 from credibly.predict.covariates import Covariate
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.MEAN, is_sampled=True)
+def proportional_odds(fitted: FittedModel) -> Verdict:
     """Apply the score test of proportional odds to each predictor."""
     if not fitted.point.family.ordered:
         return "this is for ordered categories"
@@ -22,11 +23,8 @@ def run(fitted: FittedModel) -> Verdict:
     if len(cuts) < 2:
         return "there are too few rows in each category"
     scores = _ThresholdScores(fitted, cuts)
-    bases = {
-        number: scores.new_part(variable.columns)
-        for number, variable in enumerate(fitted.variables)
-        if variable.columns.shape[1] <= 12
-    }
+    columns = enumerate(variable.columns for variable in fitted.variables)
+    bases = {number: scores.new_part(x) for number, x in columns if x.shape[1] <= 12}
     usable = [number for number, basis in bases.items() if 0 < basis.shape[2] <= fitted.df / 4]
     if not usable:
         return "there is no predictor to test"
@@ -41,10 +39,8 @@ def run(fitted: FittedModel) -> Verdict:
 
     def finding(candidate: int) -> Finding:
         assert fitted.fit is not None
-        predictor, levels = (
-            fitted.variables[usable[candidate]].predictor,
-            fitted.fit.design.outcome_levels,
-        )
+        predictor = fitted.variables[usable[candidate]].predictor
+        levels = fitted.fit.design.outcome_levels
         remedy = fitted.other_family(*fitted.point.remedies.get("proportional_odds", ()))
         return Finding(
             f"{predictor.name} does not shift all the categories of {fitted.label} alike: its "
@@ -81,10 +77,8 @@ class _ThresholdScores:
 
     def __init__(self, fitted: FittedModel, cuts: Ints) -> None:
         point, self.y, self.cuts = fitted.point, fitted.point.y, cuts
-        self.below, moved = (
-            point.family.probabilities(at)[:, :, 0].cumsum(axis=0)[cuts]
-            for at in (point.parameters, point.shifted(-1e-5))
-        )
+        chances = map(point.family.probabilities, (point.parameters, point.shifted(-1e-5)))
+        self.below, moved = (each[:, :, 0].cumsum(axis=0)[cuts] for each in chances)
         self.slopes = (moved - self.below) / 1e-5
         self.roots = np.sqrt(np.diff(self.below, axis=0, prepend=0, append=1).clip(1e-12))
         own = self._directions(np.ones((fitted.n, 1)))
@@ -112,6 +106,3 @@ class _ThresholdScores:
         plain, groups = Pattern.along(predictor, residuals.ravel()), np.indices(residuals.shape)[0]
         x = np.tile(plain.x, len(names))
         return replace(plain, x=x, groups=groups.ravel(), group_names=tuple(names))
-
-
-CHECK = Check("proportional_odds", Part.MEAN, run, is_sampled=True)

@@ -15,7 +15,8 @@ _CYCLES_OF_DATES = {1.0: "day", 7.0: "week", 365.25: "year"}
 _CYCLES_OF_STEPS = (4.0, 7.0, 12.0, 24.0, 52.0, 365.25)
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.MEAN, precedes=("autocorrelation",))
+def seasonality(fitted: FittedModel) -> Verdict:
     """Add harmonics of each period that the series covers twice, and choose by Schwarz's rule."""
     from scipy.special import chdtrc
 
@@ -95,6 +96,3 @@ def _waves(count: int, steps: float) -> list[tuple[str, int]]:
 
 def _columns(times: Floats, period: float, waves: list[tuple[str, int]]) -> Floats:
     return np.column_stack([getattr(np, wave)(2 * k * np.pi * times / period) for wave, k in waves])
-
-
-CHECK = Check("seasonality", Part.MEAN, run, precedes=("autocorrelation",))

@@ -37,9 +37,8 @@ class LargerBasis(NamedTuple):
         times, is_open = self.k // self.has, len(spec.axes) == 1 and not axes.is_cyclic
         k = self.k - (times - 1) * (is_open and self.k == times * self.has)
         columns = Spline.learn(axes, axes.distinct(x), k).columns(fitted.at_rows(x))
-        return np.hstack(
-            [columns * (fitted.at_rows(codes * 1.0) == c)[:, None] for c in set(codes)]
-        )
+        own = fitted.at_rows(codes * 1.0)[:, None]
+        return np.hstack([columns * (own == code) for code in set(codes)])
 
     def finding(self, fitted: FittedModel, share: float) -> Finding:
         spec, whole = self.smooth.spec, fitted.whole

@@ -10,7 +10,8 @@ from credibly.arrays import Floats
 from credibly.display import significant
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.NOISE, on=("main",))
+def excess_zeros(fitted: FittedModel) -> Verdict:
     """Apply the score test for zero inflation (van den Broek, 1995)."""
     if reason := counts.reason_to_skip(fitted):
         return reason
@@ -49,6 +50,3 @@ def run(fitted: FittedModel) -> Verdict:
         )
 
     return Test("the number of zeros", counts.after_refitting(fitted, total), gain, finding)
-
-
-CHECK = Check("excess_zeros", Part.NOISE, run, on=("main",))

@@ -17,7 +17,8 @@ from credibly.predict.point_model import PointModel
 from credibly.stats.weighted import robust_sd
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.NOISE, on=("main",))
+def heavy_tails(fitted: FittedModel) -> Verdict:
     """Test the kurtosis, which sees one wild row, with Geary's ratio, which sees many milder."""
     if fitted.point.family.has_baseline:
         return "the baseline hazard takes whatever shape the times have"
@@ -51,17 +52,15 @@ def run(fitted: FittedModel) -> Verdict:
             advice = "see whether the conclusions hold without them: no longer-tailed family suits"
         elif remedy and len(set(families)) == 1:
             advice = f"use the {remedy.family} family"
-        return Finding(
-            f"The tails of {fitted.label} are heavier than the model's: "
-            f"{np.count_nonzero(distances > 3.0):,} of {fitted.n:,} rows lie over 3 "
-            "typical errors from their prediction, where "
-            f"{significant(fitted.n * math.erfc(3.0 / math.sqrt(2)), 1)} would be expected, and "
-            f"the value {worst:.4g} lies {distances.max():,.0f} of them away. Such rows can "
-            "pull the estimates and widen the intervals.",
-            f"Check them for mistakes. If they are real, {advice}.",
-            remedy,
-            picture="qq",
+        expected = significant(fitted.n * math.erfc(3 / math.sqrt(2)), 1)
+        message = (
+            f"The tails of {fitted.label} are heavier than the model's: {np.sum(distances > 3):,} "
+            f"of {fitted.n:,} rows lie over 3 typical errors from their prediction, where "
+            f"{expected} would be expected, and the value {worst:.4g} lies {distances.max():,.0f} "
+            "of them away. Such rows can pull the estimates and widen the intervals."
         )
+        advice = f"Check them for mistakes. If they are real, {advice}."
+        return Finding(message, advice, remedy, "qq")
 
     return Test("the residuals' kurtosis", statistic, lambda _: gain(LONG_TAILED), finding)
 
@@ -71,6 +70,3 @@ def _of_logs(fitted: FittedModel) -> Remedy | None:
     if fitted.fit is None or not fitted.point.family.models_logs or fitted.point.y.min() <= 0:
         return None
     return fitted.remedy(Remedy(outcome=call("log", Dot())).then(fitted.to_family(LONG_TAILED)))
-
-
-CHECK = Check("heavy_tails", Part.NOISE, run, on=("main",))

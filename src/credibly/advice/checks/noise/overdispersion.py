@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from credibly.advice.checks.column_roles import is_row_number
 from credibly.advice.checks.finding import Finding, Part
 from credibly.advice.checks.fitted_model import DataSets, FittedModel
 from credibly.advice.checks.noise import counts
@@ -9,12 +10,15 @@ from credibly.advice.checks.protocol import Check, Test, Verdict
 from credibly.advice.checks.remedy import Remedy, group_term
 from credibly.arrays import Floats
 from credibly.display import significant
+from credibly.errors import joined
 from credibly.formula.nodes import Name
 
 _BY_ROW = "add a column that numbers the rows, say id, and the term (1 | id)."
 
 
-def run(fitted: FittedModel) -> Verdict:
+# Heterogeneity inflates the residuals of the precise studies most.
+@Check.of(Part.NOISE, on=("main",), explains=("heavy_tails", "skew"))
+def overdispersion(fitted: FittedModel) -> Verdict:
     """Test the squared Pearson residuals, whose sum in a meta-analysis is Cochran's Q."""
     families = fitted.point.remedies.get("overdispersion", ())
 
@@ -51,9 +55,8 @@ def run(fitted: FittedModel) -> Verdict:
 
 
 def _is_fixed_effect(fitted: FittedModel) -> bool:
-    return fitted.point.family.normal and not (
-        (fitted.fit and fitted.fit.model.groups) or fitted.terms.smooths
-    )
+    is_mixed = fitted.formula and (fitted.formula.groups or fitted.terms.smooths)
+    return fitted.point.family.normal and not is_mixed
 
 
 def _heterogeneity(fitted: FittedModel) -> Finding:
@@ -63,9 +66,7 @@ def _heterogeneity(fitted: FittedModel) -> Finding:
     """
     ratio, has_moderators = counts.variance_ratio(fitted), bool(fitted.terms.terms)
     groups = dict.fromkeys(g.name for g in fitted.formula.groups) if fitted.formula else {}
-    known = " and ".join(
-        ["the moderators"] * has_moderators + [f"the effects of {g}" for g in groups]
-    )
+    sources = ["the moderators"] * has_moderators + [f"the effects of {name}" for name in groups]
     size = "more than its standard errors allow"
     if _is_fixed_effect(fitted):
         size += (
@@ -74,23 +75,10 @@ def _heterogeneity(fitted: FittedModel) -> Finding:
         )
     message = (
         f"{fitted.label} varies {size}. The true effects differ"
-        + f" by more than {known} explain" * bool(known)
+        + f" by more than {joined(sources)} explain" * bool(sources)
         + f", so intervals {'may be' if groups else 'are'} too narrow."
     )
-    rows = len(fitted.table)
-    remedy = fitted.remedy(
-        *(
-            Remedy().add(group_term(Name(c.name)))
-            for c in fitted.unused_columns
-            # Sample sizes differ in every row too, but lie too far apart to be row numbers.
-            if len(c.distinct) == rows and not (c.values % 1).any()
-            if c.kind == "label" or np.ptp(c.values) < 2 * rows
-        )
-    )
+    ids = filter(is_row_number, fitted.unused_columns)
+    remedy = fitted.remedy(*(Remedy().add(group_term(Name(column.name))) for column in ids))
     advice = "Give each row its own effect" + ("." if remedy else f": {_BY_ROW}")
     return Finding(message, advice, remedy, "qq")
-
-
-# Heterogeneity inflates the residuals of the precise studies most.
-_SYMPTOMS = ("heavy_tails", "skew")
-CHECK = Check("overdispersion", Part.NOISE, run, on=("main",), explains=_SYMPTOMS)

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from credibly.advice.checks.algebra import orthonormal
+from credibly.advice.checks.algebra import centred, unexplained
 from credibly.advice.checks.finding import Finding, Part
 from credibly.advice.checks.fitted_model import DataSets, FittedModel
 from credibly.advice.checks.protocol import Check, Test, Verdict
@@ -14,7 +14,8 @@ from credibly.formula.nodes import Name
 from credibly.predict.point_model import PointModel
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.NOISE, on=("main",))
+def skew(fitted: FittedModel) -> Verdict:
     """Test the skewness of the residuals."""
     if fitted.point.family.has_baseline:
         return "the baseline hazard takes whatever shape the times have"
@@ -48,9 +49,7 @@ def run(fitted: FittedModel) -> Verdict:
             f"of rows lie below their prediction, and the skewness is {skewness:.2f}. Intervals "
             f"for new rows miss too many {long} values, and reach too far on the {short} side."
         )
-        advice = "Transform the outcome" + (
-            "." if fitted.formula else ", or use a family with that skew."
-        )
+        advice = f"Transform the outcome{', or use a family with that skew' * (not fitted.fit)}."
         if remedy:
             advice = f"Use a family with that skew, such as {remedy.family}."
         elif fitted.formula and fitted.formula.se:
@@ -71,11 +70,7 @@ def _gain_from_logs(fitted: FittedModel) -> float:
     y = fitted.point.y
     if y.min() <= 0:
         return -np.inf
-    outcomes, x = np.column_stack([fitted.mean - fitted.mean.mean(), y, np.log(y)]), fitted.point.x
+    outcomes, x = np.column_stack([centred(fitted.mean), y, np.log(y)]), fitted.point.x
     triangle = qr_triangle(x, lambda rows, block: np.hstack([block, outcomes[rows]]))
-    basis, both = orthonormal(triangle[:, :-2]), triangle[:, -2:]
-    plain, logged = ((both - basis @ (basis.T @ both)) ** 2).sum(axis=0)
-    return float(fitted.n / 2 * np.log(plain / max(logged, 1e-300)) - np.log(y).sum())
-
-
-CHECK = Check("skew", Part.NOISE, run, on=("main",))
+    plain, logged = (unexplained(triangle[:, column], triangle[:, :-2]) for column in (-2, -1))
+    return float(fitted.n / 2 * np.log(plain / logged) - np.log(y).sum())

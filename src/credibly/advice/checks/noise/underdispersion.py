@@ -9,7 +9,8 @@ from credibly.advice.checks.protocol import Check, Test, Verdict
 from credibly.families import FOR_OUTCOMES
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.NOISE, on=("main",))
+def underdispersion(fitted: FittedModel) -> Verdict:
     """Test whether the squared Pearson residuals are too small."""
     if reason := counts.reason_to_skip(fitted) or fitted.overfitting:
         return reason
@@ -20,9 +21,7 @@ def run(fitted: FittedModel) -> Verdict:
             f"{fitted.label} varies only {ratio:.0%} as much around its predictions as the model "
             "expects. Intervals for new rows are too wide, and wide intervals can hide effects."
         )
-        advice = (
-            "If the counts have a ceiling, model them as y | trials(n) with the binomial family."
-        )
+        advice = "If the counts have a ceiling, use y | trials(n) with the binomial family."
         remedy, has_few_values = None, len(np.unique(fitted.point.y)) <= 12 and not fitted.offsets
         if fitted.point.family.has_trials:
             advice = "Check the numbers of trials, and whether counts were averaged or fixed."
@@ -32,6 +31,3 @@ def run(fitted: FittedModel) -> Verdict:
 
     gain = counts.quasi_gain(fitted) if ratio < 1 else 0.0
     return Test("squared Pearson residuals", lambda sets: -spread(sets), lambda _: gain, finding)
-
-
-CHECK = Check("underdispersion", Part.NOISE, run, on=("main",))

@@ -16,7 +16,8 @@ from credibly.predict.covariates import Covariate
 from credibly.predict.point_model import PointModel
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.NOISE, on=("main",), is_sampled=True)
+def unequal_variance(fitted: FittedModel) -> Verdict:
     """Regress the residuals' sizes on each predictor, as Glejser (1969) does.
 
     That is weak unless the errors are additive and seldom censored, so others use the likelihood.
@@ -44,15 +45,16 @@ def run(fitted: FittedModel) -> Verdict:
     ones = np.ones((whole.n, 1))
     errors = Likelihood(PointModel.standard(np.hypot(whole.residuals, 1e-3), ones), {"sigma": ones})
 
+    def on_all_rows(candidate: int) -> Option:
+        return _options(whole)[usable[candidate]]
+
     def gain(candidate: int) -> float:
-        option = _options(whole)[usable[candidate]]
+        option = on_all_rows(candidate)
         price = df[candidate, 0] + option.is_curved * np.log(whole.n) / 2
         return float(errors.gain(option.columns())[0] - price)
 
     names = ", ".join(dict.fromkeys(options[i].predictor.name for i in usable))
-    return Test(
-        f"along {names}", statistic, gain, lambda i: _finding(whole, _options(whole)[usable[i]])
-    )
+    return Test(f"along {names}", statistic, gain, lambda i: _finding(whole, on_all_rows(i)))
 
 
 def _options(fitted: FittedModel) -> list[Option]:
@@ -68,9 +70,7 @@ def _finding(fitted: FittedModel, option: Option, shift: Floats | None = None) -
     predictor, name = option.predictor, fitted.point.family.dispersion
     (codes, places), sizes = bands(predictor), np.abs(fitted.residuals)
     # Every dispersion but sigma is a precision, which is in no proportion to the noise.
-    spreads = (
-        sizes if shift is None else np.exp((shift if name == "sigma" else -shift).clip(-30, 30))
-    )
+    spreads = sizes if shift is None else np.exp(shift.clip(-9, 9) * (1 if name == "sigma" else -1))
     sds = np.sqrt(np.bincount(codes, spreads**2) / np.bincount(codes))
     if not (option.is_curved or predictor.has_few_values(4)):
         sds, places = sds[[0, -1]], ["low", "high"]
@@ -81,10 +81,7 @@ def _finding(fitted: FittedModel, option: Option, shift: Floats | None = None) -
     remedy = fitted.remedy(Remedy().add(*option.terms, to=name)) if name else None
     advice = f"Let the noise vary with {predictor.name}."
     if fitted.formula and remedy is None:
-        advice = (
-            f"This model cannot take a formula for {name}. Fit the noisy and the quiet rows apart"
-        )
-        advice += "." if fitted.formula.se else ", or transform the outcome."
+        advice = f"Fit the noisy and the quiet rows apart, as {name} can have no formula here."
     message = (
         f"The noise in {fitted.label} {contrast}. Intervals for new rows are too wide for some "
         "and too narrow for others, and the coefficients"
@@ -92,6 +89,3 @@ def _finding(fitted: FittedModel, option: Option, shift: Floats | None = None) -
     message += " may be biased." if fitted.outcome.censored.any() else "' intervals may be off."
     picture = Pattern.along(predictor, sizes, "Size of the residual, in sds", 0.8)
     return Finding(message, advice, remedy, picture)
-
-
-CHECK = Check("unequal_variance", Part.NOISE, run, on=("main",), is_sampled=True)

@@ -13,7 +13,8 @@ from credibly.formula.nodes import names_in
 from credibly.rows import MEAN
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.NOISE, is_sampled=True)
+def unequal_zeros(fitted: FittedModel) -> Verdict:
     """Try each of the mean's predictors, straight or curved, and its offset."""
     point, name = fitted.point, fitted.point.family.zero_parameter
     if not (name and fitted.fit and fitted.formula and (point.y == 0).any()):
@@ -44,11 +45,7 @@ def run(fitted: FittedModel) -> Verdict:
         residuals = (is_zero - chance) / np.sqrt((chance * (1 - chance)).clip(1e-4))
         picture = Pattern.along(by, residuals, "Residual of being 0, in sds")
         remedy = fitted.remedy(Remedy().add(*option.terms, to=name))
-        return Finding(
-            message, f"Put {option.terms[0]} in the formula for {name}.", remedy, picture
-        )
+        advice = f"Put {option.terms[0]} in the formula for {name}."
+        return Finding(message, advice, remedy, picture)
 
     return likelihood_test(fitted, name, options, finding)
-
-
-CHECK = Check("unequal_zeros", Part.NOISE, run, is_sampled=True)

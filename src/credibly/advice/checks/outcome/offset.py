@@ -8,13 +8,11 @@ from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.protocol import Check, Verdict
 from credibly.advice.checks.remedy import Remedy, call
 from credibly.formula.expressions import evaluate_numbers
-from credibly.formula.nodes import (
-    Call,
-    walk,
-)
+from credibly.formula.nodes import Call, walk
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.OUTCOME, explains=(Part.OUTCOME, Part.MEAN, Part.NOISE), is_decisive=True)
+def offset(fitted: FittedModel) -> Verdict:
     """Report an offset whose logarithm is 50 times as likely, since it may be logged already."""
     fit, point = fitted.fit, fitted.point
     if fit is None or len(offsets := fit.design.formula.offsets) != 1 or fit.link != "log":
@@ -27,9 +25,8 @@ def run(fitted: FittedModel) -> Verdict:
         return None
     means = poisson_means(point.y, point.x, np.log(exposure))
     spread = max(float(np.sum((point.y - means) ** 2 / means)) / fitted.df, 1e-12)
-    readings = np.clip(
-        [means, fitted.mean, poisson_means(point.y, point.x, exposure)], 1e-300, 1e150
-    )
+    as_it_is = poisson_means(point.y, point.x, exposure)
+    readings = np.clip([means, fitted.mean, as_it_is], 1e-300, 1e150)
     logged, *as_given = np.log(readings) @ point.y - readings.sum(axis=1)
     if (gain := (logged - max(as_given)) / spread) < np.log(50):
         return None
@@ -42,8 +39,3 @@ def run(fitted: FittedModel) -> Verdict:
         Pattern(str(node), exposure, fitted.residuals),
         gain,
     )
-
-
-CHECK = Check(
-    "offset", Part.OUTCOME, run, explains=(Part.OUTCOME, Part.MEAN, Part.NOISE), is_decisive=True
-)

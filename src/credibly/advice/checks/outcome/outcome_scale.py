@@ -1,7 +1,6 @@
 """An outcome whose logarithm or square root the model would fit better."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,30 +10,17 @@ from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.mean.logarithms import replaceable, swap
 from credibly.advice.checks.protocol import Check, Verdict
 from credibly.advice.checks.remedy import Remedy, call
-from credibly.arrays import Floats, qr_triangle
+from credibly.arrays import qr_triangle
 from credibly.formula.nodes import Dot, Name
 
 # What a form must gain over one that is easier to read.
 _MARGIN = 2.0
+# Each scale's name and function, by its power in the family of Box and Cox.
+_SCALES = {0.0: ("logarithm", "log"), 0.5: ("square root", "sqrt")}
 
 
-class _Scale(NamedTuple):
-    """A transform of the outcome. Its `cost`, in log-likelihood, is for being hard to read."""
-
-    function: str
-    transform: Callable[[Floats], Any]
-    log_slope: Callable[[Floats], Any]
-    cost: float = 0.0
-
-
-_AS_IT_IS = _Scale("I", np.asarray, np.zeros_like)
-_SCALES = {
-    "logarithm": _Scale("log", np.log, lambda y: -np.log(y)),
-    "square root": _Scale("sqrt", np.sqrt, lambda y: -np.log(4 * y) / 2, _MARGIN),
-}
-
-
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.OUTCOME, is_sampled=True, explains=(Part.NOISE,))
+def outcome_scale(fitted: FittedModel) -> Verdict:
     """Compare the scales by the likelihood of Box and Cox (1964), with logged predictors too."""
     fit, formula, point, whole = fitted.fit, fitted.formula, fitted.point, fitted.whole
     is_normal = point.family.normal and point.family.has_units and point.parameters.link.is_identity
@@ -50,21 +36,21 @@ def run(fitted: FittedModel) -> Verdict:
 
     positive = [e for e in replaceable(fitted).items() if whole.column(e[0]).values.min() > 0]
     places = {} if formula.groups else dict(positive[:12])
-    plain, _, unchanged = _at_its_best(fitted, _AS_IT_IS, places)
-    tried = {word: _at_its_best(fitted, scale, places) for word, scale in _SCALES.items()}
-    word = max(tried, key=lambda word: tried[word][0] - _SCALES[word].cost)
-    scale, (best, names, _) = _SCALES[word], tried[word]
+    plain, _, unchanged = _at_its_best(fitted, 1, places)
+    tried = {power: _at_its_best(fitted, power, places) for power in _SCALES}
+    power = 0.5 if tried[0.5][0] - _MARGIN > tried[0][0] else 0.0
+    (word, function), (best, names, _) = _SCALES[power], tried[power]
     # What logarithms of the predictors alone would gain is no evidence on the outcome's scale.
     if best - plain < 5:  # Chance gives so much about once in a thousand.
         return None
 
-    remedy = Remedy(outcome=call(scale.function, Dot())).then(swap(fitted, names))
+    remedy = Remedy(outcome=call(function, Dot())).then(swap(fitted, names))
     message = (
         f"The model fits the {word} of {fitted.label} better than {fitted.label} itself. On the "
         "wrong scale, lines can bend, and errors can be lopsided or grow with the prediction."
     )
-    is_log, gain = scale.transform is np.log, (best - unchanged - 1) * whole.n / fitted.n
-    advice = f"Model {call(scale.function, formula.outcome)}"
+    is_log, gain = power == 0, (best - unchanged - 1) * whole.n / fitted.n
+    advice = f"Model {call(function, formula.outcome)}"
     advice += f", with the logarithm of {' and of '.join(names)}" * bool(names)
     advice += f". Effects are then {'ratios' if is_log else 'on that scale'}."
     picture = Pattern(f"the predicted {fitted.label}", fitted.mean, fitted.residuals)
@@ -74,31 +60,34 @@ def run(fitted: FittedModel) -> Verdict:
 
 
 def _at_its_best(
-    fitted: FittedModel, scale: _Scale, places: dict[str, int]
+    fitted: FittedModel, power: float, places: dict[str, int]
 ) -> tuple[float, list[str], float]:
     """Return the best log-likelihood, the predictors logged for it, and that with none logged."""
-    log_lik = _log_lik_on(fitted, scale, places)
+    log_lik = _log_lik_on(fitted, power, places)
     names = _worth_logging(log_lik, list(places))
     # A predictor of few values, such as a number of rooms, reads best as it is.
     every = [n for n in places if n in names or not fitted.column(n).has_few_values(10)]
     # A power law is easier to read than a mixture of the two kinds.
-    if scale.transform is np.log and names and log_lik(every) > log_lik(names) - _MARGIN:
+    if power == 0 and names and log_lik(every) > log_lik(names) - _MARGIN:
         names = every
     return log_lik(names), names, log_lik([])
 
 
 def _log_lik_on(
-    fitted: FittedModel, scale: _Scale, places: dict[str, int]
+    fitted: FittedModel, power: float, places: dict[str, int]
 ) -> Callable[[list[str]], float]:
     """Return the profile log-likelihood on a scale, as a function of the predictors logged."""
-    transform, point = scale.transform, fitted.point
+    from scipy.special import boxcox
+
+    # In these units, the 1 that the transform subtracts takes no digits from a tiny outcome.
+    point, unit = fitted.point, fitted.point.y.max()
     added = [np.log(fitted.column(name).values) for name in places]
     if fitted.formula and fitted.formula.groups:  # The prediction stands in for their effects.
-        added.append(transform(np.maximum(fitted.mean, point.y.min())))
-    added = [centred(np.column_stack([*added, transform(point.y)]))]
+        added.append(boxcox(np.maximum(fitted.mean, point.y.min()) / unit, power))
+    added = [centred(np.column_stack([*added, boxcox(point.y / unit, power)]))]
     columns = point.direction(np.hstack([point.x, *added]))
     triangle, width = qr_triangle(columns, lambda _, block: block), point.x.shape[1]
-    jacobian = float(scale.log_slope(point.y).mean())
+    jacobian = (power - 1) * float(np.log(point.y / unit).mean())
 
     def log_lik(logged: list[str]) -> float:
         gone = [places[n] if n in logged else width + i for i, n in enumerate(places)]
@@ -117,6 +106,3 @@ def _worth_logging(log_lik: Callable[[list[str]], float], names: list[str]) -> l
             break
         chosen.append(name)
     return [name for name in names if name in chosen]
-
-
-CHECK = Check("outcome_scale", Part.OUTCOME, run, is_sampled=True, explains=(Part.NOISE,))

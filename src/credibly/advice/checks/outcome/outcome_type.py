@@ -14,7 +14,8 @@ from credibly.formula.nodes import Binary, Brackets, Call, Literal, Name, Node, 
 from credibly.formula.terms import product
 
 
-def run(fitted: FittedModel) -> Verdict:
+@Check.of(Part.OUTCOME, explains=(Part.OUTCOME, Part.NOISE), is_decisive=True)
+def outcome_type(fitted: FittedModel) -> Verdict:
     """Judge the outcome by its values alone, with no test."""
     formula, outcome = fitted.formula, fitted.outcome
     if outcome.censored.any() or (formula and (formula.se or formula.censoring)):
@@ -65,11 +66,9 @@ def _single_events(fitted: FittedModel) -> Verdict:
             advice = f"Use the {FOR_OUTCOMES['two values'].name} family."
             return Finding(message, advice, _to_family(fitted, "two values"), "rootogram")
         case [Call("log", ((None, time),)) as offset] if _starts_at_zero(fitted, time):
-            family, survival = (
-                FOR_OUTCOMES["times"],
-                Remedy(outcome=call("Surv", time, formula.outcome)),
-            )
-            remedy = survival.remove(call("offset", offset)).then(fitted.to_family(family))
+            family = FOR_OUTCOMES["times"]
+            survival = Remedy(outcome=call("Surv", time, formula.outcome))
+            survival = survival.remove(call("offset", offset)).then(fitted.to_family(family))
             message += (
                 f" If {time} ends at the event, these are survival data, and the model assumes "
                 "that the risk never changes with time."
@@ -78,9 +77,8 @@ def _single_events(fitted: FittedModel) -> Verdict:
                 f"Use a survival family: the coefficients of {family.name} are log hazard ratios "
                 f"too. Do not add {time} as a predictor, since it is part of the outcome."
             )
-            return Finding(
-                message, advice, fitted.remedy(remedy), "rootogram", explains=(Part.MEAN,)
-            )
+            remedy = fitted.remedy(survival)
+            return Finding(message, advice, remedy, "rootogram", explains=(Part.MEAN,))
     return "the rows may be pieces of follow-up, for which this is the piecewise exponential model"
 
 
@@ -107,9 +105,8 @@ def _by_values(fitted: FittedModel, y: Floats, name: Node, is_plain: bool) -> Fi
     if len(values) == 2:
         message = f"{name} is only ever {low:g} or {high:g}, but the model lets it take any value."
         event = None if (low, high) == (0, 1) else call("I", Binary("==", name, Literal(high)))
-        return found(
-            message, f"Use the FAMILY family, for the chance of {high:g}.", "two values", event
-        )
+        advice = f"Use the FAMILY family, for the chance of {high:g}."
+        return found(message, advice, "two values", event)
     if is_rating(values, counts):
         message = (
             f"{name} takes only {len(values)} values, from {low:g} to {high:g}, but the model lets "
@@ -137,10 +134,8 @@ def _by_values(fitted: FittedModel, y: Floats, name: Node, is_plain: bool) -> Fi
     if low >= 0 and high <= 1 and any(value in (0, 1) for value, _ in ends):
         return found(message, "If it is a share, use the FAMILY family.", "shares with ends")
     if floor and low == 0 and not ceiling:
-        advice = (
-            f"Use the FAMILY family, which models whether {name} is 0, and how large it is if not."
-        )
-        return found(message, f"{advice} Its effects put the two together.", "amounts with zeros")
+        advice = f"Use the FAMILY family, which models whether {name} is 0, and how large it is "
+        return found(message, advice + "if not. Its effects combine the two.", "amounts with zeros")
     if not (ends and fitted.formula):
         return None
     above, below = Binary(">=", name, Literal(high)), Binary("<=", name, Literal(low))
@@ -166,8 +161,3 @@ def _share_negative(fitted: FittedModel, y: Floats) -> float:
     if not fitted.point.family.has_units or fitted.point.family.models_logs:
         return 0.0
     return float(ndtr((-0.5 - fitted.mean) / (np.std(y - fitted.mean) or 1)).mean())
-
-
-CHECK = Check(
-    "outcome_type", Part.OUTCOME, run, explains=(Part.OUTCOME, Part.NOISE), is_decisive=True
-)

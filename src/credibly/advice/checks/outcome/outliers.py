@@ -24,16 +24,6 @@ class Outliers(NamedTuple):
     gain: float
 
 
-def run(fitted: FittedModel) -> Verdict:
-    """Say whether the check applies. Rows are sought in `review`, if there is any other finding."""
-    formula, is_normal = fitted.formula, fitted.point.family.normal or _are_allowed_for(fitted)
-    if formula is None or not is_normal or formula.se or formula.censoring:
-        return "this is for normal errors"
-    if formula.ar or fitted.outcome.weights is not None:
-        return "rows of a series, or with weights, cannot be set aside one by one"
-    return None
-
-
 def review(tally: Tally) -> Tally:
     """If a few rows stand apart, return the other checks' results on the remaining rows."""
     fitted = tally.fitted
@@ -51,8 +41,19 @@ def review(tally: Tally) -> Tally:
         return tally  # They are only the end of a long tail.
     rest.hold_back([*explained, "heavy_tails"], "outliers")
     line = line._replace(result="finding", gain=found.gain)
-    rest.record(CHECK, line, _finding(fitted, found, explained))
+    rest.record(outliers, line, _finding(fitted, found, explained))
     return rest
+
+
+@Check.of(Part.OUTCOME, explains=("heavy_tails",), is_decisive=True, review=review)
+def outliers(fitted: FittedModel) -> Verdict:
+    """Say whether the check applies. Rows are sought in `review`, if there is any other finding."""
+    formula, is_normal = fitted.formula, fitted.point.family.normal or _are_allowed_for(fitted)
+    if formula is None or not is_normal or formula.se or formula.censoring:
+        return "this is for normal errors"
+    if formula.ar or fitted.outcome.weights is not None:
+        return "rows of a series, or with weights, cannot be set aside one by one"
+    return None
 
 
 def _search(fitted: FittedModel) -> Outliers | None:
@@ -112,8 +113,3 @@ def _finding(fitted: FittedModel, found: Outliers, explained: list[str]) -> Find
         action = f"use the {remedy.family} family, which gives distant rows less say"
     advice = f"Check {them} for mistakes, in the predictors too. If the values are right, {action}."
     return Finding(message, advice, remedy, "qq", found.gain, explains=tuple(explained))
-
-
-CHECK = Check(
-    "outliers", Part.OUTCOME, run, explains=("heavy_tails",), is_decisive=True, review=review
-)
