@@ -89,4 +89,7 @@ def _log_odds(others: list[Variable], first: Ints, second: Ints) -> list[Floats]
         if np.abs(step).max() < 0.01:
             break
     reach = weights * np.vecdot(x @ inverse, x)
-    return np.split(x @ beta - reach * (y - p) / (1 - reach * p * (1 - p)), [len(first)])
+    odds = x @ beta - reach * (y - p) / (1 - reach * p * (1 - p))
+    # Many columns part a small group from the rest by chance (van Houwelingen and le Cessie, 1990).
+    chi_square = np.sum(((y - y.mean()) @ x) ** 2) / y.var() / len(y)
+    return np.split(odds * max(1 - (x.shape[1] - 1) / max(chi_square, 1), 0), [len(first)])
