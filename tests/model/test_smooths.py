@@ -119,7 +119,7 @@ def test_a_saved_smooth_gives_one_row_what_it_gets_in_the_table(formula, family,
 
 def test_effects_and_means_follow_the_curves(counts):
     def average(**changes):
-        return counts.expected(DATA.assign(**changes)).values.mean(axis=1)
+        return counts.expected(DATA.assign(**changes), "new").values.mean(axis=1)
 
     assert_allclose(cr.means(counts, {"x": [2.0]}).values[0], average(x=2.0))
     for name, found in zip(["x", "month"], cr.effects(counts, ["x", "month"]).values, strict=True):

@@ -59,9 +59,9 @@ def test_regression_for_the_population_or_one_group(fits):
         fit.summary().loc["Days", "mean"],
         fit.group_effects().loc[("Subject", "308", "Days"), "mean"],
     )
-    assert slope(one(cr.plot.regression(fit, groups="new"), "mean")) == pytest.approx(days)
+    assert slope(one(cr.plot.regression(fit), "mean")) == pytest.approx(days)
     shift = fit.group_effects().xs("Days", level="effect")["mean"].mean()
-    assert slope(one(cr.plot.regression(fit), "mean")) == pytest.approx(days + shift)
+    assert slope(one(cr.plot.regression(fit, groups=True), "mean")) == pytest.approx(days + shift)
     assert slope(one(cr.plot.regression(fit, at={"Subject": 308}), "mean")) == pytest.approx(
         days + own
     )
@@ -71,7 +71,9 @@ def test_successes_are_drawn_as_shares(fits):
     fit = fits["cbpp"]
     ax = cr.plot.regression(fit)
     assert_allclose(one(ax, "points").get_offsets()[:, 1], fit.data["incidence"] / fit.data["size"])
-    expected = fit.expected(fit.data.assign(period=1)).values.sum(axis=1) / fit.data["size"].sum()
+    expected = (
+        fit.expected(fit.data.assign(period=1), "new").values.sum(axis=1) / fit.data["size"].sum()
+    )
     assert one(ax, "mean").get_segments()[0][0, 1] == pytest.approx(expected.mean())
 
 

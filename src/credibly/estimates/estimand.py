@@ -15,7 +15,7 @@ from credibly.estimates.contrasts import PAIRS, Term, as_mapping, encoded, terms
 from credibly.estimates.population import Sample
 from credibly.estimates.profiles import Profile
 from credibly.estimates.question import Question, held_at
-from credibly.estimates.result import Estimates
+from credibly.estimates.result import Estimate, Estimates
 from credibly.estimates.scales import Scale
 from credibly.estimates.translation import translated
 from credibly.fitting import FitRecord
@@ -56,10 +56,15 @@ class Estimand:
     times: Any = None
     first: FitRecord | None = field(default=None, repr=False)
 
-    def means(self, fit: Any, width: Widths = 0.95, seed: int | None = None) -> Estimates:
-        """Return a fit's averages with every row set to each combination of `by` in turn."""
+    def means(
+        self, fit: Any, width: Widths = 0.95, seed: int | None = None, within: Sequence[str] = ()
+    ) -> Estimates:
+        """Return a fit's averages with every row set to each combination of `by` in turn.
+
+        `within` names any of the table's columns, which split the rows and are left as they are.
+        """
         as_widths(width)
-        averages = self.averages(fit, seed)
+        averages = self.averages(fit, seed).naming((), within)
         averages.scale.require_of_means()
         roles, grid = averages.roles, {}
         for name, values in as_mapping("by", self.by).items():
@@ -67,7 +72,7 @@ class Estimand:
             grid[name] = (
                 usual_values(roles, name) if values is None else encoded(covariate, values, "by")
             )
-        question = Question.of(averages, self._sample, held_at(averages, self.at), grid)
+        question = Question.of(averages, self._sample, held_at(averages, self.at), grid, within)
         question.require_room(1)
         return question.answer(means_of(question), self, are_effects=False, width=width)
 
@@ -83,6 +88,15 @@ class Estimand:
                         f"effect. Name the values to compare: terms={{{row.term!r}: (from, to)}}."
                     )
         return found
+
+    def in_words(self, fit: Any, named: Collection[str] = ()) -> Estimates:
+        """Return a stand-in for the means along some columns, to be read only for its words."""
+        averages = replace(self, by=None).averages(fit, None, named)
+        free = [name for name in named if name not in (self.at or {})]
+        grid = {name: averages.roles.covariates[name].distinct[:1].tolist() for name in free}
+        question = Question.of(averages, self._sample, held_at(averages, self.at), grid)
+        found = [(Estimate("mean"), np.zeros((averages.expectation.layers, 1)))]
+        return question.answer(found, self, are_effects=False, width=0.95)
 
     def fixed_by(self, first: Any) -> "Estimand":
         """Return the question as a `first` fit understands it, for later fits of the same rows.

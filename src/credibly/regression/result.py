@@ -270,7 +270,8 @@ class Fit(FitRecord, Printable):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a NetCDF file for `credibly.load` or ArviZ.
 
-        It holds the model's columns and the index of the rows used, and no more of the table.
+        It holds the model's columns and the index of the rows used, the predictors of rows that
+        lack only the outcome, and no more of the table.
         """
         writing.save(self, path)
 

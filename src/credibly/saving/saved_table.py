@@ -1,4 +1,7 @@
-"""The part of a fit's table that is saved: the model's columns, in the rows that were used."""
+"""The part of a fit's table that is saved: the model's columns, in the rows that were used.
+
+Rows that lack only the outcome keep their predictors, since means and effects average over them.
+"""
 
 from typing import Any
 
@@ -6,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Bools, Ints
+from credibly.fitting.unobserved import lacking_only_the_outcome, table_weights
 from credibly.formula import Design, Frame
 from credibly.formula.nodes import Literal
 from credibly.storage import Variable, decode, encode
 from credibly.tables import get_column, number_label
 
 _MICROSECONDS_IN_A_DAY = 86_400e6
+_UNOBSERVED = "unobserved "
 Variables = dict[str, Variable]
 
 
@@ -19,14 +24,25 @@ def pack_table(design: Design, frame: Frame, weights: Any) -> tuple[Variables, V
     """The columns, the arrays that place their rows, and a description of both."""
     used, table = frame.used, frame.table
     names = {*design.kinds, *([weights] if isinstance(weights, str) else [])}
+    unobserved = lacking_only_the_outcome(design, frame, table_weights(weights, frame))
+    predictors = names - (set(design.kinds) - set(design.columns_needed(outcome=False)))
     columns, about_columns = {}, {}
-    for name in (name for name in table.columns if name in names):
-        array, about_columns[name] = encode(_column(design, table, name, used))
-        columns[name] = Variable(("row",), array)
-
     rows = {"position": Variable(("row",), np.flatnonzero(used))}
+
+    def keep_unobserved(name: str, values: Any) -> None:
+        if unobserved.any():
+            rows[_UNOBSERVED + name] = Variable(("unobserved",), values)
+
+    keep_unobserved("position", np.flatnonzero(unobserved))
+    for name in (name for name in table.columns if name in names):
+        kept = used | unobserved if name in predictors else used
+        array, about_columns[name] = encode(_column(design, table, name, kept))
+        columns[name] = Variable(("row",), array[used[kept]])
+        if name in predictors:
+            keep_unobserved(f"column {name}", array[~used[kept]])
     if isinstance(weights, np.ndarray):
         rows["weights"] = Variable(("row",), weights[used])
+        keep_unobserved("weights", weights[unobserved])
     about: dict[str, Any] = {"length": len(table), "columns": about_columns, "index": []}
     ar = design.formula.ar
     if ar and ar.time is None and ar.series and not used.all():
@@ -56,11 +72,15 @@ def unpack_table(
     """
     source = np.full(about["length"], -1)
     source[rows["position"]] = np.arange(len(rows["position"]))
-    table = {}
+    table, unobserved = {}, rows.get(_UNOBSERVED + "position")
     for name, described in about["columns"].items():
-        values, taken = decode(columns[name], described), source.copy()
+        array, taken = columns[name], source.copy()
         if name == about.get("series"):
             taken[source < 0] = rows["series_of_dropped"]
+        if (more := rows.get(f"{_UNOBSERVED}column {name}")) is not None:
+            taken[unobserved] = len(array) + np.arange(len(more))
+            array = np.concatenate([array, more])
+        values = decode(array, described)
         has_no_nan = values.dtype.kind in "biu" and (taken < 0).any()
         array = pd.array(values.to_numpy()) if has_no_nan else values.array
         table[name] = array.take(taken, allow_fill=True)
@@ -73,6 +93,8 @@ def unpack_table(
         index = pd.RangeIndex(*about["range"])
     index = index.set_names([level["name"] for level in about["index"]])
     weights = np.append(rows["weights"], np.nan)[source] if "weights" in rows else None
+    if weights is not None and unobserved is not None:
+        weights[unobserved] = rows[_UNOBSERVED + "weights"]
     return pd.DataFrame(table, index), weights
 
 

@@ -127,7 +127,7 @@ def regression_curves(
             held[name] = predictor.describe(value)
     others = [n for n in dict.fromkeys([*roles.predictors, *roles.in_offsets]) if n not in varied]
     if averages is None or averages.expectation.is_linear:
-        held |= _at_their_means(roles, others)
+        held |= _at_their_means(roles, others) if model.frame.used.all() else {}
 
     grid, widths = (
         along.distinct if along.has_few_values(2) else _span(along, points_needed(roles, x)),

@@ -9,6 +9,7 @@ import pandas as pd
 from credibly.arrays import Floats
 from credibly.estimates.population import Population
 from credibly.estimates.roles import Roles
+from credibly.fitting.unobserved import lacking_only_the_outcome
 from credibly.least_squares import Ols
 from credibly.rows import MEAN, LinearRows
 
@@ -40,7 +41,10 @@ def least_squares_curve(
         return rows.sampled(most, model.mean_and_se(middle, rows.index)[0])
 
     # The weights of least squares are precisions, so each row counts once.
-    rows = Population.weighted(model.frame, None)
+    frame, lacking = model.frame, lacking_only_the_outcome(model.design, model.frame, None)
+    if lacking.any():
+        frame = model.design.apply(frame.table[frame.used | lacking])
+    rows = Population.weighted(frame, None)
     others = [n for n in roles.covariates if n != name and n not in setting]
     rows = sampled(rows.collapsed(others), _MOST_AVERAGED)
     x, offset = [], []
