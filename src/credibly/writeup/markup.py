@@ -16,7 +16,7 @@ _SIGN = re.compile(r"(?:^|(?<=[\[ ])|(?<=\de))-(?=\d)")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|#~$&^@{}]|(?<![^\W_])_|_(?![^\W_])")
 _INTERVAL = re.compile(r"\[[-+.\de]+, [-+.\de]+\]")
 # In characters: a longer name is wrapped, or it would push the numbers off the page.
-_LONGEST_NAME = 40
+_LONGEST_NAME = 45
 
 
 class Layout(NamedTuple):
@@ -45,13 +45,14 @@ def markdown(layout: Layout) -> str:
 
 def latex(layout: Layout) -> str:
     rows = [layout.header, *(row for part in layout.parts for row in part)]
-    wraps = max(len(row[0]) for row in rows) > _LONGEST_NAME
 
     def line(row: Sequence[str]) -> str:
-        return r"\raggedright " * wraps + " & ".join(map(to_latex, row)) + r" \\"
+        name, *rest = map(to_latex, row)
+        if len(row[0]) > _LONGEST_NAME:
+            name = rf"\parbox[b]{{0.4\linewidth}}{{\raggedright\strut {name}}}"
+        return " & ".join([name, *rest]) + r" \\"
 
-    first = r"p{0.4\linewidth}" if wraps else "l"
-    lines = [rf"\begin{{tabular}}{{{first}{'c' * (len(layout.header) - 1)}}}", r"\toprule"]
+    lines = [rf"\begin{{tabular}}{{l{'c' * (len(layout.header) - 1)}}}", r"\toprule"]
     lines.append(line(layout.header))
     for part in layout.parts:
         lines += [r"\midrule", *(line(typeset(row)) for row in part)]
