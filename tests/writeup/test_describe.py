@@ -29,7 +29,7 @@ def test_a_difference_and_its_two_means(table):
     median, lower, upper = cr.effects(fit, "g").summary().loc[0, LIMITS]
     assert_says(text, [median, upper, lower, *cr.means(fit, "g").summary()["median"][::-1]])
     assert "lower where g was b than where it was a" in text
-    assert "interaction of x by g" in text
+    assert text.startswith("Averaged over x,")
     assert "counting by its weight" in text
     assert f"{data['w'][data['g'] != 'c'].sum()} observations" in cr.describe(fit).methods
 
@@ -40,11 +40,10 @@ def test_an_interval_across_zero_has_both_directions(table):
 
 
 def test_a_logged_outcome_is_told_in_its_own_units(table):
-    fit = cr.fit("log(t) ~ poly(x, 2)", table, seed=1)
+    fit = cr.fit("log(t) ~ x", table, seed=1)
     text = cr.describe(fit).results
     assert text.startswith("The geometric mean of t was")
     assert_says(text, cr.effects(fit, scale="ratio").summary().loc[0, LIMITS])
-    assert "this is its average" in text
     assert cr.describe(fit, scale="difference").results.startswith("The mean of log(t) was")
 
 
@@ -63,7 +62,8 @@ def test_every_family_and_link(table, name):
         fit = cr.fit(formula, table.assign(y=y), prior_only=True, **options)
         said = cr.describe(fit)
         is_share = family.binary or family.has_trials
-        values = cr.effects(fit).summary().loc[0, LIMITS] * (100 if is_share else 1)
+        scale = "hazard_ratio" if family.has_baseline else "difference"
+        values = cr.effects(fit, scale=scale).summary().loc[0, LIMITS] * (100 if is_share else 1)
         assert_says(said.results.partition(" was ")[2], values)
         assert ("percentage points" in said.results) == is_share
         assert "priors alone" in said.results
@@ -100,10 +100,11 @@ def test_groups_another_formula_and_the_sampler():
     fit = cr.fit("Reaction ~ Days + (1 | Subject); sigma ~ Days", data, seed=1)
     said, summary = cr.describe(fit), fit.summary()
     for words, name in [
-        ("for sigma, the coefficient of Days", "sigma_Days"),
         ("the standard deviation of the intercept", "sd(Subject:Intercept)"),
     ]:
         assert_says(said.results.partition(words)[2], summary.loc[name, LIMITS])
+    ratio = np.exp(summary.loc["sigma_Days", LIMITS].astype(float))
+    assert_says(said.results.partition("(sigma)")[2], ratio)
     assert "varied by Subject (18 levels)" in said.methods
     assert "No-U-Turn" in said.methods
     assert f"largest R-hat was {summary['rhat'].max():.3f}" in said.methods

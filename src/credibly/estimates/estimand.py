@@ -16,6 +16,7 @@ from credibly.estimates.population import Sample
 from credibly.estimates.profiles import Profile
 from credibly.estimates.question import Question, held_at
 from credibly.estimates.result import Estimate, Estimates
+from credibly.estimates.roles import Roles
 from credibly.estimates.scales import Scale
 from credibly.estimates.translation import translated
 from credibly.fitting import FitRecord
@@ -121,13 +122,20 @@ class Estimand:
                 "Means and effects are predictions at other values, so they need the result of "
                 f"credibly.fit or credibly.load, not a {type(fit).__name__}."
             )
-        scale = Scale.of(self.first or fit, self.scale, self.original, self.horizon, self.times)
-        if self.first is not None:
-            scale = translated(scale, self.first, fit)
+        scale = self.scale_for(fit)
         averages = Averages.of(fit, scale, self.groups, resolve_seed(seed, fit.request.seed))
         by = as_mapping("by", self.by)
         held = [*self._sample.columns(fit), *(name for name in by if by[name] is None)]
         return averages.naming([*by, *held_at(averages, self.at), *named], held)
+
+    def scale_for(self, fit: FitRecord) -> Scale:
+        """Return what is averaged under a fit, and how two averages are compared."""
+        scale = Scale.of(self.first or fit, self.scale, self.original, self.horizon, self.times)
+        return scale if self.first is None else translated(scale, self.first, fit)
+
+    def roles(self, fit: FitRecord) -> Roles:
+        """Return the columns' parts in the formulas that move this quantity."""
+        return self.averages(fit).roles
 
     def profile(
         self,

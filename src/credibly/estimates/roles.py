@@ -103,11 +103,11 @@ class Roles:
 
     def is_bare(self, name: str) -> bool:
         """Whether the column is never inside a function."""
-        return all(node == Name(name) for node in self._reading(name))
+        return all(node == Name(name) for node in self.reading(name))
 
     def is_stepped(self, name: str) -> bool:
         """Whether the formula can jump as the column grows."""
-        parts = (part for node in self._reading(name) for part in walk(node))
+        parts = (part for node in self.reading(name) for part in walk(node))
         return any(_jumps(part) and name in names_in(part) for part in parts)
 
     def levels(self, name: str) -> Floats:
@@ -159,7 +159,8 @@ class Roles:
                 nesting[name][outer] = levels
         return nesting
 
-    def _reading(self, name: str) -> list[Node]:
+    def reading(self, name: str) -> list[Node]:
+        """Return the variables and offsets that read a column."""
         return [node for node in [*self._variables, *self._offsets] if name in names_in(node)]
 
 

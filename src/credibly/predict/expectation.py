@@ -200,7 +200,7 @@ class Expectation:
     @cached_property
     def _adds_to_the_noise(self) -> bool:
         """True if a new group's effect and a row's noise add up to one normal variable."""
-        names = [each.parameter for each in self.predictors]
+        names = [each.parameter for each in self.predictors if not self._is_straight]
         return self.model.family.normal and self.model.link.is_identity and "sigma" in names
 
     def _to_integrate(self, rows: Rows) -> list[Predictor]:

@@ -166,7 +166,7 @@ def write_report(
             Text(accuracy(scores[chosen], outcomes[chosen].label)),
         ],
         "suggestion": suggestion and wording.path(suggestion, may_name_rows=numbers is None),
-        "methods": methods_of(shown),
+        "methods": methods_of(shown, said),
         "comparison": None if comparison is None else _without_entries(comparison.blocks()),
         "code": wording.code(
             models,

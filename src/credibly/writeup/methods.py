@@ -73,6 +73,8 @@ def _model(fit: Fit) -> Iterator[str]:
             f"We allowed for censoring ({', '.join(fit.frame.describe_censoring())}), and took it "
             "to be independent of the outcome given the predictors."
         )
+    if model.rows.response.rounded is not None:
+        yield "We took each event to have come after the previous recorded time, and by its own."
     if formula.se:
         yield f"The standard errors, {formula.se}, were taken as known."
     if formula.offsets:

@@ -3,218 +3,218 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
-from typing import Any
 
 import numpy as np
 
-from credibly.display import END_OF_LIST, Block, Heading, Text, percent, with_interval
+from credibly.display import END_OF_LIST, Block, Heading, Labels, Text
 from credibly.errors import CrediblyError, ModelError, joined
-from credibly.estimates import Estimand, Estimate, Estimates, effects, means
+from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
-from credibly.estimates.pooling import pooled
-from credibly.estimates.roles import Roles
-from credibly.estimates.scales import Scale
-from credibly.formula import Groups
-from credibly.formula.nodes import Call, Name, Node, names_in
+from credibly.estimates.scales import is_survival
 from credibly.regression import Fit
 from credibly.regression.printout import design_warnings
-from credibly.writeup.curves import shapes_in_words
-from credibly.writeup.models import AnyFit
-from credibly.writeup.sentences import PRESENT, Style, sentence
+from credibly.writeup import designs
+from credibly.writeup.accounts import (
+    Account,
+    accounts_in,
+    accounts_of,
+    joined_estimates,
+    rows_of,
+)
+from credibly.writeup.asked import Asked
+from credibly.writeup.forms import Form
+from credibly.writeup.models import AnyFit, labels_for
+from credibly.writeup.scope import averaged_over, further_notes
+from credibly.writeup.sentences import PRESENT, Style, Voice
+from credibly.writeup.telling import shapes_in_words, told
 
+__all__ = ["Asked", "Results"]
 # More estimates than this are easier to read in a table.
-MOST_SENTENCES = 6
-_LIMITS = ["median", "lower", "upper"]
-
-
-@dataclass(frozen=True)
-class Asked:
-    """Arguments of `effects`. With no `scale`, a logged outcome gets ratios."""
-
-    terms: Any = None
-    by: Any = None
-    scale: str | None = None
-    groups: Groups | None = None
-    width: float = 0.95
-
-    def non_defaults(self) -> dict[str, Any]:
-        return {name: v for name, v in vars(self).items() if v != getattr(Asked, name)}
-
-    def applies_to(self, fit: Fit) -> bool:
-        """Whether the model has every term that is asked for."""
-        roles = _roles(fit)
-        return set(as_mapping("terms", self.terms)) <= {*roles.predictors, *roles.only_grouping}
+_MOST_SENTENCES = 6
+_MOST_CURVES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """A fit's effects, or if it has no predictor, its mean."""
+    """A fit's answer to an `estimand`: an account of each term, or with no term one of its means.
+
+    Estimates that were `given` are told as they stand, with no further number from the fit.
+    """
 
     fit: Fit
     asked: Asked
-    estimates: Estimates
+    estimand: Estimand
+    accounts: list[Account]
+    words: Labels
+    are_given: bool = False
 
     @classmethod
-    def of(cls, fit: AnyFit, asked: Asked) -> "Results":
+    def of(cls, fit: AnyFit, asked: Asked, given: Estimates | None = None) -> "Results":
+        """Return the answer to what was `asked`, or that in some estimates that are `given`."""
         if not isinstance(fit, Fit):
             raise ModelError(
-                "Another sampler's draws cannot predict other rows, so they have no effects. Leave "
-                "out terms, by, scale and groups, and use hypothesis for arithmetic on parameters."
+                "Another sampler's draws cannot predict other rows, so they have no effects. Give "
+                "only the fit, and use hypothesis for arithmetic on parameters."
             )
-        common: dict[str, Any] = {"groups": asked.groups, "width": asked.width}
         if np.ndim(asked.width):
             raise CrediblyError("A sentence has room for one width. Give a number, such as 0.95.")
-        is_logged = Scale.of(fit, "ratio").average == "geometric mean"
-        scale = Scale.of(fit, asked.scale or ("ratio" if is_logged else "difference")).name
-        if asked.terms is None and set(_roles(fit).predictors) <= set(as_mapping("by", asked.by)):
-            return cls(fit, asked, means(fit, asked.by, **common))
-        return cls(fit, asked, effects(fit, asked.terms, by=asked.by, scale=scale, **common))
+        also = [given.outcome] if given else list(map(str, getattr(asked.data, "columns", [])))
+        words = labels_for([fit], asked.labels, asked.units, also)
+        if given is not None:
+            estimand, given = given.estimand or Estimand(), replace(given, width=asked.width)
+            return cls(fit, asked, estimand, accounts_in(fit, estimand, given), words, True)
+        estimand = asked.estimand(fit)
+        if estimand.terms:
+            return cls(fit, asked, estimand, accounts_of(fit, estimand, asked.width), words)
+        if asked.terms is not None:
+            raise ModelError("terms= names no predictor. Name some, or leave it out.")
+        means = estimand.means(fit, asked.width)
+        return cls(fit, asked, estimand, [Account(fit, estimand, means)], words)
 
     @classmethod
     def or_reason(cls, fit: Fit, asked: Asked, is_wanted: bool = True) -> "Results | str":
-        """Effects that nobody asked for must not stand in the way of everything else."""
+        """Return the results, or why there are none. Only what the user asked for raises."""
+        labels_for([fit], asked.labels, asked.units)
         try:
             return cls.of(fit, asked)
         except CrediblyError as error:
-            if is_wanted and asked.non_defaults():
+            if is_wanted and asked.is_specific:
                 raise
             return f"The effects could not be computed. {error}"
 
     @cached_property
-    def limits(self) -> list[list[float]]:
-        """Each estimate's median, lower and upper."""
-        return self.estimates.summary()[_LIMITS].to_numpy().tolist()
+    def estimates(self) -> Estimates:
+        """The comparisons of all the terms, as one set."""
+        return joined_estimates([account.estimates for account in self.accounts])
 
-    def by_term(self) -> Iterator[tuple[str, list[int]]]:
-        rows = self.estimates.rows
-        return (
-            (term, list(own)) for term, own in groupby(range(len(rows)), lambda i: rows[i].term)
-        )
+    def style(self, voice: Voice) -> Style:
+        noun = ""
+        if self.fit.model.has_se and self.estimates.average == "mean":
+            noun = f"pooled mean of {self.words.name(self.estimates.outcome)}"
+        return Style(voice, self.asked.width, self.words, noun)
 
-    def sentences(
-        self, term: str, numbers: list[int], style: Style, standalone: bool = False
-    ) -> list[str]:
-        """For all the estimates of one term. Unless `standalone`, they lean on those before."""
-        levels, sentences = self._means_compared(term, self.estimates.rows[numbers[0]]), []
-        for at in numbers:
-            row = self.estimates.rows[at]
-            pair = [own.pop(1), own[0]] if (own := levels.get(row.category)) else []
-            follows = not standalone and row.category != self.estimates.rows[0].category
-            sentences.append(sentence(self.estimates, row, self.limits[at], style, pair, follows))
-        return sentences
+    def opening(self, style: Style) -> list[str]:
+        """Return what comes before the comparisons: the count of events, or the pooled mean."""
+        if is_survival(self.fit):
+            return [designs.events(self.fit, style)]
+        if self.fit.model.has_se and self.estimates.scale and not self.are_given:
+            return designs.pooled_means(self.fit, self.estimand, self.accounts, style)
+        return []
 
-    def _means_compared(self, term: str, row: Estimate) -> dict[Any, list[list[float]]]:
-        """By category, the reference level's first. They take time, so only for a named term."""
-        given = as_mapping("terms", self.asked.terms)
-        if term not in given or not row.low or row.by or self.estimates.average == "geometric mean":
-            return {}
-        if given[term] is None and not _roles(self.fit).is_discrete(term):
-            return {}
-        found = means(self.fit, {term: given[term]}, groups=self.asked.groups)
-        levels: dict[Any, list[list[float]]] = {}
-        for each, limits in zip(found.rows, found.summary()[_LIMITS].to_numpy(), strict=True):
-            levels.setdefault(each.category, []).append(limits.tolist())
-        return levels
+    def sentences(self, account: Account, style: Style) -> list[str]:
+        """Return the sentences on one term. Means take time, so only a named term has them."""
+        is_named = self.asked.terms is not None and not self.fit.model.has_se
+        return list(told(account, style, with_means=is_named, with_details=not self.are_given))
+
+    def closing(self, style: Style) -> list[str]:
+        """Return what follows the comparisons: survival at named times, or a new study's effect."""
+        if self.are_given:
+            return []
+        if is_survival(self.fit):
+            is_plain = self.asked.terms is not None or len(self.accounts) == 1
+            return designs.survival(self.fit, self.estimand, self.accounts * is_plain, style)
+        if self.fit.model.has_se:
+            return designs.prediction_interval(self.fit, self.estimand, style.width)
+        return []
 
     def remarks(self) -> list[str]:
-        """What the estimates are averages of, and any reason to doubt one."""
-        first, *rest = self.estimates.notes
-        others = len(_roles(self.fit).predictors) > 1 and self.estimates.scale is not None
+        """Return the sentences that say of whom the estimates are true, and why to doubt one."""
+        estimates, roles = self.estimates, self.accounts[0].roles
+        moved = {*estimates.at, *estimates.by, self.accounts[0].term}
+        has_others = estimates.scale is not None and bool(set(roles.predictors) - moved)
         opening = "Each comparison leaves the other predictors as they are, and is"
-        remarks = [f"{opening if others else 'Each estimate is'} {first[0].lower()}{first[1:]}"]
-        split = [name for name, own in as_mapping("by", self.asked.by).items() if own is None]
-        if split and self.estimates.scale is not None:
-            remarks[0] = f"{remarks[0][:-1]}, split by {joined(split)}."
-        remarks += rest
-        if others and self.estimates.scale == "odds_ratio":
+        first = f"{opening if has_others else 'Each estimate is'} "
+        first += averaged_over(estimates, self.words)
+        split = [n for n, own in as_mapping("by", self.estimand.by).items() if own is None]
+        if split and estimates.scale is not None:
+            first += f", split by {joined(list(map(self.words.name, split)))}"
+        remarks = [f"{first}.", *further_notes(estimates, self.words)]
+        if has_others and estimates.scale == "odds_ratio":
             remarks.append(
                 "An odds ratio of such averages is not an exponentiated coefficient, and is "
                 "usually nearer 1."
             )
-        if offsets := self.fit.design.formula.offsets:
-            remarks.append(f"Each row keeps its own offset, {' + '.join(map(str, offsets))}.")
-        if self.fit.model.has_se and (new := pooled(self.fit).new_study) is not None:
-            width = self.asked.width
-            _, lower, upper = with_interval(
-                np.quantile(new, [0.5, 0.5 - width / 2, 0.5 + width / 2]).tolist()
-            )
-            average = ", at average moderators," * bool(self.fit.design.formula.predictor_columns)
+        offsets = [str(node) for node in self.fit.design.formula.offsets]
+        if offsets and not set(roles.in_offsets) <= moved:
             remarks.append(
-                f"The {percent(width)} prediction interval for the true effect in a new study"
-                f"{average} is {lower} to {upper}."
+                f"Each row keeps its own offset, {self.words.name(' + '.join(offsets))}."
             )
-        return [*remarks, *self._hidden_by_averaging(), *self._shapes, *design_warnings(self.fit)]
+        return [*remarks, *self._on_slopes(), *design_warnings(self.fit)]
 
-    @cached_property
-    def _shapes(self) -> list[str]:
-        return shapes_in_words(Estimand(groups=self.asked.groups), self.fit, self.estimates)
+    def _on_slopes(self) -> Iterator[str]:
+        """Yield the remark on slopes that hold only on average, or only at a named value."""
+        averages, estimates = self.estimand.averages(self.fit), self.estimates
+        sloped = dict.fromkeys(row.term for row in estimates.rows if row.unit)
+        sloped = {name: None for name in sloped if name in averages.roles.predictors}
+        is_bent = estimates.scale == "difference" and not averages.expectation.is_linear
+        bent = [n for n in sloped if is_bent or not Form.of(averages.roles, n).is_straight]
+        held = [name for name in bent if name in estimates.at or name in estimates.by]
+        if held:
+            names = joined(list(map(self.words.name, held)))
+            yield f"The slope changes along {names}, and is given at the value named."
+        if len(held) < len(bent):
+            yield "A slope varies from row to row, and its average is given."
 
     def row_notes(self) -> list[str]:
+        """Return the reasons to doubt single estimates, each with the terms that it concerns."""
         notes: dict[str, list[str]] = {}
         for row in self.estimates.rows:
             for note in row.notes:
-                notes.setdefault(note, []).append(row.term)
+                notes.setdefault(note, []).append(self.words.name(row.term))
         return [
             f"On {joined(list(dict.fromkeys(terms)))}: {note}" if any(terms) else note
             for note, terms in notes.items()
         ]
 
-    def _hidden_by_averaging(self) -> Iterator[str]:
-        rows, terms = self.estimates.rows, _roles(self.fit).fixed_terms
-        shown, sloped = {r.term for r in rows}, {r.term for r in rows if r.unit}
-        products: dict[frozenset[str], list[str]] = {}
-        curved: dict[str, None] = {}
-        for term in terms:
-            names = list(dict.fromkeys(name for node in term for name in names_in(node)))
-            if shown & set(names) and len(set(names) - set(self.estimates.by)) > 1:
-                products.setdefault(frozenset(names), names)
-            bent = (name for node in term if not _is_straight(node) for name in names_in(node))
-            curved |= dict.fromkeys(name for name in bent if name in sloped)
-        if products:
-            crossed = joined([" by ".join(names) for names in products.values()])
-            noun = "interactions" if len(products) > 1 else "interaction"
-            yield f"These averages do not show the {noun} of {crossed}."
-        if curved:
-            yield (
-                f"The formula transforms {joined(list(curved))}, so the difference per unit may "
-                "vary, and this is its average."
-            )
-
     def blocks(self, most_rows: int | None = None, rest: str = "") -> list[Block]:
-        """Sentences, or a table of up to `most_rows`. `rest` says where the others are."""
-        rows, style = self.estimates.rows, Style(PRESENT, self.asked.width)
-        if len(rows) <= MOST_SENTENCES:
-            terms = list(self.by_term())
-            texts = [
-                Text(text, term if len(terms) > 1 else "")
-                for term, numbers in terms
-                for text in self.sentences(term, numbers, style)
-            ]
-            return [*texts, END_OF_LIST, Text(" ".join([*self.remarks(), *self.row_notes()]))]
-        return self.table(most_rows, rest)
+        """Return sentences, or a table of up to `most_rows`. `rest` says where the others are."""
+        if len(self.estimates.rows) > _MOST_SENTENCES:
+            return self.table(most_rows, rest)
+        style = self.style(PRESENT)
+        texts = [
+            Text(text, self.words.name(account.term) if len(self.accounts) > 1 else "")
+            for account in self.accounts
+            for text in self.sentences(account, style)
+        ]
+        remarks = Text(" ".join([*self.remarks(), *self.row_notes()]))
+        opening, closing = _paragraph(self.opening(style)), _paragraph(self.closing(style))
+        return [*opening, *texts, END_OF_LIST, *closing, remarks]
 
     def shortened(self, most_rows: int | None) -> Estimates:
-        """Less the notes that `remarks` gives. A term of many levels crowds out no other."""
-        places = [(place, at) for _, own in self.by_term() for place, at in enumerate(own)]
-        kept = sorted(at for _, at in sorted(places)[:most_rows])
-        rows, values = tuple(self.estimates.rows[at] for at in kept), self.estimates.values[kept]
-        return replace(self.estimates, rows=rows, values=values, notes=())
+        """Return some estimates, without notes. A term of many levels crowds out no other."""
+        places = [place for each in self.accounts for place in range(len(each.estimates.rows))]
+        kept = sorted(sorted(range(len(places)), key=places.__getitem__)[:most_rows])
+        return replace(rows_of(self.estimates, kept), notes=())
 
     def table(self, most_rows: int | None = None, rest: str = "") -> list[Block]:
-        shown = replace(self.shortened(most_rows), trouble=None)
-        grid, *notes = (block for block in shown.blocks() if not isinstance(block, Heading))
+        """Return the comparisons as a table, with the sentences on what a table cannot show."""
+        style, shown = self.style(PRESENT), replace(self.shortened(most_rows), trouble=None)
         hidden = len(self.estimates.rows) - len(shown.rows)
-        more = [Text(f"And {hidden:,} more, {rest}.")] * bool(hidden)
-        return [Text(f"{shown.title}:"), grid, *more, *notes, Text(" ".join(self.remarks()))]
+        shown = replace(
+            shown,
+            outcome=self.words.with_unit(shown.outcome),
+            rows=tuple(replace(row, term=self.words.with_unit(row.term)) for row in shown.rows),
+        )
+        grid, *notes = (block for block in shown.blocks() if not isinstance(block, Heading))
+        curved = [account for account in self.accounts if account.shapes][:_MOST_CURVES]
+        shapes = [text for account in curved for text in shapes_in_words(account, style)]
+        return [
+            *_paragraph(self.opening(style)),
+            Text(f"{shown.title}:"),
+            grid,
+            *[Text(f"And {hidden:,} more, {rest}.")] * bool(hidden),
+            *notes,
+            *_paragraph([*shapes, *self.closing(style)]),
+            Text(" ".join([*self.remarks(), *self._on_products()])),
+        ]
+
+    def _on_products(self) -> list[str]:
+        names = [self.words.name(each.term) for each in self.accounts if each.partners]
+        return [
+            f"By the formula, the comparisons for {joined(names)} depend on other predictors, and "
+            "the table has their averages. Naming one term in terms= shows how they vary."
+        ] * bool(names)
 
 
-def _roles(fit: Fit) -> Roles:
-    return Estimand().averages(fit).roles
-
-
-def _is_straight(node: Node) -> bool:
-    match node:
-        case Name() | Call("scale" | "center", ((_, Name()), *_)):
-            return True
-    return False
+def _paragraph(sentences: list[str]) -> list[Block]:
+    return [Text(" ".join(sentences))] if sentences else []

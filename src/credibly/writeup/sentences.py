@@ -1,88 +1,144 @@
 """One estimate as a sentence. It compares rows, and never says that one thing causes another."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from credibly.display import matching, percent, with_interval
+from credibly.display import Labels, matching, percent, with_interval
 from credibly.errors import joined, quoted
 from credibly.estimates import Estimate, Estimates
+from credibly.estimates.contrasts import as_mapping
 from credibly.writeup.models import event_in_words
+
+Limits = Sequence[float]
 
 
 class Voice(NamedTuple):
-    """The verb for one and for several, and what an interval is called."""
+    """The words of one tense, and what an interval is called in it."""
 
     one: str
     several: str
     interval: str
+    rise: str
+    fall: str
+    have: str
+    give: str
+    go: str
 
 
-PRESENT, PAST = Voice("is", "are", "interval"), Voice("was", "were", "credible interval")
+PRESENT = Voice("is", "are", "interval", "rises", "falls", "has", "gives", "goes")
+PAST = Voice("was", "were", "credible interval", "rose", "fell", "had", "gave", "went")
 
 
-class Style(NamedTuple):
+@dataclass(frozen=True)
+class Style:
+    """How sentences are worded. `noun` names what is averaged, where the estimates cannot."""
+
     voice: Voice
     width: float
+    words: Labels = field(default_factory=Labels)
+    noun: str = ""
 
     def bracket(self, limits: str) -> str:
         return f"({percent(self.width)} {self.voice.interval}: {limits})"
 
-    def number(self, values: Sequence[float], unit: str = "") -> str:
-        """From the median and the interval's limits."""
-        median, lower, upper = (text + unit for text in with_interval(values))
-        return f"{median} {self.bracket(f'{lower} to {upper}')}"
+    def number(self, values: Limits, column: str = "", is_ratio: bool = False) -> str:
+        """Return a median and its interval, in the unit of any `column`."""
+        median, lower, upper = with_interval(values, is_ratio)
+        return f"{self.words.amount(column, median)} {self.bracket(f'{lower} to {upper}')}"
+
+    def equals(self, column: str, value: str) -> str:
+        """Return words such as `age was 60 years`."""
+        return f"{self.words.name(column)} {self.voice.one} {self.words.amount(column, value)}"
+
+    def time(self, column: str, value: float) -> str:
+        """Return a time as `365 days`, or without a unit as `time 365`."""
+        number = f"{value:.6g}"
+        return self.words.amount(column, number) if self.words.unit(column) else f"time {number}"
+
+
+def limits_of(estimates: Estimates, width: float) -> list[list[float]]:
+    """Return each estimate's median, lower limit and upper limit."""
+    return estimates.summary(width)[["median", "lower", "upper"]].to_numpy().tolist()
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def sentence(
     estimates: Estimates,
     row: Estimate,
-    values: Sequence[float],
+    values: Limits,
     style: Style,
-    compared: Sequence[Sequence[float]] = (),
+    conditions: Sequence[str] = (),
     follows: bool = False,
+    is_known: bool = False,
 ) -> str:
-    """`values` are its median and limits. `compared` has those of the two means, if known.
+    """Return the sentence for a row, from its median and limits, under any further `conditions`.
 
     One that `follows` the same estimate for another category does not repeat what it compares.
+    If the sentence before has named the quantity, that `is_known`, and is not named again.
     """
-    is_share = estimates.average == "probability"
-    factor, unit, verb = (100, "%", style.voice.one) if is_share else (1, "", style.voice.one)
-    between = "" if follows else f" {_between(estimates, row, verb)}"
-    if estimates.scale is None:
-        size = style.number([factor * value for value in values], unit)
-    elif estimates.scale == "difference":
-        size, limits = _difference([factor * value for value in values], is_share)
-        size = f"{size}{between} {style.bracket(limits)}"
-    else:
-        ratio, lower, upper = with_interval(values, is_ratio=True)
-        doubt = ", so it may be lower or higher" * (values[1] < 1 < values[2])
-        size = f"{ratio} times as high{between} {style.bracket(f'{lower} to {upper}{doubt}')}"
-    where = joined([f"{name} {verb} {value}" for name, value in row.by_in_words.items()])
-    text = f"{f'Where {where}, the' if where else 'The'} {_subject(estimates, row, style)} {size}."
+    is_odds = estimates.scale == "odds_ratio"
+    verb = style.voice.several if is_odds else style.voice.one
     if follows:
-        subject = f"they {style.voice.several}" if estimates.scale == "odds_ratio" else f"it {verb}"
-        text = f"For {quoted(row.category)} {subject} {size}."
-    if not compared:
-        return text
-    half = min(upper - lower for _, lower, upper in compared) / 2
-    high, low = matching([factor * mean[0] for mean in compared], factor * half)
-    return f"{text} That {verb} {high}{unit} against {low}{unit}."
+        subject = "they" if is_odds else "it"
+        return f"For {quoted(row.category)} {subject} {verb} {size(estimates, values, style)}."
+    opening = [*conditions, *where(estimates, row, style)]
+    if estimates.average == "hazard":
+        text = _hazard_ratio(estimates, row, values, style)
+    else:
+        between = _between(estimates, row, style) if row.term else ""
+        what = "it" if is_known and not is_odds else quantity(estimates, row, style, is_odds)
+        text = f"{what} {verb} {size(estimates, values, style, between)}"
+    return capitalised(", ".join([*opening, text])) + "."
 
 
-def _subject(estimates: Estimates, row: Estimate, style: Style) -> str:
+def quantity(estimates: Estimates, row: Estimate, style: Style, as_odds: bool = False) -> str:
+    """Return what is averaged, such as `the mean of yield`."""
+    outcome = style.words.name(estimates.outcome)
+    if style.noun:
+        return f"the {style.noun}"
+    if row.time is not None:
+        return f"survival past {style.time(estimates.outcome, row.time)}"
+    if estimates.average in ("hazard", "ratio"):
+        return "the hazard" if estimates.average == "hazard" else "the pooled ratio"
+    if estimates.horizon:
+        until = style.time(estimates.outcome, estimates.horizon)
+        return f"the mean survival time up to {until}"
     if estimates.average != "probability":
-        return f"{estimates.average} of {estimates.outcome} {style.voice.one}"
-    outcome = estimates.outcome
+        return f"the {estimates.average} of {outcome}"
     event = event_in_words(outcome, estimates.event) if estimates.event else f"{outcome} per trial"
     if row.category is not None:
         event = f"{outcome} = {quoted(row.category)}"
-    if estimates.scale == "odds_ratio":
-        return f"odds of {event} {style.voice.several}"
-    return f"probability of {event} {style.voice.one}"
+    return f"the {'odds' if as_odds else 'probability'} of {event}"
 
 
-def _difference(values: Sequence[float], is_share: bool) -> tuple[str, str]:
-    """Its size and its limits, each with a direction in place of a sign."""
+def where(estimates: Estimates, row: Estimate, style: Style) -> list[str]:
+    """Return which rows `by` picked out, and to which values it set them."""
+    by = as_mapping("by", estimates.estimand.by if estimates.estimand else None)
+    split = [name for name in row.by if estimates.scale and by.get(name) is None]
+    parts = {name: style.equals(name, value) for name, value in row.by_in_words.items()}
+    own = joined([f"whose {parts[name]}" for name in split])
+    rest = joined([text for name, text in parts.items() if name not in split])
+    return [f"among the rows {own}"] * bool(own) + [f"where {rest}"] * bool(rest)
+
+
+def size(estimates: Estimates, values: Limits, style: Style, between: str = "") -> str:
+    """Return an estimate and its interval, around the words that say what it compares."""
+    between, factor = f" {between}" * bool(between), 100 if _is_share(estimates) else 1
+    if estimates.scale not in (None, "difference"):
+        ratio, lower, upper = with_interval(values, is_ratio=True)
+        doubt = ", so it may be lower or higher" * (values[1] < 1 < values[2])
+        times = " times as high" * (estimates.average != "hazard")
+        return f"{ratio}{times}{between} {style.bracket(f'{lower} to {upper}{doubt}')}"
+    values = [factor * value for value in values]
+    if estimates.scale is None:
+        median, lower, upper = with_interval(values, estimates.average == "ratio")
+        sign = "%" * _is_share(estimates)
+        limits = f"{lower}{sign} to {upper}{sign}"
+        return f"{_amount(estimates, median, style)} {style.bracket(limits)}"
     median, lower, upper = (text.removeprefix("-") for text in with_interval(values))
     if values[1] >= 0:
         limits = f"{lower} to {upper} higher"
@@ -90,14 +146,69 @@ def _difference(values: Sequence[float], is_share: bool) -> tuple[str, str]:
         limits = f"{upper} to {lower} lower"
     else:
         limits = f"{lower} lower to {upper} higher, so it may be either"
-    direction = "lower" if values[0] < 0 else "higher"
-    return f"{median}{' percentage points' * is_share} {direction}", limits
+    amount = _amount(estimates, median, style)
+    if amount.endswith("%"):
+        amount = f"{median} percentage points"
+    return f"{amount} {'lower' if values[0] < 0 else 'higher'}{between} {style.bracket(limits)}"
 
 
-def _between(estimates: Estimates, row: Estimate, verb: str) -> str:
+def heights(means: Estimates, limits: Sequence[Limits], style: Style) -> list[str]:
+    """Return the medians of some means, all rounded where the most precise of them needs."""
+    factor = 100 if _is_share(means) else 1
+    half = min(upper - lower for _, lower, upper in limits) / 2
+    halves = [max(half, (upper - lower) / 20) for _, lower, upper in limits]
+    numbers = (
+        matching([factor * v[0]], factor * h)[0] for v, h in zip(limits, halves, strict=True)
+    )
+    return [_amount(means, number, style) for number in numbers]
+
+
+def per(row: Estimate, words: Labels) -> str:
+    """Return what a slope is per, as `unit`, `year` or `unit (cigarettes)`."""
+    one, unit = words.amount(row.term, "1"), words.unit(row.term)
+    if row.unit != "unit" or not unit:
+        return row.unit
+    if one == "1%":
+        return "percentage point"
+    is_plural = len(first := unit.split()[0]) > 3 and first.endswith("s") and first.isalpha()
+    return f"unit ({unit})" if is_plural and one == f"1 {unit}" else one.removeprefix("1 ")
+
+
+def _is_share(estimates: Estimates) -> bool:
+    return estimates.average in ("probability", "survival")
+
+
+def _amount(estimates: Estimates, number: str, style: Style) -> str:
+    if _is_share(estimates):
+        return f"{number}%"
+    return number if estimates.average == "ratio" else style.words.amount(estimates.outcome, number)
+
+
+def _between(estimates: Estimates, row: Estimate, style: Style) -> str:
+    words, verb = style.words, style.voice.one
+    name, high, low = (
+        words.name(row.term),
+        *(words.amount(row.term, v) for v in (row.high, row.low)),
+    )
     if row.kind == "slope":
-        return f"per {row.unit} of {row.term}"
+        return f"per {per(row, words)} of {name}"
     if row.kind == "step":
-        return f"where {row.term} {verb} one {row.unit} {'later' if row.unit == 'day' else 'more'}"
+        return f"for each further {per(row, words)} of {name}"
     than = "than" if estimates.scale == "difference" else "as"
-    return f"where {row.term} {verb} {row.high} {than} where it {verb} {row.low}"
+    if row.term in row.by:
+        return f"with {name} set to {high} {than} with it set to {low}"
+    return f"where {name} {verb} {high} {than} where it {verb} {low}"
+
+
+def _hazard_ratio(estimates: Estimates, row: Estimate, values: Limits, style: Style) -> str:
+    words, verb = style.words, style.voice.one
+    name, high, low = (
+        words.name(row.term),
+        *(words.amount(row.term, v) for v in (row.high, row.low)),
+    )
+    number = size(estimates, values, style, f"per {per(row, words)}" * bool(row.unit))
+    if row.unit:
+        return f"the hazard ratio for {name} {verb} {number}"
+    if row.kind == "levels":
+        return f"the hazard ratio for {name}, {high} against {low}, {verb} {number}"
+    return f"with {name} at {high} against {low}, the hazard ratio {verb} {number}"

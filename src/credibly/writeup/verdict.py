@@ -8,6 +8,7 @@ import pandas as pd
 from credibly.display import Text, fixed, matching, significant
 from credibly.errors import quoted
 from credibly.regression import Fit
+from credibly.scoring.censored import WITHHELD
 from credibly.writeup.models import AnyFit
 from credibly.writeup.results import Asked, Results
 
@@ -33,7 +34,7 @@ def ranking(fits: Mapping[str, AnyFit], comparison: pd.DataFrame) -> list[Text]:
 
 def model_to_show(fits: Mapping[str, AnyFit], order: Sequence[str], asked: Asked) -> str:
     """The first in `order` that has the effects asked for. If none has, the error says why."""
-    if not asked.non_defaults():
+    if not asked.is_specific:
         return order[0]
     own = {name: fit for name in order if isinstance(fit := fits[name], Fit)}
     if having := [name for name, fit in own.items() if asked.applies_to(fit)]:
@@ -67,7 +68,7 @@ def accuracy(scores: pd.DataFrame, outcome: str) -> str:
         if "mae" in known:
             (miss,) = matching([known["mae"]], scores.loc["mae", "se"], 1)
             parts.append(f"it misses {outcome} by {miss} on average")
-        elif "mae" in scores.index:
+        elif "mae" in scores.index and WITHHELD not in scores.attrs.get("withheld", []):
             parts.append(f"it gives no usable mean of {outcome}")
         if "coverage_90" in known:
             parts.append(f"its 90% intervals hold {known['coverage_90']:.0%} of the rows")

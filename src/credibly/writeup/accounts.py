@@ -1,0 +1,178 @@
+"""What is compared for each predictor, so that its estimates are true of all that it does.
+
+A straight line gets its slope, and labels are set against their reference. A curve has no one
+slope, so it is compared between the values at which it turns.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from credibly.estimates import Estimand, Estimates
+from credibly.estimates.contrasts import as_mapping
+from credibly.estimates.roles import Roles
+from credibly.regression import Fit
+from credibly.writeup.forms import Form
+from credibly.writeup.shapes import Shape, levels_off, shapes_along, typical_values
+
+# Of more slopes than this, only the largest are tested for levelling off.
+_MOST_TESTED = 8
+# Over a shorter range, a change of one unit takes most rows outside the data.
+_SHORTEST_RANGE = 2
+_MOST_LEVELS, _MOST_PARTNERS, _MOST_DETAILS = 6, 3, 12
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """The `estimates` of one term, which answer the `estimand`, and the `shapes` behind them."""
+
+    fit: Fit
+    estimand: Estimand
+    estimates: Estimates
+    shapes: list[Shape] = field(default_factory=list)
+
+    @property
+    def term(self) -> str:
+        return self.estimates.rows[0].term
+
+    @cached_property
+    def roles(self) -> Roles:
+        return self.estimand.roles(self.fit)
+
+    @cached_property
+    def partners(self) -> list[str]:
+        """The columns that the term's comparisons depend on by the formula, and average over."""
+        if self.term not in self.roles.predictors:
+            return []
+        fixed = _fixed(self.estimand)
+        return [name for name in Form.of(self.roles, self.term).partners if name not in fixed]
+
+    def means(self, values: Sequence[float] | None = None, shape: Shape | None = None) -> Estimates:
+        """Return the averages at the term's levels, or at some `values` along one of its shapes."""
+        own = as_mapping("terms", self.estimand.terms)[self.term]
+        by = {self.term: own if values is None else self._native(self.term, values)}
+        return levels_of(self._under(shape), self.estimates, by).means(self.fit)
+
+    def contrasts(self, shape: Shape) -> Estimates:
+        """Return the comparisons that sum up one of the term's shapes."""
+        terms = {self.term: self._native(self.term, shape.compared)}
+        return replace(self._under(shape), terms=terms).effects(self.fit, self.estimates.width)
+
+    def by_partner(self) -> dict[str, Estimates]:
+        """Return the same comparisons at typical values of each partner, where they are few."""
+        terms = {self.term: as_mapping("terms", self.estimand.terms).get(self.term)}
+        by, found = as_mapping("by", self.estimand.by), {}
+        for name in self.partners[:_MOST_PARTNERS]:
+            values = self._values_of(name)
+            if 0 < len(values) * len(self.estimates.rows) <= _MOST_DETAILS:
+                own = replace(
+                    self.estimand, terms=terms, by={**by, name: self._native(name, values)}
+                )
+                found[name] = own.effects(self.fit)
+        return found
+
+    @cached_property
+    def shapes_by_partner(self) -> list[Shape]:
+        """The term's shapes at typical values of one partner, or else its average shapes."""
+        discrete_first = sorted(self.partners, key=lambda name: not self.roles.is_discrete(name))
+        for name in discrete_first if self.shapes else []:
+            values = self._values_of(name)
+            shapes = [
+                shape
+                for value in values
+                for shape in shapes_along(
+                    self.fit, self.estimand, self.term, {name: value}, len(values)
+                )
+            ]
+            if shapes:
+                return shapes
+        return self.shapes
+
+    def _values_of(self, name: str) -> list[float]:
+        if not self.roles.is_discrete(name):
+            return typical_values(self.roles.covariates[name])
+        levels = self.roles.levels(name).tolist()
+        return levels if len(levels) <= _MOST_LEVELS else []
+
+    def _native(self, name: str, values: Sequence[float]) -> list[object]:
+        return [self.roles.covariates[name].native(value) for value in values]
+
+    def _under(self, shape: Shape | None) -> Estimand:
+        held = {n: self._native(n, [v])[0] for n, v in (shape.setting if shape else {}).items()}
+        return replace(self.estimand, at={**(self.estimand.at or {}), **held})
+
+
+def levels_of(estimand: Estimand, estimates: Estimates, by: dict[str, object]) -> Estimand:
+    """Return the question about the averages that the `estimates` compare."""
+    is_logged = estimates.average in ("geometric mean", "ratio")
+    return replace(estimand, by=by, scale="ratio" if is_logged else "difference")
+
+
+def accounts_of(fit: Fit, estimand: Estimand, width: float) -> list[Account]:
+    """Return an account of each of the estimand's terms, which must be given as a mapping."""
+    roles, terms = estimand.roles(fit), as_mapping("terms", estimand.terms)
+    free = [
+        name
+        for name, values in terms.items()
+        if values is None and name in roles.predictors and name not in _fixed(estimand)
+        if not roles.is_discrete(name)
+    ]
+    curved = [name for name in free if not Form.of(roles, name).is_straight]
+    found: dict[str, Account] = {}
+    if straight := {name: values for name, values in terms.items() if name not in curved}:
+        every = replace(estimand, terms=straight).effects(fit, width)
+        found = {each.term: each for each in accounts_in(fit, estimand, every)}
+        curved += _bent_by_the_link(fit, estimand, [found[name] for name in free if name in found])
+    for name in curved:
+        shapes = shapes_along(fit, estimand, name)
+        values = [[shape.along.native(value) for value in shape.compared] for shape in shapes]
+        parts = [
+            replace(estimand, terms={name: own}).effects(fit, width) for own in values or [None]
+        ]
+        found[name] = Account(fit, estimand, joined_estimates(parts), shapes)
+    return [found[name] for name in terms]
+
+
+def accounts_in(fit: Fit, estimand: Estimand, estimates: Estimates) -> list[Account]:
+    """Return an account of each term of some estimates, as they stand."""
+    places: dict[str, list[int]] = {}
+    for at, row in enumerate(estimates.rows):
+        places.setdefault(row.term, []).append(at)
+    return [Account(fit, estimand, rows_of(estimates, own)) for own in places.values()]
+
+
+def rows_of(estimates: Estimates, places: Sequence[int]) -> Estimates:
+    """Return some of the estimates."""
+    rows = tuple(estimates.rows[at] for at in places)
+    return replace(estimates, rows=rows, values=estimates.values[list(places)])
+
+
+def joined_estimates(parts: Sequence[Estimates]) -> Estimates:
+    """Return estimates of one quantity, over one population, as one set."""
+    rows = tuple(row for part in parts for row in part.rows)
+    return replace(parts[0], rows=rows, values=np.concatenate([part.values for part in parts]))
+
+
+def _fixed(estimand: Estimand) -> set[str]:
+    return {*as_mapping("by", estimand.by), *(estimand.at or {})}
+
+
+def _bent_by_the_link(fit: Fit, estimand: Estimand, sloped: Sequence[Account]) -> list[str]:
+    """Return the terms that are straight in the formula, but whose slope would overshoot."""
+    averages = estimand.averages(fit)
+    if averages.expectation.is_linear and averages.scale.is_difference:
+        return []
+    columns = averages.roles.covariates
+    short = [a.term for a in sloped if 0 < np.ptp(columns[a.term].values) < _SHORTEST_RANGE]
+    if averages.expectation.is_linear and averages.scale.is_logged:
+        return short
+
+    def change(account: Account) -> float:
+        slopes = np.median(account.estimates.values, axis=1) - (account.estimates.no_effect or 0)
+        return float(np.abs(slopes).max() * columns[account.term].spread)
+
+    longer = (a for a in sloped if np.ptp(columns[a.term].values) >= _SHORTEST_RANGE)
+    largest = sorted(longer, key=change)[-_MOST_TESTED:]
+    return short + [each.term for each in largest if levels_off(fit, estimand, each.term)]

@@ -1,0 +1,77 @@
+"""The arguments of `describe`, and the estimand that they come to for a fit."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any
+
+from credibly.errors import ModelError
+from credibly.estimates import Estimand
+from credibly.estimates.contrasts import as_mapping
+from credibly.estimates.scales import Scale, is_survival
+from credibly.formula import Groups
+from credibly.regression import Fit
+
+_OF_WORDING = {"width", "labels", "units"}
+
+
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """The arguments of `describe`, as the user gave them."""
+
+    terms: Any = None
+    by: Any = None
+    scale: str | None = None
+    _: KW_ONLY
+    at: Mapping[str, Any] | None = None
+    data: Any = None
+    weights: str | None = None
+    groups: Groups | None = None
+    original: bool = False
+    horizon: float | None = None
+    width: float = 0.95
+    labels: Mapping[str, str] | None = None
+    units: Mapping[str, str] | None = None
+
+    def non_defaults(self) -> dict[str, Any]:
+        """Return the arguments that were given, by name."""
+        pairs = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
+        return {name: v for name, v, usual in pairs if type(v) is not type(usual) or v != usual}
+
+    @property
+    def is_specific(self) -> bool:
+        """True if an argument says what to estimate, and not only how to word it."""
+        return bool(self.non_defaults().keys() - _OF_WORDING)
+
+    def applies_to(self, fit: Fit) -> bool:
+        """Return True if the model has every term that is asked for."""
+        roles = Estimand().roles(fit)
+        return set(as_mapping("terms", self.terms)) <= {*roles.predictors, *roles.only_grouping}
+
+    def estimand(self, fit: Fit) -> Estimand:
+        """Return the question, with the terms and the scale that the fit suggests if none is given.
+
+        With no terms left to compare, it asks for means.
+        """
+        given = {name: v for name, v in self.non_defaults().items() if name not in _OF_WORDING}
+        estimand = Estimand(**given)
+        terms = as_mapping("terms", self.terms)
+        if self.terms is None:
+            fixed = {*as_mapping("by", self.by), *as_mapping("at", self.at)}
+            terms = {n: None for n in estimand.roles(fit).predictors if n not in fixed}
+        estimand = replace(estimand, terms=terms)
+        return estimand if self.scale else replace(estimand, scale=self._usual_scale(fit, terms))
+
+    def _usual_scale(self, fit: Fit, terms: Mapping[str, Any]) -> str:
+        if self.original or self.horizon is not None:
+            return "difference"
+        if terms and is_survival(fit) and _has_hazard_ratios(fit, terms):
+            return "hazard_ratio"
+        return "ratio" if Scale.of(fit, "ratio").average == "geometric mean" else "difference"
+
+
+def _has_hazard_ratios(fit: Fit, terms: Mapping[str, Any]) -> bool:
+    try:
+        Scale.of(fit, "hazard_ratio").require_of_terms(fit, terms)
+    except ModelError:
+        return False
+    return True

@@ -1,0 +1,145 @@
+"""A predictor's account in sentences: its comparisons, its shape, and what they depend on."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from credibly.errors import joined
+from credibly.estimates import Estimate, Estimates
+from credibly.writeup.accounts import Account
+from credibly.writeup.sentences import (
+    Style,
+    capitalised,
+    heights,
+    limits_of,
+    quantity,
+    sentence,
+    size,
+)
+from credibly.writeup.shapes import Shape
+
+_MOST_SENTENCES, _MOST_TURNS = 12, 6
+
+
+def told(account: Account, style: Style, with_means: bool, with_details: bool) -> Iterator[str]:
+    """Yield the sentences on one term, with the averages compared and with what they depend on."""
+    if account.shapes and not account.estimates.by:
+        for shape in account.shapes_by_partner:
+            yield from _of_a_shape(account, shape, style)
+        return
+    estimates = account.estimates
+    rows, limits = estimates.rows, limits_of(estimates, style.width)
+    averaged = _averaged_over(account.partners, style)
+    if len(rows) > _MOST_SENTENCES:
+        subject = f"comparisons for {style.words.name(account.term)}" if account.term else "means"
+        yield f"Of the {len(rows):,} {subject}, the next two are the extremes."
+        for pick in (min, max):
+            at = pick(range(len(rows)), key=lambda at: limits[at][0])
+            yield sentence(estimates, rows[at], limits[at], style, averaged)
+        return
+    has_means = with_means and rows[0].low and not rows[0].by and not account.shapes
+    means = account.means() if has_means and estimates.average != "hazard" else None
+    details = account.by_partner() if with_details and not account.shapes else {}
+    layers = len({row.category for row in rows})
+    for at, row in enumerate(rows):
+        parts = [sentence(estimates, row, limits[at], style, averaged, follows=at % layers > 0)]
+        if means:
+            own = limits_of(means, style.width)
+            high, low = heights(means, [own[at + layers], own[at % layers]], style)
+            parts.append(f"That {style.voice.one} {high} against {low}.")
+        parts += [_at_each_value(name, each, row, style) for name, each in details.items()]
+        yield " ".join(parts)
+
+
+def shapes_in_words(account: Account, style: Style) -> list[str]:
+    """Return the sentences on a term's shapes alone, to go with a table of its comparisons."""
+    shapes = [] if account.estimates.by else account.shapes_by_partner
+    return [_shape(account, shape, style) for shape in shapes]
+
+
+def _averaged_over(names: Sequence[str], style: Style) -> list[str]:
+    return [f"averaged over {joined([style.words.name(name) for name in names])}"] * bool(names)
+
+
+def _at_each_value(partner: str, estimates: Estimates, row: Estimate, style: Style) -> str:
+    parts = [
+        f"{size(estimates, limits, style)} where {style.equals(partner, own.by_in_words[partner])}"
+        for own, limits in zip(estimates.rows, limits_of(estimates, style.width), strict=True)
+        if (own.contrast, own.category) == (row.contrast, row.category)
+        if row.by.items() <= own.by.items()
+    ]
+    return f"The same comparison {style.voice.give} {', '.join(parts[:-1])}, and {parts[-1]}."
+
+
+def _of_a_shape(account: Account, shape: Shape, style: Style) -> Iterator[str]:
+    """Yield the shape with the comparisons that sum it up, which need not repeat its conditions."""
+    estimates = account.contrasts(shape)
+    layers = len({row.category for row in estimates.rows})
+    own = list(zip(estimates.rows, limits_of(estimates, style.width), strict=True))
+    own = own[shape.layer :: layers]
+    is_clear = all(not lower <= (estimates.no_effect or 0) <= upper for _, (_, lower, upper) in own)
+    if is_clear and not shape.turns:
+        # To say that it has no clear rise or fall would contradict this interval.
+        yield sentence(estimates, *own[0], style, _conditions(account, shape, style))
+        return
+    comparisons = [sentence(estimates, *each, style, is_known=True) for each in own]
+    yield " ".join([_shape(account, shape, style), *comparisons])
+
+
+def _conditions(account: Account, shape: Shape, style: Style) -> list[str]:
+    columns = account.roles.covariates
+    held = [style.equals(n, columns[n].describe(value)) for n, value in shape.setting.items()]
+    rest = [name for name in account.partners if name not in shape.setting]
+    return [f"where {joined(held)}"] * bool(held) + _averaged_over(rest, style)
+
+
+def _shape(account: Account, shape: Shape, style: Style) -> str:
+    voice, name, turns = style.voice, style.words.name(account.term), shape.turns
+    subject = quantity(account.estimates, account.estimates.rows[shape.layer], style)
+
+    def value(place: int) -> str:
+        return style.words.amount(account.term, shape.along.describe(shape.grid[place]))
+
+    spans = {"cycle": f"over a cycle of {name}", "trend": "from cycle to cycle"}
+    opening = [*_conditions(account, shape, style), *filter(None, [spans.get(shape.spans)])]
+    opened, last = capitalised(", ".join([*opening, subject])), len(shape.grid) - 1
+    if not turns:
+        span = f" as {name} {voice.go} from {value(0)} to {value(last)}" * (shape.spans != "cycle")
+        return f"{opened} {voice.have} no clear rise or fall{span}."
+    is_one_wave = shape.spans == "cycle" and len(turns) <= 4
+    by_extremes = is_one_wave or len(turns) > _MOST_TURNS
+    places = shape.extremes if by_extremes else sorted([*turns, *shape.middle])
+    levels = _heights(account, shape, places, style)
+    if by_extremes:
+        low, high = (f" ({levels[place]})" if levels else "" for place in places)
+        waves = f" {voice.rise} and {voice.fall} several times, and" * (not is_one_wave)
+        first, second = map(value, places)
+        return (
+            f"{opened}{waves} {voice.one} lowest{low} where {name} {voice.one} {first}, and "
+            f"highest{high} where it {voice.one} {second}."
+        )
+    verbs = [
+        voice.rise if shape.heights[b] > shape.heights[a] else voice.fall
+        for a, b in pairwise(turns)
+    ]
+    if levels:
+        stops = [f"{levels[place]} at {value(place)}" for place in turns[1:]]
+        through = "".join(f", through {levels[place]} at {value(place)}," for place in shape.middle)
+        start = f"from {levels[turns[0]]} where {name} {voice.one} {value(turns[0])}{through}"
+        legs = [f"{verbs[0]} {start} to {stops[0]}"]
+        legs += [f"{verb} to {stop}" for verb, stop in zip(verbs[1:], stops[1:], strict=True)]
+    else:
+        legs = [f"{verbs[0]} as {name} {voice.go} from {value(turns[0])} to {value(turns[1])}"]
+        legs += [f"{v} until {value(place)}" for v, place in zip(verbs[1:], turns[2:], strict=True)]
+    ends = [f"below {value(turns[0])}"] * (turns[0] > 0)
+    ends += [f"above {value(turns[-1])}"] * (turns[-1] < last)
+    flat = f", with no clear change {' or '.join(ends)}" * bool(ends)
+    return f"{opened} {', then '.join(legs)}{flat}."
+
+
+def _heights(account: Account, shape: Shape, places: list[int], style: Style) -> dict[int, str]:
+    """Return the averages at some places of a shape. A hazard is known only up to a factor."""
+    if account.estimates.average == "hazard":
+        return {}
+    means = account.means(shape.grid[places].tolist(), shape)
+    limits = limits_of(means, style.width)[shape.layer :: len(means.rows) // len(places)]
+    return dict(zip(places, heights(means, limits, style), strict=True))
