@@ -286,7 +286,7 @@ def test_the_plot_lays_each_curve_over_its_own_rows(cox):
 def test_the_write_up_counts_events_and_gives_hazard_ratios(cox, tmp_path):
     ratio = f"{np.exp(cox.summary().loc['sex[T.male]', 'median']):.2f}"
     said, table = cr.describe(cox), cr.table(cox, exponentiate=True).to_markdown()
-    assert f"hazard ratio for sex [male] was {ratio}" in said.results
+    assert f"hazard ratio for sex, male against female, was {ratio}" in said.results
     assert "164 events, 63 censored" in said.methods
     assert [word in table for word in (ratio, "hazard ratios", "baseline")] == [True, True, False]
     cr.report(cox, tmp_path / "report.html")

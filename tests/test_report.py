@@ -150,7 +150,7 @@ def test_it_opens_with_the_effect_and_ends_with_the_methods(tmp_path):
     assert "misses" not in verdict
     assert "terms='rx'" in html.unescape(page)
     last = html.unescape(re.findall("<p>(.*)</p>", page)[-1])
-    assert last == cr.describe(big).methods
+    assert last == cr.describe(big, "rx").methods
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")

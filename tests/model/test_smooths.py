@@ -129,11 +129,11 @@ def test_effects_and_means_follow_the_curves(counts):
 
 def test_the_shape_in_words(wave, counts):
     text = cr.describe(wave).results
-    turns = [
-        float(part.split()[0].strip(".,")) for part in text.split("Along x")[1].split(" at ")[1:]
-    ]
-    assert turns[1:4] == pytest.approx(np.pi * np.array([0.5, 1.5, 2.5]), abs=0.35)
-    assert "Along month, the mean of count has no clear rise" in cr.describe(counts).results
+    turns = [float(part.split()[0].strip(".,")) for part in text.split(" at ")[1:4]]
+    assert turns == pytest.approx(np.pi * np.array([0.5, 1.5, 2.5]), abs=0.35)
+    assert (
+        "Over a cycle of month, the mean of count had no clear rise" in cr.describe(counts).results
+    )
     assert "penalised cubic spline" in cr.describe(wave).methods
 
 

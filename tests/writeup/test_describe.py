@@ -62,7 +62,7 @@ def test_every_family_and_link(table, name):
         fit = cr.fit(formula, table.assign(y=y), prior_only=True, **options)
         said = cr.describe(fit)
         is_share = family.binary or family.has_trials
-        scale = "hazard_ratio" if family.has_baseline else "difference"
+        scale = "hazard_ratio" if name == "cox" else "difference"
         values = cr.effects(fit, scale=scale).summary().loc[0, LIMITS] * (100 if is_share else 1)
         assert_says(said.results.partition(" was ")[2], values)
         assert ("percentage points" in said.results) == is_share
