@@ -15,7 +15,7 @@ from credibly.cli.messages import for_command
 from credibly.cli.sources import Reading, require_new_outputs
 from credibly.display import message_to_text
 from credibly.display.text import plain
-from credibly.errors import RowError, counted, named_rows
+from credibly.errors import ModelError, RowError, counted, named_rows
 from credibly.estimates.scales import Scale, has_original
 from credibly.predict import RowDraws
 from credibly.predict.moments import why_no_mean
@@ -42,6 +42,8 @@ def write_predictions(
     require_new_outputs([out], [saved, data])
     reading.require_use(data)
     fit = load(saved)
+    if (no_mean := _why_no_mean(fit)) and expected:
+        raise ModelError(f"There is no mean to expect: {no_mean}. Leave out --expected.")
     kinds, names = fit.design.kinds, fit.design.columns_needed(outcome=False, groups=groups)
     labels = [name for name in names if kinds[name] == "label"]
     table = reading.table(data, names, labels, verbatim=True)
@@ -49,9 +51,9 @@ def write_predictions(
     ask = partial(method, groups=groups, seed=seed, original=has_original(fit))
     draws, faults = _for_usable_rows(ask, table, names)
     summary, notes = draws.summary(width), _notes(fit, expected, groups)
-    if has_original(fit) and (reason := _why_no_mean(fit)):
+    if no_mean:
         summary[["mean", "sd"]] = np.nan
-        notes.append(f"mean and sd are left empty, since {reason}. Use the median.")
+        notes.append(f"mean and sd are left empty, since {no_mean}. Use the median.")
     result = _beside(table, summary, _reasons(table, names, draws, faults))
 
     text = _as_csv(result, for_terminal=out is None)
@@ -87,6 +89,8 @@ def _for_usable_rows(
 
 def _why_no_mean(fit: Fit) -> str | None:
     """Say why the outcome's column has no mean, so that the draws' average would be noise."""
+    if not has_original(fit):
+        return None
     back = WrittenOutcome.of(fit.frame).to_the_column(fit.frame)
     return why_no_mean(fit.model.family, back) if back.bends and not fit.model.has_se else None
 
