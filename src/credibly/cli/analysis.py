@@ -10,8 +10,7 @@ from credibly.cli.options import Options, parse_priors
 from credibly.cli.sources import require_new_outputs
 from credibly.cli.values import by_column
 from credibly.display import Table
-from credibly.errors import CrediblyError, DataError, require_choice
-from credibly.estimates.scales import SCALES
+from credibly.errors import CrediblyError, DataError
 from credibly.formula import ParsedFormula
 from credibly.regression import Fit, fit_each
 from credibly.scoring import compare, score
@@ -136,8 +135,6 @@ def _require_sense(options: Options) -> None:
     if options.max_terms is not None and not options.select:
         raise CrediblyError("--max-terms limits the search of --select. Add that, or leave it out.")
     options.reading.require_use(options.data, options.test)
-    if options.question.scale is not None:
-        require_choice("scale", options.question.scale, SCALES)
 
 
 def _labels_throughout(parsed: Sequence[ParsedFormula]) -> list[str]:

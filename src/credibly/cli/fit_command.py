@@ -44,8 +44,36 @@ def fit(
             help="Give the effects for each of its values, or age=40,60. Repeatable.",
         ),
     ] = None,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=VALUE", help="Hold a predictor at one value. Repeatable."),
+    ] = None,
+    groups: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHICH",
+            help="Average over new groups (the default), the fitted ones or a typical one. "
+            "Or name a grouping column whose fitted effects to keep.",
+        ),
+    ] = None,
     scale: Annotated[
-        str | None, typer.Option(help="The effects' scale: difference, ratio or odds_ratio.")
+        str | None,
+        typer.Option(help="The effects' scale: difference, ratio, odds_ratio or hazard_ratio."),
+    ] = None,
+    original: Annotated[
+        bool, typer.Option("--original", help="Answer in the units of y, for log(y) or sqrt(y).")
+    ] = False,
+    horizon: Annotated[
+        float | None,
+        typer.Option(metavar="TIME", help="For survival, compare the mean time up to this one."),
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=TEXT", help="A column's name for readers. Repeatable."),
+    ] = None,
+    unit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=TEXT", help="A column's unit, as in age=years. Repeatable."),
     ] = None,
     details: Annotated[
         bool, typer.Option("--details", help="Add every model's coefficients, scores and checks.")
@@ -90,6 +118,7 @@ def fit(
       credibly fit trend "y ~ x" --prior "sigma=cauchy(0, 2)" --seed 1 --json
       credibly fit kidiq "kid_score ~ mom_hs * mom_iq" --report report.html
       credibly fit indo "outcome ~ rx + age" --family bernoulli --effect rx
+      credibly fit lung "Surv(time, died) ~ sex" --family cox --unit time=days
     """
     from credibly.cli.analysis import analyse, save_report
     from credibly.cli.json_output import to_json
@@ -102,7 +131,17 @@ def fit(
         data,
         formulas,
         Reading(sep, decimal, encoding, sheet, tuple(missing or ())),
-        Question(effect or [], by or [], scale),
+        Question(
+            terms=effect or [],
+            by=by or [],
+            at=at or [],
+            groups=groups or [],
+            scale=scale,
+            original=original,
+            horizon=horizon,
+            labels=label or [],
+            units=unit or [],
+        ),
         family=family,
         link=link,
         priors=prior or [],

@@ -9,9 +9,13 @@ import pandas as pd
 
 from credibly.advice import Finding
 from credibly.cli.analysis import Analysis
-from credibly.cli.messages import for_command
+from credibly.cli.messages import blocks_for_command, error_for_command, for_command
+from credibly.display import to_text
+from credibly.estimates import Estimates
 from credibly.regression import Fit
 from credibly.writeup.results import Results
+
+_ESTIMAND = ("quantity", "population", "at", "horizon", "new_groups", "fitted_groups")
 
 
 def to_json(analysis: Analysis) -> str:
@@ -38,8 +42,17 @@ def to_json(analysis: Analysis) -> str:
             {"name": name, "formula": fits[name].formula, **row}
             for name, row in _by_row(analysis.comparison).items()
         ]
-    effects = list(_effects(analysis))
-    result: dict[str, Any] = {"models": models, "comparison": comparison, "effects": effects}
+    result: dict[str, Any] = {
+        "models": models,
+        "comparison": comparison,
+        "effects": [],
+        "means": [],
+    }
+    for name in dict.fromkeys([analysis.chosen, *fits]):
+        if isinstance(results := analysis.results_of(name), Results):
+            kind = "means" if results.estimates.scale is None else "effects"
+            result[kind] += _estimates(name, results.estimates)
+    result["answer"] = _answer(analysis.results)
     if (search := analysis.selection) is not None:
         result["selection"] = {
             "terms": search.terms,
@@ -69,25 +82,27 @@ def _finding(analysis: Analysis, fit: Fit, finding: Finding) -> dict[str, Any]:
     return {"name": finding.name, **prose, "remedy": finding.remedy, "command": command}
 
 
-def _effects(analysis: Analysis) -> Iterator[dict[str, Any]]:
-    for name in dict.fromkeys([analysis.chosen, *analysis.fits]):
-        results = analysis.results_of(name)
-        if not isinstance(results, Results) or results.estimates.scale is None:
-            continue
-        estimates = results.estimates
-        numbers = _by_row(estimates.summary().loc[:, "mean":]).values()
-        for row, values in zip(estimates.rows, numbers, strict=True):
-            yield {
-                "model": name,
-                "term": row.term,
-                "contrast": row.contrast,
-                "by": row.by_in_words,
-                "category": None if row.category is None else str(row.category),
-                "scale": estimates.scale,
-                "quantity": estimates.quantity,
-                **values,
-                "notes": list(map(for_command, row.notes)),
-            }
+def _estimates(model: str, estimates: Estimates) -> Iterator[dict[str, Any]]:
+    """Yield each estimate, with all that says which quantity it is, and of whom."""
+    numbers = _by_row(estimates.summary().loc[:, "mean":]).values()
+    for row, values in zip(estimates.rows, numbers, strict=True):
+        yield {
+            "model": model,
+            "term": row.term,
+            "contrast": row.contrast,
+            "by": row.by_in_words,
+            "category": None if row.category is None else str(row.category),
+            "scale": estimates.scale,
+            **{part: getattr(estimates, part) for part in _ESTIMAND},
+            **values,
+            "notes": list(map(for_command, row.notes)),
+        }
+
+
+def _answer(results: Results | str) -> str:
+    if isinstance(results, str):
+        return error_for_command(results)
+    return to_text(blocks_for_command(results.blocks()))
 
 
 def _by_row(frame: pd.DataFrame) -> dict[str, dict[str, Any]]:

@@ -14,7 +14,9 @@ def predict(
     out: Annotated[
         str | None, typer.Option(metavar="OUT.csv", help="Write here instead of printing.")
     ] = None,
-    width: Annotated[float, typer.Option(help="The probability between lower and upper.")] = 0.95,
+    width: Annotated[
+        float | None, typer.Option(help="The probability between lower and upper; 0.95 by default.")
+    ] = None,
     expected: Annotated[
         bool, typer.Option("--expected", help="Describe each row's mean, without the noise.")
     ] = False,

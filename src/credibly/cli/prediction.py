@@ -34,7 +34,7 @@ def write_predictions(
     data: str,
     out: str | None,
     *,
-    width: float,
+    width: float | None,
     expected: bool,
     groups: bool | str,
     seed: int | None,
@@ -44,13 +44,18 @@ def write_predictions(
     fit = load(saved)
     if (no_mean := _why_no_mean(fit)) and expected:
         raise ModelError(f"There is no mean to expect: {no_mean}. Leave out --expected.")
+    family = fit.model.family
+    if width is not None and family.has_categories and not (family.ordered or expected):
+        raise ModelError(
+            "Unordered categories have no interval. Leave out --width, or add --expected."
+        )
     kinds, names = fit.design.kinds, fit.design.columns_needed(outcome=False, groups=groups)
     labels = [name for name in names if kinds[name] == "label"]
     table = reading.table(data, names, labels, verbatim=True)
     method = fit.expected if expected else fit.predict
     ask = partial(method, groups=groups, seed=seed, original=has_original(fit))
     draws, faults = _for_usable_rows(ask, table, names)
-    summary, notes = draws.summary(width), _notes(fit, expected, groups)
+    summary, notes = draws.summary(0.95 if width is None else width), _notes(fit, expected, groups)
     if no_mean:
         summary[["mean", "sd"]] = np.nan
         notes.append(f"mean and sd are left empty, since {no_mean}. Use the median.")
@@ -145,6 +150,8 @@ def _notes(fit: Fit, expected: bool, groups: bool | str) -> list[str]:
             else f"The predictions are for a typical {grouping}, with group effects of 0. For "
             "the whole population of groups, use --new-groups."
         )
+    elif groups is not True and not formula.ar:
+        notes.append(f"The model has no groups, so groups={groups!r} changes nothing.")
     return notes
 
 

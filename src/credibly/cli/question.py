@@ -4,9 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from credibly.cli.messages import GROUPS
 from credibly.cli.values import by_column, values_of
+from credibly.errors import CrediblyError, did_you_mean, listing, quoted, require_choice
+from credibly.estimates.scales import SCALES
+from credibly.formula import Groups
 from credibly.regression import Fit
 from credibly.writeup.results import Asked
+
+# Python's True and False are understood too.
+_GROUPS = GROUPS | {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
@@ -15,13 +22,64 @@ class Question:
 
     terms: Sequence[str]
     by: Sequence[str]
+    at: Sequence[str]
+    groups: Sequence[str]
     scale: str | None
+    original: bool
+    horizon: float | None
+    labels: Sequence[str]
+    units: Sequence[str]
+
+    def __post_init__(self) -> None:
+        """Refuse what is wrong whatever the models, before any is fitted."""
+        if self.scale is not None:
+            require_choice("scale", self.scale, SCALES)
+        for option, texts, example in [
+            ("--at", self.at, "age=40"),
+            ("--label", self.labels, "age=Age"),
+            ("--unit", self.units, "age=years"),
+        ]:
+            for text in (text for text in texts if not text.partition("=")[2].strip()):
+                raise CrediblyError(
+                    f"{option} takes a column and a value, as in {option} {example}, and "
+                    f"{quoted(text)} is not both."
+                )
 
     def asked_of(self, fits: Sequence[Fit]) -> Asked:
         """Read the typed values as those of the fits' columns."""
+        known = [*fits[0].frame.table.columns, *(f.design.formula.outcome_label for f in fits)]
+        labels: Any = by_column("--label", self.labels, known)
+        units: Any = by_column("--unit", self.units, known)
         return Asked(
-            _settings("--effect", self.terms, fits), _settings("--by", self.by, fits), self.scale
+            _settings("--effect", self.terms, fits),
+            _settings("--by", self.by, fits),
+            self.scale,
+            at=_settings("--at", self.at, fits, several=False),
+            groups=_groups(self.groups, fits),
+            original=self.original,
+            horizon=self.horizon,
+            labels=labels or None,
+            units=units or None,
         )
+
+
+def _groups(words: Sequence[str], fits: Sequence[Fit]) -> Groups | None:
+    """Read one word for all the groups, or the grouping columns that keep their fitted effects."""
+    if not words:
+        return None
+    groups = (group for fit in fits for group in fit.design.formula.groups)
+    known = list(dict.fromkeys(name for group in groups for name in group.factor_columns))
+    if not known:
+        raise CrediblyError("--groups is for a model with a term such as (1 | g). Leave it out.")
+    if len(words) == 1 and words[0].lower() in _GROUPS:
+        return _GROUPS[words[0].lower()]
+    for word in (word for word in words if word not in known):
+        raise CrediblyError(
+            f"--groups takes new, fitted or typical alone, or else grouping columns, and not "
+            f"{quoted(word)}.{did_you_mean(word, {*GROUPS, *known} - {word})} The grouping columns "
+            f"are {listing(known)}."
+        )
+    return list(words)
 
 
 def _settings(option: str, texts: Sequence[str], fits: Sequence[Fit], several: bool = True) -> Any:

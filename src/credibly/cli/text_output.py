@@ -8,7 +8,7 @@ from credibly.cli.analysis import Analysis
 from credibly.cli.messages import as_options, blocks_for_command, error_for_command
 from credibly.cli.options import Options
 from credibly.cli.shell import command_line
-from credibly.display import END_OF_LIST, Block, Code, Heading, Text, to_text, warning
+from credibly.display import END_OF_LIST, Block, Code, Heading, Labels, Text, to_text, warning
 from credibly.regression import Fit
 from credibly.scoring import loo
 from credibly.writeup.results import Results
@@ -58,7 +58,8 @@ def _answer(analysis: Analysis) -> Iterator[Block]:
     }
     groups = f"; groups: {setting['Groups']}" if "Groups" in setting else ""
     yield Text(f"{setting['Family']}; rows: {setting['Rows']}{groups}; seed {fit.seed}", "Fit")
-    yield Text(accuracy(scores, fit.design.formula.outcome_label), "Score")
+    outcome = Labels(analysis.asked.labels or {}).name(fit.design.formula.outcome_label)
+    yield Text(accuracy(scores, outcome), "Score")
     yield from (Text(reason, " ") for reason in scores.attrs["withheld"])
     if scores.attrs["kind"] != "held-out" or analysis.comparison is not None:
         yield from (Text(each.text, " ") for each in loo(fit).cautions() if each.warning)
