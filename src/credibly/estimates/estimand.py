@@ -1,7 +1,7 @@
 """`Estimand`: which quantity, of which outcome, over which population, under which contrast."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -81,7 +81,8 @@ class Estimand:
         """Return the contrasts between a fit's averages, for each of the `terms`."""
         found = self._effects(fit, width, seed)
         if self.first is not None and fit is not self.first:
-            wanted = self._effects(_in_one_draw(self.first), width, seed)
+            # One draw is enough to show which contrasts the first fit gives.
+            wanted = self._effects(self.first.with_draws(np.zeros(1, np.intp)), width, seed)
             for row, other in zip(wanted.rows, found.rows, strict=False):
                 if row.label != other.label:
                     raise ModelError(
@@ -181,9 +182,3 @@ class Estimand:
         question.require_room(sum(term.count(self.pairs) for term in terms))
         found = Comparisons(question, self.pairs).of(terms)
         return question.answer(found, self, are_effects=True, width=width)
-
-
-def _in_one_draw(fit: FitRecord) -> FitRecord:
-    """Return the fit with one draw, which is enough to show which contrasts it gives."""
-    parts = {each.name: getattr(fit, each.name) for each in fields(fit)}
-    return FitRecord(**parts | {"posterior": fit.posterior.take(np.zeros(1, np.intp))})

@@ -1,11 +1,12 @@
 """A model with its posterior, and the function that makes one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
 from credibly import engines
+from credibly.arrays import Ints
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
 from credibly.fitting.widening import with_wide_enough_defaults
@@ -34,6 +35,11 @@ class FitRecord:
     posterior: Posterior
     dropped_priors: list[str]
     is_loaded: bool = False
+
+    def with_draws(self, draws: Ints) -> "FitRecord":
+        """Return the record of this fit with only some of its draws."""
+        parts = {each.name: getattr(self, each.name) for each in fields(self)}
+        return replace(FitRecord(**parts), posterior=self.posterior.take(draws))
 
 
 @one_blas_thread()

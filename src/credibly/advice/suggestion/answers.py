@@ -1,97 +1,125 @@
-"""A model's average effects, and how a remedy moves them."""
+"""The final answer to the first model's question, and its table beside the first answer."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from credibly.advice.checks import Checks
+from credibly.advice.suggestion.candidates import Candidate
+from credibly.advice.suggestion.correction import holds
 from credibly.arrays import Floats
 from credibly.display import Block, Grid, Table, Text, with_interval
-from credibly.errors import CrediblyError
-from credibly.estimates import effects
-from credibly.regression import Fit
+from credibly.errors import listing
+from credibly.estimates import Estimates
 
 _SHARES = (0.5, 0.025, 0.975)
-_MISSING = np.full(3, np.nan)
 _MOST_SHOWN = 12
 _COLUMNS = [f"{when}{part}" for when in ("before", "after") for part in ("", "_lower", "_upper")]
 
 
-@dataclass(frozen=True, eq=False)
-class Answer:
-    """By term and contrast: the median and 95% interval of an effect on the `quantity`."""
+def can_be_checked(model: Candidate, checked: Checks) -> bool:
+    """Return whether to set a model's effects against the data's averages.
 
-    quantity: str
-    effects: dict[tuple[str, str], Floats]
-
-
-def answer_of(fit: Fit) -> Answer | None:
-    """A fit's average effects. None if it has no predictor, or they are not finite."""
-    try:
-        found = effects(fit)
-    except CrediblyError:
-        return None
-    categories = [row.category for row in found.rows]
-    scores = pd.to_numeric(pd.Series(categories, dtype=object), errors="coerce").to_numpy(float)
-    # Ratings have a mean, by which they can be set beside a model that took them as numbers.
-    has_mean = fit.model.family.ordered and not np.isnan(scores).any()
-    draws: dict[tuple[str, str], Floats] = {}
-    for row, score, values in zip(found.rows, scores, found.values, strict=True):
-        key = row.term, row.contrast if has_mean else ", ".join([row.contrast, *row.where])
-        draws[key] = draws.get(key, 0.0) + (score * values if has_mean else values)
-    return Answer(
-        f"mean {found.outcome}" if has_mean else found.quantity,
-        {key: np.quantile(values, _SHARES) for key, values in draws.items()},
+    A first model with no finding stands. Where priors matter, they are meant to hold an effect
+    away from the data's.
+    """
+    heeds_priors = model.fit.model.shrinkage is not None or any(
+        caution.name == "prior_sensitivity" for caution in checked.cautions
     )
+    return bool(model.path or checked.findings) and not heeds_priors
 
 
-def greatest_move(before: Answer | None, after: Answer | None) -> str | None:
-    """In words, the effect that went furthest outside its interval, if any did."""
-    if before is None or after is None or before.quantity != after.quantity:
+def corrected_answer(
+    original: Candidate, model: Candidate, checked: Checks
+) -> tuple[Estimates, str] | None:
+    """Return the model's effects corrected where they fail their check, and a note; else None."""
+    estimates = model.estimates
+    if estimates is None or not can_be_checked(model, checked) or model.correction is None:
         return None
-    moves = [
-        (abs(after.effects[key][0] - median) / (upper - lower), key)
-        for key, (median, lower, upper) in before.effects.items()
-        if key in after.effects and lower < upper and not lower <= after.effects[key][0] <= upper
-    ]
-    if not moves:
+    correction = model.correction
+    in_doubt = checked.findings or _noise_of(model) != _noise_of(original)
+    # Rows that stand apart may be mistakes, and the model is there to discount them.
+    has_outliers = any(finding.name == "outliers" for finding in model.path)
+    terms = correction.unconfirmed if in_doubt and not has_outliers else correction.contradicted
+    if not terms:
         return None
-    term, contrast = key = max(moves)[1]
+    chosen = np.array([row.term in terms for row in estimates.rows])
+    answer = replace(
+        estimates, values=np.where(chosen[:, None], correction.corrected, estimates.values)
+    )
+    note = (
+        f"For {listing(terms)}, the effect is the model's corrected by its residuals, under a "
+        "Bayesian bootstrap. The data's own averages do not bear out the model's interval, which "
+        "rests on what it assumes about the noise."
+    )
+    rows = tuple(
+        replace(row, notes=(*row.notes, note)) if is_chosen else row
+        for row, is_chosen in zip(estimates.rows, chosen, strict=True)
+    )
+    alone = greatest_move(estimates, answer)
+    return replace(answer, rows=rows), note + f" The correction moves {alone}." * bool(alone)
+
+
+def _noise_of(model: Candidate) -> tuple[object, ...]:
+    return model.fit.family, model.formula.left, model.formula.others
+
+
+def greatest_move(before: Estimates | None, after: Estimates | None) -> str | None:
+    """Word the effect that moved furthest, of those that their old interval fails to hold."""
+    if before is None or after is None:
+        return None
+    moved = np.flatnonzero(~holds(before.values, after.values))
+    if not len(moved):
+        return None
+    old, new = (np.quantile(each.values[moved], _SHARES, axis=1).T for each in (before, after))
+    at = np.argmax(np.abs(new - old).max(axis=1) / np.maximum(old[:, 2] - old[:, 1], 1e-300))
+    row = before.rows[moved[at]]
     return (
-        f"the effect of {term} ({contrast}) from {_in_words(before.effects[key])} to "
-        f"{_in_words(after.effects[key])}"
+        f"the effect of {row.term} ({', '.join([row.contrast, *row.where])}) from "
+        f"{_in_words(old[at])} to {_in_words(new[at])}"
     )
 
 
-def before_and_after(before: Answer | None, after: Answer | None, predictors: list[str]) -> Table:
-    """A row for each effect of the `predictors` that either model gives."""
-    sides = [{} if each is None else each.effects for each in (before, after)]
-    keys = [key for key in sides[0] | sides[1] if key[0] in predictors]
-    frame = pd.DataFrame(
-        [[*key, *sides[0].get(key, _MISSING), *sides[1].get(key, _MISSING)] for key in keys],
-        columns=["term", "contrast", *_COLUMNS],
-    )
-    quantities = list(dict.fromkeys(each.quantity for each in (before, after) if each))
-    return Table.of(frame, partial(effect_blocks, quantities=quantities))
+def before_and_after(before: Estimates | None, after: Estimates | None, is_ordered: bool) -> Table:
+    """Tabulate two answers to one question. An outcome that `is_ordered` may have a mean."""
+    sides = [_draws_by_label(each, is_ordered) for each in (before, after)]
+    rows = [
+        [*key, *(x for _, side in sides for x in np.quantile(side.get(key, np.nan), _SHARES))]
+        for key in sides[0][1] or sides[1][1]
+    ]
+    frame = pd.DataFrame(rows, columns=["term", "contrast", *_COLUMNS])
+    return Table.of(frame, partial(effect_blocks, title=sides[0][0] or sides[1][0]))
 
 
-def effect_blocks(frame: pd.DataFrame, quantities: list[str]) -> list[Block]:
+def _draws_by_label(
+    estimates: Estimates | None, is_ordered: bool
+) -> tuple[str, dict[tuple[str, str], Floats]]:
+    """Return the title, and the draws by term and contrast. Numbered ratings give their mean."""
+    if estimates is None:
+        return "", {}
+    categories = pd.Series([row.category for row in estimates.rows], dtype=object)
+    scores = pd.to_numeric(categories, errors="coerce").to_numpy(float)
+    has_mean = is_ordered and estimates.no_effect == 0 and not np.isnan(scores).any()
+    draws: dict[tuple[str, str], Floats] = {}
+    for row, score, values in zip(estimates.rows, scores, estimates.values, strict=True):
+        where = replace(row, category=None).where if has_mean else row.where
+        key = row.term, ", ".join([row.contrast, *where])
+        draws[key] = draws.get(key, 0.0) + (score * values if has_mean else values)
+    return f"Differences in the mean {estimates.outcome}" if has_mean else estimates.title, draws
+
+
+def effect_blocks(frame: pd.DataFrame, title: str) -> list[Block]:
     if frame.empty:
         return [Text("The model has no effects to show.")]
     rows = [
         [f"{term}: {contrast}", _in_words(np.array(rest[:3])), _in_words(np.array(rest[3:]))]
         for term, contrast, *rest in frame.head(_MOST_SHOWN).itertuples(index=False)
     ]
-    title = f"Effects on the {quantities[0]}, with 95% intervals:"
-    if len(quantities) > 1:
-        title = (
-            f"Effects on the {quantities[0]} (before) and on the {quantities[1]} (after), with 95% "
-            "intervals. The scales differ, so the sizes cannot be compared:"
-        )
     rest = len(frame) - len(rows)
     more = [Text(f"And {rest:,} more, which .effects holds.")] * bool(rest)
-    return [Text(title), Grid(["", "before", "after"], rows), *more]
+    return [Text(f"{title}, with 95% intervals:"), Grid(["", "before", "after"], rows), *more]
 
 
 def _in_words(effect: Floats) -> str:

@@ -3,18 +3,19 @@
 import math
 from typing import NamedTuple
 
-from credibly.advice.checks import Checks
+from credibly.advice.checks import Finding, Part
 from credibly.advice.suggestion.answers import greatest_move
 from credibly.advice.suggestion.candidates import FAILURES, Candidate
 from credibly.advice.suggestion.gains import Gain, Scorer
 from credibly.display import fixed
 from credibly.errors import listing
+from credibly.families import family_named
 from credibly.formula.nodes import names_in
 from credibly.scoring.comparison import SMALL_DIFFERENCE
 
-_UNRANKED = Gain(math.nan, math.nan)
-# These say why the old estimates were wrong, so their remedies are meant to move them.
-_EXPLAIN_A_MOVE = {"outcome_type", "outcome_scale", "outliers", "offset", "unequal_zeros"}
+# The rows times the columns that take about ten seconds to fit.
+MOST_CELLS = 500_000
+UNRANKED = Gain(math.nan, math.nan)
 
 
 class Step(NamedTuple):
@@ -28,12 +29,11 @@ class Step(NamedTuple):
 
 
 def judged(old: Candidate, new: Candidate, scorer: Scorer) -> Step | str:
-    """The step from `old` to `new`, or why it predicts no better."""
+    """Return the step from `old` to `new`, or say why it is not worth taking."""
     name = new.path[-1].name
     if old.fit.trouble:
         note = "The model before it has unreliable draws, and so no score to beat."
-        return Step(name, new, _UNRANKED, "reliability", note)
-    needed = SMALL_DIFFERENCE if new.complexity > old.complexity else 0.0
+        return Step(name, new, UNRANKED, "reliability", note)
     try:
         gain = scorer.gain(old, new)
     except FAILURES as error:
@@ -43,11 +43,16 @@ def judged(old: Candidate, new: Candidate, scorer: Scorer) -> Step | str:
             "Adopted by kind: it suits the values that the outcome takes. elpd cannot rank it "
             "against the model before it."
         )
-        return Step(name, new, _UNRANKED, "kind", note)
+        return Step(name, new, UNRANKED, "kind", note)
     if gain is None:
         return "It scores other rows or another kind of outcome, so the two cannot be ranked."
     if trouble := scorer.score(new).trouble:
         return trouble
+    needed, note = SMALL_DIFFERENCE if new.complexity > old.complexity else 0.0, ""
+    # A slight likeness within large groups, say, adds little to a prediction and much to an error.
+    is_slight = gain.exceeds(0) and not gain.exceeds(needed)
+    if is_slight and (move := greatest_move(old.estimates, new.estimates)):
+        needed, note = 0.0, f"That is little, but it moves {move}."
     if not gain.elpd > needed:
         change = f"{'gains only' if gain.elpd > 0 else 'loses'} {fixed(abs(gain.elpd))}"
         return f"It {change} elpd (se {fixed(gain.se)})."
@@ -56,44 +61,50 @@ def judged(old: Candidate, new: Candidate, scorer: Scorer) -> Step | str:
             f"It seems to gain {fixed(gain.elpd)} elpd, but it leans on a few rows so heavily that "
             "this may be too high. compare refits without them, and can tell."
         )
-    return Step(name, new, gain, scheme_of(new))
+    return Step(name, new, gain, scheme_of(new), note)
 
 
 def scheme_of(model: Candidate) -> str:
     return "one-step prediction" if model.formula.ar else "leave-one-out"
 
 
-def owes_the_same_answer(anchor: Candidate, checked: Checks, step: Step) -> bool:
-    """Whether only the noise differs from `anchor`. `checked` is of the model before the step."""
-    # Overdispersed counts have intervals that are far too narrow to hold another model to.
-    is_too_sure = anchor.fit.model.family.dispersion is None and any(
-        each.name == "overdispersion" for each in checked.findings
-    )
-    if anchor.fit.trouble or is_too_sure:
-        return False
-    new = step.model
-    is_same_mean = _scale(anchor) == _scale(new) and anchor.formula.mean == new.formula.mean
-    return is_same_mean and step.name not in _EXPLAIN_A_MOVE
+def too_slow(model: Candidate, finding: Finding) -> str | None:
+    """Say why a remedy for the noise of a large normal model is left to the user, if it is.
 
-
-def objection(anchor: Candidate, checked: Checks, step: Step) -> str | None:
-    """Why the step would buy its score with the answer that `anchor` gave, if it would."""
-    if not owes_the_same_answer(anchor, checked, step):
+    A normal model is fitted from sums over its rows. Any other reads every row at each step.
+    """
+    inner, remedy = model.fit.model, finding.remedy
+    is_of_noise = finding.part is Part.NOISE or discounts_rows(finding)
+    cells = sum(columns.values.size for columns in inner.rows.columns.values())
+    if remedy is None or not (is_of_noise and inner.is_linear_normal and cells > MOST_CELLS):
         return None
-    move = greatest_move(anchor.answer, step.model.answer)
-    return move and (
-        f"It predicts better, but it moves {move}. That answer would rest on what the model "
-        "assumes about the noise."
+    return (
+        f"With {model.fit.n:,} rows it would be slow to fit. It would improve predictions, and the "
+        "effects do not need it, since they are checked against the data's averages."
+    )
+
+
+def discounts_rows(finding: Finding) -> bool:
+    """Return whether a finding's remedy is a family that weighs rows by how far out they lie."""
+    name = finding.remedy.family if finding.remedy else None
+    return name is not None and family_named(name).has_units and not family_named(name).normal
+
+
+def lost_priors(old: Candidate, new: Candidate) -> str:
+    """Name the user's priors that `old` has and `new` lacks."""
+    lost = [name for name in old.fit.request.priors if name not in new.fit.request.priors]
+    return f"The default replaces your prior for {listing(lost)}, which no longer applies." * bool(
+        lost
     )
 
 
 def sees_anew(old: Candidate, new: Candidate) -> bool:
-    """Whether `new` has another scale than `old`, or a column that it lacks."""
+    """Return whether `new` has another scale than `old`, or a column that it lacks."""
     return _scale(old) != _scale(new) or not set(new.formula.columns) <= set(old.formula.columns)
 
 
 def new_question(old: Candidate, new: Candidate) -> str:
-    """How the columns that `new` adds change what its effects mean, if they do."""
+    """Say how the columns that `new` adds change its effects, if they do."""
     if not old.formula.mean.terms:
         return ""
     known = {*old.formula.columns, *old.formula.left_columns}
@@ -106,11 +117,8 @@ def new_question(old: Candidate, new: Candidate) -> str:
         )
     groups = dict.fromkeys(name for group in new.formula.groups for name in group.factor_columns)
     added = [name for name in groups if name not in known]
-    if added and (move := greatest_move(old.answer, new.answer)):
-        return (
-            f"Adding {listing(added)} changes the question, towards comparisons within each "
-            f"group. It moves {move}."
-        )
+    if added and (move := greatest_move(old.estimates, new.estimates)):
+        return f"Allowing for {listing(added)} moves {move}."
     return ""
 
 

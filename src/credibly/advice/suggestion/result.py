@@ -14,6 +14,7 @@ from credibly.advice.suggestion.answers import before_and_after
 from credibly.advice.suggestion.candidates import Candidate
 from credibly.advice.suggestion.judging import Step
 from credibly.display import END_OF_LIST, Block, Code, Heading, Printable, Table, Text, fixed
+from credibly.estimates import Estimates
 from credibly.regression import Fit
 
 
@@ -24,8 +25,9 @@ class Suggestion(Printable):
     `best` is that model, `call` the code that makes it from `fit`, `remedy` that call's keywords,
     and `check` its own check. `steps` has a row for each remedy adopted: its `finding`, the
     `formula` and `family` after it, its `elpd_gain` and `se`, what it was `judged_by`, and a
-    `note`. A step named `simpler` takes back an earlier one. `notes` say why other remedies were
-    not adopted.
+    `note`. A step named `simpler` takes back an earlier one, and one named `question` mends an
+    effect that the data's averages contradict. `notes` say why other remedies were not adopted, and
+    where the final effects are not the best model's own.
 
     `fits` holds every model that was fitted, by its last finding's name, and `winner` names the
     best. `comparison` ranks those that can be set against it; it is None if there are none.
@@ -38,11 +40,12 @@ class Suggestion(Printable):
     check: Checks
     notes: list[str]
     steps: Table
-    _ends: tuple[Candidate, Candidate]
+    _first: Candidate
+    _answer: Candidate | Estimates
 
     @property
     def original(self) -> Fit:
-        return self._ends[0].fit
+        return self._first.fit
 
     @property
     def best(self) -> Fit:
@@ -53,14 +56,22 @@ class Suggestion(Printable):
         return update_call(self.remedy) if self.remedy else "fit"
 
     @cached_property
+    def estimates(self) -> Estimates | None:
+        """The final answer to the first model's question, or None if that model has no effects.
+
+        It is the best model's own, unless one of the `notes` says otherwise.
+        """
+        return self._answer.estimates if isinstance(self._answer, Candidate) else self._answer
+
+    @cached_property
     def effects(self) -> Table:
-        """Each original predictor's average effect, as a median and its 95% interval.
+        """The first model's effects beside the final ones, as medians with 95% intervals.
 
         The columns are `term contrast before before_lower before_upper after after_lower
-        after_upper`. Each side is on the scale of its own model's outcome.
+        after_upper`. Both sides are the same quantity, of the first model's outcome.
         """
-        first, last = self._ends
-        return before_and_after(first.answer, last.answer, first.formula.predictor_columns)
+        is_ordered = self.original.model.family.ordered
+        return before_and_after(self._first.estimates, self.estimates, is_ordered)
 
     def path_blocks(self) -> list[Block]:
         """The steps, and what they did to the effects."""
@@ -68,7 +79,8 @@ class Suggestion(Printable):
             effects = [] if self.effects.empty else self.effects.blocks()
             return [*self.steps.blocks(), END_OF_LIST, *effects]
         if self.check.findings:
-            return [Text("No remedy was adopted, so the model stands, with its faults.")]
+            effects = [] if self._answer is self._first else self.effects.blocks()
+            return [Text("No remedy was adopted, so the model stands, with its faults."), *effects]
         return [Text("There is nothing to mend.")]
 
     def blocks(self) -> list[Block]:

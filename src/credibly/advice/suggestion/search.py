@@ -4,53 +4,57 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from credibly.advice.checks import Checks, Finding, check
-from credibly.advice.suggestion.candidates import (
-    FAILURES,
-    Candidate,
-    combined,
-    fit_or_reason,
-)
+from credibly.advice.checks import Checks, Finding, Part, check
+from credibly.advice.suggestion.answers import can_be_checked, corrected_answer
+from credibly.advice.suggestion.candidates import FAILURES, Candidate, combined, fit_or_reason
 from credibly.advice.suggestion.gains import Scorer, can_be_ranked
 from credibly.advice.suggestion.judging import (
+    UNRANKED,
     Step,
     judged,
+    lost_priors,
     new_question,
-    objection,
-    owes_the_same_answer,
     scheme_of,
     sees_anew,
+    too_slow,
 )
+from credibly.advice.suggestion.question import QUESTION, Path, mending_paths, right_for_the_mean
 from credibly.advice.suggestion.result import Suggestion, steps_table
 from credibly.display import Table
-from credibly.errors import ModelError, counted, whole_number
+from credibly.display.progress import Progress
+from credibly.errors import CrediblyError, ModelError, counted, whole_number
+from credibly.estimates import Estimand, Estimates
+from credibly.estimates.estimand import Names
 from credibly.regression import Fit
 from credibly.scoring.comparison import SMALL_DIFFERENCE, compare
 from credibly.scoring.scorable import refittable
 from credibly.workers import Workers
 
-ORIGINAL, SIMPLER = "original", "simpler"
-# Until one of these is mended, the other findings may be only its symptoms.
-_CAUSES = {"outcome_type", "offset", "outliers", "outcome_scale"}
-# A wrong mean trips these, and their remedies make every later fit slower. So they come last.
-_OF_THE_NOISE = {"unequal_variance", "heavy_tails", "skew"}
-# Another scale or another column can leave these with nothing to mend.
-_SYMPTOMS = {"nonlinearity", "interaction", "outliers", *_OF_THE_NOISE}
+ORIGINAL, SIMPLER, FOR_THE_MEAN = "original", "simpler", "mean"
+# Like faults of the noise, these may be left with nothing to mend by another scale or column.
+_SYMPTOMS = {"nonlinearity", "interaction", "outliers"}
 # A remedy is fitted beside the leading one if `check` expects this share of the leader's gain.
 _RIVAL_SHARE = 0.7
 
 
 def suggest(
-    fit: Fit, order: str | None = None, *, rounds: int | None = None, executor: Any = None
+    fit: Fit,
+    order: str | None = None,
+    *,
+    terms: Names = None,
+    rounds: int | None = None,
+    executor: Any = None,
 ) -> Suggestion:
-    """Mend a model: adopt a remedy that helps, check the result, and go on until none does.
+    """Mend a model, and answer its question again.
 
-    Of remedies that predict alike, the simplest is adopted. One that fails, or that changes only
-    the noise and yet moves an effect outside its interval, is noted and skipped.
+    It adopts a remedy that helps, checks the result, and goes on until none does. Of remedies that
+    predict alike, the simplest is adopted. The last model's effects are the same quantities as the
+    first one's. They are checked against the data's own averages, and corrected if they fail.
 
     Args:
         fit: The model.
         order: As in `check`.
+        terms: The predictors whose effects matter, as in `effects`. By default all do.
         rounds: The most remedies to adopt; by default there is no limit.
         executor: From `concurrent.futures`, or a Dask client. It takes the fits and their scoring.
     """
@@ -60,7 +64,7 @@ def suggest(
         raise ModelError(f"The second argument is order, a column's name. Write rounds={order}.")
     if rounds is not None:
         rounds = whole_number("rounds", rounds, 1)
-    return suggestion_for(fit, check(fit, order), order, rounds, executor)
+    return suggestion_for(fit, check(fit, order), order, rounds, executor, Estimand(terms))
 
 
 def suggestion_for(
@@ -69,34 +73,45 @@ def suggestion_for(
     order: str | None = None,
     rounds: int | None = None,
     executor: Any = None,
+    question: Estimand | None = None,
 ) -> Suggestion:
-    """`suggest`, for a fit that has been checked."""
-    search = _Search(fit, checked, order, executor)
-    while len(search.steps) != rounds and search.advance():
-        pass
-    if not (is_cut_short := len(search.steps) == rounds):
-        search.simplify()
-    return search.result(is_cut_short)
+    """Run `suggest` on a fit that has been checked, for any question about it."""
+    first = Candidate(fit, _settled(question or Estimand(), fit))
+    search = _Search(first, checked, order, executor)
+    with Progress() as progress:
+        while len(search.steps) != rounds:
+            done = len(search.steps)
+            progress.show("Mending the model", done, done + len(search.checked.findings) + 1)
+            if not search.advance():
+                search.simplify()
+                search.mend_the_answer()
+                return search.result(is_cut_short=False)
+        return search.result(is_cut_short=True)
+
+
+def _settled(question: Estimand, fit: Fit) -> Estimand | None:
+    """Settle the question by the first fit. Terms that the user named must have effects."""
+    try:
+        return question.fixed_by(fit)
+    except CrediblyError:
+        if question.terms is None:
+            return None
+        raise
 
 
 class _Search:
-    """`anchor` is the last model whose answer may differ from those before it.
+    """The state of a search. `skipped` says, by finding, why its remedy was last turned down."""
 
-    `skipped` says, by finding, why its remedy was last turned down. `refused` holds the anchor
-    whose answer it would have moved.
-    """
-
-    def __init__(self, fit: Fit, checked: Checks, order: str | None, executor: Any) -> None:
-        self.original = self.current = self.anchor = Candidate(fit)
+    def __init__(self, first: Candidate, checked: Checks, order: str | None, executor: Any) -> None:
+        self.original = self.current = first
         self.checked, self.order = checked, order
-        self.workers, self.scorer = Workers(fit, executor), Scorer(executor)
-        self.models = {ORIGINAL: self.original}
+        self.workers, self.scorer = Workers(first.fit, executor), Scorer(executor)
+        self.models = {ORIGINAL: first}
         self.steps: list[Step] = []
         self.skipped: dict[str, str] = {}
-        self.refused: dict[str, Candidate] = {}
 
     def advance(self) -> bool:
-        """Adopt one remedy, if any helps."""
+        """Adopt one remedy, and return whether any helped."""
         for rivals in self._in_turn():
             steps = [self._judged(model) for model in self._fitted(rivals)]
             for step in _by_preference([step for step in steps if step]):
@@ -105,44 +120,69 @@ class _Search:
         return False
 
     def _in_turn(self) -> Iterator[list[Finding]]:
-        """The findings that have a remedy, in sets that are expected to gain about as much."""
-        waiting = [f for f in self.checked.findings if f.remedy and not self._was_refused(f)]
-        waiting.sort(key=lambda finding: finding.name in _OF_THE_NOISE)
+        """Yield the findings that have a remedy, in sets that are expected to gain alike."""
+        waiting = sorted((f for f in self.checked.findings if f.remedy), key=self._comes_last)
         while waiting:
             first, *rest = waiting
-            turn = [first, *(other for other in rest if _are_rivals(first, other))]
+            turn = [first, *(other for other in rest if self._are_rivals(first, other))]
             yield turn
             waiting = [other for other in waiting if other not in turn]
 
-    def _was_refused(self, finding: Finding) -> bool:
-        """A remedy that moved the answer would move it again, until the mean changes."""
-        return self.refused.get(finding.name) is self.anchor
+    def _comes_last(self, finding: Finding) -> bool:
+        """A wrong mean trips the checks of the noise, whose remedies make every later fit slower.
+
+        Counts are the exception: until their spread is right, any new term seems to help.
+        """
+        return finding.part is Part.NOISE and not self.current.fit.model.family.discrete
+
+    def _are_rivals(self, first: Finding, other: Finding) -> bool:
+        """Return whether the other's remedy is worth fitting beside that of the leading finding."""
+        if first.part is Part.OUTCOME or self._comes_last(first) != self._comes_last(other):
+            return False
+        # A smooth in time would win unfairly, since it predicts a row from later rows too.
+        if (first.name, other.name) == ("autocorrelation", "nonlinearity"):
+            return False
+        return other.gain >= _RIVAL_SHARE * first.gain
 
     def _fitted(self, findings: Sequence[Finding]) -> Iterator[Candidate]:
-        """Each is made from the original in one call, so that the call which is shown is exact."""
+        """Fit each remedy from the original in one call, so that the call shown is exact."""
         fit, wanted = self.original.fit, {}
         seen = [combined(fit, model.path) for model in self.models.values()]
         for finding in findings:
+            if reason := too_slow(self.current, finding):
+                self.skipped[finding.name] = reason
+                continue
             try:
-                changes = combined(fit, (*self.current.path, finding))
+                remedy = combined(fit, (*self.current.path, finding))
             except FAILURES as error:
                 self.skipped[finding.name] = f"It cannot be fitted. {error}"
                 continue
-            if changes not in seen:
-                seen.append(changes)
-                wanted[finding] = changes
+            if remedy not in seen:
+                seen.append(remedy)
+                wanted[finding] = remedy
         fits = self.workers.map("Fitting remedies", fit_or_reason, [*wanted.values()], False)
         for finding, result in zip(wanted, fits, strict=True):
             if isinstance(result, str):
                 self.skipped[finding.name] = result
                 continue
-            model = Candidate(result, (*self.current.path, finding))
+            model = Candidate(result, self.original.question, (*self.current.path, finding))
             self._record(finding.name, model)
             yield model
 
+    def _at_the_end_of(self, path: Path) -> Candidate | None:
+        """Return the model that a path leads to, or None if it cannot be fitted."""
+        fit = self.original.fit
+        remedy = combined(fit, path)
+        for model in self.models.values():
+            if combined(fit, model.path) == remedy:
+                return model
+        result = fit_or_reason(fit, remedy)
+        return None if isinstance(result, str) else Candidate(result, self.original.question, path)
+
     def _record(self, name: str, model: Candidate) -> None:
-        earlier = sum(other.partition(" ")[0] == name for other in self.models)
-        self.models[f"{name} {earlier + 1}" if earlier else name] = model
+        if model not in self.models.values():
+            earlier = sum(other.partition(" ")[0] == name for other in self.models)
+            self.models[f"{name} {earlier + 1}" if earlier else name] = model
 
     def _judged(self, model: Candidate) -> Step | None:
         step = judged(self.current, model, self.scorer)
@@ -152,55 +192,81 @@ class _Search:
         return None
 
     def _adopt(self, step: Step) -> bool:
-        model = step.model
-        if reason := objection(self.anchor, self.checked, step):
-            self.skipped[step.name], self.refused[step.name] = reason, self.anchor
-            return False
         try:
-            checked = check(model.fit, self.order)
+            checked = check(step.model.fit, self.order)
         except FAILURES as error:
             self.skipped[step.name] = f"It cannot be checked. {error}"
             return False
-        note = " ".join(filter(None, [step.note, new_question(self.current, model)]))
-        if not owes_the_same_answer(self.anchor, self.checked, step):
-            self.anchor = model
-        self.current, self.checked = model, checked
-        self.skipped.pop(step.name, None)
-        self.steps.append(step._replace(note=note))
+        old, new = self.current, step.model
+        notes = [step.note or new_question(old, new), lost_priors(old, new)]
+        self._take(step._replace(note=" ".join(filter(None, notes))), checked)
         return True
+
+    def _take(self, step: Step, checked: Checks) -> None:
+        self._record(step.name, step.model)
+        self.current, self.checked = step.model, checked
+        self.skipped.pop(step.name, None)
+        self.steps.append(step)
 
     def simplify(self) -> None:
         """Take back each remedy that a later change of scale or a new column made needless."""
-        steps = list(self.steps)
-        for step in steps:
-            if step.name in _SYMPTOMS and sees_anew(step.model, self.current):
+        for step in list(self.steps):
+            finding = step.model.path[-1]
+            is_symptom = finding.name in _SYMPTOMS or self._comes_last(finding)
+            if is_symptom and sees_anew(step.model, self.current):
                 with suppress(*FAILURES):
-                    self._take_back(step.model.path[-1])
+                    self._take_back(finding)
 
     def _take_back(self, finding: Finding) -> None:
-        fit, old = self.original.fit, self.current
-        path = tuple(other for other in old.path if other is not finding)
-        if (changes := combined(fit, path)) == combined(fit, old.path):
-            return
-        if isinstance(result := fit_or_reason(fit, changes), str):
-            return
-        model = Candidate(result, path)
-        if model.complexity >= old.complexity:
+        old = self.current
+        model = self._at_the_end_of(tuple(other for other in old.path if other is not finding))
+        if model is None or model.complexity >= old.complexity:
             return
         gain = self.scorer.gain(old, model)
         if gain is None or not gain.exceeds(-SMALL_DIFFERENCE):
             return
-        checked = check(result, self.order)
+        checked = check(model.fit, self.order)
         if {each.name for each in checked.findings} <= {f.name for f in self.checked.findings}:
-            self._record(SIMPLER, model)
             note = f"The remedy for {finding.name} is no longer needed."
-            self.steps.append(Step(SIMPLER, model, gain, scheme_of(model), note))
-            self.current, self.checked = model, checked
+            self._take(Step(SIMPLER, model, gain, scheme_of(model), note), checked)
+
+    def mend_the_answer(self) -> None:
+        """If the data's averages contradict an effect, adopt a model whose effects they do not."""
+        old = self.current
+        if not (can_be_checked(old, self.checked) and old.contradicted):
+            return
+        for path, reason in mending_paths(old, old.contradicted):
+            with suppress(*FAILURES):
+                model = self._at_the_end_of(path)
+                if model is None or model.correction is None or model.contradicted:
+                    continue
+                gain = self.scorer.gain(old, model) or UNRANKED
+                step = Step(QUESTION, model, gain, scheme_of(model), reason)
+                self._take(step, check(model.fit, self.order))
+                for finding in (each for each in old.path if each not in path):
+                    self.skipped[finding.name] = "It predicts better, but gets an effect wrong."
+                return
+
+    def _answer(self) -> tuple[Candidate | Estimates, list[str]]:
+        """Return the model that answers the question or the corrected answer, and notes on it."""
+        model, notes = self.current, []
+        if model.path and model.estimates is None and self.original.estimates is not None:
+            plain = self._at_the_end_of(right_for_the_mean(model))
+            earlier = [self.original, *(step.model for step in self.steps), plain]
+            model = next(each for each in reversed(earlier) if each and each.estimates)
+            self._record(FOR_THE_MEAN, model)
+            notes.append(
+                f"The last model has no finite {self.original.estimates.quantity}, so the effects "
+                f"are from {model.formula}, {model.fit.family}."
+            )
+        if (corrected := corrected_answer(self.original, model, self.checked)) is None:
+            return model, notes
+        return corrected[0], [*notes, corrected[1]]
 
     def result(self, is_cut_short: bool) -> Suggestion:
-        best = self.current
+        best, (answer, notes) = self.current, self._answer()
         left = [finding for finding in self.checked.findings if finding.remedy]
-        notes = [
+        notes += [
             f"credibly has no model that mends {finding.name} here."
             for finding in self.checked.findings
             if not finding.remedy
@@ -220,11 +286,12 @@ class _Search:
             check=self.checked,
             notes=notes,
             steps=steps_table(self.steps),
-            _ends=(self.original, best),
+            _first=self.original,
+            _answer=answer,
         )
 
     def _comparison(self) -> Table | None:
-        """Of the models that were scored, and can be ranked with the best."""
+        """Rank the models that were scored, and can be set against the best."""
         if (best := self.current.score) is None:
             return None
         results = {
@@ -235,18 +302,8 @@ class _Search:
         return compare(results) if len(results) > 1 else None
 
 
-def _are_rivals(first: Finding, other: Finding) -> bool:
-    """Whether the other's remedy is worth fitting beside that of the finding which leads."""
-    if first.name in _CAUSES or (first.name in _OF_THE_NOISE) != (other.name in _OF_THE_NOISE):
-        return False
-    # A smooth in time would win unfairly, since it predicts a row from later rows too.
-    if (first.name, other.name) == ("autocorrelation", "nonlinearity"):
-        return False
-    return other.gain >= _RIVAL_SHARE * first.gain
-
-
 def _by_preference(steps: Sequence[Step]) -> list[Step]:
-    """Those that predict about as well as the best, the simplest first; then the rest."""
+    """Put first the steps that predict about as well as the best, the simplest of them leading."""
     most = max((step.gain.elpd for step in steps), default=0.0)
 
     def rank(step: Step) -> tuple[float, int]:

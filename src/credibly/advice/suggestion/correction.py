@@ -1,0 +1,118 @@
+"""A model's effects, checked against the data's own averages and corrected by the residuals.
+
+A family such as `student_t` or `lognormal` estimates a mean through what it assumes about the
+noise, and is biased where that is false. The correction is the one-step, or augmented, estimator
+(Robins, Rotnitzky and Zhao, 1994): each draw of an effect gains the same contrast of its residuals,
+under the weights of a Bayesian bootstrap (Rubin, 1981). It assumes nothing of the noise's shape.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from credibly.advice.checks.algebra import centred, orthonormal
+from credibly.arrays import Bools, Floats
+from credibly.estimates import Estimand, Estimates
+from credibly.estimates.rowwise import expected_and_observed
+from credibly.fitting import FitRecord
+from credibly.rows import MEAN
+from credibly.seeds import generator
+from credibly.threads import one_blas_thread
+
+# A 95% interval stands for another posterior if it holds this much of it. That allows a shift of
+# half an sd, or an sd that is 12% larger.
+_HELD = 0.92
+# In sds of the corrected effect. The gap between the two varies less than that effect does, so
+# chance seldom goes so far, and neither can one or two wild rows.
+_CONTRADICTION = 1.645
+# Large tables are checked on fewer draws.
+_MOST_CELLS, _FEWEST_DRAWS = 20_000_000, 1000
+_DRAWS_FOR_A_COLUMN = 4
+
+
+def holds(draws: Floats, other: Floats) -> Bools:
+    """Return whether each row's 95% interval of `draws` holds nearly all of its `other` draws."""
+    lower, upper = np.quantile(draws, [0.025, 0.975], axis=1, keepdims=True)
+    return ((lower <= other) & (other <= upper)).mean(axis=1) >= _HELD
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """A model's own `estimates` beside their `corrected` draws, as estimates x draws."""
+
+    estimates: Estimates
+    corrected: Floats
+
+    @cached_property
+    def _differs(self) -> Bools:
+        return ~holds(self.estimates.values, self.corrected)
+
+    @cached_property
+    def contradicted(self) -> list[str]:
+        """The terms whose effect the data put elsewhere, by more than chance."""
+        lower, median, upper = np.quantile(self.corrected, [0.025, 0.5, 0.975], axis=1)
+        gap = np.abs(median - np.median(self.estimates.values, axis=1))
+        return self._terms(self._differs & (gap > _CONTRADICTION * (upper - lower) / 3.92))
+
+    @cached_property
+    def unconfirmed(self) -> list[str]:
+        """Those terms, and the comparisons of levels whose interval the data do not bear out.
+
+        A slope has no average in the data that is free of a model, so it cannot be held to one.
+        """
+        are_levels = np.array([row.kind in ("levels", "values") for row in self.estimates.rows])
+        return list(dict.fromkeys([*self.contradicted, *self._terms(self._differs & are_levels)]))
+
+    def _terms(self, chosen: Iterable[bool]) -> list[str]:
+        rows = zip(self.estimates.rows, chosen, strict=True)
+        return list(dict.fromkeys(row.term for row, is_chosen in rows if is_chosen))
+
+
+@one_blas_thread()
+def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> Correction | None:
+    """Correct a fit's `estimates` by its residuals. Return None where they have nothing to say.
+
+    The contrast is a weighted sum over rows, with weights that are linear in the mean's columns.
+    Those weights are found by regressing the draws of the effect on the draws of the columns'
+    products with the expected outcome, so that what is left to the model is what they cannot tell.
+    """
+    model = fit.model
+    # The mean of a yes or no is all of its distribution. Rows of a series are not independent, and
+    # those with known standard errors are not meant to count alike.
+    if model.family.binary or fit.design.formula.ar or model.has_se:
+        return None
+    if question.scale == "hazard_ratio":
+        return None
+    size, columns = fit.posterior.size, model.rows.columns[MEAN].values
+    columns = orthonormal(np.column_stack([np.ones(len(columns)), columns]))
+    step = max(min(len(columns) * size // _MOST_CELLS, size // _FEWEST_DRAWS), 1)
+    kept = np.arange(0, size, step)
+    if _DRAWS_FOR_A_COLUMN * columns.shape[1] > len(kept):
+        return None
+    expected, residual = _moments(question, fit.with_draws(kept), columns)
+    is_ratio = bool(estimates.no_effect)
+    effects = np.log(estimates.values[:, kept]) if is_ratio else estimates.values[:, kept]
+    layers = [(row.category, row.time) for row in estimates.rows]
+    for place, layer in enumerate(dict.fromkeys(layers)):
+        own = np.array([each == layer for each in layers])
+        weights = np.linalg.lstsq(centred(expected[place].T), centred(effects[own].T), 1e-9)[0]
+        effects[own] += weights.T @ residual[place]
+    corrected = np.exp(effects) if is_ratio else effects
+    return Correction(estimates, corrected[:, np.arange(size) // step])
+
+
+def _moments(question: Estimand, fit: FitRecord, columns: Floats) -> tuple[Floats, Floats]:
+    """Sum the columns' products with the expected outcome, and with the bootstrapped residuals.
+
+    Each sum is layers x columns x draws, where the layers are categories or times, or just one.
+    """
+    rng, counts = generator(fit.request.seed, "Bayesian bootstrap"), fit.model.rows.weights
+    of_expected = of_residuals = np.zeros(())
+    for rows, expected, observed in expected_and_observed(question, fit):
+        copies = np.ones((len(columns[rows]), 1)) if counts is None else counts[rows, None]
+        weights = rng.standard_gamma(copies, expected.shape[1:])
+        of_expected = of_expected + (copies * columns[rows]).T @ expected
+        of_residuals = of_residuals + columns[rows].T @ (weights * (observed - expected))
+    return of_expected, of_residuals
