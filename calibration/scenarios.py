@@ -634,6 +634,12 @@ def _censoring(name, record, formula="y | cens(c)", **options):
     )
 
 
+def at_visits(times):
+    """An event is recorded at the first visit after it, and follow-up ends with the last."""
+    visits = np.array([0.5, 1, 1.5, 2])
+    return {"y": visits[np.searchsorted(visits[:-1], times)], "c": times <= visits[-1]}
+
+
 def _brackets(name, *edges, **options):
     return _censoring(name, lambda y: in_brackets(y, edges), "y | cens(c, u)", **options)
 
@@ -652,5 +658,6 @@ SCENARIOS |= {
     "beta, intervals": _brackets("beta", 0.2, 0.4, 0.5, 0.6, 0.8),
     "negative_binomial, intervals, NUTS": _brackets("negative_binomial", 0, 1, 3, 7, **_NUTS),
     "cox, intervals": _brackets("cox", 0.02, 0.1, 0.3, 1),
+    "weibull, times at visits": _censoring("weibull", at_visits, "Surv(y, c)"),
     "groups, nested, left-censored": _censoring("groups, nested", lambda y: censored(y, -0.5)),
 }

@@ -71,6 +71,13 @@ def test_widened_priors_are_shown_and_give_the_same_draws(tmp_path):
     assert str(cr.load(tmp_path / "fit.nc")) == str(fit)
 
 
+def test_many_columns_that_separate_by_chance_keep_their_defaults():
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(60, 30))).add_prefix("x")
+    data["y"] = 2 * data["x0"] + NOISE[:60] > 0
+    fit = cr.fit("y ~ .", data, family="bernoulli", seed=1)
+    assert fit.priors == fit.update(prior_only=True).priors
+
+
 @pytest.mark.parametrize("name", ["x", "*"])
 def test_a_users_prior_is_never_widened(name):
     fit = cr.fit("y ~ x", EVENTS, family="bernoulli", priors={name: "normal(0, 1)"}, seed=1)

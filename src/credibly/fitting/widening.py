@@ -14,9 +14,11 @@ from credibly.arrays import Bools, Floats
 from credibly.model import Model, Posterior
 from credibly.priors import Parameter, Prior, find_name
 from credibly.priors.assignment import OTHERS
+from credibly.stats import weighted
 
 # A default conflicts with an estimate that is past one of its scales, and this many posterior sds.
-_CLEAR = 3.0
+# Once it has been widened it takes more, since a separated estimate stays nearly 3 sds out.
+_CLEAR, _CLEAR_AGAIN = 2.0, 3.0
 # In posterior sds: how far the conflicting defaults may move an estimate.
 _HARMLESS_SHIFT = 0.15
 # Under separation a posterior keeps about 0.6 of its prior's scale, however wide that is.
@@ -38,10 +40,12 @@ def with_wide_enough_defaults(
     factors, (model, posterior), rounds = unwidened, first, 0
     while True:
         z = defaults.standardised(posterior, factors)
-        growth = defaults.growth(z, is_open)
+        growth = defaults.growth(z, is_open, np.where(factors > 1, _CLEAR_AGAIN, _CLEAR))
         kept = _share_of_prior(z, (factors > 1) & ~defaults.is_cut_point)
         # A prior that is still too narrow keeps a large share too, so it gets another round.
         is_unlimited = (factors > 1) & (kept > np.where(growth > 1, _UNLIMITED, _STILL_DECIDES))
+        if (rounds or (growth > 1).any()) and _is_separated(model, posterior):
+            return first
         if is_unlimited.any():
             # The others may only have grown with these, so they start again.
             is_open &= ~is_unlimited
@@ -109,10 +113,10 @@ class _Defaults:
         values = np.array([posterior.blocks[key].values[place] for key, place in self.places])
         return (values - centres[:, None]) / (scales * factors)[:, None]
 
-    def growth(self, z: Floats, is_open: Bools) -> Floats:
+    def growth(self, z: Floats, is_open: Bools, clear: Floats) -> Floats:
         """Return the factor by which to widen each prior, rounded so that seeds seldom differ."""
         distances, shared = np.abs(z.mean(axis=1)), self.is_cut_point
-        conflicts = is_open & (distances > np.maximum(1, _CLEAR * z.std(axis=1)))
+        conflicts = is_open & (distances > np.maximum(1, clear * z.std(axis=1)))
         # The log prior's slope is -z, so this sd is the most that it moves any estimate, in sds.
         if (z.mean(axis=1)[conflicts] @ z[conflicts]).std() < _HARMLESS_SHIFT:
             return np.ones(len(z))
@@ -130,6 +134,21 @@ class _Defaults:
             *rest, scale = priors[name].arguments
             priors[name] = replace(priors[name], arguments=(*rest, scale * factor))
         return replace(self.model, priors=priors)
+
+
+def _is_separated(model: Model, posterior: Posterior) -> bool:
+    """Return whether the predictors can tell every row's category, so that no size is too large.
+
+    They can if the posterior mean does. Beside a strong effect, so can any columns that number over
+    a quarter of the rows (Candes and Sur, 2020).
+    """
+    family, rows = model.family, model.rows
+    if not (family.binary or family.has_categories):
+        return False
+    if weighted.count(rows.observed, rows.weights) < 4 * len(model.mean.coefficients.names):
+        return True
+    at = model.parameters_at(rows, posterior.averaged(), 0)
+    return bool((family.log_density(rows.observed[:, None], at) > np.log(0.5)).all())
 
 
 def _share_of_prior(z: Floats, is_widened: Bools) -> Floats:

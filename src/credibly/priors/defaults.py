@@ -1,7 +1,8 @@
 """Default priors for coefficients and latent terms.
 
 They are for the centred columns, so a predictor's origin and units change nothing. They take their
-scale from the outcome's mean and spread, and never from an estimate.
+scale from the outcome's mean and spread, and `fitting/widening.py` widens those that a large
+effect conflicts with.
 """
 
 from dataclasses import dataclass, replace
