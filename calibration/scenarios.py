@@ -634,10 +634,10 @@ def _censoring(name, record, formula="y | cens(c)", **options):
     )
 
 
-def at_visits(times):
-    """An event is recorded at the first visit after it, and follow-up ends with the last."""
-    visits = np.array([0.5, 1, 1.5, 2])
-    return {"y": visits[np.searchsorted(visits[:-1], times)], "c": times <= visits[-1]}
+def at_visits(rng, p):
+    """An event is recorded at the first visit after it. Visits are every 2 years, for 12."""
+    times = weibull(rng, np.exp(p["Intercept"] + p["x"] * MANY["x"].to_numpy()), p["shape"])
+    return {"y": np.minimum(2 * np.ceil(times / 2), 12), "c": times <= 12}
 
 
 def _brackets(name, *edges, **options):
@@ -658,6 +658,12 @@ SCENARIOS |= {
     "beta, intervals": _brackets("beta", 0.2, 0.4, 0.5, 0.6, 0.8),
     "negative_binomial, intervals, NUTS": _brackets("negative_binomial", 0, 1, 3, 7, **_NUTS),
     "cox, intervals": _brackets("cox", 0.02, 0.1, 0.3, 1),
-    "weibull, times at visits": _censoring("weibull", at_visits, "Surv(y, c)"),
+    "weibull, times at visits": Scenario(
+        "Surv(y, c) ~ x",
+        "weibull",
+        LINE | _SHAPE | {"Intercept": "normal(2, 0.5)"},
+        at_visits,
+        table=MANY,
+    ),
     "groups, nested, left-censored": _censoring("groups, nested", lambda y: censored(y, -0.5)),
 }

@@ -67,6 +67,7 @@ def test_hazard_ratios_under_heavy_ties_are_those_of_the_grouped_model():
 
 def test_each_event_lies_in_its_own_step():
     assert_array_equal(bounds([1, 3, 6, 12], counts=9), [[-INF, 1], [1, 3], [3, 6], [6, 12]])
+    assert_array_equal(bounds([18, 19, 20], counts=[5, 9, 9])[0], [17, 18])
     # A lone event in a gap keeps the usual step, and one off the grid does not cut a step short.
     found = bounds([1, 1.9, 2, 3, 9], counts=[30, 1, 30, 30, 1])
     assert_allclose(found, [[-INF, 1], [1, 1.9], [1, 2], [2, 3], [8, 9]])

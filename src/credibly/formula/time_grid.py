@@ -84,5 +84,8 @@ def learn_grid(times: Floats, is_event: Bools, weights: Floats | None) -> dict[s
     strays = np.arange(len(ends)) - np.searchsorted(ends, last_shared, "right")
     skips = (strays <= _STRAYS * counts) & (ends - last_shared <= (1 + _STRAYS) * step)
     starts = np.where(skips, last_shared, starts)
+    if len(ends) > 1 and counts[0] < counts[1] and ends[1] - ends[0] < (1 + _STRAYS) * step:
+        # Events that are only setting in have not piled up since the start of follow-up.
+        starts[0] = max(origin, ends[0] - step)
     known = [None if start <= origin + tied else start for start in starts.tolist()]
     return {"times": ends.tolist(), "starts": known, "step": step}
