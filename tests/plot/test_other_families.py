@@ -112,6 +112,6 @@ def test_every_plot_and_the_report_work(fits, name, tmp_path):
 @pytest.mark.parametrize("name", ["wells", "roaches", "sleep", "trend"])
 def test_prior_predictive_plots(fits, name):
     prior = fits[name].update(prior_only=True)
-    assert "From the priors alone" in words(cr.plot.regression(prior, lines=10))
+    assert "from the priors alone" in words(cr.plot.regression(prior, lines=10))
     assert_legible(cr.plot.replicates(prior))
     assert_legible(cr.plot.replicates(prior, stat="median"))

@@ -21,6 +21,7 @@ from credibly.plot.relation import regression
 from credibly.plot.selections import selection
 from credibly.plot.simulated import replicates
 from credibly.plot.studies import funnel
+from credibly.plot.surfaces import surface
 from credibly.plot.survival_curves import survival
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "residuals",
     "rootogram",
     "selection",
+    "surface",
     "survival",
     "trace",
 ]

@@ -94,14 +94,21 @@ def forest(
             ranges = np.exp(ranges.clip(-300, 300)) if exponentiate else ranges
             draw_ranges(ax, places, ranges, COLOURS[number], MARKERS[number])
         if len(models) > 1:
-            legend.append((line(COLOURS[number], marker=MARKERS[number], markersize=4), label))
+            legend.append(
+                (line(COLOURS[number], marker=MARKERS[number], markersize=4), _in_words(label))
+            )
     name_ranges(ax, [re.split("(?<=:)", naming.parameter(name)) for name in names])
     if exponentiate:
         ratio_axis(ax)
     label_axes(ax, "exp(coefficient), on a log scale" if exponentiate else "Coefficient")
     legend += range_meanings(widths, MUTED if legend else MODEL)
-    title = "Coefficients" if len(models) > 1 else f"Coefficients of {next(iter(models))}"
+    title = "Coefficients" if len(models) > 1 else f"Coefficients of {_in_words(*models)}"
     if is_own_figure:
         # The names take their room first, so that the legend folds to the width that is left.
         ax.figure.draw_without_rendering()  # type: ignore[union-attr]
     return heading(ax, title, "", legend)
+
+
+def _in_words(model: str) -> str:
+    """Label the columns of a model that goes by its formula."""
+    return naming.words().name(f"({model})")[1:-1] if "~" in model else model

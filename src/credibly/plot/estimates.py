@@ -1,7 +1,5 @@
 """Means and effects as pictures."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -99,7 +97,7 @@ def effects(
         )
     # Under the last panel it takes its own room, which the figure's legend would not leave it.
     panels[-1].set_xlabel(wrapped(note, 300, SMALL, 5), labelpad=8, **as_typed(SMALL, MUTED))
-    title = _title(found)
+    title = naming.quantity(found)
     if len(shown) < len(by_term):
         title += f" (the first {len(shown)} of {len(by_term)} terms)"
     return figure_heading(figure, title, range_meanings(widths, MODEL))
@@ -163,11 +161,13 @@ def means(
         marks.level_ticks(ax, [row.by_in_words.get(first, "All rows") for row in along])
     elif is_date:
         marks.date_ticks(ax)
-    label_axes(ax, naming.with_unit(first), _title(found))
+    if found.average == "ratio":
+        ratio_axis(ax, "y")
+    label_axes(ax, naming.with_unit(first), naming.quantity(found))
     legend += range_meanings(
         widths, MUTED if has_series else MODEL, BAND_ALPHA if is_curve else None
     )
-    title = _title(found, naming.name)
+    title = naming.quantity(found)
     title += f", by {' and '.join(map(naming.name, found.by))}" * bool(found.by)
     return heading(ax, title, _note(found), legend)
 
@@ -186,12 +186,6 @@ def _estimates(given: Fit | Estimates, kind: str, names: Any, options: dict[str,
     return given
 
 
-def _title(found: Estimates, named: Callable[[str], str] = naming.with_unit) -> str:
-    """Return the quantity in the reader's words. Ratios and probabilities have no unit."""
-    has_unit = found.no_effect != 1 and found.average != "probability"
-    return replace(found, outcome=(named if has_unit else naming.name)(found.outcome)).title
-
-
 def _where(row: Estimate) -> list[str]:
     settings = [naming.setting(*each) for each in row.by_in_words.items()]
     return settings + row.where[len(settings) :]
@@ -205,4 +199,4 @@ def _row_name(row: Estimate) -> list[str]:
 
 def _note(found: Estimates) -> str:
     marked = ["* Has a note in the printed table."] * any(row.notes for row in found.rows)
-    return " ".join(["The draws are not reliable."] * bool(found.trouble) + marked + [*found.notes])
+    return " ".join([*marked, *naming.notes(found)])

@@ -102,8 +102,8 @@ def residuals(
         meaning = "± 1 sd" if is_scaled else f"± the sd of the noise ({significant(sigma)})"
         legend.append((line(MUTED, lw=1, ls="--"), meaning))
     marks.x_axis(ax, along)
-    outcome = f"{naming.name(view.label)}, in sds" if is_scaled else naming.with_unit(view.label)
-    label_axes(ax, y=f"Residual of {outcome}")
+    residual = f"{naming.name(view.label)}, in sds" if is_scaled else naming.with_unit(view.label)
+    label_axes(ax, y=f"Residual of {residual}")
     return heading(
         ax, f"Residuals against {naming.name(x or '') or 'prediction'}", " ".join(notes), legend
     )

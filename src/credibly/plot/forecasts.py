@@ -49,6 +49,7 @@ def forecast(
     by: str | None = None,
     series: Any = None,
     width: Widths = (0.8, 0.95),
+    original: bool = False,
     seed: int | None = None,
     labels: Texts = None,
     units: Texts = None,
@@ -69,6 +70,7 @@ def forecast(
             within which no time repeats.
         series: One or more values of `by` to draw; by default the first twelve.
         width: The share of new observations that each band holds.
+        original: Use the units of the outcome's own column, where the formula transforms it.
         seed: Draws the new observations; by default it follows from the fit's.
         labels: The text to show for a column.
         units: A column's unit, for its axis.
@@ -76,7 +78,7 @@ def forecast(
         figure: The figure to draw several in.
     """
     widths = sorted(as_widths(width), reverse=True)
-    view = forecasts(fit, time, by, series, data, steps, widths, seed)
+    view = forecasts(fit, time, by, series, data, steps, widths, original, seed)
     count, title = len(view.series), f"Forecast of {naming.name(view.outcome)}"
     axis_names = naming.with_unit(view.time), naming.with_unit(view.outcome)
     notes = ["The bands are for new observations."]

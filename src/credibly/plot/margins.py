@@ -14,9 +14,9 @@ from credibly.plot.style import PADS, SMALL
 _LEAST_SHARE = 0.15
 
 
-def width_of(texts: Iterable[str], weight: str = "normal") -> float:
+def width_of(texts: Iterable[str], is_bold: bool = False) -> float:
     """Return the width of the longest line of some small texts, in points."""
-    font = FontProperties(size=SMALL, weight=weight)
+    font = FontProperties(size=SMALL, weight="bold" if is_bold else "normal")
     lines = {line for text in texts for line in text.split("\n") if line}
     widths = (text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
     # Letters are set on whole pixels, which can make a line a little longer.
@@ -46,8 +46,8 @@ def make_room(ax: Axes, left: float, right: float = 0, below: float = 0) -> None
 
 def shortened(text: str, points: float, is_bold: bool = False) -> str:
     """Return one line of small text, cut in its middle if need be: a name often ends in a year."""
-    text, weight = plain(text), "bold" if is_bold else "normal"
-    if (width := width_of([text], weight)) <= points:
+    text = plain(text)
+    if (width := width_of([text], is_bold)) <= points:
         return text
     kept = max(4, int(len(text) * points / width) - 2)
     return f"{text[: kept - kept // 3].rstrip()}…{text[-(kept // 3) :].lstrip()}"

@@ -56,6 +56,13 @@ def points(
     return dot(colour, marker), "Rows"
 
 
+def rug(ax: Axes, x: Floats, colour: str) -> None:
+    """Mark the rows along the foot of the panel: of very many, some evenly spaced in rank."""
+    x = np.sort(x)[:: len(x) // MANY + 1]
+    foot = ax.get_xaxis_transform()
+    ax.plot(x, np.zeros(len(x)), "|", color=colour, alpha=0.4, ms=12, transform=foot, gid="rug")
+
+
 def _uncrowded(x: Floats, y: Floats) -> Ints:
     """Two points from each cell of a fine grid."""
     order = np.argsort(scattered(len(x)))

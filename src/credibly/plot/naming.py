@@ -1,7 +1,9 @@
 """The reader's names for columns: `labels=` and `units=`, which hold while a plot is drawn."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import wraps
 from inspect import signature
 from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
@@ -9,12 +11,14 @@ from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 import pandas as pd
 
 from credibly.display import Labels
+from credibly.estimates import Estimates
 from credibly.least_squares import Ols
 from credibly.regression import Fit
 
 # The type of `labels=` and `units=`: from a column's name to text.
 Texts: TypeAlias = Mapping[str, str] | None
-_Arguments, _Drawing = ParamSpec("_Arguments"), TypeVar("_Drawing")
+_Arguments = ParamSpec("_Arguments")
+_Drawing = TypeVar("_Drawing")
 
 
 class _Names(NamedTuple):
@@ -91,6 +95,41 @@ def setting(column: str, value: str) -> str:
 def parameter(text: str) -> str:
     """Return a parameter's label, or with no labels its name as `summary()` has it."""
     return words().parameter(text) if words().labels or words().units else text
+
+
+def quantity(answer: Estimates, category: object = None) -> str:
+    """Return what some means or effects are of, for an axis. Ratios have no unit."""
+    if answer.average == "hazard":
+        return "Hazard ratio"
+    if answer.average == "ratio" and answer.scale is None:
+        return ratio(answer.outcome)
+    if category is not None:
+        return f"Probability that {name(answer.outcome)} is {category}"
+    title = replace(answer, outcome=name(answer.outcome)).title
+    has_unit = answer.no_effect != 1 and answer.average in ("mean", "geometric mean")
+    return f"{title} ({unit})" if has_unit and (unit := words().unit(answer.outcome)) else title
+
+
+def ratio(column: str) -> str:
+    """Return the name of a log ratio's exponential: `Log odds ratio` becomes `Odds ratio`."""
+    label = re.sub(r"(?i)^(?:log|ln)[ -](.)", lambda found: found[1].upper(), name(column))
+    is_of_logs = column not in words().labels or re.search(r"(?i)\b(log|ln)", label)
+    return f"Ratio, exp({name(column)})" if is_of_logs else label
+
+
+def notes(answer: Estimates) -> list[str]:
+    """Return the sentences that say of whom some means or effects are true."""
+    return ["The draws are not reliable."] * bool(answer.trouble) + list(map(in_note, answer.notes))
+
+
+def in_note(note: str) -> str:
+    """Label the columns in a note, but not an ordinary word such as `time` that is also one."""
+    for column, label in words().labels.items():
+        word = re.escape(column)
+        after = "|".join(f"(?<={each} )" for each in ("own", "new", "typical", "weighted by"))
+        places = rf"(?<!\S){word}(?= = | is taken)|(?:{after}){word}\b"
+        note = re.sub(places, label.replace("\\", r"\\"), note)
+    return note
 
 
 def _split(text: str) -> tuple[str, str]:

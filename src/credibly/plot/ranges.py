@@ -74,20 +74,22 @@ def _folded(parts: Sequence[str]) -> str:
     return "\n".join(wrapped(p, _NAME_POINTS, SMALL, 1) for p in (parts[0], "".join(parts[1:])))
 
 
-def ratio_axis(ax: Axes) -> None:
-    """Give the x axis a log scale, on which a half and a double are equally far from 1."""
-    ax.set_xscale("log")
-    (low, high), most = ax.get_xlim(), ticks_across(ax)
+def ratio_axis(ax: Axes, along: str = "x") -> None:
+    """Give an axis a log scale, on which a half and a double are equally far from 1."""
+    ax.set(**{f"{along}scale": "log"})
+    ax.autoscale_view()
+    axis, most = (ax.xaxis, ticks_across(ax)) if along == "x" else (ax.yaxis, 9)
+    low, high = axis.get_view_interval()
     if high < 3.5 * low:
-        ax.xaxis.set_major_locator(MaxNLocator(min(most, 6), steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(min(most, 6), steps=[1, 2, 5, 10]))
     else:
         decades = np.log10(high / low)
         steps = next((each for each in _RATIO_STEPS if len(each) * decades <= most + 1), (1,))
         # Only whole decades are thinned, and the locator would drop all ticks that it cannot thin.
         count = most + 1 if len(steps) == 1 else 99
-        ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=count))
-    ax.xaxis.set_major_formatter("{x:.8g}")
-    ax.xaxis.set_minor_locator(NullLocator())
+        axis.set_major_locator(LogLocator(subs=steps, numticks=count))
+    axis.set_major_formatter("{x:.8g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def range_meanings(widths: Sequence[float], colour: str, shade: float | None = None) -> list[Entry]:

@@ -10,14 +10,16 @@ from matplotlib.patheffects import withStroke
 
 from credibly.arrays import Floats
 from credibly.display import percent
+from credibly.estimates import Estimand
 from credibly.formula import Groups
 from credibly.least_squares import Ols
 from credibly.plot import marks, naming
 from credibly.plot.censored import hollow, hollow_dot
 from credibly.plot.naming import Texts, labelled
-from credibly.plot.ranges import series_styles
+from credibly.plot.ranges import ratio_axis, series_styles
 from credibly.plot.style import (
     BAND_ALPHA,
+    FAINT,
     INK,
     MODEL,
     MUTED,
@@ -45,7 +47,12 @@ def regression(
     of: str = "expected",
     width: float | Sequence[float] = 0.95,
     lines: int = 0,
+    data: Any = None,
+    weights: str | None = None,
     groups: Groups | None = None,
+    scale: str = "difference",
+    original: bool = False,
+    horizon: float | None = None,
     seed: int | None = None,
     labels: Texts = None,
     units: Texts = None,
@@ -61,20 +68,30 @@ def regression(
         of: `"expected"` for the uncertainty of the mean, `"predictive"` for a new observation's.
         width: The share that each band holds.
         lines: Draw this many single draws instead of bands.
+        data: The rows to average over, as in `means`. The points are still the fitted rows.
+        weights: A column of their shares.
         groups: As in `means`: the population of groups, `True` for each row's own, `False` for a
             typical one.
+        scale: `"ratio"` for a meta-analysis of log ratios, or geometric means of a logged outcome.
+            `"hazard_ratio"` is against the median of `x`, or its reference level.
+        original: Use the units of the outcome's own column, where the formula transforms it.
+        horizon: For survival, the time up to which the mean counts.
         seed: Picks the draws; by default it follows from the fit's.
         labels: The text to show for a column.
         units: A column's unit, for its axis.
         ax: The panel to draw in.
     """
-    view = regression_curves(fit, x, by, at, of, width, lines, groups, seed)
+    asked = Estimand(
+        None, None, at, data, weights, groups, scale, original=original, horizon=horizon
+    )
+    view = regression_curves(fit, x, by, asked, of, width, lines, seed)
     ax = panel(ax)
     has_levels = marks.has_levels(view.x)
     slot = 0.7 / len(view.curves)
     places = marks.positions(view.x, view.x.values, spread=0.6 * slot)
     grid, label = marks.positions(view.x, view.grid), str(view.y.name)
     has_categories = view.curves[0].shares is not None
+    has_points = view.reference is None
     y = np.zeros(1) if has_categories else view.y.to_numpy()
 
     if np.isin(y, (0, 1)).all():
@@ -84,7 +101,7 @@ def regression(
     for number, curve in enumerate(view.curves):
         colour, marker = styles[number]
         shift = (number - (len(view.curves) - 1) / 2) * slot if has_levels else 0
-        seen, censored = curve.rows & ~view.censored, curve.rows & view.censored
+        seen, censored = curve.rows & ~view.censored, curve.rows & view.censored & has_points
         if censored.any():
             own = INK if by is None else colour
             hollow(ax, places[censored] + shift, y[censored], len(y), own, marker)
@@ -92,6 +109,9 @@ def regression(
             at_x, shares = curve.shares
             marks.points(ax, marks.positions(view.x, at_x) + shift, shares, colour, marker)
             legend.append((line(colour, marker=marker, markersize=4), curve.label))
+        elif not has_points:
+            marks.rug(ax, places[curve.rows] + shift, colour)
+            legend += [(line(colour, lw=2), f"{naming.name(by)} = {curve.label}")] if by else []
         elif by is None:
             legend.append(marks.cloud(ax, places[seen], y[seen]))
         else:
@@ -105,19 +125,43 @@ def regression(
             _along(ax, grid, curve, colour)
 
     marks.x_axis(ax, view.x)
+    _y_axis(ax, view, float(np.nanmax(y)))
+    colour = MODEL if by is None and not has_categories else MUTED
+    legend += [(hollow_dot(), "Censored there")] * bool(has_points and view.censored.any())
+    legend += _meanings(view, of, colour)
+    note = "Points are observed shares. " * has_categories + _note(view)
+    subject = _quantity(view) if _is_ratio(view) else naming.name(label)
+    return heading(ax, f"{subject} against {naming.name(view.x.name)}", note, legend)
+
+
+def _is_ratio(view: Curves) -> bool:
+    return view.answer is not None and view.answer.average in ("hazard", "ratio")
+
+
+def _y_axis(ax: Axes, view: Curves, highest: float) -> None:
+    if is_log := _is_ratio(view):
+        ax.axhline(1, color=FAINT, lw=1, zorder=0, gid="no effect")
+        ratio_axis(ax, "y")
     # An exponential curve can run far above the data, and would flatten them against the axis.
-    is_log = ax.dataLim.y0 >= 0 and ax.dataLim.y1 > _RUNAWAY * np.nanmax(y) > _RUNAWAY**2
-    if is_log:
+    elif is_log := ax.dataLim.y0 >= 0 and ax.dataLim.y1 > _RUNAWAY * highest > _RUNAWAY**2:
         ax.set_yscale("symlog", linthresh=1, linscale=0.4)
         ax.yaxis.set_major_formatter("{x:g}")
         ax.autoscale_view()
-    quantity = naming.with_unit(label) + " (log scale)" * bool(is_log)
-    label_axes(ax, y="Probability" if has_categories else quantity)
-    colour = MODEL if by is None and not has_categories else MUTED
-    legend += [(hollow_dot(), "Censored there")] * bool(view.censored.any())
-    legend += _meanings(view.curves[0], of, view.from_prior, colour)
-    note = "Points are observed shares. " * has_categories + _note(view)
-    return heading(ax, f"{naming.name(label)} against {naming.name(view.x.name)}", note, legend)
+    label_axes(ax, y=_quantity(view) + " (log scale)" * bool(is_log))
+
+
+def _quantity(view: Curves) -> str:
+    """Return the outcome's name, or where the curves are not just its mean, what they are."""
+    answer, label = view.answer, str(view.y.name)
+    if view.curves[0].shares is not None:
+        return "Probability"
+    if answer and (answer.horizon or answer.event or _is_ratio(view)):
+        return naming.quantity(answer)
+    return (
+        naming.name(label)
+        if answer and answer.average == "probability"
+        else naming.with_unit(label)
+    )
 
 
 def _along(ax: Axes, grid: Floats, curve: Curve, colour: str) -> None:
@@ -143,9 +187,12 @@ def _at_levels(ax: Axes, grid: Floats, curve: Curve, colour: str, half: float) -
     ax.hlines(curve.mean, grid - half, grid + half, colors=colour, lw=2, zorder=3, gid="mean")
 
 
-def _meanings(curve: Curve, of: str, from_prior: bool, colour: str) -> list[Entry]:
-    subject = "the mean" if of == "expected" else "a new observation"
-    entries: list[Entry] = [(line(colour, lw=2), "Prior mean" if from_prior else "Fitted mean")]
+def _meanings(view: Curves, of: str, colour: str) -> list[Entry]:
+    average, curve = view.answer.average if view.answer else "mean", view.curves[0]
+    noun = {"hazard": "ratio", "probability": "mean"}.get(average, average)
+    subject = f"the {noun}" if of == "expected" else "a new observation"
+    source = "Prior" if view.from_prior else "Fitted"
+    entries: list[Entry] = [(line(colour, lw=2), f"{source} {noun}")]
     for depth, width in enumerate(sorted(curve.bands, reverse=True), 1):
         meaning = f" interval for {subject}" if depth == 1 else ""
         shade = 1 - (1 - BAND_ALPHA) ** depth
@@ -156,9 +203,16 @@ def _meanings(curve: Curve, of: str, from_prior: bool, colour: str) -> list[Entr
 
 
 def _note(view: Curves) -> str:
-    sentences = ["From the priors alone."] * view.from_prior
-    if view.horizon:
-        sentences.append(f"The mean counts time up to {view.horizon:.6g}.")
+    sentences, answer = [], view.answer
+    rows, notes = (
+        answer.population if answer else "the rows",
+        naming.notes(answer) if answer else [],
+    )
+    if answer and not answer.fitted_groups:
+        # Which rows are averaged over matters only for the columns that are named below.
+        notes.remove(naming.in_note(answer.notes[0]))
+    if view.reference is not None:
+        sentences.append(f"Against {naming.setting(view.x.name, view.reference)}.")
     if view.chosen:
         group = " and ".join(naming.setting(name, value) for name, value in view.chosen.items())
         sentences.append(f"Only rows with {group}.")
@@ -170,5 +224,5 @@ def _note(view: Curves) -> str:
     if names := list(map(naming.name, view.averaged)):
         if len(names) > _MOST_HELD:
             names = [*names[: _MOST_HELD - 1], f"and {len(names) - _MOST_HELD + 1} more"]
-        sentences.append(f"Averaged over the rows' {', '.join(names)}.")
-    return " ".join([*sentences, *view.groups])
+        sentences.append(f"Averaged over the {', '.join(names)} of {naming.in_note(rows)}.")
+    return " ".join([*sentences, *notes])

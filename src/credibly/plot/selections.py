@@ -43,13 +43,13 @@ def selection(
     ax.axvline(0, color=MUTED, lw=1, ls="--")
     ax.hlines(y, gap - se, gap + se, colours, lw=1.2)
     ax.scatter(gap, y, 22, colours, zorder=3, gid="path")
-    labels = [
+    names = [
         f"{'+ ' * bool(at)}{wrapped(naming.name(term), 150, SMALL, lines=1)} ({share:.0%})"
         if at
         else term
         for at, term, share in zip(y, path["term"], path["share"], strict=True)
     ]
-    ax.set_yticks(y, labels, **as_typed(SMALL))
+    ax.set_yticks(y, names, **as_typed(SMALL))
     ax.set_ylim(len(path) - 0.4, -0.6)
     label_axes(ax, x="Cross-validated elpd, less the whole model's")
     legend = [(dot(ALERT), "Suggested"), (line(MUTED, lw=1, ls="--"), "Whole model")]

@@ -1,8 +1,7 @@
 """The forest plot and the funnel plot of a meta-analysis."""
 
-import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -88,7 +87,7 @@ def forest_of_studies(
     rows.append(_Row(place, "Pooled", _in_words(view.pooled, view), "100.0%", is_bold=True))
     if view.new_study is not None:
         ends = view.new_study[1:]
-        ax.hlines(place - 1, *ends, colors=MODEL, lw=4, alpha=0.5, gid="prediction")
+        ax.hlines(place - 1, ends[0], ends[1], colors=MODEL, lw=4, alpha=0.5, gid="prediction")
         rows.append(
             _Row(place - 1, "Prediction interval", "({} to {})".format(*_digits(ends, view)))
         )
@@ -97,7 +96,7 @@ def forest_of_studies(
     beside = _draw_table(ax, rows)
     _effect_axis(ax, view.axis)
     return heading(
-        ax, f"Meta-analysis of {counted(fit.n, 'estimate')}", _note(view), legend, beside
+        ax, f"Meta-analysis of {counted(fit.n, 'estimate')}", _note(view), legend, beside, gap=22
     )
 
 
@@ -118,18 +117,18 @@ def _draw_studies(ax: Axes, view: Studies, places: Floats, is_named: bool) -> li
 
 def _draw_table(ax: Axes, rows: list[_Row]) -> tuple[float, float]:
     """Write the names left of the panel, and the numbers right of it. Return the two widths."""
-    bold, plain = ([row for row in rows if row.is_bold is each] for each in (True, False))
-    estimates, weights = (
-        _GAP + max(width_of((r[at] for r in bold), "bold"), width_of(r[at] for r in plain))
-        for at in (2, 3)
-    )
+    estimates = _GAP + max(width_of([row.estimate], row.is_bold) for row in rows)
+    weights = _GAP + max(width_of([row.weight], row.is_bold) for row in rows)
     longest = max(100, 0.45 * (room_for(ax).width - estimates - weights))
     names = [shortened(row.name, longest, row.is_bold) for row in rows]
-    left = _GAP + max(width_of(names), width_of(names[:1], "bold"))
+    left = _GAP + max(width_of(names), width_of(names[:1], is_bold=True))
     without_y_axis(ax)
     make_room(ax, left, estimates + weights)
     for row, name in zip(rows, names, strict=True):
-        style = as_typed(SMALL) | {"weight": "bold" if row.is_bold else "normal", "va": "center"}
+        style: dict[str, Any] = as_typed(SMALL) | {
+            "weight": "bold" if row.is_bold else "normal",
+            "va": "center",
+        }
         for gid, text, side, shift in [
             ("name", name, 0, -left),
             ("estimate", row.estimate, 1, estimates),
@@ -171,14 +170,9 @@ def _note(view: Studies) -> str:
 
 
 def _quantity(axis: EffectAxis) -> str:
-    """Return what the axis holds. With ratios, the label `Log odds ratio` becomes `Odds ratio`."""
-    if not axis.is_ratio:
-        return naming.with_unit(axis.outcome)
-    if axis.ratio:
-        return naming.with_unit(axis.ratio)
-    label = re.sub(r"(?i)^(?:log|ln)[ -](.)", lambda m: m[1].upper(), naming.name(axis.outcome))
-    is_of_logs = axis.outcome not in naming.words().labels or re.search(r"(?i)\b(log|ln)", label)
-    return f"Ratio, exp({naming.name(axis.outcome)})" if is_of_logs else label
+    if axis.is_ratio and not axis.ratio:
+        return naming.ratio(axis.outcome)
+    return naming.with_unit(axis.ratio if axis.is_ratio and axis.ratio else axis.outcome)
 
 
 def _effect_axis(ax: Axes, axis: EffectAxis, quantity: str = "") -> None:

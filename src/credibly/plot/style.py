@@ -160,13 +160,14 @@ def heading(
     note: str = "",
     legend: Sequence[Entry] = (),
     table: tuple[float, float] | None = None,
+    gap: float = 6,
 ) -> Axes:
     """Stack the legend, a note and the title above the panel, where they hide no data.
 
-    They also span a `table` that takes so many points left and right of it, and clear its header.
+    They start `gap` points up, and span any `table` that takes so many points left and right.
     """
     left, right = table or (0, 0)
-    width, height = left + extent(ax)[0] + right, 22.0 if table else 6.0
+    width, height = left + extent(ax)[0] + right, gap
     if legend:
         options = _legend_options(legend, width)
         made = ax.legend(loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, **options)
@@ -177,7 +178,7 @@ def heading(
         text = ax.text(
             0,
             1,
-            wrapped(note, width, SMALL),
+            wrapped(note, width, SMALL, lines=6),
             transform=_raised(ax, height, left),
             va="bottom",
             **as_typed(SMALL, MUTED),

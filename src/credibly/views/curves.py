@@ -1,20 +1,18 @@
 """The fitted relation along one predictor, averaged over the others."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from credibly.arrays import Bools, Floats
 from credibly.errors import ModelError, listing, quoted, require_choice, whole_number
-from credibly.estimates import Estimand
+from credibly.estimates import Estimand, Estimates
 from credibly.estimates.averages import Averages
-from credibly.estimates.question import groups_in_words, require_own_groups
 from credibly.estimates.roles import Roles
+from credibly.estimates.scales import Scale
 from credibly.estimates.shapes import points_needed, smooths_along
-from credibly.formula import Groups
 from credibly.formula.nodes import names_in
 from credibly.least_squares import Ols
 from credibly.predict.covariates import Covariate, covariate_named
@@ -23,6 +21,7 @@ from credibly.rows import MEAN
 from credibly.seeds import generator
 from credibly.stats import weighted
 from credibly.stats.intervals import as_widths
+from credibly.views.asked import reported_along
 from credibly.views.least_squares_curves import Bands, least_squares_curve
 
 MOST_GROUPS = 8
@@ -51,7 +50,8 @@ class Curve:
 class Curves:
     """`held` and `chosen` say, by column, at what some stand and which rows are shown.
 
-    The curves are `averaged` over the rest. `groups` says in words how groups are treated.
+    The curves are `averaged` over the rest. `answer` has the words for their quantity and
+    population, unless they are by least squares. A hazard ratio is against the `reference` of x.
     """
 
     x: Covariate
@@ -61,27 +61,26 @@ class Curves:
     held: dict[str, str]
     chosen: dict[str, str]
     averaged: list[str]
-    groups: list[str]
+    answer: Estimates | None
     from_prior: bool
     censored: Bools
-    horizon: float | None
+    reference: str | None
 
 
 def regression_curves(
     model: Fit | Ols,
     x: str | None,
     by: str | None,
-    at: Mapping[str, Any] | None,
+    asked: Estimand,
     of: str,
     width: float | Sequence[float],
     lines: int,
-    groups: Groups | None,
     seed: int | None,
 ) -> Curves:
     require_choice("of", of, ["expected", "predictive"])
     whole_number("lines", lines, 0)
+    estimand = replace(asked, at=None)
     if isinstance(model, Fit):
-        estimand = Estimand(groups=groups)
         averages = estimand.averages(model, seed)
         roles = averages.roles
     elif not isinstance(model, Ols):
@@ -91,9 +90,20 @@ def regression_curves(
         )
     elif lines:
         raise ModelError("A least-squares fit has no draws to show as lines. Use credibly.fit.")
+    elif (
+        asked.data is not None
+        or asked.weights
+        or asked.original
+        or asked.horizon
+        or asked.scale != "difference"
+    ):
+        raise ModelError(
+            "A least-squares line is the mean over the fitted rows, as the formula writes it. For "
+            "another quantity or other rows, use credibly.fit."
+        )
     else:
         averages, roles = None, Roles(model.design, model.frame, [MEAN])
-    predictors, at = roles.covariates, dict(at or {})
+    predictors, at = roles.covariates, dict(asked.at or {})
     if x is None:
         free = {n: p for n, p in predictors.items() if n != by and n not in at}
         named = model.design.formula.predictor_columns
@@ -103,9 +113,13 @@ def regression_curves(
     along, *_ = [covariate_named(name, predictors) for name in varied]
     if len(set(varied)) < len(varied):
         raise ModelError(f"x, by and at must name different columns, not {listing(varied)}.")
+    settings = {name: predictors[name].encode(value) for name, value in at.items()}
+    reference, answer = _reference(roles, x), None
     if averages:
-        averages = averages.naming(varied)
-        require_own_groups(averages, varied)
+        answer = estimand.in_words(averages.fit, varied)
+        averages.scale.require_of_terms(averages.fit, varied)
+        if averages.scale.average == "hazard" and of != "expected":
+            raise ModelError("A new observation has no hazard ratio. Leave out of=, or scale=.")
     has_categories = averages is not None and averages.fit.model.family.has_categories
     if has_categories and (by is not None or of != "expected"):
         raise ModelError(
@@ -116,7 +130,11 @@ def regression_curves(
     y, trials = model.observed, model.frame.rows.response.trials
     if trials is not None:
         y = (y / trials).rename(f"Share of {y.name}")
-    settings = {name: predictors[name].encode(value) for name, value in at.items()}
+    if averages and not has_categories:
+        y = pd.Series(
+            _observed(averages.scale, y.to_numpy()),
+            name=averages.scale.outcome if trials is None else y.name,
+        )
     shown, chosen, held = np.ones(len(y), dtype=bool), {}, {}
     for name, value in settings.items():
         predictor = predictors[name]
@@ -126,8 +144,11 @@ def regression_curves(
         else:
             held[name] = predictor.describe(value)
     others = [n for n in dict.fromkeys([*roles.predictors, *roles.in_offsets]) if n not in varied]
-    if averages is None or averages.expectation.is_linear:
-        held |= _at_their_means(roles, others) if model.frame.used.all() else {}
+    is_of_the_fitted = answer is None or (
+        asked.data is asked.weights is None and answer.n == len(y)
+    )
+    if is_of_the_fitted and (averages is None or averages.expectation.is_linear):
+        held |= _at_their_means(roles, others)
 
     grid, widths = (
         along.distinct if along.has_few_values(2) else _span(along, points_needed(roles, x)),
@@ -152,12 +173,13 @@ def regression_curves(
                 curves.append(Curve(str(name), shown, *drawn, shares))
         else:
             profile = estimand.profile(model, x, grid, setting, len(parts), seed)
-            draws = means = profile.means()
+            draws = means = reported_along(profile, {x: reference})
             if of == "predictive":
                 # The same noise at every point keeps the bands' edges smooth.
-                draws = profile.observations(shared_noise=not lines)
+                draws = _observed(averages.scale, profile.observations(shared_noise=not lines))
             drawn = _posterior(means, draws, widths, lines, averages)
             curves.append(Curve(label, rows & shown, *drawn))
+    is_past_the_horizon = y.to_numpy() >= answer.horizon if answer and answer.horizon else np.False_
     return Curves(
         along,
         grid,
@@ -166,11 +188,24 @@ def regression_curves(
         held,
         chosen,
         [name for name in others if name not in held],
-        groups_in_words(averages, varied) if averages else [],
+        answer,
         averages is not None and averages.fit.request.prior_only,
-        model.frame.outcome.censored,
-        averages.scale.horizon if averages else None,
+        model.frame.outcome.censored & ~is_past_the_horizon,
+        along.describe(reference) if answer and answer.average == "hazard" else None,
     )
+
+
+def _reference(roles: Roles, x: str) -> float:
+    """Return the value that a hazard ratio is against: the reference level, or else the median."""
+    is_discrete = roles.is_discrete(x)
+    return float(roles.levels(x)[0] if is_discrete else np.median(roles.covariates[x].values))
+
+
+def _observed(scale: Scale, values: Floats) -> Floats:
+    """Return values of the formula's outcome on the scale of the curves."""
+    if scale.average == "hazard":
+        return values
+    return np.minimum(scale.level(scale.transform(values)), scale.horizon or np.inf)
 
 
 def _shares(
@@ -245,4 +280,6 @@ def _posterior(
         lower, upper = np.quantile(draws, [(1 - width) / 2, (1 + width) / 2], axis=1)
         bands[width] = lower, upper
     rng = generator(averages.expectation.seed, "lines")
-    return means.mean(axis=1), bands, draws.T[rng.permutation(draws.shape[1])[:lines]]
+    # The mean of a ratio's draws is pulled up by their long tail, and is not what is reported.
+    line = np.median(means, axis=1) if averages.scale.is_logged else means.mean(axis=1)
+    return line, bands, draws.T[rng.permutation(draws.shape[1])[:lines]]

@@ -9,6 +9,8 @@ import pandas as pd
 
 from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, ModelError, listing, quoted
+from credibly.predict import RowDraws
+from credibly.predict.transforms import Transform, WrittenOutcome
 from credibly.regression import Fit
 from credibly.summaries import describe
 from credibly.views.series import FittedSeries, labels_in
@@ -57,6 +59,7 @@ def forecasts(
     data: Any,
     steps: int | None,
     widths: Sequence[float],
+    original: bool,
     seed: int | None,
 ) -> Forecasts:
     """Return each series with its forecast: for the later rows of `data`, or some `steps` on."""
@@ -83,17 +86,19 @@ def forecasts(
         )
     kept = is_later & np.isin(labels, shown)
     table, labels, places = table[kept], labels[kept], places[kept]
-    ranges = _predicted(fit, table, widths, seed)
+    ranges = _ranges(fit, table, fit.predict(table, seed=seed, original=original), widths)
+    back = WrittenOutcome.of(fit.frame).to_the_column(fit.frame) if original else Transform()
     has_outcome = set(fit.design.formula.left_columns) <= set(table.columns)
     actual = fit.design.outcome_where_known(table) if has_outcome else np.full(len(table), np.nan)
 
     outcome, drawn = fit.frame.outcome, []
     for label in shown:
         old, new = _in_order(past.places, past.labels == label), _in_order(places, labels == label)
-        seen = past.places[old], outcome.values[old], outcome.censored[old]
-        drawn.append(Forecast(label, *seen, places[new], ranges[new], actual[new]))
+        seen = past.places[old], back(outcome.values[old]), outcome.censored[old]
+        drawn.append(Forecast(label, *seen, places[new], ranges[new], back(actual[new])))
     given = [name for name in past.varying if name in fit.design.formula.predictor_columns]
-    return Forecasts(outcome.label, past.name, past.has_dates, past.by, drawn, len(wanted), given)
+    name = outcome.column if original else outcome.label
+    return Forecasts(name, past.name, past.has_dates, past.by, drawn, len(wanted), given)
 
 
 def _require_a_series(fit: Fit) -> None:
@@ -113,8 +118,7 @@ def _as_labels(series: Any) -> list[str]:
     return list(dict.fromkeys(labels_in(given, "series")))
 
 
-def _predicted(fit: Fit, table: pd.DataFrame, widths: Sequence[float], seed: int | None) -> Floats:
-    predicted = fit.predict(table, seed=seed)
+def _ranges(fit: Fit, table: pd.DataFrame, predicted: RowDraws, widths: Sequence[float]) -> Floats:
     if not predicted.usable.all():
         row = table.iloc[predicted.usable.argmin()]
         lacking = [name for name in fit.design.columns_needed(False) if pd.isna(row[name])]

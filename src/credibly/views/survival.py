@@ -1,89 +1,200 @@
 """A model's survival curves beside those of the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from credibly.arrays import Bools, Floats
-from credibly.errors import ModelError
-from credibly.predict.covariates import Covariate
-from credibly.predict.model_predictions import ModelPredictions
-from credibly.predict.survival import survival_draws
+from credibly.errors import ModelError, quoted
+from credibly.estimates import Estimand
+from credibly.estimates.contrasts import as_mapping, encoded
+from credibly.estimates.population import Population
+from credibly.estimates.question import groups_in_words, held_at
+from credibly.fitting import FitRecord
+from credibly.predict.covariates import Covariate, covariate_named
+from credibly.predict.transforms import WrittenOutcome
 from credibly.regression import Fit
-from credibly.stats.intervals import as_widths
 from credibly.stats.survival import kaplan_meier, turnbull
-from credibly.views.curves import split_by
-from credibly.views.fitted import draws_for
+from credibly.views.asked import with_draws
+from credibly.views.curves import MOST_GROUPS, split_by
 
-_POINTS, _MOST_DRAWS = 50, 1000
+_POINTS = 50
+# Rows x curves x draws that the curves may take.
+_MOST_CELLS, _FEWEST_DRAWS = 1_000_000, 200
+_FEW_VALUES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """Some fitted rows, which end at their `times` and count by their `weights`.
+
+    Their curve falls to `shares` at `steps`, and rows leave it at `censored`.
+    """
+
+    times: Floats
+    weights: Floats
+    steps: Floats
+    shares: Floats
+    censored: Floats
+
+    def survival_at(self, times: Floats) -> Floats:
+        """Return the share that outlives each time. An event at that very time has happened."""
+        return np.r_[1, self.shares][np.searchsorted(self.steps, times, "right")]
+
+    def at_risk(self, times: Floats) -> Floats:
+        """Return how many were still followed, with no event, just before each time."""
+        return np.array([self.weights @ (self.times >= time) for time in times])
 
 
 @dataclass(frozen=True, eq=False)
 class SurvivalCurve:
-    """Some rows' average survival over the `grid`, as lower, median and upper x points.
+    """An average survival over the `grid`, as lower, median and upper x points.
 
-    The data's curve steps down to `shares` at `times`, and rows leave it at `censored`.
+    `observed` is None for a value of `by` that has no rows of its own.
     """
 
     label: str
     grid: Floats
     band: Floats
-    times: Floats
-    shares: Floats
-    censored: Floats
-
-    def observed_at(self, times: Floats) -> Floats:
-        return np.r_[1, self.shares][np.searchsorted(self.times, times, "right")]
+    observed: FollowUp | None
 
 
 @dataclass(frozen=True, eq=False)
 class SurvivalCurves:
+    """The curves for each value of `by`, with `notes` that say of whom they are.
+
+    If they are `adjusted`, each is of all the rows set to its value, and else of its own rows.
+    `others` are the predictors for which that makes a difference.
+    """
+
     label: str
+    by: str | None
     estimator: str
     curves: list[SurvivalCurve]
-    from_prior: bool
+    is_adjusted: bool
+    others: list[str]
+    notes: list[str]
 
 
-def _named(column: Covariate, rows: Bools) -> str:
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """A curve's name, its own rows, and the value of `by` that stands for it, if one does."""
+
+    label: str
+    rows: Bools
+    value: Any = None
+
+
+def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) -> SurvivalCurves:
+    """Return the estimand's survival at many times, with the Kaplan-Meier curves of the rows."""
+    if not isinstance(fit, Fit):
+        raise ModelError("This plot predicts at new times, so it needs the result of fit.")
+    original = estimand.original or bool(WrittenOutcome.of(fit.frame).transform.bends)
+    horizon, estimand = estimand.horizon, replace(estimand, horizon=None, original=original)
+    by, values = _one_column(estimand.by)
+    averages = replace(estimand, times=[1.0]).averages(fit)
+    scale, outcome = averages.scale, fit.frame.outcome
+    y = scale.transform(outcome.values)
+    if horizon is not None:
+        horizon = replace(estimand, horizon=horizon).averages(fit).scale.horizon
+    grid = _grid(y, horizon or y.max(), starts_at_0=original or not fit.model.family.has_units)
+    parts, can_be_set = _parts(fit, averages.roles.covariates, by, values)
+    is_adjusted = can_be_set and (adjusted or values is not None)
+    if not is_adjusted and (estimand.data is not None or estimand.weights is not None):
+        raise ModelError(
+            "Each curve here is of its own fitted rows, so data= and weights= do not apply. For "
+            "curves over other rows, give by= a predictor's values, as in by={'age': [50, 70]}."
+        )
+
+    cost = fit.n * (len(parts) if is_adjusted else 1)
+    few = with_draws(fit, max(_FEWEST_DRAWS, _MOST_CELLS // cost))
+    asked = replace(estimand, times=grid)
+    if is_adjusted:
+        found = replace(asked, by=by and {by: [part.value for part in parts]}).means(few)
+        draws, notes = found.values.reshape(len(parts), len(grid), -1), list(found.notes)
+    else:
+        draws, notes = _of_their_own_rows(few, asked, parts)
+
+    bounds = np.column_stack([y, y]) if outcome.bounds is None else scale.transform(outcome.bounds)
+    is_right = np.isposinf(bounds[:, 1])
+    is_simple = np.array_equal(is_right, outcome.censored)
+    weights, curves = np.ones(fit.n) if outcome.weights is None else outcome.weights, []
+    for part, own in zip(parts, draws, strict=True):
+        rows, observed, shown = part.rows, None, slice(None)
+        if rows.any():
+            steps = (
+                kaplan_meier(y[rows], ~is_right[rows], weights[rows])
+                if is_simple
+                else turnbull(bounds[rows], weights[rows])
+            )
+            observed = FollowUp(y[rows], weights[rows], *steps, y[rows & is_right])
+            if horizon is None:
+                # Each curve ends with its rows' follow-up.
+                shown = slice(int(np.searchsorted(grid, y[rows].max())) + 1)
+        band = np.quantile(own[shown], [(1 - width) / 2, 0.5, (1 + width) / 2], axis=1)
+        curves.append(SurvivalCurve(part.label, grid[shown], band, observed))
+    others = [name for name in averages.roles.predictors if name != by]
+    estimator = "Kaplan-Meier" if is_simple else "Turnbull"
+    return SurvivalCurves(scale.outcome, by, estimator, curves, is_adjusted, others, notes)
+
+
+def _one_column(by: Any) -> tuple[str | None, Any]:
+    first, *rest = as_mapping("by", by).items() or [(None, None)]
+    if rest:
+        raise ModelError(
+            f"Curves are split by one column. Hold {quoted(rest[0][0])} at a value with at=."
+        )
+    return first
+
+
+def _grid(y: Floats, end: float, starts_at_0: bool) -> Floats:
+    """Return times of which half are evenly spaced, and half are among the data's own."""
+    start = 0.0 if starts_at_0 and y.min() > 0 else y.min()
+    own = np.quantile(y, np.linspace(0, 1, _POINTS // 2), method="nearest")
+    own = distinct if len(distinct := np.unique(y)) <= _POINTS // 2 else own
+    return np.unique(np.r_[np.linspace(min(start, end), end, _POINTS // 2), own[own < end]])
+
+
+def _parts(
+    fit: Fit, predictors: dict[str, Covariate], by: str | None, values: Any
+) -> tuple[list[_Part], bool]:
+    """Return the curves to draw, and whether the model can set every row to each one's value."""
+    if by is None:
+        return [_Part("", np.ones(fit.n, bool))], True
+    if values is None and not (by in predictors and predictors[by].has_few_values(_FEW_VALUES)):
+        column = Covariate.of(fit.frame.used_table, by)
+        return [_Part(_range_of(column, rows), rows) for _, rows, _ in split_by(column)], False
+    column = covariate_named(by, predictors)
+    chosen = column.distinct if values is None else encoded(column, values, "by")
+    if len(chosen) > MOST_GROUPS:
+        raise ModelError(
+            f"{quoted(by)} would take {len(chosen):,} curves, and colours tell only {MOST_GROUPS} "
+            f"apart. Choose some, as in by={{{by!r}: [{column.native(chosen[0])!r}]}}."
+        )
+    has_own = column.has_few_values(_FEW_VALUES)
+    return [
+        _Part(column.describe(value), (column.values == value) & has_own, column.native(value))
+        for value in chosen
+    ], True
+
+
+def _range_of(column: Covariate, rows: Bools) -> str:
     values = column.values[rows]
     ends = dict.fromkeys(column.describe(float(end)) for end in (values.min(), values.max()))
     return " to ".join(ends)
 
 
-def survival_curves(fit: Fit, by: str | None, width: float) -> SurvivalCurves:
-    if not isinstance(fit, Fit):
-        raise ModelError("This plot predicts at new times, so it needs the result of fit.")
-    predictions = fit.predictions(draws=min(_MOST_DRAWS, draws_for(fit.n * _POINTS // 2)))
-    assert isinstance(predictions, ModelPredictions)
-    outcome, (share,) = predictions.outcome, as_widths(width)
-    y, weights = outcome.values, np.ones(fit.n) if outcome.weights is None else outcome.weights
-    bounds = np.column_stack([y, y]) if outcome.bounds is None else outcome.bounds
-    is_right = np.isinf(bounds[:, 1])
-    is_simple = np.array_equal(is_right, outcome.censored)
-
-    start = 0.0 if y.min() > 0 and not fit.model.family.has_units else y.min()
-    # Half of the points follow the data, which may crowd at the start.
-    spread = np.quantile(y, np.linspace(0, 1, _POINTS // 2))
-    grid = np.unique(np.r_[np.linspace(start, y.max(), _POINTS // 2), spread])
-    parts: list[tuple[str, Bools]] = [("", np.ones(fit.n, bool))]
-    if by is not None:
-        column = Covariate.of(predictions.table, by)
-        parts = [(_named(column, rows), rows) for _, rows, _ in split_by(column)]
-    shares = np.array([weights * rows / weights[rows].sum() for _, rows in parts])
-    totals = np.zeros((len(parts), len(grid), predictions.draws))
-    for block, draws in survival_draws(predictions, grid).source():
-        totals += np.tensordot(shares[:, block], draws, 1)
-
-    curves = []
-    for (label, rows), total in zip(parts, totals, strict=True):
-        # Each curve ends with its rows' follow-up.
-        shown = slice(int(np.searchsorted(grid, y[rows].max())) + 1)
-        band = np.quantile(total[shown], [(1 - share) / 2, 0.5, (1 + share) / 2], axis=1)
-        steps = (
-            kaplan_meier(y[rows], ~is_right[rows], weights[rows])
-            if is_simple
-            else turnbull(bounds[rows], weights[rows])
-        )
-        curves.append(SurvivalCurve(label, grid[shown], band, *steps, y[rows & is_right]))
-    estimator = "Kaplan-Meier" if is_simple else "Turnbull"
-    return SurvivalCurves(outcome.label, estimator, curves, predictions.prior_only)
+def _of_their_own_rows(
+    fit: FitRecord, estimand: Estimand, parts: list[_Part]
+) -> tuple[Floats, list[str]]:
+    """Return each part's average over its own rows as they are, as parts x times x draws."""
+    averages, whole = estimand.averages(fit), Population.of(fit.frame)
+    at, draws = held_at(averages, estimand.at), []
+    for places in (np.flatnonzero(part.rows) for part in parts):
+        own = whole.take(places, whole.shares[places] / whole.shares[places].sum())
+        draws.append(averages.mean(own.collapsed(averages.columns_read(at)), at)[0])
+    held = ", ".join(f"{n} = {averages.roles.covariates[n].describe(v)}" for n, v in at.items())
+    notes = [f"Each curve is averaged over its own fitted rows{f', at {held}' * bool(at)}."]
+    notes += ["These are from the priors alone."] * fit.request.prior_only
+    return np.array(draws), notes + groups_in_words(averages, at)
