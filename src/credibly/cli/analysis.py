@@ -1,7 +1,8 @@
 """What `credibly fit` computes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from credibly.advice import Checks, Selection, Suggestion, check, select
@@ -11,6 +12,9 @@ from credibly.cli.sources import require_new_outputs
 from credibly.cli.values import by_column
 from credibly.display import Table
 from credibly.errors import CrediblyError, DataError
+from credibly.estimates import Estimand
+from credibly.estimates.contrasts import as_mapping
+from credibly.estimates.scales import has_original
 from credibly.formula import ParsedFormula
 from credibly.regression import Fit, fit_each
 from credibly.scoring import compare, score
@@ -42,6 +46,33 @@ class Analysis:
     @property
     def has_findings(self) -> bool:
         return any(checks.findings for checks in self.checks.values())
+
+    @property
+    def final_results(self) -> Results | None:
+        """The answer that --suggest reached, unless it is the first model's own."""
+        found = self.suggestion
+        if found is None or found.estimates is None:
+            return None
+        if not found.remedy and found.effects["before"].equals(found.effects["after"]):
+            return None
+        return Results.of(found.best, self.asked, found.estimates)
+
+    @cached_property
+    def final_options(self) -> Options:
+        """The options that ask the suggested model for the quantity that the first one gave."""
+        assert self.suggestion is not None
+        first, best = self.fits[self.chosen], self.suggestion.best
+        if has_original(first) or not has_original(best):
+            return self.options
+        original = replace(self.options, question=replace(self.options.question, original=True))
+        answer = Results.or_reason(best, replace(self.asked, original=True), is_wanted=False)
+        return self.options if isinstance(answer, str) else original
+
+    @property
+    def final_command(self) -> str:
+        """The command that fits the suggested model."""
+        assert self.suggestion is not None
+        return self.final_options.command_for(self.fits[self.chosen], self.suggestion.remedy)
 
     def results_of(self, name: str) -> Results | str | None:
         """None if the model lacks an effect that was asked for."""
@@ -78,9 +109,10 @@ def analyse(options: Options) -> Analysis:
     chosen = model_to_show(fits, order, asked)
     results = results or Results.or_reason(fits[chosen], asked)
     selection = select(fits[chosen], options.max_terms) if options.select else None
-    suggestion = (
-        suggestion_for(fits[chosen], checks[chosen], options.order) if options.suggest else None
-    )
+    suggestion = None
+    if options.suggest:
+        question = _as_answered(results) if isinstance(results, Results) else None
+        suggestion = suggestion_for(fits[chosen], checks[chosen], options.order, question=question)
     source = reading.as_code(data, columns, _labels_throughout(parsed))
     return Analysis(
         options,
@@ -95,6 +127,18 @@ def analyse(options: Options) -> Analysis:
         suggestion,
         selection,
     )
+
+
+def _as_answered(results: Results) -> Estimand:
+    """Return the question with the contrasts that were told, as those between a curve's turns."""
+    terms = {
+        account.term: as_mapping("terms", (account.estimates.estimand or results.estimand).terms)[
+            account.term
+        ]
+        for account in results.accounts
+        if account.term
+    }
+    return replace(results.estimand, terms=terms or None)
 
 
 def save_report(analysis: Analysis, path: str) -> None:

@@ -41,6 +41,9 @@ class Options:
         own, question = request.non_defaults(), self.question
         if not question.asked_of([fit]).applies_to(fit):
             question = replace(question, terms=())
+        if question.scale == "hazard_ratio" and (";" in str(formula) or "family" in changes):
+            # The remedy may be to give up proportional hazards. If not, this is the default.
+            question = replace(question, scale=None)
         options = as_options(
             {
                 **{name: own.get(name) for name in ("family", "link", "weights")},

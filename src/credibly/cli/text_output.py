@@ -132,16 +132,15 @@ def _suggestion(analysis: Analysis, found: Suggestion, details: bool) -> Iterato
         tried = {name: found.fits[name] for name in found.comparison.index}
         yield from (Text(f"{fit.formula}, {fit.family}", name) for name, fit in tried.items())
         yield from found.comparison.blocks()
+    if (final := analysis.final_results) is not None:
+        yield from _effects(best, final, _MOST_ROWS)
     if not found.remedy:
         return
     yield Text(
         "To fit the last of these models" + ", with the same input" * (options.data == "-") + ":"
     )
-    yield Code(options.command_for(analysis.fits[analysis.chosen], found.remedy))
-    if analysis.asked.non_defaults():
-        results = Results.or_reason(best, analysis.asked, is_wanted=False)
-        yield from _effects(best, results, _MOST_ROWS)
-    yield from (_checks if details else _faults)(options, best, found.check)
+    yield Code(analysis.final_command)
+    yield from (_checks if details else _faults)(analysis.final_options, best, found.check)
 
 
 def _details(analysis: Analysis) -> Iterator[Block]:

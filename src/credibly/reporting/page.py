@@ -15,24 +15,26 @@ from markupsafe import Markup
 from credibly import __version__
 from credibly.advice import Checks, Selection, Suggestion
 from credibly.advice.checks.runner import checks_of
-from credibly.display import Block, Grid, Heading, Table, Text, plain, to_html, warning
+from credibly.display import Block, Grid, Heading, Labels, Table, Text, plain, to_html, warning
 from credibly.errors import ModelError
+from credibly.formula import Groups
 from credibly.regression import Fit
 from credibly.reporting import wording
+from credibly.reporting.answer_plots import answer_plots, effect_plots
 from credibly.reporting.drawing import drawn
 from credibly.reporting.figures import (
     Picture,
     Planned,
     comparison_plots,
-    effect_plots,
-    model_plots,
+    misfit_plots,
     selection_plots,
 )
 from credibly.reporting.numbering import row_numbers, without_labels
 from credibly.scoring import compare, loo, score
+from credibly.stats import Loo
 from credibly.storage import replacing
 from credibly.writeup.description import methods_of
-from credibly.writeup.models import AnyFit, Fits, named
+from credibly.writeup.models import AnyFit, Fits, labels_for, named
 from credibly.writeup.results import Asked, Results
 from credibly.writeup.verdict import accuracy, model_to_show, ranking, why_shown
 
@@ -73,7 +75,15 @@ def report(
     test: Any = None,
     terms: Any = None,
     by: Any = None,
+    at: Mapping[str, Any] | None = None,
+    data: Any = None,
+    weights: str | None = None,
+    groups: Groups | None = None,
     scale: str | None = None,
+    original: bool = False,
+    horizon: float | None = None,
+    labels: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
     selection: Selection | None = None,
     suggestion: Suggestion | None = None,
 ) -> Path:
@@ -89,7 +99,16 @@ def report(
         test: Held-out rows to score, in place of leave-one-out scores.
         terms: The effects to open with, as in `effects`; by default all.
         by: Columns to split the effects by, whose values are then shown.
-        scale: As in `describe`.
+        at: Values at which to hold predictors. This and the next six arguments are as in
+            `describe`, and hold for the sentences and the plots alike.
+        data: The rows to average over.
+        weights: The column of `data` that has their shares.
+        groups: Which groups to average over; by default their population.
+        scale: The scale of the comparisons.
+        original: Answer in the units of the outcome's own column.
+        horizon: For survival, the time up to which the mean counts.
+        labels: The text to show for a column.
+        units: A column's unit.
         selection: The result of `select`, to show its path.
         suggestion: The result of `suggest` for one of the fits, whose path is then shown.
     """
@@ -100,7 +119,20 @@ def report(
     ):
         raise ModelError("suggestion= takes the result of credibly.suggest for one of these fits.")
     scores = {name: score(fit, test) for name, fit in models.items()}
-    return write_report(models, scores, path, Asked(terms, by, scale), selection, suggestion)
+    asked = Asked(
+        terms,
+        by,
+        scale,
+        at=at,
+        data=data,
+        weights=weights,
+        groups=groups,
+        original=original,
+        horizon=horizon,
+        labels=labels,
+        units=units,
+    )
+    return write_report(models, scores, path, asked, selection, suggestion)
 
 
 def write_report(
@@ -113,6 +145,9 @@ def write_report(
     known: Known | None = None,
 ) -> Path:
     """Write the report of models that are already scored."""
+    words = labels_for(
+        models.values(), asked.labels, asked.units, getattr(asked.data, "columns", ())
+    )
     results = {name: loo(fit) for name, fit in models.items()}
     numbers = None if known else row_numbers(next(iter(models.values())))
     numbering = [Text("are those that a spreadsheet shows", "Row numbers")] * bool(known)
@@ -149,23 +184,26 @@ def write_report(
     chosen = model_to_show(models, order, asked)
     shown = models[chosen]
     said = (
-        (known.said if known else Results.or_reason(shown, asked))
+        (
+            known.said
+            if known
+            else Results.or_reason(shown, replace(asked, **vars(_own(words, shown))))
+        )
         if isinstance(shown, Fit)
         else None
     )
     ranks = [] if comparison is None else ranking(models, comparison)
     content = {
-        "title": f"Models of {outcomes[order[0]].column}"
-        if comparison is not None
-        else models[order[0]].formula,
+        "title": wording.title(list(models.values()), outcomes[order[0]].column, words),
         "ranking": [*ranks, *why_shown(chosen, comparison)],
         "subject": f"the {'best ' * bool(ranks)}model" if chosen == order[0] else chosen,
         "answer": _answer(shown, said),
         "faults": [
             *wording.faults(checks[chosen]),
-            Text(accuracy(scores[chosen], outcomes[chosen].label)),
+            Text(accuracy(scores[chosen], words.name(outcomes[chosen].label))),
         ],
-        "suggestion": suggestion and wording.path(suggestion, may_name_rows=numbers is None),
+        "suggestion": suggestion
+        and wording.path(suggestion, _own(words, suggestion.best), may_name_rows=numbers is None),
         "methods": methods_of(shown, said),
         "comparison": None if comparison is None else _without_entries(comparison.blocks()),
         "code": wording.code(
@@ -190,10 +228,12 @@ def write_report(
             f"{MAX_BYTES / 1e6:g} MB. Use compare to choose fewer."
         )
     groups = [
-        list(effect_plots(said.shortened(_MOST_EFFECTS)) if isinstance(said, Results) else []),
+        list(
+            effect_plots(said.shortened(_MOST_EFFECTS), words) if isinstance(said, Results) else []
+        ),
         [] if comparison is None else list(comparison_plots(results)),
-        list(selection_plots(selection) if selection else []),
-        *(list(model_plots(models[name], results[name], checks[name])) for name in order),
+        list(selection_plots(selection, words) if selection else []),
+        *(_plots_of(models[name], results[name], checks[name], asked, words) for name in order),
     ]
     effects, pictures, search, *own = _within(room, groups, may_fork=known is not None)
     sections = [replace(each, pictures=its) for each, its in zip(sections, own, strict=True)]
@@ -201,6 +241,22 @@ def write_report(
         Path(path),
         _page(sections=sections, pictures=pictures, effects=effects, path=search, **content),
     )
+
+
+def _own(words: Labels, fit: AnyFit) -> Labels:
+    """Return the labels and units of the columns that one of the report's models has."""
+    known = [fit.predictions().outcome.label, *(fit.frame.table if isinstance(fit, Fit) else ())]
+    return Labels(
+        *({n: text for n, text in own.items() if n in known} for own in (words.labels, words.units))
+    )
+
+
+def _plots_of(
+    fit: AnyFit, result: Loo, checks: Checks, asked: Asked, words: Labels
+) -> list[Planned]:
+    own = _own(words, fit)
+    answers = answer_plots(fit, asked, own) if isinstance(fit, Fit) else []
+    return [*answers, *misfit_plots(fit, result, checks, own)]
 
 
 def _answer(fit: AnyFit, said: Results | str | None) -> list[Block]:

@@ -1,11 +1,32 @@
-"""The report's verdict, and the code that reproduces it."""
+"""The report's title and verdict, and the code that reproduces it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from credibly.advice import Checks, Suggestion
-from credibly.display import Block, Code, Text
+from credibly.display import Block, Code, Labels, Text
+from credibly.errors import joined
+from credibly.estimates import Estimand
+from credibly.estimates.scales import is_survival
+from credibly.regression import Fit
 from credibly.writeup.models import AnyFit
-from credibly.writeup.results import Asked
+from credibly.writeup.results import Asked, Results
+
+_MOST_IN_A_TITLE, _MOST_EFFECTS = 4, 30
+
+
+def title(fits: Sequence[AnyFit], column: str, words: Labels) -> str:
+    """Return a heading in words, which names the outcome's `column` and a lone fit's predictors."""
+    fit, outcome = fits[0], words.name(column)
+    if len(fits) > 1 or not isinstance(fit, Fit):
+        return f"{'Models' if len(fits) > 1 else 'A model'} of {outcome}"
+    names = list(map(words.name, Estimand().roles(fit).predictors))
+    if len(names) > _MOST_IN_A_TITLE:
+        names[_MOST_IN_A_TITLE - 1 :] = [f"{len(names) - _MOST_IN_A_TITLE + 1} other predictors"]
+    if fit.model.has_se:
+        return f"Meta-analysis of {outcome}" + f", by {joined(names)}" * bool(names)
+    if is_survival(fit):
+        return f"Survival ({outcome})" + f" by {joined(names)}" * bool(names)
+    return f"How {outcome} varies with {joined(names)}" if names else f"A model of {outcome}"
 
 
 def faults(checks: Checks) -> list[Block]:
@@ -19,11 +40,16 @@ def faults(checks: Checks) -> list[Block]:
     return [Text(text, warning=True), *cautions]
 
 
-def path(found: Suggestion, may_name_rows: bool) -> list[Block]:
+def path(found: Suggestion, words: Labels, may_name_rows: bool) -> list[Block]:
     """The remedies that were adopted, and what is left. An error in a note may name a row."""
     start = found.original
     blocks = [Text(f"It starts from fit, which is {start.formula}, {start.family}.")]
     steps = [*blocks, *found.path_blocks(), *map(Text, found.notes * may_name_rows)]
+    if found.remedy and found.estimates is not None:
+        asked = Asked(labels=words.labels, units=words.units)
+        steps += Results.of(found.best, asked, found.estimates).blocks(
+            _MOST_EFFECTS, "which .estimates holds"
+        )
     if not found.remedy:
         return steps
     left = ", ".join(each.name.replace("_", " ") for each in found.check.findings)
@@ -45,6 +71,8 @@ def code(
     lines = ["import credibly as cr", "", f"data = {source or '...  # the table that was fitted'}"]
     if held_out:
         lines.append("test = ...  # the held-out rows")
+    if asked.data is not None:
+        lines.append("population = ...  # the rows that are averaged over")
     arguments = {name: getattr(fit, "arguments", None) for name, fit in fits.items()}
     if any(each and each.get("weights") is ... for each in arguments.values()):
         lines.append("weights = ...  # one for each row")
@@ -58,6 +86,7 @@ def code(
         )
         lines.append(f"    {name!r}: cr.fit({fit.formula!r}, data{settings}),")
     options = ", test=test" * held_out
-    options += "".join(f", {key}={value!r}" for key, value in asked.non_defaults().items())
+    for key, value in asked.non_defaults().items():
+        options += f", {key}={'population' if key == 'data' else repr(value)}"
     options += f", selection=cr.select(models[{searched!r}])" * (searched is not None)
     return "\n".join([*lines, "}", f"cr.report(models, 'report.html'{options})"])
