@@ -121,10 +121,10 @@ def test_each_term_whose_hazard_ratio_changes_is_named(rng):
     assert set(finding.remedy.added("shape")) == {Name("x"), Name("f")}
 
 
-def pieces(rng, cuts, subjects=300):
+def pieces(rng, cuts, subjects=300, bend=0):
     """Follow-up with a falling hazard, split at the `cuts`."""
     arm, age = rng.integers(0, 2, subjects), rng.normal(size=subjects)
-    times = rng.weibull(0.7, subjects) / np.exp(0.5 * arm + 0.3 * age)
+    times = rng.weibull(0.7, subjects) / np.exp(0.5 * arm + 0.3 * age + bend * age**2)
     rows = [
         (i, arm[i], age[i], f"p{k}", start, min(t, stop), 1 * (t <= stop))
         for k, (start, stop) in enumerate(itertools.pairwise(cuts))
@@ -236,3 +236,20 @@ def test_a_time_comes_in_steps_in_any_language(rng):
     years = np.arange(1990.0, 2020)
     assert all(is_time(Covariate(name, "number", years)) for name in ("Jahr", "año", "年份", "год"))
     assert not is_time(Covariate("reaction_time", "number", rng.gamma(5, size=30)))
+
+
+def test_levels_of_one_or_two_rows_are_not_taken_to_be_quiet(rng):
+    g = np.r_[np.arange(96) % 4, 4, 5, 5, 6]
+    tables = ({"g": g, "y": rng.gamma(3, size=100)} for _ in range(20))
+    assert sum("unequal_variance" in found("y ~ factor(g)", t, "gamma") for t in tables) <= 1
+
+
+def test_a_rare_level_among_many_covariates_overlaps(rng):
+    table = pd.DataFrame(rng.normal(size=(1500, 31))).add_prefix("x")
+    assert "overlap" not in found("x0 ~ .", table.assign(rare=np.arange(1500) < 12))
+
+
+def test_a_curve_is_still_found_in_split_follow_up(rng):
+    table = pieces(rng, [0, 0.2, 0.6, 1.2, 3], bend=0.4)
+    finding = found("event ~ k + arm + age + offset(log(t))", table, "poisson")["nonlinearity"]
+    assert "relation of event to age" in finding.message

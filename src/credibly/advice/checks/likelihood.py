@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from credibly.advice.checks.algebra import orthonormal, whitener
-from credibly.arrays import Floats
+from credibly.arrays import Bools, Floats
 from credibly.families.censoring import log_lik
 from credibly.predict.point_model import PointModel
 from credibly.rows import MEAN
@@ -18,11 +18,15 @@ class Likelihood:
     """The likelihood near a point, in which a censored row counts by its probability.
 
     Each parameter in `designs` may move along its columns, on its link's scale. The last one is
-    the parameter under test. Derivatives are finite differences, so any family will do.
+    the parameter under test. Derivatives are finite differences, so any family will do. Only
+    the `kept` rows count.
     """
 
-    def __init__(self, point: PointModel, designs: dict[str, Floats]) -> None:
+    def __init__(
+        self, point: PointModel, designs: dict[str, Floats], kept: Bools | bool = True
+    ) -> None:
         self.point, self.designs, self.tested = point, designs, list(designs)[-1]
+        self.kept = kept
         self.links = {each.name: each.link for each in point.family.parameters(1)}
         self.nudges = dict.fromkeys(designs, _NUDGE)
         if point.parameters.link.has_units or point.family.has_units:
@@ -56,7 +60,7 @@ class Likelihood:
         others = {k: link.mean(link.forward(at[k]) + shifts[k][:, None]) for k, link in links}
         at = replace(at, others={**at.others, **others})
         values = log_lik(self.point.family, self.point.y[:, None], at)[:, 0]
-        return np.where(np.isfinite(values), values, -1e4)
+        return np.where(np.isfinite(values), values, -1e4) * self.kept
 
     def _with_slopes(self, shifts: dict[str, Floats]) -> tuple[float, dict[str, Floats]]:
         here, slopes = self._by_row(shifts), dict[str, Floats]()

@@ -39,7 +39,10 @@ class AddedTerms:
         starts, df = np.cumsum(self.sizes) - self.sizes, self.sizes[:, None]
         explained = np.add.reduceat((self.bases.T @ sets.residuals) ** 2, starts)
         total = np.maximum(np.einsum("ij,ij->j", sets.residuals, sets.residuals), 1e-300)
-        shares = np.minimum(explained / total, 1 - 1e-12)
+        # An early event has a huge Pearson residual, which is no sign of noise.
+        shares = np.minimum(
+            explained / (self.fitted.n if self.fitted.is_follow_up else total), 1 - 1e-12
+        )
         return as_z(shares / (1 - shares) * (self.fitted.df - df) / df, df, self.fitted.df - df)
 
     def gain(self, candidate: int) -> float:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credibly.advice.checks.algebra import orthonormal
+from credibly.advice.checks.algebra import as_z, orthonormal
 from credibly.advice.checks.finding import Finding, Part, Pattern
 from credibly.advice.checks.fitted_model import DataSets, FittedModel
 from credibly.advice.checks.mean.added_terms import chi_square_test
@@ -76,7 +76,10 @@ def proportional_hazards(fitted: FittedModel) -> Verdict:
         return Finding(message, advice, fitted.remedy(remedy), picture)
 
     names = ", ".join(dict.fromkeys(variable.predictor.name for variable, _ in usable))
-    return chi_square_test(fitted, f"for {names}", chi_squares, df, finding)
+    test = chi_square_test(fitted, f"for {names}", chi_squares, df, finding)
+    if events < 500:  # With more, the chi-square distribution holds, and spares the simulation.
+        return test
+    return test._replace(statistic=as_z(chi_squares(fitted.observed) / df, df)[:, 0])
 
 
 class _FollowUp:

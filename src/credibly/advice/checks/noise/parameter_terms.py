@@ -74,8 +74,11 @@ def likelihood_test(
     family = fitted.point.family
     free = [n for n in (family.dispersion, family.zero_parameter) if n and n != name]
     designs = {MEAN: fitted.point.x} | {each: fitted.design_of(each) for each in free}
-    is_apart = name == family.chance_of_zero
-    model = Likelihood(fitted.point, ({} if is_apart else designs) | {name: fitted.design_of(name)})
+    designs = {} if name == family.chance_of_zero else designs  # A hurdle's zeros stand apart.
+    # The mean can pass through the few rows of a rare level, which leaves them no spread at all.
+    leverage = np.vecdot(fitted.basis, fitted.basis)
+    kept = leverage < max(0.2, 2.5 * leverage.mean())
+    model = Likelihood(fitted.point, designs | {name: fitted.design_of(name)}, kept)
     tested = [(option, *model.score_test(option.columns())) for option in options]
     if not (tested := [each for each in tested if 0 < each[2] <= fitted.df / 4]):
         return f"there is no other predictor for {name} to vary with"
@@ -86,7 +89,7 @@ def likelihood_test(
     for i in strongest:
         (option, chi2, df), (gained, shifts) = tested[i], refitted(i)
         ratio = 2 * gained * fitted.df / fitted.n / model.inflation(shifts)
-        # A level of one row can have any likelihood ratio, but no large score.
+        # A few rows can make a likelihood ratio as large as they like, but not a score.
         scores[i] = min(as_z(ratio / df, df), as_z(chi2 / df, df) + 1.5) - option.handicap
 
     def gain(i: int) -> float:

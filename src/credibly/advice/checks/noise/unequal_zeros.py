@@ -13,7 +13,7 @@ from credibly.formula.nodes import names_in
 from credibly.rows import MEAN
 
 
-@Check.of(Part.NOISE, is_sampled=True)
+@Check.of(Part.NOISE, is_sampled=True, precedes=("unequal_variance",))
 def unequal_zeros(fitted: FittedModel) -> Verdict:
     """Try each of the mean's predictors, straight or curved, and its offset."""
     point, name = fitted.point, fitted.point.family.zero_parameter
