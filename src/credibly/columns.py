@@ -126,6 +126,28 @@ class LatentTerm:
         """Return each row's level, and the labels of new levels, which follow the fitted ones."""
         return None, ()
 
+    def edf(self, sd: Floats, effects: Floats) -> float | None:
+        """Return the effective degrees of freedom in some draws, if the term reports them."""
+        return None
+
+    def caution(self, edf: float) -> str | None:
+        """Return a note for the printout, if these degrees of freedom call for one."""
+        return None
+
+    def points_along(self, column: str, extent: float) -> float:
+        """Return how many points over a column's `extent` miss none of the term's bends."""
+        return 0.0
+
+    @property
+    def in_words(self) -> str:
+        """What the term was, or for a grouping what its deviations were, for a paper's methods."""
+        return f"a latent Gaussian field with {len(self.levels):,} levels"
+
+    @property
+    def new_level(self) -> str:
+        """The end of the sentence "These rows are ...", for rows at a level that was not fitted."""
+        return f"at a new level of {self.name}, whose effect is drawn given the fitted ones"
+
     @property
     def width(self) -> int:
         """The number of effects in each level."""

@@ -1,6 +1,6 @@
 """A table's rows as a model sees them: the arrays that pass from formulas to engines."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -66,8 +66,8 @@ class Response:
 class Columns:
     """One block's columns, as rows x columns.
 
-    In a group term each row has a level too. `codes` past the fitted levels count into `new`.
-    With no codes, the rows stand for the whole population of groups.
+    In a latent term each row may have a level too. `codes` past the fitted levels count into
+    `new`. In a group term with no codes, the rows stand for the whole population of groups.
     """
 
     values: Floats
@@ -105,13 +105,14 @@ class Times:
 class Rows:
     """Some rows' response, their columns by block, and their offsets by parameter.
 
-    A group term that is left out of a prediction has no columns.
+    The group terms that are `left_out` have no columns, and their effects are taken to be 0.
     """
 
     response: Response
     columns: Mapping[str, Columns]
     offsets: Mapping[str, Floats] = field(default_factory=dict)
     times: Times | None = None
+    left_out: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.columns[MEAN].values)
@@ -122,7 +123,13 @@ class Rows:
             {key: columns[which] for key, columns in self.columns.items()},
             {name: offset[which] for name, offset in self.offsets.items()},
             None if self.times is None else self.times[which],
+            self.left_out,
         )
+
+    def without(self, keys: Collection[str]) -> "Rows":
+        """Return the rows with these group terms left out."""
+        kept = {key: columns for key, columns in self.columns.items() if key not in keys}
+        return replace(self, columns=kept, left_out=self.left_out.union(keys))
 
     @property
     def observed(self) -> Floats:

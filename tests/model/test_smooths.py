@@ -32,7 +32,7 @@ def from_the_prior(formula, data=DATA, **options):
 def prior_covariance(fit, rows):
     """Of what the smooths add to the rows, for an sd of 1."""
     columns = fit.design.apply(rows).rows.columns
-    bends = np.hstack([columns[block.source].values for block in fit.model.smooths])
+    bends = np.hstack([columns[block.source].values for block in fit.model.latent])
     return bends @ bends.T
 
 
@@ -80,7 +80,7 @@ def test_origin_units_and_layout_change_nothing(term):
     first = from_the_prior(f"y ~ {term}", weights="w")
     second = from_the_prior(f"y ~ {term.replace('4', '200')}", moved.loc[DATA.index.repeat(DATA.w)])
     assert_allclose(prior_covariance(first, DATA), prior_covariance(second, moved), atol=1e-6)
-    for name in (block.names[0] for block in first.model.smooths):
+    for name in (block.names[0] for block in first.model.latent):
         own = second.model.priors[name.replace("= 4", "= 200")]
         assert own.arguments == pytest.approx(first.model.priors[name].arguments)
 

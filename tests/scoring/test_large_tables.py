@@ -13,8 +13,8 @@ ROWS = 1000
 
 @pytest.fixture
 def data(monkeypatch):
-    for module in ("condensing", "clusters"):
-        monkeypatch.setattr(f"credibly.predict.{module}.FEWEST_ROWS", ROWS)
+    for module in ("model_predictions", "clusters"):
+        monkeypatch.setattr(f"credibly.predict.{module}.LARGE_TABLE", ROWS)
     rng = np.random.default_rng(0)
     x, g = rng.normal(size=ROWS), rng.integers(ROWS // 10, size=ROWS)
     y = x + rng.normal(size=ROWS)
@@ -52,7 +52,7 @@ def test_scores_agree_with_those_from_every_draw(data, monkeypatch, formula, fam
     fit = cr.fit(formula, data, family=family, seed=1)
     assert fit.predictions().condensed.draws == 250
     few, result = cr.score(fit), cr.loo(fit)
-    monkeypatch.setattr("credibly.predict.condensing.FEWEST_ROWS", ROWS + 1)
+    monkeypatch.setattr("credibly.predict.model_predictions.LARGE_TABLE", ROWS + 1)
     monkeypatch.setattr("credibly.scoring.cache._RESULTS", {})
     monkeypatch.setattr("credibly.scoring.row_scoring._FEWEST_DRAWS_BESIDE", 4000)
     every, wanted = cr.score(fit), cr.loo(fit)

@@ -143,15 +143,14 @@ class Averages:
     def rows(self, population: Population, setting: Setting) -> Rows:
         """The population as the model's draws multiply it."""
         design, scope = self.fit.design, population.scope(self.roles, setting)
-        columns = {key: Columns(design.blocks.values(key, scope)) for key in self._keys}
-        for key in self._keys:
-            if (term := design.blocks.designs[key].term) and not term.is_grouping:
-                columns[key] = Columns(columns[key].values, *term.codes(scope))
+        every = chosen_groups(design.formula, True)
+        columns = {key: design.blocks.columns(key, scope, key not in every) for key in self._keys}
         for key, group in self.own_groups.items():
             moves = self.roles.moves_with(group, setting)
             codes = group_codes(group, scope) if moves else population.codes(self.roles, group)
             columns[key] = Columns(columns[key].values, *codes)
-        return self.fit.model.converted(Rows(Response(), columns, design.blocks.offsets(scope)))
+        rows = Rows(Response(), columns, design.blocks.offsets(scope))
+        return self.fit.model.converted(rows.without(every.keys() - columns.keys()))
 
     def zeros(self, population: Population) -> Floats:
         expectation = self.expectation
@@ -193,9 +192,8 @@ class Averages:
         model, posterior, seed = self.fit.model, self.expectation.posterior, self.expectation.seed
         if MEAN in rows.offsets:
             total += np.bincount(strata, weights * rows.offsets[MEAN], len(total))[:, None]
-        placed = without_new_groups(model, rows).columns
-        for each in (each for each in model.mean.blocks if each.key in placed):
-            sums, their_strata = _summed(placed[each.key], strata, weights)
+        for each, columns in model.mean.columns_in(without_new_groups(model, rows)):
+            sums, their_strata = _summed(columns, strata, weights)
             for block in row_blocks(len(their_strata), posterior.size):
                 eta = each.contribution(sums[block], posterior.blocks[each.key], seed)
                 accumulate(total, their_strata[block], np.ones(len(eta)), eta)

@@ -12,6 +12,7 @@ from credibly.arrays import Floats
 from credibly.formula import Design, Frame
 from credibly.formula.functions import LABELLING
 from credibly.formula.groups import GroupSpec
+from credibly.formula.latent import LatentSpec, kind_of
 from credibly.formula.nodes import Binary, Call, Name, Node, Unary, names_in, walk
 from credibly.formula.terms import Term
 from credibly.predict.covariates import Covariate
@@ -47,8 +48,11 @@ class Roles:
     def fixed_terms(self) -> list[Term]:
         formulas = self.design.formula.predictors
         own = [terms for name, terms in formulas.items() if name in self.parameters]
-        curves: list[Term] = [(spec.call,) for terms in own for spec in terms.smooths]
-        return [*(term for terms in own for term in terms.terms), *curves]
+        return [*(term for terms in own for term in terms.terms), *((s.call,) for s in self.curves)]
+
+    @cached_property
+    def curves(self) -> list[LatentSpec]:
+        return [spec for spec in self.design.formula.curves if spec.parameter in self.parameters]
 
     @cached_property
     def groups(self) -> list[GroupSpec]:
@@ -178,5 +182,5 @@ def _labelled_column(node: Node) -> str | None:
 
 def _jumps(node: Node) -> bool:
     if isinstance(node, Call):
-        return node.function in _STEP_FUNCTIONS
+        return kind.is_stepped if (kind := kind_of(node)) else node.function in _STEP_FUNCTIONS
     return isinstance(node, Binary | Unary) and node.operator not in _SMOOTH_OPERATORS

@@ -1,29 +1,22 @@
-"""The smooths along a column, and how many points are needed to see their shape."""
+"""Which columns a model's curves follow, and how finely those curves must be traced."""
 
 import numpy as np
 
 from credibly.estimates.roles import Roles
+from credibly.formula.latent import LatentSpec
 from credibly.formula.nodes import names_in
-from credibly.formula.smooths import SmoothTerm
 
-_POINTS_PER_KNOT, _MOST_POINTS = 2, 800
+_MOST_POINTS = 800
 
 
-def smooths_along(roles: Roles, name: str) -> list[SmoothTerm]:
-    """The smooths of a column that move the mean."""
-    blocks = roles.design.blocks
-    return [
-        smooth
-        for key, smooth in blocks.smooths.items()
-        if blocks.designs[key].parameter in roles.parameters
-        if any(name in names_in(axis) for axis in smooth.spec.axes)
-    ]
+def smooths_along(roles: Roles, name: str) -> list[LatentSpec]:
+    """Return the curves along a column of numbers that move the mean."""
+    curves = [] if roles.covariates[name].is_factor else roles.curves
+    return [spec for spec in curves if name in names_in(spec.call)]
 
 
 def points_needed(roles: Roles, name: str) -> int:
-    """How many points over a column's range miss no bend of its smooths, cycle after cycle."""
-    extent, needed = float(np.ptp(roles.covariates[name].distinct)), 0.0
-    for spline in (s.spline for s in smooths_along(roles, name) if len(s.spec.axes) == 1):
-        cycles = max(extent / spline.axes.unit[0], 1) if spline.axes.is_cyclic else 1
-        needed = max(needed, _POINTS_PER_KNOT * len(spline.knots) * cycles)
-    return int(min(needed, _MOST_POINTS))
+    """Return how many points over a column's range miss no bend of its curves."""
+    extent = float(np.ptp(roles.covariates[name].distinct))
+    terms = roles.design.blocks.terms_of(roles.parameters)
+    return int(min(max((t.points_along(name, extent) for t in terms), default=0), _MOST_POINTS))

@@ -90,10 +90,10 @@ def _together(
 ) -> dict[str, Floats]:
     """By the chain rule, with one pass over the rows x draws for all the columns."""
     posterior = averages.expectation.posterior
-    smooths = [block.key for block in averages.fit.model.mean.smooths]
-    curves = (posterior.blocks[key].effects[:, 0] for key in smooths)
+    each = {b.key: b.coefficients(posterior.blocks[b.key]) for b in averages.fit.model.mean.blocks}
+    common = {key: values for key, values in each.items() if values is not None}
     # The offset is one more column, whose coefficient is 1.
-    coefficients = np.vstack([posterior.blocks[MEAN].values, *curves, np.ones(posterior.size)])
+    coefficients = np.vstack([*common.values(), np.ones(posterior.size)])
     slopes = {name: averages.zeros(population) for name in names}
     for part in averages.parts(population):
         moving, changes = {}, []
@@ -105,7 +105,7 @@ def _together(
                 continue
             change = _difference(high, low)
             offset = change.offsets.get(MEAN, np.zeros(len(part)))
-            columns = np.vstack([*(change.columns[k].values.T for k in [MEAN, *smooths]), offset])
+            columns = np.vstack([*(change.columns[k].values.T for k in common), offset])
             moving[name] = np.flatnonzero(columns.any(axis=1))
             changes.append(columns[moving[name]] * weights)
         if not slopes:
@@ -141,4 +141,4 @@ def _difference(high: Rows, low: Rows) -> Rows:
         for key, each in high.columns.items()
     }
     offsets = {name: offset - low.offsets[name] for name, offset in high.offsets.items()}
-    return Rows(high.response, columns, offsets)
+    return replace(high, columns=columns, offsets=offsets)

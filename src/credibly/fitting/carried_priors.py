@@ -9,7 +9,6 @@ from credibly.fitting.record import FitRecord
 from credibly.fitting.updates import prepared_after
 from credibly.formula import Formula
 from credibly.formula.nodes import Call
-from credibly.model.ar_errors import AR
 from credibly.priors import Prior
 from credibly.priors.assignment import OTHERS, find_name
 
@@ -37,6 +36,8 @@ def prior_changes(
         for block in predictor.blocks
         for name in block.names
     }
+    unitless = [name for block in record.model.latent for name in block.term.hyperparameters]
+    unitless += record.model.correlation.names if record.model.correlation else []
 
     def carried(name: str, prior: Prior) -> Prior | None:
         if prior.is_shared and not same_scale:
@@ -44,7 +45,7 @@ def prior_changes(
         owner = owners.get(name, name)
         if not (
             prior.name == "lkj"
-            or name == AR
+            or name in unitless
             or _means_the_same(owner, old_family, outline.family, same_scale)
         ):
             return None

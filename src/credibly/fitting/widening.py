@@ -98,7 +98,7 @@ class _Defaults:
         found = [
             (block.key, place, each)
             for block in model.layout.blocks
-            if block not in (*model.smooths, model.shrinkage)
+            if block not in (*(b for b in model.latent if b.term.reach > 1), model.shrinkage)
             for place, each in enumerate(block.parameters)
             if may_widen(each)
         ]

@@ -1,20 +1,19 @@
 """A formula's blocks of columns: each parameter's coefficients, and its latent terms."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.columns import BlockDesign, Centring, term_key
+from credibly.columns import BlockDesign, Centring, LatentTerm, term_key
 from credibly.errors import FormulaError, quoted
 from credibly.formula.centring import CentredColumns, learn_centring, with_plain_means
 from credibly.formula.expressions import evaluate_numbers
 from credibly.formula.frame import NEW_GROUPS, Groups, chosen_groups
 from credibly.formula.matrix import INTERCEPT, build_matrix
 from credibly.formula.model_formula import Formula
-from credibly.formula.smooths import SmoothTerm
 from credibly.formula.values import Scope
 from credibly.rows import MEAN, Columns, Response, Rows, Times, prefix_of
 
@@ -26,10 +25,6 @@ class Blocks:
     formula: Formula
     designs: dict[str, BlockDesign]
     recipes: dict[str, CentredColumns]
-
-    @property
-    def smooths(self) -> dict[str, SmoothTerm]:
-        return {k: d.term for k, d in self.designs.items() if isinstance(d.term, SmoothTerm)}
 
     @classmethod
     def learn(
@@ -73,24 +68,32 @@ class Blocks:
         names = _distinct(designs[MEAN].names, formula.mean.intercept, taken)
         designs[MEAN] = replace(designs[MEAN], names=names)
         blocks = cls(formula, designs, recipes)
-        return blocks, blocks._rows(scope, response, columns, times)
+        return blocks, Rows(response, columns, blocks.offsets(scope), times)
 
     def rows(self, scope: Scope, response: Response, times: Times | None, groups: Groups) -> Rows:
         """Return the same blocks on other rows, with the group terms that `groups` asks for."""
-        columns, placed = {}, chosen_groups(self.formula, groups)
-        for key, design in self.designs.items():
-            if design.term and (key in placed or not design.term.is_grouping):
-                columns[key] = Columns(self.values(key, scope), *design.term.codes(scope))
-            elif not design.term or groups == NEW_GROUPS:
-                columns[key] = Columns(self.values(key, scope))
-        return self._rows(scope, response, columns, times)
+        placed = chosen_groups(self.formula, groups)
+        others = chosen_groups(self.formula, True).keys() - placed
+        left_out = frozenset(() if groups == NEW_GROUPS else others)
+        columns = {
+            key: self.columns(key, scope, key not in others)
+            for key in self.designs
+            if key not in left_out
+        }
+        return Rows(response, columns, self.offsets(scope), times, left_out)
 
-    def values(self, key: str, scope: Scope) -> Floats:
-        """Return one block's columns on other rows."""
+    def columns(self, key: str, scope: Scope, with_levels: bool = True) -> Columns:
+        """Return one block's columns on other rows, and any levels that the rows have in it."""
         if term := self.designs[key].term:
-            return term.values(scope)
+            return Columns(term.values(scope), *(term.codes(scope) if with_levels else ()))
         matrix = build_matrix(self.formula.predictors[key], scope)
-        return self.recipes[key].of(matrix, scope) if key in self.recipes else matrix.values
+        return Columns(
+            self.recipes[key].of(matrix, scope) if key in self.recipes else matrix.values
+        )
+
+    def terms_of(self, parameters: Collection[str]) -> list[LatentTerm]:
+        """Return the latent terms in the formulas of these parameters."""
+        return [d.term for d in self.designs.values() if d.term and d.parameter in parameters]
 
     def offsets(self, scope: Scope) -> dict[str, Floats]:
         return {
@@ -99,21 +102,18 @@ class Blocks:
             if (nodes := self.formula.offsets_of(name))
         }
 
-    def _rows(
-        self, scope: Scope, response: Response, columns: Mapping[str, Columns], times: Times | None
-    ) -> Rows:
-        return Rows(response, columns, self.offsets(scope), times)
-
 
 def _latent_designs(
     formula: Formula, scope: Scope, observations: Floats | None
 ) -> Iterator[tuple[BlockDesign, Columns]]:
     """Learn each latent term, and yield its design beside its columns in the fitted rows."""
     for number, spec in [*enumerate(formula.groups), *enumerate(formula.curves)]:
-        is_group = spec in formula.groups
-        stem = term_key(number) if is_group else f"{spec.key or spec.function} {number}"
+        stem = term_key(number) if spec.is_grouping else f"{spec.key or spec.function} {number}"
         for part, found in enumerate(spec.learn(stem, scope, observations)):
-            key, term = stem if is_group else f"{stem}.{part}", replace(found, number=number)
+            key, term = (
+                stem if spec.is_grouping else f"{stem}.{part}",
+                replace(found, number=number),
+            )
             values = term.values(scope)
             names = term.effects or tuple(f"{term.name}[{j + 1}]" for j in range(values.shape[1]))
             centring = term.centring or Centring.unchanged(values, False, None)

@@ -63,12 +63,13 @@ class Frame:
     def in_groups(self, groups: Groups) -> "Frame":
         if groups is True:
             return self
+        every, rows = chosen_groups(self.formula, True), self.rows
         if groups == NEW_GROUPS:
-            unplaced = {key: Columns(columns.values) for key, columns in self.rows.columns.items()}
-            return replace(self, rows=replace(self.rows, columns=unplaced, times=None))
-        left_out = chosen_groups(self.formula, True).keys() - chosen_groups(self.formula, groups)
-        kept = {key: columns for key, columns in self.rows.columns.items() if key not in left_out}
-        return replace(self, rows=replace(self.rows, columns=kept))
+            unplaced = {key: Columns(rows.columns[key].values) for key in every}
+            return replace(
+                self, rows=replace(rows, columns={**rows.columns, **unplaced}, times=None)
+            )
+        return replace(self, rows=rows.without(every.keys() - chosen_groups(self.formula, groups)))
 
     def only(self, positions: Ints) -> "Frame":
         """Some of the used rows, given in order, each once."""

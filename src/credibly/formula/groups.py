@@ -27,6 +27,7 @@ class GroupSpec(LatentSpec):
     """The `effects` vary with each combination of the `factors`."""
 
     function = "|"
+    is_grouping = True
 
     # (1 | a) and (1 | a/b) write the same term for a.
     call: Node = field(compare=False)
@@ -85,6 +86,15 @@ class GroupTerm(LatentTerm):
 
     spec: GroupSpec
     recipe: CentredColumns
+
+    @property
+    def in_words(self) -> str:
+        relation = " and correlated" if self.correlated else " and independent"
+        return "normally distributed" + relation * (self.width > 1)
+
+    @property
+    def new_level(self) -> str:
+        return f"in a new {self.name}, whose effect is drawn from the population of groups"
 
     def values(self, scope: Scope) -> Floats:
         return self.recipe.of(build_matrix(self.spec.effects, scope), scope)

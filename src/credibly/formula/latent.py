@@ -21,6 +21,9 @@ class LatentSpec(ABC):
     function: ClassVar[str]
     # What its blocks' keys start with, which a saved fit keeps. The default is the function.
     key: ClassVar[str] = ""
+    is_grouping: ClassVar[bool] = False
+    # Whether it can jump as one of its variables grows, as a term with levels does.
+    is_stepped: ClassVar[bool] = True
 
     call: Node
     parameter: str
@@ -39,6 +42,16 @@ class LatentSpec(ABC):
         """The expressions that it reads as predictors. By default they are all its arguments."""
         assert isinstance(self.call, Call)
         return [node for _, node in self.call.arguments]
+
+    @property
+    def free_axes(self) -> Sequence[Node]:
+        """The variables along which it can take any shape, so that no check proposes a curve."""
+        return self.variables
+
+    @property
+    def cycle(self) -> tuple[Node, Node] | None:
+        """The variable along which it repeats and the length of a cycle, if it is periodic."""
+        return None
 
     @property
     def implied_terms(self) -> list[Node]:

@@ -26,7 +26,6 @@ from credibly.formula.nodes import (
     rewritten,
     walk,
 )
-from credibly.formula.smooths import SmoothSpec
 from credibly.formula.specials import (
     ArSpec,
     CensoringSpec,
@@ -166,17 +165,13 @@ class Formula:
     @cached_property
     def curves(self) -> list[LatentSpec]:
         """The other latent terms: unknown functions of predictors, which every prediction has."""
-        return [spec for spec in self.latent if spec not in self.groups]
-
-    @cached_property
-    def smooths(self) -> list[tuple[str, SmoothSpec]]:
-        return [(spec.parameter, spec) for spec in self.latent if isinstance(spec, SmoothSpec)]
+        return [spec for spec in self.latent if not spec.is_grouping]
 
     @property
     def lines_under_smooths(self) -> list[str]:
         """The variables whose coefficient is only the straight part of a smooth."""
-        specs = (spec for _, spec in self.smooths if not spec.period)
-        return list(dict.fromkeys(str(axis) for spec in specs for axis in spec.axes))
+        specs = (spec for spec in self.curves if spec.implied_terms)
+        return list(dict.fromkeys(str(axis) for spec in specs for axis in spec.free_axes))
 
     @property
     def outcome_label(self) -> str:

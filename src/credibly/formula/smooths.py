@@ -25,6 +25,9 @@ _MOST_COLUMNS = 1_000
 # The degree of the polynomial in the sd's rank that follows the coefficients' mean, and the draws
 # that each degree needs.
 _DEGREE, _DRAWS_PER_DEGREE = 6, 20
+# A curve that uses this share of its penalised columns might have used more.
+_NEARLY_ALL = 0.85
+_POINTS_PER_KNOT = 2
 LEAST_KNOTS, MOST_KNOTS = 3, 200
 _OTHER_KEYWORDS = {
     "bs": " There is one kind of basis; for a cyclic curve, give its period.",
@@ -39,6 +42,7 @@ class SmoothSpec(LatentSpec):
 
     function = "s"
     key = "smooth"
+    is_stepped = False
 
     call: Call
     axes: tuple[Node, ...]
@@ -85,9 +89,17 @@ class SmoothSpec(LatentSpec):
         return [node for node in (*self.axes, self.by, self.period) if node]
 
     @property
+    def free_axes(self) -> tuple[Node, ...]:
+        return () if self.period else self.axes
+
+    @property
+    def cycle(self) -> tuple[Node, Node] | None:
+        return (self.axes[0], self.period) if self.period else None
+
+    @property
     def implied_terms(self) -> list[Node]:
         """The ordinary terms that make up the part which the penalty leaves alone."""
-        lines = [] if self.period else list(self.axes)
+        lines = list(self.free_axes)
         return [self.by, *(Binary(":", x, self.by) for x in lines)] if self.by else lines
 
     @property
@@ -154,6 +166,15 @@ class SmoothTerm(LatentTerm):
         """The size of its basis, the constant included."""
         return 1 + self.straight + self.size
 
+    @property
+    def in_words(self) -> str:
+        spec = self.spec
+        kind = "thin plate" if len(spec.axes) > 1 else "cyclic cubic" if spec.period else "cubic"
+        return (
+            f"a penalised {kind} spline with a basis of {self.k} functions"
+            f"{f' for each level of {spec.by}' * bool(spec.by)}, whose smoothness was estimated"
+        )
+
     def edf(self, sd: Floats, effects: Floats) -> float:
         """Return the effective degrees of freedom, the straight part's included.
 
@@ -167,6 +188,20 @@ class SmoothTerm(LatentTerm):
         trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(sd)), degree)
         left = np.linalg.lstsq(trend, scaled)[1].sum() / (len(sd) - degree - 1)
         return self.straight + max(self.size - float(left), 0.0)
+
+    def caution(self, edf: float) -> str | None:
+        if not (edf - self.straight > _NEARLY_ALL * self.size and self.k < self.most_k):
+            return None
+        return (
+            f"{self.name} uses {edf:.1f} of its {self.k - 1} degrees of freedom, so its basis may "
+            f"be too small. Compare it with {self.spec.with_k(min(2 * self.k, self.most_k))}."
+        )
+
+    def points_along(self, column: str, extent: float) -> float:
+        if len(self.spec.axes) > 1 or column not in names_in(self.spec.axes[0]):
+            return 0.0
+        cycles = max(extent / self.spline.axes.unit[0], 1) if self.spline.axes.is_cyclic else 1
+        return _POINTS_PER_KNOT * len(self.spline.knots) * cycles
 
 
 def positions(spec: SmoothSpec, scope: Scope) -> Floats:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from credibly.errors import FormulaError
-from credibly.formula.latent import kind_of, latent_in
+from credibly.formula.latent import LatentSpec, kind_of, latent_in
 from credibly.formula.nodes import (
     Binary,
     Brackets,
@@ -42,8 +42,9 @@ class Terms:
     implied: tuple[Term, ...] = ()
 
     @property
-    def smooths(self) -> list[Any]:
-        return [spec for spec in latent_in(self.specials, MEAN) if spec.function == "s"]
+    def curves(self) -> list[LatentSpec]:
+        """The latent terms that are no group terms."""
+        return [spec for spec in latent_in(self.specials, MEAN) if not spec.is_grouping]
 
     @property
     def variables(self) -> list[Node]:
@@ -52,13 +53,12 @@ class Terms:
     @property
     def smoothed_columns(self) -> set[str]:
         """Return the columns that can bend freely. One in a cycle may still lack a trend."""
-        return {n for s in self.smooths if not s.period for axis in s.axes for n in names_in(axis)}
+        return {n for spec in self.curves for axis in spec.free_axes for n in names_in(axis)}
 
     def as_node(self) -> Node:
         written = [term for term in self.terms if term not in self.implied]
         parts: list[Node] = [*map(product, written), *self.specials]
-        has_predictor = self.terms or any(isinstance(n, Call) and kind_of(n) for n in self.specials)
-        if not self.intercept or not has_predictor:
+        if not self.intercept or not (self.terms or self.curves):
             parts.insert(0, Literal(float(self.intercept)))
         return Sum(tuple(("+", part) for part in parts))
 

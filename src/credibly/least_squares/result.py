@@ -30,10 +30,10 @@ def ols(formula: str, data: Any, weights: Any = None) -> "Ols":
             f"Least squares takes each outcome as it stands, and cannot use {resolved.left}. Use "
             "credibly.fit with the same formula."
         )
-    for _, spec in resolved.smooths:
+    for spec in resolved.curves:
         raise FormulaError(
             f"Least squares cannot learn how smooth {spec.call} is. Use credibly.fit, or a curve "
-            f"of a fixed size, such as ns({spec.axes[0]}, 4)."
+            f"of a fixed size, such as ns({spec.variables[0]}, 4)."
         )
     return Ols(*Design.learn(resolved, table, row_weights, least_squares=True))
 

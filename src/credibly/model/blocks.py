@@ -65,12 +65,16 @@ class Block(ABC):
         return self
 
     def columns_in(self, rows: Rows) -> Columns | None:
-        """The columns that its draws multiply, from a design's rows; None if they have none."""
+        """Return the columns that its draws multiply, or None if a design's rows have none."""
         return None
 
     @abstractmethod
     def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
         """Return what it adds to its predictor, as rows x draws."""
+
+    def coefficients(self, draws: BlockDraws) -> Floats | None:
+        """Return columns x draws, if every row has the same coefficients for its columns."""
+        return None
 
     def reported(self, draws: BlockDraws) -> Floats:
         """Return its parameters x draws, as the formula names them."""
@@ -128,6 +132,9 @@ class PlainBlock(_CentredBlock):
 
     def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
         return columns.values @ draws.values
+
+    def coefficients(self, draws: BlockDraws) -> Floats:
+        return draws.values
 
     def reported(self, draws: BlockDraws) -> Floats:
         return self.basis.named(draws.values)
@@ -187,8 +194,8 @@ class LatentBlock(_CentredBlock):
 
     def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
         """Return Zu. A new level's effects follow from its label, whichever rows are with it."""
-        if self.term.is_basis:
-            return columns.values @ draws.effects.reshape(self.term.size, -1)
+        if (coefficients := self.coefficients(draws)) is not None:
+            return columns.values @ coefficients
 
         def noise(label: Label) -> Floats:
             rng = generator(seed, f"{self.key}: {label!r}")
@@ -202,6 +209,9 @@ class LatentBlock(_CentredBlock):
             )
         return np.einsum("rk,rkd->rd", columns.values, effects)
 
+    def coefficients(self, draws: BlockDraws) -> Floats | None:
+        return draws.effects.reshape(self.term.size, -1) if self.term.is_basis else None
+
     def reported(self, draws: BlockDraws) -> Floats:
         named = sds_and_correlations(self.term, self.basis.named(draws.root))
         return np.vstack([named, self._hyperparameters(draws)])
@@ -213,7 +223,10 @@ class LatentBlock(_CentredBlock):
     def draw_prior(self, priors: Priors, size: int, rng: np.random.Generator) -> BlockDraws:
         term, priors = self.term, {**priors, **partial_priors(self.term, priors)}
         drawn = {name: priors[name].draw(rng, size) for name in self.names}
-        root, own = cholesky_root(term, drawn), np.array([drawn[n] for n in term.hyperparameters])
+        root, own = (
+            cholesky_root(term, drawn),
+            np.reshape([drawn[n] for n in term.hyperparameters], (-1, size)),
+        )
         noise = term.structure.correlate(
             rng.standard_normal((term.free_levels, term.width, size)), own
         )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from credibly.model.posterior import Posterior
 from credibly.model.scale import OutcomeScale
 from credibly.model.shrinkage import ShrinkageBlock
 from credibly.priors import Prior
-from credibly.rows import MEAN, LinearRows, Rows, is_censored
+from credibly.rows import MEAN, Columns, LinearRows, Rows, is_censored
 from credibly.threads import one_blas_thread
 
 
@@ -47,17 +46,22 @@ class Predictor:
     def groups(self) -> list[LatentBlock]:
         return [block for block in self.latent if block.term.is_grouping]
 
-    @property
-    def smooths(self) -> list[Any]:
-        return [block for block in self.latent if block.term.is_basis]
+    def columns_in(self, rows: Rows) -> list[tuple[Block, Columns]]:
+        """Return each block beside its columns, but for the terms that the rows leave out.
+
+        Any other block without columns raises, since to pass over it would give wrong numbers.
+        """
+        blocks = [block for block in self.blocks if block.key not in rows.left_out]
+        for block in (block for block in blocks if block.key not in rows.columns):
+            raise RuntimeError(f"The rows have no columns for {block.key!r}, in {self.parameter}.")
+        return [(block, rows.columns[block.key]) for block in blocks]
 
     @one_blas_thread()
     def eta(self, rows: Rows, posterior: Posterior, seed: int) -> Floats:
-        """Rows x draws. A block that the rows have no columns for adds nothing."""
+        """Return the linear predictor, as rows x draws."""
         eta, *rest = (
-            block.contribution(rows.columns[block.key], posterior.blocks[block.key], seed)
-            for block in self.blocks
-            if block.key in rows.columns
+            block.contribution(columns, posterior.blocks[block.key], seed)
+            for block, columns in self.columns_in(rows)
         )
         for part in rest:
             eta += part
@@ -66,7 +70,7 @@ class Predictor:
         return eta
 
     def values(self, rows: Rows, posterior: Posterior, seed: int) -> Floats:
-        """The parameter itself: rows x draws, or for a constant, draws."""
+        """Return the parameter itself: rows x draws, or for a constant, draws."""
         if self.is_known:
             se = np.full(len(rows), np.nan) if rows.response.se is None else rows.response.se
             return np.broadcast_to(se[:, None], (len(rows), posterior.size))
@@ -93,7 +97,7 @@ class ParameterLayout:
 
     @one_blas_thread()
     def reported(self, posterior: Posterior) -> Floats:
-        """Parameters x draws, as the formula names them."""
+        """Return parameters x draws, as the formula names them."""
         values = np.vstack([block.reported(posterior.blocks[block.key]) for block in self.blocks])
         moves = [each.is_threshold for block in self.blocks for each in block.parameters]
         values[moves] += self.coefficients.absorbed(posterior.blocks[self.coefficients.key])
@@ -137,12 +141,13 @@ class Model:
         return [block for block in self.latent if block.term.is_grouping]
 
     @property
-    def shrinkage(self) -> ShrinkageBlock | None:
-        return next((b for b in self.layout.blocks if isinstance(b, ShrinkageBlock)), None)
+    def exchangeable(self) -> list[LatentBlock]:
+        """The latent terms whose levels can be integrated out one at a time."""
+        return [block for block in self.latent if block.is_exchangeable]
 
     @property
-    def smooths(self) -> list[Any]:
-        return [block for each in self.predictors for block in each.smooths]
+    def shrinkage(self) -> ShrinkageBlock | None:
+        return next((b for b in self.layout.blocks if isinstance(b, ShrinkageBlock)), None)
 
     @property
     def correlation(self) -> ResidualCorrelation | None:
@@ -196,7 +201,7 @@ class Model:
         )
 
     def normal_priors(self) -> tuple[Floats, Floats]:
-        """The coefficients' prior means and sds, where `is_linear_normal`."""
+        """Return the coefficients' prior means and sds, where `is_linear_normal`."""
         means, sds = np.array([self.priors[n].arguments for n in self.mean.coefficients.names]).T
         return means, sds
 
@@ -206,12 +211,15 @@ class Model:
         return self.rows.linear(self.family.working(self.rows.observed))
 
     def converted(self, rows: Rows) -> Rows:
-        """Rows of centred columns, with those that the draws multiply in their place."""
+        """Return a design's rows, with the columns that the draws multiply in place of its own."""
         found = {block.key: block.columns_in(rows) for block in self.layout.blocks}
-        return replace(rows, columns={key: each for key, each in found.items() if each})
+        left_out = frozenset(block.key for block in self.latent if block.source in rows.left_out)
+        return replace(
+            rows, columns={k: each for k, each in found.items() if each}, left_out=left_out
+        )
 
     def parameters_at(self, rows: Rows, posterior: Posterior, seed: int) -> ParameterValues:
-        """The family's parameters for converted rows. `seed` draws the effects of new groups."""
+        """Return the family's parameters for converted rows. `seed` draws any new levels."""
         others = {
             each.parameter: each.values(rows, posterior, seed)
             for each in self.predictors
@@ -222,7 +230,7 @@ class Model:
         return ParameterValues(eta, self.link, others, trials, rows.response.bounds)
 
     def log_prior(self, posterior: Posterior) -> Floats:
-        """For each draw, less a constant. Group effects are left out."""
+        """Return each draw's log prior density, less a constant and less the latent effects'."""
         each = (b.log_prior(self.priors, posterior.blocks[b.key]) for b in self.layout.blocks)
         shared = self.shrinkage.log_hyperprior(posterior.blocks) if self.shrinkage else 0.0
         return np.sum(list(each), axis=0) + shared

@@ -13,10 +13,10 @@ class ExactScorer(Protocol):
     """Scores of a span of rows, with no Monte Carlo error. Unless `full`, only the `elpd`."""
 
     def left_out(self, span: slice, full: bool) -> RowScores:
-        """Each fitted row, given all the others."""
+        """Return the scores of each fitted row, given all the others."""
 
     def given_all(self, rows: Rows | None, span: slice, full: bool) -> RowScores:
-        """New rows, or with None the fitted ones, given all the fitted rows."""
+        """Return the scores of new rows, or with None of the fitted ones, given all of those."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Posterior:
         return next(iter(self.blocks.values())).values.shape[1]
 
     def constant(self, name: str) -> Floats:
-        """The draws of a parameter that has no formula."""
+        """Return the draws of a parameter that has no formula."""
         (values,) = self.blocks[name].values
         return values
 
@@ -47,5 +47,5 @@ class Posterior:
         return replace(self, blocks={key: b.take(draws) for key, b in self.blocks.items()})
 
     def averaged(self) -> "Posterior":
-        """The posterior mean, as one draw."""
+        """Return the posterior mean, as one draw."""
         return replace(self, blocks={key: b.averaged() for key, b in self.blocks.items()})

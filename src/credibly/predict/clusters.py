@@ -8,8 +8,9 @@ import numpy as np
 
 from credibly.arrays import Bools, Ints, row_blocks
 from credibly.model import Model
-from credibly.predict.condensing import FEWEST_ROWS
 
+# From this many rows, leave-one-out takes its shortcuts.
+LARGE_TABLE = 5000
 # A row's Pareto k is about its leverage, which in a larger group averages under a tenth.
 SMALL_GROUP = 10
 # Bounds on the time and memory of one integral.
@@ -47,7 +48,7 @@ class Grouping:
     """The levels of all a model's group terms, numbered in one sequence."""
 
     def __init__(self, model: Model) -> None:
-        rows, blocks = model.rows, model.groups
+        rows, blocks = model.rows, model.exchangeable
         counts = [len(block.term.levels) for block in blocks]
         self.first = np.cumsum([0, *counts])
         self.term = np.repeat(np.arange(len(blocks)), counts)
@@ -60,7 +61,7 @@ class Grouping:
         weights = None if rows.weights is None else rows.weights.repeat(len(blocks))
         copies = np.bincount(self.own.ravel(), weights, len(self.term))
         # In a large table, one normal term's closed form costs less than the plain weights would.
-        is_cheap = len(blocks) == 1 and model.is_linear_normal and len(rows) >= FEWEST_ROWS
+        is_cheap = len(blocks) == 1 and model.is_linear_normal and len(rows) >= LARGE_TABLE
         self.is_small = copies <= np.maximum(SMALL_GROUP * self.effects, _MOST_ROWS * is_cheap)
 
     @property

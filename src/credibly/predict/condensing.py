@@ -1,20 +1,16 @@
 """A posterior in fewer draws, chosen at random or matched to the moments of all."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from credibly.arrays import row_blocks
 from credibly.model import BlockDraws, Model, PlainBlock, Posterior
+from credibly.predict.predictions import Predictions
 from credibly.seeds import generator
 from credibly.stats.matching import matched_jointly, matched_singly
 from credibly.threads import one_blas_thread
 
-if TYPE_CHECKING:
-    from credibly.predict.model_predictions import ModelPredictions
-
-FEWEST_ROWS = 5000
 _FEWEST_DRAWS = 250
 _DRAWS_PER_PARAMETER = 4
 # Some rows will need all the draws after all, so a smaller saving is none.
@@ -29,7 +25,7 @@ _HARMLESS_ELPD = 0.3
 
 @one_blas_thread()
 def condensed(model: Model, posterior: Posterior) -> Posterior | None:
-    """Evenly spaced draws, matched to the moments of all. None if too many would be needed."""
+    """Return evenly spaced draws with the moments of all, or None if too many are needed."""
     blocks, size = posterior.blocks, posterior.size
     joint = {
         (key, name): part.reshape(-1, size)
@@ -59,8 +55,8 @@ def condensed(model: Model, posterior: Posterior) -> Posterior | None:
 
 @one_blas_thread()
 @np.errstate(all="ignore")
-def is_faithful(few: "ModelPredictions", every: "ModelPredictions") -> bool:
-    """Whether a sample of rows shows no bias in the total elpd.
+def is_faithful(model: Model, few: Predictions, every: Predictions) -> bool:
+    """Return whether a sample of rows shows no bias in the total elpd.
 
     Matching moves each parameter a little. That blurs a sum which is known far better than its
     parts, as are those of nested or crossed effects with many rows.
@@ -75,7 +71,7 @@ def is_faithful(few: "ModelPredictions", every: "ModelPredictions") -> bool:
         # To second order, a row's elpd is the mean of its log-likelihood less half the variance.
         error = ours.mean(axis=1) - theirs.mean(axis=1) - (found - wanted) / 2
         errors[block] = np.where(found + wanted < 2 * _MOST_VARIANCE, error, 0)
-    if few.own_groups is not None and len(few.model.groups) == 1:
+    if few.own_groups is not None and sum(not b.term.is_basis for b in model.latent) == 1:
         # These rows' only effects are integrated out, so their draws are not used.
         errors[few.own_groups.in_small_group[rows]] = 0
     errors *= len(y) * (1 if copies is None else copies[rows])
@@ -83,5 +79,5 @@ def is_faithful(few: "ModelPredictions", every: "ModelPredictions") -> bool:
 
 
 def thinned(posterior: Posterior, draws: int, seed: int) -> Posterior:
-    """A random choice of the draws, as one chain."""
+    """Return a random choice of the draws, as one chain."""
     return posterior.take(generator(seed, "thinning").permutation(posterior.size)[:draws])

@@ -341,7 +341,7 @@ def _inverse_link(predictor: Predictor, inputs: Inputs) -> Floats:
 
 def _are_alike(predictor: Predictor, rows: Rows) -> bool:
     """Return True if a predictor is the same in all these rows."""
-    own = [rows.columns[block.key] for block in predictor.blocks if block.key in rows.columns]
+    own = [columns for _, columns in predictor.columns_in(rows)]
     arrays = [each.values for each in own] + [c.codes for c in own if c.codes is not None]
     arrays += [x for name, x in rows.offsets.items() if name == predictor.parameter]
     return all((x == x[:1]).all() for x in arrays)

@@ -14,6 +14,7 @@ from credibly.formula import Frame
 from credibly.model import Errors, ExactScorer, Model, Posterior
 from credibly.predict import condensing
 from credibly.predict.category_draws import CategoryDraws, categories_of
+from credibly.predict.clusters import LARGE_TABLE
 from credibly.predict.expectation import Expectation
 from credibly.predict.layered_draws import LayeredDraws
 from credibly.predict.own_groups import OwnGroups
@@ -86,7 +87,7 @@ class ModelPredictions(Predictions):
         bounds = rows.response.bounds
         if posterior.scorer is not None and (bounds is None or not is_censored(bounds).any()):
             self.exact = _ExactScores(posterior.scorer, None if is_fitted else rows)
-        if is_fitted and model.groups:
+        if is_fitted and model.exchangeable:
             self.own_groups = OwnGroups(model, posterior, seed)
 
     @property
@@ -134,13 +135,13 @@ class ModelPredictions(Predictions):
 
     @cached_property
     def condensed(self) -> "ModelPredictions | None":
-        if self.fitted_by is None or len(self.rows) < condensing.FEWEST_ROWS or self.prior_only:
+        if self.fitted_by is None or len(self.rows) < LARGE_TABLE or self.prior_only:
             return None
         if self.trouble or (few := condensing.condensed(self.model, self.posterior)) is None:
             return None
         result = ModelPredictions(self.model, few, 1, self.frame, self.seed, is_fitted=True)
         result.is_condensed = result.independent_draws = True
-        return result if condensing.is_faithful(result, self) else None
+        return result if condensing.is_faithful(self.model, result, self) else None
 
     @property
     def expected(self) -> RowDraws:
@@ -267,7 +268,7 @@ class ModelPredictions(Predictions):
         return self._by_itself(block).probabilities()
 
     def at_a_point(self) -> PointModel:
-        """The model at the posterior mean; with group effects or smooths, at one draw.
+        """Return the model at the posterior mean; with latent effects, at one draw.
 
         Shrunken effects would leave residuals that are too small and too alike. At a draw they are
         distributed exactly as the model says (Yuan and Johnson, 2012).
@@ -285,11 +286,11 @@ class ModelPredictions(Predictions):
         return PointModel(family, values, rows.observed, x, law.neighbours)
 
     def _design(self) -> Floats:
-        """The mean's columns, with those of its smooths if they leave most rows over."""
-        columns, smooths = self.frame.rows.columns, self.model.mean.smooths
-        parts = [columns[key].values for key in (MEAN, *(block.source for block in smooths))]
+        """Return the mean's columns, with those of its bases if they leave most rows over."""
+        bases = [block.source for block in self.model.mean.latent if block.term.is_basis]
+        parts = [self.frame.rows.columns[key].values for key in (MEAN, *bases)]
         has_room = 2 * sum(part.shape[1] for part in parts) <= len(self.rows)
-        return np.hstack(parts) if smooths and has_room else parts[0]
+        return np.hstack(parts) if bases and has_room else parts[0]
 
     def _centre(self) -> Posterior:
         """The mean, but for a constant the median: a shape's mean can lie far out in its tail."""
@@ -308,17 +309,14 @@ class ModelPredictions(Predictions):
 
     @cached_property
     def _new_groups(self) -> tuple[str, ...]:
-        """How many rows are in groups that were not fitted, in words."""
-        counts = {
-            block.term.name: int((columns.levels >= len(block.term.levels)).sum())
-            for block in self.model.groups
-            if (columns := self.rows.columns.get(block.key)) is not None and columns.new
-        }
-        return tuple(
-            f"{counted(count, 'row')} of {len(self.rows):,} {'is' if count == 1 else 'are'} in a "
-            f"new {name}, whose effect is drawn from the population of groups."
-            for name, count in counts.items()
-        )
+        """A note for each latent term in which some rows have a level that was not fitted."""
+        notes = []
+        for block in self.model.latent:
+            if (columns := self.rows.columns.get(block.key)) is not None and columns.new:
+                count = int((columns.levels >= len(block.term.levels)).sum())
+                rows = f"{counted(count, 'row')} of {len(self.rows):,}"
+                notes.append(f"{rows} {'is' if count == 1 else 'are'} {block.term.new_level}.")
+        return tuple(dict.fromkeys(notes))
 
     @cached_property
     def _errors(self) -> Errors | None:

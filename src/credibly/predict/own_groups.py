@@ -52,8 +52,8 @@ class OwnGroups:
     def integrated(self, clusters: Clusters) -> FamilyDistribution:
         """In closed form where the effects are those of a normal's mean, else by quadrature."""
         model, first = self.model, int(clusters.rows[0])
-        keys = {model.groups[term].key for term in clusters.terms}
-        moved = [each for each in model.predictors if keys & {b.key for b in each.groups}]
+        keys = {model.exchangeable[term].key for term in clusters.terms}
+        moved = [each for each in model.predictors if keys & {b.key for b in each.blocks}]
         values = model.parameters_at(
             model.rows[clusters.members.ravel()], self.posterior, self.seed
         )
@@ -138,8 +138,8 @@ class OwnGroups:
         """For clusters x rows: the standardised effects' loadings, and what the drawn ones add."""
         loadings, drawn = [], []
         for term, levels in zip(clusters.terms, clusters.levels.T, strict=True):
-            key = self.model.groups[term].key
-            if any(block.key == key for block in predictor.groups):
+            key = self.model.exchangeable[term].key
+            if any(block.key == key for block in predictor.blocks):
                 columns, draws = self.model.rows.columns[key], self.posterior.blocks[key]
                 z = columns.values[rows] * (columns.levels[rows] == levels[:, None])[:, :, None]
                 loadings.append(np.einsum("cri,ijs->crjs", z, draws.root))

@@ -46,10 +46,10 @@ def with_stationary_sd(
 
 
 def without_new_groups(model: Model, rows: Rows) -> Rows:
-    """The rows, less the group terms in which they have no level."""
-    terms = {block.key for block in model.groups}
-    kept = {k: c for k, c in rows.columns.items() if k not in terms or c.codes is not None}
-    return rows if len(kept) == len(rows.columns) else replace(rows, columns=kept)
+    """Return the rows with the group terms left out in which they have no level."""
+    own = (block.key for block in model.groups if block.key in rows.columns)
+    unplaced = [key for key in own if rows.columns[key].codes is None]
+    return rows.without(unplaced) if unplaced else rows
 
 
 def variance_of_new_groups(predictor: Predictor, rows: Rows, posterior: Posterior) -> Floats | None:

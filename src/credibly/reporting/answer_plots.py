@@ -117,13 +117,13 @@ def _of_curves(fit: Fit, estimand: Estimand, words: Labels) -> Iterator[Planned]
     outcome, has_categories = words.name(scale.outcome), fit.model.family.has_categories
     free = [name for name in roles.predictors if name not in (estimand.at or {})]
     splits: dict[str, str | None] = {}
-    for spec in fit.design.formula.mean.smooths:
+    for spec in fit.design.formula.mean.curves:
         names = dict.fromkeys(name for node in spec.variables for name in names_in(node))
         if not (own := [name for name in names if name in free]):
             continue
         x, *others = own
         splits[x] = splits.get(x) or (others[0] if others and not has_categories else None)
-        if len(spec.axes) == len(own) == 2 and not has_categories:
+        if len(spec.free_axes) == len(own) == 2 and not has_categories:
             yield Planned(
                 in_panel(plot.surface, fit, *own, **keywords),
                 f"The fitted surface of {outcome} over {' and '.join(map(words.name, own))}.",

@@ -32,7 +32,9 @@ def least_squares_curve(
 
     def design(rows: Population, value: float) -> LinearRows:
         scope, blocks = rows.scope(roles, {**setting, name: value}), model.design.blocks
-        return LinearRows(blocks.values(MEAN, scope), None, blocks.offsets(scope).get(MEAN), None)
+        return LinearRows(
+            blocks.columns(MEAN, scope).values, None, blocks.offsets(scope).get(MEAN), None
+        )
 
     def sampled(rows: Population, most: int) -> Population:
         if len(rows) <= most:

@@ -59,6 +59,7 @@ def _loadings(model: Model, posterior: Posterior) -> Any:
 
     parts, size = [], len(model.rows) * posterior.size
     for block in model.mean.groups:
+        assert block.is_exchangeable
         columns = model.rows.columns[block.key]
         values = np.einsum("rk,kjd->rdj", columns.values, posterior.blocks[block.key].root)
         cells = np.arange(len(block.term.levels) * values[0].size).reshape(-1, *values[0].shape)

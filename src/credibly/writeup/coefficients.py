@@ -11,7 +11,7 @@ from credibly.formula.functions import LABELLING
 from credibly.formula.nodes import names_in
 from credibly.regression import Fit
 from credibly.stats import weighted
-from credibly.writeup.markup import Layout
+from credibly.writeup.markup import TableText
 from credibly.writeup.models import (
     AnyFit,
     Ratios,
@@ -28,7 +28,7 @@ from credibly.writeup.side_by_side import Cell, cell, header, key_to_intervals, 
 
 def layout(
     models: Mapping[str, AnyFit], exponentiate: bool, labels: object, units: object, width: float
-) -> Layout:
+) -> TableText:
     """Return the coefficients, the other parameters and the facts, each as a part of the table."""
     fits = list(models.values())
     ratios = {name: _meaning(name, fit) for name, fit in models.items()} if exponentiate else {}
@@ -47,7 +47,7 @@ def layout(
     ]
     facts = [row + [""] * (len(fits) == 1) for row in _facts(fits, words)]
     note = " ".join(_notes(models, ratios, width, words))
-    return Layout(header(models, width), [part for part in [*parts, facts] if part], note)
+    return TableText(header(models, width), [part for part in [*parts, facts] if part], note)
 
 
 def _meaning(name: str, fit: AnyFit) -> Ratios:

@@ -7,13 +7,13 @@ from credibly.display import Labels
 from credibly.errors import CrediblyError, joined
 from credibly.estimates import Estimate, Estimates
 from credibly.stats.intervals import as_widths
-from credibly.writeup.markup import Layout
+from credibly.writeup.markup import TableText
 from credibly.writeup.side_by_side import Cell, cell, header, key_to_intervals, rows_of
 
 
 def layout(
     columns: Mapping[str, Estimates], labels: object, units: object, width: float | None
-) -> Layout:
+) -> TableText:
     """Return a row for each mean or comparison, shared by the columns that have it."""
     every = list(columns.values())
     width = _shared_width(every) if width is None else width
@@ -39,7 +39,7 @@ def layout(
         *_by_column({name: _remarks(each, words) for name, each in columns.items()}),
         *(f"{mark} {note}" for note, mark in marks.items()),
     ]
-    return Layout(header(columns, width), [rows], " ".join(note))
+    return TableText(header(columns, width), [rows], " ".join(note))
 
 
 def _shared_width(every: list[Estimates]) -> float:

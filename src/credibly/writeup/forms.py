@@ -68,8 +68,8 @@ def _period(roles: Roles, node: Node, name: str) -> float | None:
                 length: Node | float = 2 * math.pi
             case Binary("%%", angle, divisor) if not names_in(divisor):
                 length = divisor
-            case Call("s", arguments) if "period" in dict(arguments):
-                angle, length = dict(arguments)[None], dict(arguments)["period"]
+            case Call() if cycle := next((s.cycle for s in roles.curves if s.call == part), None):
+                angle, length = cycle
             case _:
                 continue
         if set(names_in(angle)) == {name} and _is_linear(angle, name):

@@ -19,7 +19,7 @@ _INTERVAL = re.compile(r"\[[-+.\de]+, [-+.\de]+\]")
 _LONGEST_NAME = 45
 
 
-class Layout(NamedTuple):
+class TableText(NamedTuple):
     """Rows of text in `parts`, which rules set apart. The first cell of a row names it."""
 
     header: Sequence[str]
@@ -32,7 +32,7 @@ def typeset(row: Sequence[str]) -> list[str]:
     return [row[0], *(_SIGN.sub(MINUS, cell) for cell in row[1:])]
 
 
-def markdown(layout: Layout) -> str:
+def markdown(layout: TableText) -> str:
     def text(cell: str) -> str:
         return cell if _INTERVAL.fullmatch(cell) else _MARKDOWN.sub(r"\\\g<0>", plain(cell))
 
@@ -43,7 +43,7 @@ def markdown(layout: Layout) -> str:
     return "".join(f"| {line} |\n" for line in lines) + f"\n{text(layout.note)}\n"
 
 
-def latex(layout: Layout) -> str:
+def latex(layout: TableText) -> str:
     rows = [layout.header, *(row for part in layout.parts for row in part)]
 
     def line(row: Sequence[str]) -> str:
@@ -68,7 +68,7 @@ def latex(layout: Layout) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", note, ""])
 
 
-def html(layout: Layout) -> str:
+def html(layout: TableText) -> str:
     def cell(tag: str, text: str, style: str, more: str = "") -> str:
         return f'<{tag}{more} style="padding:.15em .7em;{style}">{escape(plain(text))}</{tag}>'
 

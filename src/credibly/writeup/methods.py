@@ -11,7 +11,7 @@ from credibly.display import Text, fixed
 from credibly.errors import counted, joined
 from credibly.foreign import ForeignFit
 from credibly.regression import Fit
-from credibly.writeup.curves import smooths_in_words
+from credibly.regression.smooths import degrees_of_freedom
 from credibly.writeup.models import (
     AnyFit,
     doubts,
@@ -88,19 +88,32 @@ def _model(fit: Fit) -> Iterator[str]:
             effects = joined(
                 ["the intercept" if e == "Intercept" else f"the coefficient of {e}" for e in names]
             )
-            how = "normally distributed"
-            if len(term.effects) > 1:
-                how += " and correlated" if term.correlated else " and independent"
+            levels = counted(len(term.levels), "level")
             yield (
-                f"T{effects[1:]}{owner} varied by {term.name} "
-                f"({counted(len(term.levels), 'level')}), with deviations that were {how}."
+                f"T{effects[1:]}{owner} varied by {term.name} ({levels}), "
+                f"with deviations that were {term.in_words}."
             )
-    yield from smooths_in_words(fit)
+    yield from _curves(fit)
     if formula.ar:
         within = f" within each {formula.ar.series}" if formula.ar.series else ""
         yield (
             "The errors followed a stationary first-order autoregression along "
             f"{formula.ar.time or 'the rows'}{within}."
+        )
+
+
+def _curves(fit: Fit) -> Iterator[str]:
+    edf = degrees_of_freedom(fit)
+    for number, spec in enumerate(fit.design.formula.curves):
+        terms = [
+            b.term for b in fit.model.latent if b.term.number == number and not b.term.is_grouping
+        ]
+        owner = f" for {spec.parameter}" * (spec.parameter in fit.design.formula.others)
+        used = [fixed(edf[term.sd_names[0]], 1) for term in terms if term.sd_names[0] in edf]
+        yield (
+            f"The term {spec.call}{owner} was {terms[0].in_words}"
+            + f" (effective degrees of freedom: {joined(used)})" * bool(used)
+            + "."
         )
 
 

@@ -11,7 +11,7 @@ from credibly.display import Block, Grid, Printable, Text
 from credibly.errors import CrediblyError, ModelError
 from credibly.estimates import Estimates
 from credibly.writeup import coefficients, estimate_table, markup, word
-from credibly.writeup.markup import Layout
+from credibly.writeup.markup import TableText
 from credibly.writeup.models import AnyFit, Fits
 
 
@@ -19,7 +19,7 @@ from credibly.writeup.models import AnyFit, Fits
 class ModelTable(Printable):
     """A table for a paper, made by `credibly.table`. Names stay text in every format."""
 
-    layout: Layout
+    layout: TableText
 
     def to_markdown(self) -> str:
         """Return a pipe table, as GitHub, Pandoc and Quarto read it, and its notes."""

@@ -8,14 +8,14 @@ from typing import Any
 from credibly.display import plain
 from credibly.storage import replacing
 from credibly.tables.extras import library
-from credibly.writeup.markup import Layout, typeset
+from credibly.writeup.markup import TableText, typeset
 
 _POINTS, _NOTE_POINTS = 10, 9
 # In points: about the width of a character, a cell's margins, and the text of a page.
 _CHARACTER, _MARGINS, _PAGE = 5.8, 14, 432
 
 
-def write(layout: Layout, path: str | os.PathLike[str]) -> None:
+def write(layout: TableText, path: str | os.PathLike[str]) -> None:
     docx = library("docx", "word")
     points, centred = docx.shared.Pt, docx.enum.text.WD_ALIGN_PARAGRAPH.CENTER
     document = _new_document(docx)

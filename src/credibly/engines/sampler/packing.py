@@ -33,7 +33,9 @@ def in_kernel_order(model: Model) -> tuple[Rows, Floats]:
     if rows.times is not None:
         order, gaps = rows.times.in_order()
         return rows[order], gaps
-    if model.groups and not any(each.blocks for each in model.predictors if each is not model.mean):
+    if model.exchangeable and not any(
+        each.blocks for each in model.predictors if each is not model.mean
+    ):
         rows = rows[scattered(len(rows))]
     if model.family.discrete or model.family.has_baseline:
         rows = rows[np.argsort(rows.observed, kind="stable")]

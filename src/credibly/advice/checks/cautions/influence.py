@@ -46,7 +46,7 @@ def _suspects(fitted: FittedModel) -> Ints:
         p_loo = log_lik.per_row(lambda _, values: values.var(axis=1))
     rest = (p_loo.sum() - p_loo) / max(len(p_loo) - 1, 1)
     times = 5.0
-    if fitted.formula is None or fitted.formula.groups or fitted.formula.smooths:
+    if fitted.formula is None or fitted.formula.latent:
         # Every row moves its own group or curve, by about a chi-square: allow for the largest.
         times = 2.5 * np.log(20 * len(p_loo))
     rows = np.flatnonzero((p_loo > 1.0) & (p_loo > times * rest))

@@ -39,7 +39,7 @@ def nonlinearity(fitted: FittedModel) -> Verdict:
     candidates = [partial(_columns, *option) for option in options]
     added = AddedTerms(fitted, [*candidates, *(basis.columns for basis in bases)])
     if not added.usable:
-        if fitted.terms.smooths:
+        if fitted.terms.curves:
             return "the smooths leave no room for a finer curve"
         return "no predictor has enough distinct values"
 

@@ -43,7 +43,7 @@ class LargerBasis(NamedTuple):
     def finding(self, fitted: FittedModel, share: float) -> Finding:
         spec, whole = self.smooth.spec, fitted.whole
         # The fit's printout has advised doubling a full basis, and one run should name one size.
-        is_full = fitted.fit is not None and spec in full_bases(fitted.fit)
+        is_full = fitted.fit is not None and self.smooth.number in full_bases(fitted.fit)
         larger = spec.with_k(min(self.k, 2 * self.has) if is_full else self.k)
         return Finding(
             f"The basis of {spec.call} is too small: {fitted.label} bends more sharply than "
@@ -59,9 +59,9 @@ def larger_bases(fitted: FittedModel) -> list[LargerBasis]:
     """Return bases of twice and four times the size for each of the mean's smooths."""
     if fitted.fit is None or fitted.unit:
         return []
-    blocks, found = fitted.fit.design.blocks, []
-    for key, smooth in blocks.smooths.items():
-        if blocks.designs[key].parameter == MEAN and not smooth.level:
+    found = []
+    for smooth in fitted.fit.design.blocks.terms_of([MEAN]):
+        if isinstance(smooth, SmoothTerm) and not smooth.level:
             has, most = smooth.k, smooth.most_k
             sizes = sorted({min(times * has, most) for times in (2, 4)} - {has})
             found += [LargerBasis(smooth, has, k) for k in sizes]

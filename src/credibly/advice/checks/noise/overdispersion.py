@@ -55,7 +55,7 @@ def overdispersion(fitted: FittedModel) -> Verdict:
 
 
 def _is_fixed_effect(fitted: FittedModel) -> bool:
-    is_mixed = fitted.formula and (fitted.formula.groups or fitted.terms.smooths)
+    is_mixed = fitted.formula and (fitted.formula.groups or fitted.terms.curves)
     return fitted.point.family.normal and not is_mixed
 
 
