@@ -168,6 +168,19 @@ def test_a_row_that_cannot_be_predicted_stops_no_other(run, table, options):
     assert run("predict", "fit.nc", "new.csv", *options)[:2] == (2, "")
 
 
+def test_a_cell_that_cannot_be_read_stops_no_other_row(run, table):
+    table.to_csv("d.csv", index=False)
+    run("fit", "d.csv", "y ~ x + g", "--seed", 1, "--save", "fit.nc")
+    Path("new.csv").write_text("x;g\n1,5;a\n7o;a\n2;A\n2;b\n")
+    status, out, err = run("predict", "fit.nc", "new.csv", "--expected")
+    got = pd.read_csv(io.StringIO(out), dtype={"x": str})
+    assert (status, got["x"].tolist()) == (0, ["1.5", "7o", "2.0", "2.0"])
+    alone = cr.load("fit.nc").expected({"x": [1.5, 2], "g": ["a", "b"]}).summary()["mean"]
+    np.testing.assert_allclose(got["mean"], [alone[0], np.nan, np.nan, alone[1]])
+    assert "row 3: x is '7o', which is not a number" in err
+    assert "row 4: g is 'A'" in err
+
+
 def test_predictions_undo_a_logarithm(run, table):
     table.assign(cost=np.exp(table["y"] / 4)).to_csv("d.csv", index=False)
     run("fit", "d.csv", "log(cost) ~ x", "--seed", 1, "--save", "fit.nc")

@@ -178,7 +178,7 @@ def test_any_other_encoding_is_asked_for(read, encoding, label):
 
 
 def test_the_call_in_the_message_reads_a_windows_file(read):
-    with pytest.raises(DataError, match=r"line 3 has 'Zürich'.*--encoding cp1252") as caught:
+    with pytest.raises(DataError, match=r"line 3 has 'Zürich'.*'cp1252' \(--encoding") as caught:
         read("x;town\r\n1;Bern\r\n2;Zürich\r\n".encode("cp1252"))
     call = re.search(r"cr\.(read_table\(.*?\)) as the data", str(caught.value))[1]
     assert eval(call)["town"].tolist() == ["Bern", "Zürich"]

@@ -15,7 +15,7 @@ from credibly.cli.messages import for_command
 from credibly.cli.sources import Reading, require_new_outputs
 from credibly.display import message_to_text
 from credibly.display.text import plain
-from credibly.errors import ModelError, RowError, counted, named_rows
+from credibly.errors import ModelError, RowError, counted, named_rows, quoted
 from credibly.estimates.scales import Scale, has_original
 from credibly.predict import RowDraws
 from credibly.predict.moments import why_no_mean
@@ -50,8 +50,7 @@ def write_predictions(
             "Unordered categories have no interval. Leave out --width, or add --expected."
         )
     kinds, names = fit.design.kinds, fit.design.columns_needed(outcome=False, groups=groups)
-    labels = [name for name in names if kinds[name] == "label"]
-    table = reading.table(data, names, labels, verbatim=True)
+    table, unread = reading.new_rows(data, {name: kinds[name] for name in names})
     method = fit.expected if expected else fit.predict
     ask = partial(method, groups=groups, seed=seed, original=has_original(fit))
     draws, faults = _for_usable_rows(ask, table, names)
@@ -59,7 +58,12 @@ def write_predictions(
     if no_mean:
         summary[["mean", "sd"]] = np.nan
         notes.append(f"mean and sd are left empty, since {no_mean}. Use the median.")
-    result = _beside(table, summary, _reasons(table, names, draws, faults))
+    shown = table.copy(deep=False)
+    for name, cells in unread.items():
+        shown[name] = table[name].astype(object).mask(table.index.isin(cells.index), cells)
+        kind = "true or false" if kinds[name] == "boolean" else f"a {kinds[name]}"
+        faults |= {row: f"{name} is {quoted(c)}, which is not {kind}" for row, c in cells.items()}
+    result = _beside(shown, summary, _reasons(table, names, draws, faults))
 
     text = _as_csv(result, for_terminal=out is None)
     if out is None:

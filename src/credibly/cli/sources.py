@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -17,6 +17,7 @@ from credibly.errors import CrediblyError, DataError, did_you_mean, listing, quo
 from credibly.storage import require_writable
 from credibly.tables import read_table
 from credibly.tables.missing import Missing
+from credibly.tables.reader import Unread, read_new_rows
 from credibly.tables.typed_files import is_typed
 from credibly.tables.workbooks import is_workbook
 
@@ -42,23 +43,20 @@ class Reading:
         with _rereadable(source) if len(set(wanted)) > 1 else nullcontext(source) as path:
             return list(map(cache(partial(self.table, path, columns)), wanted))
 
-    def table(
-        self, source: str, columns: Sequence[str], labels: Sequence[str], verbatim: bool = False
-    ) -> pd.DataFrame:
+    def table(self, source: str, columns: Sequence[str], labels: Sequence[str]) -> pd.DataFrame:
         """Read a table, whose index is each row's number as a spreadsheet shows it."""
         if _is_shipped(source):
             table = datasets.load(source).apply(Missing.of(self.missing).blank)
             return table.set_axis(table.index + _FIRST_ROW)
-        if source != "-" and not os.path.exists(os.path.expanduser(source)):
-            raise DataError(
-                f"There is no file {quoted(source, longest=200)}. Check the path."
-                f"{did_you_mean(source, datasets.names())} The shipped data sets, which go by "
-                f"name alone, are {listing(datasets.names())}."
-            )
-        settings = self._for(source)
-        return read_table(
-            source, columns, labels=labels, verbatim=verbatim, numbered=True, **settings
-        )
+        _require_file(source)
+        return read_table(source, columns, labels=labels, numbered=True, **self._for(source))
+
+    def new_rows(self, source: str, kinds: Mapping[str, str]) -> tuple[pd.DataFrame, Unread]:
+        """Read rows to predict, and return with them the cells that are not of their `kinds`."""
+        if _is_shipped(source):
+            return self.table(source, (), ()), {}
+        _require_file(source)
+        return read_new_rows(source, kinds, **self._for(source))
 
     def require_use(self, *sources: str | None) -> None:
         """Refuse an option that bears on none of the `sources`."""
@@ -102,6 +100,15 @@ def _rereadable(source: str) -> Iterator[str]:
         copy = Path(folder, "standard input" if source == "-" else Path(source).name)
         copy.write_bytes(sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes())
         yield str(copy)
+
+
+def _require_file(source: str) -> None:
+    if source != "-" and not os.path.exists(os.path.expanduser(source)):
+        raise DataError(
+            f"There is no file {quoted(source, longest=200)}. Check the path."
+            f"{did_you_mean(source, datasets.names())} The shipped data sets, which go by "
+            f"name alone, are {listing(datasets.names())}."
+        )
 
 
 def _is_pipe(source: str) -> bool:

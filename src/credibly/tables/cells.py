@@ -9,8 +9,8 @@ import pandas as pd
 
 from credibly.tables.dates import parse_dates
 from credibly.tables.labels import Texts, require_one_spelling, require_real_labels, sorted_labels
-from credibly.tables.numbers import Notation, parse_numbers
-from credibly.tables.spellings import MISSING_MARKS, marks_a_gap
+from credibly.tables.numbers import Notation, is_number, parse_numbers
+from credibly.tables.spellings import DATE, MISSING_MARKS, YEAR_AND_MONTH, marks_a_gap
 
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False}
 _SHORT_TRUTHS = dict.fromkeys("1ty", True) | dict.fromkeys("0fn", False)
@@ -69,8 +69,23 @@ def as_text(texts: Texts) -> Any:
     return _take(np.array(levels, dtype=object), texts.codes_into(levels))
 
 
-def as_categorical(texts: Texts) -> pd.Categorical:
-    require_one_spelling(texts, _levels(texts))
+def misfits(texts: Texts, kind: str) -> list[str]:
+    """Return the cells that cannot be a date, or a number or truth value, if some others can."""
+    present = [text for text in texts.distinct if not marks_a_gap(text)]
+    if kind == "date":
+        odd = [t for t in present if not (DATE.fullmatch(t) or YEAR_AND_MONTH.fullmatch(t))]
+    else:
+        # A fit reads true and false as 1 and 0, so either spelling may be the column's.
+        not_numbers = [text for text in present if not is_number(text)]
+        not_truths = [text for text in present if text.lower() not in _TRUTHS]
+        odd = min([not_numbers, not_truths][:: 1 if kind == "number" else -1], key=len)
+    return odd if len(odd) < len(present) else []
+
+
+def as_categorical(texts: Texts, any_spelling: bool = False) -> pd.Categorical:
+    """Return the cells as labels, of which no two look alike unless `any_spelling` is allowed."""
+    if not any_spelling:
+        require_one_spelling(texts, _levels(texts))
     levels = sorted_labels(_levels(texts))
     codes = texts.codes_into(levels)
     # pandas writes whole numbers as 2.0 once their column has a gap.

@@ -93,6 +93,11 @@ def parse_numbers(texts: Texts, present: list[str], notation: Notation) -> list[
     return [cell.translate(respelling) for cell in bare]
 
 
+def is_number(cell: str) -> bool:
+    """Tell whether the cell is a number under either decimal mark."""
+    return any(style.fullmatch(_without_currency(cell)[0]) for style in _STYLES.values())
+
+
 def _without_currency(cell: str) -> tuple[str, str]:
     cell = cell.replace("\u2212", "-")
     if match := _CURRENCY_SIGN.search(cell):
@@ -125,7 +130,7 @@ def _settle_mark(texts: Texts, present: list[str], bare: list[str], notation: No
 def _refuse_mixed_marks(
     texts: Texts, present: list[str], bare: list[str], notation: Notation
 ) -> None:
-    if not all(any(style.fullmatch(cell) for style in _STYLES.values()) for cell in bare):
+    if not all(map(is_number, bare)):
         return
     mark = max(notation.marks, key=lambda m: sum(map(bool, map(_STYLES[m].fullmatch, bare))))
     at = next(at for at, cell in enumerate(bare) if not _STYLES[mark].fullmatch(cell))

@@ -1,8 +1,8 @@
 """A file as a table."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -18,6 +18,7 @@ from credibly.tables.cells import (
     convert,
     convert_declared_text,
     convert_sheet_cells,
+    misfits,
 )
 from credibly.tables.columns import get_column
 from credibly.tables.labels import Texts
@@ -31,6 +32,8 @@ from credibly.tables.totals import refuse_totals
 from credibly.tables.typed_files import is_typed, read_typed
 from credibly.tables.workbooks import SEPARATOR, is_workbook, read_sheet
 
+# By column, the text of the cells that could not be read, indexed by row number.
+Unread = dict[str, pd.Series]
 _Conversion = Callable[[Texts], Any]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "\\s+": WHITESPACE}
 
@@ -59,6 +62,34 @@ def read_table(
     """
     labels = _names(labels)
     wanted = [*_names(columns or ()), *labels]
+    choice = _Choice(None if columns is None else wanted, labels, verbatim, Missing.of(missing))
+    table = _read(os.fspath(path), choice, sep, decimal, encoding, sheet)
+    if not numbered:
+        table.index = pd.RangeIndex(len(table))
+    return table
+
+
+def read_new_rows(
+    path: str, kinds: Mapping[str, str], missing: Collection[str], **settings: str | None
+) -> tuple[pd.DataFrame, Unread]:
+    """Read rows to predict, numbered and verbatim, so that one bad cell does not refuse the rest.
+
+    `kinds` has each needed column's kind in the fit. A cell of another kind is left missing, and
+    is returned beside the table. Labels keep any spelling, which the model will judge.
+    """
+    labels = [name for name, kind in kinds.items() if kind == "label"]
+    choice = _Choice(list(kinds), labels, True, Missing.of(missing), kinds)
+    return _read(path, choice, **settings), choice.unread
+
+
+def _read(
+    path: str,
+    choice: "_Choice",
+    sep: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    sheet: str | None,
+) -> pd.DataFrame:
     if decimal is not None:
         require_choice("decimal", decimal, [".", ","])
     if sep is not None:
@@ -66,8 +97,7 @@ def read_table(
         if len(sep) != 1 or sep in '"\n\r\0':
             raise DataError(f"sep={quoted(sep)} must be one character, 'tab' or 'space'.")
 
-    path = os.fspath(path)
-    choice = _Choice(None if columns is None else wanted, labels, verbatim, Missing.of(missing))
+    wanted = choice.minded or choice.labels
     if is_workbook(path):
         found = read_sheet(path, sheet, wanted)
         layout, rows = find_layout(found.text, wanted, SEPARATOR, choice.missing.texts)
@@ -76,17 +106,14 @@ def read_table(
             partial(convert_sheet_cells, typed_as_text=found.texts[at], notation=notation)
             for at in range(len(layout.names))
         ]
-        table = _table(read_cells(rows, layout, {}, ".", ())[0], layout, choice, "row", conversions)
-    elif sheet is not None:
+        return _table(read_cells(rows, layout, {}, ".", ())[0], layout, choice, "row", conversions)
+    if sheet is not None:
         raise DataError(f"{quoted(path, longest=200)} is not a workbook. Leave out sheet=.")
-    elif is_typed(path):
-        table = _from_typed(read_typed(path, choice.missing, labels), wanted, decimal, choice)
-    else:
-        layout, rows = find_layout(read_text(path, encoding), wanted, sep, choice.missing.texts)
-        table = _from_text(rows, layout, decimal, choice)
-    if not numbered:
-        table.index = pd.RangeIndex(len(table))
-    return table
+    if is_typed(path):
+        return _from_typed(read_typed(path, choice.missing, choice.labels), wanted, decimal, choice)
+
+    layout, rows = find_layout(read_text(path, encoding), wanted, sep, choice.missing.texts)
+    return _from_text(rows, layout, decimal, choice)
 
 
 def _names(names: Collection[str]) -> list[str]:
@@ -101,6 +128,8 @@ class _Choice:
     labels: list[str]
     verbatim: bool
     missing: Missing
+    kinds: Mapping[str, str] = field(default_factory=dict)  # of new rows, as they were fitted
+    unread: Unread = field(default_factory=dict)
 
     def minds(self, name: str) -> bool:
         return self.minded is None or name in self.minded
@@ -117,7 +146,11 @@ class _Choice:
         texts = Texts(name, distinct.tolist(), codes, lambda row: f"{place} {cells.index[row]:,}")
         try:
             if name in self.labels:
-                return as_categorical(texts)
+                return as_categorical(texts, any_spelling=name in self.kinds)
+            if name in self.kinds and (odd := misfits(texts, self.kinds[name])):
+                self.unread[name] = cells[cells.isin(odd)].astype(object)
+                rest = sorted(set(texts.distinct) - set(odd), key=distinct.get_loc)
+                texts = replace(texts, distinct=rest, codes=texts.codes_into(rest))
             values = conversion(texts)
             # Only now is -200,0 known for a number.
             return (

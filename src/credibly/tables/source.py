@@ -128,15 +128,15 @@ def _decoded(content: bytes, stated: str | None, path: str, shown: str) -> str:
     raise DataError(
         f"{shown} is not UTF-8 text, so its encoding must be named. Excel on Western Windows "
         f"writes cp1252, in which line {line:,} has {quoted(cell.decode('cp1252', 'replace'))}. If "
-        f"that is spelt right, {_how_to_name('cp1252', path)}. If not, try {others}. Or save the "
-        "file as CSV UTF-8."
+        f"that is spelt right, {_how_to_name('cp1252', path)}. Other encodings are {others}. "
+        "Saving the file as CSV UTF-8 also works."
     )
 
 
 def _how_to_name(encoding: str, path: str) -> str:
     return (
-        f"add --encoding {encoding} to the command, or in Python use "
-        f'cr.read_table({quoted(path, longest=200)}, encoding="{encoding}") as the data'
+        f"give encoding={encoding!r} (--encoding). In Python, use "
+        f"cr.read_table({quoted(path, longest=200)}, encoding={encoding!r}) as the data"
     )
 
 
