@@ -11,7 +11,7 @@ from credibly.predict.transforms import EXP, Step, Transform
 
 _SQUARE = Step("power", 2)
 # Gauss-Legendre nodes on each side of the centre, and how many scales they reach.
-_NODES, _REACH, _HEAVY_REACH = 48, 200, 1e6
+_NODES, _REACH, _HEAVY_REACH = 56, 200, 1e6
 # Counts up to this are summed. Beyond it their probabilities are smooth enough to integrate.
 _MOST_SUMMED = 150
 # The share of a row's distribution that may lie where a transform is undefined.
