@@ -135,7 +135,7 @@ def test_the_mean_of_a_softmax(sds):
 
 @pytest.mark.parametrize(
     ("method", "axes"),
-    [(interpolation.chebyshev, 1), (interpolation.chebyshev, 2), (interpolation.skeleton, 3)],
+    [(interpolation.chebyshev, 1), (interpolation.skeleton, 3)],
 )
 def test_an_interpolant_gives_the_values_of_every_row(method, axes):
     rng = np.random.default_rng(0)

@@ -30,7 +30,7 @@ def in_blocks(
                 add(own, block, strata[block] - first)
         return own
 
-    pieces = min(_MOST_PIECES, 1 + rows * draws // _LEAST_PIECE, rows)
+    pieces = min(_MOST_PIECES, 1 + rows * draws // _LEAST_PIECE, -(-rows // most_rows))
     spans = _evenly(slice(0, rows), pieces)
     for span, own in zip(spans, in_threads("Averaging", sum_over, spans), strict=True):
         total[strata[span.start] : strata[span.stop - 1] + 1] += own

@@ -80,8 +80,15 @@ class Ordinal(Categories):
         return (LINKS["logit"].forward(np.cumsum(counts)[:-1] / counts.sum()) / 2).tolist()
 
     def probabilities(self, at: ParameterValues) -> Floats:
-        codes = np.arange(len(self.levels), dtype=float)
-        return np.exp([self.log_density(code, at) for code in codes[:, None, None]])
+        """Return differences of cumulative probabilities, each in the tail where it keeps digits."""
+        assert at.link.log_rest is not None
+        below, above = np.zeros((2, len(self.levels) + 1, *at.eta.shape))
+        below[-1] = above[0] = 1
+        for k, name in enumerate(self.parameter_names, 1):
+            gap = at[name] - at.eta
+            below[k] = at.link.mean(gap)
+            above[k] = at.link.mean(-gap) if at.link.is_symmetric else np.exp(at.link.log_rest(gap))
+        return np.where(above[:-1] < below[1:], above[:-1] - above[1:], below[1:] - below[:-1])
 
     def simulate(self, streams: Streams, at: ParameterValues) -> Floats:
         latent = at.eta + at.link.forward(streams("noise").random(at.eta.shape))

@@ -19,6 +19,7 @@ from credibly.predict.interpolation import (
     row_count,
     rows_of,
     skeleton,
+    varies,
 )
 from credibly.predict.parameters import (
     require_allowed,
@@ -35,7 +36,7 @@ _REACH = 5.5
 _MOST_NODES = 401
 _STEP = 1e-5
 # Rows x draws that share one interpolant.
-_RUN_CELLS = 2**21
+_RUN_CELLS = 2**22
 # Among the inputs, these mark the sd of new groups in a parameter, and rows to be subtracted.
 _SD, _LESS = "sd of ", "less "
 # The variance that new groups add to the mean's predictor, where a closed form takes it in.
@@ -44,7 +45,6 @@ _VARIANCE = "variance of new groups"
 _FASTEST_GROWTH = 20
 Blocks = Iterator[tuple[slice, Floats]]
 Method = Callable[[Function, Inputs], Interpolant | None]
-_METHODS: list[Method] = [chebyshev, skeleton]
 
 
 class _Recording(dict[str, Floats]):
@@ -124,34 +124,29 @@ class Expectation:
     def rows_at_once(self, rows: Rows) -> int:
         """Return the most rows that `blocks` and `rates` should be given."""
         formulas = sum(bool(each.blocks) for each in self.predictors)
-        cells = _RUN_CELLS // (1 + formulas // 6) if self.is_costly(rows) else BLOCK_CELLS
+        cells = _RUN_CELLS // (1 + formulas // 5) if self.is_costly(rows) else BLOCK_CELLS
         return max(1, cells // self.posterior.size)
 
     def blocks(self, rows: Rows, less: Rows | None = None) -> Blocks:
         """Yield the values of a run of rows, `less` those of as many others, a block at a time."""
-        inputs, is_costly = self._inputs(rows), self.is_costly(rows)
+        inputs = self._inputs(rows)
         if less is None:
-            return self._evaluated(self.at, inputs, len(rows), _METHODS * is_costly)
-        other = self._inputs(less)
-        moved = {name: x for name, x in other.items() if not np.array_equal(x, inputs[name])}
-        if not moved:
-            return (
-                (b, np.zeros((self.layers, b.stop - b.start, 1)))
-                for b in self._row_blocks(len(rows))
-            )
-        # One interpolant serves both, so that its error cancels in a small difference.
-        if is_costly and (at := chebyshev(self._in_blocks(self.at), _stacked(inputs, moved))):
-            return (
-                (block, at(block) - at(slice(len(rows) + block.start, len(rows) + block.stop)))
-                for block in self._row_blocks(len(rows))
-            )
+            return self._evaluated(self.at, inputs, rows)
+        moved = {n: x for n, x in self._inputs(less).items() if not np.array_equal(x, inputs[n])}
         both = {**inputs, **{_LESS + name: x for name, x in moved.items()}}
-        return self._evaluated(self._difference, both, len(rows), [skeleton] * is_costly)
+
+        def stacked(_: Function, __: Inputs) -> Interpolant | None:
+            """Interpolate both sets of rows as one, so that the error cancels between them."""
+            if any(varies(x) or name in moved for name, x in inputs.items() if name != MEAN):
+                return None
+            at, count = chebyshev(self._in_blocks(self.at), _stacked(inputs, moved)), len(rows)
+            return at and (lambda b: at(b) - at(slice(count + b.start, count + b.stop)))
+
+        return self._evaluated(self._difference, both, rows, stacked)
 
     def rates(self, rows: Rows) -> Blocks:
         """Yield the derivatives in the mean's linear predictor, as `blocks` yields the values."""
-        methods = _METHODS * self.is_costly(rows)
-        return self._evaluated(self._rate, self._inputs(rows), len(rows), methods)
+        return self._evaluated(self._rate, self._inputs(rows), rows)
 
     def at(self, inputs: Inputs) -> Floats:
         """Return the values at some linear predictors. Constants are the posterior's by default."""
@@ -231,11 +226,13 @@ class Expectation:
         return ParameterValues(eta, self.model.link, others)
 
     def _evaluated(
-        self, function: Function, inputs: Inputs, rows: int, methods: list[Method]
+        self, function: Function, inputs: Inputs, rows: Rows, polynomial: Method = chebyshev
     ) -> Blocks:
         """Yield a function's values by the first method that takes it on, or else directly."""
-        at = next(filter(None, (each(self._in_blocks(function), inputs) for each in methods)), None)
-        for block in self._row_blocks(rows):
+        methods = [polynomial, skeleton] * self.is_costly(rows)
+        tried = (each(self._in_blocks(function), inputs) for each in methods)
+        at = next(filter(None, tried), None)
+        for block in self._row_blocks(len(rows)):
             yield block, at(block) if at else function(rows_of(inputs, block))
 
     def _row_blocks(self, rows: int, draws: int | None = None) -> Iterator[slice]:
@@ -322,7 +319,7 @@ class Expectation:
             rate = np.inf
         elif link.is_log:
             inputs = {each.parameter: np.zeros((1, 1)) for each in self.predictors}
-            inputs |= draws_of(self._constants, [0])
+            inputs |= draws_of(self._constants, np.arange(1))
             far = self.at({**inputs, name: np.array([[-9.0], [9.0], [-10.0], [10.0]])})
             sizes = np.log1p(np.nan_to_num(np.abs(far), posinf=np.inf).max(axis=0)[:, 0])
             rate = np.inf if np.isinf(sizes).any() else max(0.0, *(sizes[2:] - sizes[:2]))
@@ -352,7 +349,7 @@ def _stacked(inputs: Inputs, moved: Inputs) -> dict[str, Floats]:
     shape = row_count({**inputs, **moved}), inputs[MEAN].shape[1]
     return {
         name: np.vstack([np.broadcast_to(each, shape) for each in (x, moved.get(name, x))])
-        if name in moved or name == MEAN or (x.ndim == 2 and len(x) > 1)
+        if name in moved or name == MEAN or varies(x)
         else x
         for name, x in inputs.items()
     }

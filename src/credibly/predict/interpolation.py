@@ -3,13 +3,13 @@
 Both methods test their own error, and decline unless it is far below Monte Carlo error.
 """
 
-import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 
 # Arrays by name: rows x draws, or for what all rows share, 1 x draws or just draws.
 Inputs: TypeAlias = Mapping[str, Floats]
@@ -18,20 +18,19 @@ Function: TypeAlias = Callable[[Inputs], Floats]
 # From a block of the rows to their values.
 Interpolant: TypeAlias = Callable[[slice], Floats]
 
-# As a share of the function's size.
-_TOLERANCE = 1e-7
+# As shares of the function's size: of a coefficient, and of a row's error over all trial draws.
+_TOLERANCE, _SKELETON_TOLERANCE = 1e-7, 2e-5
 # The nodes must be this many times fewer than the rows to be worth finding.
 _LEAST_SAVING = 2
-_FIRST_NODES, _MOST_AXES = 8, 2
-_TRIAL_DRAWS, _FEWEST_ROWS = 96, 16
+_FIRST_NODES, _FIRST_DRAWS = 8, 96
 
 
-def rows_of(inputs: Inputs, which: object) -> dict[str, Floats]:
-    return {name: x[which] if varies(x) else x for name, x in inputs.items()}  # type: ignore[call-overload]
+def rows_of(inputs: Inputs, which: slice | Ints) -> dict[str, Floats]:
+    return {name: x[which] if varies(x) else x for name, x in inputs.items()}
 
 
-def draws_of(inputs: Inputs, which: object) -> dict[str, Floats]:
-    return {name: x[..., which] for name, x in inputs.items()}  # type: ignore[index]
+def draws_of(inputs: Inputs, which: Ints) -> dict[str, Floats]:
+    return {name: x[..., which] for name, x in inputs.items()}
 
 
 def varies(values: Floats) -> bool:
@@ -44,98 +43,94 @@ def row_count(inputs: Inputs) -> int:
 
 
 def chebyshev(function: Function, inputs: Inputs) -> Interpolant | None:
-    """Return each draw's Chebyshev interpolant over the range of one or two inputs that vary.
+    """Return each draw's Chebyshev interpolant over the range of the one input that varies.
 
     The degree doubles until the last coefficients are negligible (Trefethen, 2013, chapter 8).
     """
     axes = [name for name, x in inputs.items() if varies(x)]
-    if not 0 < len(axes) <= _MOST_AXES:
+    if len(axes) != 1:
         return None
-    lows, highs = ([end(inputs[name], axis=0) for name in axes] for end in (np.min, np.max))
-    middles, halves = (np.add(highs, lows) / 2), (np.subtract(highs, lows) / 2)
-    counts = [_FIRST_NODES] * len(axes)
-    while _LEAST_SAVING * math.prod(counts) <= row_count(inputs):
-        angles = [np.pi * (np.arange(count) + 0.5) / count for count in counts]
-        grid = np.reshape(np.meshgrid(*map(np.cos, angles), indexing="ij"), (len(axes), -1, 1))
-        nodes = dict(zip(axes, middles[:, None] + halves[:, None] * grid, strict=True))
-        values = function({**inputs, **nodes})
+    x, count = inputs[axes[0]], _FIRST_NODES
+    low, high = x.min(axis=0), x.max(axis=0)
+    middle, half = (high + low) / 2, (high - low) / 2
+    while True:
+        if _LEAST_SAVING * count > len(x):
+            return None
+        angles = np.pi * (np.arange(count) + 0.5) / count
+        values = function({**inputs, axes[0]: middle + half * np.cos(angles)[:, None]})
         if not np.isfinite(values).all():
             return None
-        coefficients = values.reshape(len(values), *counts, -1)
-        for axis, own in enumerate(angles, 1):
-            cosines = np.cos(np.outer(np.arange(len(own)), own)) * 2 / len(own)
-            cosines[0] /= 2
-            coefficients = np.moveaxis(np.tensordot(cosines, coefficients, (1, axis)), 0, axis)
-        sizes = _sizes(values).reshape(len(values), *[1] * len(axes), -1)
-        matters = (np.abs(coefficients) > _TOLERANCE * sizes).any(axis=(0, -1))
-        needed = [int(degrees.max(initial=0)) + 1 for degrees in np.nonzero(matters)]
-        if all(need < count for need, count in zip(needed, counts, strict=True)):
+        coefficients = np.cos(np.outer(np.arange(count), angles)) @ values * (2 / count)
+        coefficients[:, 0] /= 2
+        matters = (np.abs(coefficients) > _TOLERANCE * _sizes(values)).any(axis=(0, 2))
+        if not matters[-1]:
             break
-        counts = [count * (1 + (need == count)) for need, count in zip(needed, counts, strict=True)]
-    else:
-        return None
-    # Two more terms than matter keep small differences between rows accurate too.
-    kept = np.ascontiguousarray(coefficients[:, *(slice(need + 2) for need in needed)])
-    scales = 1 / np.where(halves > 0, halves, 1)
+        count *= 2
+    # One more term than matters keeps small differences between rows accurate too.
+    kept = coefficients[:, : np.flatnonzero(matters).max(initial=0) + 2]
+    scale = 2 / np.where(half > 0, half, 1)
 
     def at(block: slice) -> Floats:
-        bases = [
-            _polynomials((inputs[name][block] - middle) * scale, count)
-            for name, middle, scale, count in zip(
-                axes, middles, scales, kept.shape[1:], strict=False
-            )
-        ]
-        if len(bases) == 1:
-            return np.einsum("lnd,nrd->lrd", kept, bases[0])
-        return np.einsum("lnrd,nrd->lrd", np.einsum("lnmd,mrd->lnrd", kept, bases[1]), bases[0])
+        twice = (x[block] - middle) * scale
+        basis = np.empty((kept.shape[1], *twice.shape))
+        basis[0], basis[1] = 1, twice / 2
+        for degree in range(2, len(basis)):
+            np.multiply(twice, basis[degree - 1], out=basis[degree])
+            basis[degree] -= basis[degree - 2]
+        return np.einsum("lnd,nrd->lrd", kept, basis)
 
     return at
-
-
-def _polynomials(x: Floats, count: int) -> Floats:
-    """Return the first Chebyshev polynomials at x, by their recurrence."""
-    basis, twice = np.empty((count, *x.shape)), 2 * x
-    basis[0], basis[1] = 1, x
-    for degree in range(2, count):
-        np.multiply(twice, basis[degree - 1], out=basis[degree])
-        basis[degree] -= basis[degree - 2]
-    return basis
 
 
 def skeleton(function: Function, inputs: Inputs) -> Interpolant | None:
     """Return every row as a fixed weighted sum of a few rows, which alone meet all the draws.
 
     This is an interpolative decomposition (Cheng, Gimbutas, Martinsson and Rokhlin, 2005). It is
-    found on trial draws that include the most extreme ones, and tested on as many others.
+    found on trial draws, half of which are the most extreme ones, and tested on others like them.
     """
-    from scipy.linalg import qr, solve_triangular
-
     rows, draws = row_count(inputs), next(iter(inputs.values())).shape[-1]
-    if rows < _FEWEST_ROWS or draws < 4 * _LEAST_SAVING * _TRIAL_DRAWS:
+    if rows < _LEAST_SAVING * _FIRST_NODES or draws < 2 * _LEAST_SAVING * _FIRST_DRAWS:
         return None
     probes = np.vstack([np.atleast_2d(x)[[0, -1]] for x in inputs.values()])
     spreads = probes.std(axis=1, keepdims=True)
     distances = np.abs(probes - probes.mean(axis=1, keepdims=True)) / np.where(spreads, spreads, 1)
-    order = np.argsort(-distances.max(axis=0), kind="stable")
-    others = np.linspace(_TRIAL_DRAWS, draws - 1, _TRIAL_DRAWS).astype(np.intp)
-    values = function(draws_of(inputs, order[np.r_[:_TRIAL_DRAWS, others]]))
-    if not np.isfinite(values).all():
-        return None
-    values = (values / _sizes(values)[:, None]).swapaxes(1, 2)
-    is_test = np.arange(2 * _TRIAL_DRAWS) % 3 == 2
-    trial, test = (values[:, which].reshape(-1, rows) for which in (~is_test, is_test))
+    extreme = np.argsort(-distances.max(axis=0), kind="stable")
+    order = np.ravel([extreme, np.random.default_rng(0).permutation(extreme)], order="F")
+    parts: list[Floats] = []
+    tried, count = 0, _FIRST_DRAWS
+    while 2 * _LEAST_SAVING * count <= draws:
+        values = function(draws_of(inputs, order[tried:count]))
+        if not np.isfinite(values).all():
+            return None
+        parts.append((values / _sizes(values)).transpose(2, 0, 1))
+        chosen, weights, error = _decomposed(np.concatenate(parts))
+        if _LEAST_SAVING * len(chosen) > rows:
+            return None
+        if error < 10 * _SKELETON_TOLERANCE:
+            return partial(_combined, weights, function(rows_of(inputs, chosen)))
+        tried, count = count, 2 * count
+    return None
+
+
+def _decomposed(values: Floats) -> tuple[Ints, Floats, float]:
+    """Return the chosen rows of draws x layers x rows, all rows' weights, and the largest error."""
+    from scipy.linalg import qr, solve_triangular
+
+    is_test = np.arange(len(values)) % 3 == 2
+    trial, test = (values[which].reshape(-1, values.shape[2]) for which in (~is_test, is_test))
     triangle, pivots = qr(trial, mode="r", pivoting=True)
-    rank = max(1, int((np.abs(np.diag(triangle)) > 10 * _TOLERANCE).sum()))
-    weights = np.empty((rank, rows))
+    if not (rank := int((np.abs(np.diag(triangle)) > _SKELETON_TOLERANCE).sum())):
+        return pivots[:1], np.zeros((1, len(pivots))), float(np.abs(test).max())
+    weights = np.empty((rank, len(pivots)))
     weights[:, pivots] = solve_triangular(triangle[:rank, :rank], triangle[:rank])
-    error = np.abs(test[:, pivots[:rank]] @ weights - test).max()
-    if _LEAST_SAVING * rank > rows or not error < 1000 * _TOLERANCE:
-        return None
-    exact = function(rows_of(inputs, pivots[:rank]))
-    return lambda block: weights[:, block].T @ exact
+    return pivots[:rank], weights, float(np.abs(test[:, pivots[:rank]] @ weights - test).max())
+
+
+def _combined(weights: Floats, exact: Floats, block: slice) -> Floats:
+    return weights[:, block].T @ exact
 
 
 def _sizes(values: Floats) -> Floats:
     """Return the size of each layer in each draw, though not one that is far below the others."""
-    sizes = np.abs(values).max(axis=1)
+    sizes = np.abs(values).max(axis=1, keepdims=True)
     return np.maximum(sizes, 1e-4 * sizes.max(axis=0) + 1e-300)
