@@ -1,5 +1,7 @@
 """Means of transformed outcomes, and integrals over new groups, against brute force."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -48,7 +50,9 @@ def parameters(name, mu, **others):
 )
 def test_the_mean_of_a_clipped_transform(name, mu, others, law, steps, limits):
     transform = Transform(tuple(steps))
-    lower, upper = (side if at is None else at for at, side in zip(limits, (-np.inf, np.inf)))
+    lower, upper = (
+        side if at is None else at for at, side in zip(limits, (-np.inf, np.inf), strict=True)
+    )
 
     def of(y):
         return transform(np.clip(y, lower, upper) * np.ones(()))
@@ -57,9 +61,10 @@ def test_the_mean_of_a_clipped_transform(name, mu, others, law, steps, limits):
         wanted = law.pmf(np.arange(5000)) @ of(np.arange(5000.0))
     else:
         kinks = [0, *(law.cdf(at) for at in limits if at is not None), 1]
-        pieces = zip(kinks, kinks[1:], strict=False)
-        wanted = sum(integrate.quad(lambda p: of(law.ppf(p)), *ends)[0] for ends in pieces)
-    found = transformed_mean(FAMILIES[name], parameters(name, mu, **others), transform, lower, upper)
+        wanted = sum(integrate.quad(lambda p: of(law.ppf(p)), *ends)[0] for ends in pairwise(kinks))
+    found = transformed_mean(
+        FAMILIES[name], parameters(name, mu, **others), transform, lower, upper
+    )
     assert found.item() == pytest.approx(wanted, rel=2e-5)
 
 
@@ -144,8 +149,9 @@ def test_an_interpolant_gives_the_values_of_every_row(method, axes):
     inputs["constant"] = rng.uniform(1, 2, 1000)
 
     def function(given):
-        return special.softmax([0 * given["a"], *(given[k] for k in "abc"[:axes])], axis=0) * (
-            given["constant"]
+        return (
+            special.softmax([0 * given["a"], *(given[k] for k in "abc"[:axes])], axis=0)
+            * (given["constant"])
         )
 
     assert_allclose(method(function, inputs)(slice(0, 600)), function(inputs), atol=1e-5)

@@ -15,6 +15,7 @@ from credibly.formula.nodes import names_in
 from credibly.formula.values import Labels
 from credibly.predict.covariates import numbers_of
 
+PRIOR_DECIDES = "prior decides"
 _Cell = tuple[str, ...]
 # In columns of size 1: an eigenvalue that is only rounding, and a move that is more than that.
 _NULL, _UNSEEN = 1e-13, 1e-6
@@ -126,10 +127,10 @@ def _in_words(cells: list[str]) -> str:
     if not (cells := list(dict.fromkeys(cells))):
         return (
             "The data cannot tell this apart from other terms, which always go with it, so the "
-            "prior decides it. Remove the redundant term."
+            f"{PRIOR_DECIDES} it. Remove the redundant term."
         )
     which = "an empty cell" if len(cells) == 1 else counted(len(cells), "empty cell")
     return (
         f"Rests on {which}: no fitted row has {', or '.join(cells[:3])}"
-        f"{', among others' * (len(cells) > 3)}. The prior decides that part."
+        f"{', among others' * (len(cells) > 3)}. The {PRIOR_DECIDES} that part."
     )

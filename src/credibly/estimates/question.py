@@ -11,8 +11,9 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.errors import DataError, ModelError, counted, did_you_mean, listing, quoted
 from credibly.estimates.averages import Averages
-from credibly.estimates.cells import Cells
+from credibly.estimates.cells import PRIOR_DECIDES, Cells
 from credibly.estimates.population import Population, Sample, with_predictors
+from credibly.estimates.prior_limits import prior_notes
 from credibly.estimates.result import Estimate, Estimates
 from credibly.formula import Frame
 from credibly.formula.frame import NEW_GROUPS
@@ -107,6 +108,12 @@ class Question:
                 * bool(scale.transform.bends)
                 + ". Compare values nearer the data's, or use narrower priors."
             )
+        rows = [
+            row
+            if any(PRIOR_DECIDES in note for note in row.notes)
+            else replace(row, notes=row.notes + own)
+            for row, own in zip(rows, prior_notes(averages, values), strict=True)
+        ]
         held = {n: averages.roles.covariates[n].describe(value) for n, value in self.at.items()}
         where = ", ".join(f"{name} = {value}" for name, value in held.items())
         population, groups = self._rows_in_words(), averages.groups

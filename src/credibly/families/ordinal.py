@@ -80,7 +80,7 @@ class Ordinal(Categories):
         return (LINKS["logit"].forward(np.cumsum(counts)[:-1] / counts.sum()) / 2).tolist()
 
     def probabilities(self, at: ParameterValues) -> Floats:
-        """Return differences of cumulative probabilities, each in the tail where it keeps digits."""
+        """Return differences of cumulative probabilities, each from its more exact tail."""
         assert at.link.log_rest is not None
         below, above = np.zeros((2, len(self.levels) + 1, *at.eta.shape))
         below[-1] = above[0] = 1

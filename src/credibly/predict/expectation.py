@@ -111,10 +111,14 @@ class Expectation:
         return np.concatenate([values for _, values in self.in_order(rows)], axis=1)
 
     def in_order(self, rows: Rows) -> Blocks:
-        """Yield the values of any number of rows, a block at a time."""
+        """Yield the values of any number of rows, a block at a time.
+
+        A skeleton of rows is accurate enough for their average, but is not used for single rows.
+        """
         step = self.rows_at_once(rows)
         for start in range(0, len(rows), step):
-            for block, values in self.blocks(rows[start : start + step]):
+            run = rows[start : start + step]
+            for block, values in self._evaluated(self.at, self._inputs(run), run, [chebyshev]):
                 yield slice(start + block.start, start + block.stop), values
 
     def is_costly(self, rows: Rows) -> bool:
@@ -131,7 +135,7 @@ class Expectation:
         """Yield the values of a run of rows, `less` those of as many others, a block at a time."""
         inputs = self._inputs(rows)
         if less is None:
-            return self._evaluated(self.at, inputs, rows)
+            return self._evaluated(self.at, inputs, rows, [chebyshev, skeleton])
         moved = {n: x for n, x in self._inputs(less).items() if not np.array_equal(x, inputs[n])}
         both = {**inputs, **{_LESS + name: x for name, x in moved.items()}}
 
@@ -142,11 +146,11 @@ class Expectation:
             at, count = chebyshev(self._in_blocks(self.at), _stacked(inputs, moved)), len(rows)
             return at and (lambda b: at(b) - at(slice(count + b.start, count + b.stop)))
 
-        return self._evaluated(self._difference, both, rows, stacked)
+        return self._evaluated(self._difference, both, rows, [stacked, skeleton])
 
     def rates(self, rows: Rows) -> Blocks:
         """Yield the derivatives in the mean's linear predictor, as `blocks` yields the values."""
-        return self._evaluated(self._rate, self._inputs(rows), rows)
+        return self._evaluated(self._rate, self._inputs(rows), rows, [chebyshev, skeleton])
 
     def at(self, inputs: Inputs) -> Floats:
         """Return the values at some linear predictors. Constants are the posterior's by default."""
@@ -226,11 +230,10 @@ class Expectation:
         return ParameterValues(eta, self.model.link, others)
 
     def _evaluated(
-        self, function: Function, inputs: Inputs, rows: Rows, polynomial: Method = chebyshev
+        self, function: Function, inputs: Inputs, rows: Rows, methods: list[Method]
     ) -> Blocks:
         """Yield a function's values by the first method that takes it on, or else directly."""
-        methods = [polynomial, skeleton] * self.is_costly(rows)
-        tried = (each(self._in_blocks(function), inputs) for each in methods)
+        tried = (each(self._in_blocks(function), inputs) for each in methods * self.is_costly(rows))
         at = next(filter(None, tried), None)
         for block in self._row_blocks(len(rows)):
             yield block, at(block) if at else function(rows_of(inputs, block))

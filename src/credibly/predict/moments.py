@@ -131,11 +131,16 @@ def _by_quadrature(
             defined += mass
     if family.discrete:
         lower, upper = np.floor(max(lower, _MOST_SUMMED)) + 0.5, np.floor(upper) + 0.5
-    if lower < upper and (rest > 1e-12).any():
-        mean, share = _between(family.positive or family, at, transform, lower, upper)
-        mass = np.where(rest > 1e-12, rest * share, 0)
-        total += np.where(mass > 0, mass * mean, 0)
-        defined += mass
+    elif transform.bends and transform.bends[-1].kind in ("log", "logit"):
+        low, high = sorted(transform.inverse()(np.array([-np.inf, np.inf])))
+        if lower < low and _is_inside(family, low - 1e-9):
+            lower, rest = low, rest - (1 - beyond(family, low, at)) * np.isinf(lower)
+        if high < upper and _is_inside(family, high + 1e-9):
+            upper, rest = high, rest - beyond(family, high, at) * np.isinf(upper)
+    if lower < upper and (has_more := rest > 1e-12).any():
+        mean = _between(family.positive or family, at, transform, lower, upper)
+        total += np.where(has_more, rest * mean, 0)
+        defined += rest * has_more
     if (defined.mean(axis=1) < 1 - _MOST_UNDEFINED).any():
         raise ModelError(
             f"The {family.name} model expects many outcomes where the transform that was asked "
@@ -146,8 +151,8 @@ def _by_quadrature(
 
 def _between(
     family: Family, at: ParameterValues, transform: Transform, lower: float, upper: float
-) -> tuple[Floats, Floats]:
-    """Return the transform's mean between two limits, and the share in which it is defined.
+) -> Floats:
+    """Return the transform's mean, given that the outcome lies between two limits.
 
     The nodes are sinh-spaced around each distribution's centre, on the scale where it is unbounded.
     """
@@ -167,7 +172,7 @@ def _between(
         for limit in (lower, upper)
     )
     middle = np.clip(0, low, high)
-    total, mass, defined, far = np.zeros((4, *at.eta.shape))
+    total, mass, far = np.zeros((3, *at.eta.shape))
     for end in (low, high):
         for node, weight in zip(*_legendre_nodes(), strict=True):
             u = middle + node * (end - middle)
@@ -176,17 +181,14 @@ def _between(
             slope = 1.0 if link.is_identity else y if link.is_log else y * (1 - y)
             height = np.exp(family.log_density(y, at)) * slope * scale
             share = np.where(np.isfinite(height), weight * np.abs(end - middle) * height, 0)
-            share, value = share * np.cosh(u), transform(y)
-            counts = (share > 0) & ~np.isnan(value)
-            term = np.where(counts, share * value, 0)
-            total, mass, defined = total + term, mass + share, defined + share * counts
+            share *= np.cosh(u)
+            term = np.where(share > 0, share * transform(y), 0)
+            total, mass = total + term, mass + share
             far += np.abs(term) * ((share < 1e-30) | (np.abs(u) > 0.98 * reach))
     # A sum that its farthest terms still move does not converge.
-    size = np.abs(total) + defined * np.abs(np.nan_to_num(transform(link.mean(centre + scale))))
-    has_mass = mass > 1e-12
-    mean = np.where(has_mass & (far > 0.01 * size), np.inf, total / defined)
-    edge = transform(link.mean(centre + scale * np.sinh(middle)))
-    return np.where(defined > 0, mean, edge), np.where(has_mass, defined / mass, 1)
+    size = np.abs(total) + mass * np.abs(np.nan_to_num(transform(link.mean(centre + scale))))
+    mean = np.where((mass > 1e-12) & (far > 0.01 * size), np.inf, total / mass)
+    return np.where(mass > 0, mean, transform(link.mean(centre + scale * np.sinh(middle))))
 
 
 @cache

@@ -73,6 +73,9 @@ class Probabilities(Quantity):
     def layers(self, family: Family) -> int:
         return self.count if self.scores is None else len(self.scores)
 
+    def is_costly(self, family: Family) -> bool:
+        return False
+
     def width(self, family: Family, at: ParameterValues) -> float:
         return Mean().width(family, at)
 
