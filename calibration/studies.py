@@ -293,6 +293,14 @@ def confounded_by_a_product(rng):
 
 
 @study
+def a_slight_bend_in_a_large_registry(rng):
+    x = rng.normal(size=6000)
+    t = rng.binomial(1, expit(0.7 * x**2 - 1))
+    y = rng.normal(0.1 * t + x + 0.06 * x**2)
+    return "y ~ treated + x", "gaussian", 0.1, {"treated": t, "x": x, "y": y}
+
+
+@study
 def the_noisiest_gain_most(rng):
     t, x = trial(rng)
     y = rng.normal(x + t * (0.5 + 0.2 * x), np.exp(0.6 * x))

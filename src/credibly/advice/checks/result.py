@@ -1,6 +1,6 @@
 """The result of `check`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ class Checks(Printable):
     """The result of `check`.
 
     `findings` are misfits, the likeliest cause first; `cautions` concern the inference.
+    `suspicions` are misfits that may be chance, but would spoil an interval; `suggest` tries them.
 
     `table` has every check: its `result`, `p_value`, `gain`, and a `detail` on what was tested.
     """
@@ -23,6 +24,7 @@ class Checks(Printable):
     cautions: list[Finding]
     table: pd.DataFrame
     trouble: str | None = None
+    suspicions: list[Finding] = field(default_factory=list)
 
     @property
     def headline(self) -> str:

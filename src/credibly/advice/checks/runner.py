@@ -45,4 +45,5 @@ def checks_of(fit: Scorable, order: str | None, seed: int | None, labels: pd.Ind
     lines, names = found.lines | cautions.lines, [each.name for each in CHECKS]
     table = pd.DataFrame([lines[name] for name in names], pd.Index(names, name="check"))
     shown = Table.of(table, table_blocks)
-    return Checks(found.ranked(), [*cautions.findings.values()], shown, predictions.trouble)
+    warned, suspected = [*cautions.findings.values()], [*found.suspicions.values()]
+    return Checks(found.ranked(), warned, shown, predictions.trouble, suspected)

@@ -17,6 +17,8 @@ from credibly.seeds import streams_from
 LEAST_GAIN_PER_ROW = 0.005
 # Where few data sets can be simulated, a gain must be this large to be more than chance.
 _BEYOND_CHANCE = 10.0
+# The p-value at which a misfit that would spoil an interval is worth a try.
+_SUSPECT = 0.05
 
 
 class Line(NamedTuple):
@@ -82,16 +84,23 @@ def p_values(
 
 
 def decide(model: FittedModel, test: Test, evidence: Evidence) -> tuple[Line, Finding | None]:
-    """Return a test's line, and the finding of the best of its three strongest candidates."""
+    """Return a test's line, and the finding of the best of its three strongest candidates.
+
+    Where the line's result is not "finding", what comes with it is only a suspicion.
+    """
     detail = test.detail + f", in a sample of {model.n:,} rows" * bool(model.source)
     detail += f", among the effects of {model.unit}" * bool(model.unit)
-    if not evidence.is_significant:
+    if not (evidence.is_significant or (test.harms and evidence.p_value <= _SUSPECT)):
         return Line("passed", evidence.p_value, detail=detail), None
     gain, best = max((test.gain(i), i) for i in np.argsort(-evidence.observed)[:3].tolist())
-    line, is_real = Line("finding", evidence.p_value, gain, detail), gain >= _BEYOND_CHANCE
-    if gain >= least_gain(model.whole) or (is_real and test.harms and test.harms(best)):
-        return line, replace(test.finding(best), gain=gain)
-    return line._replace(result="too small to matter" if is_real else "passed"), None
+    is_large = evidence.is_significant and gain >= least_gain(model.whole)
+    is_real = evidence.is_significant and gain >= _BEYOND_CHANCE
+    harms = not is_large and test.harms is not None and test.harms(best)
+    result = "too small to matter" if is_real else "passed"
+    line = Line(
+        "finding" if is_large or (is_real and harms) else result, evidence.p_value, gain, detail
+    )
+    return line, replace(test.finding(best), gain=gain) if is_large or harms else None
 
 
 def least_gain(fitted: FittedModel) -> float:

@@ -25,6 +25,7 @@ class Tally:
     seed: int
     progress: Progress
     findings: dict[str, Finding] = field(default_factory=dict)
+    suspicions: dict[str, Finding] = field(default_factory=dict)
     lines: dict[str, Line] = field(default_factory=dict)
 
     def settled(self) -> "Tally":
@@ -43,7 +44,7 @@ class Tally:
     def repeated_on(self, fitted: FittedModel) -> "Tally":
         """Return the results of all but the decisive checks on other rows of the model."""
         lines = {each.name: self.lines[each.name] for each in self.checks if each.is_decisive}
-        return replace(self, fitted=fitted, findings={}, lines=lines)._run()
+        return replace(self, fitted=fitted, findings={}, suspicions={}, lines=lines)._run()
 
     def rank(self, name: str) -> tuple[bool, float]:
         """Return a key that is larger for a finding that should be mended sooner."""
@@ -63,15 +64,17 @@ class Tally:
         """Withhold the results of some checks until the finding `cause` is mended."""
         for name in set(names) - {cause}:
             self.findings.pop(name, None)
+            self.suspicions.pop(name, None)
             self.lines[name] = Line("held back", detail=f"mend {cause} first")
 
     def record(self, check: Check, line: Line, found: Finding | None = None) -> None:
         """Enter a check's result on one submodel. Of several results, the worst stands."""
         name = check.name
-        if found and (name not in self.findings or found.gain > self.findings[name].gain):
+        kept = self.findings if line.result in ("finding", "caution") else self.suspicions
+        if found and (name not in kept or found.gain > kept[name].gain):
             explains = self._names([*check.explains, *check.precedes, *found.explains])
             own = replace(found, name=name, part=check.part, model=self.fitted.model)
-            self.findings[name] = replace(own, explains=tuple(n for n in explains if n != name))
+            kept[name] = replace(own, explains=tuple(n for n in explains if n != name))
         self.lines[name] = self.lines.get(name, line).merged(line)
 
     def _names(self, wanted: Iterable[str]) -> list[str]:

@@ -13,33 +13,40 @@ from credibly.arrays import Floats
 from credibly.display import Block, Grid, Table, Text, with_interval
 from credibly.errors import listing
 from credibly.estimates import Estimates
+from credibly.priors.assignment import find_name
 
 _SHARES = (0.5, 0.025, 0.975)
 _MOST_SHOWN = 12
+_DETECTABLE = 0.01
 _COLUMNS = [f"{when}{part}" for when in ("before", "after") for part in ("", "_lower", "_upper")]
 
 
 def can_be_checked(model: Candidate, checked: Checks) -> bool:
     """Return whether to set a model's effects against the data's averages.
 
-    A first model with no finding stands. Where priors matter, they are meant to hold an effect
-    away from the data's.
+    A first model with no sign of misfit stands. Nor should the data undo what a user's prior does.
     """
-    heeds_priors = model.fit.model.shrinkage is not None or any(
-        caution.name == "prior_sensitivity" for caution in checked.cautions
-    )
-    return bool(model.path or checked.findings) and not heeds_priors
+    fit = model.fit
+    own = fit.model.mean.coefficients.names
+    has_own_priors = any(find_name(name, own) for name in fit.request.priors)
+    is_sensitive = any(caution.name == "prior_sensitivity" for caution in checked.cautions)
+    heeds_priors = fit.model.shrinkage is not None or (has_own_priors and is_sensitive)
+    return (bool(model.path) or _shows_misfit(checked)) and not heeds_priors
+
+
+def _shows_misfit(checked: Checks) -> bool:
+    """A misfit that is too slight to harm predictions may still harm an interval."""
+    return bool(checked.findings) or bool((checked.table["p_value"] <= _DETECTABLE).any())
 
 
 def corrected_answer(
     original: Candidate, model: Candidate, checked: Checks
 ) -> tuple[Estimates, str] | None:
     """Return the model's effects corrected where they fail their check, and a note; else None."""
-    estimates = model.estimates
-    if estimates is None or not can_be_checked(model, checked) or model.correction is None:
+    if not can_be_checked(model, checked) or model.correction is None:
         return None
-    correction = model.correction
-    in_doubt = checked.findings or _noise_of(model) != _noise_of(original)
+    correction, estimates = model.correction, model.correction.estimates
+    in_doubt = _shows_misfit(checked) or _noise_of(model) != _noise_of(original)
     # Rows that stand apart may be mistakes, and the model is there to discount them.
     has_outliers = any(finding.name == "outliers" for finding in model.path)
     terms = correction.unconfirmed if in_doubt and not has_outliers else correction.contradicted
@@ -50,16 +57,16 @@ def corrected_answer(
         estimates, values=np.where(chosen[:, None], correction.corrected, estimates.values)
     )
     note = (
-        f"For {listing(terms)}, the effect is the model's corrected by its residuals, under a "
-        "Bayesian bootstrap. The data's own averages do not bear out the model's interval, which "
-        "rests on what it assumes about the noise."
+        f"For {listing(terms)}, the data's own averages do not bear out the model's interval, "
+        "which rests on what it assumes about the noise. So the effect is corrected by the "
+        "residuals, under a Bayesian bootstrap."
     )
     rows = tuple(
         replace(row, notes=(*row.notes, note)) if is_chosen else row
         for row, is_chosen in zip(estimates.rows, chosen, strict=True)
     )
     alone = greatest_move(estimates, answer)
-    return replace(answer, rows=rows), note + f" The correction moves {alone}." * bool(alone)
+    return replace(answer, rows=rows), note + f" That moves {alone}." * bool(alone)
 
 
 def _noise_of(model: Candidate) -> tuple[object, ...]:

@@ -79,14 +79,13 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
     products with the expected outcome, so that what is left to the model is what they cannot tell.
     """
     model = fit.model
-    # The mean of a yes or no is all of its distribution. Rows of a series are not independent, and
-    # those with known standard errors are not meant to count alike.
-    if model.family.binary or fit.design.formula.ar or model.has_se:
-        return None
-    if question.scale == "hazard_ratio":
+    # The mean of a yes or no is all of its distribution. Rows of a series are not independent.
+    if model.family.binary or model.correlation or question.scale == "hazard_ratio":
         return None
     size, columns = fit.posterior.size, model.rows.columns[MEAN].values
     columns = orthonormal(np.column_stack([np.ones(len(columns)), columns]))
+    if (se := model.rows.response.se) is not None:
+        columns = columns / se[:, None] ** 2
     step = max(min(len(columns) * size // _MOST_CELLS, size // _FEWEST_DRAWS), 1)
     kept = np.arange(0, size, step)
     if _DRAWS_FOR_A_COLUMN * columns.shape[1] > len(kept):

@@ -3,19 +3,19 @@
 import math
 from typing import NamedTuple
 
-from credibly.advice.checks import Finding, Part
-from credibly.advice.suggestion.answers import greatest_move
+from credibly.advice.checks import Checks, Finding, Part, Remedy
+from credibly.advice.suggestion.answers import can_be_checked, greatest_move
 from credibly.advice.suggestion.candidates import FAILURES, Candidate
 from credibly.advice.suggestion.gains import Gain, Scorer
 from credibly.display import fixed
 from credibly.errors import listing
 from credibly.families import family_named
-from credibly.formula.nodes import names_in
+from credibly.formula.nodes import Name, names_in
 from credibly.scoring.comparison import SMALL_DIFFERENCE
 
 # The rows times the columns that take about ten seconds to fit.
 MOST_CELLS = 500_000
-UNRANKED = Gain(math.nan, math.nan)
+_UNRANKED = Gain(math.nan, math.nan)
 
 
 class Step(NamedTuple):
@@ -29,11 +29,11 @@ class Step(NamedTuple):
 
 
 def judged(old: Candidate, new: Candidate, scorer: Scorer) -> Step | str:
-    """Return the step from `old` to `new`, or say why it is not worth taking."""
+    """Return the step from `old` to `new`, or say why it does not predict well enough."""
     name = new.path[-1].name
     if old.fit.trouble:
         note = "The model before it has unreliable draws, and so no score to beat."
-        return Step(name, new, UNRANKED, "reliability", note)
+        return Step(name, new, _UNRANKED, "reliability", note)
     try:
         gain = scorer.gain(old, new)
     except FAILURES as error:
@@ -43,7 +43,7 @@ def judged(old: Candidate, new: Candidate, scorer: Scorer) -> Step | str:
             "Adopted by kind: it suits the values that the outcome takes. elpd cannot rank it "
             "against the model before it."
         )
-        return Step(name, new, UNRANKED, "kind", note)
+        return Step(name, new, _UNRANKED, "kind", note)
     if gain is None:
         return "It scores other rows or another kind of outcome, so the two cannot be ranked."
     if trouble := scorer.score(new).trouble:
@@ -66,6 +66,37 @@ def judged(old: Candidate, new: Candidate, scorer: Scorer) -> Step | str:
 
 def scheme_of(model: Candidate) -> str:
     return "one-step prediction" if model.formula.ar else "leave-one-out"
+
+
+def objection(old: Candidate, new: Candidate, checked: Checks) -> str | None:
+    """Say why a family that discounts distant rows must be refused, if it gets an effect wrong."""
+    if not (discounts_rows(new.path[-1]) and can_be_checked(new, checked)):
+        return None
+    terms = [term for term in new.contradicted if term not in old.contradicted]
+    return (
+        f"It predicts better, but it discounts distant rows that are part of the effect of "
+        f"{listing(terms)}: the data's own averages contradict its estimate."
+        if terms
+        else None
+    )
+
+
+def freeing(model: Candidate) -> Finding | None:
+    """Return a finding whose remedy lets the zeros or the noise vary with the contradicted terms.
+
+    A parameter that is held constant can tie the mean's effect to it, as sigma does in a lognormal.
+    """
+    family, formula = model.fit.model.family, model.formula
+    if not (parameter := family.zero_parameter or family.dispersion):
+        return None
+    own = formula.others[parameter].variables if parameter in formula.others else ()
+    terms = [term for term in model.contradicted if all(term not in names_in(n) for n in own)]
+    # As the mean's formula has each, such as factor(dose) or log(x).
+    written = {tuple(names_in(node)): node for node in reversed(formula.mean.variables)}
+    remedy = Remedy().add(*(written.get((term,), Name(term)) for term in terms), to=parameter)
+    message = f"The data's own averages contradict the effect of {listing(terms)}."
+    advice = f"So {parameter} may now vary with {'it' if len(terms) == 1 else 'them'} too."
+    return Finding(message, advice, remedy, name="question", part=Part.NOISE) if terms else None
 
 
 def too_slow(model: Candidate, finding: Finding) -> str | None:

@@ -5,20 +5,21 @@ from contextlib import suppress
 from typing import Any
 
 from credibly.advice.checks import Checks, Finding, Part, check
-from credibly.advice.suggestion.answers import can_be_checked, corrected_answer
+from credibly.advice.suggestion.answers import can_be_checked, corrected_answer, greatest_move
 from credibly.advice.suggestion.candidates import FAILURES, Candidate, combined, fit_or_reason
 from credibly.advice.suggestion.gains import Scorer, can_be_ranked
 from credibly.advice.suggestion.judging import (
-    UNRANKED,
     Step,
+    discounts_rows,
+    freeing,
     judged,
     lost_priors,
     new_question,
+    objection,
     scheme_of,
     sees_anew,
     too_slow,
 )
-from credibly.advice.suggestion.question import QUESTION, Path, mending_paths, right_for_the_mean
 from credibly.advice.suggestion.result import Suggestion, steps_table
 from credibly.display import Table
 from credibly.display.progress import Progress
@@ -109,6 +110,7 @@ class _Search:
         self.models = {ORIGINAL: first}
         self.steps: list[Step] = []
         self.skipped: dict[str, str] = {}
+        self.suspected: set[str] = set()
 
     def advance(self) -> bool:
         """Adopt one remedy, and return whether any helped."""
@@ -117,6 +119,16 @@ class _Search:
             for step in _by_preference([step for step in steps if step]):
                 if self._adopt(step):
                     return True
+        return any(map(self._heed, self.checked.suspicions))
+
+    def _heed(self, suspicion: Finding) -> bool:
+        """Adopt the remedy for a suspicion if it changes the answer. Each kind is tried once."""
+        if not suspicion.remedy or suspicion.name in self.suspected:
+            return False
+        self.suspected.add(suspicion.name)
+        for model in self._fitted([suspicion]):
+            if greatest_move(self.current.estimates, model.estimates):
+                return (step := self._judged(model)) is not None and self._adopt(step)
         return False
 
     def _in_turn(self) -> Iterator[list[Finding]]:
@@ -169,7 +181,7 @@ class _Search:
             self._record(finding.name, model)
             yield model
 
-    def _at_the_end_of(self, path: Path) -> Candidate | None:
+    def _at_the_end_of(self, path: tuple[Finding, ...]) -> Candidate | None:
         """Return the model that a path leads to, or None if it cannot be fitted."""
         fit = self.original.fit
         remedy = combined(fit, path)
@@ -193,6 +205,9 @@ class _Search:
 
     def _adopt(self, step: Step) -> bool:
         try:
+            if reason := objection(self.current, step.model, self.checked):
+                self.skipped[step.name] = reason
+                return False
             checked = check(step.model.fit, self.order)
         except FAILURES as error:
             self.skipped[step.name] = f"It cannot be checked. {error}"
@@ -231,27 +246,23 @@ class _Search:
             self._take(Step(SIMPLER, model, gain, scheme_of(model), note), checked)
 
     def mend_the_answer(self) -> None:
-        """If the data's averages contradict an effect, adopt a model whose effects they do not."""
+        """Let a term whose effect the data contradict into the formula of the zeros or noise."""
         old = self.current
-        if not (can_be_checked(old, self.checked) and old.contradicted):
+        if not can_be_checked(old, self.checked) or not (finding := freeing(old)):
             return
-        for path, reason in mending_paths(old, old.contradicted):
+        for model in self._fitted([finding]):
             with suppress(*FAILURES):
-                model = self._at_the_end_of(path)
-                if model is None or model.correction is None or model.contradicted:
-                    continue
-                gain = self.scorer.gain(old, model) or UNRANKED
-                step = Step(QUESTION, model, gain, scheme_of(model), reason)
-                self._take(step, check(model.fit, self.order))
-                for finding in (each for each in old.path if each not in path):
-                    self.skipped[finding.name] = "It predicts better, but gets an effect wrong."
-                return
+                gain = self.scorer.gain(old, model)
+                is_better = model.correction and set(model.contradicted) < set(old.contradicted)
+                if is_better and gain and gain.exceeds(-SMALL_DIFFERENCE):
+                    note = f"{finding.message} {finding.advice}"
+                    self._adopt(Step(finding.name, model, gain, scheme_of(model), note))
 
     def _answer(self) -> tuple[Candidate | Estimates, list[str]]:
         """Return the model that answers the question or the corrected answer, and notes on it."""
         model, notes = self.current, []
         if model.path and model.estimates is None and self.original.estimates is not None:
-            plain = self._at_the_end_of(right_for_the_mean(model))
+            plain = self._at_the_end_of(tuple(f for f in model.path if not discounts_rows(f)))
             earlier = [self.original, *(step.model for step in self.steps), plain]
             model = next(each for each in reversed(earlier) if each and each.estimates)
             self._record(FOR_THE_MEAN, model)

@@ -48,6 +48,23 @@ class AddedTerms:
     def gain(self, candidate: int) -> float:
         return self.gain_and_share(candidate)[0]
 
+    def harms(self, candidate: int) -> bool:
+        """Return whether its absence biases the coefficient of a comparison between two levels.
+
+        The omitted-variable bias must be over a standard error, and over a tenth of the estimate.
+        """
+        fitted, point = self.fitted.whole, self.fitted.whole.point
+        are_dummies = ((point.x == point.x.min(0)) != (point.x == point.x.max(0))).all(axis=0)
+        columns = self.candidates[self.usable[candidate]](fitted)
+        if columns is None or not are_dummies.any():
+            return False
+        x, added = point.direction(point.x), point.direction(columns)
+        inverse = np.linalg.pinv(x / np.maximum(np.linalg.norm(x, axis=0), 1e-300))[are_dummies]
+        omitted = added @ np.linalg.lstsq(fitted.projected(added), fitted.residuals, 1e-7)[0]
+        estimates = inverse @ point.direction(point.parameters.eta)[:, 0]
+        least = np.maximum(np.linalg.norm(inverse, axis=1), np.abs(estimates) / 10)
+        return bool((np.abs(inverse @ omitted) > least).any())
+
     def _on_all_rows(self, candidate: int) -> tuple[float, float]:
         """Return a candidate's penalised gain, and the share of the residuals that it explains."""
         fitted = self.fitted.whole

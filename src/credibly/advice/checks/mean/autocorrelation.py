@@ -41,6 +41,15 @@ def autocorrelation(fitted: FittedModel) -> Verdict:
     def gain(_: int) -> float:
         return -len(later) / 2 * float(np.log1p(-(at_lag_one() ** 2))) - 1
 
+    def harms(_: int) -> bool:
+        """Return whether it raises the variance of a predictor's coefficient by over a half."""
+        each = (fitted.point.direction(variable.columns) for variable in fitted.variables)
+        alike = (
+            np.sum(x[earlier] * x[later], 0) / np.maximum(np.sum(x * x, 0), 1e-300) for x in each
+        )
+        # With correlations r and s at lag 1, the factor is (1 + rs) / (1 - rs).
+        return any((at_lag_one() * own > 0.2).any() for own in alike)
+
     def finding(_: int) -> Finding:
         lag_one = at_lag_one()
         effect = "Intervals for the coefficients may be too wide."
@@ -58,7 +67,7 @@ def autocorrelation(fitted: FittedModel) -> Verdict:
         picture = Pattern(f"Place in the order of {along}", x, y, joined=True)
         return Finding(message, advice, remedy, picture)
 
-    return Test(f"along {along}", statistic, gain, finding)
+    return Test(f"along {along}", statistic, gain, finding, harms)
 
 
 def _mend(fitted: FittedModel, timeline: Timeline, is_shared: bool) -> tuple[str, Remedy | None]:

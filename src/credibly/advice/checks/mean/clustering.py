@@ -74,8 +74,8 @@ def clustering(fitted: FittedModel) -> Verdict:
 
     def harms(number: int) -> bool:
         """Return whether the groups double a coefficient's variance (Moulton, 1986)."""
-        grouping, (_, ratio) = groupings[number], effect(number)
-        if grouping.slope or len(sizes[number]) < FEWEST_IDS:
+        _, ratio = effect(number)
+        if len(sizes[number]) < FEWEST_IDS:
             return False
         each = (fitted.point.direction(variable.columns) for variable in fitted.variables)
         return any((ratio * ((sums[number] @ x) ** 2).sum(0) > (x**2).sum(0)).any() for x in each)

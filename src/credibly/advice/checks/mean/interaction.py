@@ -54,7 +54,7 @@ def interaction(fitted: FittedModel) -> Verdict:
 
     crossed = {frozenset([*pairs, *bent][number]) for number in added.usable}
     detail = f"{counted(len(crossed), 'pair')} of predictors"
-    return Test(detail, added.statistic, added.gain, finding)
+    return Test(detail, added.statistic, added.gain, finding, added.harms)
 
 
 def _product(first: int, second: int, fitted: FittedModel) -> Floats:

@@ -75,7 +75,7 @@ def nonlinearity(fitted: FittedModel) -> Verdict:
 
     every = [*(name for name, _ in options), *(basis.name for basis in bases)]
     names = dict.fromkeys(every[number] for number in added.usable)
-    return Test(f"curves in {', '.join(names)}", added.statistic, added.gain, finding)
+    return Test(f"curves in {', '.join(names)}", added.statistic, added.gain, finding, added.harms)
 
 
 def _exposures(fitted: FittedModel) -> list[Covariate]:
