@@ -143,6 +143,7 @@ class Question:
             estimand=estimand,
             population=population,
             horizon=scale.horizon,
+            columns=tuple(map(str, fit.frame.table.columns)),
             new_groups=tuple(dict.fromkeys(g.name for g in averages.new_groups.values())),
             fitted_groups=tuple(dict.fromkeys(g.name for g in averages.own_groups.values())),
         )
@@ -213,10 +214,10 @@ def groups_in_words(averages: Averages, fixed: Collection[str]) -> list[str]:
     for group in (g for g in own if g.name not in kept and set(g.factor_columns) - settled):
         notes.append(f"Where a row's {group.name} becomes a new one, its effect is drawn.")
     if averages.new_groups:
-        notes.append(f"For the whole population of groups: the average over a new {rest}.")
+        notes.append(f"This is for the whole population of groups, averaging over a new {rest}.")
     elif rest:
         differs = "" if averages.expectation.is_linear else ", which is not the average one"
-        notes.append(f"For a typical {rest}, with group effects of 0{differs}.")
+        notes.append(f"This is for a typical {rest}, with group effects of 0{differs}.")
     return notes
 
 

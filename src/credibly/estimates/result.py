@@ -89,7 +89,7 @@ class Estimates(Printable):
     They average over `n` rows, the `population` in words, with some columns held `at` a value. The
     group terms in `new_groups` are integrated out, and those in `fitted_groups` keep their effects.
     `groups` says so as the argument of that name does, or is None if the model has none. `notes`
-    say all this in words.
+    say all this in words. `columns` are the table's, which `labels=` and `units=` may name.
     """
 
     rows: tuple[Estimate, ...]
@@ -110,6 +110,7 @@ class Estimates(Printable):
     horizon: float | None = None
     new_groups: tuple[str, ...] = ()
     fitted_groups: tuple[str, ...] = ()
+    columns: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def by(self) -> list[str]:

@@ -11,16 +11,14 @@ from functools import cached_property
 import numpy as np
 
 from credibly.estimates import Estimand, Estimates
-from credibly.estimates.contrasts import as_mapping
+from credibly.estimates.contrasts import as_mapping, encoded
 from credibly.estimates.roles import Roles
 from credibly.regression import Fit
 from credibly.writeup.forms import Form
-from credibly.writeup.shapes import Shape, levels_off, shapes_along, typical_values
+from credibly.writeup.shapes import SHORT_RANGE, Shape, levels_off, shapes_along, typical_values
 
 # Of more slopes than this, only the largest are tested for levelling off.
 _MOST_TESTED = 8
-# Over a shorter range, a change of one unit takes most rows outside the data.
-_SHORTEST_RANGE = 2
 _MOST_LEVELS, _MOST_PARTNERS, _MOST_DETAILS = 6, 3, 12
 
 
@@ -42,12 +40,15 @@ class Account:
         return self.estimand.roles(self.fit)
 
     @cached_property
+    def form(self) -> Form:
+        return Form.of(self.roles, self.term)
+
+    @cached_property
     def partners(self) -> list[str]:
-        """The columns that the term's comparisons depend on by the formula, and average over."""
+        """The columns that the formula lets the term's comparisons vary with, less those held."""
         if self.term not in self.roles.predictors:
             return []
-        fixed = _fixed(self.estimand)
-        return [name for name in Form.of(self.roles, self.term).partners if name not in fixed]
+        return [name for name in self.form.partners if name not in (self.estimand.at or {})]
 
     def means(self, values: Sequence[float] | None = None, shape: Shape | None = None) -> Estimates:
         """Return the averages at the term's levels, or at some `values` along one of its shapes."""
@@ -63,21 +64,20 @@ class Account:
     def by_partner(self) -> dict[str, Estimates]:
         """Return the same comparisons at typical values of each partner, where they are few."""
         terms = {self.term: as_mapping("terms", self.estimand.terms).get(self.term)}
-        by, found = as_mapping("by", self.estimand.by), {}
+        found = {}
         for name in self.partners[:_MOST_PARTNERS]:
             values = self._values_of(name)
             if 0 < len(values) * len(self.estimates.rows) <= _MOST_DETAILS:
-                own = replace(
-                    self.estimand, terms=terms, by={**by, name: self._native(name, values)}
-                )
-                found[name] = own.effects(self.fit)
+                by = {name: self._native(name, values)}
+                found[name] = replace(self.estimand, terms=terms, by=by).effects(self.fit)
         return found
 
     @cached_property
     def shapes_by_partner(self) -> list[Shape]:
         """The term's shapes at typical values of one partner, or else its average shapes."""
-        discrete_first = sorted(self.partners, key=lambda name: not self.roles.is_discrete(name))
-        for name in discrete_first if self.shapes else []:
+        by = self.estimates.by
+        order = sorted(self.partners, key=lambda n: (n not in by, not self.roles.is_discrete(n)))
+        for name in order if self.shapes else []:
             values = self._values_of(name)
             shapes = [
                 shape
@@ -90,7 +90,16 @@ class Account:
                 return shapes
         return self.shapes
 
+    @property
+    def is_told_by_shapes(self) -> bool:
+        """True if the `shapes_by_partner` say all that the estimates do, for each value of `by`."""
+        shapes = self.shapes_by_partner
+        return bool(shapes) and set(self.estimates.by) <= set(shapes[0].setting)
+
     def _values_of(self, name: str) -> list[float]:
+        if (given := as_mapping("by", self.estimand.by).get(name)) is not None:
+            values = list(encoded(self.roles.covariates[name], given, "by"))
+            return values if len(values) <= _MOST_LEVELS else []
         if not self.roles.is_discrete(name):
             return typical_values(self.roles.covariates[name])
         levels = self.roles.levels(name).tolist()
@@ -101,7 +110,7 @@ class Account:
 
     def _under(self, shape: Shape | None) -> Estimand:
         held = {n: self._native(n, [v])[0] for n, v in (shape.setting if shape else {}).items()}
-        return replace(self.estimand, at={**(self.estimand.at or {}), **held})
+        return replace(self.estimand, by=None, at={**(self.estimand.at or {}), **held})
 
 
 def levels_of(estimand: Estimand, estimates: Estimates, by: dict[str, object]) -> Estimand:
@@ -165,7 +174,7 @@ def _bent_by_the_link(fit: Fit, estimand: Estimand, sloped: Sequence[Account]) -
     if averages.expectation.is_linear and averages.scale.is_difference:
         return []
     columns = averages.roles.covariates
-    short = [a.term for a in sloped if 0 < np.ptp(columns[a.term].values) < _SHORTEST_RANGE]
+    short = [a.term for a in sloped if 0 < np.ptp(columns[a.term].values) < SHORT_RANGE]
     if averages.expectation.is_linear and averages.scale.is_logged:
         return short
 
@@ -173,6 +182,6 @@ def _bent_by_the_link(fit: Fit, estimand: Estimand, sloped: Sequence[Account]) -
         slopes = np.median(account.estimates.values, axis=1) - (account.estimates.no_effect or 0)
         return float(np.abs(slopes).max() * columns[account.term].spread)
 
-    longer = (a for a in sloped if np.ptp(columns[a.term].values) >= _SHORTEST_RANGE)
+    longer = (a for a in sloped if np.ptp(columns[a.term].values) >= SHORT_RANGE)
     largest = sorted(longer, key=change)[-_MOST_TESTED:]
     return short + [each.term for each in largest if levels_off(fit, estimand, each.term)]

@@ -28,6 +28,7 @@ class Asked:
     groups: Groups | None = None
     original: bool = False
     horizon: float | None = None
+    times: Any = None
     width: float = 0.95
     labels: Mapping[str, str] | None = None
     units: Mapping[str, str] | None = None
@@ -43,9 +44,11 @@ class Asked:
         return bool(self.non_defaults().keys() - _OF_WORDING)
 
     def applies_to(self, fit: Fit) -> bool:
-        """Return True if the model has every term that is asked for."""
+        """Return True if the model has every column that is to be compared or set."""
         roles = Estimand().roles(fit)
-        return set(as_mapping("terms", self.terms)) <= {*roles.predictors, *roles.only_grouping}
+        by, terms = as_mapping("by", self.by), {*as_mapping("terms", self.terms)}
+        held = {*as_mapping("at", self.at), *(name for name in by if by[name] is not None)}
+        return terms <= {*roles.predictors, *roles.only_grouping} and held <= {*roles.covariates}
 
     def estimand(self, fit: Fit) -> Estimand:
         """Return the question, with the terms and the scale that the fit suggests if none is given.
@@ -53,6 +56,11 @@ class Asked:
         With no terms left to compare, it asks for means.
         """
         given = {name: v for name, v in self.non_defaults().items() if name not in _OF_WORDING}
+        if given.pop("times", None) is not None and not is_survival(fit):
+            raise ModelError(
+                f"times= is for survival, and {fit.formula} has no times to an event. Leave it "
+                "out, or write Surv(time, event)."
+            )
         estimand = Estimand(**given)
         terms = as_mapping("terms", self.terms)
         if self.terms is None:

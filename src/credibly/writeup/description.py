@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from credibly.advice import Suggestion
 from credibly.display import Block, Heading, Printable, Text, percent
-from credibly.errors import ModelError
+from credibly.errors import ModelError, counted
 from credibly.formula import Groups
 from credibly.regression import Fit
 from credibly.writeup import parameters
@@ -29,7 +30,7 @@ class Description(Printable):
 
 
 def describe(
-    fit: AnyFit,
+    fit: AnyFit | Suggestion,
     terms: Any = None,
     *,
     by: Any = None,
@@ -40,6 +41,7 @@ def describe(
     scale: str | None = None,
     original: bool = False,
     horizon: float | None = None,
+    times: Any = None,
     width: float = 0.95,
     labels: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
@@ -52,14 +54,18 @@ def describe(
     a term that is named, the two means are given too.
 
     `scale` is by default `"hazard_ratio"` for survival times with proportional hazards and no
-    `horizon`, `"ratio"` for an outcome such as log(y), and otherwise `"difference"`. `labels` and
-    `units` give columns a reader's names and units, as in `units={"age": "years"}`.
+    `horizon`, `"ratio"` for an outcome such as log(y), and otherwise `"difference"`. Survival is
+    given at `times`, or at round ones. `labels` and `units` give columns a reader's names and
+    units, as in `units={"age": "years"}`.
 
+    For a result of `suggest`, it gives the final answer to the first model's question.
     Another sampler's draws have no effects, so their parameters are described. A fit that is
     unreliable says so in both paragraphs.
     """
-    if not isinstance(fit, AnyFit):
-        raise ModelError(f"describe takes one result of credibly.fit, not a {type(fit).__name__}.")
+    if not isinstance(fit, AnyFit | Suggestion):
+        raise ModelError(
+            f"describe takes one result of credibly.fit or suggest, not a {type(fit).__name__}."
+        )
     asked = Asked(
         terms,
         by,
@@ -70,27 +76,51 @@ def describe(
         groups=groups,
         original=original,
         horizon=horizon,
+        times=times,
         width=width,
         labels=labels,
         units=units,
     )
+    if isinstance(fit, Suggestion):
+        return _of_a_suggestion(fit, asked)
     if not isinstance(fit, Fit) and not asked.is_specific:
         style = Style(PAST, width, labels_for([fit], labels, units, fit.parameters))
         sentences = [*doubts(fit), *parameters.of_foreign_draws(fit, style)]
         return Description(" ".join(sentences), methods_of(fit, width=width))
     results = Results.of(fit, asked)
+    return Description(_paragraph(results), methods_of(fit, results))
+
+
+def _of_a_suggestion(found: Suggestion, asked: Asked) -> Description:
+    if asked.is_specific:
+        raise ModelError(
+            "A suggestion answers the question that suggest was given, so describe takes only "
+            "width, labels and units with it. For another question, describe its .best."
+        )
+    results = Results.of(found.best, asked, found.estimates)
+    first = found.original
+    route = (
+        f"We began with {first.formula} ({first.model.family.in_words}), checked it against the "
+        f"data, and changed it in {counted(len(found.steps), 'step')}. The intervals do not allow "
+        "for that search."
+    )
+    parts = [route] * bool(found.remedy) + [*found.notes, methods_of(found.best, results)]
+    return Description(_paragraph(results), " ".join(parts))
+
+
+def _paragraph(results: Results) -> str:
     style = results.style(PAST)
     sentences = [
-        *doubts(fit),
+        *doubts(results.fit),
         *results.opening(style),
         *(text for account in results.accounts for text in results.sentences(account, style)),
         *results.closing(style),
-        *parameters.of_other_formulas(results, style),
+        *([] if results.are_given else parameters.of_other_formulas(results, style)),
         *results.remarks(),
         *results.row_notes(),
         *parameters.of_groups(results.fit, style),
     ]
-    return Description(" ".join(sentences), methods_of(fit, results))
+    return " ".join(sentences)
 
 
 def methods_of(fit: AnyFit, results: Results | str | None = None, width: float = 0.95) -> str:

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from credibly.arrays import Floats
 from credibly.display import percent, with_interval
 from credibly.errors import counted, joined
 from credibly.estimates import Estimand, Estimates
@@ -16,7 +18,15 @@ from credibly.regression import Fit
 from credibly.stats import weighted
 from credibly.writeup.accounts import Account, levels_of
 from credibly.writeup.models import observations
-from credibly.writeup.sentences import Style, capitalised, limits_of, sentence, size, where
+from credibly.writeup.sentences import (
+    Style,
+    capitalised,
+    limits_of,
+    sentence,
+    size,
+    time_in_words,
+    where,
+)
 
 _MOST_LEVELS = 4
 # A time is named only while this share of the rows is still followed.
@@ -36,36 +46,42 @@ def events(fit: Fit, style: Style) -> str:
     )
 
 
-def survival(fit: Fit, estimand: Estimand, accounts: Sequence[Account], style: Style) -> list[str]:
-    """Return the sentences on survival at round times, by the levels of the first account."""
+def survival(account: Account, times: Any, style: Style) -> list[str]:
+    """Return the sentences on survival at given or round `times`, by an account's levels."""
+    fit, estimand, rows = account.fit, account.estimand, account.estimates.rows
     if fit.design.formula.outcome_label not in fit.design.formula.outcome_columns and not (
         has_original(fit) or fit.model.family.horizon
     ):
         return []
     by = {}
-    for account in accounts[:1]:
-        rows = account.estimates.rows
-        if rows[0].low and not account.shapes and len({row.high for row in rows}) < _MOST_LEVELS:
-            by = {account.term: as_mapping("terms", estimand.terms)[account.term]}
+    if not account.term and len(rows) <= _MOST_LEVELS:
+        by = as_mapping("by", estimand.by)
+    elif rows[0].low and not account.shapes and len({row.high for row in rows}) < _MOST_LEVELS:
+        by = {account.term: as_mapping("terms", estimand.terms)[account.term]}
     original = has_original(fit) and not fit.model.family.horizon
     own = replace(estimand, by=by, scale="difference", horizon=None, original=original)
     followed = own.averages(fit).scale.transform(fit.model.rows.observed)
     is_stated = estimand.horizon is not None and math.isfinite(estimand.horizon)
-    times = [estimand.horizon] if is_stated else _round_times(followed)
+    if times is None:
+        times = [estimand.horizon] if is_stated else _round_times(followed)
     found = replace(own, times=times).means(fit)
     rows, limits, sentences = found.rows, limits_of(found, style.width), []
+    times = list(dict.fromkeys(row.time for row in rows))
     for start in range(0, len(rows), len(times)):
         parts = [
-            f"past {style.time(found.outcome, time)} {style.voice.one} "
+            f"past {time_in_words(found.outcome, time, style.words)} {style.voice.one} "
             + size(found, limits[start + at], style)
             for at, time in enumerate(times)
         ]
-        opening = ["over all the rows"] * bool(estimand.by) + where(found, rows[start], style)
-        sentences.append(capitalised(", ".join([*opening, f"survival {', and '.join(parts)}."])))
-    return sentences
+        opening = ["over all the rows"] * bool(estimand.by and account.term)
+        opening += where(found, rows[start], style)
+        sentences.append(capitalised(", ".join([*opening, f"survival {joined(parts)}."])))
+    return sentences + [
+        note for note in found.notes if note not in account.estimates.notes and "Follow-up" in note
+    ]
 
 
-def _round_times(followed: np.ndarray) -> list[float]:
+def _round_times(followed: Floats) -> list[float]:
     """Return a round time late in the follow-up, and about half of it."""
     late = float(np.quantile(followed, 1 - _STILL_FOLLOWED, method="lower"))
     unit = 10.0 ** math.floor(math.log10(late))

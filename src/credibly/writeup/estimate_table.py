@@ -8,6 +8,8 @@ from credibly.errors import CrediblyError, joined
 from credibly.estimates import Estimate, Estimates
 from credibly.stats.intervals import as_widths
 from credibly.writeup.markup import TableText
+from credibly.writeup.scope import averaged_over, further_notes
+from credibly.writeup.sentences import capitalised, limits_of, per, time_in_words
 from credibly.writeup.side_by_side import Cell, cell, header, key_to_intervals, rows_of
 
 
@@ -24,11 +26,10 @@ def layout(
     cells: list[dict[tuple[object, ...], Cell]] = []
     for each in every:
         cells.append({})
-        limits = each.summary(width)[["median", "lower", "upper"]].to_numpy().tolist()
-        for row, values in zip(each.rows, limits, strict=True):
+        for row, values in zip(each.rows, limits_of(each, width), strict=True):
             key = (row.term, row.low, row.high, row.unit, *sorted(row.where))
-            median, interval = cell(values, each.no_effect == 1)
-            names.setdefault(key, _name(row, words))
+            median, interval = cell(values, each.no_effect == 1 or each.average == "ratio")
+            names.setdefault(key, _name(row, each.outcome, words))
             cells[-1][key] = Cell(" ".join([median, *map(marks.__getitem__, row.notes)]), interval)
     terms = list(dict.fromkeys(key[0] for key in names))
     keys = sorted(names, key=lambda key: (bool(key[0]), terms.index(key[0])))
@@ -53,16 +54,19 @@ def _shared_width(every: list[Estimates]) -> float:
 
 
 def _names(estimates: Estimates) -> list[str]:
-    return [estimates.outcome, *(row.term for row in estimates.rows), *estimates.by, *estimates.at]
+    return [estimates.outcome, *estimates.by, *estimates.columns]
 
 
-def _name(row: Estimate, words: Labels) -> str:
+def _name(row: Estimate, outcome: str, words: Labels) -> str:
     parts = [f"{words.name(n)} = {words.amount(n, v)}" for n, v in row.by_in_words.items()]
     parts += [f"category {row.category}"] * (row.category is not None)
+    if row.time is not None:
+        parts.append(time_in_words(outcome, row.time, words))
     if row.unit:
-        parts.insert(0, f"{words.name(row.term)}, per {row.unit}")
+        parts.insert(0, f"{words.name(row.term)}, per {per(row, words)}")
     elif row.term:
-        parts.insert(0, f"{words.name(row.term)}: {row.high} vs {words.amount(row.term, row.low)}")
+        high, low = (words.amount(row.term, value) for value in (row.high, row.low))
+        parts.insert(0, f"{words.name(row.term)}: {high} vs {low}")
     return ", ".join(parts) or "Overall"
 
 
@@ -71,7 +75,8 @@ def _title(estimates: Estimates, words: Labels) -> str:
 
 
 def _remarks(estimates: Estimates, words: Labels) -> list[str]:
-    return [*estimates.notes, *filter(None, [estimates.trouble])]
+    rows = f"{capitalised(averaged_over(estimates, words))}."
+    return [rows, *further_notes(estimates, words), *filter(None, [estimates.trouble])]
 
 
 def _by_column(notes: Mapping[str, list[str]]) -> Iterator[str]:

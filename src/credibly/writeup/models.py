@@ -1,6 +1,7 @@
 """What a table or a paragraph needs to know of a fit, in a reader's words."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from credibly.display import Labels
@@ -86,8 +87,16 @@ def _ratios_by_link(fit: Fit) -> str | None:
 
 def event_in_words(outcome: str, event: str) -> str:
     """`sick = 'yes'`, or for I(y > 3) being true, `y > 3`."""
-    is_test = event == "true" and outcome.startswith("I(") and outcome.endswith(")")
-    return outcome[2:-1] if is_test else f"{outcome} = {event}"
+    is_test = event == "true" and without_i(outcome) != outcome
+    return without_i(outcome) if is_test else f"{outcome} = {event}"
+
+
+def without_i(outcome: str) -> str:
+    """Return `a/b` for the outcome `I(a/b)`, whose I() is there only for the formula's parser."""
+    if not (outcome.startswith("I(") and outcome.endswith(")")):
+        return outcome
+    depths = accumulate((c == "(") - (c == ")") for c in outcome[2:-1])
+    return outcome[2:-1] if min(depths, default=0) >= 0 else outcome
 
 
 def other_formulas(fit: Fit) -> list[Predictor]:

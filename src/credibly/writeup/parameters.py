@@ -1,11 +1,12 @@
 """What the effects on the mean do not show: formulas for other parameters, and groups' spread."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.display import Labels
 from credibly.errors import CrediblyError, joined
 from credibly.estimates import Estimand
 from credibly.estimates.contrasts import as_mapping
@@ -13,7 +14,8 @@ from credibly.estimates.roles import Roles
 from credibly.estimates.scales import Scale
 from credibly.families import Family, ParameterValues
 from credibly.fitting import FitRecord
-from credibly.formula.nodes import names_in
+from credibly.formula.nodes import Name, Node
+from credibly.model import Predictor
 from credibly.predict.quantities import Quantity
 from credibly.regression import Fit
 from credibly.writeup.accounts import accounts_of
@@ -67,51 +69,69 @@ def of_other_formulas(results: Results, style: Style) -> Iterator[str]:
         terms = {n: named.get(n) for n in estimand.roles(fit).predictors if n not in fixed}
         if not terms:
             continue
-        noun = _NOUNS.get(name, f"parameter {name}")
+        noun, unit = _NOUNS.get(name, f"parameter {name}"), ""
         if name == "sigma" and fit.model.family.normal:
             of_logs = " of the logarithm" * fit.model.family.models_logs
             noun = f"residual standard deviation{of_logs} (sigma)"
+            unit = style.words.unit(fit.design.formula.outcome_label) * (not of_logs)
         scale = "ratio" if each.link.is_log else "difference"
         try:
             accounts = accounts_of(fit, replace(estimand, terms=terms, scale=scale), style.width)
-            own = replace(style, noun=noun)
+            words = replace(style.words, units={**style.words.units, name: unit})
+            own = replace(style, noun=noun, words=words)
             yield from [text for account in accounts for text in told(account, own, False, True)]
         except CrediblyError as error:
             yield f"How {name} varies could not be computed. {error}"
 
 
 def of_groups(fit: Fit, style: Style) -> list[str]:
-    """Return the sentences on the standard deviations between groups."""
+    """Return a sentence on the standard deviations of each group term."""
     model, words, sentences = fit.model, style.words, []
     limits = _limits(fit, style.width) if model.groups else {}
-    outcome = fit.design.formula.outcome_label
     for each in (each for each in model.predictors if each.blocks):
-        is_mean, prefix = each not in other_formulas(fit), f"{each.parameter}_"
-        link = ("log" if model.family.models_logs else fit.link) if is_mean else each.link.name
-        scale = "" if link == "identity" else f", on the {link} scale"
-        if is_mean and model.family.has_baseline:
-            scale = ", on the scale of the log hazard"
-        elif is_mean and not scale and outcome not in fit.design.formula.outcome_columns:
-            scale = f", on the scale of {words.name(outcome)}"
+        is_mean, scale = each not in other_formulas(fit), _scale_of(fit, each, words)
+        unit = "" if scale or not is_mean else fit.design.formula.outcome_label
         for term in (block.term for block in each.groups):
-            sloped = dict.fromkeys(n for v in term.spec.effects.variables for n in names_in(v))
+            parts = []
             for effect, name in zip(term.effects, term.sd_names, strict=True):
-                column = effect if is_mean else effect.removeprefix(prefix)
-                what, unit = f"the coefficient of {words.parameter(column)}", ""
+                column = effect if is_mean else effect.removeprefix(f"{each.parameter}_")
+                what = f"the coefficient of {replace(words, units={}).parameter(column)}"
                 if column == "Intercept":
-                    what, unit = "the intercept", outcome * (is_mean and not scale)
-                    if model.has_se and not sloped:
-                        what = f"the true effects, on the scale of {words.name(outcome)},"
-                    elif sloped:
-                        what += (
-                            f" (at the zero or reference of {joined([*map(words.name, sloped)])})"
-                        )
+                    what = _intercept(fit, term.spec.effects.variables, words)
                 what += "" if is_mean else f" for {each.parameter}"
-                sentences.append(
-                    f"Between levels of {words.name(term.name)}, the standard deviation of {what} "
-                    f"was {style.number(limits[name], unit)}{scale * (not model.has_se)}."
+                number = style.number(limits[name], unit * (column == "Intercept"))
+                parts.append(
+                    f"{'that' if parts else 'the standard deviation'} of {what} was {number}"
                 )
-    return _first_few(sentences)
+            listed = joined(_first_few(parts, "{:,} more are not given here"))
+            sentences.append(f"Between levels of {words.name(term.name)}, {listed}{scale}.")
+    return sentences
+
+
+def _scale_of(fit: Fit, predictor: Predictor, words: Labels) -> str:
+    """Return the words for the scale of a linear predictor, unless that is the outcome's own."""
+    family, formula, link = fit.model.family, fit.design.formula, predictor.link.name
+    if predictor not in other_formulas(fit):
+        link = "log" if family.models_logs else fit.link
+        if family.has_baseline:
+            return ", on the scale of the log hazard"
+        if link == "identity" and (
+            fit.model.has_se or formula.outcome_label not in formula.outcome_columns
+        ):
+            return f", on the scale of {words.name(formula.outcome_label)}"
+    return "" if link == "identity" else f", on the {link} scale"
+
+
+def _intercept(fit: Fit, sloped: Sequence[Node], words: Labels) -> str:
+    """Return the words for a group's intercept, its effect where its slopes add nothing."""
+    if not sloped:
+        return "the true effects" if fit.model.has_se else "the intercept"
+    numbers = [
+        n.name for n in sloped if isinstance(n, Name) and fit.design.kinds[n.name] == "number"
+    ]
+    if len(numbers) < len(sloped):
+        return "the intercept (where the term's other columns are 0)"
+    return f"the intercept at {joined([f'{words.name(name)} = 0' for name in numbers])}"
 
 
 def of_foreign_draws(fit: AnyFit, style: Style) -> list[str]:
@@ -127,6 +147,6 @@ def _limits(fit: AnyFit, width: float) -> dict[str, list[float]]:
     return {name: values for name, *values in rows}
 
 
-def _first_few(sentences: list[str]) -> list[str]:
-    more = len(sentences) - _MOST_PARAMETERS
-    return sentences[:_MOST_PARAMETERS] + [f"Parameters not given here: {more:,}."] * (more > 0)
+def _first_few(texts: list[str], rest: str = "Parameters not given here: {:,}.") -> list[str]:
+    more = len(texts) - _MOST_PARAMETERS
+    return texts[:_MOST_PARAMETERS] + [rest.format(more)] * (more > 0)

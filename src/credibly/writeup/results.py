@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from credibly.display import END_OF_LIST, Block, Heading, Labels, Text
-from credibly.errors import CrediblyError, ModelError, joined
+from credibly.errors import CrediblyError, ModelError, counted, joined
 from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.scales import is_survival
@@ -111,13 +111,12 @@ class Results:
         if self.are_given:
             return []
         if is_survival(self.fit):
-            is_plain = self.asked.terms is not None or len(self.accounts) == 1
-            return designs.survival(self.fit, self.estimand, self.accounts * is_plain, style)
+            return designs.survival(self.accounts[0], self.asked.times, style)
         if self.fit.model.has_se:
             return designs.prediction_interval(self.fit, self.estimand, style.width)
         return []
 
-    def remarks(self) -> list[str]:
+    def remarks(self, of_a_table: bool = False) -> list[str]:
         """Return the sentences that say of whom the estimates are true, and why to doubt one."""
         estimates, roles = self.estimates, self.accounts[0].roles
         moved = {*estimates.at, *estimates.by, self.accounts[0].term}
@@ -126,10 +125,14 @@ class Results:
         first = f"{opening if has_others else 'Each estimate is'} "
         first += averaged_over(estimates, self.words)
         split = [n for n, own in as_mapping("by", self.estimand.by).items() if own is None]
-        if split and estimates.scale is not None:
+        is_shown = of_a_table or not all(each.is_told_by_shapes for each in self.accounts)
+        if split and is_shown and estimates.scale is not None:
             first += f", split by {joined(list(map(self.words.name, split)))}"
+        if not (roles.covariates or self.estimand.data is not None):
+            first = f"The estimate rests on {counted(self.fit.n, 'row')}"
         remarks = [f"{first}.", *further_notes(estimates, self.words)]
-        if has_others and estimates.scale == "odds_ratio":
+        is_mixture = has_others or estimates.new_groups or any(row.unit for row in estimates.rows)
+        if is_mixture and estimates.scale == "odds_ratio":
             remarks.append(
                 "An odds ratio of such averages is not an exponentiated coefficient, and is "
                 "usually nearer 1."
@@ -205,11 +208,12 @@ class Results:
             *[Text(f"And {hidden:,} more, {rest}.")] * bool(hidden),
             *notes,
             *_paragraph([*shapes, *self.closing(style)]),
-            Text(" ".join([*self.remarks(), *self._on_products()])),
+            Text(" ".join([*self.remarks(of_a_table=True), *self._on_products()])),
         ]
 
     def _on_products(self) -> list[str]:
-        names = [self.words.name(each.term) for each in self.accounts if each.partners]
+        by = set(self.estimates.by)
+        names = [self.words.name(a.term) for a in self.accounts if set(a.partners) - by]
         return [
             f"By the formula, the comparisons for {joined(names)} depend on other predictors, and "
             "the table has their averages. Naming one term in terms= shows how they vary."

@@ -17,7 +17,9 @@ def averaged_over(estimates: Estimates, words: Labels) -> str:
 def further_notes(estimates: Estimates, words: Labels) -> list[str]:
     """Return the estimates' notes after that on their rows, with the reader's names for groups."""
     names = [*estimates.new_groups, *estimates.fitted_groups]
-    notes = list(estimates.notes[1:])
+    # A hazard ratio holds within each group, so it is the same for any population of them.
+    is_within = estimates.average == "hazard"
+    notes = [n for n in estimates.notes[1:] if not (is_within and "population of groups" in n)]
     for name in (name for name in names if words.name(name) != name):
         label = words.name(name).replace("\\", "\\\\")
         notes = [re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", label, note) for note in notes]
@@ -26,30 +28,38 @@ def further_notes(estimates: Estimates, words: Labels) -> list[str]:
 
 def estimand_in_words(estimates: Estimates, style: Style) -> str:
     """Return the sentences of a methods paragraph that say what was estimated, and of whom."""
-    words, row = style.words, estimates.rows[0]
-    what, rows = quantity(estimates, row, style), averaged_over(estimates, words)
+    words, row, is_odds = style.words, estimates.rows[0], estimates.scale == "odds_ratio"
+    what, rows = quantity(estimates, row, style, is_odds), averaged_over(estimates, words)
     if row.category is not None:
-        what = f"the probability of each category of {words.name(estimates.outcome)}"
-    if estimates.new_groups:
+        what = f"the {'odds' if is_odds else 'probability'} of each category of {words.name(estimates.outcome)}"
+    if estimates.average == "hazard" and estimates.groups is not None:
+        rows += ", within a group"
+    elif estimates.new_groups:
         rows += f", and over the population from which {_levels(estimates.new_groups, words)} came"
     if estimates.fitted_groups:
         rows += f", for {_levels(estimates.fitted_groups, words)} that were fitted"
-    if estimates.groups is not None and not (estimates.new_groups or estimates.fitted_groups):
+    elif estimates.groups is not None and not estimates.new_groups:
         rows += ", for a typical group"
+    if estimates.by:
+        rows += f", separately by {joined([words.name(name) for name in estimates.by])}"
     if estimates.scale is None:
         return f"The estimand was {what}, {rows}."
     terms = list(dict.fromkeys(words.name(row.term) for row in estimates.rows))
-    between = f"between values of {joined(terms) if len(terms) <= 3 else 'each predictor'}"
-    setting = "We set each row to the values compared, left its other predictors as they were, and"
+    named = "each of " * (len(terms) > 1) + joined(terms) if len(terms) <= 3 else "each predictor"
+    moves = {"slope": "took its slope", "step": "moved it one unit up"}
+    ways = dict.fromkeys(moves.get(r.kind, "set it to the values compared") for r in estimates.rows)
+    how = (
+        f"For each row we {' or '.join(ways)}, with any other predictors as they were, and averaged"
+    )
     if estimates.average == "hazard":
         return (
-            f"The estimand was the hazard ratio {between}: the exponential of the difference in "
-            f"log hazard, {rows}. {setting} averaged within each draw."
+            f"The estimand was the hazard ratio for {named}: the exponential of the difference in "
+            f"log hazard, {rows}. {how} within each draw."
         )
-    contrast = {"difference": "difference in", "ratio": "ratio of"}.get(estimates.scale)
+    contrast = "difference in" if estimates.scale == "difference" else "ratio of"
     return (
-        f"The estimand was the {contrast or 'odds ratio for'} {what} {between}, {rows}. {setting} "
-        f"averaged within each draw before comparing (regression standardisation)."
+        f"The estimand was the {contrast} {what} between values of {named}, {rows}. {how} within "
+        "each draw before comparing (regression standardisation)."
     )
 
 

@@ -8,7 +8,7 @@ from credibly.display import Labels, matching, percent, with_interval
 from credibly.errors import joined, quoted
 from credibly.estimates import Estimate, Estimates
 from credibly.estimates.contrasts import as_mapping
-from credibly.writeup.models import event_in_words
+from credibly.writeup.models import event_in_words, without_i
 
 Limits = Sequence[float]
 
@@ -51,10 +51,11 @@ class Style:
         """Return words such as `age was 60 years`."""
         return f"{self.words.name(column)} {self.voice.one} {self.words.amount(column, value)}"
 
-    def time(self, column: str, value: float) -> str:
-        """Return a time as `365 days`, or without a unit as `time 365`."""
-        number = f"{value:.6g}"
-        return self.words.amount(column, number) if self.words.unit(column) else f"time {number}"
+
+def time_in_words(column: str, value: float, words: Labels) -> str:
+    """Return a time as `365 days`, or without a unit as `time 365`."""
+    number = f"{value:.6g}"
+    return words.amount(column, number) if words.unit(column) else f"time {number}"
 
 
 def limits_of(estimates: Estimates, width: float) -> list[list[float]]:
@@ -85,7 +86,7 @@ def sentence(
     if follows:
         subject = "they" if is_odds else "it"
         return f"For {quoted(row.category)} {subject} {verb} {size(estimates, values, style)}."
-    opening = [*conditions, *where(estimates, row, style)]
+    opening = [*where(estimates, row, style), *conditions]
     if estimates.average == "hazard":
         text = _hazard_ratio(estimates, row, values, style)
     else:
@@ -101,14 +102,14 @@ def quantity(estimates: Estimates, row: Estimate, style: Style, as_odds: bool = 
     if style.noun:
         return f"the {style.noun}"
     if row.time is not None:
-        return f"survival past {style.time(estimates.outcome, row.time)}"
+        return f"survival past {time_in_words(estimates.outcome, row.time, style.words)}"
     if estimates.average in ("hazard", "ratio"):
         return "the hazard" if estimates.average == "hazard" else "the pooled ratio"
     if estimates.horizon:
-        until = style.time(estimates.outcome, estimates.horizon)
-        return f"the mean survival time up to {until}"
+        until = time_in_words(estimates.outcome, estimates.horizon, style.words)
+        return f"the restricted mean survival time (up to {until})"
     if estimates.average != "probability":
-        return f"the {estimates.average} of {outcome}"
+        return f"the {estimates.average} of {without_i(outcome)}"
     event = event_in_words(outcome, estimates.event) if estimates.event else f"{outcome} per trial"
     if row.category is not None:
         event = f"{outcome} = {quoted(row.category)}"
@@ -153,10 +154,10 @@ def size(estimates: Estimates, values: Limits, style: Style, between: str = "") 
 
 
 def heights(means: Estimates, limits: Sequence[Limits], style: Style) -> list[str]:
-    """Return the medians of some means, all rounded where the most precise of them needs."""
+    """Return the medians of some means, rounded alike unless their precisions differ much."""
     factor = 100 if _is_share(means) else 1
     half = min(upper - lower for _, lower, upper in limits) / 2
-    halves = [max(half, (upper - lower) / 20) for _, lower, upper in limits]
+    halves = [max(half, (upper - lower) / 6) for _, lower, upper in limits]
     numbers = (
         matching([factor * v[0]], factor * h)[0] for v, h in zip(limits, halves, strict=True)
     )
@@ -190,10 +191,9 @@ def _between(estimates: Estimates, row: Estimate, style: Style) -> str:
         words.name(row.term),
         *(words.amount(row.term, v) for v in (row.high, row.low)),
     )
-    if row.kind == "slope":
-        return f"per {per(row, words)} of {name}"
-    if row.kind == "step":
-        return f"for each further {per(row, words)} of {name}"
+    if row.unit:
+        of = f" of {name}" * (name.casefold() != words.unit(row.term).casefold())
+        return f"{'per' if row.kind == 'slope' else 'for each further'} {per(row, words)}{of}"
     than = "than" if estimates.scale == "difference" else "as"
     if row.term in row.by:
         return f"with {name} set to {high} {than} with it set to {low}"

@@ -22,6 +22,8 @@ _SURE = 0.99
 _PARTS, _STEEPER = 8, 10
 # The share of the rows that count as being near one value of a number.
 _NEAR = 0.3
+# Over a shorter range, a change of one unit takes most rows outside the data.
+SHORT_RANGE = 2
 Span = Literal["range", "cycle", "trend"]
 
 
@@ -32,6 +34,7 @@ class Shape:
     The grid `spans` the column's range, one cycle of it, or the same point of successive cycles.
     `turns` are places in it, and `heights` its posterior medians. For an outcome in categories, it
     is the probability of the one whose number is `layer`. Other columns may have a `setting`.
+    It `is_told_by_a_step` if a comparison of its ends would be too large to mean anything.
     """
 
     along: Covariate
@@ -41,6 +44,7 @@ class Shape:
     turns: list[int]
     layer: int
     setting: Mapping[str, float]
+    is_told_by_a_step: bool
 
     @property
     def extremes(self) -> list[int]:
@@ -57,6 +61,8 @@ class Shape:
     def compared(self) -> list[float]:
         """The values that sum the shape up, when each is compared with the first."""
         places, last = self.turns, len(self.grid) - 1
+        if self.is_told_by_a_step:
+            return (self.grid[last // 2] + np.array([0, 1])).tolist()
         if not places:
             places = [last // 4, last - last // 4]
         elif self.spans == "cycle" or len(places) > 3:
@@ -86,6 +92,8 @@ def shapes_along(
         reach = 0 if column.has_few_values(FEW_VALUES) else np.quantile(distance, _NEAR)
         values = along.values[distance <= reach]
     points = int(np.clip(points_needed(roles, name), _POINTS, _MOST_POINTS))
+    # An odds ratio grows without limit as the probabilities near 0 and 1.
+    is_step = estimand.scale == "odds_ratio" and form.is_straight and np.ptp(values) >= SHORT_RANGE
     shapes = []
     for spans, own in _spans(values, form).items():
         grid = rounded(along, np.quantile(own, np.linspace(0, 1, points), method="nearest"))
@@ -93,7 +101,11 @@ def shapes_along(
             draws = estimand.profile(fit, name, grid, setting, curves).means()
             layer, draws = _most_changed(draws)
             heights = np.median(draws, axis=1)
-            shapes.append(Shape(along, spans, grid, heights, _clear_turns(draws), layer, setting))
+            shapes.append(
+                Shape(
+                    along, spans, grid, heights, _clear_turns(draws), layer, setting, bool(is_step)
+                )
+            )
     return shapes
 
 
@@ -104,9 +116,10 @@ def levels_off(fit: Fit, estimand: Estimand, name: str) -> bool:
     grid = np.linspace(values.min(), values.max(), _PARTS + 1)
     centre = replace(fit, posterior=fit.posterior.averaged())
     heights = _most_changed(estimand.profile(centre, name, grid).means())[1][:, 0]
-    steps = averages.scale.compare(heights[1:], heights[:-1])
+    # A ratio of averages that are near their ceiling says as little as their difference does.
+    is_ratio = not averages.scale.is_difference and averages.scale.average == "mean"
     with np.errstate(all="ignore"):
-        sizes = np.abs(steps if averages.scale.is_difference else np.log(steps))
+        sizes = np.abs(np.diff(np.log(heights) if is_ratio else heights))
     return bool(sizes.max() > _STEEPER * sizes.min())
 
 

@@ -11,6 +11,7 @@ from credibly.writeup.sentences import (
     capitalised,
     heights,
     limits_of,
+    per,
     quantity,
     sentence,
     size,
@@ -22,26 +23,30 @@ _MOST_SENTENCES, _MOST_TURNS = 12, 6
 
 def told(account: Account, style: Style, with_means: bool, with_details: bool) -> Iterator[str]:
     """Yield the sentences on one term, with the averages compared and with what they depend on."""
-    if account.shapes and not account.estimates.by:
-        for shape in account.shapes_by_partner:
-            yield from _of_a_shape(account, shape, style)
+    estimates, name = account.estimates, style.words.name(account.term)
+    for shape in account.shapes_by_partner:
+        yield from _of_a_shape(account, shape, style)
+    if account.is_told_by_shapes:
         return
-    estimates = account.estimates
     rows, limits = estimates.rows, limits_of(estimates, style.width)
-    averaged = _averaged_over(account.partners, style)
+    if not with_details and rows[0].unit and _is_only_a_cycle(account):
+        yield f"The model has a cycle in {name}, which has no one slope."
+        return
+    averaged = _averaged_over([n for n in account.partners if n not in estimates.by], style)
     if len(rows) > _MOST_SENTENCES:
-        subject = f"comparisons for {style.words.name(account.term)}" if account.term else "means"
+        subject = f"comparisons for {name}" if account.term else "means"
         yield f"Of the {len(rows):,} {subject}, the next two are the extremes."
         for pick in (min, max):
             at = pick(range(len(rows)), key=lambda at: limits[at][0])
             yield sentence(estimates, rows[at], limits[at], style, averaged)
         return
-    has_means = with_means and rows[0].low and not rows[0].by and not account.shapes
-    means = account.means() if has_means and estimates.average != "hazard" else None
-    details = account.by_partner() if with_details and not account.shapes else {}
+    has_means = with_means and rows[0].low and not estimates.by and estimates.average != "hazard"
+    means = account.means() if has_means else None
+    details = account.by_partner() if with_details and not estimates.by else {}
     layers = len({row.category for row in rows})
     for at, row in enumerate(rows):
-        parts = [sentence(estimates, row, limits[at], style, averaged, follows=at % layers > 0)]
+        is_known = at > 0 and layers == 1 and not (means or details)
+        parts = [sentence(estimates, row, limits[at], style, averaged, at % layers > 0, is_known)]
         if means:
             own = limits_of(means, style.width)
             high, low = heights(means, [own[at + layers], own[at % layers]], style)
@@ -52,8 +57,12 @@ def told(account: Account, style: Style, with_means: bool, with_details: bool) -
 
 def shapes_in_words(account: Account, style: Style) -> list[str]:
     """Return the sentences on a term's shapes alone, to go with a table of its comparisons."""
-    shapes = [] if account.estimates.by else account.shapes_by_partner
-    return [_shape(account, shape, style) for shape in shapes]
+    return [_shape(account, shape, style) for shape in account.shapes_by_partner]
+
+
+def _is_only_a_cycle(account: Account) -> bool:
+    is_read = account.term in account.roles.predictors
+    return is_read and bool(account.form.period) and not account.form.has_trend
 
 
 def _averaged_over(names: Sequence[str], style: Style) -> list[str]:
@@ -61,11 +70,12 @@ def _averaged_over(names: Sequence[str], style: Style) -> list[str]:
 
 
 def _at_each_value(partner: str, estimates: Estimates, row: Estimate, style: Style) -> str:
+    each = f"per {per(row, style.words)}" * bool(row.unit)
     parts = [
-        f"{size(estimates, limits, style)} where {style.equals(partner, own.by_in_words[partner])}"
+        f"{size(estimates, limits, style, each)} where "
+        + style.equals(partner, own.by_in_words[partner])
         for own, limits in zip(estimates.rows, limits_of(estimates, style.width), strict=True)
         if (own.contrast, own.category) == (row.contrast, row.category)
-        if row.by.items() <= own.by.items()
     ]
     return f"The same comparison {style.voice.give} {', '.join(parts[:-1])}, and {parts[-1]}."
 
@@ -89,7 +99,9 @@ def _conditions(account: Account, shape: Shape, style: Style) -> list[str]:
     columns = account.roles.covariates
     held = [style.equals(n, columns[n].describe(value)) for n, value in shape.setting.items()]
     rest = [name for name in account.partners if name not in shape.setting]
-    return [f"where {joined(held)}"] * bool(held) + _averaged_over(rest, style)
+    is_split = set(account.estimates.by) - {*shape.setting, *rest}
+    where = [f"where {joined(held)}"] * bool(held) + _averaged_over(rest, style)
+    return ["over all the rows"] * bool(is_split) + where
 
 
 def _shape(account: Account, shape: Shape, style: Style) -> str:
