@@ -7,6 +7,7 @@ slope, so it is compared between the values at which it turns.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -136,7 +137,9 @@ def accounts_of(fit: Fit, estimand: Estimand, width: float) -> list[Account]:
         curved += _bent_by_the_link(fit, estimand, [found[name] for name in free if name in found])
     for name in curved:
         shapes = shapes_along(fit, estimand, name)
-        values = [[shape.along.native(value) for value in shape.compared] for shape in shapes]
+        values: list[Any] = [
+            [shape.along.native(value) for value in shape.compared] for shape in shapes
+        ]
         parts = [
             replace(estimand, terms={name: own}).effects(fit, width) for own in values or [None]
         ]

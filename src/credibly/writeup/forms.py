@@ -73,7 +73,9 @@ def _period(roles: Roles, node: Node, name: str) -> float | None:
             case _:
                 continue
         if set(names_in(angle)) == {name} and _is_linear(angle, name):
-            turn = length if isinstance(length, float) else np.asarray(evaluate(length, scope))
+            turn = (
+                length if isinstance(length, float) else np.asarray(evaluate(length, scope)).item()
+            )
             if swept := np.ptp(np.asarray(evaluate(angle, scope))):
                 return float(abs(turn) * extent / swept)
     return None

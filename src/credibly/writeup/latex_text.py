@@ -132,7 +132,7 @@ def _set(letter: str) -> str | None:
         return _COMMANDS[letter]
     if _AS_IT_IS.fullmatch(letter) and letter not in "¹²³":
         return letter
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if marks:
         return _accented(base, marks)
     kind = unicodedata.decomposition(letter).partition(" ")[0]

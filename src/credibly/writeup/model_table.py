@@ -72,7 +72,7 @@ def table(
         units: Each column's unit, such as `{"age": "years"}`.
         width: The probability in each interval. It is by default 0.95, or the estimates' own.
     """
-    if np.ndim(width):
+    if width is not None and np.ndim(width):
         raise CrediblyError("A table has room for one width. Give a number, such as 0.95.")
     given: dict[str, Any]
     if isinstance(fits, Mapping):

@@ -11,9 +11,10 @@ from credibly.errors import CrediblyError, joined
 from credibly.estimates import Estimand
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.roles import Roles
-from credibly.estimates.scales import Scale
+from credibly.estimates.scales import Average, Scale
 from credibly.families import Family, ParameterValues
 from credibly.fitting import FitRecord
+from credibly.formula.groups import GroupTerm
 from credibly.formula.nodes import Name, Node
 from credibly.model import Predictor
 from credibly.predict.quantities import Quantity
@@ -50,7 +51,7 @@ class _OfAParameter(Estimand):
 
     def scale_for(self, fit: FitRecord) -> Scale:
         is_share = fit.model.predictor(self.parameter).link.is_to_probability
-        average = "probability" if is_share else "mean"
+        average: Average = "probability" if is_share else "mean"
         return Scale(self.scale, average, self.parameter, quantity=_Value(self.parameter))
 
     def roles(self, fit: FitRecord) -> Roles:
@@ -92,7 +93,8 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
         is_mean, scale = each not in other_formulas(fit), _scale_of(fit, each, words)
         unit = "" if scale or not is_mean else fit.design.formula.outcome_label
         for term in (block.term for block in each.groups):
-            parts = []
+            assert isinstance(term, GroupTerm)
+            parts: list[str] = []
             for effect, name in zip(term.effects, term.sd_names, strict=True):
                 column = effect if is_mean else effect.removeprefix(f"{each.parameter}_")
                 what = f"the coefficient of {replace(words, units={}).parameter(column)}"

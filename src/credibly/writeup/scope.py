@@ -31,7 +31,8 @@ def estimand_in_words(estimates: Estimates, style: Style) -> str:
     words, row, is_odds = style.words, estimates.rows[0], estimates.scale == "odds_ratio"
     what, rows = quantity(estimates, row, style, is_odds), averaged_over(estimates, words)
     if row.category is not None:
-        what = f"the {'odds' if is_odds else 'probability'} of each category of {words.name(estimates.outcome)}"
+        noun = "odds" if is_odds else "probability"
+        what = f"the {noun} of each category of {words.name(estimates.outcome)}"
     if estimates.average == "hazard" and estimates.groups is not None:
         rows += ", within a group"
     elif estimates.new_groups:
@@ -46,11 +47,9 @@ def estimand_in_words(estimates: Estimates, style: Style) -> str:
         return f"The estimand was {what}, {rows}."
     terms = list(dict.fromkeys(words.name(row.term) for row in estimates.rows))
     named = "each of " * (len(terms) > 1) + joined(terms) if len(terms) <= 3 else "each predictor"
-    moves = {"slope": "took its slope", "step": "moved it one unit up"}
-    ways = dict.fromkeys(moves.get(r.kind, "set it to the values compared") for r in estimates.rows)
-    how = (
-        f"For each row we {' or '.join(ways)}, with any other predictors as they were, and averaged"
-    )
+    moves = {"slope": "took the slope", "step": "added one unit"}
+    ways = dict.fromkeys(moves.get(r.kind, "set the values compared") for r in estimates.rows)
+    how = f"In each row we {' or '.join(ways)}, left other predictors alone, and averaged"
     if estimates.average == "hazard":
         return (
             f"The estimand was the hazard ratio for {named}: the exponential of the difference in "

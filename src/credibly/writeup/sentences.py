@@ -192,7 +192,7 @@ def _between(estimates: Estimates, row: Estimate, style: Style) -> str:
         *(words.amount(row.term, v) for v in (row.high, row.low)),
     )
     if row.unit:
-        of = f" of {name}" * (name.casefold() != words.unit(row.term).casefold())
+        of = f" of {name}" * (name.casefold() not in (words.unit(row.term).casefold(), row.unit))
         return f"{'per' if row.kind == 'slope' else 'for each further'} {per(row, words)}{of}"
     than = "than" if estimates.scale == "difference" else "as"
     if row.term in row.by:

@@ -24,6 +24,8 @@ _PARTS, _STEEPER = 8, 10
 _NEAR = 0.3
 # Over a shorter range, a change of one unit takes most rows outside the data.
 SHORT_RANGE = 2
+# A value is rounded to a power of ten that goes this many times into the gap to the next.
+_GAP_IN_UNITS = 2.5
 Span = Literal["range", "cycle", "trend"]
 
 
@@ -96,7 +98,8 @@ def shapes_along(
     is_step = estimand.scale == "odds_ratio" and form.is_straight and np.ptp(values) >= SHORT_RANGE
     shapes = []
     for spans, own in _spans(values, form).items():
-        grid = rounded(along, np.quantile(own, np.linspace(0, 1, points), method="nearest"))
+        spread = np.quantile(own, np.linspace(0, 1, points), method="nearest")
+        grid = rounded(along, spread, keeps_spacing=spans == "trend")
         if len(grid) > 1:
             draws = estimand.profile(fit, name, grid, setting, curves).means()
             layer, draws = _most_changed(draws)
@@ -120,14 +123,25 @@ def levels_off(fit: Fit, estimand: Estimand, name: str) -> bool:
     is_ratio = not averages.scale.is_difference and averages.scale.average == "mean"
     with np.errstate(all="ignore"):
         sizes = np.abs(np.diff(np.log(heights) if is_ratio else heights))
-    return bool(sizes.max() > _STEEPER * sizes.min())
+    overshoots = averages.scale.average == "probability" and _PARTS * sizes.max() > 1
+    return bool(overshoots or sizes.max() > _STEEPER * sizes.min())
 
 
-def rounded(column: Covariate, values: Iterable[float]) -> Floats:
-    """Return the distinct values as a sentence will show them, so that a reader can ask again."""
+def rounded(column: Covariate, values: Iterable[float], keeps_spacing: bool = False) -> Floats:
+    """Return the distinct values as a sentence will show them, so that a reader can ask again.
+
+    Each is as round as the gaps to its neighbours allow, and stays within the column's range.
+    """
+    own = np.unique(list(values))
     if column.kind == "date" or column.has_few_values(FEW_VALUES):
-        return np.unique(list(values))
-    return np.unique([float(column.describe(value)) for value in values])
+        return own
+    if len(own) > 1 and not keeps_spacing:
+        gaps = np.diff(own)
+        nearest = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])
+        units = 10.0 ** np.floor(np.log10(nearest / _GAP_IN_UNITS))
+        low, high = column.distinct[[0, -1], None] / units
+        own = units * np.round(own / units).clip(np.ceil(low - 1e-9), np.floor(high + 1e-9))
+    return np.unique([float(column.describe(float(f"{value:.12g}"))) for value in own])
 
 
 def typical_values(column: Covariate) -> list[float]:

@@ -33,6 +33,9 @@ def told(account: Account, style: Style, with_means: bool, with_details: bool) -
         yield f"The model has a cycle in {name}, which has no one slope."
         return
     averaged = _averaged_over([n for n in account.partners if n not in estimates.by], style)
+    is_held = account.term in estimates.by or account.term in estimates.at
+    if rows[0].unit and not (averaged or is_held or account.form.is_straight):
+        averaged = [f"averaged along the curve in {name}"]
     if len(rows) > _MOST_SENTENCES:
         subject = f"comparisons for {name}" if account.term else "means"
         yield f"Of the {len(rows):,} {subject}, the next two are the extremes."
@@ -144,7 +147,7 @@ def _shape(account: Account, shape: Shape, style: Style) -> str:
         legs += [f"{v} until {value(place)}" for v, place in zip(verbs[1:], turns[2:], strict=True)]
     ends = [f"below {value(turns[0])}"] * (turns[0] > 0)
     ends += [f"above {value(turns[-1])}"] * (turns[-1] < last)
-    flat = f", with no clear change {' or '.join(ends)}" * bool(ends)
+    flat = f", with no clear change {' or '.join(ends)}" * bool(ends and shape.spans != "cycle")
     return f"{opened} {', then '.join(legs)}{flat}."
 
 
