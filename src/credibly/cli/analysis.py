@@ -18,8 +18,9 @@ from credibly.estimates.scales import has_original
 from credibly.formula import ParsedFormula
 from credibly.regression import Fit, fit_each
 from credibly.scoring import compare, score
+from credibly.writeup.asked import Asked
 from credibly.writeup.models import named
-from credibly.writeup.results import Asked, Results
+from credibly.writeup.results import Results
 from credibly.writeup.verdict import model_to_show
 
 

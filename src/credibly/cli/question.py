@@ -10,7 +10,7 @@ from credibly.errors import CrediblyError, did_you_mean, listing, quoted, requir
 from credibly.estimates.scales import SCALES
 from credibly.formula import Groups
 from credibly.regression import Fit
-from credibly.writeup.results import Asked
+from credibly.writeup.asked import Asked
 
 # Python's True and False are understood too.
 _GROUPS = GROUPS | {"true": True, "false": False}

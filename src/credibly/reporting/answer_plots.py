@@ -16,7 +16,7 @@ from credibly.plot.studies import height_for_studies
 from credibly.plot.survival_curves import height_for_curves
 from credibly.regression import Fit
 from credibly.reporting.figures import Planned, in_panel
-from credibly.writeup.results import Asked
+from credibly.writeup.asked import Asked
 
 _MOST_CURVES = 4
 # With fewer studies, a funnel's lopsidedness cannot be told from chance (Sterne et al., 2011).

@@ -33,9 +33,10 @@ from credibly.reporting.numbering import row_numbers, without_labels
 from credibly.scoring import compare, loo, score
 from credibly.stats import Loo
 from credibly.storage import replacing
+from credibly.writeup.asked import Asked
 from credibly.writeup.description import methods_of
 from credibly.writeup.models import AnyFit, Fits, labels_for, named
-from credibly.writeup.results import Asked, Results
+from credibly.writeup.results import Results
 from credibly.writeup.verdict import accuracy, model_to_show, ranking, why_shown
 
 MAX_BYTES = 3_000_000

@@ -8,8 +8,9 @@ from credibly.errors import joined
 from credibly.estimates import Estimand
 from credibly.estimates.scales import is_survival
 from credibly.regression import Fit
+from credibly.writeup.asked import Asked
 from credibly.writeup.models import AnyFit
-from credibly.writeup.results import Asked, Results
+from credibly.writeup.results import Results
 
 _MOST_IN_A_TITLE, _MOST_EFFECTS = 4, 30
 

@@ -95,7 +95,7 @@ class Account:
     def is_told_by_shapes(self) -> bool:
         """True if the `shapes_by_partner` say all that the estimates do, for each value of `by`."""
         shapes = self.shapes_by_partner
-        return bool(shapes) and set(self.estimates.by) <= set(shapes[0].setting)
+        return bool(shapes) and set(self.estimates.by) == set(shapes[0].setting)
 
     def _values_of(self, name: str) -> list[float]:
         if (given := as_mapping("by", self.estimand.by).get(name)) is not None:

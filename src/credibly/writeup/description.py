@@ -127,10 +127,8 @@ def methods_of(fit: AnyFit, results: Results | str | None = None, width: float =
     """Return the methods paragraph, which states the estimand of any `results`."""
     how = []
     if isinstance(results, Results):
-        how, width = (
-            [estimand_in_words(results.estimates, results.style(PAST))],
-            results.asked.width,
-        )
+        how = [estimand_in_words(results.estimates, results.style(PAST), results.rows_differ)]
+        width = results.asked.width
     how.append(
         f"Estimates are posterior medians with {percent(width)} equal-tailed credible intervals."
     )

@@ -28,7 +28,6 @@ from credibly.writeup.scope import averaged_over, further_notes
 from credibly.writeup.sentences import PRESENT, Style, Voice
 from credibly.writeup.telling import shapes_in_words, told
 
-__all__ = ["Asked", "Results"]
 # More estimates than this are easier to read in a table.
 _MOST_SENTENCES = 6
 _MOST_CURVES = 8
@@ -87,6 +86,12 @@ class Results:
         """The comparisons of all the terms, as one set."""
         return joined_estimates([account.estimates for account in self.accounts])
 
+    @property
+    def rows_differ(self) -> bool:
+        """False if every row has the same expected outcome, so that nothing is averaged."""
+        roles = self.accounts[0].roles
+        return bool(roles.predictors or roles.in_offsets or self.estimates.fitted_groups)
+
     def style(self, voice: Voice) -> Style:
         noun = ""
         if self.fit.model.has_se and self.estimates.average == "mean":
@@ -128,7 +133,7 @@ class Results:
         is_shown = of_a_table or not all(each.is_told_by_shapes for each in self.accounts)
         if split and is_shown and estimates.scale is not None:
             first += f", split by {joined(list(map(self.words.name, split)))}"
-        if not (roles.covariates or self.estimand.data is not None):
+        if not self.rows_differ:
             first = f"The estimate rests on {counted(self.fit.n, 'row')}"
         remarks = [f"{first}.", *further_notes(estimates, self.words)]
         is_mixture = has_others or estimates.new_groups or any(row.unit for row in estimates.rows)

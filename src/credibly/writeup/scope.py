@@ -15,25 +15,31 @@ def averaged_over(estimates: Estimates, words: Labels) -> str:
 
 
 def further_notes(estimates: Estimates, words: Labels) -> list[str]:
-    """Return the estimates' notes after that on their rows, with the reader's names for groups."""
+    """Return the estimates' notes after that on their rows, with the reader's names for columns."""
     names = [*estimates.new_groups, *estimates.fitted_groups]
     # A hazard ratio holds within each group, so it is the same for any population of them.
     is_within = estimates.average == "hazard"
     notes = [n for n in estimates.notes[1:] if not (is_within and "population of groups" in n)]
+    if estimates.average == "ratio":
+        names.append(estimates.outcome)
     for name in (name for name in names if words.name(name) != name):
         label = words.name(name).replace("\\", "\\\\")
         notes = [re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", label, note) for note in notes]
     return notes
 
 
-def estimand_in_words(estimates: Estimates, style: Style) -> str:
+def estimand_in_words(estimates: Estimates, style: Style, rows_differ: bool) -> str:
     """Return the sentences of a methods paragraph that say what was estimated, and of whom."""
     words, row, is_odds = style.words, estimates.rows[0], estimates.scale == "odds_ratio"
     what, rows = quantity(estimates, row, style, is_odds), averaged_over(estimates, words)
     if row.category is not None:
         noun = "odds" if is_odds else "probability"
         what = f"the {noun} of each category of {words.name(estimates.outcome)}"
-    if estimates.average == "hazard" and estimates.groups is not None:
+    if not rows_differ and estimates.new_groups:
+        rows = f"over the population from which {_levels(estimates.new_groups, words)} came"
+    elif not rows_differ:
+        rows = "in the population that the rows came from"
+    elif estimates.average == "hazard" and estimates.groups is not None:
         rows += ", within a group"
     elif estimates.new_groups:
         rows += f", and over the population from which {_levels(estimates.new_groups, words)} came"

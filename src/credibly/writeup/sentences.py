@@ -138,9 +138,10 @@ def size(estimates: Estimates, values: Limits, style: Style, between: str = "") 
     if estimates.scale is None:
         median, lower, upper = with_interval(values, estimates.average == "ratio")
         sign = "%" * _is_share(estimates)
-        limits = f"{lower}{sign} to {upper}{sign}"
+        limits = " to ".join(_limit(estimates, text, style) + sign for text in (lower, upper))
         return f"{_amount(estimates, median, style)} {style.bracket(limits)}"
     median, lower, upper = (text.removeprefix("-") for text in with_interval(values))
+    lower, upper = (_limit(estimates, text, style) for text in (lower, upper))
     if values[1] >= 0:
         limits = f"{lower} to {upper} higher"
     elif values[2] <= 0:
@@ -183,6 +184,12 @@ def _amount(estimates: Estimates, number: str, style: Style) -> str:
     if _is_share(estimates):
         return f"{number}%"
     return number if estimates.average == "ratio" else style.words.amount(estimates.outcome, number)
+
+
+def _limit(estimates: Estimates, number: str, style: Style) -> str:
+    """Return an interval's limit. Of its unit it repeats only a currency's sign."""
+    amount = _amount(estimates, number, style)
+    return amount[: amount.index(digits := number.removeprefix("-")) + len(digits)]
 
 
 def _between(estimates: Estimates, row: Estimate, style: Style) -> str:

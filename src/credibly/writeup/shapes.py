@@ -164,12 +164,11 @@ def _spans(values: Floats, form: Form) -> dict[Span, Floats]:
 
 def _without_outliers(values: Floats) -> Floats:
     """Return the values within Tukey's fences or the middle 90%, since a few rows fix no curve."""
-    if len(distinct := np.unique(values)) <= FEW_VALUES:
-        return distinct
     low, first, third, high = np.quantile(values, [0.05, 0.25, 0.75, 0.95], method="nearest")
     reach = 1.5 * (third - first)
     kept = values[(values >= min(low, first - reach)) & (values <= max(high, third + reach))]
-    return kept if np.ptp(kept) else distinct
+    kept = kept if np.ptp(kept) else values
+    return distinct if len(distinct := np.unique(kept)) <= FEW_VALUES else kept
 
 
 def _most_changed(draws: Floats) -> tuple[int, Floats]:

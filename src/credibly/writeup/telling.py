@@ -19,6 +19,8 @@ from credibly.writeup.sentences import (
 from credibly.writeup.shapes import Shape
 
 _MOST_SENTENCES, _MOST_TURNS = 12, 6
+# A flat end with a smaller share of the rows than this is not worth a clause.
+_SHORT_END = 0.1
 
 
 def told(account: Account, style: Style, with_means: bool, with_details: bool) -> Iterator[str]:
@@ -43,9 +45,10 @@ def told(account: Account, style: Style, with_means: bool, with_details: bool) -
             at = pick(range(len(rows)), key=lambda at: limits[at][0])
             yield sentence(estimates, rows[at], limits[at], style, averaged)
         return
-    has_means = with_means and rows[0].low and not estimates.by and estimates.average != "hazard"
+    is_plain = not (estimates.by or account.shapes)
+    has_means = with_means and is_plain and rows[0].low and estimates.average != "hazard"
     means = account.means() if has_means else None
-    details = account.by_partner() if with_details and not estimates.by else {}
+    details = account.by_partner() if with_details and is_plain else {}
     layers = len({row.category for row in rows})
     for at, row in enumerate(rows):
         is_known = at > 0 and layers == 1 and not (means or details)
@@ -145,8 +148,8 @@ def _shape(account: Account, shape: Shape, style: Style) -> str:
     else:
         legs = [f"{verbs[0]} as {name} {voice.go} from {value(turns[0])} to {value(turns[1])}"]
         legs += [f"{v} until {value(place)}" for v, place in zip(verbs[1:], turns[2:], strict=True)]
-    ends = [f"below {value(turns[0])}"] * (turns[0] > 0)
-    ends += [f"above {value(turns[-1])}"] * (turns[-1] < last)
+    ends = [f"below {value(turns[0])}"] * (turns[0] > _SHORT_END * last)
+    ends += [f"above {value(turns[-1])}"] * (turns[-1] < (1 - _SHORT_END) * last)
     flat = f", with no clear change {' or '.join(ends)}" * bool(ends and shape.spans != "cycle")
     return f"{opened} {', then '.join(legs)}{flat}."
 

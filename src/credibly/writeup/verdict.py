@@ -9,8 +9,9 @@ from credibly.display import Text, fixed, matching, significant
 from credibly.errors import quoted
 from credibly.regression import Fit
 from credibly.scoring.censored import WITHHELD
+from credibly.writeup.asked import Asked
 from credibly.writeup.models import AnyFit
-from credibly.writeup.results import Asked, Results
+from credibly.writeup.results import Results
 
 # Less than this share of the variance rounds to none.
 _LEAST_R2 = 0.005
