@@ -79,3 +79,13 @@ def test_times_go_on_by_their_own_step_past_a_gap(times):
     column = Covariate.of(pd.DataFrame({"t": times[:30].delete(7)}), "t")
     clock = Clock.of(column, np.zeros(29, int))
     assert list(pd.Index(clock.after(column.values, 10))) == list(times[30:])
+
+
+def test_a_logged_series_is_forecast_in_its_own_units(series):
+    table = series.assign(y=np.exp(series["y"] / 4))
+    fit = cr.fit("log(y) ~ ar(t)", table[:50], seed=1, draws=200)
+    logs, own = (cr.plot.forecast(fit, data=table, original=each) for each in (False, True))
+    assert_allclose(one(own, "observed").get_ydata(), table["y"][:50])
+    assert_allclose(one(own, "actual").get_offsets()[:, 1], table["y"][50:])
+    medians = [one(ax, "median").get_ydata() for ax in (logs, own)]
+    assert_allclose(np.exp(medians[0]), medians[1], rtol=1e-4)

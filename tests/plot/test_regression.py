@@ -66,7 +66,7 @@ def test_categorical_x(table):
     assert [label.get_text() for label in ax.get_xticklabels()] == ["a", "b", "c"]
     assert_allclose([segment[0, 1] for segment in one(ax, "mean").get_segments()], expected["mean"])
     assert_allclose([bar.get_y() for bar in artists(ax, "band")], expected["lower"])
-    assert "Averaged over the g of 50 fitted rows" in words(cr.plot.regression(fit, "x"))
+    assert "50 fitted rows, each with its own g" in words(cr.plot.regression(fit, "x"))
 
 
 @pytest.mark.parametrize("fit", [cr.fit, cr.ols])

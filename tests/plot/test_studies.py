@@ -4,7 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from drawn import artists, assert_legible, one, words
+from drawn import artists, assert_legible, band_at, one, words
 from numpy.testing import assert_allclose
 
 import credibly as cr
@@ -89,3 +89,11 @@ def test_what_does_not_apply_is_refused(known_tau, trend):
         cr.plot.forest(known_tau, scale="odds_ratio")
     with pytest.raises(cr.DataError, match="author"):
         cr.plot.forest(known_tau, studies="author")
+
+
+def test_a_meta_regression_is_drawn_as_ratios_for_a_new_study(known_tau):
+    fit = known_tau.update(". ~ . + ablat", draws=200)
+    ax, draws = cr.plot.regression(fit, scale="ratio"), fit.draws()
+    expected = np.exp(draws["Intercept"] + 55 * draws["ablat"]).quantile([0.025, 0.975])
+    assert_allclose(band_at(one(ax, "band"), 55), expected)
+    assert_allclose(one(ax, "points").get_offsets()[:, 1], np.exp(Y))

@@ -44,7 +44,7 @@ def test_the_numbers_at_risk_stand_under_their_times(fit):
     [
         ({}, LUNG.assign(sex="female"), "are adjusted for age"),
         ({"adjusted": False}, LUNG[LUNG["sex"] == "female"], "Not adjusted for age"),
-        ({"at": {"age": 80}}, LUNG.assign(sex="female", age=80), "at age = 80"),
+        ({"at": {"age": 80}}, LUNG.assign(sex="female", age=80), "age set to 80"),
         ({"data": LUNG[:5]}, LUNG[:5].assign(sex="female"), "over 5 rows"),
     ],
 )

@@ -81,9 +81,7 @@ def forecast(
     view = forecasts(fit, time, by, series, data, steps, widths, original, seed)
     count, title = len(view.series), f"Forecast of {naming.name(view.outcome)}"
     axis_names = naming.with_unit(view.time), naming.with_unit(view.outcome)
-    notes = ["The bands are for new observations."]
-    notes += ["From the priors alone."] * fit.request.prior_only
-    notes += ["The draws are not reliable."] * bool(fit.trouble)
+    notes = [*naming.doubts(fit), "The bands are for new observations."]
     notes += ["Errors are taken to be independent."] * (not fit.model.correlation)
     if view.given:
         notes.append(f"Future values of {joined(list(map(naming.name, view.given)))} are as given.")

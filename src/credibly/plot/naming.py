@@ -14,6 +14,7 @@ from credibly.display import Labels
 from credibly.estimates import Estimates
 from credibly.least_squares import Ols
 from credibly.regression import Fit
+from credibly.writeup.scope import averaged_over, further_notes
 
 # The type of `labels=` and `units=`: from a column's name to text.
 Texts: TypeAlias = Mapping[str, str] | None
@@ -26,6 +27,7 @@ class _Names(NamedTuple):
     columns: frozenset[str]
 
 
+_UNRELIABLE = "The draws are not reliable."
 _UNLABELLED = _Names(Labels(), frozenset())
 _current = ContextVar("names", default=_UNLABELLED)
 
@@ -117,19 +119,19 @@ def ratio(column: str) -> str:
     return f"Ratio, exp({name(column)})" if is_of_logs else label
 
 
-def notes(answer: Estimates) -> list[str]:
+def doubts(fit: Fit) -> list[str]:
+    """Return the sentences that warn a reader off a fit's draws, if any apply."""
+    return [_UNRELIABLE] * bool(fit.trouble) + ["From the priors alone."] * fit.request.prior_only
+
+
+def notes(answer: Estimates, names_the_rows: bool = True) -> list[str]:
     """Return the sentences that say of whom some means or effects are true."""
-    return ["The draws are not reliable."] * bool(answer.trouble) + list(map(in_note, answer.notes))
-
-
-def in_note(note: str) -> str:
-    """Label the columns in a note, but not an ordinary word such as `time` that is also one."""
-    for column, label in words().labels.items():
-        word = re.escape(column)
-        after = "|".join(f"(?<={each} )" for each in ("own", "new", "typical", "weighted by"))
-        places = rf"(?<!\S){word}(?= = | is taken)|(?:{after}){word}\b"
-        note = re.sub(places, label.replace("\\", r"\\"), note)
-    return note
+    rows = averaged_over(answer, words())
+    return [
+        *[_UNRELIABLE] * bool(answer.trouble),
+        *[f"{rows[0].upper()}{rows[1:]}."] * names_the_rows,
+        *further_notes(answer, words()),
+    ]
 
 
 def _split(text: str) -> tuple[str, str]:

@@ -204,13 +204,9 @@ def _meanings(view: Curves, of: str, colour: str) -> list[Entry]:
 
 def _note(view: Curves) -> str:
     sentences, answer = [], view.answer
-    rows, notes = (
-        answer.population if answer else "the rows",
-        naming.notes(answer) if answer else [],
-    )
-    if answer and not answer.fitted_groups:
-        # Which rows are averaged over matters only for the columns that are named below.
-        notes.remove(naming.in_note(answer.notes[0]))
+    rows = answer.population if answer else "the rows"
+    # Which rows are averaged over matters only for their groups, and the columns named below.
+    notes = naming.notes(answer, bool(answer.fitted_groups and not view.averaged)) if answer else []
     if view.reference is not None:
         sentences.append(f"Against {naming.setting(view.x.name, view.reference)}.")
     if view.chosen:
@@ -224,5 +220,5 @@ def _note(view: Curves) -> str:
     if names := list(map(naming.name, view.averaged)):
         if len(names) > _MOST_HELD:
             names = [*names[: _MOST_HELD - 1], f"and {len(names) - _MOST_HELD + 1} more"]
-        sentences.append(f"Averaged over the {', '.join(names)} of {naming.in_note(rows)}.")
+        sentences.append(f"Averaged over {rows}, each with its own {', '.join(names)}.")
     return " ".join([*sentences, *notes])

@@ -39,6 +39,8 @@ _MOST_NAMED = 150
 _CROWD_ROWS = 20
 # Between the columns, in points.
 _GAP = 10
+# The panel's top, in rows, and the height of the header above it, in points.
+_TOP, _HEADER = 0.6, 9
 
 
 class _Row(NamedTuple):
@@ -66,7 +68,7 @@ def forest_of_studies(
     named_by = ", ".join(map(naming.name, view.named_by))
     is_plain = len(view.named_by) < 2 and not naming.words().labels.keys() & view.named_by
     header = "Study" if is_plain else named_by
-    rows = [_Row(1.2, header, f"Estimate ({percent(width)} interval)", "Weight", is_bold=True)]
+    rows = [_Row(_TOP, header, f"Estimate ({percent(width)} interval)", "Weight", is_bold=True)]
     if is_named:
         places = -np.arange(fit.n, dtype=float)
         rows += [
@@ -91,12 +93,17 @@ def forest_of_studies(
         rows.append(
             _Row(place - 1, "Prediction interval", "({} to {})".format(*_digits(ends, view)))
         )
-    ax.set_ylim(rows[-1].place - 0.8, 0.6)
+    ax.set_ylim(rows[-1].place - 0.8, _TOP)
 
     beside = _draw_table(ax, rows)
     _effect_axis(ax, view.axis)
     return heading(
-        ax, f"Meta-analysis of {counted(fit.n, 'estimate')}", _note(view), legend, beside, gap=22
+        ax,
+        f"Meta-analysis of {counted(fit.n, 'estimate')}",
+        " ".join([*naming.doubts(fit), *_notes(view)]),
+        legend,
+        beside,
+        gap=22,
     )
 
 
@@ -134,7 +141,8 @@ def _draw_table(ax: Axes, rows: list[_Row]) -> tuple[float, float]:
             ("estimate", row.estimate, 1, estimates),
             ("weight", row.weight, 1, estimates + weights),
         ]:
-            at = offset_copy(ax.get_yaxis_transform(), ax.get_figure(True), shift, units="points")
+            offset = shift, _HEADER * (row is rows[0])
+            at = offset_copy(ax.get_yaxis_transform(), ax.get_figure(True), *offset, "points")
             ax.text(
                 side, row.place, text, transform=at, ha=["left", "right"][side], gid=gid, **style
             )
@@ -143,9 +151,11 @@ def _draw_table(ax: Axes, rows: list[_Row]) -> tuple[float, float]:
 
 def _digits(values: Floats, view: Studies) -> list[str]:
     """Return numbers with the decimals that the pooled effect needs, so that columns line up."""
-    half = (view.pooled[2] - view.pooled[1]) / 2
+    half = float(np.ptp(view.pooled)) / 2
     if view.axis.is_ratio:
         return matching(values.tolist(), min(half, 0.5))
+    # The narrowest study's interval keeps one digit.
+    half = min(half, 5 * float(np.ptp(view.own, axis=1).min()))
     if "e" in (unit := significant(half, 2)):
         return matching(values.tolist(), half)
     return [fixed(value, len(unit.partition(".")[2])) for value in values]
@@ -155,8 +165,9 @@ def _in_words(values: Floats, view: Studies) -> str:
     return "{} ({} to {})".format(*_digits(values, view))
 
 
-def _note(view: Studies) -> str:
-    notes = ["Pooled at the studies' average moderators."] * view.has_moderators
+def _notes(view: Studies) -> list[str]:
+    notes = ["Pooled at the studies' average moderators; the weights are the regression's."]
+    notes *= view.has_moderators
     if view.tau is not None:
         notes.append(
             "The sd of the true effects{}{} is {} ({} to {}).".format(
@@ -166,7 +177,7 @@ def _note(view: Studies) -> str:
             )
         )
         notes.append("The prediction interval is for a new study's true effect.")
-    return " ".join(notes)
+    return notes
 
 
 def _quantity(axis: EffectAxis) -> str:
@@ -179,7 +190,7 @@ def _effect_axis(ax: Axes, axis: EffectAxis, quantity: str = "") -> None:
     if axis.is_ratio:
         ratio_axis(ax)
     else:
-        ax.locator_params(axis="x", nbins=ticks_across(ax))
+        ax.locator_params(axis="x", nbins=ticks_across(ax), min_n_ticks=2)
     label_axes(ax, (quantity or _quantity(axis)) + ", on a log scale" * axis.is_ratio)
 
 
@@ -219,4 +230,9 @@ def funnel(
         )
     _effect_axis(ax, view.axis, quantity)
     label_axes(ax, y="Standard error" + " of the logarithm" * view.axis.is_ratio)
-    return heading(ax, "Funnel plot" + " of the residuals" * view.are_residuals, legend=legend)
+    return heading(
+        ax,
+        "Funnel plot" + " of the residuals" * view.are_residuals,
+        " ".join(naming.doubts(fit)),
+        legend,
+    )

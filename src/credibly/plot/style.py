@@ -168,6 +168,9 @@ def heading(
     """
     left, right = table or (0, 0)
     width, height = left + extent(ax)[0] + right, gap
+    # Making the ticks shows whether a common factor, such as 1e7, stands above the axis.
+    if ax.get_yticklabels() and ax.yaxis.get_major_formatter().get_offset():
+        height += SMALL + 2
     if legend:
         options = _legend_options(legend, width)
         made = ax.legend(loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, **options)

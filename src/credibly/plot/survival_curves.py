@@ -100,9 +100,7 @@ def survival(
     legend = _draw_curves(ax, view, share)
     start, end = view.curves[0].grid[0], max(curve.grid[-1] for curve in view.curves)
     if ticks is None:
-        is_whole = all(not (c.observed.times % 1).any() for c in view.curves if c.observed)
-        locator = MaxNLocator(7, steps=[1, 2, 5, 10], integer=is_whole)
-        ticks = np.array([t for t in locator.tick_values(start, end) if start <= t <= end])
+        ticks = _round_times(ax, view, start, end)
     ax.set(xlim=(start, end + 0.01 * (end - start)), ylim=(0, 1.02))
     ax.set_xticks(ticks)
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -113,6 +111,16 @@ def survival(
     label_axes(ax, naming.with_unit(view.label), quantity)
     title = "Survival" + (f", by {naming.name(by)}" if by else "")
     return heading(ax, title, " ".join(_notes(view)), legend, beside)
+
+
+def _round_times(ax: Axes, view: SurvivalCurves, start: float, end: float) -> Floats:
+    """Return as many round times as leave room for the largest count under each."""
+    observed = [curve.observed for curve in view.curves if curve.observed]
+    widest = width_of(f"{each.weights.sum():,.0f}" for each in observed)
+    count = int(np.clip(0.6 * room_for(ax).width // (widest + _GAP), 2, 7))
+    is_whole = bool(observed) and not any((each.times % 1).any() for each in observed)
+    ticks = MaxNLocator(count, steps=[1, 2, 5, 10], integer=is_whole).tick_values(start, end)
+    return np.array([time for time in ticks if start <= time <= end])
 
 
 def _name(by: str | None, value: str) -> str:
@@ -184,7 +192,7 @@ def _numbers_at_risk(ax: Axes, view: SurvivalCurves, times: Floats) -> tuple[flo
 
 
 def _notes(view: SurvivalCurves) -> list[str]:
-    notes = list(map(naming.in_note, view.notes))
+    notes = naming.notes(view.answer)
     if not (view.by and view.others):
         return notes
     names = list(map(naming.name, view.others))

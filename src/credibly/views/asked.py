@@ -1,24 +1,23 @@
 """What the plots share in putting an estimand to a fit."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from credibly.arrays import Floats
 from credibly.estimates.profiles import Profile
 from credibly.fitting import FitRecord
-from credibly.predict.condensing import thinned
+from credibly.seeds import generator
 
 
 def with_draws(fit: FitRecord, count: int) -> FitRecord:
     """Return a fit with at most so many of its draws, chosen at random."""
     if count >= fit.posterior.size:
         return fit
-    parts: dict[str, Any] = {each.name: getattr(fit, each.name) for each in fields(fit)}
-    parts["posterior"] = thinned(fit.posterior, count, fit.request.seed)
-    return FitRecord(**parts)
+    return fit.with_draws(
+        generator(fit.request.seed, "thinning").permutation(fit.posterior.size)[:count]
+    )
 
 
 def reported_along(profile: Profile, reference: Mapping[str, float]) -> Floats:

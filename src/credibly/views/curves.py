@@ -80,29 +80,8 @@ def regression_curves(
     require_choice("of", of, ["expected", "predictive"])
     whole_number("lines", lines, 0)
     estimand = replace(asked, at=None)
-    if isinstance(model, Fit):
-        averages = estimand.averages(model, seed)
-        roles = averages.roles
-    elif not isinstance(model, Ols):
-        raise ModelError(
-            f"This plot predicts at new values, so it needs the result of fit or ols, not a "
-            f"{type(model).__name__}. plot.observed and plot.residuals take any draws."
-        )
-    elif lines:
-        raise ModelError("A least-squares fit has no draws to show as lines. Use credibly.fit.")
-    elif (
-        asked.data is not None
-        or asked.weights
-        or asked.original
-        or asked.horizon
-        or asked.scale != "difference"
-    ):
-        raise ModelError(
-            "A least-squares line is the mean over the fitted rows, as the formula writes it. For "
-            "another quantity or other rows, use credibly.fit."
-        )
-    else:
-        averages, roles = None, Roles(model.design, model.frame, [MEAN])
+    averages = _averages(model, estimand, lines, seed)
+    roles = averages.roles if averages else Roles(model.design, model.frame, [MEAN])
     predictors, at = roles.covariates, dict(asked.at or {})
     if x is None:
         free = {n: p for n, p in predictors.items() if n != by and n not in at}
@@ -117,7 +96,7 @@ def regression_curves(
     reference, answer = _reference(roles, x), None
     if averages:
         answer = estimand.in_words(averages.fit, varied)
-        averages.scale.require_of_terms(averages.fit, varied)
+        averages.scale.require_of_terms(averages.fit, [x])
         if averages.scale.average == "hazard" and of != "expected":
             raise ModelError("A new observation has no hazard ratio. Leave out of=, or scale=.")
     has_categories = averages is not None and averages.fit.model.family.has_categories
@@ -127,14 +106,7 @@ def regression_curves(
             "apply. Pick a group with at=, or use plot.means."
         )
 
-    y, trials = model.observed, model.frame.rows.response.trials
-    if trials is not None:
-        y = (y / trials).rename(f"Share of {y.name}")
-    if averages and not has_categories:
-        y = pd.Series(
-            _observed(averages.scale, y.to_numpy()),
-            name=averages.scale.outcome if trials is None else y.name,
-        )
+    y = _outcome(model, averages)
     shown, chosen, held = np.ones(len(y), dtype=bool), {}, {}
     for name, value in settings.items():
         predictor = predictors[name]
@@ -193,6 +165,38 @@ def regression_curves(
         model.frame.outcome.censored & ~is_past_the_horizon,
         along.describe(reference) if answer and answer.average == "hazard" else None,
     )
+
+
+def _averages(
+    model: Fit | Ols, estimand: Estimand, lines: int, seed: int | None
+) -> Averages | None:
+    """Return a fit's averages, or None for a least-squares fit that can answer without them."""
+    if isinstance(model, Fit):
+        return estimand.averages(model, seed)
+    if not isinstance(model, Ols):
+        raise ModelError(
+            f"This plot predicts at new values, so it needs the result of fit or ols, not a "
+            f"{type(model).__name__}. plot.observed and plot.residuals take any draws."
+        )
+    if lines:
+        raise ModelError("A least-squares fit has no draws to show as lines. Use credibly.fit.")
+    others = estimand.data is not None, estimand.weights, estimand.original, estimand.horizon
+    if any(others) or estimand.scale != "difference":
+        raise ModelError(
+            "A least-squares line is the mean over the fitted rows, as the formula writes it. For "
+            "another quantity or other rows, use credibly.fit."
+        )
+    return None
+
+
+def _outcome(model: Fit | Ols, averages: Averages | None) -> pd.Series:
+    """Return the rows' outcome on the scale of the curves."""
+    y, trials = model.observed, model.frame.rows.response.trials
+    if trials is not None:
+        return (y / trials).rename(f"Share of {y.name}")
+    if averages is None or averages.scale.categories:
+        return y
+    return pd.Series(_observed(averages.scale, y.to_numpy()), name=averages.scale.outcome)
 
 
 def _reference(roles: Roles, x: str) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.errors import ModelError, require_choice
+from credibly.estimates import Estimand
 from credibly.estimates.pooling import Pooled, pooled
 from credibly.estimates.scales import Scale
 from credibly.predict.covariates import Covariate
@@ -147,8 +148,9 @@ def funnel_of(fit: Fit, width: float, scale: str | None) -> Funnel:
 
 
 def _pooled(fit: Fit) -> Pooled:
-    """Return the pooled effect, with tau only if that is on the outcome's scale."""
-    return pooled(fit) if fit.model.link.is_identity else pooled(fit)._replace(tau=None)
+    """Return the effect as `means` pools it, with tau only if that is on the outcome's scale."""
+    found = pooled(fit)._replace(effect=Estimand().means(fit).values[0])
+    return found if fit.model.link.is_identity else found._replace(tau=None)
 
 
 def _standard_errors(fit: Fit) -> Floats:

@@ -7,10 +7,10 @@ import numpy as np
 
 from credibly.arrays import Bools, Floats
 from credibly.errors import ModelError, quoted
-from credibly.estimates import Estimand
+from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping, encoded
 from credibly.estimates.population import Population
-from credibly.estimates.question import groups_in_words, held_at
+from credibly.estimates.question import held_at
 from credibly.fitting import FitRecord
 from credibly.predict.covariates import Covariate, covariate_named
 from credibly.predict.transforms import WrittenOutcome
@@ -62,7 +62,7 @@ class SurvivalCurve:
 
 @dataclass(frozen=True, eq=False)
 class SurvivalCurves:
-    """The curves for each value of `by`, with `notes` that say of whom they are.
+    """The curves for each value of `by`, with an `answer` whose words say of whom they are.
 
     If they are `adjusted`, each is of all the rows set to its value, and else of its own rows.
     `others` are the predictors for which that makes a difference.
@@ -74,7 +74,7 @@ class SurvivalCurves:
     curves: list[SurvivalCurve]
     is_adjusted: bool
     others: list[str]
-    notes: list[str]
+    answer: Estimates
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +94,8 @@ def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) 
     horizon, estimand = estimand.horizon, replace(estimand, horizon=None, original=original)
     by, values = _one_column(estimand.by)
     averages = replace(estimand, times=[1.0]).averages(fit)
+    if by in (estimand.at or {}):
+        raise ModelError(f"{quoted(by)} is in both by= and at=. Take it out of one.")
     scale, outcome = averages.scale, fit.frame.outcome
     y = scale.transform(outcome.values)
     if horizon is not None:
@@ -111,10 +113,12 @@ def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) 
     few = with_draws(fit, max(_FEWEST_DRAWS, _MOST_CELLS // cost))
     asked = replace(estimand, times=grid)
     if is_adjusted:
-        found = replace(asked, by=by and {by: [part.value for part in parts]}).means(few)
-        draws, notes = found.values.reshape(len(parts), len(grid), -1), list(found.notes)
+        answer = replace(asked, by=by and {by: [part.value for part in parts]}).means(few)
+        draws = answer.values.reshape(len(parts), len(grid), -1)
     else:
-        draws, notes = _of_their_own_rows(few, asked, parts)
+        draws = _of_their_own_rows(few, asked, parts)
+        grouping = [by] if by and by in averages.roles.only_grouping else []
+        answer = replace(asked.in_words(few, grouping), population="each curve's own fitted rows")
 
     bounds = np.column_stack([y, y]) if outcome.bounds is None else scale.transform(outcome.bounds)
     is_right = np.isposinf(bounds[:, 1])
@@ -136,7 +140,7 @@ def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) 
         curves.append(SurvivalCurve(part.label, grid[shown], band, observed))
     others = [name for name in averages.roles.predictors if name != by]
     estimator = "Kaplan-Meier" if is_simple else "Turnbull"
-    return SurvivalCurves(scale.outcome, by, estimator, curves, is_adjusted, others, notes)
+    return SurvivalCurves(scale.outcome, by, estimator, curves, is_adjusted, others, answer)
 
 
 def _one_column(by: Any) -> tuple[str | None, Any]:
@@ -185,16 +189,11 @@ def _range_of(column: Covariate, rows: Bools) -> str:
     return " to ".join(ends)
 
 
-def _of_their_own_rows(
-    fit: FitRecord, estimand: Estimand, parts: list[_Part]
-) -> tuple[Floats, list[str]]:
+def _of_their_own_rows(fit: FitRecord, estimand: Estimand, parts: list[_Part]) -> Floats:
     """Return each part's average over its own rows as they are, as parts x times x draws."""
     averages, whole = estimand.averages(fit), Population.of(fit.frame)
     at, draws = held_at(averages, estimand.at), []
     for places in (np.flatnonzero(part.rows) for part in parts):
         own = whole.take(places, whole.shares[places] / whole.shares[places].sum())
         draws.append(averages.mean(own.collapsed(averages.columns_read(at)), at)[0])
-    held = ", ".join(f"{n} = {averages.roles.covariates[n].describe(v)}" for n, v in at.items())
-    notes = [f"Each curve is averaged over its own fitted rows{f', at {held}' * bool(at)}."]
-    notes += ["These are from the priors alone."] * fit.request.prior_only
-    return np.array(draws), notes + groups_in_words(averages, at)
+    return np.array(draws)
