@@ -110,7 +110,8 @@ def forest_of_studies(
 def _draw_studies(ax: Axes, view: Studies, places: Floats, is_named: bool) -> list[Entry]:
     apart, lw = 0.17 * (view.true is not None and is_named), 1.0 if is_named else 0.3
     estimate, lower, upper = view.own.T
-    ax.hlines(places + apart, lower, upper, colors=INK, lw=lw, gid="study interval")
+    shade = INK if is_named else FAINT
+    ax.hlines(places + apart, lower, upper, colors=shade, lw=lw, zorder=0.5, gid="study interval")
     areas = lw**2 * (45 * view.weights / view.weights.max()).clip(3)
     ax.scatter(estimate, places + apart, areas, INK, marker="s", lw=0, gid="study")
     legend: list[Entry] = [(line(INK, marker="s", ms=4, lw=1), "Own estimate, sized by weight")]
