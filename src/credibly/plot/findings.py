@@ -100,7 +100,7 @@ def _pattern(pattern: Pattern, title: str, ax: Axes) -> Axes:
             legend.append((line(colour, lw=2, marker=MARKERS[number], ms=4), _group_name(name)))
     if not np.isnan(pattern.expected):
         ax.axhline(pattern.expected, color=INK, lw=1, ls="--", zorder=2.5)
-        legend.append((line(INK, lw=1, ls="--"), "What the model expects"))
+        legend.append((line(INK, lw=1, ls="--"), pattern.expected_label))
     if pattern.ticks:
         marks.level_ticks(ax, pattern.ticks)
     along = pattern.x_label

@@ -38,6 +38,7 @@ class Pattern:
     groups: Ints | None = None
     group_names: tuple[str, ...] = ()
     joined: bool = False
+    expected_label: str = "What the model expects"
 
     @classmethod
     def along(cls, predictor: Covariate, y: Floats, *details: Any) -> "Pattern":

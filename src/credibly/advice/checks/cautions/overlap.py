@@ -1,5 +1,7 @@
 """Groups that differ so much in the other predictors that their comparison is extrapolated."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from credibly.advice.checks.algebra import centred, orthonormal
@@ -55,8 +57,9 @@ def overlap(fitted: FittedModel) -> Verdict:
         f"effect of {by.name} is then extrapolated, and rests on the form of the model."
     ) + f" The same holds for {listing(more, most=5)}." * bool(more)
     advice = "Keep to the rows with counterparts, by trimming or matching, and compare the results."
-    sides, label = np.repeat([0.0, 1.0], [len(each) for each in odds]), f"Log odds of being {other}"
+    sides, label = np.repeat([0.0, 1.0], [*map(len, odds)]), f"Log odds that {by.name} is {other}"
     picture = Pattern(by.name, sides, np.concatenate(odds), label, ticks=(first, other))
+    picture = replace(picture, expected_label="As common in either group")
     return Finding(message, advice, picture=picture)
 
 

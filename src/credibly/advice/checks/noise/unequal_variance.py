@@ -87,5 +87,5 @@ def _finding(fitted: FittedModel, option: Option, shift: Floats | None = None) -
         "and too narrow for others, and the coefficients"
     )
     message += " may be biased." if fitted.outcome.censored.any() else "' intervals may be off."
-    picture = Pattern.along(predictor, sizes, "Size of the residual, in sds", 0.8)
+    picture = Pattern.along(predictor, sizes, "Size of the residual, in sds", sizes.mean())
     return Finding(message, advice, remedy, picture)
