@@ -14,7 +14,7 @@ from credibly.estimates.comparisons import Comparisons, means_of
 from credibly.estimates.contrasts import PAIRS, Term, as_mapping, encoded, terms_of, usual_values
 from credibly.estimates.population import Sample
 from credibly.estimates.profiles import Profile
-from credibly.estimates.question import Question, held_at
+from credibly.estimates.question import Found, Question, held_at
 from credibly.estimates.result import Estimate, Estimates
 from credibly.estimates.roles import Roles
 from credibly.estimates.scales import Scale
@@ -97,7 +97,7 @@ class Estimand:
         free = [name for name in named if name not in (self.at or {})]
         grid = {name: averages.roles.covariates[name].distinct[:1].tolist() for name in free}
         question = Question.of(averages, self._sample, held_at(averages, self.at), grid)
-        found = [(Estimate("mean"), np.zeros((averages.expectation.layers, 1)))]
+        found: Found = [(Estimate("mean"), np.zeros((averages.expectation.layers, 1)))]
         return question.answer(found, self, are_effects=False, width=0.95)
 
     def fixed_by(self, first: Any) -> "Estimand":

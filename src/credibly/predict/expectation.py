@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -21,19 +21,17 @@ from credibly.predict.interpolation import (
     skeleton,
     varies,
 )
+from credibly.predict.normal_average import normal_average
 from credibly.predict.parameters import (
     require_allowed,
     variance_of_new_groups,
     with_stationary_sd,
     without_new_groups,
 )
-from credibly.predict.quantities import Mean, Probabilities, Quantity, TrueEffect
+from credibly.predict.quantities import LOGIT_WIDTH, Mean, Probabilities, Quantity, TrueEffect
 from credibly.predict.softmax_normal import mean_softmax
 from credibly.rows import MEAN, Rows
 
-# A normal has under 1e-7 of its mass beyond this many sds.
-_REACH = 5.5
-_MOST_NODES = 401
 _STEP = 1e-5
 # Rows x draws that share one interpolant.
 _RUN_CELLS = 2**22
@@ -72,7 +70,7 @@ class Expectation:
 
     @cached_property
     def predictors(self) -> list[Predictor]:
-        """Those of the parameters that move the quantity, the mean's first."""
+        """The predictors of the parameters that move the quantity, the mean's first."""
         model, read = self.model, _Recording()
         if self.quantity.is_elementary:
             self.quantity.of(model.family, ParameterValues(np.ones((1, 1)), model.link, read))
@@ -270,49 +268,20 @@ class Expectation:
         return self._difference({**inputs, MEAN: eta + step, _LESS + MEAN: eta - step}) / (2 * step)
 
     def _integrated(self, inputs: Inputs, predictor: Predictor) -> Floats:
-        """Return the average over one predictor's normal term, by the trapezoid rule.
-
-        It is good to about 1e-6. Gauss-Hermite nodes are too far apart where a large sd makes the
-        link a step. Each draw gets the nodes that its own sd needs.
-        """
-        name, link = predictor.parameter, predictor.link
-        rest = dict(inputs)
-        sd, rows = rest.pop(_SD + name), row_count(inputs)
-        # Every expectation is linear in the weight of a mixture, so that is averaged by itself.
-        is_weight = name != MEAN and link.is_to_probability
-        function: Function = partial(_inverse_link, predictor) if is_weight else self.at
-        with np.errstate(all="ignore"):
-            width = (
-                1.1
-                if name != MEAN
-                else self.quantity.width(self.model.family, self._parameters(rest))
+        """Return the average over the normal term that new groups add to one predictor."""
+        name, link, rest = predictor.parameter, predictor.link, dict(inputs)
+        sd = rest.pop(_SD + name)
+        width: Floats | float = LOGIT_WIDTH
+        if name == MEAN:
+            with np.errstate(all="ignore"):
+                width = self.quantity.width(self.model.family, self._parameters(rest))
+        elif link.is_to_probability:
+            # Every expectation is linear in the weight of a mixture, so that is averaged by itself.
+            (weight,) = normal_average(
+                lambda own: link.mean(own[name])[None], {name: rest[name]}, name, sd, width, 0
             )
-            steps = 1 / np.hypot(1, np.nan_to_num(sd / width, nan=0).max(axis=0))
-        reaches = _REACH + (0 if is_weight else self._growth(predictor)) * sd.max(axis=0)
-        # Rounding the counts up leaves few different rules.
-        halves = np.ceil(1.2 ** np.ceil(np.log(reaches / steps) / np.log(1.2)))
-        halves = np.minimum(halves, _MOST_NODES // 2).astype(np.intp)
-        total = np.empty((1 if is_weight else self.layers, rows, len(halves)))
-        for half in np.unique(halves):
-            draws = np.flatnonzero(halves == half)
-            own, own_sd = draws_of(rest, draws), sd[:, draws]
-            nodes = np.linspace(-1, 1, 2 * half + 1)[:, None, None] * reaches[draws]
-            weights = np.exp(-(nodes**2) / 2)
-            weights /= weights.sum(axis=0)
-            sums = np.zeros((len(total), rows, len(draws)))
-            for some in row_blocks(len(nodes), sums.size):
-                moved = np.broadcast_to(
-                    own[name] + nodes[some] * own_sd, (len(nodes[some]), rows, len(draws))
-                )
-                copies = rows_of(own, np.tile(np.arange(rows), len(moved)))
-                values = function({**copies, name: moved.reshape(-1, len(draws))})
-                sums += np.einsum(
-                    "lnrd,nd->lrd", values.reshape(-1, *moved.shape), weights[some, 0]
-                )
-            total[..., draws] = sums
-        if not is_weight:
-            return total
-        return self.at({**rest, name: link.forward(total[0].clip(1e-300, 1 - 1e-16))})
+            return self.at({**rest, name: link.forward(weight.clip(1e-300, 1 - 1e-16))})
+        return normal_average(self.at, rest, name, sd, width, self._growth(predictor))
 
     @np.errstate(all="ignore")
     def _growth(self, predictor: Predictor) -> float:
@@ -321,8 +290,8 @@ class Expectation:
         if not np.isfinite(link.mean(np.zeros(1))).all():
             rate = np.inf
         elif link.is_log:
-            inputs = {each.parameter: np.zeros((1, 1)) for each in self.predictors}
-            inputs |= draws_of(self._constants, np.arange(1))
+            zeros = {each.parameter: np.zeros((1, 1)) for each in self.predictors}
+            inputs = {**zeros, **draws_of(self._constants, np.arange(1))}
             far = self.at({**inputs, name: np.array([[-9.0], [9.0], [-10.0], [10.0]])})
             sizes = np.log1p(np.nan_to_num(np.abs(far), posinf=np.inf).max(axis=0)[:, 0])
             rate = np.inf if np.isinf(sizes).any() else max(0.0, *(sizes[2:] - sizes[:2]))
@@ -333,10 +302,6 @@ class Expectation:
                 "groups=False for a typical one."
             )
         return rate
-
-
-def _inverse_link(predictor: Predictor, inputs: Inputs) -> Floats:
-    return predictor.link.mean(inputs[predictor.parameter])[None]
 
 
 def _are_alike(predictor: Predictor, rows: Rows) -> bool:

@@ -14,6 +14,9 @@ from credibly.model import Model
 from credibly.predict import moments
 from credibly.predict.transforms import Transform
 
+# The `width` of a symmetric link, and of a skewed one such as the cloglog.
+LOGIT_WIDTH, _SKEWED_WIDTH = 1.1, 0.6
+
 
 class Quantity(ABC):
     """One or several expectations under a row's distribution, each of which is a layer."""
@@ -35,9 +38,13 @@ class Quantity(ABC):
     def width(self, family: Family, at: ParameterValues) -> Floats | float:
         """Return the distance in eta over which it can bend sharply, which sets a grid's step."""
         family = family.positive or family
+        if family.horizon:
+            return _SKEWED_WIDTH
         if family.has_units:
-            return 0.6 * at[str(family.dispersion)] / (1 if at.link.is_identity else 1 + abs(at.mu))
-        return 0.6 if family.horizon else 0.6 * np.minimum(moments.relative_sd(family, at), 1)
+            noise = at[str(family.dispersion)] / (1 if at.link.is_identity else 1 + abs(at.mu))
+        else:
+            noise = np.minimum(moments.relative_sd(family, at), 1)
+        return _SKEWED_WIDTH * noise
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,9 @@ class Mean(Quantity):
         return family.horizon is not None
 
     def width(self, family: Family, at: ParameterValues) -> float:
-        return np.inf if at.link.has_units else 1.1 if at.link.is_symmetric else 0.6
+        if at.link.has_units:
+            return np.inf
+        return LOGIT_WIDTH if at.link.is_symmetric else _SKEWED_WIDTH
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +147,7 @@ class TrueEffect(Quantity):
         return False
 
     def width(self, family: Family, at: ParameterValues) -> float:
-        return 0.6 / abs(self.transform.ends[0].a)
+        return _SKEWED_WIDTH / abs(self.transform.ends[0].a)
 
 
 def mean_of(
