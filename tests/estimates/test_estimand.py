@@ -153,10 +153,33 @@ def test_a_restricted_mean_is_the_area_under_the_survival_curve(family, trial, c
 def test_a_restricted_mean_over_new_groups(trial):
     priors = {"Intercept": 2, "shape": 4, "sd(site:Intercept)": 1}
     model = pinned("Surv(t, died) ~ 1 + (1 | site)", trial, priors, "weibull")
-    times, z = np.linspace(0, 10, 2001)[:, None], np.linspace(-7, 7, 2001)
+    times, z = np.linspace(0, 10, 1001)[:, None], np.linspace(-7, 7, 401)
     curves = stats.weibull_min.sf(times, 4, scale=np.exp(2 + z) / math.gamma(1.25))
-    wanted = integrate.simpson(curves, x=times[:, 0], axis=0) @ stats.norm.pdf(z) * 0.007
+    wanted = integrate.simpson(curves, x=times[:, 0], axis=0) @ stats.norm.pdf(z) * 0.035
     assert_allclose(cr.means(model, horizon=10).values, wanted, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("family", "groups"), [("bernoulli", "0 + x | site"), ("categorical", "1 | site")]
+)
+def test_many_rows_over_new_groups_agree_with_a_plain_grid(family, groups, trial):
+    data = trial[:80].assign(y=trial.index[:80] % (2 if family == "bernoulli" else 3))
+    model = fit(f"y ~ 0 + x + ({groups})", data, family, 2, prior_only=True)
+    priors = dict.fromkeys(model.priors, "normal(1, 0.1)")
+    model = model.update(priors=priors, draws=100)
+    draws, x = model.draws()[list(priors)].to_numpy()[:3], data["x"].to_numpy()[:, None]
+    z, weights = np.polynomial.hermite_e.hermegauss(40)
+
+    def mean(draw, x):
+        if family == "bernoulli":
+            return (expit(x * (draw[0] + draw[1] * z)) @ weights).mean() / weights.sum()
+        first, second = np.exp(x * draw[0] + draw[2] * z), np.exp(x * draw[1] + draw[3] * z)
+        shares = second[:, None] / (1 + first[..., None] + second[:, None])
+        return (shares @ weights @ weights).mean() / weights.sum() ** 2
+
+    assert_allclose(cr.means(model).values[-1, :3], [mean(each, x) for each in draws], atol=1e-5)
+    slopes = [(mean(each, x + 1e-4) - mean(each, x - 1e-4)) / 2e-4 for each in draws]
+    assert_allclose(cr.effects(model).values[-1, :3], slopes, atol=1e-5)
 
 
 def test_a_hazard_ratio_averages_the_log_hazard(cox, trial):

@@ -183,7 +183,7 @@ class Question:
             notes.append(f"{scale.outcome} is taken to be a log ratio, and is exponentiated.")
         elif first.model.has_censoring and scale.times is None:
             notes.append("The mean is of the outcome as it would be with no censoring.")
-        if max(scale.horizon or 0, *scale.times or [0]) > max(longest * (1 + 1e-9), 0):
+        if max(scale.horizon or 0, *scale.times or [0]) > max(longest * (1 + 1e-5), 0):
             notes.append(
                 f"Follow-up ended at {longest:.6g}, and the data say nothing of later times."
             )

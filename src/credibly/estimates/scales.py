@@ -140,6 +140,7 @@ class Scale:
         """Return an average as it is reported."""
         return np.exp(self.log_of_base * average) if self.is_logged else average
 
+    @np.errstate(all="ignore")
     def compare(self, high: Floats, low: Floats) -> Floats:
         if self.is_difference or self.is_logged:
             return self.level(high - low)
@@ -148,8 +149,7 @@ class Scale:
                 f"A ratio needs averages above 0, and that of {self.outcome} is below 0 in some "
                 "draws. The scale that applies is 'difference'."
             )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return high / low if self.name == "ratio" else high * (1 - low) / (low * (1 - high))
+        return high / low if self.name == "ratio" else high * (1 - low) / (low * (1 - high))
 
 
 def has_original(fit: FitRecord) -> bool:
@@ -175,10 +175,12 @@ def _of_survival(
     given = {"scale='hazard_ratio'": scale.name == "hazard_ratio"}
     given |= {"horizon=": horizon is not None, "times=": times is not None}
     asked, *others = (words for words, is_given in given.items() if is_given)
-    is_amount = family.has_tails and not family.support.holds(np.array([0.0, -1.0])).any()
-    could_be_time = is_amount and not fit.model.link.is_to_probability
-    is_declared = family.has_tails and fit.model.has_censoring and horizon is not None
-    if not (is_survival(fit) or could_be_time or is_declared) or fit.model.has_se:
+    is_amount = family.has_tails and not fit.model.link.is_to_probability
+    is_positive = not family.support.holds(np.array([0.0, -1.0])).any()
+    could_be_time = (
+        is_positive or times is not None or (fit.model.has_censoring and horizon is not None)
+    )
+    if not (is_survival(fit) or (is_amount and could_be_time)) or fit.model.has_se:
         raise ModelError(
             f"{asked} is for times to an event, and {fit.design.formula} with the {family.name} "
             "family is no survival model. Write Surv(time, event), with a family such as 'cox'."

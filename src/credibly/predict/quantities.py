@@ -165,7 +165,8 @@ def mean_of(
     if horizon is not None:
         limit = float(transform.inverse()(np.array(horizon)))
         lower, upper = (lower, min(upper, limit)) if transform.rises else (max(lower, limit), upper)
-    if family.horizon and not upper <= family.horizon * (1 + 1e-9):
+    # The longest follow-up is printed to six digits, and may be typed back so.
+    if family.horizon and not upper <= family.horizon * (1 + 1e-5):
         raise ModelError(
             f"A {family.name} model says nothing of times after its longest follow-up, "
             f"{family.horizon:.6g}, so its mean needs a horizon of at most that."
