@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from credibly.advice import Checks, Selection, Suggestion, check, select
 from credibly.advice.suggestion import suggestion_for
@@ -19,7 +18,6 @@ from credibly.formula import ParsedFormula
 from credibly.regression import Fit, fit_each
 from credibly.scoring import compare, score
 from credibly.writeup.asked import Asked
-from credibly.writeup.models import named
 from credibly.writeup.results import Results
 from credibly.writeup.verdict import model_to_show
 
@@ -140,22 +138,6 @@ def _as_answered(results: Results) -> Estimand:
         if account.term
     }
     return replace(results.estimand, terms=terms or None)
-
-
-def save_report(analysis: Analysis, path: str) -> None:
-    """Write the report of what was computed, with each model under its formula."""
-    from credibly.reporting import Known, write_report
-
-    titles = list(named(list(analysis.fits.values()), "report"))
-
-    def titled(by_number: dict[str, Any]) -> dict[str, Any]:
-        return dict(zip(titles, by_number.values(), strict=True))
-
-    known = Known(analysis.source, titled(analysis.checks), analysis.results)
-    models, scores = titled(analysis.fits), titled(analysis.scores)
-    write_report(
-        models, scores, path, analysis.asked, analysis.selection, analysis.suggestion, known
-    )
 
 
 def _scores(options: Options, fits: Sequence[Fit]) -> list[Table]:

@@ -120,7 +120,7 @@ def fit(
       credibly fit indo "outcome ~ rx + age" --family bernoulli --effect rx
       credibly fit lung "Surv(time, died) ~ sex" --family cox --unit time=days
     """
-    from credibly.cli.analysis import analyse, save_report
+    from credibly.cli.analysis import analyse
     from credibly.cli.json_output import to_json
     from credibly.cli.options import Options
     from credibly.cli.question import Question
@@ -162,6 +162,8 @@ def fit(
     finally:
         # The reader of the answer may have left, as `head` does, and still want the report.
         if report is not None:
+            from credibly.cli.report_output import save_report
+
             save_report(analysis, report)
     if strict and analysis.has_findings:
         sys.exit(_STATUS_FOR_FINDINGS)

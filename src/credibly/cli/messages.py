@@ -32,6 +32,7 @@ _COUNTERPARTS = {
     "use kfold(by=)": "hold some out in a file for --test",
     "use leave_future_out": "hold the last rows out in a file for --test",
     "use predict(original=True)": "use credibly predict without --expected",
+    "plot.regression and means show": "--report shows",
     "in the fit's summary": "shown by --details",
     "more, in .priors": "more, in --json",
     "which .effects holds": "which --json holds",
@@ -50,7 +51,7 @@ _KEYWORD = re.compile(
 )
 _PYTHON = re.compile(
     r"\b(?:pandas|credibly)\.\w|\b(?:the|a) DataFrame|[Ii]n Python|\bread_table\b"
-    r"|(?<!\w)(?:cr)?\.\w+\(|\b(?:data|engine)="
+    r"|(?<!\w)(?:cr)?\.\w+\(|\b(?:data|engine|pairs)="
 )
 
 
@@ -140,7 +141,8 @@ def _option_name(keyword: str) -> str:
 
 
 def _each(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+    values = value if isinstance(value, list | tuple) else [value]
+    return [int(each) if isinstance(each, float) and each.is_integer() else each for each in values]
 
 
 def _literal(node: ast.expr) -> Any:

@@ -11,6 +11,7 @@ from credibly.cli.shell import command_line
 from credibly.display import END_OF_LIST, Block, Code, Heading, Labels, Text, to_text, warning
 from credibly.regression import Fit
 from credibly.scoring import loo
+from credibly.scoring.censored import WITHHELD
 from credibly.writeup.results import Results
 from credibly.writeup.verdict import accuracy, ranking, why_shown
 
@@ -60,7 +61,9 @@ def _answer(analysis: Analysis) -> Iterator[Block]:
     yield Text(f"{setting['Family']}; rows: {setting['Rows']}{groups}; seed {fit.seed}", "Fit")
     outcome = Labels(analysis.asked.labels or {}).name(fit.design.formula.outcome_label)
     yield Text(accuracy(scores, outcome), "Score")
-    yield from (Text(reason, " ") for reason in scores.attrs["withheld"])
+    yield from (Text(why, " ") for why in scores.attrs["withheld"] if why != WITHHELD)
+    if analysis.comparison is None and analysis.options.test is None and not fit.model.has_se:
+        yield from (Text(caveat, " ") for caveat in [loo(fit).caveat] if caveat)
     if scores.attrs["kind"] != "held-out" or analysis.comparison is not None:
         yield from (Text(each.text, " ") for each in loo(fit).cautions() if each.warning)
     yield from _faults(analysis.options, fit, analysis.checks[name])
@@ -113,7 +116,8 @@ def _remedy(options: Options, fit: Fit, finding: Finding) -> list[Block]:
     return [Text(piped), Code(options.command_for(fit, finding.remedy))]
 
 
-def _checks(options: Options, fit: Fit, checks: Checks) -> Iterator[Block]:
+def check_blocks(options: Options, fit: Fit, checks: Checks) -> Iterator[Block]:
+    """Yield every finding and caution, each with the command for its remedy."""
     yield from warning(checks.trouble)
     for title, found in [(checks.headline, checks.findings), ("Cautions:", checks.cautions)]:
         if found or found is checks.findings:
@@ -140,13 +144,13 @@ def _suggestion(analysis: Analysis, found: Suggestion, details: bool) -> Iterato
         "To fit the last of these models" + ", with the same input" * (options.data == "-") + ":"
     )
     yield Code(analysis.final_command)
-    yield from (_checks if details else _faults)(analysis.final_options, best, found.check)
+    yield from (check_blocks if details else _faults)(analysis.final_options, best, found.check)
 
 
 def _details(analysis: Analysis) -> Iterator[Block]:
     for name, fit in analysis.fits.items():
         yield Heading(f"Details of {_title(analysis, name)}")
-        yield from _checks(analysis.options, fit, analysis.checks[name])
+        yield from check_blocks(analysis.options, fit, analysis.checks[name])
         yield from chain(*fit.printout())
         if isinstance(results := analysis.results_of(name), Results):
             yield from results.table()

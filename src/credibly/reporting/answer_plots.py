@@ -33,7 +33,8 @@ def effect_plots(estimates: Estimates, words: Labels) -> Iterator[Planned]:
     yield Planned(
         lambda figure: plot.effects(estimates, figure=figure, **vars(words)),
         f"{title}, each with its 95% interval.",
-        f"Where an interval crosses {estimates.no_effect:g}, the direction is uncertain.",
+        f"Each is an average over the rows. Where its interval crosses {estimates.no_effect:g}, "
+        "the direction is uncertain.",
         1.5 + 0.24 * len(estimates.rows) + 0.7 * min(12, len({row.term for row in estimates.rows})),
     )
 

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from itertools import islice
@@ -60,13 +60,18 @@ class _Section:
 class Known:
     """What the command has before it asks for a report.
 
-    `source` is Python that loads the table, and `said` the answer. The table's index holds the
-    rows' numbers, which may be shown. The command also owns its process, which may be forked.
+    `source` is Python that loads the table, and `said` the answer. `findings` show the `checks`
+    with commands for their remedies, `suggested` is the command for a suggestion's model, and
+    `worded` puts other prose in the command's terms. The table's index holds the rows' numbers,
+    which may be shown. The command also owns its process, which may be forked.
     """
 
     source: str | None
     checks: Mapping[str, Checks]
+    findings: Mapping[str, Sequence[Block]]
     said: Results | str
+    suggested: str | None
+    worded: Callable[[Iterable[Block]], Iterable[Block]]
 
 
 def report(
@@ -172,7 +177,7 @@ def write_report(
         _section(
             name,
             models[name],
-            checks[name],
+            known.findings[name] if known else checks[name].blocks(),
             [
                 *scores[name].blocks()[: 2 + bool(models[name].trouble)],
                 *map(Text, scores[name].attrs["withheld"]),
@@ -202,9 +207,16 @@ def write_report(
         "faults": [
             *wording.faults(checks[chosen]),
             Text(accuracy(scores[chosen], words.name(outcomes[chosen].label))),
+            *[Text("The section Suggestion gives the answer after a remedy.")]
+            * bool(suggestion and suggestion.remedy),
         ],
         "suggestion": suggestion
-        and wording.path(suggestion, _own(words, suggestion.best), may_name_rows=numbers is None),
+        and wording.path(
+            suggestion,
+            _own(words, suggestion.best),
+            known.suggested if known else None,
+            may_name_rows=numbers is None,
+        ),
         "methods": methods_of(shown, said),
         "comparison": None if comparison is None else _without_entries(comparison.blocks()),
         "code": wording.code(
@@ -215,6 +227,7 @@ def write_report(
             chosen if selection else None,
         ),
         "selection": selection and [b for b in selection.blocks() if not isinstance(b, Heading)],
+        "command": known,
         "versions": _versions(),
     }
 
@@ -267,13 +280,17 @@ def _answer(fit: AnyFit, said: Results | str | None) -> list[Block]:
 
 
 def _section(
-    name: str, fit: AnyFit, checks: Checks, scores: Sequence[Block], notes: Sequence[Block]
+    name: str,
+    fit: AnyFit,
+    findings: Sequence[Block],
+    scores: Sequence[Block],
+    notes: Sequence[Block],
 ) -> _Section:
     printout = fit.printout()
     estimates = _shortened([*printout.estimates, *printout.notes])
     setting = [*printout.setting, *notes, *printout.priors]
     has_chains = not (isinstance(fit, Fit) and fit.posterior.independent)
-    return _Section(name, fit.formula, has_chains, checks.blocks(), estimates, scores, setting)
+    return _Section(name, fit.formula, has_chains, findings, estimates, scores, setting)
 
 
 def _shortened(blocks: Iterable[Block]) -> list[Block]:
@@ -310,6 +327,7 @@ def _versions() -> str:
 
 
 def _page(**content: Any) -> bytes:
+    worded = content["command"].worded if content["command"] else list
     environment = Environment(
         loader=PackageLoader("credibly.reporting", "."),
         autoescape=True,
@@ -317,7 +335,7 @@ def _page(**content: Any) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shown": lambda blocks: Markup(to_html(blocks)), "plain": plain}
+    environment.filters |= {"shown": lambda blocks: Markup(to_html(worded(blocks))), "plain": plain}
     return environment.get_template("report.html").render(content).encode()
 
 

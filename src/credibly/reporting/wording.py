@@ -26,7 +26,7 @@ def title(fits: Sequence[AnyFit], column: str, words: Labels) -> str:
     if fit.model.has_se:
         return f"Meta-analysis of {outcome}" + f", by {joined(names)}" * bool(names)
     if is_survival(fit):
-        return f"Survival ({outcome})" + f" by {joined(names)}" * bool(names)
+        return words.labels.get(column, "Survival") + f" by {joined(names)}" * bool(names)
     return f"How {outcome} varies with {joined(names)}" if names else f"A model of {outcome}"
 
 
@@ -41,21 +41,30 @@ def faults(checks: Checks) -> list[Block]:
     return [Text(text, warning=True), *cautions]
 
 
-def path(found: Suggestion, words: Labels, may_name_rows: bool) -> list[Block]:
-    """The remedies that were adopted, and what is left. An error in a note may name a row."""
+def path(found: Suggestion, words: Labels, command: str | None, may_name_rows: bool) -> list[Block]:
+    """Return the remedies that were adopted, and what is left. An error in a note may name a row."""
     start = found.original
-    blocks = [Text(f"It starts from fit, which is {start.formula}, {start.family}.")]
+    blocks = [
+        Text(
+            f"It starts from {'' if command else 'fit, which is '}{start.formula}, {start.family}."
+        )
+    ]
     steps = [*blocks, *found.path_blocks(), *map(Text, found.notes * may_name_rows)]
     if found.remedy and found.estimates is not None:
         asked = Asked(labels=words.labels, units=words.units)
         steps += Results.of(found.best, asked, found.estimates).blocks(
-            _MOST_EFFECTS, "which .estimates holds"
+            _MOST_EFFECTS, "which are not shown"
         )
     if not found.remedy:
         return steps
     left = ", ".join(each.name.replace("_", " ") for each in found.check.findings)
     verdict = f"Still found in it: {left}." if left else found.check.headline
-    return [*steps, Text("To fit the last of these models:"), Code(found.call), Text(verdict)]
+    return [
+        *steps,
+        Text("To fit the last of these models:"),
+        Code(command or found.call),
+        Text(verdict),
+    ]
 
 
 def code(
