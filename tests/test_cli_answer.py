@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import credibly as cr
@@ -76,6 +77,10 @@ def test_an_effect_between_two_values(run, kidiq):
         (["--max-terms", "2"], "--select"),
         (["--sheet", "a"], "--sheet is for a workbook"),
         (["--effect", "mom_iq", "--effect", "mom_iq=1,2"], "twice"),
+        (["--groups", "new"], "--groups is for a model with"),
+        (["--horizon", "3"], "--horizon is for times to an event"),
+        (["--at", "mom_iq"], "--at age=40"),
+        (["--label", "mom_IQ=IQ"], "Did you mean 'mom_iq'?"),
         (["--weights", "mom_iq"], "A weight counts"),
     ],
 )
@@ -170,3 +175,77 @@ def test_a_caution_gives_an_option_that_works(run):
     out = run("fit", "d.csv", "kid_score ~ mom_iq", "--order", "k", "--seed", 1, "--json")
     commands = [each["command"] for each in json.loads(out)["models"][0]["findings"]]
     assert any("ar(k)" in each and "--order k" in each for each in commands)
+
+
+@pytest.mark.parametrize(
+    ("data", "formula", "family", "options", "keywords"),
+    [
+        (
+            "kidiq",
+            "kid_score ~ mom_hs * mom_iq",
+            "gaussian",
+            "--at mom_iq=80",
+            {"at": {"mom_iq": 80}},
+        ),
+        ("kidiq", "log(kid_score) ~ mom_hs", "gaussian", "--original", {"original": True}),
+        ("lung", "Surv(time, died) ~ sex", "cox", "--horizon 365", {"horizon": 365}),
+        ("lung", "Surv(time, died) ~ sex", "cox", "", {"scale": "hazard_ratio"}),
+        ("sleepstudy", "Reaction ~ Days + (Days | Subject)", "gaussian", "", {"groups": "new"}),
+        (
+            "sleepstudy",
+            "Reaction ~ Days + (Days | Subject)",
+            "gaussian",
+            "--groups fitted",
+            {"groups": True},
+        ),
+    ],
+)
+def test_each_part_of_the_question_has_its_option(run, data, formula, family, options, keywords):
+    out = run("fit", data, formula, "--family", family, *options.split(), "--seed", 1, "--json")
+    (got,) = json.loads(out)["effects"]
+    fit = cr.fit(formula, cr.datasets.load(data), family=family, seed=1)
+    wanted = cr.effects(fit, got["term"], **keywords)
+    for column in ("median", "sd"):
+        assert got[column] == pytest.approx(wanted.summary().loc[0, column])
+    assert (got["quantity"], got["population"]) == (wanted.quantity, wanted.population)
+
+
+def test_survival_leads_with_the_events_in_the_readers_words(run):
+    words = ["--label", "sex=Sex at birth", "--unit", "time=days"]
+    out = " ".join(run("fit", "lung", "Surv(time, died) ~ sex", "--family", "cox", *words).split())
+    places = ["165 events", "hazard ratio for Sex at birth", " days is ", "Fit cox"]
+    assert sorted(places, key=out.index) == places
+    assert "usable mean" not in out
+
+
+def test_a_meta_analysis_pools_ratios(run):
+    arguments = ["fit", "bcg", "yi | se(sei) ~ 1 + (1 | trial)", "--scale", "ratio", "--seed", 1]
+    result = json.loads(run(*arguments, "--json"))
+    (pooled,) = result["means"]
+    assert pooled["median"] == pytest.approx(0.49, abs=0.02)  # metafor's REML fit
+    assert f"{pooled['median']:.2f}" in result["answer"]
+
+
+def test_the_answer_after_suggest_is_of_the_first_models_outcome(run):
+    rng = np.random.default_rng(0)
+    x, arm = rng.normal(size=200), np.resize([0, 1], 200)
+    cost = np.exp(4 + 0.5 * arm + 0.5 * x + rng.normal(0, 0.5, 200))
+    pd.DataFrame({"cost": cost, "arm": arm, "x": x}).to_csv("d.csv", index=False)
+    arguments = ["fit", "d.csv", "cost ~ arm + x", "--effect", "arm", "--suggest", "--seed", 1]
+    found = json.loads(run(*arguments, "--json"))["suggestion"]
+    (effect,) = found["effects"]
+    assert effect["after_lower"] < np.exp(4.25) * np.expm1(0.5) < effect["after_upper"]
+    said = re.search(r"The mean of cost is (\S+) higher", found["answer"])
+    assert float(said[1]) == pytest.approx(effect["after"], abs=0.5)
+    assert found["answer"] in run(*arguments).partition("Suggestion")[2]
+    (again,) = json.loads(run(*shlex.split(found["command"])[1:], "--json"))["effects"]
+    assert again["median"] == pytest.approx(effect["after"], rel=0.02)
+
+
+def test_the_commands_report_gives_commands_but_no_folder(run, tmp_path):
+    cr.datasets.load("newcomb").to_csv("d.csv", index=False)
+    run("fit", tmp_path / "d.csv", "y ~ 1", "--suggest", "--report", "r.html", "--seed", 1)
+    page = Path("r.html").read_text("utf-8")
+    assert page.count("--family student_t") >= 2
+    assert "fit.update" not in page
+    assert str(tmp_path) not in page

@@ -8,10 +8,15 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from pandas.testing import assert_frame_equal
 from playwright.sync_api import sync_playwright
 
 import credibly as cr
+from credibly.display import Labels
+from credibly.reporting.answer_plots import answer_plots
+from credibly.reporting.figures import rendered
+from credibly.writeup.results import Asked
 
 SCRIPT = "<script>document.title='ran'</script>"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -176,3 +181,55 @@ assert pictures == list(map(figures.rendered, plots))
 assert not multiprocessing.active_children()
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def planned(fit, **arguments):
+    return list(answer_plots(fit, Asked(**arguments), Labels()))
+
+
+def test_labels_reach_the_title_the_sentences_and_the_plots(kidiq, tmp_path):
+    words = {"labels": {"kid_score": "Score", "mom_iq": "IQ"}, "units": {"kid_score": "points"}}
+    population = pd.DataFrame({"mom_iq": [91.234, 100], "name": "private"})
+    path = cr.report(kidiq["iq"], tmp_path / "r.html", data=population, **words)
+    page = path.read_text("utf-8")
+    assert "<h1>How Score varies with IQ</h1>" in page
+    assert "points higher per unit of IQ" in page
+    assert not any("kid_score" in each or "mom_iq" in each for each in pictures(page))
+    assert "Not drawn" not in page
+    assert "private" not in page
+    assert "91.234" not in page
+
+
+def test_the_curve_answers_the_question_of_the_sentences(kidiq):
+    (curve,) = planned(kidiq["both"], at={"mom_hs": 0})
+    ax = curve.draw(Figure())
+    x, y = max((line.get_data() for line in ax.lines), key=lambda each: len(each[0]))
+    wanted = cr.means(kidiq["both"], {"mom_iq": [x[0]]}, at={"mom_hs": 0}).summary()
+    assert y[0] == pytest.approx(wanted["median"][0], abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("data", "formula", "family", "asked", "texts"),
+    [
+        ("lung", "Surv(time, died) ~ sex", "cox", {}, ["Number at risk"]),
+        (
+            "bcg",
+            "yi | se(sei) ~ 1 + (1 | trial)",
+            "gaussian",
+            {"scale": "ratio"},
+            ["0.49 (", "Funnel"],
+        ),
+        ("trend", "y ~ x + ar(x)", "gaussian", {}, ["Forecast of y"]),
+        (
+            "kidiq",
+            "kid_score ~ s(mom_iq, mom_age, k = 8)",
+            "gaussian",
+            {},
+            ["by mom_iq and mom_age"],
+        ),
+    ],
+)
+def test_each_design_has_its_plots(data, formula, family, asked, texts):
+    fit = cr.fit(formula, cr.datasets.load(data), family=family, seed=1)
+    drawn = "".join(pictures(f'{rendered(each).source}"')[0] for each in planned(fit, **asked))
+    assert [text for text in texts if text not in drawn] == []

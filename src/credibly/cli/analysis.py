@@ -54,7 +54,8 @@ class Analysis:
             return None
         if not found.remedy and found.effects["before"].equals(found.effects["after"]):
             return None
-        return Results.of(found.best, self.asked, found.estimates)
+        wording = Asked(labels=self.asked.labels, units=self.asked.units)
+        return Results.of(found.best, wording, found.estimates)
 
     @cached_property
     def final_options(self) -> Options:

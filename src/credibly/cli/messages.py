@@ -50,7 +50,7 @@ _KEYWORD = re.compile(
     rf"(?:(?P<value>{_VALUE})|(?=[\s.,;:)]|$))(?: \(--[\w-]+\))?"
 )
 _PYTHON = re.compile(
-    r"\b(?:pandas|credibly)\.\w|\b(?:the|a) DataFrame|[Ii]n Python|\bread_table\b"
+    r"\b(?:pandas|credibly)\.\w|\b(?:the|a) DataFrame|[Ii]n Python|ordered categorical|\bread_table\b"
     r"|(?<!\w)(?:cr)?\.\w+\(|\b(?:data|engine|pairs)="
 )
 

@@ -42,7 +42,7 @@ def faults(checks: Checks) -> list[Block]:
 
 
 def path(found: Suggestion, words: Labels, command: str | None, may_name_rows: bool) -> list[Block]:
-    """Return the remedies that were adopted, and what is left. An error in a note may name a row."""
+    """Return the adopted remedies, their answer and what is left. A note may name a row."""
     start = found.original
     blocks = [
         Text(
