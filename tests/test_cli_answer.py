@@ -237,9 +237,12 @@ def test_the_answer_after_suggest_is_of_the_first_models_outcome(run):
     assert effect["after_lower"] < np.exp(4.25) * np.expm1(0.5) < effect["after_upper"]
     said = re.search(r"The mean of cost is (\S+) higher", found["answer"])
     assert float(said[1]) == pytest.approx(effect["after"], abs=0.5)
-    assert found["answer"] in run(*arguments).partition("Suggestion")[2]
+    text = run(*arguments).partition("Suggestion")[2]
+    assert found["answer"] in text
     (again,) = json.loads(run(*shlex.split(found["command"])[1:], "--json"))["effects"]
-    assert again["median"] == pytest.approx(effect["after"], rel=0.02)
+    assert again["quantity"] == "mean cost"
+    is_same = again["median"] == pytest.approx(effect["after"], rel=0.01)
+    assert is_same != ("the model's own effects" in text)
 
 
 def test_the_commands_report_gives_commands_but_no_folder(run, tmp_path):

@@ -144,7 +144,7 @@ def test_redirected_predictions_are_utf_8_under_any_code_page(run, monkeypatch):
 
 
 def test_the_answer_is_printed_before_the_report_is_drawn(run, monkeypatch):
-    monkeypatch.setattr("credibly.reporting.write_report", lambda *_: 1 / 0)
+    monkeypatch.setattr("credibly.cli.report_output.write_report", lambda *_: 1 / 0)
     status, out, _ = run("fit", "d.csv", "y ~ x", "--report", "r.html")
     assert (status, "per unit of x" in out) == (70, True)
 

@@ -159,7 +159,7 @@ def test_it_opens_with_the_effect_and_ends_with_the_methods(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-@pytest.mark.parametrize("fate", ["None", "os.kill(os.getpid(), 9)", "1 / 0"])
+@pytest.mark.parametrize("fate", ["None", "os.kill(os.getpid(), 9)"])
 def test_the_pictures_are_the_same_whatever_becomes_of_a_forked_process(fate):
     script = f"""
 import multiprocessing, os

@@ -50,8 +50,8 @@ _KEYWORD = re.compile(
     rf"(?:(?P<value>{_VALUE})|(?=[\s.,;:)]|$))(?: \(--[\w-]+\))?"
 )
 _PYTHON = re.compile(
-    r"\b(?:pandas|credibly)\.\w|\b(?:the|a) DataFrame|[Ii]n Python|ordered categorical|\bread_table\b"
-    r"|(?<!\w)(?:cr)?\.\w+\(|\b(?:data|engine|pairs)="
+    r"\b(?:pandas|credibly)\.\w|\b(?:the|a) DataFrame|[Ii]n Python|ordered categorical"
+    r"|\bread_table\b|(?<!\w)(?:cr)?\.\w+\(|\b(?:data|engine|pairs)="
 )
 
 

@@ -1,6 +1,7 @@
 """What `credibly fit` prints: the answer, and with `--details` all that lies behind it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 from credibly.advice import Checks, Finding, Suggestion
@@ -24,14 +25,15 @@ def to_screen(analysis: Analysis, details: bool) -> str:
         blocks += analysis.selection.blocks()
     if analysis.suggestion is not None:
         blocks += _suggestion(analysis, analysis.suggestion, details)
-    hint = Text("--details adds the coefficients, priors, scores and checks.")
+    hint = Text("--details adds the coefficients, priors, scores and checks.", "More")
     return to_text(blocks_for_command([*blocks, *(_details(analysis) if details else [hint])]))
 
 
 def _ranking(analysis: Analysis) -> list[Block]:
     fits, comparison = analysis.fits, analysis.comparison
     ranks = [] if comparison is None else ranking(fits, comparison)
-    lines = list(ranks)
+    best = ranks[0].label if ranks else ""
+    lines = [replace(line, text=line.text.replace(repr(best), best)) for line in ranks]
     if len(fits) > 1:
         lines += [
             Text(f"{fit.formula} is left out of the comparison, as unreliable.", name)
@@ -140,10 +142,12 @@ def _suggestion(analysis: Analysis, found: Suggestion, details: bool) -> Iterato
         yield from _effects(best, final, _MOST_ROWS)
     if not found.remedy:
         return
-    yield Text(
-        "To fit the last of these models" + ", with the same input" * (options.data == "-") + ":"
-    )
+    piped = ", with the same input" * (options.data == "-")
+    yield Text(f"To fit the last of these models{piped}:")
     yield Code(analysis.final_command)
+    rows = found.estimates.rows if found.estimates else ()
+    if any(own in note for row in rows for own in row.notes for note in found.notes):
+        yield Text("That command gives the model's own effects, and not those above.")
     yield from (check_blocks if details else _faults)(analysis.final_options, best, found.check)
 
 
