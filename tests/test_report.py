@@ -16,7 +16,7 @@ import credibly as cr
 from credibly.display import Labels
 from credibly.reporting.answer_plots import answer_plots
 from credibly.reporting.figures import rendered
-from credibly.writeup.results import Asked
+from credibly.writeup.asked import Asked
 
 SCRIPT = "<script>document.title='ran'</script>"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
