@@ -117,3 +117,10 @@ def test_a_fit_of_format_2_keeps_its_exact_times_until_it_is_updated():
     old = cr.load(Path(__file__).parent / "saving" / "format_2" / "cox.nc")
     assert old.model.rows.response.rounded is None
     assert old.update(prior_only=True).model.rows.response.rounded is not None
+
+
+@pytest.mark.parametrize("shift", [0.5, 1])
+def test_times_that_were_rounded_down_may_be_shifted_in_the_formula(shift):
+    data = pd.DataFrame({"t": np.repeat([0, 1, 2, 3], [20, 40, 30, 10]), "arm": np.arange(100) % 2})
+    model = fit(data.assign(died=data["t"] < 3), "cox", f"Surv(t + {shift}, died)")
+    assert model.survival(shift).values.mean() == pytest.approx(0.8, abs=0.04)

@@ -19,9 +19,9 @@ _MOST_DOUBLINGS, _HALVINGS = 200, 30
 
 
 def open_ended(family: Family, bounds: Floats) -> Floats:
-    """The bounds, with no lower one at the edge of the family's range, such as a time of 0."""
+    """Return the bounds, with no lower one at or below the family's range, such as a time of 0."""
     bounds = bounds.copy()
-    bounds[(bounds[:, 0] == 0) & ~family.support.holds(np.zeros(1)), 0] = -np.inf
+    bounds[(bounds[:, 0] <= 0) & ~family.support.holds(np.zeros(1)), 0] = -np.inf
     return bounds
 
 

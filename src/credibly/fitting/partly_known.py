@@ -46,7 +46,9 @@ def require_events(frame: Frame, family: Family) -> None:
             "unclear whether a censored count includes its limit. Make it a column of its own."
         )
     lower = np.where(np.isinf(bounds[:, 0]), 0, bounds[:, 0])
-    if (outside := (lower != 0) & ~family.support.holds(lower)).any():
+    # A step of a grid of times is ours, and may reach back past 0.
+    is_given = frame.rows.response.rounded is None
+    if (outside := is_given & (lower != 0) & ~family.support.holds(lower)).any():
         raise DataError(
             f"The {family.name} family needs {family.support.words}, but the interval in row "
             f"{quoted(frame.index[outside.argmax()])} starts at {lower[outside.argmax()]:g}. "
