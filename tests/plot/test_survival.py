@@ -6,6 +6,7 @@ import pytest
 from drawn import artists, assert_legible, band_at, one, words
 from numpy.testing import assert_allclose
 from scipy.special import gamma
+from scipy.stats import norm
 
 import credibly as cr
 
@@ -83,3 +84,11 @@ def test_a_horizon_bounds_the_curve_and_the_points(fit):
     assert mean[0] == pytest.approx(area, rel=1e-3)
     assert max(each.get_offsets()[:, 1].max() for each in artists(ax, "points")) == 365
     assert ax.get_ylabel() == "Mean time up to 365"
+
+
+def test_a_logged_time_is_drawn_in_its_own_units():
+    fit = cr.fit("log(time) | cens(1 - died) ~ 1", LUNG, seed=1, draws=100)
+    ax, draws = cr.plot.survival(fit, horizon=365), fit.draws()
+    beyond = norm.sf(np.log(365), draws["Intercept"], draws["sigma"])
+    assert_allclose(band_at(one(ax, "band"), 365), np.quantile(beyond, [0.025, 0.975]))
+    assert ax.get_xlabel() == "time"
