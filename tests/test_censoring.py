@@ -290,7 +290,7 @@ def test_the_write_up_counts_events_and_gives_hazard_ratios(cox, tmp_path):
     assert "164 events, 63 censored" in said.methods
     assert [word in table for word in (ratio, "hazard ratios", "baseline")] == [True, True, False]
     cr.report(cox, tmp_path / "report.html")
-    assert "survival curves for time" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "survival curves over those" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("left", ["Surv(y, code)", "y | cens(code)", "y | se(s)"])
