@@ -69,20 +69,24 @@ class Structure(ABC):
     def null_space(self) -> Any:
         """A sparse N such that u = Nv meets the constraints for any v; None if there are none.
 
-        Each constraint is met exactly, by taking differences of the neighbours that it involves.
+        Each constraint is met exactly, by taking successive differences of the levels that it
+        involves. They are taken in the reverse Cuthill-McKee order, which keeps N'RN sparse.
         """
-        basis = None
-        for constraint in self.constraints():
-            from scipy import sparse
+        if not len(constraints := self.constraints()):
+            return None
+        from scipy import sparse
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-            a = constraint if basis is None else constraint @ basis
+        graph = sparse.csr_array(sum(abs(matrix) for matrix in self.matrices()))
+        basis = sparse.eye_array(graph.shape[0], format="csc")[:, reverse_cuthill_mckee(graph)]
+        for constraint in constraints:
+            a = constraint @ basis
             involved, size = np.flatnonzero(np.abs(a) > 1e-12 * np.abs(a).max()), len(a)
             left, right = involved[:-1], involved[1:]
             step = sparse.eye_array(size, format="csc")
             step -= sparse.csc_array((a[left] / a[right], (right, left)), (size, size))
-            step = step[:, np.arange(size) != involved[-1]]
-            basis = sparse.csr_array(step if basis is None else basis @ step)
-        return basis
+            basis = basis @ step[:, np.arange(size) != involved[-1]]
+        return sparse.csr_array(basis)
 
     @cached_property
     def free_matrices(self) -> list[Any]:

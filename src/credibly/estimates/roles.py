@@ -182,5 +182,5 @@ def _labelled_column(node: Node) -> str | None:
 
 def _jumps(node: Node) -> bool:
     if isinstance(node, Call):
-        return kind.is_stepped if (kind := kind_of(node)) else node.function in _STEP_FUNCTIONS
+        return kind.has_levels if (kind := kind_of(node)) else node.function in _STEP_FUNCTIONS
     return isinstance(node, Binary | Unary) and node.operator not in _SMOOTH_OPERATORS

@@ -124,7 +124,7 @@ def _latent_designs(
 def _distinct(
     names: tuple[str, ...], intercept: bool, reserved: Collection[str]
 ) -> tuple[str, ...]:
-    """A column named like one of the model's own parameters keeps its backticks."""
+    """Return the names, with backticks around any that is also a parameter of the model."""
     taken = {INTERCEPT, *reserved}
     names = (*names[:intercept], *(f"`{n}`" if n in taken else n for n in names[intercept:]))
     name, uses = Counter(names).most_common(1)[0]

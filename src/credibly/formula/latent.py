@@ -22,8 +22,8 @@ class LatentSpec(ABC):
     # What its blocks' keys start with, which a saved fit keeps. The default is the function.
     key: ClassVar[str] = ""
     is_grouping: ClassVar[bool] = False
-    # Whether it can jump as one of its variables grows, as a term with levels does.
-    is_stepped: ClassVar[bool] = True
+    # Whether it puts each row in a level, and so jumps as a variable grows. A basis does not.
+    has_levels: ClassVar[bool] = True
 
     call: Node
     parameter: str

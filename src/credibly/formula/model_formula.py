@@ -103,9 +103,8 @@ def _labelled_by(node: Node) -> Iterable[Node | None]:
             return [first]
         case Call("ar"):
             return [ar_of(node).series]
-        case Brackets(Binary("|" | "||", _, factors)):
-            return expand(factors, ()).variables
-    return []
+    groups = (spec for spec in latent_in([node], MEAN) if isinstance(spec, GroupSpec))
+    return dict.fromkeys(factor for group in groups for factor in group.factors)
 
 
 def _calls(terms: Terms, function: str) -> list[Call]:
@@ -166,6 +165,11 @@ class Formula:
     def curves(self) -> list[LatentSpec]:
         """The other latent terms: unknown functions of predictors, which every prediction has."""
         return [spec for spec in self.latent if not spec.is_grouping]
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether any term gives its levels effects of their own, beyond all the columns."""
+        return any(spec.has_levels for spec in self.latent)
 
     @property
     def lines_under_smooths(self) -> list[str]:

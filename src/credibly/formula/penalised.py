@@ -21,7 +21,7 @@ _KNOTS_PER_SHAPE = 4
 
 @dataclass(frozen=True, eq=False)
 class Axes:
-    """Takes rows x axes to places that depend on no origin or unit. A cycle runs from 0 to 1."""
+    """A map from rows x axes to places that have no origin or unit. A cycle runs from 0 to 1."""
 
     origin: Floats
     unit: Floats
@@ -43,7 +43,7 @@ class Axes:
         return np.unique(places % 1 if self.is_cyclic else places)[:, None]
 
     def straight(self, x: Floats) -> Floats:
-        """The columns of the curves that have no roughness."""
+        """Return the columns of the penalty's null space: the curves that have no roughness."""
         constant = np.ones((len(x), 1))
         return constant if self.is_cyclic else np.hstack([constant, self.places(x)])
 
@@ -61,7 +61,7 @@ class Spline:
 
     @classmethod
     def learn(cls, axes: Axes, distinct: Floats, k: int) -> "Spline":
-        """From at least `k` distinct places."""
+        """Return a basis of `k` functions, for at least as many `distinct` places."""
         if distinct.shape[1] > 1:
             knots = _spread_out(distinct, _KNOTS_PER_SHAPE * k)
             return cls(axes, knots, _smoothest_plates(knots, k))
@@ -100,7 +100,7 @@ class Spline:
 
 
 def _curves(gaps: Floats, is_cyclic: bool) -> Floats:
-    """Values at the knots of curves whose second derivatives are orthonormal.
+    """Return the values at the knots of curves whose second derivatives are orthonormal.
 
     A cubic spline with values f has second derivatives c, where `overlaps` c = `bends` f, and its
     roughness is c' `overlaps` c.
@@ -119,7 +119,7 @@ def _curves(gaps: Floats, is_cyclic: bool) -> Floats:
 
 
 def _spread_out(places: Floats, count: int) -> Floats:
-    """Some of the places, each as far as can be from those before it."""
+    """Return some of the places, by farthest-point sampling."""
     if len(places) <= count:
         return places
     chosen, distances = [0], np.full(len(places), np.inf)
@@ -132,7 +132,7 @@ def _spread_out(places: Floats, count: int) -> Floats:
 
 
 def _plates(places: Floats, knots: Floats, beyond: Floats) -> Floats:
-    """r^2 log r at the distance r from each knot, carried `beyond` along its tangent."""
+    """Return r^2 log r at the distance r from each knot, carried `beyond` along its tangent."""
     across, up = (places[:, [axis]] - knots[:, axis] for axis in (0, 1))
     squares = across**2 + up**2
     logs = np.log(np.maximum(squares, 1e-300))
@@ -140,7 +140,7 @@ def _plates(places: Floats, knots: Floats, beyond: Floats) -> Floats:
 
 
 def _smoothest_plates(knots: Floats, k: int) -> Floats:
-    """Weights on the knots for the k - 3 surfaces that bend least, each of roughness 1."""
+    """Return weights on the knots for the k - 3 surfaces that bend least, each of roughness 1."""
     flat = np.column_stack([np.ones(len(knots)), knots])
     allowed = np.linalg.qr(flat, mode="complete").Q[:, 3:]
     energy = allowed.T @ _plates(knots, knots, np.zeros_like(knots)) @ allowed

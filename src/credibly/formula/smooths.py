@@ -42,7 +42,7 @@ class SmoothSpec(LatentSpec):
 
     function = "s"
     key = "smooth"
-    is_stepped = False
+    has_levels = False
 
     call: Call
     axes: tuple[Node, ...]

@@ -55,7 +55,7 @@ def offset_of(call: Call) -> Node:
 
 
 def ar_of(call: Call) -> ArSpec:
-    """brms's keywords are understood: ar(time = t, gr = g, p = 1, cov = TRUE)."""
+    """Read a call of ar(), which takes brms's keywords: ar(time = t, gr = g, p = 1, cov = TRUE)."""
     given = {key: node for key, node in call.arguments if key}
     free = (name for name in ("time", "gr", "p") if name not in given)
     given |= {next(free, "?"): node for key, node in call.arguments if not key}

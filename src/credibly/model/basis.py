@@ -23,7 +23,7 @@ class Basis:
     additions: Mapping[int, Floats]
 
     def named(self, drawn: Floats) -> Floats:
-        """The named coefficients, from drawn quantities along the first axis."""
+        """Return the named coefficients, from drawn quantities along the first axis."""
         values = drawn.copy() if self.additions else drawn
         for j in reversed(self.centring.order):
             if j in self.additions:
@@ -32,7 +32,7 @@ class Basis:
         return values
 
     def columns(self, centred: Floats) -> Floats:
-        """The columns that the drawn quantities multiply, from the centred ones."""
+        """Return the columns that the drawn quantities multiply, from the centred ones."""
         shares, none = self.centring.shares, np.zeros(centred.shape[1])
         result, is_moved = centred, none.astype(bool)
         for j in (j for j in self.centring.order if j in shares or j in self.additions):

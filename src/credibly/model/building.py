@@ -68,7 +68,7 @@ class Outline:
         return [parameter for block in self.blocks for parameter in block.parameters]
 
     def with_priors(self, given: Mapping[str, str]) -> Model:
-        """The model in which each parameter has the prior that is `given`, or else its default."""
+        """Return the model in which each parameter has its `given` prior, or else its default."""
         priors = assign(self.parameters, given)
         link = self.predictors[0].link
         priors, shared = with_shrinkage(
@@ -86,7 +86,7 @@ class Outline:
 
 
 def _for_family(designs: list[BlockDesign], family: Family) -> list[BlockDesign]:
-    """Less an intercept that the family does without, and with the mean's for all who share it."""
+    """Drop an intercept that the family lacks, and copy the mean's blocks for each category."""
     if not family.has_intercept:
         designs = [each.without_intercept() if each.key == MEAN else each for each in designs]
     if not family.prefix:

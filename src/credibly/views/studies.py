@@ -88,7 +88,7 @@ def studies_of(
     axis, found = EffectAxis.of(fit, scale), _pooled(fit)
     has_moderators = bool(fit.design.formula.predictor_columns)
     true = None
-    if fit.model.mean.groups or has_moderators:
+    if fit.model.mean.latent or has_moderators:
         true = axis.shown(fit.expected().summary(width)[["median", "lower", "upper"]].to_numpy())
     reach = np.outer(_standard_errors(fit), [0, -1, 1]) * _normal_quantile(width)
     return Studies(

@@ -99,7 +99,8 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
                 column = effect if is_mean else effect.removeprefix(f"{each.parameter}_")
                 what = f"the coefficient of {replace(words, units={}).parameter(column)}"
                 if column == "Intercept":
-                    what = _intercept(fit, term.spec.effects.variables, words)
+                    assert isinstance(term, GroupTerm)
+                    what = _intercept(fit, term.spec.variables, words)
                 what += "" if is_mean else f" for {each.parameter}"
                 number = style.number(limits[name], unit * (column == "Intercept"))
                 parts.append(

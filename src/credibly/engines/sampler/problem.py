@@ -127,7 +127,7 @@ class Problem:
         latent.curvature[:], latent.linear[:] = layout.on_pattern(curvature), linear
 
     def wide_directions(self) -> tuple[Floats, Floats]:
-        """Orthonormal lines along which crossed terms leave z wide, and its sd along each."""
+        """Return orthonormal lines along which crossed terms leave z wide, and its sds."""
         rest = self.size - len(self.scalars)
         if self.whitening is None or self.layout is None or not self.layout.is_crossed:
             return np.zeros((0, rest)), NO_FLOATS
@@ -140,7 +140,7 @@ class Problem:
         return len(self.scalars) + (0 if self.target.collapsed else len(self.target.work.theta))
 
     def evaluate(self, points: Floats) -> tuple[Floats, Floats]:
-        """The log density and its gradient at each row. Coordinates that are left off are 0."""
+        """Return the log density and its gradient at each row. Omitted coordinates are 0."""
         padded = np.zeros((len(points), self.size))
         padded[:, : points.shape[1]] = points
         results, gradients = np.empty(len(points)), np.empty_like(padded)
@@ -167,11 +167,11 @@ class Problem:
             draws[:, block] = points.T
 
     def posterior(self, draws: Floats, rng: np.random.Generator) -> Posterior:
-        """The posterior of coordinates x draws, which are overwritten."""
+        """Return the posterior of coordinates x draws, which are overwritten."""
         return self.named(self.parameters(draws, rng))
 
     def parameters(self, draws: Floats, rng: np.random.Generator) -> Floats:
-        """The scalars' values and theta x draws, from coordinates, which are overwritten."""
+        """Return the scalars' values and theta x draws, from coordinates, which are overwritten."""
         if self.target.collapsed:
             scalars = draws
             draws = np.empty((len(draws) + len(self.target.work.theta), draws.shape[1]))
@@ -181,7 +181,7 @@ class Problem:
         return draws
 
     def named(self, draws: Floats) -> Posterior:
-        """The posterior, block by block, of the scalars' values and theta x draws."""
+        """Return the posterior, block by block, of the scalars' values and theta x draws."""
         named, theta = dict(zip(self.scalars, draws, strict=False)), draws[len(self.scalars) :]
         coefficients = self.origin[:, None] + theta[len(theta) - len(self.origin) :]
         named |= zip(self.in_theta, coefficients, strict=True)

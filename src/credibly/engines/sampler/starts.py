@@ -68,14 +68,14 @@ def starts_of(model: Model) -> Starts:
 
 
 def _sizes(model: Model, key: str) -> Floats:
-    """Each column's root mean square, or 1 if it is all zeros."""
+    """Return each column's root mean square, or 1 if it is all zeros."""
     x = model.rows.columns[key].values
     sizes = np.array([np.hypot(*mean_and_sd(column, None)) for column in x.T])
     return np.where(sizes > 0, sizes, 1.0)
 
 
 def _flat(model: Model, predictor: Predictor, level: float) -> Floats:
-    """The coefficients that come nearest to giving every row the same eta."""
+    """Return the coefficients that come nearest to giving every row the same eta."""
     x = model.rows.columns[predictor.coefficients.key].values
     if predictor.coefficients.basis.centring.intercept:
         return level * np.eye(1, x.shape[1])[0]
@@ -86,7 +86,7 @@ def _flat(model: Model, predictor: Predictor, level: float) -> Floats:
 
 
 def _rough_least_squares(model: Model, y: Floats) -> Floats | None:
-    """The mean's coefficients, for the outcome along the link's tangent; None with too few rows.
+    """Regress the outcome, linearised at its mean, on the columns; None with too few rows.
 
     The normal equations lose digits that a fit needs, but this only asks for a start.
     """

@@ -6,7 +6,7 @@ loses little, since many levels fix the sum of their variance and their noise's,
 of theta depends.
 
 Crossed terms are not linked, since that would fill the factor in. A few directions are then too
-wide, such as one term's mean less another's, and the sampler's metric stretches those.
+wide, such as one term's mean less another's, and the mass matrix stretches those.
 """
 
 from collections.abc import Sequence
@@ -27,8 +27,9 @@ _WIDE = 0.4
 
 
 class Whitening:
-    """For the log-likelihood `linear`'theta - theta'`curvature` theta / 2, and the terms' `priors`.
+    """The whitening of the large terms, whose prior precisions within a level are `priors`.
 
+    The log-likelihood is taken to be `linear`'theta - theta'`curvature` theta / 2.
     `levels` is for the compiled code. `rest_curvature` and `rest_linear` are the quadratic for the
     rest of theta, once the large terms are integrated out.
     """
@@ -88,12 +89,12 @@ class Whitening:
         )
 
     def whitened(self, change: Floats) -> Floats:
-        """The large terms' part of the change in z that makes this change in theta."""
+        """Return the large terms' part of the change in z that makes this change in theta."""
         own, rest = np.split(change, [self.apart])
         return self.inverse @ (self.upper @ own + rest @ self.levels.shift)
 
     def wide_directions(self) -> tuple[Floats, Floats]:
-        """Orthonormal lines along which the large terms' z is wide, and its sd along each.
+        """Return orthonormal lines along which the large terms' z is wide, and its sd along each.
 
         They are the Ritz vectors of a block Krylov space, which never overstate an sd.
         """
@@ -114,7 +115,7 @@ class Whitening:
         return vectors[:, wide].T @ basis.T, values[wide] ** -0.5
 
     def _solve(self, right: Floats, is_used: Bools) -> Floats:
-        """Conjugate gradients on some terms' part of the precision. Nested terms take one step."""
+        """Solve in some terms' part of the precision, by preconditioned conjugate gradients."""
         mask, transposed = is_used[:, None], self.spread.T
         solution, residual, direction = np.zeros_like(right), right * mask, np.zeros_like(right)
         first = before = None
@@ -142,7 +143,7 @@ class Whitening:
 
 
 def _entries(parts: Sequence[tuple[Ints, Ints, Floats]]) -> list[Any]:
-    """The rows, columns and values of stacks of small matrices, given each one's places."""
+    """Return the rows, columns and values of stacks of small matrices, given each one's places."""
     whole = [np.broadcast_arrays(r[:, :, None], c[:, None], values) for r, c, values in parts]
     return [np.concatenate([each.ravel() for each in kind]) for kind in zip(*whole, strict=True)]
 

@@ -47,7 +47,7 @@ def _where(fitted: FittedModel, some: Bools, short: Bools) -> str | None:
                     return f"Where {predictor.name} is {level}, the event {words} happens"
         elif columns.shape[1] == 1 and _splits(columns[:, 0], some, short):
             return f"A cut in {variable.node} splits the rows with the event from those without"
-    if not fitted.formula.groups and _splits(fitted.point.parameters.eta[:, 0], some, short):
+    if not fitted.formula.has_levels and _splits(fitted.point.parameters.eta[:, 0], some, short):
         return "Together, the predictors split the rows with the event from those without"
     return None
 

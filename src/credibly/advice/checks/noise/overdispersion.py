@@ -31,7 +31,7 @@ def overdispersion(fitted: FittedModel) -> Verdict:
     def finding(_: int) -> Finding:
         ratio, name = counts.variance_ratio(fitted), fitted.point.family.dispersion
         harm = f"Intervals are too narrow, by a factor of about {significant(np.sqrt(ratio), 2)}."
-        if fitted.formula is None or fitted.formula.groups:
+        if fitted.formula is None or fitted.formula.has_levels:
             harm = "Intervals for new rows are too narrow, and those of coefficients may be."
         message = (
             f"{fitted.label} varies {significant(ratio, 2)} times as much around its predictions "

@@ -35,7 +35,7 @@ def outcome_scale(fitted: FittedModel) -> Verdict:
         return "the model has no intercept"
 
     positive = [e for e in replaceable(fitted).items() if whole.column(e[0]).values.min() > 0]
-    places = {} if formula.groups else dict(positive[:12])
+    places = {} if formula.has_levels else dict(positive[:12])
     plain, _, unchanged = _at_its_best(fitted, 1, places)
     tried = {power: _at_its_best(fitted, power, places) for power in _SCALES}
     power = 0.5 if tried[0.5][0] - _MARGIN > tried[0][0] else 0.0
@@ -82,7 +82,7 @@ def _log_lik_on(
     # In these units, the 1 that the transform subtracts takes no digits from a tiny outcome.
     point, unit = fitted.point, fitted.point.y.max()
     added = [np.log(fitted.column(name).values) for name in places]
-    if fitted.formula and fitted.formula.groups:  # The prediction stands in for their effects.
+    if fitted.formula and fitted.formula.has_levels:  # The prediction stands in for their effects.
         added.append(boxcox(np.maximum(fitted.mean, point.y.min()) / unit, power))
     added = [centred(np.column_stack([*added, boxcox(point.y / unit, power)]))]
     columns = point.direction(np.hstack([point.x, *added]))

@@ -1,10 +1,10 @@
-"""The effects of terms with many levels, given the scalars and the rest of theta, and their slopes.
+"""Whitening, level by level, of the random effects that have many levels, and its gradient.
 
 A level's effects are about normal, with precision C + Omega and that matrix's inverse times `pull`
-as their mean. Omega follows the sds. C does not, and `pull` is linear in the effects of the level's
-parents and in the rest of theta: `whitening` finds both once. With K the inverse of the precision's
-Cholesky factor, the effects are K'(K pull + z). That change of variables is exact however rough C
-and `pull` are, and it costs a few operations for each level, all of which are taken at once.
+as their mean. Omega is Σ⁻¹, and follows the sds. C does not, and `pull` is linear in the effects of
+the level's parents and in the rest of theta: `whitening` finds both once. With K the inverse of the
+precision's Cholesky factor, the effects are K'(K pull + z). That partially non-centred
+parameterisation is exact however rough C and `pull` are, and costs a few operations for each level.
 """
 
 import math
@@ -18,7 +18,7 @@ from credibly.families.special import log
 
 @compilable
 def _of(term: Ints, effect: int) -> slice:
-    """The places of one effect, for all the levels of a term."""
+    """Return the places of one effect, for all the levels of a term."""
     first = term[0] + effect * term[1]
     return slice(first, first + term[1])
 
@@ -100,7 +100,7 @@ def unwhiten_levels(levels: Levels, terms: Ints, work: LevelWork, z: Floats, the
 def back_through_levels(
     levels: Levels, terms: Ints, work: LevelWork, d_theta: Floats, d_z: Floats
 ) -> None:
-    """Carry the slopes in these terms' effects to their z, and to the later places of theta."""
+    """Carry the gradient in these terms' effects to their z, and to the later places of theta."""
     d_pull = work.pull
     fill(d_pull, 0.0)
     fill(d_z[: len(d_pull)], 0.0)
@@ -123,7 +123,7 @@ def back_through_levels(
 def back_through_roots(
     terms: Ints, work: LevelWork, z: Floats, d_z: Floats, d_priors: Floats
 ) -> None:
-    """Add to Omega the slopes that pass through each level's K, which are -K'WK.
+    """Add to the gradient in Omega what passes through each level's K, which is -K'WK.
 
     With y for K pull + z, W is symmetric, and for i >= j has the entries
     (d_z[i] (y[j] - z[j]) + d_z[j] y[i] + [i = j]) / 2. `scratch` holds a line of WK, and one of W.

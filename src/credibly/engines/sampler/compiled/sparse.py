@@ -8,7 +8,7 @@ from credibly.compilable import compilable
 
 @compilable
 def place(starts: Ints, rows: Ints, row: int, column: int) -> int:
-    """Where the entry is stored."""
+    """Return where an entry is stored, by binary search in its column."""
     low, high = starts[column], starts[column + 1]
     if high - low == len(starts) - 1 - column:
         return low + row - column
@@ -23,7 +23,7 @@ def place(starts: Ints, rows: Ints, row: int, column: int) -> int:
 
 @compilable
 def _has_the_same_rows(starts: Ints, column: int, count: int) -> bool:
-    """Whether the `count` rows passed on to a column are all that it has: then none is sought."""
+    """Return whether a column has only the `count` rows passed to it, so that none is sought."""
     return starts[column + 1] - starts[column] == count
 
 
@@ -50,7 +50,7 @@ def factorise(starts: Ints, rows: Ints, matrix: Floats) -> float:
 
 @compilable
 def unfactorise(starts: Ints, rows: Ints, factor: Floats, slopes: Floats) -> None:
-    """Turn `slopes` in the entries of L into slopes in those of the matrix's lower triangle."""
+    """Turn the gradient in L's entries into that in the matrix's: reverse-mode Cholesky."""
     for j in range(len(starts) - 2, -1, -1):
         first, end = starts[j], starts[j + 1]
         for a in range(first + 1, end):
