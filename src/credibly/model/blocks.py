@@ -1,6 +1,5 @@
 """The parts of a predictor. Each knows its parameters, its priors and what it adds to a row."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -50,7 +49,7 @@ class BlockDraws:
 
 
 @dataclass(frozen=True, eq=False)
-class Block(ABC):
+class Block:
     """Some of a model's `parameters`. `key` finds its draws, and its columns in any rows."""
 
     key: str
@@ -68,9 +67,11 @@ class Block(ABC):
         """Return the columns that its draws multiply, or None if a design's rows have none."""
         return None
 
-    @abstractmethod
     def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
         """Return what it adds to its predictor, as rows x draws."""
+        coefficients = self.coefficients(draws)
+        assert coefficients is not None
+        return columns.values @ coefficients
 
     def coefficients(self, draws: BlockDraws) -> Floats | None:
         """Return columns x draws, if every row has the same coefficients for its columns."""
@@ -95,9 +96,6 @@ class Block(ABC):
 @dataclass(frozen=True, eq=False)
 class ConstantBlock(Block):
     """A parameter that is the same in every row, and is drawn on its natural scale."""
-
-    def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
-        return draws.values[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +127,6 @@ class PlainBlock(_CentredBlock):
         if centring.plain_means is not None and not is_centred[0]:
             additions[0] = centring.plain_means
         return replace(self, basis=Basis(centring, additions))
-
-    def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
-        return columns.values @ draws.values
 
     def coefficients(self, draws: BlockDraws) -> Floats:
         return draws.values
@@ -194,8 +189,8 @@ class LatentBlock(_CentredBlock):
 
     def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
         """Return Zu. A new level's effects follow from its label, whichever rows are with it."""
-        if (coefficients := self.coefficients(draws)) is not None:
-            return columns.values @ coefficients
+        if self.term.is_basis:
+            return super().contribution(columns, draws, seed)
 
         def noise(label: Label) -> Floats:
             rng = generator(seed, f"{self.key}: {label!r}")

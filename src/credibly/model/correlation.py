@@ -61,7 +61,7 @@ class Errors(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class ResidualCorrelation(ConstantBlock):
+class ResidualCorrelation(ConstantBlock, ABC):
     """The parameters of a correlation among the errors of the fitted rows, at their `times`.
 
     The samplers start each parameter at 0.

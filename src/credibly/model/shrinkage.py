@@ -15,7 +15,7 @@ from credibly.model.scale import OutcomeScale
 from credibly.priors import Parameter, Prior
 from credibly.priors.defaults import WIDTH
 from credibly.priors.shrinkage import SharedPrior, shared_prior
-from credibly.rows import Columns, Rows
+from credibly.rows import Rows
 from credibly.stats import weighted
 
 SHRINKAGE = "shrinkage prior"
@@ -31,9 +31,6 @@ class ShrinkageBlock(Block):
 
     prior: SharedPrior
     units: Mapping[str, float]
-
-    def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
-        return np.zeros(draws.values.shape[1])
 
     def draw_prior(self, priors: Priors, size: int, rng: np.random.Generator) -> BlockDraws:
         return BlockDraws.of(np.zeros((len(self.names), size)))
