@@ -36,9 +36,10 @@ def slopes_of(
     if any(each.prefix for each in averages.fit.model.family.parameters(1)):
         apart |= set(names)  # Other parameters have the mean's formula too.
     columns = sum(rows.values.shape[1] for rows in averages.fit.model.rows.columns.values())
-    cells = len(population.labels) * expectation.layers * columns * expectation.posterior.size
+    sets = len(population.labels) * expectation.layers
+    has_room = sets == 1 or sets * columns * expectation.posterior.size <= _MOST_SUMS
     shared = []
-    if not expectation.is_linear and (cells <= _MOST_SUMS or len(population.labels) == 1):
+    if has_room and not expectation.is_linear:
         shared = [name for name in names if name not in apart]
     slopes = _together(averages, population, setting, shared) if shared else {}
     for name in (name for name in names if name not in shared):
