@@ -88,9 +88,9 @@ def _model(fit: Fit) -> Iterator[str]:
             effects = joined(
                 ["the intercept" if e == "Intercept" else f"the coefficient of {e}" for e in names]
             )
-            levels = counted(len(term.levels), "level")
+            count = counted(len(term.levels), "level")
             yield (
-                f"T{effects[1:]}{owner} varied by {term.name} ({levels}), "
+                f"T{effects[1:]}{owner} varied by {term.name} ({count}), "
                 f"with deviations that were {term.in_words}."
             )
     yield from _curves(fit)
