@@ -200,3 +200,15 @@ def test_a_mean_that_does_not_exist_is_left_empty(run):
     assert (status, "Use the median" in " ".join(err.split())) == (0, True)
     assert got["mean"].isna().all()
     assert got["median"].mean() == pytest.approx(87, abs=2)
+
+
+def test_a_row_outside_the_links_range_stops_no_other(run):
+    x = np.linspace(0, 10, 60)
+    pd.DataFrame({"x": x, "y": np.round(20 + 5 * x)}).to_csv("d.csv", index=False)
+    run("fit", "d.csv", "y ~ x", "--family", "poisson", "--link", "identity", "--save", "fit.nc")
+    Path("new.csv").write_text("x\n1\n-50\nNA\n2\n3\n-60\n")
+    got = pd.read_csv(io.StringIO(run("predict", "fit.nc", "new.csv")[1]))
+    assert got["mean"].tolist() == pytest.approx(
+        [25, np.nan, np.nan, 30, 35, np.nan], 0.1, nan_ok=True
+    )
+    assert got["reason"].str.contains("0 or less", na=False).tolist() == [0, 1, 0, 0, 0, 1]

@@ -4,8 +4,7 @@ import csv
 import io
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ import pandas as pd
 
 from credibly.cli.messages import for_command
 from credibly.cli.sources import Reading, require_new_outputs
+from credibly.cli.unusable_rows import for_usable_rows
 from credibly.display import message_to_text
 from credibly.display.text import plain
-from credibly.errors import ModelError, RowError, counted, named_rows, quoted
+from credibly.errors import ModelError, counted, named_rows, quoted
 from credibly.estimates.scales import Scale, has_original
 from credibly.predict import RowDraws
 from credibly.predict.moments import why_no_mean
@@ -52,9 +52,13 @@ def write_predictions(
     kinds, names = fit.design.kinds, fit.design.columns_needed(outcome=False, groups=groups)
     table, unread = reading.new_rows(data, {name: kinds[name] for name in names})
     method = fit.expected if expected else fit.predict
-    ask = partial(method, groups=groups, seed=seed, original=has_original(fit))
-    draws, faults = _for_usable_rows(ask, table, names)
-    summary, notes = draws.summary(0.95 if width is None else width), _notes(fit, expected, groups)
+
+    def ask(rows: pd.DataFrame) -> tuple[RowDraws, pd.DataFrame]:
+        draws = method(rows, groups=groups, seed=seed, original=has_original(fit))
+        return draws, draws.summary(0.95 if width is None else width)
+
+    (draws, summary), faults = for_usable_rows(ask, table, names, fit.frame.used_table)
+    notes = _notes(fit, expected, groups)
     if no_mean:
         summary[["mean", "sd"]] = np.nan
         notes.append(f"mean and sd are left empty, since {no_mean}. Use the median.")
@@ -76,24 +80,6 @@ def write_predictions(
             draft.write_bytes(text.encode(errors="backslashreplace"))
     for note in [*notes, *_left_empty(draws, faults), *draws.notes]:
         print(message_to_text(for_command(note, predicting=True)), file=sys.stderr)
-
-
-def _for_usable_rows(
-    ask: Callable[[pd.DataFrame], RowDraws], table: pd.DataFrame, names: Sequence[str]
-) -> tuple[RowDraws, dict[int, str]]:
-    """Predict the rows that can be, and say what is wrong with the rest. If none can, raise."""
-    faults: dict[int, str] = {}
-    first: RowError | None = None
-    while True:
-        try:
-            return ask(table), faults
-        except RowError as error:
-            first = first or error
-            faults |= error.reasons
-            # With a missing value, a row is passed over, and yet keeps its place in a series.
-            table = table.assign(**{names[0]: table[names[0]].mask(table.index.isin(faults))})
-            if table[list(names)].isna().any(axis=1).all():
-                raise first from None
 
 
 def _why_no_mean(fit: Fit) -> str | None:

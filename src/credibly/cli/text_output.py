@@ -9,7 +9,7 @@ from credibly.cli.analysis import Analysis
 from credibly.cli.messages import as_options, blocks_for_command, error_for_command
 from credibly.cli.options import Options
 from credibly.cli.shell import command_line
-from credibly.display import END_OF_LIST, Block, Code, Heading, Labels, Text, to_text, warning
+from credibly.display import END_OF_LIST, Block, Code, Grid, Heading, Labels, Text, to_text, warning
 from credibly.regression import Fit
 from credibly.scoring import loo
 from credibly.scoring.censored import WITHHELD
@@ -139,7 +139,9 @@ def _suggestion(analysis: Analysis, found: Suggestion, details: bool) -> Iterato
         yield from (Text(f"{fit.formula}, {fit.family}", name) for name, fit in tried.items())
         yield from found.comparison.blocks()
     if (final := analysis.final_results) is not None:
-        yield from _effects(best, final, _MOST_ROWS)
+        blocks = final.blocks()
+        # A table would only repeat the one above.
+        yield from blocks * (not any(isinstance(block, Grid) for block in blocks))
     if not found.remedy:
         return
     piped = ", with the same input" * (options.data == "-")
