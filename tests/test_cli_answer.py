@@ -81,6 +81,7 @@ def test_an_effect_between_two_values(run, kidiq):
         (["--horizon", "3"], "--horizon is for times to an event"),
         (["--at", "mom_iq"], "--at age=40"),
         (["--label", "mom_IQ=IQ"], "Did you mean 'mom_iq'?"),
+        (["--times", "3"], "--times is for"),
         (["--weights", "mom_iq"], "A weight counts"),
     ],
 )
@@ -211,9 +212,9 @@ def test_each_part_of_the_question_has_its_option(run, data, formula, family, op
 
 
 def test_survival_leads_with_the_events_in_the_readers_words(run):
-    words = ["--label", "sex=Sex at birth", "--unit", "time=days"]
+    words = ["--label", "sex=Sex at birth", "--unit", "time=days", "--times", 365]
     out = " ".join(run("fit", "lung", "Surv(time, died) ~ sex", "--family", "cox", *words).split())
-    places = ["165 events", "hazard ratio for Sex at birth", " days is ", "Fit cox"]
+    places = ["165 events", "hazard ratio for Sex at birth", "past 365 days is ", "Fit cox"]
     assert sorted(places, key=out.index) == places
     assert "usable mean" not in out
 

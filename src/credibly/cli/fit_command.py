@@ -67,6 +67,10 @@ def fit(
         float | None,
         typer.Option(metavar="TIME", help="For survival, compare the mean time up to this one."),
     ] = None,
+    times: Annotated[
+        list[float] | None,
+        typer.Option(metavar="TIME", help="Give the share that survive past it. Repeatable."),
+    ] = None,
     label: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN=TEXT", help="A column's name for readers. Repeatable."),
@@ -139,6 +143,7 @@ def fit(
             scale=scale,
             original=original,
             horizon=horizon,
+            times=times or [],
             labels=label or [],
             units=unit or [],
         ),

@@ -18,7 +18,7 @@ _RENAMED = {"terms": "effect", "priors": "prior", "labels": "label", "units": "u
 _KEYWORDS = [
     *_RENAMED,
     *("family", "link", "weights", "seed", "order", "max_terms", "width"),
-    *("by", "at", "scale", "groups", "horizon", "original"),
+    *("by", "at", "scale", "groups", "horizon", "times", "original"),
     *("missing", "sep", "decimal", "encoding", "sheet"),
 ]
 GROUPS: dict[str, bool | str] = {"new": "new", "fitted": True, "typical": False}

@@ -40,7 +40,7 @@ class Options:
         formula, request = request_after(fit, changes.pop("formula", None), changes)
         own, question = request.non_defaults(), self.question
         if not question.asked_of([fit]).applies_to(fit):
-            question = replace(question, terms=())
+            question = replace(question, terms=(), at=(), by=())
         if question.scale == "hazard_ratio" and (";" in str(formula) or "family" in changes):
             # The remedy may be to give up proportional hazards. If not, this is the default.
             question = replace(question, scale=None)

@@ -27,6 +27,7 @@ class Question:
     scale: str | None
     original: bool
     horizon: float | None
+    times: Sequence[float]
     labels: Sequence[str]
     units: Sequence[str]
 
@@ -58,6 +59,7 @@ class Question:
             groups=_groups(self.groups, fits),
             original=self.original,
             horizon=self.horizon,
+            times=list(self.times) or None,
             labels=labels or None,
             units=units or None,
         )

@@ -88,6 +88,7 @@ def report(
     scale: str | None = None,
     original: bool = False,
     horizon: float | None = None,
+    times: Sequence[float] | None = None,
     labels: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
     selection: Selection | None = None,
@@ -105,7 +106,7 @@ def report(
         test: Held-out rows to score, in place of leave-one-out scores.
         terms: The effects to open with, as in `effects`; by default all.
         by: Columns to split the effects by, whose values are then shown.
-        at: Values at which to hold predictors. This and the next six arguments are as in
+        at: Values at which to hold predictors. This and the next seven arguments are as in
             `describe`, and hold for the sentences and the plots alike.
         data: The rows to average over.
         weights: The column of `data` that has their shares.
@@ -113,6 +114,7 @@ def report(
         scale: The scale of the comparisons.
         original: Answer in the units of the outcome's own column.
         horizon: For survival, the time up to which the mean counts.
+        times: For survival, the times past which to give the share that survive.
         labels: The text to show for a column.
         units: A column's unit.
         selection: The result of `select`, to show its path.
@@ -135,6 +137,7 @@ def report(
         groups=groups,
         original=original,
         horizon=horizon,
+        times=times,
         labels=labels,
         units=units,
     )
