@@ -96,8 +96,7 @@ class Roles:
         """
         if name in self.varying_by_group or any(name in g.factor_columns for g in self.groups):
             return set(self.design.kinds)
-        terms = [*self.fixed_terms, *((node,) for node in self._offsets)]
-        shared = (names for term in terms if name in (names := _columns(list(term))))
+        shared = (_columns(list(term)) for term in self.terms_with(name))
         return {
             other for names in shared for other in names if other != name or not self.is_bare(name)
         }
@@ -165,7 +164,26 @@ class Roles:
 
     def reading(self, name: str) -> list[Node]:
         """Return the variables and offsets that read a column."""
-        return [node for node in [*self._variables, *self._offsets] if name in names_in(node)]
+        return [node for (node,) in self._by_column[0].get(name, [])]
+
+    def terms_with(self, name: str) -> list[Term]:
+        """Return the fixed terms and offsets that read a column."""
+        return self._by_column[1].get(name, [])
+
+    @cached_property
+    def _by_column(self) -> tuple[dict[str, list[Term]], dict[str, list[Term]]]:
+        """Indexes of the variables and of the terms, so that wide models are not searched often."""
+        offsets = [(node,) for node in self._offsets]
+        variables = [(node,) for node in self._variables]
+        return _indexed([*variables, *offsets]), _indexed([*self.fixed_terms, *offsets])
+
+
+def _indexed(terms: list[Term]) -> dict[str, list[Term]]:
+    index: dict[str, list[Term]] = {}
+    for term in terms:
+        for name in _columns(list(term)):
+            index.setdefault(name, []).append(term)
+    return index
 
 
 def _columns(nodes: list[Node]) -> list[str]:

@@ -29,16 +29,13 @@ class Account:
 
     fit: Fit
     estimand: Estimand
+    roles: Roles
     estimates: Estimates
     shapes: list[Shape] = field(default_factory=list)
 
     @property
     def term(self) -> str:
         return self.estimates.rows[0].term
-
-    @cached_property
-    def roles(self) -> Roles:
-        return self.estimand.roles(self.fit)
 
     @cached_property
     def form(self) -> Form:
@@ -143,7 +140,7 @@ def accounts_of(fit: Fit, estimand: Estimand, width: float) -> list[Account]:
         parts = [
             replace(estimand, terms={name: own}).effects(fit, width) for own in values or [None]
         ]
-        found[name] = Account(fit, estimand, joined_estimates(parts), shapes)
+        found[name] = Account(fit, estimand, roles, joined_estimates(parts), shapes)
     return [found[name] for name in terms]
 
 
@@ -152,7 +149,8 @@ def accounts_in(fit: Fit, estimand: Estimand, estimates: Estimates) -> list[Acco
     places: dict[str, list[int]] = {}
     for at, row in enumerate(estimates.rows):
         places.setdefault(row.term, []).append(at)
-    return [Account(fit, estimand, rows_of(estimates, own)) for own in places.values()]
+    roles = estimand.roles(fit)
+    return [Account(fit, estimand, roles, rows_of(estimates, own)) for own in places.values()]
 
 
 def rows_of(estimates: Estimates, places: Sequence[int]) -> Estimates:

@@ -27,7 +27,7 @@ class Form:
 
     @classmethod
     def of(cls, roles: Roles, name: str) -> "Form":
-        terms = [term for term in roles.fixed_terms if any(name in names_in(n) for n in term)]
+        terms = roles.terms_with(name)
         partners = dict.fromkeys(n for term in terms for node in term for n in names_in(node))
         nodes = roles.reading(name)
         periods = [_period(roles, node, name) for node in nodes]
@@ -35,7 +35,7 @@ class Form:
             all(_is_linear(node, name) for node in nodes),
             max(filter(None, periods), default=None),
             not all(periods),
-            [other for other in partners if other != name],
+            [other for other in partners if other != name and other in roles.predictors],
         )
 
 

@@ -68,7 +68,9 @@ class Results:
         if asked.terms is not None:
             raise ModelError("terms= names no predictor. Name some, or leave it out.")
         means = estimand.means(fit, asked.width)
-        return cls(fit, asked, estimand, [Account(fit, estimand, means)], words)
+        return cls(
+            fit, asked, estimand, [Account(fit, estimand, estimand.roles(fit), means)], words
+        )
 
     @classmethod
     def or_reason(cls, fit: Fit, asked: Asked, is_wanted: bool = True) -> "Results | str":
