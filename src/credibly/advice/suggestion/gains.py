@@ -1,6 +1,5 @@
 """How much better one model predicts than another, with no refits."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from credibly.stats import Loo, weighted
 
 
 class Gain(NamedTuple):
-    """A gain in elpd. `doubt` is how much of it may be an error of Monte Carlo or of Pareto k."""
+    """A gain in elpd. `doubt` is how much of it may be an error of importance sampling."""
 
     elpd: float
     se: float
@@ -61,5 +60,4 @@ def _difference(old: Loo, new: Loo) -> Gain | None:
         return None
     rows, weights = aligned.elpd[:, 1] - aligned.elpd[:, 0], aligned.weights
     total, se = float(weighted.total(rows, weights)), weighted.se_of_total(rows, weights)
-    error = math.hypot(old.draws_error, new.draws_error)
-    return Gain(total, se, max(_doubt(new) - _doubt(old), 0.0) + error)
+    return Gain(total, se, max(_doubt(new) - _doubt(old), 0.0))
