@@ -258,6 +258,10 @@ class Family(ABC):
     def mean(self, at: ParameterValues) -> Floats:
         return at.mu
 
+    def exponential_mean(self, t: float, at: ParameterValues) -> Floats | None:
+        """Return the moment-generating function, E exp(t Y), or None if it has no closed form."""
+        return None
+
     def restricted_mean(self, horizon: float, at: ParameterValues) -> Floats | None:
         """Return the mean of min(Y, horizon), or None to leave it to quadrature."""
         return None

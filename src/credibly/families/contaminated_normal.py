@@ -81,6 +81,10 @@ class ContaminatedNormal(Family):
     def mean(self, at: ParameterValues) -> Floats:
         return at.mu + at["share"] * at["shift"]
 
+    def exponential_mean(self, t: float, at: ParameterValues) -> Floats:
+        wild = np.exp(t * at["shift"] + (t * at["spread"]) ** 2 / 2)
+        return np.exp(t * at.mu + (t * at["sigma"]) ** 2 / 2) * (1 + at["share"] * (wild - 1))
+
     def variance(self, at: ParameterValues) -> Floats:
         share = at["share"]
         return at["sigma"] ** 2 + share * (at["spread"] ** 2 + (1 - share) * at["shift"] ** 2)

@@ -108,6 +108,13 @@ class SkewNormal(Family):
         z = (alpha * np.abs(folded) + plain) / np.hypot(1, alpha)
         return at.mu + at["sigma"] * (z - mean) / sd
 
+    def exponential_mean(self, t: float, at: ParameterValues) -> Floats:
+        from scipy.special import log_ndtr
+
+        alpha, (mean, sd) = at["alpha"], _standard_moments(at["alpha"])
+        u = t * at["sigma"] / sd
+        return 2 * np.exp(t * at.mu + u * (u / 2 - mean) + log_ndtr(u * alpha / np.hypot(1, alpha)))
+
     def variance(self, at: ParameterValues) -> Floats:
         return at["sigma"] ** 2
 

@@ -34,6 +34,8 @@ def relative_sd(family: Family, at: ParameterValues) -> Floats:
 
 def has_closed_form(family: Family, transform: Transform) -> bool:
     """Return True if the unclipped mean of a transform needs no quadrature."""
+    if transform.bends == (EXP,) and type(family).exponential_mean is not Family.exponential_mean:
+        return True
     return transform.bends in ((), (_SQUARE,)) or _of_a_normal(family, transform) is not None
 
 
@@ -73,6 +75,9 @@ def transformed_mean(
             return transform(restricted)
     if transform.bends == (_SQUARE,) and lower == -upper == -np.inf:
         return after.of(before.of(family.mean(at)) ** 2 + before.a**2 * family.variance(at))
+    is_exponential = transform.bends == (EXP,) and lower == -upper == -np.inf
+    if is_exponential and (mean := family.exponential_mean(before.a, at)) is not None:
+        return after.of(np.exp(before.b) * mean)
     return _by_quadrature(family, at, transform, lower, upper)
 
 

@@ -18,6 +18,7 @@ from credibly.priors.assignment import find_name
 _SHARES = (0.5, 0.025, 0.975)
 _MOST_SHOWN = 12
 _DETECTABLE = 0.01
+_CORRECTED = "The estimate is corrected by the residuals, under a Bayesian bootstrap."
 _COLUMNS = [f"{when}{part}" for when in ("before", "after") for part in ("", "_lower", "_upper")]
 
 
@@ -62,7 +63,7 @@ def corrected_answer(
         "residuals, under a Bayesian bootstrap."
     )
     rows = tuple(
-        replace(row, notes=(*row.notes, note)) if is_chosen else row
+        replace(row, notes=(*row.notes, _CORRECTED)) if is_chosen else row
         for row, is_chosen in zip(estimates.rows, chosen, strict=True)
     )
     alone = greatest_move(estimates, answer)

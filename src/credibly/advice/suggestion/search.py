@@ -111,6 +111,8 @@ class _Search:
         self.steps: list[Step] = []
         self.skipped: dict[str, str] = {}
         self.suspected: set[str] = set()
+        # A model for which one family that discounts rows was refused, as any other would be.
+        self.needs_its_tails: Candidate | None = None
 
     def advance(self) -> bool:
         """Adopt one remedy, and return whether any helped."""
@@ -161,6 +163,9 @@ class _Search:
         fit, wanted = self.original.fit, {}
         seen = [combined(fit, model.path) for model in self.models.values()]
         for finding in findings:
+            if discounts_rows(finding) and self.current is self.needs_its_tails:
+                self.skipped[finding.name] = "It too would discount distant rows."
+                continue
             if reason := too_slow(self.current, finding):
                 self.skipped[finding.name] = reason
                 continue
@@ -206,7 +211,7 @@ class _Search:
     def _adopt(self, step: Step) -> bool:
         try:
             if reason := objection(self.current, step.model, self.checked):
-                self.skipped[step.name] = reason
+                self.skipped[step.name], self.needs_its_tails = reason, self.current
                 return False
             checked = check(step.model.fit, self.order)
         except FAILURES as error:

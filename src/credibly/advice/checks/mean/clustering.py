@@ -74,9 +74,13 @@ def clustering(fitted: FittedModel) -> Verdict:
 
     def harms(number: int) -> bool:
         """Return whether the groups double a coefficient's variance (Moulton, 1986)."""
-        _, ratio = effect(number)
-        if len(sizes[number]) < FEWEST_IDS:
+        if len(size := sizes[number]) < FEWEST_IDS:
             return False
+        # By moments, since with few groups maximum likelihood puts their variance far too low.
+        scores, fixed = sums[number] @ fitted.residuals, sums[number] @ fitted.basis
+        absorbed = np.sum(fixed**2, axis=1)
+        excess = np.sum((scores**2 + absorbed) / size) - len(size)
+        ratio = excess / max(np.sum(size - absorbed), 1e-9)
         each = (fitted.point.direction(variable.columns) for variable in fitted.variables)
         return any((ratio * ((sums[number] @ x) ** 2).sum(0) > (x**2).sum(0)).any() for x in each)
 
