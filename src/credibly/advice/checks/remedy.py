@@ -85,6 +85,12 @@ class Remedy(dict[str, Any]):
             return remedy
         return remedy.using(priors=None if priors == dict.fromkeys(fit.request.priors) else priors)
 
+    @property
+    def changes_the_noise(self) -> bool:
+        """True if it changes the family, the outcome, or the formula of more than the mean."""
+        has_others = any(change.parameter != MEAN for change in self.terms)
+        return bool(self.family or self.outcome or self.censoring or has_others)
+
     def added(self, parameter: str = MEAN) -> list[Node]:
         """Return the terms that are added to a parameter's formula."""
         return [each.term for each in self.terms if each.is_added and each.parameter == parameter]

@@ -22,35 +22,30 @@ _CORRECTED = "The estimate is corrected by the residuals, under a Bayesian boots
 _COLUMNS = [f"{when}{part}" for when in ("before", "after") for part in ("", "_lower", "_upper")]
 
 
-def can_be_checked(model: Candidate, checked: Checks) -> bool:
+def is_in_doubt(model: Candidate, checked: Checks) -> bool:
     """Return whether to set a model's effects against the data's averages.
 
-    A first model with no sign of misfit stands. Nor should the data undo what a user's prior does.
+    They are in doubt if a remedy chose the model's noise, or if it shows a misfit, even one too
+    slight to harm predictions. But the data must not undo what a user's own prior does.
     """
     fit = model.fit
+    has_new_noise = any(each.remedy and each.remedy.changes_the_noise for each in model.path)
+    shows_misfit = bool(checked.findings) or (checked.table["p_value"] <= _DETECTABLE).any()
     own = fit.model.mean.coefficients.names
     has_own_priors = any(find_name(name, own) for name in fit.request.priors)
     is_sensitive = any(caution.name == "prior_sensitivity" for caution in checked.cautions)
     heeds_priors = fit.model.shrinkage is not None or (has_own_priors and is_sensitive)
-    return (bool(model.path) or _shows_misfit(checked)) and not heeds_priors
+    return bool(has_new_noise or shows_misfit) and not heeds_priors
 
 
-def _shows_misfit(checked: Checks) -> bool:
-    """A misfit that is too slight to harm predictions may still harm an interval."""
-    return bool(checked.findings) or bool((checked.table["p_value"] <= _DETECTABLE).any())
-
-
-def corrected_answer(
-    original: Candidate, model: Candidate, checked: Checks
-) -> tuple[Estimates, str] | None:
+def corrected_answer(model: Candidate, checked: Checks) -> tuple[Estimates, str] | None:
     """Return the model's effects corrected where they fail their check, and a note; else None."""
-    if not can_be_checked(model, checked) or model.correction is None:
+    if not is_in_doubt(model, checked) or model.correction is None:
         return None
     correction, estimates = model.correction, model.correction.estimates
-    in_doubt = _shows_misfit(checked) or _noise_of(model) != _noise_of(original)
     # Rows that stand apart may be mistakes, and the model is there to discount them.
     has_outliers = any(finding.name == "outliers" for finding in model.path)
-    terms = correction.unconfirmed if in_doubt and not has_outliers else correction.contradicted
+    terms = correction.contradicted if has_outliers else correction.unconfirmed
     if not terms:
         return None
     chosen = np.array([row.term in terms for row in estimates.rows])
@@ -68,10 +63,6 @@ def corrected_answer(
     )
     alone = greatest_move(estimates, answer)
     return replace(answer, rows=rows), note + f" That moves {alone}." * bool(alone)
-
-
-def _noise_of(model: Candidate) -> tuple[object, ...]:
-    return model.fit.family, model.formula.left, model.formula.others
 
 
 def greatest_move(before: Estimates | None, after: Estimates | None) -> str | None:

@@ -28,7 +28,7 @@ _HELD = 0.92
 # chance seldom goes so far, and neither can one or two wild rows.
 _CONTRADICTION = 1.645
 # Large tables are checked on fewer draws.
-_MOST_CELLS, _FEWEST_DRAWS = 20_000_000, 1000
+_MOST_CELLS, _FEWEST_DRAWS = 2_000_000, 1000
 _DRAWS_FOR_A_COLUMN = 4
 
 
@@ -86,7 +86,8 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
     columns = orthonormal(np.column_stack([np.ones(len(columns)), columns]))
     if (se := model.rows.response.se) is not None:
         columns = columns / se[:, None] ** 2
-    step = max(min(len(columns) * size // _MOST_CELLS, size // _FEWEST_DRAWS), 1)
+    fewest = max(_FEWEST_DRAWS, _DRAWS_FOR_A_COLUMN * columns.shape[1])
+    step = max(min(len(columns) * size // _MOST_CELLS, size // fewest), 1)
     kept = np.arange(0, size, step)
     if _DRAWS_FOR_A_COLUMN * columns.shape[1] > len(kept):
         return None
@@ -110,7 +111,7 @@ def _moments(question: Estimand, fit: FitRecord, columns: Floats) -> tuple[Float
     rng, counts = generator(fit.request.seed, "Bayesian bootstrap"), fit.model.rows.weights
     of_expected = of_residuals = np.zeros(())
     for rows, expected, observed in expected_and_observed(question, fit):
-        copies = np.ones((len(columns[rows]), 1)) if counts is None else counts[rows, None]
+        copies = 1.0 if counts is None else counts[rows, None]
         weights = rng.standard_gamma(copies, expected.shape[1:])
         of_expected = of_expected + (copies * columns[rows]).T @ expected
         of_residuals = of_residuals + columns[rows].T @ (weights * (observed - expected))

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from credibly.advice.checks import Checks, Finding, Part, Remedy
-from credibly.advice.suggestion.answers import can_be_checked, greatest_move
+from credibly.advice.suggestion.answers import greatest_move, is_in_doubt
 from credibly.advice.suggestion.candidates import FAILURES, Candidate
 from credibly.advice.suggestion.gains import Gain, Scorer
 from credibly.display import fixed
@@ -70,7 +70,7 @@ def scheme_of(model: Candidate) -> str:
 
 def objection(old: Candidate, new: Candidate, checked: Checks) -> str | None:
     """Say why a family that discounts distant rows must be refused, if it gets an effect wrong."""
-    if not (discounts_rows(new.path[-1]) and can_be_checked(new, checked)):
+    if not (discounts_rows(new.path[-1]) and is_in_doubt(new, checked)):
         return None
     terms = [term for term in new.contradicted if term not in old.contradicted]
     return (

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from credibly.advice.checks import Checks, Finding, Part, check
-from credibly.advice.suggestion.answers import can_be_checked, corrected_answer, greatest_move
+from credibly.advice.suggestion.answers import corrected_answer, greatest_move, is_in_doubt
 from credibly.advice.suggestion.candidates import FAILURES, Candidate, combined, fit_or_reason
 from credibly.advice.suggestion.gains import Scorer, can_be_ranked
 from credibly.advice.suggestion.judging import (
@@ -253,7 +253,7 @@ class _Search:
     def mend_the_answer(self) -> None:
         """Let a term whose effect the data contradict into the formula of the zeros or noise."""
         old = self.current
-        if not can_be_checked(old, self.checked) or not (finding := freeing(old)):
+        if not is_in_doubt(old, self.checked) or not (finding := freeing(old)):
             return
         for model in self._fitted([finding]):
             with suppress(*FAILURES):
@@ -275,7 +275,7 @@ class _Search:
                 f"The last model has no finite {self.original.estimates.quantity}, so the effects "
                 f"are from {model.formula}, {model.fit.family}."
             )
-        if (corrected := corrected_answer(self.original, model, self.checked)) is None:
+        if (corrected := corrected_answer(model, self.checked)) is None:
             return model, notes
         return corrected[0], [*notes, corrected[1]]
 
