@@ -253,3 +253,14 @@ def test_the_commands_report_gives_commands_but_no_folder(run, tmp_path):
     assert page.count("--family student_t") >= 2
     assert "fit.update" not in page
     assert str(tmp_path) not in page
+
+
+def test_a_suggested_model_that_lacks_the_quantity_still_leaves_an_answer(run):
+    formula = "log(Reaction) ~ Days + (Days | Subject)"
+    out = run(
+        "fit", "sleepstudy", formula, "--effect", "Days", "--original", "--suggest", "--seed", 1
+    )
+    after = out.partition("Suggestion")[2]
+    assert "The mean of Reaction" in after
+    assert [("student_t" in each, "--original" in each) for each in offered(out)] == [(1, 0)] * 2
+    assert "the model's own effects" in after

@@ -7,6 +7,7 @@ from functools import cached_property
 from credibly.advice import Checks, Selection, Suggestion, check, select
 from credibly.advice.suggestion import suggestion_for
 from credibly.cli.options import Options, parse_priors
+from credibly.cli.question import why_no_original_mean
 from credibly.cli.sources import require_new_outputs
 from credibly.cli.values import by_column
 from credibly.display import Table
@@ -59,14 +60,13 @@ class Analysis:
 
     @cached_property
     def final_options(self) -> Options:
-        """The options that ask the suggested model for the quantity that the first one gave."""
+        """The options that ask the suggested model for the first one's quantity, if it has that."""
         assert self.suggestion is not None
         first, best = self.fits[self.chosen], self.suggestion.best
         if has_original(first) or not has_original(best):
             return self.options
-        original = replace(self.options, question=replace(self.options.question, original=True))
-        answer = Results.or_reason(best, replace(self.asked, original=True), is_wanted=False)
-        return self.options if isinstance(answer, str) else original
+        original = not why_no_original_mean(best, best.model.family)
+        return replace(self.options, question=replace(self.options.question, original=original))
 
     @property
     def final_command(self) -> str:

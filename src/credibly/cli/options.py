@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from credibly.cli.messages import as_options
-from credibly.cli.question import Question
+from credibly.cli.question import Question, why_no_original_mean
 from credibly.cli.shell import command_line
 from credibly.cli.sources import Reading
 from credibly.errors import PriorError, quoted
+from credibly.families import family_named
 from credibly.fitting.updates import request_after
 from credibly.regression import Fit
 
@@ -44,6 +45,8 @@ class Options:
         if question.scale == "hazard_ratio" and (";" in str(formula) or "family" in changes):
             # The remedy may be to give up proportional hazards. If not, this is the default.
             question = replace(question, scale=None)
+        if why_no_original_mean(fit, family_named(request.family)):
+            question = replace(question, original=False)
         options = as_options(
             {
                 **{name: own.get(name) for name in ("family", "link", "weights")},

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.cli.messages import for_command
+from credibly.cli.question import why_no_original_mean
 from credibly.cli.sources import Reading, require_new_outputs
 from credibly.cli.unusable_rows import for_usable_rows
 from credibly.display import message_to_text
@@ -18,8 +19,6 @@ from credibly.display.text import plain
 from credibly.errors import ModelError, counted, named_rows, quoted
 from credibly.estimates.scales import Scale, has_original
 from credibly.predict import RowDraws
-from credibly.predict.moments import why_no_mean
-from credibly.predict.transforms import WrittenOutcome
 from credibly.regression import Fit, load
 from credibly.storage import replacing
 from credibly.tables.spellings import PLAIN_NUMBER
@@ -42,7 +41,7 @@ def write_predictions(
     require_new_outputs([out], [saved, data])
     reading.require_use(data)
     fit = load(saved)
-    if (no_mean := _why_no_mean(fit)) and expected:
+    if (no_mean := why_no_original_mean(fit, fit.model.family)) and expected:
         raise ModelError(f"There is no mean to expect: {no_mean}. Leave out --expected.")
     family = fit.model.family
     if width is not None and family.has_categories and not (family.ordered or expected):
@@ -80,14 +79,6 @@ def write_predictions(
             draft.write_bytes(text.encode(errors="backslashreplace"))
     for note in [*notes, *_left_empty(draws, faults), *draws.notes]:
         print(message_to_text(for_command(note, predicting=True)), file=sys.stderr)
-
-
-def _why_no_mean(fit: Fit) -> str | None:
-    """Say why the outcome's column has no mean, so that the draws' average would be noise."""
-    if not has_original(fit):
-        return None
-    back = WrittenOutcome.of(fit.frame).to_the_column(fit.frame)
-    return why_no_mean(fit.model.family, back) if back.bends and not fit.model.has_se else None
 
 
 def _reasons(

@@ -7,8 +7,11 @@ from typing import Any
 from credibly.cli.messages import GROUPS
 from credibly.cli.values import by_column, values_of
 from credibly.errors import CrediblyError, did_you_mean, listing, quoted, require_choice
-from credibly.estimates.scales import SCALES
+from credibly.estimates.scales import SCALES, has_original
+from credibly.families import Family
 from credibly.formula import Groups
+from credibly.predict.moments import why_no_mean
+from credibly.predict.transforms import WrittenOutcome
 from credibly.regression import Fit
 from credibly.writeup.asked import Asked
 
@@ -63,6 +66,13 @@ class Question:
             labels=labels or None,
             units=units or None,
         )
+
+
+def why_no_original_mean(fit: Fit, family: Family) -> str | None:
+    """Say why the column of a fit's transformed outcome has no mean under a family, if so."""
+    if not has_original(fit) or fit.model.has_se:
+        return None
+    return why_no_mean(family, WrittenOutcome.of(fit.frame).to_the_column(fit.frame))
 
 
 def _groups(words: Sequence[str], fits: Sequence[Fit]) -> Groups | None:

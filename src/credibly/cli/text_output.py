@@ -148,7 +148,8 @@ def _suggestion(analysis: Analysis, found: Suggestion, details: bool) -> Iterato
     yield Text(f"To fit the last of these models{piped}:")
     yield Code(analysis.final_command)
     rows = found.estimates.rows if found.estimates else ()
-    if any(own in note for row in rows for own in row.notes for note in found.notes):
+    is_corrected = any(own in note for row in rows for own in row.notes for note in found.notes)
+    if is_corrected or (final is not None and final.fit is not best):
         yield Text("That command gives the model's own effects, and not those above.")
     yield from (check_blocks if details else _faults)(analysis.final_options, best, found.check)
 

@@ -75,7 +75,7 @@ def _checked(argument: str, given: object, known: list[str]) -> dict[str, str]:
     for column, text in given.items():
         if str(column) not in known:
             raise CrediblyError(
-                f"{argument} names {quoted(column)}, which is not known."
+                f"{argument}= names {quoted(column)}, which is not known."
                 f"{did_you_mean(str(column), known)} It can name {listing(known)}."
             )
         if not isinstance(text, str) or not text.strip():

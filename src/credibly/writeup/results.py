@@ -61,6 +61,13 @@ class Results:
         words = labels_for([fit], asked.labels, asked.units, also)
         if given is not None:
             estimand, given = given.estimand or Estimand(), replace(given, width=asked.width)
+            try:
+                estimand.averages(fit)
+            except ModelError:
+                # The best model of a suggestion may lack the quantity, which another then gave.
+                if not isinstance(estimand.first, Fit):
+                    raise
+                fit = estimand.first
             return cls(fit, asked, estimand, accounts_in(fit, estimand, given), words, True)
         estimand = asked.estimand(fit)
         if estimand.terms:
