@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
+import numpy as np
+
 from credibly.advice import Checks, Finding, Suggestion
 from credibly.cli.analysis import Analysis
 from credibly.cli.messages import as_options, blocks_for_command, error_for_command
 from credibly.cli.options import Options
 from credibly.cli.shell import command_line
 from credibly.display import END_OF_LIST, Block, Code, Grid, Heading, Labels, Text, to_text, warning
+from credibly.errors import CrediblyError
 from credibly.regression import Fit
 from credibly.scoring import loo
 from credibly.scoring.censored import WITHHELD
@@ -147,11 +150,20 @@ def _suggestion(analysis: Analysis, found: Suggestion, details: bool) -> Iterato
     piped = ", with the same input" * (options.data == "-")
     yield Text(f"To fit the last of these models{piped}:")
     yield Code(analysis.final_command)
-    rows = found.estimates.rows if found.estimates else ()
-    is_corrected = any(own in note for row in rows for own in row.notes for note in found.notes)
-    if is_corrected or (final is not None and final.fit is not best):
+    if not _is_the_models_own(found):
         yield Text("That command gives the model's own effects, and not those above.")
     yield from (check_blocks if details else _faults)(analysis.final_options, best, found.check)
+
+
+def _is_the_models_own(found: Suggestion) -> bool:
+    """Return False if the final answer was corrected, or is that of another model than the best."""
+    if found.estimates is None or found.estimates.estimand is None:
+        return True
+    try:
+        own = found.estimates.estimand.effects(found.best)
+    except CrediblyError:
+        return False
+    return np.array_equal(own.values, found.estimates.values)
 
 
 def _details(analysis: Analysis) -> Iterator[Block]:
