@@ -1,6 +1,7 @@
 """Every family of the registry, through every feature. A new family is tested by being listed."""
 
 import json
+import re
 import sys
 
 import numpy as np
@@ -152,7 +153,10 @@ def test_both_commands_and_the_report(fit, tmp_path, monkeypatch, capsys):
     outputs = ["--save", "fit.nc", "--report", "report.html"]
     printed = json.loads(run("fit", "d.csv", fit.formula, *options, *outputs))
     last = [row for row in printed["effects"] if row["term"] == "x"][-1]
-    assert last["median"] == pytest.approx(rise(fit)["median"], abs=0.2 * rise(fit)["sd"])
+    # A curve that levels off is told between two values, and not by its slope.
+    values = re.findall(r"-?[\d.]+", last["contrast"])[::-1]
+    wanted = cr.effects(fit, {"x": list(map(float, values)) or None}).summary().iloc[-1]
+    assert last["median"] == pytest.approx(wanted["median"], abs=0.2 * wanted["sd"])
     page = (tmp_path / "report.html").read_text()
     assert fit.model.family.in_words in page
     assert page.count("<img") + page.count("<svg") >= 3
