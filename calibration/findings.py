@@ -485,7 +485,7 @@ def inflated(y, eta, logit):
 _SPREADS = {
     "student_t": lambda eta, d: stats.t(4, eta, d),
     "gamma": lambda eta, d: stats.gamma(3 * d, 0, np.exp(eta) / (3 * d)),
-    "beta": lambda eta, d: stats.beta(10 * d * special.expit(eta), 10 * d * special.expit(-eta)),
+    "beta": lambda eta, d: stats.beta(60 * d * special.expit(eta), 60 * d * special.expit(-eta)),
     "negative_binomial": lambda eta, d: stats.nbinom(2 * d, 2 * d / (2 * d + np.exp(eta + 2))),
 }
 FAULTS |= {

@@ -18,7 +18,7 @@ class Test(NamedTuple):
     Attributes:
         detail: What is tested, for the table of checks.
         statistic: A function of data sets that gives candidates x data sets, large for a misfit.
-            It is calibrated by simulation. Standard normal scores may be given in its place.
+            It is calibrated by simulation. Or else each candidate's adjusted p-value.
         gain: For a candidate, what mending it would add to the log-likelihood, less a penalty.
         finding: For a candidate, the finding in words.
         harms: For a candidate, whether it spoils the intervals even though its gain is small.

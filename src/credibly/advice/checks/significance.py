@@ -51,19 +51,16 @@ def p_values(
 ) -> dict[int, Evidence]:
     """Return the evidence of each test, by its position. Tests of one model share simulations.
 
-    A Monte Carlo test stops as soon as its result is plain (Besag and Clifford, 1991). Normal
-    scores get Bonferroni's correction instead.
+    A Monte Carlo test stops as soon as its result is plain (Besag and Clifford, 1991).
     """
-    from scipy.special import ndtr
-
     results, simulated = {}, {}
     for i, (model, test) in enumerate(tests):
         if callable(test.statistic):
             simulated[i] = test.statistic
             results[i] = Evidence(test.statistic(model.observed)[:, 0], np.nan, False)
         else:
-            p_value = min(1, len(test.statistic) * float(ndtr(-test.statistic.max())))
-            results[i] = Evidence(test.statistic, p_value, p_value <= level)
+            p_value = min(1, float(test.statistic.min()))
+            results[i] = Evidence(-test.statistic, p_value, p_value <= level)
     for model in dict.fromkeys(tests[i][0] for i in simulated):
         (most, at_once), streams = model.sets_within_reach(1500), streams_from(seed)
         beyond = {i: 0 for i in simulated if tests[i][0] is model}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credibly.advice.checks.algebra import as_z, orthonormal
+from credibly.advice.checks.algebra import orthonormal
 from credibly.advice.checks.finding import Finding, Part, Pattern
 from credibly.advice.checks.fitted_model import DataSets, FittedModel
 from credibly.advice.checks.mean.added_terms import chi_square_test
@@ -28,6 +28,8 @@ class _Ordered(NamedTuple):
 @Check.of(Part.MEAN, is_sampled=True, precedes=("unequal_variance",))
 def proportional_hazards(fitted: FittedModel) -> Verdict:
     """Apply the test of Grambsch and Therneau (1994) to each term with five events to a column."""
+    from scipy.special import chdtrc
+
     point = fitted.point
     if not point.family.proportional_hazards:
         return "this is for the weibull and cox families"
@@ -46,9 +48,9 @@ def proportional_hazards(fitted: FittedModel) -> Verdict:
         ordered = follow_up.observed if sets.y is not None else follow_up.simulated(sets.raw)
         return np.array([np.vecdot(*follow_up.score(ordered, basis)[1:]) for _, basis in usable])
 
-    def finding(candidate: int) -> Finding:
-        from scipy.special import chdtrc
+    p_values = chdtrc(df, chi_squares(fitted.observed))[:, 0]
 
+    def finding(candidate: int) -> Finding:
         (variable, basis), ordered = usable[candidate], follow_up.observed
         is_single = variable.columns.shape[1] == 1
         residuals, _, (slopes,) = follow_up.score(ordered, variable.columns if is_single else basis)
@@ -56,8 +58,10 @@ def proportional_hazards(fitted: FittedModel) -> Verdict:
         along = residuals[0, is_event] @ (np.ones(1) if is_single else slopes)
         change = ("rises" if slopes[0] > 0 else "falls") if is_single else "changes"
         # Once one term has failed, each other is tested at 5%, with Bonferroni's correction.
-        p_values = chdtrc(df, chi_squares(fitted.observed))[:, 0] * (len(usable) - 1)
-        more = [usable[i][0] for i in np.argsort(p_values) if i != candidate and p_values[i] < 0.05]
+        level = 0.05 / max(len(usable) - 1, 1)
+        more = [
+            usable[i][0] for i in np.argsort(p_values) if i != candidate and p_values[i] < level
+        ]
         name, *others = names = [*dict.fromkeys(v.predictor.name for v in [variable, *more])]
         message = (
             f"The hazard ratio of {name} {change} with time, and the model holds it constant."
@@ -77,9 +81,8 @@ def proportional_hazards(fitted: FittedModel) -> Verdict:
 
     names = ", ".join(dict.fromkeys(variable.predictor.name for variable, _ in usable))
     test = chi_square_test(fitted, f"for {names}", chi_squares, df, finding)
-    if events < 500:  # With more, the chi-square distribution holds, and spares the simulation.
-        return test
-    return test._replace(statistic=as_z(chi_squares(fitted.observed) / df, df)[:, 0])
+    # With many events the chi-square distribution holds, and spares the simulation.
+    return test if events < 500 else test._replace(statistic=p_values * len(usable))
 
 
 class _FollowUp:

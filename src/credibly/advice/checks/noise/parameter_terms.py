@@ -71,6 +71,8 @@ def likelihood_test(
 
     A score test picks the three strongest, and their likelihood ratios decide.
     """
+    from scipy.special import ndtr
+
     family = fitted.point.family
     free = [n for n in (family.dispersion, family.zero_parameter) if n and n != name]
     designs = {MEAN: fitted.point.x} | {each: fitted.design_of(each) for each in free}
@@ -97,8 +99,12 @@ def likelihood_test(
         price = df + option.is_curved * np.log(fitted.whole.n) / 2
         return float(refitted(i)[0] * fitted.whole.n / fitted.n - price)
 
+    # By Bonferroni's bound, the chance that any option would score so much.
+    p_values = ndtr(-scores[:, None] - [option.handicap for option, _, _ in tested]).sum(axis=1)
     names = ", ".join(dict.fromkeys(option.predictor.name for option, _, _ in tested))
-    return Test(f"along {names}", scores, gain, lambda i: word(tested[i][0], refitted(i)[1][name]))
+    return Test(
+        f"along {names}", p_values, gain, lambda i: word(tested[i][0], refitted(i)[1][name])
+    )
 
 
 def bands(predictor: Covariate) -> tuple[Ints, list[str]]:
