@@ -1,7 +1,6 @@
 """Every family of the registry, through every feature. A new family is tested by being listed."""
 
 import json
-import re
 import sys
 
 import numpy as np
@@ -154,8 +153,9 @@ def test_both_commands_and_the_report(fit, tmp_path, monkeypatch, capsys):
     printed = json.loads(run("fit", "d.csv", fit.formula, *options, *outputs))
     last = [row for row in printed["effects"] if row["term"] == "x"][-1]
     # A curve that levels off is told between two values, and not by its slope.
-    values = re.findall(r"-?[\d.]+", last["contrast"])[::-1]
-    wanted = cr.effects(fit, {"x": list(map(float, values)) or None}).summary().iloc[-1]
+    values = last["contrast"].split(" - ")[::-1]
+    terms = {"x": list(map(float, values))} if len(values) == 2 else "x"
+    wanted = cr.effects(fit, terms, scale=last["scale"]).summary().iloc[-1]
     assert last["median"] == pytest.approx(wanted["median"], abs=0.2 * wanted["sd"])
     page = (tmp_path / "report.html").read_text()
     assert fit.model.family.in_words in page
