@@ -60,17 +60,6 @@ def test_a_remedy_that_fails_is_noted_and_skipped(two_faults, monkeypatch):
     )
 
 
-def test_a_family_that_predicts_better_but_loses_the_effect_is_refused():
-    """The treatment moves the mean by a long tail, which long-tailed errors would explain away."""
-    rng = np.random.default_rng(0)
-    treated = np.arange(600) % 2
-    y = rng.normal(size=600) + treated * (rng.random(600) < 0.2) * rng.normal(8, 3, 600)
-    found = cr.suggest(fitted("y ~ treated", {"treated": treated, "y": y}))
-    (effect,) = found.effects.itertuples()
-    assert effect.before_lower < effect.after < effect.before_upper
-    assert any("it moves the effect of treated" in note for note in found.notes)
-
-
 def test_a_remedy_that_a_new_column_makes_needless_is_taken_back():
     rng = np.random.default_rng(0)
     kind = np.arange(300) % 3

@@ -124,9 +124,7 @@ def discounts_rows(finding: Finding) -> bool:
 def lost_priors(old: Candidate, new: Candidate) -> str:
     """Name the user's priors that `old` has and `new` lacks."""
     lost = [name for name in old.fit.request.priors if name not in new.fit.request.priors]
-    return f"The default replaces your prior for {listing(lost)}, which no longer applies." * bool(
-        lost
-    )
+    return f"Your prior for {listing(lost)} no longer applies, and is dropped." if lost else ""
 
 
 def sees_anew(old: Candidate, new: Candidate) -> bool:
@@ -134,8 +132,9 @@ def sees_anew(old: Candidate, new: Candidate) -> bool:
     return _scale(old) != _scale(new) or not set(new.formula.columns) <= set(old.formula.columns)
 
 
-def new_question(old: Candidate, new: Candidate) -> str:
-    """Say how the columns that `new` adds change its effects, if they do."""
+def new_question(old: Candidate, step: Step) -> str:
+    """Say how the columns that a step adds change the effects, unless its own note does."""
+    new = step.model
     if not old.formula.mean.terms:
         return ""
     known = {*old.formula.columns, *old.formula.left_columns}
@@ -148,7 +147,7 @@ def new_question(old: Candidate, new: Candidate) -> str:
         )
     groups = dict.fromkeys(name for group in new.formula.groups for name in group.factor_columns)
     added = [name for name in groups if name not in known]
-    if added and (move := greatest_move(old.estimates, new.estimates)):
+    if added and not step.note and (move := greatest_move(old.estimates, new.estimates)):
         return f"Allowing for {listing(added)} moves {move}."
     return ""
 

@@ -218,7 +218,7 @@ class _Search:
             self.skipped[step.name] = f"It cannot be checked. {error}"
             return False
         old, new = self.current, step.model
-        notes = [step.note or new_question(old, new), lost_priors(old, new)]
+        notes = [step.note, new_question(old, step), lost_priors(old, new)]
         self._take(step._replace(note=" ".join(filter(None, notes))), checked)
         return True
 
