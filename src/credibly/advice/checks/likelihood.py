@@ -11,6 +11,7 @@ from credibly.families.censoring import log_lik
 from credibly.predict.point_model import PointModel
 from credibly.rows import MEAN
 
+ByParameter = dict[str, Floats]
 _NUDGE = 1e-4
 
 
@@ -22,11 +23,8 @@ class Likelihood:
     the `kept` rows count.
     """
 
-    def __init__(
-        self, point: PointModel, designs: dict[str, Floats], kept: Bools | bool = True
-    ) -> None:
-        self.point, self.designs, self.tested = point, designs, list(designs)[-1]
-        self.kept = kept
+    def __init__(self, point: PointModel, designs: ByParameter, kept: Bools | bool = True) -> None:
+        self.point, self.designs, self.kept, self.tested = point, designs, kept, list(designs)[-1]
         self.links = {each.name: each.link for each in point.family.parameters(1)}
         self.nudges = dict.fromkeys(designs, _NUDGE)
         if point.parameters.link.has_units or point.family.has_units:
@@ -37,13 +35,13 @@ class Likelihood:
         new = orthonormal(self._scores[self.tested][:, None] * columns, self._nuisance)
         return float(np.sum(new.sum(axis=0) ** 2)), new.shape[1]
 
-    def gain(self, columns: Floats) -> tuple[float, dict[str, Floats]]:
+    def gain(self, columns: Floats) -> tuple[float, ByParameter]:
         """Return what `columns` add to the greatest log-likelihood, and each parameter's shift."""
         wider = self.designs | {self.tested: np.hstack([self.designs[self.tested], columns])}
         value, shifts = self._maximum(wider)
         return value - self._null, shifts
 
-    def inflation(self, shifts: dict[str, Floats]) -> float:
+    def inflation(self, shifts: ByParameter) -> float:
         """Return the variance of the tested score over the information, or 1 if that is less.
 
         Heavy tails inflate a likelihood ratio by this factor (Kent, 1982).
@@ -54,7 +52,7 @@ class Likelihood:
         return max(float(np.sum((high - low) ** 2)) / 4 / information, 1) if information > 0 else 1
 
     @np.errstate(all="ignore")
-    def _by_row(self, shifts: dict[str, Floats]) -> Floats:
+    def _by_row(self, shifts: ByParameter) -> Floats:
         at = self.point.shifted(shifts.get(MEAN, 0.0))
         links = ((name, self.links[name]) for name in shifts if name != MEAN)
         others = {k: link.mean(link.forward(at[k]) + shifts[k][:, None]) for k, link in links}
@@ -62,15 +60,13 @@ class Likelihood:
         values = log_lik(self.point.family, self.point.y[:, None], at)[:, 0]
         return np.where(np.isfinite(values), values, -1e4) * self.kept
 
-    def _with_slopes(self, shifts: dict[str, Floats]) -> tuple[float, dict[str, Floats]]:
-        here, slopes = self._by_row(shifts), dict[str, Floats]()
-        for name, shift in shifts.items():
-            nudge = self.nudges[name]
-            slopes[name] = (self._by_row(shifts | {name: shift + nudge}) - here) / nudge
-        return float(here.sum()), slopes
+    def _with_slopes(self, shifts: ByParameter) -> tuple[float, ByParameter]:
+        here = self._by_row(shifts)
+        there = {k: self._by_row(shifts | {k: shifts[k] + self.nudges[k]}) for k in shifts}
+        return float(here.sum()), {k: (there[k] - here) / self.nudges[k] for k in shifts}
 
     @cached_property
-    def _scores(self) -> dict[str, Floats]:
+    def _scores(self) -> ByParameter:
         return self._with_slopes(dict.fromkeys(self.designs, np.zeros(len(self.point.y))))[1]
 
     @cached_property
@@ -82,7 +78,7 @@ class Likelihood:
     def _null(self) -> float:
         return self._maximum(self.designs)[0]
 
-    def _maximum(self, designs: dict[str, Floats]) -> tuple[float, dict[str, Floats]]:
+    def _maximum(self, designs: ByParameter) -> tuple[float, ByParameter]:
         """Maximise by L-BFGS, in coordinates that have about unit information."""
         from scipy.optimize import minimize
 
@@ -94,7 +90,7 @@ class Likelihood:
         axes = {name: whitened(name) for name in designs}
         ends = np.cumsum([x.shape[1] for x in axes.values()])
 
-        def shifts(q: Floats) -> dict[str, Floats]:
+        def shifts(q: Floats) -> ByParameter:
             parts = zip(axes, np.split(q, ends[:-1]), strict=True)
             return {name: axes[name] @ part for name, part in parts}
 

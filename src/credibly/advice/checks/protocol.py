@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from credibly.advice.checks.tally import Tally
 
 
+Statistic: TypeAlias = Callable[[DataSets], Floats]
+Wording: TypeAlias = Callable[[int], Finding]
+
+
 class Test(NamedTuple):
     """A significance test of one or more candidates, such as a curve in each predictor.
 
@@ -25,9 +29,9 @@ class Test(NamedTuple):
     """
 
     detail: str
-    statistic: Callable[[DataSets], Floats] | Floats
+    statistic: Statistic | Floats
     gain: Callable[[int], float]
-    finding: Callable[[int], Finding]
+    finding: Wording
     harms: Callable[[int], bool] | None = None
 
 

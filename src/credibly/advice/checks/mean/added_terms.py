@@ -1,15 +1,13 @@
 """Tests of more terms in the mean."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import numpy as np
 
 from credibly.advice.checks.algebra import as_z
-from credibly.advice.checks.finding import Finding
 from credibly.advice.checks.fitted_model import DataSets, FittedModel
 from credibly.advice.checks.likelihood import Likelihood
-from credibly.advice.checks.protocol import Test
+from credibly.advice.checks.protocol import Statistic, Test, Wording
 from credibly.arrays import Floats
 from credibly.rows import MEAN
 
@@ -23,7 +21,7 @@ class AddedTerms:
     def __init__(self, fitted: FittedModel, candidates: Sequence[Candidate]) -> None:
         self.fitted, self.candidates, self.usable, bases = fitted, candidates, [], []
         self.likelihood = Likelihood(fitted.whole.point, {MEAN: fitted.whole.point.x})
-        self.gain_and_share = cache(self._on_all_rows)
+        self.measured: dict[int, tuple[float, float]] = {}
         for number, candidate in enumerate(candidates):
             if (columns := candidate(fitted)) is None:
                 continue
@@ -39,10 +37,9 @@ class AddedTerms:
         starts, df = np.cumsum(self.sizes) - self.sizes, self.sizes[:, None]
         explained = np.add.reduceat((self.bases.T @ sets.residuals) ** 2, starts)
         total = np.maximum(np.einsum("ij,ij->j", sets.residuals, sets.residuals), 1e-300)
-        # An early event has a huge Pearson residual, which is no sign of noise.
-        shares = np.minimum(
-            explained / (self.fitted.n if self.fitted.is_follow_up else total), 1 - 1e-12
-        )
+        if self.fitted.is_follow_up:  # An early event's huge Pearson residual is no sign of noise.
+            total[:] = self.fitted.n
+        shares = np.minimum(explained / total, 1 - 1e-12)
         return as_z(shares / (1 - shares) * (self.fitted.df - df) / df, df, self.fitted.df - df)
 
     def gain(self, candidate: int) -> float:
@@ -65,8 +62,10 @@ class AddedTerms:
         least = np.maximum(np.linalg.norm(inverse, axis=1), np.abs(estimates) / 10)
         return bool((np.abs(inverse @ omitted) > least).any())
 
-    def _on_all_rows(self, candidate: int) -> tuple[float, float]:
+    def gain_and_share(self, candidate: int) -> tuple[float, float]:
         """Return a candidate's penalised gain, and the share of the residuals that it explains."""
+        if candidate in self.measured:
+            return self.measured[candidate]
         fitted = self.fitted.whole
         if (columns := self.candidates[self.usable[candidate]](fitted)) is None:
             return 0.0, 0.0
@@ -76,15 +75,12 @@ class AddedTerms:
         else:
             gain = -fitted.n / 2 * np.log1p(-share)
         # A flexible curve can mimic most faults, so its further columns pay Schwarz's price.
-        return float(gain - 1 - (self.sizes[candidate] - 1) * np.log(fitted.n) / 2), share
+        gain -= 1 + (self.sizes[candidate] - 1) * np.log(fitted.n) / 2
+        return self.measured.setdefault(candidate, (float(gain), share))
 
 
 def chi_square_test(
-    fitted: FittedModel,
-    detail: str,
-    chi_squares: Callable[[DataSets], Floats],
-    df: Floats,
-    finding: Callable[[int], Finding],
+    fitted: FittedModel, detail: str, chi_squares: Statistic, df: Floats, finding: Wording
 ) -> Test:
     """Return the test whose candidates have score statistics on `df` degrees of freedom."""
     gains = ((chi_squares(fitted.observed) - df) * fitted.whole.n / fitted.n - df)[:, 0] / 2

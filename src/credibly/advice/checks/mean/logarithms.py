@@ -41,27 +41,21 @@ def replaceable(fitted: FittedModel) -> dict[str, int]:
     return found
 
 
-def logged(fitted: FittedModel, name: str) -> tuple[Node, Floats]:
-    """Return the logarithm of a predictor that is `replaceable`."""
-    found = logarithm_of(fitted.column(name))
-    assert found is not None
-    return found
-
-
 def swap(fitted: FittedModel, names: list[str]) -> Remedy:
     """Return the remedy that puts each column's logarithm in its place."""
     remedy = Remedy()
     for name in names:
-        remedy = remedy.remove(Name(name)).add(logged(fitted, name)[0])
+        if log := logarithm_of(fitted.column(name)):
+            remedy = remedy.remove(Name(name)).add(log[0])
     return remedy
 
 
 def loss_from_swap(fitted: FittedModel, name: str) -> float:
     """Return the log-likelihood that a predictor adds to its logarithm, or inf if it must stay."""
-    place, point = replaceable(fitted).get(name), fitted.point
-    if place is None or fitted.fit is None or name not in (draws := fitted.fit.draws()):
+    place, log = replaceable(fitted).get(name), logarithm_of(fitted.column(name))
+    if place is None or not (log and fitted.fit) or name not in (draws := fitted.fit.draws()):
         return np.inf
-    both = point.direction(np.column_stack([point.x, logged(fitted, name)[1]]))
+    both = fitted.point.direction(np.column_stack([fitted.point.x, log[1]]))
     # The residuals, with the predictor's own part put back.
     working = fitted.observed.raw[:, 0] + draws[name].mean() * both[:, place]
     beside, instead = (unexplained(working, x) for x in (both, np.delete(both, place, axis=1)))

@@ -65,9 +65,8 @@ def nonlinearity(fitted: FittedModel) -> Verdict:
             f"high at some values of {name} and too low at others."
         )
         advice = f"Let {name} have a curve."
-        if remedy and any(
-            t.is_added and getattr(t.term, "function", "") in _LOGS for t in remedy.terms
-        ):
+        new = [change.term for change in remedy.terms if change.is_added] if remedy else []
+        if any(isinstance(term, Call) and term.function in _LOGS for term in new):
             advice = f"Use the logarithm of {name}."
         elif fitted.formula is None:
             advice = "Plot the residuals along each predictor, and give the one that bends a curve."
@@ -78,13 +77,9 @@ def nonlinearity(fitted: FittedModel) -> Verdict:
     return Test(f"curves in {', '.join(names)}", added.statistic, added.gain, finding, added.harms)
 
 
-def _exposures(fitted: FittedModel) -> list[Covariate]:
-    """Return the offset's columns, whose effect the offset may have fixed wrongly."""
-    return fitted.beside_the_terms(fitted.offsets)
-
-
 def _predictors(fitted: FittedModel) -> dict[str, Covariate]:
-    predictors = [*(variable.predictor for variable in fitted.variables), *_exposures(fitted)]
+    """Return the numbers that may bend, with the offset's, whose effect may be fixed wrongly."""
+    predictors = [v.predictor for v in fitted.variables] + fitted.beside_the_terms(fitted.offsets)
     smoothed = fitted.terms.smoothed_columns
     return {p.name: p for p in predictors if not p.is_factor and p.name not in smoothed}
 
@@ -93,7 +88,7 @@ def _columns(name: str, size: int, fitted: FittedModel) -> Floats | None:
     constant = np.ones((fitted.n, 1))
     if not size:
         return constant
-    is_exposure = any(predictor.name == name for predictor in _exposures(fitted))
+    is_exposure = all(variable.predictor.name != name for variable in fitted.variables)
     predictor = _predictors(fitted)[name]
     if isinstance(axis := _axis(fitted, name), Call):
         predictor = replace(predictor, values=_LOGS[axis.function](predictor.values))
@@ -121,7 +116,7 @@ def _curves(predictor: Covariate, size: int, is_exposure: bool) -> Floats | None
 
 def _axis(fitted: FittedModel, name: str) -> Node:
     """Return what a curve is drawn along: the column, or its logarithm if the formula has that."""
-    logs = [Call(function, ((None, Name(name)),)) for function in _LOGS]
+    logs = [call(function, Name(name)) for function in _LOGS]
     nodes = (part for v in fitted.variables for part in walk(v.node))
     return next((node for node in nodes if node in logs), Name(name))
 
@@ -147,7 +142,8 @@ def _is_finer(fitted: FittedModel, name: str, size: int) -> bool:
 def _curved(fitted: FittedModel, predictor: Covariate, size: int, gain: float) -> list[Remedy]:
     """Return the remedies to try in turn. A curve replaces a plainer one in the same column."""
     name, axis = predictor.name, _axis(fitted, predictor.name)
-    if size == 1 and predictor.values.min() > 0 and name in (e.name for e in _exposures(fitted)):
+    is_exposure = all(variable.predictor.name != name for variable in fitted.variables)
+    if size == 1 and predictor.values.min() > 0 and is_exposure:
         return [Remedy().add(call("log", axis))]
     # A logarithm takes its column's place if that loses little of the gain.
     if size == 1 and loss_from_swap(fitted, name) <= 2.0 + 0.2 * gain:

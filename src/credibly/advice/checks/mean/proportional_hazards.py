@@ -58,10 +58,8 @@ def proportional_hazards(fitted: FittedModel) -> Verdict:
         along = residuals[0, is_event] @ (np.ones(1) if is_single else slopes)
         change = ("rises" if slopes[0] > 0 else "falls") if is_single else "changes"
         # Once one term has failed, each other is tested at 5%, with Bonferroni's correction.
-        level = 0.05 / max(len(usable) - 1, 1)
-        more = [
-            usable[i][0] for i in np.argsort(p_values) if i != candidate and p_values[i] < level
-        ]
+        fails = p_values < 0.05 / max(len(usable) - 1, 1)
+        more = [usable[i][0] for i in np.argsort(p_values) if fails[i] and i != candidate]
         name, *others = names = [*dict.fromkeys(v.predictor.name for v in [variable, *more])]
         message = (
             f"The hazard ratio of {name} {change} with time, and the model holds it constant."

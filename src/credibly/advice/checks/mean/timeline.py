@@ -72,15 +72,12 @@ def _row_order(fitted: FittedModel, columns: list[Covariate]) -> Timeline | str:
 
 def _outcome_and_rates(fitted: FittedModel) -> Iterator[Floats]:
     """Yield what a league table may be sorted by: the outcome, or its rate."""
-    y, formula = fitted.outcome.values, fitted.formula
-    yield y
+    yield (y := fitted.outcome.values)
     # Fewer than five rows of a kind may be all together by chance.
     if (censored := fitted.outcome.censored).sum() >= 5:
         yield fitted.outcome.raw
         yield from [1.0 * censored] * bool((~censored).sum() >= 5)
-    if formula is None:
-        return
-    sizes = [fitted.column(name).values for node in formula.offsets for name in names_in(node)]
+    sizes = [fitted.column(name).values for node in fitted.offsets for name in names_in(node)]
     if fitted.point.family.has_trials:
         sizes.append(np.ravel(fitted.point.parameters.trials))
     for size in sizes:

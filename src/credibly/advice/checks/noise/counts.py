@@ -1,17 +1,14 @@
 """What the checks of counts share."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from credibly.advice.checks.fitted_model import DataSets, FittedModel
+from credibly.advice.checks.protocol import Statistic
 from credibly.arrays import Floats
 from credibly.seeds import streams_from
 
 
-def after_refitting(
-    fitted: FittedModel, total: Callable[[DataSets], Floats]
-) -> Callable[[DataSets], Floats]:
+def after_refitting(fitted: FittedModel, total: Statistic) -> Statistic:
     """Return `total` less its regression on the scores of the family's own parameters."""
     if not len(fitted.point.other_scores(fitted.point.y[:, None])):
         return lambda sets: total(sets)[None]
@@ -20,15 +17,14 @@ def after_refitting(
         assert sets.y is not None
         return fitted.point.other_scores(sets.y)
 
-    most, at_once = fitted.sets_within_reach(100)
-    streams = streams_from(0)
+    (most, at_once), streams = fitted.sets_within_reach(100), streams_from(0)
     pilots = (fitted.simulate(at_once, streams) for _ in range(0, most, at_once))
     measured = np.hstack([np.vstack([scores(pilot), total(pilot)]) for pilot in pilots])
     slopes = np.linalg.lstsq(measured[:-1].T, measured[-1])[0]
     return lambda sets: (total(sets) - slopes @ scores(sets))[None]
 
 
-def spread_statistic(fitted: FittedModel) -> Callable[[DataSets], Floats]:
+def spread_statistic(fitted: FittedModel) -> Statistic:
     """Return the score statistic for overdispersion (Dean, 1992)."""
     point = fitted.point
     # Rows with a larger variance say more, but none should say everything.

@@ -20,10 +20,8 @@ from credibly.stats.weighted import robust_sd
 @Check.of(Part.NOISE, on=("main",))
 def heavy_tails(fitted: FittedModel) -> Verdict:
     """Test the kurtosis, which sees one wild row, with Geary's ratio, which sees many milder."""
-    if fitted.point.family.has_baseline:
-        return "the baseline hazard takes whatever shape the times have"
-    if fitted.outcome.discrete:
-        return "for a discrete outcome, see overdispersion"
+    if fitted.outcome.discrete or fitted.point.family.has_baseline:
+        return "this is for a continuous family of a fixed shape"
 
     def statistic(sets: DataSets) -> Floats:
         """Return the mean of the two, each over its standard error."""
@@ -33,8 +31,7 @@ def heavy_tails(fitted: FittedModel) -> Verdict:
         peak = math.sqrt(2 / math.pi) - np.abs(sets.residuals).mean(axis=0) / np.sqrt(variance)
         return (np.sqrt(fitted.n) * (kurtosis / np.sqrt(24 / 9) + peak / 0.2123) / 2)[None]
 
-    errors = PointModel.standard(fitted.residuals, fitted.point.x)
-    gain = cache(errors.gain_as)
+    gain = cache(PointModel.standard(fitted.residuals, fitted.point.x).gain_as)
 
     def finding(_: int) -> Finding:
         residuals, families = fitted.residuals, list(fitted.point.remedies.get("heavy_tails", ()))
@@ -46,7 +43,9 @@ def heavy_tails(fitted: FittedModel) -> Verdict:
         worst = fitted.outcome.values[fitted.positions[distances.argmax()]]
         remedy = fitted.other_family(*families)
         advice = "use a long-tailed family: student_t, or contaminated_normal for a few wild values"
-        if remedy is None and (remedy := _of_logs(fitted)):
+        of_logs = Remedy(outcome=call("log", Dot())).then(fitted.to_family(LONG_TAILED))
+        has_logs = fitted.point.family.models_logs and fitted.point.y.min() > 0
+        if remedy is None and has_logs and (remedy := fitted.remedy(of_logs)):
             advice = f"model the logarithm with the {remedy.family} family"
         elif fitted.formula and remedy is None:
             advice = "see whether the conclusions hold without them: no longer-tailed family suits"
@@ -63,10 +62,3 @@ def heavy_tails(fitted: FittedModel) -> Verdict:
         return Finding(message, advice, remedy, "qq")
 
     return Test("the residuals' kurtosis", statistic, lambda _: gain(LONG_TAILED), finding)
-
-
-def _of_logs(fitted: FittedModel) -> Remedy | None:
-    """Return Student's t for the logarithm, if the family is normal on the log scale."""
-    if fitted.fit is None or not fitted.point.family.models_logs or fitted.point.y.min() <= 0:
-        return None
-    return fitted.remedy(Remedy(outcome=call("log", Dot())).then(fitted.to_family(LONG_TAILED)))

@@ -86,9 +86,8 @@ def likelihood_test(
         return f"there is no other predictor for {name} to vary with"
     refitted = cache(lambda i: model.gain(tested[i][0].columns()))
     scores = np.array([as_z(chi2 / df, df) - option.handicap for option, chi2, df in tested])
-    strongest = [i for i in np.argsort(-scores)[:3].tolist() if scores[i] > 1.5]
-    scores = scores.clip(max=1.5)
-    for i in strongest:
+    screened, scores = scores, scores.clip(max=1.5)
+    for i in (i for i in np.argsort(-screened)[:3].tolist() if screened[i] > 1.5):
         (option, chi2, df), (gained, shifts) = tested[i], refitted(i)
         ratio = 2 * gained * fitted.df / fitted.n / model.inflation(shifts)
         # A few rows can make a likelihood ratio as large as they like, but not a score.
@@ -101,10 +100,8 @@ def likelihood_test(
 
     # By Bonferroni's bound, the chance that any option would score so much.
     p_values = ndtr(-scores[:, None] - [option.handicap for option, _, _ in tested]).sum(axis=1)
-    names = ", ".join(dict.fromkeys(option.predictor.name for option, _, _ in tested))
-    return Test(
-        f"along {names}", p_values, gain, lambda i: word(tested[i][0], refitted(i)[1][name])
-    )
+    detail = "along " + ", ".join(dict.fromkeys(option.predictor.name for option, _, _ in tested))
+    return Test(detail, p_values, gain, lambda i: word(tested[i][0], refitted(i)[1][name]))
 
 
 def bands(predictor: Covariate) -> tuple[Ints, list[str]]:

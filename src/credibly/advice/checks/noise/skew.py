@@ -17,10 +17,8 @@ from credibly.predict.point_model import PointModel
 @Check.of(Part.NOISE, on=("main",))
 def skew(fitted: FittedModel) -> Verdict:
     """Test the skewness of the residuals."""
-    if fitted.point.family.has_baseline:
-        return "the baseline hazard takes whatever shape the times have"
-    if fitted.outcome.discrete:
-        return "a discrete outcome's skew follows from its mean"
+    if fitted.outcome.discrete or fitted.point.family.has_baseline:
+        return "this is for a continuous family of a fixed shape"
 
     def statistic(sets: DataSets) -> Floats:
         return np.abs(_skewness(sets.residuals))[None] * np.sqrt(fitted.n / 6)
@@ -60,9 +58,8 @@ def skew(fitted: FittedModel) -> Verdict:
 
 
 def _skewness(residuals: Floats) -> Floats:
-    centred = residuals - residuals.mean(axis=0)
-    squares = centred * centred
-    return (squares * centred).mean(axis=0) / np.maximum(squares.mean(axis=0), 1e-150) ** 1.5
+    squares = (errors := centred(residuals)) * errors
+    return (squares * errors).mean(axis=0) / np.maximum(squares.mean(axis=0), 1e-150) ** 1.5
 
 
 def _gain_from_logs(fitted: FittedModel) -> float:

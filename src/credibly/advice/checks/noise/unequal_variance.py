@@ -42,19 +42,16 @@ def unequal_variance(fitted: FittedModel) -> Verdict:
         explained = np.array([((bases[i].T @ sizes) ** 2).sum(axis=0) for i in usable])
         return as_z(explained / df / np.maximum(sizes.var(axis=0), 1e-300), df) - handicap
 
-    ones = np.ones((whole.n, 1))
+    ones, full = np.ones((whole.n, 1)), _options(whole)
     errors = Likelihood(PointModel.standard(np.hypot(whole.residuals, 1e-3), ones), {"sigma": ones})
 
-    def on_all_rows(candidate: int) -> Option:
-        return _options(whole)[usable[candidate]]
-
     def gain(candidate: int) -> float:
-        option = on_all_rows(candidate)
+        option = full[usable[candidate]]
         price = df[candidate, 0] + option.is_curved * np.log(whole.n) / 2
         return float(errors.gain(option.columns())[0] - price)
 
     names = ", ".join(dict.fromkeys(options[i].predictor.name for i in usable))
-    return Test(f"along {names}", statistic, gain, lambda i: _finding(whole, on_all_rows(i)))
+    return Test(f"along {names}", statistic, gain, lambda i: _finding(whole, full[usable[i]]))
 
 
 def _options(fitted: FittedModel) -> list[Option]:
