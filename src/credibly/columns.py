@@ -60,7 +60,7 @@ class Centring:
 
     @classmethod
     def unchanged(cls, x: Floats, intercept: bool, precisions: Floats | None) -> "Centring":
-        """For columns that are used as the formula names them."""
+        """Return the centring of columns that are used as the formula names them."""
         # Rescaled, so that tiny precisions still count as more than one observation.
         weights = None if precisions is None else 2 * precisions / precisions.mean()
         means, sds = np.transpose([mean_and_sd(column, weights) for column in x.T])
@@ -140,7 +140,7 @@ class LatentTerm:
 
     @property
     def in_words(self) -> str:
-        """What the term was, or for a grouping what its deviations were, for a paper's methods."""
+        """The words for the term, or for a grouping's deviations, in a paper's methods."""
         return f"a latent Gaussian field with {len(self.levels):,} levels"
 
     @property
@@ -166,7 +166,7 @@ class LatentTerm:
 
     @property
     def label(self) -> str:
-        """Its name with those of its effects, which tells it from any other term."""
+        """The term's name with those of its effects, which tells it from any other term."""
         return f"{self.name}:{','.join(self.effects)}" if self.effects else self.name
 
     @property

@@ -56,7 +56,7 @@ class Response:
 
     @property
     def observations(self) -> Floats | None:
-        """How many single observations each row stands for, or None if all stand for one."""
+        """The number of single observations in each row, or None if all stand for one."""
         if self.trials is None:
             return self.weights
         return self.trials if self.weights is None else self.trials * self.weights
@@ -95,7 +95,7 @@ class Times:
         return Times(self.series[which], self.steps[which])
 
     def in_order(self) -> tuple[Ints, Floats]:
-        """The rows by series and time, and then each one's gap: 0 where a series starts."""
+        """Return the rows' order by series and time, and their gaps: 0 where a series starts."""
         order = np.lexsort((self.steps, self.series))
         follows = np.diff(self.series[order]) == 0
         return order, np.r_[0, np.where(follows, np.diff(self.steps[order]), 0)]
@@ -144,7 +144,7 @@ class Rows:
         return replace(self, response=replace(self.response, weights=weights))
 
     def linear(self, y: Floats | None = None) -> "LinearRows":
-        """The mean's own columns, with the outcome or with `y` in its place."""
+        """Return the mean's own columns, with the outcome or with `y` in its place."""
         y = self.response.values if y is None else y
         return LinearRows(self.columns[MEAN].values, y, self.offsets.get(MEAN), self.weights)
 

@@ -95,7 +95,7 @@ class Averages:
         ]
 
     def columns_read(self, fixed: Collection[str]) -> list[str]:
-        """Those of a row's own values that still matter once the `fixed` columns are set."""
+        """Return the columns whose own values still matter once the `fixed` ones are set."""
         roles, fixed = self.roles, self.roles.set_by(fixed)
         names = [name for name in [*roles.predictors, *roles.in_offsets] if name not in fixed]
         for group in self.own_groups.values():
@@ -106,7 +106,7 @@ class Averages:
     def for_a_difference(
         self, population: Population, fixed: Collection[str], name: str
     ) -> Population:
-        """The fewest rows that give a column's effect: in a linear model, other terms cancel."""
+        """Return the fewest rows that give a column's effect. In a linear model others cancel."""
         names = self.columns_read(fixed)
         if self.expectation.is_linear:
             partners = self.roles.partners(name)
@@ -133,7 +133,7 @@ class Averages:
         return np.concatenate([self.expectation.of(rows)[-1, :, 0] for rows in parts])
 
     def columns(self, population: Population, setting: Setting, key: str) -> Floats:
-        """The averages of a block's columns, as strata x columns."""
+        """Return the averages of a block's columns, as strata x columns."""
         total = np.zeros((len(population.labels), self.fit.model.rows.columns[key].values.shape[1]))
         for part in self.parts(population):
             values = self.rows(part, setting).columns[key].values
@@ -141,7 +141,7 @@ class Averages:
         return total
 
     def rows(self, population: Population, setting: Setting) -> Rows:
-        """The population as the model's draws multiply it."""
+        """Return the population as the model's draws multiply it."""
         design, scope = self.fit.design, population.scope(self.roles, setting)
         every = chosen_groups(design.formula, True)
         columns = {key: design.blocks.columns(key, scope, key not in every) for key in self._keys}
@@ -200,7 +200,7 @@ class Averages:
 
 
 def _summed(columns: Columns, strata: Ints, weights: Floats) -> tuple[Columns, Ints]:
-    """One row of weighted sums for each stratum and level, and those rows' strata."""
+    """Return one row of weighted sums for each stratum and level, and those rows' strata."""
     cells = strata - strata[0]
     if columns.codes is not None:
         cells = joint_codes([strata, columns.codes], len(strata))

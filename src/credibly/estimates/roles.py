@@ -31,7 +31,7 @@ class Roles:
 
     @cached_property
     def covariates(self) -> dict[str, Covariate]:
-        """Every column that can be set to a value."""
+        """The columns that can be set to a value, by name."""
         design, factors = self.design, set(map(_labelled_column, self._variables))
         return {
             name: Covariate.of_value(
@@ -90,7 +90,7 @@ class Roles:
         return [name for name in dict.fromkeys(names) if name not in formula.predictor_columns]
 
     def partners(self, name: str) -> set[str]:
-        """The columns on which a column's effect on a linear predictor depends.
+        """Return the columns on which a column's effect on a linear predictor depends.
 
         It is among them itself only if it is inside a function.
         """
@@ -105,16 +105,16 @@ class Roles:
         return self.covariates[name].has_few_values(2)
 
     def is_bare(self, name: str) -> bool:
-        """Whether the column is never inside a function."""
+        """Return whether the column is never inside a function."""
         return all(node == Name(name) for node in self.reading(name))
 
     def is_stepped(self, name: str) -> bool:
-        """Whether the formula can jump as the column grows."""
+        """Return whether the formula can jump as the column grows."""
         parts = (part for node in self.reading(name) for part in walk(node))
         return any(_jumps(part) and name in names_in(part) for part in parts)
 
     def levels(self, name: str) -> Floats:
-        """The values of a discrete column, the model's reference level first."""
+        """Return the values of a discrete column, the model's reference level first."""
         covariate = self.covariates[name]
         for node in (node for node in self._variables if _labelled_column(node) == name):
             place = {level: at for at, level in enumerate(self.design.learnt[f"levels of {node}"])}
@@ -123,7 +123,7 @@ class Roles:
         return covariate.distinct
 
     def moves_with(self, group: GroupSpec, names: Collection[str]) -> bool:
-        """Whether setting these columns puts a row in another group of the term.
+        """Return whether setting these columns puts a row in another group of the term.
 
         A treatment that helps to name the plots, as in (1 | block:variety), does not: the plots'
         own luck would count as its effect.
@@ -134,11 +134,11 @@ class Roles:
         return all(name in names and self.covariates[name].is_factor for name in columns)
 
     def set_by(self, names: Collection[str]) -> set[str]:
-        """These columns, and the groups that any of them is nested in."""
+        """Return these columns, and the groups that any of them is nested in."""
         return {*names, *(outer for name in names for outer in self._outer_groups(name))}
 
     def with_outer_groups(self, setting: Mapping[str, Any]) -> dict[str, Any]:
-        """A row that is put in a school is put in that school's district too."""
+        """Return the setting with outer groups too: a row in a school is in its district."""
         implied = {
             outer: levels[np.searchsorted(self.covariates[name].distinct, value)]
             for name, value in setting.items()
@@ -152,7 +152,7 @@ class Roles:
 
     @cached_property
     def _nesting(self) -> dict[str, dict[str, Floats]]:
-        """For each grouping column, those of which each of its levels has just one, and which."""
+        """The groupings in which each grouping column is nested, with each level's place there."""
         nesting: dict[str, dict[str, Floats]] = {name: {} for name in self.only_grouping}
         for name, outer in permutations(self.only_grouping, 2):
             inner, values = self.covariates[name], self.covariates[outer].values
@@ -172,7 +172,7 @@ class Roles:
 
     @cached_property
     def _by_column(self) -> tuple[dict[str, list[Term]], dict[str, list[Term]]]:
-        """Indexes of the variables and of the terms, so that wide models are not searched often."""
+        """The variables and terms of each column, so that wide models are not searched often."""
         offsets = [(node,) for node in self._offsets]
         variables = [(node,) for node in self._variables]
         return _indexed([*variables, *offsets]), _indexed([*self.fixed_terms, *offsets])
@@ -191,7 +191,7 @@ def _columns(nodes: list[Node]) -> list[str]:
 
 
 def _labelled_column(node: Node) -> str | None:
-    """k, of factor(k) or relevel(factor(k), 2)."""
+    """Return the column k of factor(k) or relevel(factor(k), 2), or else None."""
     if not (isinstance(node, Call) and node.function in LABELLING):
         return None
     inner = next(argument for key, argument in node.arguments if key in (None, "x"))

@@ -25,7 +25,7 @@ _MOST_SUMS = 2**24
 def slopes_of(
     averages: Averages, population: Population, setting: Setting, names: Sequence[str]
 ) -> dict[str, Floats]:
-    """Each column's average slope, as strata x layers x draws.
+    """Return each column's average slope, as strata x layers x draws.
 
     One is left out if the formula has no slope at some row.
     """
@@ -49,7 +49,7 @@ def slopes_of(
 
 
 def nudged(roles: Roles, setting: Setting, name: str, way: int) -> Setting:
-    """The setting with a column a little up or down; in a function such as log, less near 0."""
+    """Return the setting with a column a little up or down; inside a function, less near 0."""
     spread, is_bare = roles.covariates[name].spread, roles.is_bare(name)
 
     def moved(x: Floats) -> Floats:
@@ -66,7 +66,7 @@ def nudged(roles: Roles, setting: Setting, name: str, way: int) -> Setting:
 def _either_side(
     averages: Averages, part: Population, setting: Setting, name: str
 ) -> tuple[Rows, Rows, Floats]:
-    """The rows nudged up and down, and the weights that turn differences into an average slope."""
+    """Return the rows nudged up and down, and the weights that make an average slope."""
     above, below = (nudged(averages.roles, setting, name, way) for way in (1, -1))
     weights = part.shares / (part.moved(name, above[name]) - part.moved(name, below[name]))
     return averages.rows(part, above), averages.rows(part, below), weights
@@ -89,7 +89,7 @@ def _alone(averages: Averages, population: Population, setting: Setting, name: s
 def _together(
     averages: Averages, population: Population, setting: Setting, names: Sequence[str]
 ) -> dict[str, Floats]:
-    """By the chain rule, with one pass over the rows x draws for all the columns."""
+    """Return all the columns' slopes by the chain rule, in one pass over rows x draws."""
     posterior = averages.expectation.posterior
     each = {b.key: b.coefficients(posterior.blocks[b.key]) for b in averages.fit.model.mean.blocks}
     common = {key: values for key, values in each.items() if values is not None}

@@ -51,7 +51,7 @@ class CentredColumns:
     shifts: Floats
 
     def of(self, matrix: Matrix, scope: Scope) -> Floats:
-        """The matrix's own array, overwritten."""
+        """Centre the matrix's own array in place, and return it."""
         variables = dict(matrix.variables)
         for column, polynomial in self.polynomials.items():
             matrix.values[:, column] = self.evaluated(polynomial, variables, scope)
@@ -84,7 +84,7 @@ class _Span:
         self.pivots: dict[Monomial, tuple[Polynomial, _Multiples]] = {}
 
     def reduced(self, polynomial: Polynomial) -> tuple[Polynomial, _Multiples]:
-        """What is left of the polynomial, and the multiples of columns that were taken from it."""
+        """Return what is left of the polynomial, and the multiples of columns taken from it."""
         rest, taken = defaultdict(Fraction, polynomial), defaultdict[int, Fraction](Fraction)
         while held := [m for m, value in rest.items() if value and m in self.pivots]:
             for monomial in sorted(held, key=_height, reverse=True):

@@ -75,7 +75,7 @@ class Design:
         reserved: Collection[str] = (),
         known: KnownDesign | None = None,
     ) -> tuple["Design", Frame]:
-        """The design, and the table's usable rows in it.
+        """Return the design, and the table's usable rows in it.
 
         Weights count when centres and knots are learnt. For `least_squares` they are precisions,
         which do not, and no column is centred. The outcome is read as its `kind`. Coefficients
@@ -108,7 +108,7 @@ class Design:
         weights: Floats | None = None,
         scored: bool = False,
     ) -> Frame:
-        """The same design on new rows, which need the outcome only if it is asked for.
+        """Return the same design on new rows, which need the outcome only if it is asked for.
 
         Unless `groups` is True, the rows are in no series, and in only the groups that it names.
         Of rows that are to be `scored`, those of no trials or no weight are dropped.
@@ -151,13 +151,13 @@ class Design:
         return list(dict.fromkeys([*names, *(n for group in chosen for n in group.factor_columns)]))
 
     def read(self, data: object, names: list[str]) -> pd.DataFrame:
-        """New rows as a table. In a file, a column that was fitted as labels is read as labels."""
+        """Read new rows as a table. A file's columns that were fitted as labels stay labels."""
         return as_table(data, names, [name for name in names if self.kinds[name] == "label"])
 
     def relearn(
         self, frame: Frame, positions: Ints, weights: Floats | None
     ) -> tuple["Design", Frame]:
-        """The design that some of the fitted rows would give, and those rows in it.
+        """Return the design that some of the fitted rows would give, and those rows in it.
 
         Centres, scales and knots are learnt anew. Levels, times and the outcome's scale stay, so
         that every other row can still be predicted, and scored as before.
@@ -173,7 +173,7 @@ class Design:
         return design, replace(part, scope=scope, rows=rows)
 
     def replay(self, frame: Frame) -> Frame:
-        """Rows of another design of the same formula and levels, in this one."""
+        """Return, in this design, the rows of another with the same formula and levels."""
         scope = replace(frame.scope, learnt=self.learnt, learning=False)
         rows = self.blocks.rows(scope, frame.rows.response, frame.rows.times, True)
         return replace(frame, scope=scope, rows=rows)
@@ -207,18 +207,18 @@ class Design:
 
     @property
     def event(self) -> str:
-        """What a binary outcome's 1 stands for."""
+        """The words for what a binary outcome's 1 stands for."""
         if OUTCOME_LEVELS in self.learnt:
             return quoted(self.learnt[OUTCOME_LEVELS][1])
         return "1" if self.kinds.get(self.formula.outcome_label) == "number" else "true"
 
     @property
     def clock(self) -> str | None:
-        """What one step of an ar() term is, in words."""
+        """The length of one step of an ar() term, in words."""
         return describe_clock(self.learnt, self.formula.ar) if self.formula.ar else None
 
     def outcome_where_known(self, table: pd.DataFrame) -> Floats:
-        """The outcome for each row of `table`, and NaN for the incomplete and the censored."""
+        """Return the outcome for each row of `table`, or NaN if it is incomplete or censored."""
         needed = (name for name in self.kinds if name not in self.formula.upper_columns)
         gaps = [np.isnan(self._column_as_fitted(table, name).values) for name in needed]
         if np.any(gaps, axis=0).all():
@@ -258,14 +258,14 @@ def _response(formula: Formula, scope: Scope, weights: Floats | None, outcome: b
 
 
 def _finite(column: Column) -> Column:
-    """An infinite value is as good as none."""
+    """Return the column with its infinite values as missing."""
     return replace(column, values=np.where(np.isinf(column.values), np.nan, column.values))
 
 
 def _informative_rows(
     formula: Formula, columns: dict[str, Column], weights: Floats | None, index: pd.Index
 ) -> tuple[Bools, Gaps]:
-    """The complete rows, less those of no weight or no trials, which say nothing."""
+    """Return the complete rows, less those of no weight or no trials, which say nothing."""
     needed = (each for name, each in columns.items() if name not in formula.upper_columns)
     used, gaps = usable_rows(needed, weights, len(index))
     if formula.trials is None:

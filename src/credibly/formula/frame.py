@@ -72,7 +72,7 @@ class Frame:
         return replace(self, rows=rows.without(every.keys() - chosen_groups(self.formula, groups)))
 
     def only(self, positions: Ints) -> "Frame":
-        """Some of the used rows, given in order, each once."""
+        """Return the frame of some used rows, which are given in order, each once."""
         used = np.zeros_like(self.used)
         used[np.flatnonzero(self.used)[positions]] = True
         columns = {name: rows_of(value, positions) for name, value in self.scope.columns.items()}
@@ -88,7 +88,7 @@ class Frame:
         return pd.Series(self.rows.observed, self.index, name=self.formula.outcome_label, copy=True)
 
     def aligned(self, values: Floats) -> Floats:
-        """One value per row of the table, from one per used row: NaN for the others."""
+        """Return one value per row of the table, from one per used row: NaN for the others."""
         result = np.full(len(self.table), np.nan)
         result[self.used] = values
         return result
@@ -117,7 +117,7 @@ class Frame:
         return len(self.used) - len(self.rows) - self.gaps.rows - self.gaps.without_trials
 
     def describe_rows(self) -> str:
-        """How many rows were used, and why the others were not."""
+        """Return how many rows were used, and why the others were not."""
         parts = [f"{len(self.rows):,} used"]
         if self.gaps.rows:
             where = ", ".join(f"{name}: {n:,}" for name, n in self.gaps.by_column.items())
@@ -129,7 +129,7 @@ class Frame:
         return "; ".join(parts)
 
     def describe_censoring(self) -> list[str]:
-        """How many observations were seen, and how many censored in each way."""
+        """Return how many observations were seen, and how many censored in each way."""
         bounds, weights = self.rows.response.bounds, self.rows.weights
         if bounds is None or self.formula.censoring is None:
             return []
@@ -143,7 +143,7 @@ class Frame:
 
 
 def chosen_groups(formula: Formula, groups: Groups) -> dict[str, GroupSpec]:
-    """The group terms in which `groups` asks for each row's own level, by their block's key."""
+    """Return, by key, the group terms in which `groups` asks for each row's own level."""
     groups = groups != NEW_GROUPS and groups
     return {
         term_key(number): group

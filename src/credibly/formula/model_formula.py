@@ -63,7 +63,7 @@ class ParsedFormula:
 
     @cached_property
     def label_columns(self) -> list[str]:
-        """Columns that are only ever used as labels, as k is in factor(k) and (1 | k)."""
+        """The columns that are only used as labels, as k is in factor(k) and (1 | k)."""
         uses = Counter(node.name for node in self.nodes if isinstance(node, Name))
         for node in self.nodes:
             with suppress(FormulaError):  # resolve reports it, if it is a fault.
@@ -140,7 +140,7 @@ class Formula:
 
     @property
     def offsets(self) -> list[Node]:
-        """Those of the mean."""
+        """The offsets in the mean's formula."""
         return self.offsets_of(MEAN)
 
     @cached_property
@@ -179,7 +179,7 @@ class Formula:
 
     @property
     def outcome_label(self) -> str:
-        """Without a factor() around it, which changes no value."""
+        """The outcome's name, without any factor() around it."""
         match self.outcome:
             case Call(function, ((None, inner), *_)) if function in LABELLING:
                 return label_of_variable(inner)
@@ -194,7 +194,7 @@ class Formula:
 
     @cached_property
     def predictor_columns(self) -> list[str]:
-        """Those that a prediction for the population depends on, trials aside."""
+        """The columns that a prediction for the population depends on, trials aside."""
         return _columns_of(self._variables)
 
     @property
@@ -217,13 +217,13 @@ class Formula:
 
     @property
     def upper_columns(self) -> list[str]:
-        """Those that only give the upper ends of intervals, which other rows may lack."""
+        """The columns that only give the upper ends of intervals, which other rows may lack."""
         needed = {*self.columns, *_columns_of([self.outcome, *self._additions[:-1]])}
         return [name for name in _columns_of(self._additions[-1:]) if name not in needed]
 
     @cached_property
     def columns(self) -> list[str]:
-        """All but the outcome's own."""
+        """The columns that the right-hand sides read."""
         factors = [name for group in self.groups for name in group.factor_columns]
         return list(
             dict.fromkeys(
@@ -233,7 +233,7 @@ class Formula:
 
     @property
     def factor_columns(self) -> set[str]:
-        """Those that take only the values that were seen: inside a factor(), or groups."""
+        """The columns that take only the values that were seen: in a factor(), or groups."""
         calls = [n for n in self.parsed.nodes if isinstance(n, Call) and n.function in LABELLING]
         return set(
             _columns_of([*calls, *(node for group in self.groups for node in group.factors)])
@@ -241,7 +241,7 @@ class Formula:
 
     @cached_property
     def outcome_columns(self) -> list[str]:
-        """Those that are not predictors too. The first is what a transform is undone to."""
+        """The outcome's columns that are not predictors too. A transform is undone to the first."""
         return [name for name in _columns_of([self.outcome]) if name not in self.columns]
 
     def check(self) -> None:
@@ -275,7 +275,7 @@ class Formula:
             )
 
     def without_dots(self, available: Sequence[str]) -> ParsedFormula:
-        """The same terms in the same order, naming the columns that a dot took from `available`."""
+        """Return the same terms in the same order, with the columns that a dot stood for."""
         if Dot() not in self.parsed.nodes:
             return self.parsed
         tidy = self.updated(None)
@@ -288,7 +288,7 @@ class Formula:
         return ParsedFormula(tuple(Equation(a, _filled(b, dot)) for a, b in self.parsed.equations))
 
     def updated(self, text: str | None, parameters: Collection[str] = ()) -> ParsedFormula:
-        """`text` with each dot replaced by the same side of this formula; None keeps the terms.
+        """Return `text` with each dot replaced by that side of this formula. None keeps it.
 
         A change that has a dot, or starts with one of the family's `parameters`, keeps the
         equations that it leaves out.
@@ -316,7 +316,7 @@ class Formula:
         return ParsedFormula.parse(str(ParsedFormula(tuple(equations))))
 
     def _with_additions(self, left: Node) -> Node:
-        """A transform of the outcome, as in log(.), keeps its censoring."""
+        """Return a transform of the outcome, as in log(.), with the outcome's censoring."""
         if left == Dot() or Dot() not in walk(left) or parts_of(left).outcome != left:
             return left
         if self.se:

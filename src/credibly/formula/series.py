@@ -24,7 +24,7 @@ _MOST_STEPS_IN_THE_LEAST_GAP = 3
 def series_and_steps(
     spec: ArSpec, scope: Scope, columns: dict[str, Column], used: Bools
 ) -> tuple[Ints, Floats]:
-    """A series that was not fitted gets a code after the known ones."""
+    """Return each row's series and its time in steps. New series follow the fitted ones."""
     series = np.zeros(len(scope.index), dtype=np.intp)
     if spec.series is not None:
         labels = as_labels(evaluate(spec.series, scope), spec.series, scope)
@@ -86,7 +86,7 @@ def _step_in_words(clock: dict[str, Any]) -> str:
 def _row_order(
     spec: ArSpec, scope: Scope, columns: dict[str, Column], used: Bools, series: Ints
 ) -> Floats:
-    """A dropped row leaves a gap, and new rows follow the table's last."""
+    """Return times from row order. A dropped row leaves a gap, and new rows come last."""
     keys = np.zeros(len(used)) if spec.series is None else columns[spec.series.name].values
     grouped = pd.Series(keys).groupby(keys, dropna=False)
     places, sizes = (
@@ -101,7 +101,7 @@ def _row_order(
 def _learn_clock(
     spec: ArSpec, scope: Scope, series: Ints, time: Floats, is_date: bool
 ) -> dict[str, Any]:
-    """The step is the longest that divides every gap, or failing that, the median gap.
+    """Learn the step: the longest that divides every gap, or failing that, the median gap.
 
     Dates are counted on the first calendar that they follow, if any.
     """
@@ -145,7 +145,7 @@ def _learn_clock(
 
 
 def _as_days(time: Floats) -> Floats | None:
-    """Days since 1970, if every time is a number such as 202401 or 20240131.
+    """Return days since 1970, if every time is a number such as 202401 or 20240131.
 
     Read as plain numbers, these would break the series at every new year.
     """

@@ -80,7 +80,7 @@ class SmoothSpec(LatentSpec):
 
     @property
     def label(self) -> str:
-        """Its name, which leaves out k so that a prior outlasts a change of basis."""
+        """The smooth's name, which leaves out k so that a prior outlasts a change of basis."""
         axes = [argument for argument in self.call.arguments if not argument[0]]
         return str(Call("s", (*axes, *([("period", self.period)] if self.period else []))))
 

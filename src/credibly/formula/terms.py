@@ -64,7 +64,7 @@ class Terms:
 
 
 def expand(node: Node, dot: Sequence[str]) -> Terms:
-    """The terms of `node`, ordered as R orders them. A dot stands for the columns `dot`."""
+    """Return the terms of `node` in R's order. A dot stands for the columns `dot`."""
     expansion = _Expansion(dot)
     masks = expansion.terms(node, top=True)
     lines = (line for spec in latent_in(expansion.specials, MEAN) for line in spec.implied_terms)
@@ -105,7 +105,7 @@ class _Expansion:
         self.pairs = 0
 
     def terms(self, node: Node, top: bool = False) -> _Masks:
-        """`top` is true outside every product, where the intercept and specials may stand."""
+        """Return a node's terms. The intercept and specials may stand only at the `top`."""
         if is_special(node):
             if not top:
                 raise FormulaError(

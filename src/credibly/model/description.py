@@ -181,7 +181,7 @@ class Model:
 
     @property
     def assumptions(self) -> list[str]:
-        """What the formula leaves unsaid, and a reader of its effects must know."""
+        """The assumptions that the formula leaves unsaid, and a reader of its effects must know."""
         name = self.family.chance_of_zero
         if name is None or self.predictor(name).blocks or len(self.mean.coefficients.names) < 2:
             return []

@@ -92,7 +92,7 @@ class OutcomeScale:
 
 
 def _share_seen(response: Response) -> float:
-    """That of the rows which are bounded on both sides, or which bound each other."""
+    """Return the share of rows that are bounded on both sides, or that bound each other."""
     if response.bounds is None:
         return 1.0
     left, right = weighted.mean(1.0 * np.isinf(response.bounds), response.weights)
@@ -101,7 +101,7 @@ def _share_seen(response: Response) -> float:
 
 
 def _tangent(link: Link, mean: float) -> tuple[float, float]:
-    """The link of the mean, and its slope there."""
+    """Return the link of the mean, and its slope there."""
     if link.is_identity:
         return mean, 1.0
     with np.errstate(all="ignore"):
@@ -117,7 +117,7 @@ def _tangent(link: Link, mean: float) -> tuple[float, float]:
 
 
 def _typical_offset(offset: Floats, observations: Floats | None, link: Link) -> float:
-    """Under a log link, that of the mean exposure: the rate is total events over total exposure."""
+    """Return the mean offset, or under a log link the log of the mean exposure."""
     if not link.is_log:
         return float(weighted.mean(offset, observations))
     return float(offset.max() + np.log(weighted.mean(np.exp(offset - offset.max()), observations)))
@@ -126,7 +126,7 @@ def _typical_offset(offset: Floats, observations: Floats | None, link: Link) -> 
 def _spread(
     y: Floats, offset: Floats | None, weights: Floats | None, link: Link, along_tangent: float
 ) -> float:
-    """The sd of the outcome's link, less any offset. A link that bends can stretch it a lot."""
+    """Return the sd of the outcome's link, less any offset. A curved link can stretch it."""
     with np.errstate(all="ignore"):
         linked = link.forward(y) - (0 if offset is None else offset)
     if link.is_identity or not np.isfinite(linked).all():

@@ -36,7 +36,7 @@ class Clusters:
         return self.members[:, : self.scored].ravel()
 
     def holding(self, is_wanted: Bools, draws: int) -> Iterator[tuple[Ints, "Clusters"]]:
-        """Batches of those that score any wanted row, each after its places in `rows`."""
+        """Yield batches of the clusters that score a wanted row, after their places in `rows`."""
         chosen = np.flatnonzero(is_wanted.reshape(-1, self.scored).any(axis=1))
         for block in row_blocks(len(chosen), self.members.shape[1] * len(self.terms) * draws):
             part = chosen[block]
@@ -69,7 +69,7 @@ class Grouping:
         return np.any(self.is_small[self.own], axis=1)
 
     def of_small_groups(self, draws: int) -> list[Clusters]:
-        """Small groups that share rows, as nested ones do, are integrated out as a whole.
+        """Return the clusters of small groups. Those that share rows, as if nested, form one.
 
         Where crossing links too many of them, each row has its own groups integrated out.
         """
@@ -89,7 +89,7 @@ class Grouping:
         return self._batches(sets, self.is_small, draws)
 
     def _each_alone(self, draws: int) -> Iterator[Clusters]:
-        """The small groups of a model's only term share no rows, so they need no search."""
+        """Yield each small group of a model's only term as a cluster, since none share a row."""
         for size in np.unique(self.sizes[self.is_small & (self.sizes > 0)]).tolist():
             levels = np.flatnonzero(self.is_small & (self.sizes == size))[:, None]
             members = self.by_level[self.ends[levels] - size + np.arange(size)]
@@ -98,13 +98,13 @@ class Grouping:
                 yield Clusters((0,), levels[order[block]], members[order[block]], size)
 
     def of_rows(self, rows: Ints, draws: int) -> list[Clusters]:
-        """For rows in larger groups. A row whose groups are all very large gets none."""
+        """Return clusters for rows in larger groups. A row in very large groups gets none."""
         is_chosen = self.sizes <= _MOST_ROWS
         rows = rows[is_chosen[self.own[rows]].any(axis=1)]
         return self._batches(self._alike(rows, is_chosen), is_chosen, draws)
 
     def _alike(self, rows: Ints, is_chosen: Bools) -> Iterator[Ints]:
-        """The rows, in sets that have the same chosen levels."""
+        """Return the rows, in sets that have the same chosen levels."""
         levels = np.where(is_chosen[self.own[rows]], self.own[rows], -1)
         return _split(rows, np.unique(levels, axis=0, return_inverse=True)[1].ravel())
 

@@ -233,7 +233,7 @@ class ModelPredictions(Predictions):
 
     @property
     def probabilities(self) -> LayeredDraws:
-        """Each category's probability."""
+        """The draws of each category's probability."""
         if not self._has_new_groups:
             return self._by_category("Probability of", self._probabilities)
         each = replace(self._expectation, quantity=Probabilities(len(categories_of(self.frame))))
@@ -244,7 +244,7 @@ class ModelPredictions(Predictions):
 
     @property
     def category_residuals(self) -> LayeredDraws:
-        """1 for the observed category and 0 for the others, less their probabilities."""
+        """The draws of each category's 0 or 1, less its probability."""
 
         def compute(block: slice) -> Floats:
             shares = self._probabilities(block)
@@ -293,7 +293,7 @@ class ModelPredictions(Predictions):
         return np.hstack(parts) if bases and has_room else parts[0]
 
     def _centre(self) -> Posterior:
-        """The mean, but for a constant the median: a shape's mean can lie far out in its tail."""
+        """Return the posterior mean, but each constant's median, since a shape has a long tail."""
         point = self.posterior.averaged()
         for each in (each for each in self.model.predictors if each.is_constant):
             point.constant(each.parameter)[:] = np.median(self.posterior.constant(each.parameter))
@@ -335,7 +335,7 @@ class ModelPredictions(Predictions):
         return replace(expectation, quantity=Probabilities(len(codes), codes[None]))
 
     def _by_itself(self, block: slice) -> FamilyDistribution:
-        """Each row's distribution, with no regard to the rest of a series."""
+        """Return each row's distribution, with no regard to the rest of a series."""
         streams = streams_from(self.seed, block)
         values = self._parameters(self.rows[block], streams)
         return FamilyDistribution(self.model.family, values, streams)

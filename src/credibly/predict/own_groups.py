@@ -50,7 +50,7 @@ class OwnGroups:
         return [*grouping.of_small_groups(draws), *grouping.of_rows(others, draws)]
 
     def integrated(self, clusters: Clusters) -> FamilyDistribution:
-        """In closed form where the effects are those of a normal's mean, else by quadrature."""
+        """Integrate the clusters' effects out: in closed form if normal, else by quadrature."""
         model, first = self.model, int(clusters.rows[0])
         keys = {model.exchangeable[term].key for term in clusters.terms}
         moved = [each for each in model.predictors if keys & {b.key for b in each.blocks}]
@@ -70,7 +70,9 @@ class OwnGroups:
             return self._by_quadrature(clusters, values, moved, own_streams)
 
     def _normal(self, clusters: Clusters, values: ParameterValues) -> ParameterValues:
-        """Errors of precision Q have Q - QZ(I + Z'QZ)⁻¹Z'Q once effects Zu are added to them.
+        """Return each row's normal law given the others, with the random effects integrated out.
+
+        Errors of precision Q have Q - QZ(I + Z'QZ)⁻¹Z'Q once effects Zu are added to them.
 
         A row's distribution given the others follows from its line of that matrix.
         """
@@ -135,7 +137,7 @@ class OwnGroups:
     def _effects(
         self, clusters: Clusters, predictor: Predictor, rows: Ints
     ) -> tuple[Floats, Floats]:
-        """For clusters x rows: the standardised effects' loadings, and what the drawn ones add."""
+        """Return the non-centred effects' loadings on clusters x rows, and what the draws add."""
         loadings, drawn = [], []
         for term, levels in zip(clusters.terms, clusters.levels.T, strict=True):
             key = self.model.exchangeable[term].key

@@ -16,7 +16,7 @@ from credibly.seeds import Streams
 def parameters_of(
     model: Model, rows: Rows, posterior: Posterior, seed: int, streams: Streams
 ) -> ParameterValues:
-    """The family's parameters for each row by itself, in each draw.
+    """Return the family's parameters for each row by itself, in each draw.
 
     A row that has no level of a group term gets a new group of its own.
     """

@@ -33,7 +33,7 @@ class PointModel:
 
     @classmethod
     def standard(cls, scores: Floats, x: Floats) -> "PointModel":
-        """The model that `scores` are independent and standard normal."""
+        """Return the model that `scores` are independent and standard normal."""
         parameters = ParameterValues(
             np.zeros((len(scores), 1)), LINKS["identity"], {"sigma": np.ones(1)}
         )
@@ -51,18 +51,18 @@ class PointModel:
 
     @property
     def remedies(self) -> Mapping[str, Sequence[Family]]:
-        """For each misfit, the families that may mend it."""
+        """The families that may mend each misfit."""
         return {
             fault: [FAMILIES[n] for n in names] for fault, names in self.family.remedies.items()
         }
 
     def of_rows(self, rows: Ints) -> "PointModel":
-        """Scattered rows have lost their predecessors, so terms are no longer filtered."""
+        """Return the model of some rows, which lose any earlier neighbours in their series."""
         parameters = self.parameters.of_rows(rows)
         return PointModel(self.family, parameters, self.y[rows], self.x[rows], seed=self.seed)
 
     def completed(self) -> "PointModel":
-        """With each censored outcome drawn from within its bounds.
+        """Return the model with each censored outcome drawn from within its bounds.
 
         If the model is right, the data are then distributed as if no row had been censored.
         """
@@ -101,7 +101,7 @@ class PointModel:
 
     @cached_property
     def information_root(self) -> Floats:
-        """By how many sds each row's mean moves with eta."""
+        """The root of each row's Fisher information: by how many sds its mean moves with eta."""
         if self.family.has_baseline:
             # A row's cumulative hazard is a standard exponential, whatever its eta.
             return -np.ones(len(self.y))
@@ -114,18 +114,18 @@ class PointModel:
 
     @cached_property
     def skewness(self) -> Floats:
-        """As in an exponential family, where it is the slope of the variance over the sd."""
+        """The skewness as in an exponential family: the slope of the variance, over the sd."""
         _, mean, variance = self._nudged
         return np.divide(variance, mean * self.sd, np.zeros_like(mean), where=mean * self.sd != 0)
 
     def direction(self, columns: Floats) -> Floats:
-        """How the residuals would move if `columns` were added to eta."""
+        """Return how the residuals would move if `columns` were added to eta."""
         if self.earlier:
             columns = columns - sum(share * columns[rows] for rows, share in self.earlier)
         return columns * self.information_root[:, None]
 
     def residuals(self, y: Floats) -> Floats:
-        """Rows x data sets. Pearson's if discrete; otherwise standard normal under the model.
+        """Return rows x data sets: Pearson's residuals if discrete, else quantile residuals.
 
         To that end, a row with a probability is put at random within it (Dunn and Smyth, 1996).
         """
@@ -155,7 +155,7 @@ class PointModel:
         return np.exp(self.family.log_density(np.zeros((len(self.y), 1)), self.parameters))[:, 0]
 
     def other_scores(self, y: Floats) -> Floats:
-        """Parameters x data sets: the log-likelihood's slope in the log of each but eta."""
+        """Return the score for the log of each parameter but eta, as parameters x data sets."""
         scores = []
         for parameter in self.family.parameters(1):
             others = {
@@ -170,7 +170,7 @@ class PointModel:
         return np.reshape(scores, (-1, y.shape[1]))
 
     def gain_as(self, other: Family) -> float:
-        """What another family adds to the log-likelihood, less 1 for each parameter that it adds.
+        """Return what another family adds to the log-likelihood, less 1 for each new parameter.
 
         Each family is maximised over its own parameters and a shift of eta.
         """
@@ -182,7 +182,7 @@ class PointModel:
 
     @cached_property
     def _condensed(self) -> "tuple[PointModel, Floats]":
-        """Of very many rows, the outlying ones, and others that each stand for their neighbours."""
+        """The outlying rows of a very large table, and others that stand for their neighbours."""
         if len(self.y) <= _MOST_ROWS:
             return self, np.ones(len(self.y))
         order = np.argsort(self.residuals(self.y[:, None])[:, 0])

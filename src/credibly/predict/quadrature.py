@@ -59,7 +59,7 @@ class _Approximation:
         self.variance = squared_length(self.whitened)
 
     def influence(self) -> tuple[Floats, Floats]:
-        """Each row's leverage, and the Kullback-Leibler divergence that leaving it out makes."""
+        """Return each row's leverage, and the Kullback-Leibler divergence of leaving it out."""
         h, p, mean, variance = (
             each[:, :, :: each.shape[2] // _DRAWS_JUDGED + 1]
             for each in (self.h, self.p, self.mean, self.variance)
@@ -86,7 +86,7 @@ class _Sources:
         )
 
     def draw(self, source: int, rng: np.random.Generator) -> Floats:
-        """What the effects add."""
+        """Draw the effects from one source, and return what they add to each row."""
         whole = self.whole
         noise = rng.standard_normal(whole.whitened[:, 0].shape)
         if source > self.count:
@@ -98,7 +98,7 @@ class _Sources:
         return whole.mean + along(whole.whitened, noise)
 
     def log_densities(self, added: Floats) -> Floats:
-        """Each source's, relative to the prior's."""
+        """Return each source's log density, relative to the prior's."""
         each = (self.whole.h - self.half_p * added) * added
         with_all = (_total(self.whole.copies, each) - self.whole.log_mass)[:, None]
         without = with_all - each[self.at] + self.log_predictive
@@ -112,7 +112,7 @@ def integrate(
     scored: int,
     rng: np.random.Generator,
 ) -> tuple[Floats, Etas]:
-    """For each scored row, given the others: its log density, and a draw of its predictors."""
+    """Return each scored row's log density given the others, and a draw of its predictors."""
     fitted, chosen, fewest = _adapted(log_density, varying, copies, scored)
     sources = {name: _Sources(each, chosen) for name, each in fitted.items()}
     # Nodes to spare go first to the approximation with all the rows.
@@ -153,7 +153,7 @@ def _adapted(
     copies: Floats,
     scored: int,
 ) -> tuple[dict[str, _Approximation], Ints, int]:
-    """The approximations, each cluster's most influential rows, and the fewest nodes to use.
+    """Return the approximations, the most influential rows, and the fewest nodes to use.
 
     Each row's range starts as its range over all draws, since it must not follow a draw's own
     effects. Where leverage is high, a second round narrows it to that in each draw.
@@ -200,19 +200,19 @@ def _parabolas(
 
 
 def _total(copies: Floats, values: Floats) -> Floats:
-    """Over each cluster's rows."""
+    """Return the weighted sum over each cluster's rows."""
     return np.einsum("cr,crs->cs", copies[:, :, 0], values)
 
 
 def _shares(logs: Floats, axis: int) -> tuple[Floats, Floats]:
-    """Terms in proportion to exp(logs), and the log of the sum of exp(logs)."""
+    """Return terms in proportion to exp(logs), and the log of the sum of exp(logs)."""
     top = logs.max(axis=axis, keepdims=True)
     terms = np.exp(logs - top)
     return terms, top + np.log(terms.sum(axis=axis, keepdims=True))
 
 
 def _choice(shares: Floats, axis: int, rng: np.random.Generator) -> Ints:
-    """A position along the axis, with probability in proportion to its share."""
+    """Return a position along the axis, with probability in proportion to its share."""
     total = shares.sum(axis=axis, keepdims=True)
     left, position = rng.random(total.shape) * total, np.zeros(total.shape, np.intp)
     for share in np.split(shares, shares.shape[axis], axis)[:-1]:

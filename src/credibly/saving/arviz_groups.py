@@ -30,7 +30,7 @@ def effects_name(term: LatentTerm) -> str:
 
 
 def by_chain(values: Floats, chains: int) -> Floats:
-    """From anything x draws to chains x draws x anything."""
+    """Reshape anything x draws to chains x draws x anything."""
     return np.moveaxis(values, -1, 0).reshape(chains, -1, *values.shape[:-1])
 
 
@@ -75,7 +75,7 @@ def to_arviz(fit: FitRecord, log_lik: bool, predictive: bool) -> "xarray.DataTre
     coords = {"row": _storable(fit.frame.index)[source].rename("row")}
 
     def as_recorded(values: Floats) -> Any:
-        """Counts are integers, by which ArviZ chooses its plots."""
+        """Return counts as integers, by which ArviZ chooses its plots."""
         if not fit.model.family.discrete:
             return values
         return np.minimum(values, 2.0**62).astype(np.int64)
@@ -110,7 +110,7 @@ def to_arviz(fit: FitRecord, log_lik: bool, predictive: bool) -> "xarray.DataTre
 
 
 def _storable(index: pd.Index) -> pd.Index:
-    """The rows' labels as NetCDF can hold them: numbers, times with no zone, or text."""
+    """Return the rows' labels as NetCDF can hold them: numbers, times with no zone, or text."""
     if isinstance(index, pd.CategoricalIndex):
         index = pd.Index(np.asarray(index))
     if isinstance(index, pd.DatetimeIndex):

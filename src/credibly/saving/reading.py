@@ -68,7 +68,7 @@ def _blocks(arrays: Arrays, model: Model, request: Request) -> dict[str, BlockDr
     reported, own = arrays[draws_group_name(request.prior_only)], arrays["credibly"]
 
     def pooled(values: Floats, *shape: int) -> Floats:
-        """From chains x draws x `shape` to `shape` x draws."""
+        """Reshape chains x draws x `shape` to `shape` x draws."""
         if values.shape != (request.chains, request.draws, *shape):
             raise ValueError(f"Draws of shape {values.shape} do not suit the model.")
         return np.moveaxis(values.reshape(request.chains * request.draws, *shape), 0, -1)

@@ -13,7 +13,7 @@ FORMAT = 3
 
 
 def block_array(key: str, part: str) -> str:
-    """The name under which one of the arrays of a block's draws is kept."""
+    """Return the name under which one of the arrays of a block's draws is kept."""
     return f"{part} of {key}"
 
 
