@@ -380,6 +380,16 @@ def words_are_a_sample_too(rng):
 
 
 @study
+def a_stepped_wedge_in_better_times(rng):
+    ward, place = nested(12, 70)
+    period = place // 10
+    t = 1 * (period > ward // 2)
+    y = rng.normal(0.3 * t + 0.15 * period + rng.normal(0, 0.4, 12)[ward])
+    columns = {"ward": ward, "period": period, "treated": t, "y": y}
+    return "y ~ treated + (1 | ward)", "gaussian", 0.3, columns
+
+
+@study
 def interrupted_series(rng):
     month = np.arange(120)
     t = 1 * (month >= 70)

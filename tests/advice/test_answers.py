@@ -149,6 +149,16 @@ def test_a_slight_misfit_that_spoils_the_interval_is_mended(name, formula):
     assert suggestion(name).best.formula == formula
 
 
+def test_a_trend_is_added_for_periods_but_not_for_a_duration():
+    found = suggestion("a_stepped_wedge_in_better_times")
+    assert found.best.formula == "y ~ treated + period + (1 | ward)"
+    rng = np.random.default_rng(0)
+    treated = np.arange(600) % 2
+    days = 1 + rng.poisson(6 - 3 * treated)
+    fit = cr.fit("y ~ treated", {"treated": treated, "days": days, "y": rng.normal(days)})
+    assert cr.check(fit).table.loc["trend", "result"] == "skipped"
+
+
 def test_terms_name_the_effects_that_matter():
     assert list(suggestion("curved_confounder", terms="treated").effects["term"]) == ["treated"]
     with pytest.raises(cr.CrediblyError, match="treated"):

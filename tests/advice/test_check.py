@@ -166,7 +166,7 @@ def test_too_few_rows_are_said_to_be(table):
 def test_check_never_samples(monkeypatch):
     fit = shipped("roaches", ROACHES, "poisson")
     monkeypatch.setattr("credibly.engines.draw", None)
-    assert len(cr.check(fit).table) == 27
+    assert len(cr.check(fit).table) == 28
 
 
 def test_a_remedy_on_another_scale_leaves_the_users_priors_behind():

@@ -77,6 +77,18 @@ def is_time(column: Covariate) -> bool:
     return column.kind == "date" or (any(_says(column.name, "time")) and _is_even(column.distinct))
 
 
+def is_period(column: Covariate) -> bool:
+    """Return whether a column holds the times at which rows were observed by design.
+
+    Each has several rows, and about as many as any other. A duration, such as the days of a stay,
+    has a lopsided histogram, and may be caused by a treatment.
+    """
+    if not is_time(column):
+        return False
+    counts = np.unique(column.values, return_counts=True)[1]
+    return bool(counts.min() >= max(3, counts.max() / 2))
+
+
 def is_index(column: Covariate) -> bool:
     """Return whether a column has one row at each of 30 even steps or more, unlike a dose."""
     values = column.values

@@ -4,7 +4,7 @@ import numpy as np
 
 from credibly.advice.checks.finding import Finding, Part
 from credibly.advice.checks.fitted_model import FittedModel
-from credibly.advice.checks.mean.timeline import Series
+from credibly.advice.checks.mean.timeline import Series, as_number
 from credibly.advice.checks.protocol import Check, Verdict
 from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
@@ -37,7 +37,7 @@ def level_shift(fitted: FittedModel) -> Verdict:
         "for a trend, or for autocorrelation.",
         "Find out what changed then, and add the step. Its time was chosen to fit, so its "
         "interval will be too narrow.",
-        fitted.remedy(Remedy().add(call("I", Binary(">", series.as_number, Literal(cut))))),
+        fitted.remedy(Remedy().add(call("I", Binary(">", as_number(series.time), Literal(cut))))),
         series.picture,
         max(gain, -fitted.n / 2 * float(np.log1p(-share))) - float(np.log(fitted.n)) / 2,
     )

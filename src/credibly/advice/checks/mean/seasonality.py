@@ -4,7 +4,7 @@ import numpy as np
 
 from credibly.advice.checks.finding import Finding, Part
 from credibly.advice.checks.fitted_model import FittedModel
-from credibly.advice.checks.mean.timeline import Series
+from credibly.advice.checks.mean.timeline import Series, as_number
 from credibly.advice.checks.protocol import Check, Verdict
 from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
@@ -69,7 +69,7 @@ def _terms(
     series: Series, period: float, step: float, waves: list[tuple[str, int]]
 ) -> tuple[list[Node], str]:
     """Return the terms to add, and the same in words. All the harmonics together are a factor."""
-    steps, time = round(period / step), series.as_number
+    steps, time = round(period / step), as_number(series.time)
     places = series.time.values * steps / period
     if len(waves) == steps - 1 and np.abs(places - places.round()).max() < 0.1:
         place = time if steps == period else call("round", Binary("*", Literal(steps), time))

@@ -49,6 +49,11 @@ def timeline_of(fitted: FittedModel) -> Timeline | str:
     return _row_order(fitted, [*groups, *unused])
 
 
+def as_number(time: Covariate) -> Node:
+    """Return a time as a term of a formula, with dates counted in days."""
+    return call("as.numeric", Name(time.name)) if time.kind == "date" else Name(time.name)
+
+
 def _within(time: Covariate, groups: list[Covariate]) -> Timeline | None:
     """Return a timeline if there is one row at each time, overall or in each level of a group."""
     if len(time.distinct) == len(time.values):
@@ -119,12 +124,6 @@ class Series:
         if fitted.df < 20:
             return "the series is too short"
         return cls(fitted, time, np.argsort(time.values))
-
-    @property
-    def as_number(self) -> Node:
-        """Return the time as a term of a formula, with dates counted in days."""
-        name = Name(self.time.name)
-        return call("as.numeric", name) if self.time.kind == "date" else name
 
     @property
     def picture(self) -> Pattern:

@@ -101,7 +101,13 @@ def likelihood_test(
     # By Bonferroni's bound, the chance that any option would score so much.
     p_values = ndtr(-scores[:, None] - [option.handicap for option, _, _ in tested]).sum(axis=1)
     detail = "along " + ", ".join(dict.fromkeys(option.predictor.name for option, _, _ in tested))
-    return Test(detail, p_values, gain, lambda i: word(tested[i][0], refitted(i)[1][name]))
+    # Under censoring or a log, and for the zeros, the parameter is part of the outcome's mean.
+    is_tied = name == family.zero_parameter or family.models_logs or fitted.outcome.censored.any()
+
+    def finding(i: int) -> Finding:
+        return word(tested[i][0], refitted(i)[1][name])
+
+    return Test(detail, p_values, gain, finding, (lambda _: True) if is_tied else None)
 
 
 def bands(predictor: Covariate) -> tuple[Ints, list[str]]:
