@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from credibly.arrays import Bools, Floats, Ints
 # The parameter that the first formula is for.
 MEAN = "mu"
 Which: TypeAlias = slice | Ints | Bools
+# How an outcome is read: "trials" is a count of successes, and the last two are categories.
+OutcomeKind: TypeAlias = Literal["numbers", "counts", "binary", "trials", "ordered", "unordered"]
 
 
 def prefix_of(parameter: str) -> str:

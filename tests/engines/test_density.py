@@ -42,21 +42,21 @@ def outcome_for(family):
         return "piled"
     if family.has_categories:
         return "h"
-    if family.has_trials:
+    if family.kind == "trials":
         return "count | trials(n)"
     return next(
         name
         for name in ("event", "count", "share")
         if family.support.holds(DATA[name]).all()
         and (name == "share" or family.discrete)
-        and (name != "event" or family.binary)
+        and (name != "event" or family.kind == "binary")
     )
 
 
 MODELS = [
     *(
         (
-            f"{outcome_for(family)} ~ x" + " + offset(z / 100)" * family.takes_offset,
+            f"{outcome_for(family)} ~ x" + " + offset(z / 100)" * (family.kind != "unordered"),
             {"family": name, "link": link, "weights": "w"},
         )
         for name, family in FAMILIES.items()

@@ -82,9 +82,8 @@ def test_every_family_agrees_with_expected(name, groups, table):
     y = rng.integers(2, size=50) if family.discrete else rng.uniform(0.1, 0.9, 50)
     table = table.assign(y=y, n=rng.integers(1, 9, 50), w=rng.integers(1, 4, 50), h=table.index % 7)
     others = "".join(f"; {parameter} ~ x + g" for parameter in family.formula_parameters)
-    formula = (
-        f"y{' | trials(n)' * family.has_trials} ~ x * g + log(t) + offset(z / 9) + (x | h){others}"
-    )
+    outcome = "y | trials(n)" if family.kind == "trials" else "y"
+    formula = f"{outcome} ~ x * g + log(t) + offset(z / 9) + (x | h){others}"
     priors = dict.fromkeys(
         [
             "*",
@@ -100,7 +99,7 @@ def test_every_family_agrees_with_expected(name, groups, table):
         formula, table, family=name, weights="w", priors=priors, prior_only=True, seed=1, draws=5
     )
     single = table.assign(n=1)
-    weights = table["w"] * (table["n"] if family.has_trials else 1)
+    weights = table["w"] * (table["n"] if family.kind == "trials" else 1)
 
     def mean(rows=slice(None), **setting):
         return average(fit, single[rows], weights[rows], groups, **setting)

@@ -24,8 +24,8 @@ def table_for(family):
     share, counts = expit(latent), rng.poisson(np.exp(1 + latent))
     if family.has_categories:
         y = np.digitize(latent, [-0.5, 0.5])
-    elif family.binary or family.has_trials:
-        y = rng.binomial(1 if family.binary else 9, expit(2 * latent))
+    elif family.counts_successes:
+        y = rng.binomial(1 if family.kind == "binary" else 9, expit(2 * latent))
     elif family.discrete:
         y = counts
     else:
@@ -38,7 +38,7 @@ def table_for(family):
 
 
 def outcome_for(family):
-    return "y | trials(n)" if family.has_trials else "y"
+    return "y | trials(n)" if family.kind == "trials" else "y"
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +84,7 @@ def test_missing_groups_are_found(fit):
 def test_plots_are_drawn_or_name_one_that_suits(fit):
     always = ["effects", "forest", "influence", "intervals", "observed", "pit", "posterior", "qq"]
     family = fit.model.family
-    has_order = family.ordered or not family.has_categories
+    has_order = family.kind != "unordered"
     if not has_order:
         with pytest.raises(cr.ModelError, match=r"no order.* plot\.calibration"):
             cr.plot.residuals(fit)
@@ -116,7 +116,9 @@ def test_arviz_gets_the_likelihood_and_replicates(fit):
 def test_weights_count_rows_beside_groups_and_offsets(fit):
     family = fit.model.family
     data = table_for(family)
-    formula = f"{outcome_for(family)} ~ x + (1 | g){' + offset(w / 10)' * family.takes_offset}"
+    formula = (
+        f"{outcome_for(family)} ~ x + (1 | g){' + offset(w / 10)' * (family.kind != 'unordered')}"
+    )
     options = {"family": family.name, "draws": 250, "seed": 1}
     weighted = cr.fit(formula, data, weights="w", **options).summary()
     repeated = cr.fit(formula, data.loc[data.index.repeat(data["w"])], **options).summary()

@@ -75,7 +75,7 @@ def outcome_for(family):
     if family.has_categories:
         return "count"
     if family.discrete:
-        return "event" if family.binary else "count | trials(n)" if family.has_trials else "count"
+        return {"binary": "event", "trials": "count | trials(n)"}.get(family.kind, "count")
     return "share"
 
 

@@ -11,21 +11,11 @@ from scipy import stats
 import credibly as cr
 from credibly.engines import ENGINES
 from credibly.families import FAMILIES
-from credibly.families.base import REAL, Family, scale_parameter
+from credibly.families.location_scale import LocationScale
 
 
-class Logistic(Family):
+class Logistic(LocationScale):
     name = "logistic"
-    links = ("identity",)
-    support = REAL
-    has_units = True
-    dispersion = "sigma"
-
-    def parameters(self, spread):
-        return [scale_parameter("sigma", spread)]
-
-    def start(self, y):
-        return [float(y.std())]
 
     def log_density(self, y, at):
         return stats.logistic.logpdf(y, at.mu, at["sigma"])

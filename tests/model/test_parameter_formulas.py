@@ -67,7 +67,7 @@ def test_every_parameter_takes_a_formula_everywhere(family, parameter, tmp_path)
     data = with_outcome(stats.nbinom(3, 0.6) if FAMILIES[family].discrete else stats.beta(3, 4))[
         :80
     ]
-    formula = f"y{' | trials(n)' * FAMILIES[family].has_trials} ~ x; {parameter} ~ w"
+    formula = f"y{' | trials(n)' * (FAMILIES[family].kind == 'trials')} ~ x; {parameter} ~ w"
     data = data.assign(n=30)
     fit = cr.fit(formula, data, family=family, chains=2, draws=200, seed=1)
     assert {f"{parameter}_Intercept", f"{parameter}_w"} <= set(fit.priors)

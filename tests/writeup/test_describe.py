@@ -54,18 +54,19 @@ def test_every_family_and_link(table, name):
     y = next(
         y * 1.0 for y in outcomes[:: 1 if family.discrete else -1] if family.support.holds(y).all()
     )
-    for link in (link for link in family.links if link == family.links[0] or family.binary):
-        formula = f"y {'| trials(5)' * family.has_trials} ~ x"
+    for link in family.links if family.kind == "binary" else family.links[:1]:
+        formula = f"y {'| trials(5)' * (family.kind == 'trials')} ~ x"
         priors = {"*": "normal(0, 0.2)"}
         priors |= {"Intercept": "normal(0.5, 0.1)"} if family.has_intercept else {}
         options = {"family": name, "link": link, "priors": priors, "draws": 50, "seed": 1}
         fit = cr.fit(formula, table.assign(y=y), prior_only=True, **options)
         said = cr.describe(fit)
-        is_share = family.binary or family.has_trials
         scale = "hazard_ratio" if name == "cox" else "difference"
-        values = cr.effects(fit, scale=scale).summary().loc[0, LIMITS] * (100 if is_share else 1)
+        values = cr.effects(fit, scale=scale).summary().loc[0, LIMITS] * (
+            100 if family.counts_successes else 1
+        )
         assert_says(said.results.partition(" was ")[2], values)
-        assert ("percentage points" in said.results) == is_share
+        assert ("percentage points" in said.results) == family.counts_successes
         assert "priors alone" in said.results
         assert f"{family.in_words} likelihood and the {link} link" in said.methods
         assert "_" not in family.in_words

@@ -43,8 +43,7 @@ def write_predictions(
     fit = load(saved)
     if (no_mean := why_no_original_mean(fit, fit.model.family)) and expected:
         raise ModelError(f"There is no mean to expect: {no_mean}. Leave out --expected.")
-    family = fit.model.family
-    if width is not None and family.has_categories and not (family.ordered or expected):
+    if width is not None and fit.model.family.kind == "unordered" and not expected:
         raise ModelError(
             "Unordered categories have no interval. Leave out --width, or add --expected."
         )

@@ -11,7 +11,7 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.errors import ModelError, listing, quoted, require_choice
 from credibly.estimates.roles import Roles
-from credibly.families.base import TIMES
+from credibly.families.support import TIMES
 from credibly.fitting import FitRecord
 from credibly.formula.expressions import evaluate
 from credibly.formula.matrix import label_of_variable
@@ -83,8 +83,8 @@ class Scale:
             labels = tuple(categories_of(fit.frame).tolist())
             quantity = Probabilities(len(labels))
             return cls(name, "probability", formula.outcome_label, 1, quantity, categories=labels)
-        if family.binary or family.has_trials:
-            event = fit.design.event if family.binary else None
+        if family.counts_successes:
+            event = fit.design.event if family.kind == "binary" else None
             return cls(name, "probability", formula.outcome_label, event=event)
         if horizon is None and is_survival(fit) and (family.horizon or not is_transformed):
             longest = family.horizon or model.rows.observed.max()
@@ -155,7 +155,7 @@ class Scale:
 def has_original(fit: FitRecord) -> bool:
     """Return True if the formula transforms one column in a way that `original=True` undoes."""
     written, family = WrittenOutcome.of(fit.frame), fit.model.family
-    is_number = not (family.has_categories or family.binary or family.has_trials)
+    is_number = not (family.has_categories or family.counts_successes)
     return is_number and isinstance(written.core, Name) and bool(written.transform.steps)
 
 
@@ -176,7 +176,7 @@ def _of_survival(
     given |= {"horizon=": horizon is not None, "times=": times is not None}
     asked, *others = (words for words, is_given in given.items() if is_given)
     is_amount = family.has_tails and not fit.model.link.is_to_probability
-    is_positive = not family.support.holds(np.array([0.0, -1.0])).any()
+    is_positive = not family.support.spans(0)
     could_be_time = (
         is_positive or times is not None or (fit.model.has_censoring and horizon is not None)
     )

@@ -36,9 +36,9 @@ def translated(scale: Scale, first: FitRecord, later: FitRecord) -> Scale:
 
 def _quantity(scale: Scale, first: FitRecord, later: FitRecord) -> Quantity:
     before, after = first.model.family, later.model.family
-    if after.has_categories or after.binary:
+    if after.has_categories or after.kind == "binary":
         return _from_categories(scale, first, later)
-    if before.has_categories or before.binary:
+    if before.has_categories or before.kind == "binary":
         raise ModelError("It gives no probability for each category.")
     ours, theirs = WrittenOutcome.of(first.frame), WrittenOutcome.of(later.frame)
     if ours.core != theirs.core:
@@ -83,7 +83,7 @@ def _of_an_empty_category(scale: Scale, first: FitRecord, later: FitRecord, code
     label = (later.design.outcome_levels or ["0", "1"])[code]
     if first.model.family.has_categories:
         return 1.0 * (np.array(first.design.outcome_levels) == label)
-    if first.model.family.binary:
+    if first.model.family.kind == "binary":
         return np.array([float(code)])
     try:
         value = WrittenOutcome.of(later.frame).transform.inverse()(np.array([float(label)]))

@@ -6,9 +6,10 @@ import pandas as pd
 
 from credibly.arrays import Floats
 from credibly.errors import DataError, counted, quoted, require_choice
-from credibly.families.base import TIMES, Family, FamilyParameter, ParameterValues, Streams
+from credibly.families.base import Family, FamilyParameter, ParameterValues, Streams
 from credibly.families.links import LINKS, Link
 from credibly.families.other_names import refuse_known_name
+from credibly.families.support import TIMES
 
 __all__ = [
     "FAMILIES",
@@ -58,12 +59,12 @@ _REGISTRY = [
 FAMILIES: dict[str, Family] = {
     name: import_module(f"{__name__}.{name}").FAMILY for name in _REGISTRY
 }
-# What the checks hold residuals against.
+# The checks compare residuals with these families.
 NORMAL, LONG_TAILED, SKEWED = (FAMILIES[name] for name in ("gaussian", "student_t", "skew_normal"))
 YES_OR_NO = FAMILIES["bernoulli"]
-# With a formula for its shape, its hazard ratios change with time.
+# A Weibull whose shape has a formula has hazard ratios that change with time.
 TIME_VARYING = FAMILIES["weibull"]
-# The first family to try for each kind of outcome. A gamma, unlike a lognormal, keeps to the means.
+# Each kind of outcome has a first family to try. A gamma, unlike a lognormal, models the mean.
 FOR_OUTCOMES = {
     "two values": FAMILIES["bernoulli"],
     "ratings": FAMILIES["ordinal"],

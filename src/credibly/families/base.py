@@ -1,4 +1,4 @@
-"""What every family of outcome distributions provides."""
+"""The base class of the outcome families, and the values that pass to their methods."""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,34 +12,24 @@ import numpy as np
 from credibly.arrays import Bools, Floats, Ints
 from credibly.compilable import compilable
 from credibly.families.links import LINKS, Link
+from credibly.families.support import Support
 from credibly.priors import PredictorScale, Prior
-from credibly.rows import Response
+from credibly.rows import OutcomeKind, Response, Rows
 
-# A generator for each kind of variate, so that draws never depend on the size of a block.
+# Each kind of variate has its own generator, so that draws never depend on the size of a block.
 Streams: TypeAlias = Callable[[str], np.random.Generator]
 Remember: TypeAlias = Callable[[Callable[[], Any]], Any]
-
-
-class Support(NamedTuple):
-    words: str
-    holds: Callable[[Floats], Bools]
-
-
-REAL = Support("finite numbers", np.isfinite)
-POSITIVE = Support("numbers above 0", lambda y: y > 0)
-TIMES = Support("times above 0", POSITIVE.holds)
-COUNTS = Support("whole numbers, 0 or more", lambda y: (y >= 0) & (y % 1 == 0))
 
 
 @dataclass(frozen=True)
 class FamilyParameter:
     """One of a family's parameters beside the mean.
 
-    As a constant it lies between `lower` and `upper`, with the prior `default`. With a formula of
-    its own, its `link` is a linear predictor of the given `scale`; with no scale it takes none.
-    One that `follows` lies above the one before it. A threshold is set against the mean's eta, and
-    one with a `prefix` has the mean's own formula, with that in front of its coefficients' names.
-    A baseline is added to the mean's eta, in place of an intercept.
+    As a constant it lies between `lower` and `upper`, and has the prior `default`. It may have a
+    formula only if it has a `scale`, from which that formula's default priors follow. One that
+    `follows` is constrained to exceed the previous parameter. One with a `prefix` shares the mean's
+    formula, and its coefficients' names start with the prefix. A threshold is compared with the
+    mean's eta, and a baseline is added to it: both replace the intercept.
     """
 
     name: str
@@ -52,6 +42,8 @@ class FamilyParameter:
     is_threshold: bool = False
     prefix: str = ""
     is_baseline: bool = False
+    is_dispersion: bool = False
+    start: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +73,7 @@ class ParameterValues:
 
     @cached_property
     def log_rest(self) -> Floats:
-        """log(1 - mu), where mu is a probability."""
+        """The log of 1 - mu, where mu is a probability."""
         assert self.link.log_rest is not None
         return self.link.log_rest(self.eta)
 
@@ -95,11 +87,11 @@ class ParameterValues:
 
 
 class Batch(NamedTuple):
-    """What a kernel reads and fills, for all the rows at one point of the posterior.
+    """The inputs and outputs of a compiled likelihood, for all rows at one parameter value.
 
     `eta` is parameters x rows, each on the scale of its link: the mean, whose link has the code
     `link`, and then `Family.parameters`. The kernel fills each row's `log_lik`, less any constant
-    that is 0 for an outcome of 0, and its slopes `d_eta`. It may use `scratch` as it likes,
+    that is 0 for an outcome of 0, and its gradient `d_eta`. It may overwrite `scratch`,
     which has a place for each row and four for each parameter. `bounds` are empty unless there is
     censoring, and `constants` are the family's.
     """
@@ -117,7 +109,7 @@ class Batch(NamedTuple):
 
 
 TailKernel: TypeAlias = Callable[[Batch, int, float, bool, float], float]
-# Fills a batch's log-likelihoods, and if asked their slopes.
+# A kernel fills in a batch's log-likelihoods and, if asked, their derivatives in eta.
 Kernel: TypeAlias = Callable[[Batch, bool], None]
 
 
@@ -128,60 +120,71 @@ class Family(ABC):
     """
 
     name: ClassVar[str]
-    # Its name in a sentence, where that is more than `name` with spaces.
+    # The name to use in a sentence, where that is more than `name` with spaces.
     title: ClassVar[str] = ""
-    # What follows "ratios of means", where mu is the mean of only a part of the outcome.
-    scope_of_mu: ClassVar[str] = ""
+    # The first link is the default.
     links: ClassVar[Sequence[str]]
     support: ClassVar[Support]
-    discrete: ClassVar[bool] = False
-    # The outcome has two values, which may be labels; or it counts successes in some trials.
-    binary: ClassVar[bool] = False
-    has_trials: ClassVar[bool] = False
-    # The outcome is one of several categories, coded from 0, which may be `ordered`.
-    has_categories: ClassVar[bool] = False
-    ordered: ClassVar[bool] = False
-    # Otherwise the family's own parameters stand in for it, and the centred eta averages 0.
+    # Without an intercept, thresholds or a baseline take its place, and the centred eta averages 0.
     has_intercept: ClassVar[bool] = True
-    takes_offset: ClassVar[bool] = True
-    # `working(y)` is normal around eta with sd sigma, so the coefficients can be integrated out.
+    # `working(y)` is normal around mu with sd sigma, so the coefficients can be integrated out.
     normal: ClassVar[bool] = False
-    # `working(y)` is log y.
+    # `working(y)` is log y, and mu is its mean.
     models_logs: ClassVar[bool] = False
-    # `working(y)` is its mean plus noise of scale sigma, so priors scale with its sd, not with 1.
+    # `working(y)` is mu plus noise of scale sigma, so priors scale with its sd, not with 1.
     has_units: ClassVar[bool] = False
-    takes_ar: ClassVar[bool] = False
     # Known standard errors may take the place of its dispersion.
     takes_se: ClassVar[bool] = False
     # A change of eta multiplies the hazard by the same factor at all times.
     proportional_hazards: ClassVar[bool] = False
-    # The places in `Batch.eta`, all free of units, in which `tail_kernel` gives no slope.
+    # `tail_kernel` leaves its derivatives in these unitless rows of eta to finite differences.
     differenced: ClassVar[Sequence[int]] = ()
-    # With the first link, or any link to a probability, the likelihood has a single peak.
+    # With the first link, or any link to a probability, the likelihood has a single mode.
     unimodal: ClassVar[bool] = False
-    # The values at which an outcome that is not discrete has a probability.
+    # An outcome that is not discrete has point masses at these values.
     piles: ClassVar[Sequence[float]] = ()
-    # In a hurdle, the family of the rows above 0, which alone bear on the mean's predictor; and the
-    # parameter that the zeros bear on, whose formula therefore adds no second peak.
+    # A hurdle has a family for the rows above 0, and a parameter that only the zeros inform.
     positive: ClassVar["Family | None"] = None
     chance_of_zero: ClassVar[str | None] = None
-    # The parameter that sets the share of zeros, in a hurdle or in zero inflation.
+    # This parameter sets the share of zeros, in a hurdle or in zero inflation.
     zero_parameter: ClassVar[str | None] = None
-    # The parameter that sets how much the outcome varies around its mean.
-    dispersion: ClassVar[str | None] = None
-    # For a misfit, the families that may mend it, the likeliest first.
+    # Each misfit maps to the families that may mend it, the likeliest first.
     remedies: ClassVar[Mapping[str, Sequence[str]]] = {}
 
-    # What the names of the mean's coefficients start with.
+    # These words follow "ratios of means" or "odds ratios", where mu is not simply the mean.
+    scope_of_mu: str = ""
+    # This sentence tells a methods section what the family has learnt from the data.
+    details: str = ""
+    # The names of the mean's coefficients start with this.
     prefix: str = ""
-
-    # What it has learnt that its kernel needs.
+    # The kernel gets these learnt values as `Batch.constants`.
     constants: Sequence[float] = ()
-    # If there is one, `mean` and `variance` are of the time up to it.
+    # With a horizon, `mean` and `variance` are those of the time restricted to it.
     horizon: float | None = None
 
+    @property
+    def kind(self) -> OutcomeKind:
+        return self.support.kind
+
+    @property
+    def discrete(self) -> bool:
+        return self.kind != "numbers"
+
+    @property
+    def has_categories(self) -> bool:
+        return self.kind in ("ordered", "unordered")
+
+    @property
+    def counts_successes(self) -> bool:
+        return self.kind in ("binary", "trials")
+
+    @property
+    def models_mean(self) -> bool:
+        """Whether the link takes the outcome's mean, as it does not for categories or a hazard."""
+        return self.has_intercept and not self.has_categories
+
     def adapted(self, response: Response, levels: Sequence[str], remember: Remember) -> "Family":
-        """The family for an outcome of these `levels`, or with what it learns from the response.
+        """Return the family with what it learns from the data, such as categories or knots.
 
         `remember` calls its argument only when fitting, and keeps the result in a saved fit.
         """
@@ -192,7 +195,7 @@ class Family(ABC):
         return vars(type(self)).get("title") or self.name.replace("_", " ")
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        """Those beside the mean, with default priors for an outcome of sd `spread`."""
+        """Return the parameters beside the mean, with priors for an outcome of sd `spread`."""
         return []
 
     @property
@@ -201,19 +204,51 @@ class Family(ABC):
 
     @property
     def formula_parameters(self) -> list[str]:
-        """Those that the user may give a formula."""
+        """The names of the parameters, beside the mean, to which the user may give a formula."""
         return [each.name for each in self.parameters(1) if each.scale and not each.prefix]
 
+    @cached_property
+    def baseline_names(self) -> list[str]:
+        """The parameters of a baseline hazard, which sets the shape of the distribution."""
+        return [each.name for each in self.parameters(1) if each.is_baseline]
+
+    @cached_property
+    def dispersion(self) -> str | None:
+        """The parameter that sets how much the outcome varies around its mean, if there is one."""
+        return next((each.name for each in self.parameters(1) if each.is_dispersion), None)
+
+    @property
+    def has_baseline(self) -> bool:
+        return bool(self.baseline_names)
+
     def start(self, y: Floats) -> list[float]:
-        """Where the search for the mode of `parameters` begins, given `working(y)`."""
-        return []
+        """Return where the search for the mode of `parameters` begins, given `working(y)`."""
+        return [each.start for each in self.parameters(1)]
+
+    def rows_for_mean(self, rows: Rows) -> Rows:
+        """Return the rows that inform the mean's predictor: in a hurdle, only those above 0."""
+        return rows
+
+    def scale_of_eta(self, link: Link) -> str:
+        """Return the name of the scale on which coefficients add, such as "log" or "logit"."""
+        return "log" if self.models_logs else link.name
+
+    def ratios(self, link: Link, has_offset: bool) -> str | None:
+        """Return what the exponentials of the coefficients are, or None if they mean nothing."""
+        if self.models_logs:
+            return f"ratios of geometric means{self.scope_of_mu}"
+        if link.is_log:
+            return f"{'rate ratios' if has_offset else 'ratios of means'}{self.scope_of_mu}"
+        if link.name == "logit":
+            return f"odds ratios{self.scope_of_mu}"
+        return "hazard ratios" if link.name == "cloglog" and self.counts_successes else None
 
     @abstractmethod
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
-        """With every constant."""
+        """Return the log density or log probability of y, with its normalising constant."""
 
     def total_log_density(self, y: Floats, at: ParameterValues, copies: Floats) -> Floats:
-        """For each draw, the sum over the `copies` of some rows, whose `y` ascends.
+        """Return each draw's log-likelihood, with the rows weighted by `copies` and sorted by y.
 
         A family may have a shortcut, which may overwrite `at.eta`, and may overflow.
         """
@@ -221,7 +256,7 @@ class Family(ABC):
 
     @abstractmethod
     def cdf(self, y: Floats, at: ParameterValues) -> Floats:
-        """P(Y <= y)."""
+        """Return the distribution function, P(Y <= y)."""
 
     @abstractmethod
     def simulate(self, streams: Streams, at: ParameterValues) -> Floats: ...
@@ -232,15 +267,15 @@ class Family(ABC):
     @staticmethod
     @abstractmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:
-        """Fill in the log-likelihood of each `working(y)`, and if wanted its slopes."""
+        """Fill in the log-likelihood of each `working(y)`, and if wanted its gradient in eta."""
 
     def log_tail(self, y: Floats, at: ParameterValues, is_upper: bool) -> Floats:
-        """log P(Y > y) or log P(Y <= y), however small. A family that has it may be censored."""
+        """Return log P(Y > y) or log P(Y <= y), however small. Censoring needs this method."""
         raise NotImplementedError
 
     @staticmethod
     def tail_kernel(batch: Batch, i: int, y: float, is_upper: bool, weight: float) -> float:
-        """Row i's `log_tail` at a working y. It adds `weight` times its slopes to `d_eta`.
+        """Return row i's `log_tail` at a working y, and add `weight` x its gradient to `d_eta`.
 
         It is called after `kernel`, and finds `scratch` as that left it.
         """
@@ -250,10 +285,31 @@ class Family(ABC):
     def has_tails(self) -> bool:
         return type(self).log_tail is not Family.log_tail
 
-    @property
-    def has_baseline(self) -> bool:
-        """Whether it learns the shape of the outcome's distribution, and not only its scale."""
-        return any(each.is_baseline for each in self.parameters(1))
+    def survival(self, time: float, at: ParameterValues) -> Floats:
+        """Return P(Y > time), where the time may lie outside the support."""
+        if not self.support.spans(time):
+            return np.full(at.eta.shape, float(time <= 0))
+        y = np.full((1, 1), np.floor(time) if self.discrete else time, float)
+        with np.errstate(all="ignore"):
+            return np.exp(self.log_tail(y, at, True)) if self.has_tails else 1 - self.cdf(y, at)
+
+    def relative_sd(self, at: ParameterValues) -> Floats:
+        """Return about the sd of log Y: that of a lognormal with the same mean and variance."""
+        return np.sqrt(np.log1p(self.variance(at) / self.mean(at) ** 2))
+
+    def noise_in_eta(self, at: ParameterValues) -> Floats | float:
+        """Return about how far eta must move to shift the outcome by its own spread."""
+        return np.minimum(self.relative_sd(at), 1)
+
+    def location_and_scale(self, at: ParameterValues) -> tuple[Link, Floats, Floats]:
+        """Return a link that makes the outcome unbounded, and about its centre and sd there."""
+        if self.support.spans(-1):
+            return LINKS["identity"], at.mu, at[str(self.dispersion)]
+        if self.support.spans(2):
+            scale = self.relative_sd(at)
+            return LINKS["log"], np.log(self.mean(at)) - scale**2 / 2, scale
+        scale = np.sqrt(self.variance(at)) / (at.mu * (1 - at.mu))
+        return LINKS["logit"], at.log_mu - at.log_rest, scale
 
     def mean(self, at: ParameterValues) -> Floats:
         return at.mu
@@ -271,60 +327,58 @@ class Family(ABC):
         return at.eta
 
     def has_mass(self, y: Floats) -> Bools:
-        """Where `log_density` is of a probability. A continuous outcome may pile up at a value."""
+        """Return where y has a point mass, so that `log_density` is the log of a probability."""
         return self.discrete | np.isin(y, self.piles)
 
     def cdf_below(self, y: Floats, at: ParameterValues) -> Floats:
-        """P(Y < y). A continuous family that `has_mass` anywhere gives its own."""
+        """Return P(Y < y). A continuous family with point masses must override this."""
         return self.cdf(y - 1 if self.discrete else y, at)
 
     def probabilities(self, at: ParameterValues) -> Floats:
-        """Where the outcome is a category, each one's probability: categories x rows x draws."""
+        """Return each category's probability, as categories x rows x draws."""
         raise NotImplementedError
 
     def normal_scores(self, y: Floats, at: ParameterValues) -> Floats:
-        """For a continuous family, y on the scale where it is standard normal."""
+        """Return a continuous outcome's quantile residuals, which are standard normal."""
         from scipy.special import ndtri
 
         return ndtri(np.clip(self.cdf(y, at), 1e-16, 1 - 1e-16))
 
     def allows(self, at: ParameterValues) -> bool:
-        """False if the link has taken a mean that must be positive to 0 or below."""
+        """Return False if the link has taken a mean that must be positive to 0 or below."""
         return self.has_units or not at.link.has_units or bool((at.eta > 0).all())
 
     def working(self, y: Floats) -> Floats:
-        """The outcome as the engines see it."""
-        return y
+        """Return the outcome on the scale on which the engines fit it."""
+        return np.log(y) if self.models_logs else y
 
     def log_working_slope(self, y: Floats) -> Floats | float:
-        """log |d working(y) / dy|."""
-        return 0.0
+        """Return the log Jacobian of the working scale, log |d working(y) / dy|."""
+        return -np.log(y) if self.models_logs else 0.0
 
     def mixture_scores(
         self, y: Floats, weights: Floats, shifts: Floats, sds: Floats, sigma: Floats
     ) -> tuple[Floats, Floats, Floats, Floats]:
-        """The mean, the CRPS and their tail parts, for a `normal` family.
+        """Return the predictive mean, the CRPS and their tail parts, for a `normal` family.
 
         working(Y) - working(y) is a mixture of normals, one for each of the ascending `sigma`.
         """
         raise NotImplementedError
 
 
-def scale_parameter(name: str, size: float) -> FamilyParameter:
-    """A parameter in the outcome's units, whose default prior is exponential with mean `size`."""
-    if not size > 0:
-        return FamilyParameter(name, LINKS["log"], None, PredictorScale(0, 0, 0), lower=0)
-    prior, scale = Prior("exponential", (1 / size,)), PredictorScale(math.log(size), 2.5, 1)
-    return FamilyParameter(name, LINKS["log"], prior, scale, lower=0)
-
-
-def precision_parameter(name: str, meanlog: float, sdlog: float) -> FamilyParameter:
-    """A parameter that grows as the noise shrinks. Data put it anywhere from 0.01 to millions."""
+def precision_parameter(name: str, meanlog: float, sdlog: float, start: float) -> FamilyParameter:
+    """Return a dispersion that grows as the noise shrinks, and may be from 0.01 to millions."""
     prior, scale = Prior("lognormal", (meanlog, sdlog)), PredictorScale(meanlog, sdlog, 1)
-    return FamilyParameter(name, LINKS["log"], prior, scale, lower=0)
+    return FamilyParameter(name, LINKS["log"], prior, scale, 0, is_dispersion=True, start=start)
+
+
+def probability_parameter(name: str) -> FamilyParameter:
+    """Return a probability with a uniform prior, such as that of an extra zero."""
+    prior, scale = Prior("beta", (1, 1)), PredictorScale(0, 2.5, 1)
+    return FamilyParameter(name, LINKS["logit"], prior, scale, 0, 1)
 
 
 @compilable
 def changes(values: Floats, row: int) -> bool:
-    """Whether a kernel must work out anew what follows from a parameter, which is seldom."""
+    """Return whether a value differs from the previous row's, so a kernel must recompute."""
     return row == 0 or values[row] != values[row - 1]

@@ -3,16 +3,15 @@
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import ParameterValues, Streams, Support
+from credibly.families.base import ParameterValues, Streams
 from credibly.families.binomial import Binomial
+from credibly.families.support import Support
 
 
 class Bernoulli(Binomial):
     name = "bernoulli"
     title = "Bernoulli"
-    support = Support("0 or 1", lambda y: (y == 0) | (y == 1))
-    binary = True
-    has_trials = False
+    support = Support("0 or 1", lambda y: (y == 0) | (y == 1), "binary")
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         if at.link.is_symmetric:

@@ -11,13 +11,13 @@ from credibly.families.base import (
     FamilyParameter,
     ParameterValues,
     Streams,
-    Support,
     changes,
     precision_parameter,
 )
 from credibly.families.incomplete import beta_tail, log_beta_tail
 from credibly.families.links import log_probabilities
 from credibly.families.special import digamma, log_gamma
+from credibly.families.support import Support
 
 
 class Beta(Family):
@@ -25,14 +25,10 @@ class Beta(Family):
     links = ("logit", "probit", "cloglog")
     support = Support("numbers strictly between 0 and 1", lambda y: (y > 0) & (y < 1))
     unimodal = True
-    dispersion = "phi"
     differenced = (0, 1)
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        return [precision_parameter("phi", 2, 5)]
-
-    def start(self, y: Floats) -> list[float]:
-        return [2.0]
+        return [precision_parameter("phi", 2, 5, start=2.0)]
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         from scipy.special import betaln
@@ -59,7 +55,7 @@ class Beta(Family):
                 phi = math.exp(batch.eta[1, i])
                 constant, d_constant = log_gamma(phi), phi * digamma(phi)
             if not 0 < batch.y[i] < 1:
-                continue  # The ordered beta fills in its ends.
+                continue  # The ordered beta's kernel handles the rows at 0 and 1.
             log_y, log_rest = math.log(batch.y[i]), math.log1p(-batch.y[i])
             log_p, log_q, d_log_p, d_log_q = log_probabilities(batch.link, batch.eta[0, i])
             a, b = phi * math.exp(log_p), phi * math.exp(log_q)

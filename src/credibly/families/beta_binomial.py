@@ -22,7 +22,7 @@ from credibly.families.negative_binomial import log_rising
 # With more terms than this on both sides of y, an integral is cheaper than their sum.
 _MOST_TERMS = 300
 _NODES = 16
-# Below this, 1 less the upper tail has lost too many digits.
+# Below this, one minus the upper tail has lost too many digits to cancellation.
 _LEAST_DIFFERENCE = 1e-6
 
 
@@ -31,15 +31,11 @@ class BetaBinomial(Family):
     title = "beta-binomial"
     links = Binomial.links
     support = Binomial.support
-    discrete = has_trials = unimodal = True
-    dispersion = "phi"
+    unimodal = True
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        # Narrower than the beta's: data that look binomial set no upper limit on it.
-        return [precision_parameter("phi", 3, 3)]
-
-    def start(self, y: Floats) -> list[float]:
-        return [10.0]
+        # The prior is narrower than the beta's, since data that look binomial set no upper limit.
+        return [precision_parameter("phi", 3, 3, start=10.0)]
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         a, b = beta_shapes(at)
@@ -91,14 +87,14 @@ class BetaBinomial(Family):
 
 
 def _log_ways(shape: Floats, count: Floats | float) -> Floats:
-    """The log of (shape + count - 1) choose count."""
+    """Return the log of the binomial coefficient (shape + count - 1) choose count."""
     from scipy.special import betaln
 
     return -betaln(shape, count + 1) - np.log(shape + count)
 
 
 def _summed(y: Floats, n: Floats, a: Floats, b: Floats) -> Floats:
-    """P(Y <= y), each term from the one before. Those with the most terms go first."""
+    """Return P(Y <= y) by summing the probabilities, each by recurrence from the one before."""
     order = np.argsort(-y, kind="stable")
     y, n, a, b = y[order], n[order], a[order], b[order]
     log_term = _log_ways(b, n) - _log_ways(a + b, n)
@@ -113,10 +109,10 @@ def _summed(y: Floats, n: Floats, a: Floats, b: Floats) -> Floats:
 
 
 def _integrated(y: Floats, n: Floats, a: Floats, b: Floats) -> Floats:
-    """P(Y <= y) is the chance that beta(a, b) lies below beta(y + 1, n - y).
+    """Return P(Y <= y) as the probability that a beta(a, b) lies below a beta(y + 1, n - y).
 
-    That is the narrower one's density times the other's smaller tail, summed by Gauss-Hermite in
-    the log odds around the place where the two meet.
+    The narrower one's density times the other's smaller tail is integrated by Gauss-Hermite
+    quadrature in the log odds, centred where the two meet.
     """
     from scipy.special import betainc, betaln, expit
 

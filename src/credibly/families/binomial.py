@@ -5,16 +5,10 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import (
-    COUNTS,
-    Batch,
-    Family,
-    ParameterValues,
-    Streams,
-    Support,
-)
+from credibly.families.base import Batch, Family, ParameterValues, Streams
 from credibly.families.links import LOGIT, PROBIT, log_probabilities, total_log1p
 from credibly.families.special import log_add, log_normal_cdf
+from credibly.families.support import COUNTS, Support
 
 
 def _log_ways(y: Floats, trials: Floats | float) -> Floats:
@@ -26,8 +20,8 @@ def _log_ways(y: Floats, trials: Floats | float) -> Floats:
 class Binomial(Family):
     name = "binomial"
     links = ("logit", "probit", "cloglog")
-    support = Support("whole numbers from 0 to the number of trials", COUNTS.holds)
-    discrete = has_trials = unimodal = True
+    support = Support("whole numbers from 0 to the number of trials", COUNTS.holds, "trials")
+    unimodal = True
     remedies = MappingProxyType({"overdispersion": ("beta_binomial",)})
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
@@ -37,7 +31,8 @@ class Binomial(Family):
         if at.link.code != LOGIT:
             return super().total_log_density(y, at, copies)
         trials = np.ravel(at.trials)
-        total = (copies * y) @ at.eta + (0 if self.binary else copies @ _log_ways(y, trials))
+        ways = 0 if self.kind == "binary" else copies @ _log_ways(y, trials)
+        total = (copies * y) @ at.eta + ways
         return total - total_log1p(np.exp(at.eta, out=at.eta), copies * trials)
 
     def cdf(self, y: Floats, at: ParameterValues) -> Floats:
@@ -61,7 +56,7 @@ class Binomial(Family):
         y, trials, eta = batch.y, batch.trials, batch.eta[0]
         log_lik, d_eta = batch.log_lik, batch.d_eta[0]
         if batch.link == LOGIT:
-            # A loop with no branch, which the compiler can vectorise.
+            # This loop has no branch, so the compiler can vectorise it.
             for i in range(len(y)):
                 log_sum, p = log_add(eta[i], 0.0)
                 log_lik[i] = y[i] * eta[i] - trials[i] * log_sum

@@ -1,4 +1,4 @@
-"""Unordered categories: each has its own eta, the log of its odds against the first."""
+"""Multinomial logit: each category has its own eta, the log of its odds against the first."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from credibly.arrays import Floats
 from credibly.families.base import Batch, FamilyParameter, ParameterValues
 from credibly.families.categories import Categories
 from credibly.families.links import LINKS
+from credibly.families.support import COUNTS
 from credibly.priors import PredictorScale
 from credibly.rows import MEAN
 
@@ -16,22 +17,21 @@ from credibly.rows import MEAN
 class Categorical(Categories):
     name = "categorical"
     links = ("logit",)
-    takes_offset = False
+    support = COUNTS._replace(kind="unordered")
+    coding = "with the first as the reference"
 
     def __init__(self, levels: Sequence[str] = ()) -> None:
         super().__init__(levels)
-        self.prefix = f"{levels[1]}_" if levels else ""
+        if levels:
+            self.prefix, self.scope_of_mu = f"{levels[1]}_", f" against {levels[0]}"
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        """The mean's eta is the second level's, and these are the later ones'."""
+        """Return a predictor for each category after the second, which has the mean's eta."""
         link, scale = LINKS["identity"], PredictorScale(0, 2.5, 1)
         return [
             FamilyParameter(f"{MEAN} {code}", link, None, scale, prefix=f"{level}_")
             for code, level in enumerate(self.levels[2:], 2)
         ]
-
-    def start(self, y: Floats) -> list[float]:
-        return [0.0] * (len(self.levels) - 2)
 
     def _log_probabilities(self, at: ParameterValues) -> Floats:
         others = (at[name] for name in self.parameter_names)

@@ -1,22 +1,25 @@
-"""What the families of an outcome in several categories share. Its values are codes from 0."""
+"""The base of the ordinal and categorical families, whose outcomes are codes from 0."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import COUNTS, Family, ParameterValues, Remember, Streams
+from credibly.errors import joined
+from credibly.families.base import Family, ParameterValues, Remember, Streams
 from credibly.rows import Response
 
 
 class Categories(Family):
-    support = COUNTS
-    discrete = has_categories = unimodal = True
+    unimodal = True
+    # These words say how the categories are coded.
+    coding: ClassVar[str]
 
     def __init__(self, levels: Sequence[str] = ()) -> None:
         self.levels = tuple(levels)
+        self.details = f"The categories, {self.coding}, were {joined(levels)}." if levels else ""
 
     def adapted(self, response: Response, levels: Sequence[str], remember: Remember) -> Self:
         return type(self)(levels)
@@ -33,7 +36,7 @@ class Categories(Family):
         return (streams("noise").random(at.eta.shape) >= below).sum(axis=0).astype(float)
 
     def mean(self, at: ParameterValues) -> Floats:
-        """That of the code."""
+        """Return the expected code of the category, counting from 0."""
         return np.tensordot(np.arange(len(self.levels)), self.probabilities(at), 1)
 
     def variance(self, at: ParameterValues) -> Floats:

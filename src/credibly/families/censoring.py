@@ -21,19 +21,19 @@ _MOST_DOUBLINGS, _HALVINGS = 200, 30
 def open_ended(family: Family, bounds: Floats) -> Floats:
     """Return the bounds, with no lower one at or below the family's range, such as a time of 0."""
     bounds = bounds.copy()
-    bounds[(bounds[:, 0] <= 0) & ~family.support.holds(np.zeros(1)), 0] = -np.inf
+    bounds[(bounds[:, 0] <= 0) & (not family.support.spans(0)), 0] = -np.inf
     return bounds
 
 
 def working_bounds(family: Family, bounds: Floats) -> Floats:
-    """The bounds on the scale that the engines see."""
+    """Return the bounds on the scale on which the engines fit the outcome."""
     bounds = open_ended(family, bounds)
     bounds[np.isfinite(bounds)] = family.working(bounds[np.isfinite(bounds)])
     return bounds
 
 
 def _log_tails(family: Family, ends: Floats, at: ParameterValues, is_upper: bool) -> Floats:
-    """Beyond one end for each row, which may be infinite."""
+    """Return each row's log probability of lying beyond its end, which may be infinite."""
     result = np.empty(at.eta.shape)
     result[:] = np.where((ends > 0) == is_upper, -np.inf, 0)[:, None]
     if (finite := np.isfinite(ends)).any():
@@ -43,7 +43,7 @@ def _log_tails(family: Family, ends: Floats, at: ParameterValues, is_upper: bool
 
 @np.errstate(all="ignore")
 def log_probability(family: Family, at: ParameterValues) -> Floats:
-    """The log probability of lying within `at.bounds`.
+    """Return each row's log probability of lying within `at.bounds`.
 
     It is a difference of two tails, on the side where they are small.
     """
@@ -63,7 +63,7 @@ def log_probability(family: Family, at: ParameterValues) -> Floats:
 
 
 def log_lik(family: Family, y: Floats, at: ParameterValues) -> Floats:
-    """The log density of `y`, which is rows x 1; for a censored row, its log probability."""
+    """Return the log density of `y` (rows x 1), or for a censored row its log probability."""
     if at.bounds is None or not (censored := is_censored(at.bounds)).any():
         return family.log_density(y, at)
     result = np.empty(at.eta.shape)
@@ -75,14 +75,14 @@ def log_lik(family: Family, y: Floats, at: ParameterValues) -> Floats:
 
 @np.errstate(all="ignore")
 def cdf_at_bound(family: Family, at: ParameterValues, end: int) -> Floats:
-    """The CDF at each row's lower bound, if `end` is 0, or else at its upper one."""
+    """Return the CDF at each row's lower bound, if `end` is 0, or else at its upper one."""
     assert at.bounds is not None
     return np.exp(_log_tails(family, open_ended(family, at.bounds)[:, end], at, False))
 
 
 @np.errstate(all="ignore")
 def completed(family: Family, y: Floats, at: ParameterValues, rng: np.random.Generator) -> Floats:
-    """Rows x draws: `y`, but for each censored row a draw from within its bounds."""
+    """Return `y` as rows x draws, with each censored row imputed from within its bounds."""
     result = np.repeat(y, at.eta.shape[1], axis=1)
     if at.bounds is None:
         return result
@@ -97,7 +97,7 @@ def completed(family: Family, y: Floats, at: ParameterValues, rng: np.random.Gen
 def _within(
     family: Family, at: ParameterValues, bounds: Floats, uniform: Floats, is_upper: bool
 ) -> Floats:
-    """Search outwards from the near bound, for where the tail has shrunk by a uniform share."""
+    """Draw from the distribution truncated to the bounds, by inverting its tail by bisection."""
     near, far = bounds.T if is_upper else bounds.T[::-1]
     wanted = np.logaddexp(
         np.log(uniform) + _log_tails(family, near, at, is_upper),
@@ -105,7 +105,7 @@ def _within(
     )
     side, near = 1 if is_upper else -1, near[:, None]
     # An outcome that is never negative is searched along its log, which has no edge at 0.
-    by_logs = not (family.discrete or family.support.holds(-np.ones(1)).all())
+    by_logs = not (family.discrete or family.support.spans(-1))
     unit = 1 if by_logs or family.discrete else at["sigma"]
 
     def value(distance: Floats) -> Floats:
@@ -130,13 +130,13 @@ def _within(
 
 
 def censored_kernel(family: Family) -> Kernel:
-    """The family's kernel for rows that have bounds, of which the censored ones come last."""
+    """Return the family's kernel for rows with bounds, of which the censored must come last."""
     return _composed(family.kernel, family.tail_kernel, sum(2**k for k in family.differenced))
 
 
 @cache
 def _composed(plain: Kernel, tail: TailKernel, differenced: int) -> Kernel:
-    """`differenced` has a bit for each parameter in which the tail gives no slope."""
+    """Build a censored kernel. `differenced` has a bit for each derivative taken numerically."""
     for function in (each for each in (plain, tail) if each not in MARKED):
         compilable(function)
 
@@ -164,8 +164,8 @@ def _composed(plain: Kernel, tail: TailKernel, differenced: int) -> Kernel:
             is_upper = bounds[i, 0] > -math.inf
             is_interval = is_upper and bounds[i, 1] < math.inf
             near = far = 0.0
-            # One place calls the tail, since each such place is compiled anew. An interval's steps
-            # are: to choose a side, the tails at its two ends, and then their slopes.
+            # The tail has one call site, since each is compiled separately. For an interval the
+            # steps choose a side, evaluate the tail at both ends, and then add both gradients.
             for step in range(1 if not is_interval else 5 if wants_gradient else 3):
                 is_far, weight = step == 2 or step == 4, 0.0
                 if wants_gradient and not is_interval:
@@ -188,6 +188,6 @@ def _composed(plain: Kernel, tail: TailKernel, differenced: int) -> Kernel:
 
 @compilable
 def _first_rows(batch: Batch, count: int) -> Batch:
-    """A kernel takes as many rows as `y` has."""
+    """Return the batch cut to its first rows. Only `y` is cut, since kernels go by its length."""
     link, y, trials, gaps, eta, log_lik, d_eta, scratch, bounds, constants = batch
     return Batch(link, y[:count], trials, gaps, eta, log_lik, d_eta, scratch, bounds, constants)

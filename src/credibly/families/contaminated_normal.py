@@ -6,29 +6,17 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import (
-    REAL,
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    changes,
-    scale_parameter,
-)
+from credibly.families.base import Batch, FamilyParameter, ParameterValues, Streams, changes
 from credibly.families.gaussian import normal_log_density
 from credibly.families.links import LINKS
+from credibly.families.location_scale import LocationScale, scale_parameter
 from credibly.families.special import log_add, log_normal_cdf
 from credibly.priors import PredictorScale, Prior
 from credibly.stats.weighted import robust_sd
 
 
-class ContaminatedNormal(Family):
+class ContaminatedNormal(LocationScale):
     name = "contaminated_normal"
-    links = ("identity",)
-    support = REAL
-    has_units = True
-    dispersion = "sigma"
     remedies = MappingProxyType(
         {
             "heavy_tails": ("student_t",),
@@ -39,7 +27,7 @@ class ContaminatedNormal(Family):
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
         return [
-            scale_parameter("sigma", spread),
+            *super().parameters(spread),
             FamilyParameter(
                 "share",
                 LINKS["logit"],

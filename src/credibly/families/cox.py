@@ -16,7 +16,6 @@ from credibly.columns import mean_and_sd
 from credibly.compilable import compilable
 from credibly.errors import DataError
 from credibly.families.base import (
-    TIMES,
     Batch,
     Family,
     FamilyParameter,
@@ -24,19 +23,20 @@ from credibly.families.base import (
     Remember,
     Streams,
 )
-from credibly.families.links import CLOGLOG, LINKS, log_probabilities
+from credibly.families.links import CLOGLOG, LINKS, Link, log_probabilities
+from credibly.families.support import TIMES
 from credibly.families.weibull import LOG_SD, log_tail_of
 from credibly.priors import Prior
 from credibly.rows import Response
 from credibly.stats.survival import kaplan_meier
 
 _MOST_KNOTS = 10
-# Of the quadrature for a mean, in each piece.
+# A mean is integrated with this many Gauss-Legendre nodes between each two knots.
 _NODES = 6
 
 
 def _learn(response: Response) -> dict[str, Any]:
-    """Knots from the first event to the end of follow-up, with equally many events between them."""
+    """Choose knots at quantiles of the event times, and the outer shape and the prior's level."""
     assert response.values is not None
     bounds, is_rounded = response.bounds, response.rounded is not None
     # On a grid, only the hazard up to each of its times is known, so those are the knots.
@@ -74,9 +74,9 @@ def _weibull_slope(times: Floats, has_event: Bools, weights: Floats) -> float | 
 
 
 class _Pieces(NamedTuple):
-    """Pieces x draws. The first runs back from the first knot, and each other on from its own.
+    """The linear pieces of the baseline, as pieces x draws, with their values at their own knots.
 
-    At that knot, each has the baseline's `height` and `slope`, and the `cumulative` hazard.
+    The first piece runs back from the first knot, and each other runs forward from its own.
     """
 
     knot: Floats
@@ -87,7 +87,7 @@ class _Pieces(NamedTuple):
 
 @compilable
 def _integrals(rise: float) -> tuple[float, float]:
-    """Of exp(rise * s), and of s times that, for s from 0 to 1."""
+    """Return the integrals of exp(rise * s) and of s * exp(rise * s), for s from 0 to 1."""
     if abs(rise) < 1e-4:
         return 1 + rise * (1 / 2 + rise / 6), 1 / 2 + rise * (1 / 3 + rise / 8)
     grown = math.expm1(rise)
@@ -96,10 +96,10 @@ def _integrals(rise: float) -> tuple[float, float]:
 
 @compilable
 def _tabulate(batch: Batch) -> None:
-    """Leave four numbers for each knot in the scratch space.
+    """Store four numbers for each knot in the scratch space.
 
-    They are exp(baseline), the cumulative hazard, that one's slope in the knot's own baseline, and
-    the same slope at any time past the next knot.
+    They are exp(baseline), the cumulative hazard, its derivative in the knot's own baseline, and
+    the same derivative at any time past the next knot.
     """
     power, knots, kept = batch.constants[0], batch.constants[1:], batch.scratch
     total = on_next = math.exp(batch.eta[1, 0]) / power
@@ -115,9 +115,9 @@ def _tabulate(batch: Batch) -> None:
 
 @compilable
 def _cumulative(batch: Batch, time: float) -> tuple[int, float, float, float, float]:
-    """At a log time: its knot, its share of the way to the next, and the cumulative hazard.
+    """Return a log time's knot, its share of the way to the next, and the cumulative hazard.
 
-    Then come that hazard's slopes in the baselines of the two knots.
+    The last two results are that hazard's derivatives in the baselines at the two knots.
     """
     power, knots, kept = batch.constants[0], batch.constants[1:], batch.scratch
     k = 0
@@ -138,7 +138,7 @@ def _cumulative(batch: Batch, time: float) -> tuple[int, float, float, float, fl
 
 @compilable
 def _add_slopes(batch: Batch, i: int, k: int, on_own: float, on_next: float, by: float) -> None:
-    """`by` times the slopes of a cumulative hazard past the k-th knot."""
+    """Add to `d_eta` the gradient of a cumulative hazard past the k-th knot, times `by`."""
     for before in range(k):
         batch.d_eta[before + 1, i] += by * batch.scratch[4 * before + 3]
     batch.d_eta[k + 1, i] += by * on_own
@@ -147,8 +147,9 @@ def _add_slopes(batch: Batch, i: int, k: int, on_own: float, on_next: float, by:
 
 
 class Cox(Family):
-    """The `knots` are log times. Outside them the hazard is a Weibull's of the shape `power`.
+    """A proportional hazards model whose log baseline is a linear spline in log time.
 
+    The `knots` are log times. Outside them the hazard is a Weibull's of the shape `power`.
     `level` is the flat baseline that would give as many events as there were.
     """
 
@@ -163,20 +164,30 @@ class Cox(Family):
         self.knots, self.power, self.level = np.array(knots, float), power, level
         self.constants = (power, *knots)
         self.horizon = math.exp(knots[-1]) if len(knots) else None
+        self.details = (
+            "The log of the baseline hazard was piecewise linear in log time, with "
+            f"{len(knots)} knots at quantiles of the event times."
+        )
 
     def adapted(self, response: Response, levels: Sequence[str], remember: Remember) -> Self:
         return type(self)(**remember(lambda: _learn(response)))
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        # Twice an intercept's width, since strong predictors set the outer ones far apart.
-        prior, link = Prior("normal", (self.level, 5)), LINKS["identity"]
+        # The prior has twice an intercept's sd, since strong predictors set the outer knots apart.
+        prior, link, level = Prior("normal", (self.level, 5)), LINKS["identity"], self.level
         return [
-            FamilyParameter(f"baseline[{k + 1}]", link, prior, None, is_baseline=True)
-            for k in range(len(self.knots))
+            FamilyParameter(f"baseline[{k}]", link, prior, None, is_baseline=True, start=level)
+            for k in range(1, len(self.knots) + 1)
         ]
 
-    def start(self, y: Floats) -> list[float]:
-        return [self.level] * len(self.knots)
+    def scale_of_eta(self, link: Link) -> str:
+        return "log hazard"
+
+    def ratios(self, link: Link, has_offset: bool) -> str:
+        return "hazard ratios"
+
+    def noise_in_eta(self, at: ParameterValues) -> float:
+        return 1.0
 
     def working(self, y: Floats) -> Floats:
         return np.log(y)
@@ -199,7 +210,7 @@ class Cox(Family):
         )
 
     def _baseline(self, times: Floats, at: ParameterValues) -> tuple[Floats, Floats]:
-        """At log times: its value, and the log of the cumulative hazard."""
+        """Return the baseline and the log of its cumulative hazard, at some log times."""
         from scipy.special import exprel
 
         pieces, own = self._pieces(at), np.searchsorted(self.knots, times)
@@ -233,11 +244,11 @@ class Cox(Family):
         return np.exp(pieces.knot[own] + np.where(own == 0, early, past))
 
     def _moment(self, at: ParameterValues, order: int, horizon: float = math.inf) -> Floats:
-        """Of the time up to the horizon: the integral of survival over time to the `order`."""
+        """Return E min(T, horizon)^order, by integrating the survival function."""
         nodes, weights = np.polynomial.legendre.leggauss(_NODES)
         knots = np.unique(np.minimum(self.knots, math.log(horizon)))
         nodes, weights, widths = (nodes + 1) / 2, weights / 2, np.diff(knots)[:, None]
-        # Squares crowd the nodes where a falling hazard is steepest.
+        # Squaring the nodes crowds them near time 0, where a falling hazard is steepest.
         early = knots[0] + 2 * np.log(nodes)
         times = np.r_[early, (knots[:-1, None] + widths * nodes).ravel()]
         sizes = np.r_[2 * weights / nodes, (widths * weights).ravel()] * np.exp(order * times)
@@ -248,14 +259,14 @@ class Cox(Family):
         return total
 
     def mean(self, at: ParameterValues) -> Floats:
-        """Up to the horizon, since the data say nothing of the hazard after it."""
+        """Return the restricted mean, since the data say nothing of the hazard past the horizon."""
         return self._moment(at, 1)
 
     def restricted_mean(self, horizon: float, at: ParameterValues) -> Floats:
         return self._moment(at, 1, horizon)
 
     def variance(self, at: ParameterValues) -> Floats:
-        """Up to the horizon."""
+        """Return the variance of the time restricted to the horizon."""
         return np.maximum(self._moment(at, 2) - self._moment(at, 1) ** 2, 0)
 
     @staticmethod

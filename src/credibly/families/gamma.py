@@ -7,7 +7,6 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.families.base import (
-    POSITIVE,
     Batch,
     Family,
     FamilyParameter,
@@ -19,6 +18,7 @@ from credibly.families.base import (
 from credibly.families.incomplete import gamma_tail, log_gamma_tail
 from credibly.families.links import LOG, log_mean_and_slope
 from credibly.families.special import digamma, exp, log, log_gamma
+from credibly.families.support import POSITIVE
 
 
 class Gamma(Family):
@@ -26,15 +26,11 @@ class Gamma(Family):
     links = ("log", "inverse", "identity")
     support = POSITIVE
     unimodal = True
-    dispersion = "shape"
     differenced = (1,)
     remedies = MappingProxyType({"heavy_tails": ("lognormal",), "right_skew": ("lognormal",)})
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        return [precision_parameter("shape", 2, 5)]
-
-    def start(self, y: Floats) -> list[float]:
-        return [1.0]
+        return [precision_parameter("shape", 2, 5, start=1.0)]
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         from scipy.special import gammaln
@@ -66,8 +62,8 @@ class Gamma(Family):
         y, log_shapes, log_lik, shapes = batch.y, batch.eta[1], batch.log_lik, batch.scratch
         eta, d_mean, d_shape = batch.eta[0], batch.d_eta[0], batch.d_eta[1]
         shape = constant = d_constant = 0.0
-        # Two loops, so that the second has no branch and can be vectorised. Between them, d_mean
-        # holds the log of the mean.
+        # The loop is split so that its second half has no branch and can be vectorised. In between,
+        # d_mean holds the log of the mean.
         for i in range(len(y)):
             if changes(log_shapes, i):
                 shape = math.exp(log_shapes[i])

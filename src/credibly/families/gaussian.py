@@ -8,17 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import (
-    REAL,
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    changes,
-    scale_parameter,
-)
+from credibly.families.base import Batch, ParameterValues, Streams, changes
 from credibly.families.links import mean_and_slope
+from credibly.families.location_scale import LocationScale
 from credibly.families.special import LOG_ROOT_TWO_PI, log_normal_cdf
 from credibly.stats.mixture import normal_mixture_crps
 
@@ -28,13 +20,11 @@ def normal_log_density(y: Floats, mean: Floats, sd: Floats) -> Floats:
     return -0.5 * z * z - (np.log(sd) + LOG_ROOT_TWO_PI)
 
 
-class Gaussian(Family):
+class Gaussian(LocationScale):
     name = "gaussian"
     title = "Gaussian"
     links: ClassVar[Sequence[str]] = ("identity", "log", "inverse")
-    support = REAL
-    normal = has_units = takes_ar = takes_se = unimodal = True
-    dispersion = "sigma"
+    normal = takes_se = unimodal = True
     remedies: ClassVar[Mapping[str, Sequence[str]]] = MappingProxyType(
         {
             "heavy_tails": ("student_t", "contaminated_normal"),
@@ -43,19 +33,13 @@ class Gaussian(Family):
         }
     )
 
-    def parameters(self, spread: float) -> list[FamilyParameter]:
-        return [scale_parameter("sigma", spread)]
-
-    def start(self, y: Floats) -> list[float]:
-        return [float(y.std() or 1)]
-
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         return normal_log_density(y, at.mu, at["sigma"])
 
     def cdf(self, y: Floats, at: ParameterValues) -> Floats:
         from scipy.special import ndtr
 
-        return ndtr((y - at.mu) / at["sigma"])
+        return ndtr(self.normal_scores(y, at))
 
     def normal_scores(self, y: Floats, at: ParameterValues) -> Floats:
         return (self.working(y) - at.mu) / at["sigma"]
@@ -89,7 +73,7 @@ class Gaussian(Family):
     def log_tail(self, y: Floats, at: ParameterValues, is_upper: bool) -> Floats:
         from scipy.special import log_ndtr
 
-        return log_ndtr((-1 if is_upper else 1) * (self.working(y) - at.mu) / at["sigma"])
+        return log_ndtr((-1 if is_upper else 1) * self.normal_scores(y, at))
 
     @staticmethod
     def tail_kernel(batch: Batch, i: int, y: float, is_upper: bool, weight: float) -> float:

@@ -1,4 +1,4 @@
-"""What the hurdle families share: y is 0 with probability `hu`, and otherwise above 0."""
+"""The base of the hurdle families: y is 0 with probability `hu`, and otherwise above 0."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -6,18 +6,20 @@ from typing import ClassVar
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.columns import mean_and_sd
 from credibly.compilable import compilable
+from credibly.errors import DataError
 from credibly.families.base import (
     Batch,
     Family,
     FamilyParameter,
     ParameterValues,
     Streams,
-    Support,
+    probability_parameter,
 )
-from credibly.families.links import LINKS
 from credibly.families.special import log_add
-from credibly.priors import PredictorScale, Prior
+from credibly.families.support import COUNTS, Support
+from credibly.rows import Rows
 
 AMOUNTS = Support("numbers that are 0 or more", lambda y: y >= 0)
 
@@ -26,7 +28,7 @@ AMOUNTS = Support("numbers that are 0 or more", lambda y: y >= 0)
 def add_hurdle(batch: Batch, zero: float) -> None:
     """Add the zeros to what the `positive` family's kernel has filled in. hu is the last parameter.
 
-    `zero` is the working value of 0, and whatever that kernel made of it is dropped.
+    `zero` is the working value of 0. That kernel's results for such rows are overwritten.
     """
     y, log_lik, last = batch.y, batch.log_lik, len(batch.eta) - 1
     log_odds, d_hu = batch.eta[last], batch.d_eta[last]
@@ -48,10 +50,31 @@ class Hurdle(Family):
     unimodal = True
     chance_of_zero = zero_parameter = "hu"
 
+    def __init_subclass__(cls) -> None:
+        """Derive all that follows from the `positive` family, so that the two cannot disagree."""
+        cls.has_units, cls.models_logs = cls.positive.has_units, cls.positive.models_logs
+        if cls.positive.discrete:
+            cls.support = COUNTS
+            cls.scope_of_mu = " for the counts past the hurdle, before truncation"
+        else:
+            cls.support, cls.piles, cls.scope_of_mu = AMOUNTS, (0.0,), " among values above 0"
+
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        prior, scale = Prior("beta", (1, 1)), PredictorScale(0, 2.5, 1)
-        hu = FamilyParameter("hu", LINKS["logit"], prior, scale, 0, 1)
-        return [*self.positive.parameters(spread), hu]
+        return [*self.positive.parameters(spread), probability_parameter("hu")]
+
+    def rows_for_mean(self, rows: Rows) -> Rows:
+        rows = rows[np.flatnonzero(rows.observed)]
+        if not len(rows):
+            raise DataError(
+                "The outcome is 0 in every row used, and a hurdle needs some values above 0. "
+                "Check the outcome column."
+            )
+        if not (self.discrete or mean_and_sd(rows.observed, rows.weights)[1]):
+            raise DataError(
+                f"Above 0 the outcome is only ever {rows.observed[0]:g}, which leaves a hurdle "
+                "no spread to fit. Write the outcome as I(y > 0), and use family='bernoulli'."
+            )
+        return rows
 
     def start(self, y: Floats) -> list[float]:
         is_zero = y == self.working(np.zeros(1))

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from credibly.compilable import compilable
 from credibly.families.base import Batch
 from credibly.families.gamma import Gamma
-from credibly.families.hurdle import AMOUNTS, Hurdle, add_hurdle
+from credibly.families.hurdle import Hurdle, add_hurdle
 
 _gamma_kernel = compilable(Gamma.kernel)
 
@@ -16,11 +16,7 @@ class _Positive(Gamma):
 
 class HurdleGamma(Hurdle):
     name = "hurdle_gamma"
-    scope_of_mu = " among values above 0"
     positive = _Positive()
-    support = AMOUNTS
-    piles = (0.0,)
-    dispersion = "shape"
 
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:

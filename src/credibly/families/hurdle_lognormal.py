@@ -7,10 +7,10 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.families.base import Batch
-from credibly.families.hurdle import AMOUNTS, Hurdle, add_hurdle
+from credibly.families.hurdle import Hurdle, add_hurdle
 from credibly.families.lognormal import Lognormal
 
-# Finite, and yet below the log of every positive number.
+# This stands for log 0: it is finite, yet below the log of every positive float.
 _LOG_OF_ZERO = -1000.0
 _normal_kernel = compilable(Lognormal.kernel)
 
@@ -21,13 +21,8 @@ class _Positive(Lognormal):
 
 class HurdleLognormal(Hurdle):
     name = "hurdle_lognormal"
-    scope_of_mu = " among values above 0"
     positive = _Positive()
     links = ("identity",)
-    support = AMOUNTS
-    piles = (0.0,)
-    models_logs = has_units = True
-    dispersion = "sigma"
 
     def working(self, y: Floats) -> Floats:
         return np.log(y, out=np.full(y.shape, _LOG_OF_ZERO), where=y > 0)

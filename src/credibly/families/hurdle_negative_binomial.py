@@ -4,7 +4,7 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import COUNTS, Batch, ParameterValues, Streams
+from credibly.families.base import Batch, ParameterValues, Streams
 from credibly.families.hurdle import Hurdle, add_hurdle
 from credibly.families.negative_binomial import NegativeBinomial, negative_binomial_kernel
 from credibly.families.poisson import poisson_draws
@@ -29,7 +29,6 @@ def _truncated_kernel(batch: Batch, wants_gradient: bool) -> None:
 class _Positive(Truncated):
     name = "truncated_negative_binomial"
     counts = NegativeBinomial()
-    dispersion = "shape"
 
     def log_hazard(self, at: ParameterValues) -> Floats:
         log_shape = np.log(at["shape"])
@@ -46,7 +45,7 @@ class _Positive(Truncated):
         return betainc(y + 1, at["shape"], at.mu / (at["shape"] + at.mu))
 
     def later_events(self, streams: Streams, left: Floats, at: ParameterValues) -> Floats:
-        """Having seen one event, the gamma distribution of the row's rate has 1 more shape."""
+        """Draw the later events. Given one event, the gamma of the row's rate has shape + 1."""
         mixing = streams("mixing").standard_gamma(at["shape"] + 1, at.eta.shape)
         return poisson_draws(streams, mixing * np.expm1(left / at["shape"]))
 
@@ -55,11 +54,7 @@ class _Positive(Truncated):
 
 class HurdleNegativeBinomial(Hurdle):
     name = "hurdle_negative_binomial"
-    scope_of_mu = " for the counts past the hurdle, before truncation"
     positive = _Positive()
-    support = COUNTS
-    discrete = True
-    dispersion = "shape"
 
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:

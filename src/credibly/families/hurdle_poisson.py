@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import COUNTS, Batch, ParameterValues, Streams
+from credibly.families.base import Batch, ParameterValues, Streams
 from credibly.families.hurdle import Hurdle, add_hurdle
 from credibly.families.poisson import Poisson, poisson_draws
 from credibly.families.special import log_any
@@ -16,7 +16,7 @@ from credibly.families.truncation import Truncated
 def _truncated_kernel(batch: Batch, wants_gradient: bool) -> None:
     y, eta, log_lik, d_eta = batch.y, batch.eta[0], batch.log_lik, batch.d_eta[0]
     rates = batch.scratch
-    # Two loops, so that the second calls no library and can be vectorised.
+    # The loop is split so that its second half calls no library and can be vectorised.
     for i in range(len(y)):
         rates[i] = math.exp(eta[i])
     for i in range(len(y)):
@@ -47,10 +47,7 @@ class _Positive(Truncated):
 class HurdlePoisson(Hurdle):
     name = "hurdle_poisson"
     title = "hurdle Poisson"
-    scope_of_mu = " for the counts past the hurdle, before truncation"
     positive = _Positive()
-    support = COUNTS
-    discrete = True
 
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:

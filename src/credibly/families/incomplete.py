@@ -10,7 +10,7 @@ from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.families.special import log_gamma
 
-# Near the median, a fraction needs about the root of its larger shape in terms.
+# Near the median, a continued fraction needs about sqrt(shape) terms, for the larger shape.
 _MOST_TERMS = 100_000
 _SETTLED = 1e-15
 _TINY = 1e-300
@@ -20,20 +20,20 @@ _LARGE = 1e4
 
 @compilable
 def log_rest(log_p: float) -> float:
-    """log(1 - p)."""
+    """Return log(1 - p) from log p, without cancellation at either end."""
     return math.log(-math.expm1(log_p)) if log_p > -0.7 else math.log1p(-math.exp(log_p))
 
 
 @compilable
 def _lentz(c: float, d: float, numerator: float, denominator: float) -> tuple[float, float]:
-    """One more term of a continued fraction, whose value grows by the product of the results."""
+    """Take one step of Lentz's method. The fraction is multiplied by the product of the results."""
     c, d = denominator + numerator / c, denominator + numerator * d
     return c if abs(c) > _TINY else _TINY, 1 / (d if abs(d) > _TINY else _TINY)
 
 
 @compilable
 def gamma_tail(shape: float, log_x: float, is_upper: bool) -> tuple[float, float]:
-    """log P(X > x) or log P(X <= x) for a standard gamma, and its slope in log x."""
+    """Return log P(X > x) or log P(X <= x) for a standard gamma, and its derivative in log x."""
     x = math.exp(log_x)
     log_front = shape * log_x - x - log_gamma(shape)
     is_beyond = x > shape + 1
@@ -70,7 +70,7 @@ def _log_beta(a: float, b: float) -> float:
 
 @compilable
 def beta_tail(a: float, b: float, log_odds: float, is_upper: bool) -> tuple[float, float]:
-    """log P(X > x) or log P(X <= x) for a beta, and its slope in the `log_odds` of x."""
+    """Return log P(X > x) or log P(X <= x) for a beta, and its derivative in logit x."""
     log_sum = math.log1p(math.exp(-abs(log_odds)))
     log_x, log_other = min(log_odds, 0.0) - log_sum, min(-log_odds, 0.0) - log_sum
     log_front = a * log_x + b * log_other - _log_beta(a, b)
@@ -94,7 +94,7 @@ def beta_tail(a: float, b: float, log_odds: float, is_upper: bool) -> tuple[floa
 
 
 def logged(probability: Floats, far_out: Callable[..., tuple[float, float]], *given: Any) -> Floats:
-    """Its log; where it has underflowed, that from `far_out` of the `given` values."""
+    """Return the log of a probability, or where that has underflowed, `far_out(*given)[0]`."""
     result = np.log(np.maximum(probability, _TINY))
     if (lost := probability < _TINY).any():
         cells = zip(*(np.broadcast_to(each, lost.shape)[lost] for each in given), strict=True)
@@ -111,7 +111,7 @@ def _or_impossible(tail: Callable[..., tuple[float, float]], *arguments: Any) ->
 
 
 def log_gamma_tail(shape: Floats, log_x: Floats, is_upper: bool) -> Floats:
-    """`gamma_tail`, over arrays."""
+    """Return log P(X > x) or log P(X <= x) for a standard gamma, over arrays."""
     from scipy.special import gammainc, gammaincc
 
     probability = (gammaincc if is_upper else gammainc)(shape, np.exp(log_x))
@@ -119,7 +119,7 @@ def log_gamma_tail(shape: Floats, log_x: Floats, is_upper: bool) -> Floats:
 
 
 def log_beta_tail(a: Floats | float, b: Floats | float, log_odds: Floats, is_upper: bool) -> Floats:
-    """`beta_tail`, over arrays."""
+    """Return log P(X > x) or log P(X <= x) for a beta, over arrays of the log odds of x."""
     from scipy.special import betainc, expit
 
     probability = betainc(b, a, expit(-log_odds)) if is_upper else betainc(a, b, expit(log_odds))

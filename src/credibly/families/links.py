@@ -35,7 +35,7 @@ def log_expit(eta: Floats) -> Floats:
 
 
 def total_log1p(odds: Floats, copies: Floats) -> Floats:
-    """The sum over rows of `copies` times log(1 + odds), for rows x draws, which it overwrites."""
+    """Return the sum over rows of `copies` times log(1 + odds). It overwrites `odds`."""
     if (copies != 1).any():
         return copies @ np.log1p(odds, out=odds)
     # A product costs less than a logarithm, so each logarithm serves a run of rows.
@@ -49,8 +49,9 @@ def total_log1p(odds: Floats, copies: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Link:
-    """`log_mean` and `log_rest`, log(1 - mean), keep their digits far into the tails.
+    """A link function, `forward`, with its inverse, `mean`.
 
+    `log_mean` and `log_rest`, which is log(1 - mean), stay accurate far into the tails.
     `has_units` says that eta changes with the units of the outcome, and `is_symmetric` that
     1 - mean is the mean at -eta.
     """
@@ -111,7 +112,7 @@ LINKS = {
             lambda eta: _special().ndtr(eta),
             lambda eta: _special().log_ndtr(eta),
             lambda eta: _special().log_ndtr(-eta),
-            # rstanarm's factor: the normal density at 0 over the logistic's.
+            # As in rstanarm, this is the normal density at 0 over the logistic's.
             prior_scale=4 / math.sqrt(2 * math.pi),
             is_symmetric=True,
         ),
@@ -133,7 +134,7 @@ def link_named(name: str) -> Link:
 
 @compilable
 def eta_and_slope(link: int, value: float) -> tuple[float, float]:
-    """A constant parameter on the scale of its link, which is the identity, log or logit."""
+    """Return the identity, log or logit link of a parameter's value, and its derivative."""
     if link == LOG:
         return math.log(value), 1 / value
     if link == LOGIT:
@@ -153,7 +154,7 @@ def mean_and_slope(link: int, eta: float) -> tuple[float, float]:
 
 @compilable
 def log_mean_and_slope(link: int, eta: float) -> tuple[float, float]:
-    """The log of a positive mean, and its slope in eta. The log is NaN for a negative mean."""
+    """Return the log of the mean, which is NaN if that is negative, and its derivative in eta."""
     if link == LOG:
         return eta, 1.0
     power = 1.0 if link == IDENTITY else -1.0 if link == INVERSE else 2.0
@@ -162,7 +163,7 @@ def log_mean_and_slope(link: int, eta: float) -> tuple[float, float]:
 
 @compilable
 def log_probabilities(link: int, eta: float) -> tuple[float, float, float, float]:
-    """log p, log(1 - p), and their slopes."""
+    """Return log p and log(1 - p), and then their derivatives in eta."""
     if link == LOGIT:
         log_sum, p = log_add(eta, 0.0)
         return eta - log_sum, -log_sum, 1 - p, -p

@@ -5,8 +5,9 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import POSITIVE, ParameterValues, Streams
+from credibly.families.base import ParameterValues, Streams
 from credibly.families.gaussian import Gaussian
+from credibly.families.support import POSITIVE
 from credibly.stats.tail_parts import TAIL
 
 # exp(sigma^2 / 2) outgrows any posterior's tail, so, as with draws, the furthest tail is left out.
@@ -20,21 +21,12 @@ class Lognormal(Gaussian):
     name = "lognormal"
     links = ("identity",)
     support = POSITIVE
-    takes_ar = takes_se = False
+    takes_se = False
     models_logs = True
     remedies = MappingProxyType({"left_skew": ("gamma",)})
 
-    def working(self, y: Floats) -> Floats:
-        return np.log(y)
-
-    def log_working_slope(self, y: Floats) -> Floats:
-        return -np.log(y)
-
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         return super().log_density(np.log(y), at) - np.log(y)
-
-    def cdf(self, y: Floats, at: ParameterValues) -> Floats:
-        return super().cdf(np.log(y), at)
 
     def simulate(self, streams: Streams, at: ParameterValues) -> Floats:
         return np.exp(super().simulate(streams, at))
@@ -48,7 +40,7 @@ class Lognormal(Gaussian):
     def mixture_scores(
         self, y: Floats, weights: Floats, shifts: Floats, sds: Floats, sigma: Floats
     ) -> tuple[Floats, Floats, Floats, Floats]:
-        """In units of y, the CRPS is E min(X, X') + 1 - 2 E min(X, 1)."""
+        """Score the mixture. In units of y, the CRPS is E min(X, X') + 1 - 2 E min(X, 1)."""
         from scipy.special import ndtr
 
         matters = (weights > _NEGLIGIBLE_WEIGHT).any(axis=0)
@@ -72,7 +64,7 @@ class Lognormal(Gaussian):
 
 
 def _steady_mean(weights: Floats, shifts: Floats, sds: Floats, sigma: Floats) -> Floats:
-    """The mean, with the upper tails of sigma, and of mu given sigma, drawn in."""
+    """Return the mean, with the upper tails of sigma and of mu given sigma winsorised."""
     from scipy.special import log_ndtr, ndtri
 
     spread, z = np.sqrt(np.maximum(sds**2 - sigma**2, 0)), -ndtri(TAIL)
@@ -85,7 +77,7 @@ def _steady_mean(weights: Floats, shifts: Floats, sds: Floats, sigma: Floats) ->
 
 
 def _crps_tail(weights: Floats, shifts: Floats, sds: Floats) -> Floats:
-    """The integral of P(X > t)² over the upper tail, on a grid of log t."""
+    """Return the integral of P(X > t)² over the upper tail, on a grid of log t."""
     from scipy.special import ndtr
 
     low = np.where(weights > 0, shifts, np.inf).min(axis=1)

@@ -8,7 +8,6 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.families.base import (
-    COUNTS,
     Batch,
     Family,
     FamilyParameter,
@@ -21,6 +20,7 @@ from credibly.families.incomplete import beta_tail, log_beta_tail
 from credibly.families.links import log_expit, log_mean_and_slope
 from credibly.families.poisson import poisson_draws
 from credibly.families.special import digamma, log_add, log_gamma
+from credibly.families.support import COUNTS
 
 # Past this shape, two log-gammas are too large to subtract.
 _LARGE_SHAPE = 1e4
@@ -30,7 +30,7 @@ _MOST_FACTORS = 400
 
 @compilable
 def log_rising(shape: float, y: float, wants_gradient: bool) -> tuple[float, float]:
-    """log Gamma(y + shape) - log Gamma(shape) for a count y, and its slope in the shape."""
+    """Return the log rising factorial, log Gamma(y + shape) / Gamma(shape), and d / d shape."""
     if y == 0:
         return 0.0, 0.0
     both = shape + y
@@ -52,8 +52,8 @@ def negative_binomial_kernel(batch: Batch, wants_gradient: bool) -> None:
     y, log_shapes, log_lik, shapes = batch.y, batch.eta[1], batch.log_lik, batch.scratch
     d_mean, d_shape = batch.d_eta[0], batch.d_eta[1]
     shape = rising = d_rising = 0.0
-    # Two loops, so that the second has no branch and can be vectorised. Between them, d_mean
-    # holds the log of the mean over the shape.
+    # The loop is split so that its second half has no branch and can be vectorised. In between,
+    # d_mean holds the log of the mean over the shape.
     for i in range(len(y)):
         if changes(log_shapes, i):
             shape = math.exp(log_shapes[i])
@@ -75,10 +75,10 @@ def negative_binomial_kernel(batch: Batch, wants_gradient: bool) -> None:
 
 
 def _total_log_rising(shape: Floats, y: Floats, copies: Floats) -> Floats:
-    """The sum over rows of log Gamma(y + shape) - log Gamma(shape), for each shape."""
+    """Return the sum over rows of log Gamma(y + shape) - log Gamma(shape), for each shape."""
     from scipy.special import betaln, gammaln
 
-    # Each factor shape + k is shared by all the counts above k. The few largest go on from there.
+    # All counts above k share the factor shape + k. Log-gammas give the rest of the largest counts.
     start = int(min(y[-1], _MOST_FACTORS))
     above = np.bincount(np.minimum(y, start).astype(np.intp), copies)[:0:-1].cumsum()[::-1]
     total = above @ np.log(np.arange(start)[:, None] + shape)
@@ -91,17 +91,13 @@ class NegativeBinomial(Family):
     name = "negative_binomial"
     links = ("log", "identity", "sqrt")
     support = COUNTS
-    discrete = unimodal = True
-    dispersion = "shape"
+    unimodal = True
     differenced = (1,)
     remedies = MappingProxyType({"excess_zeros": ("zero_inflated_negative_binomial",)})
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        # Narrower than for other families: data that look Poisson set no upper limit on it.
-        return [precision_parameter("shape", 1, 3)]
-
-    def start(self, y: Floats) -> list[float]:
-        return [1.0]
+        # The prior is narrower than a gamma's, since data that look Poisson set no upper limit.
+        return [precision_parameter("shape", 1, 3, start=1.0)]
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         from scipy.special import betaln

@@ -19,12 +19,12 @@ from credibly.families.base import (
     ParameterValues,
     Remember,
     Streams,
-    Support,
     changes,
 )
 from credibly.families.beta import Beta
 from credibly.families.links import LINKS, log_expit
 from credibly.families.special import log_add
+from credibly.families.support import Support
 from credibly.priors import Prior
 from credibly.rows import Response
 
@@ -40,7 +40,6 @@ class OrderedBeta(Family):
     support = Support("numbers from 0 to 1", lambda y: (y >= 0) & (y <= 1))
     piles = (0.0, 1.0)
     unimodal = True
-    dispersion = "phi"
 
     def adapted(self, response: Response, levels: Sequence[str], remember: Remember) -> Family:
         assert response.values is not None
@@ -125,7 +124,7 @@ class OrderedBeta(Family):
 
 
 def _log_chances(at: ParameterValues) -> tuple[Floats, Floats, Floats]:
-    """Of 0, of a value in between, and of 1."""
+    """Return the log probabilities of 0, of a value between 0 and 1, and of 1."""
     low, high = at[_LOW] - at.eta, at.eta - at[_HIGH]
     between = log_expit(-low) + log_expit(-high) + np.log(-np.expm1(at[_LOW] - at[_HIGH]))
     return log_expit(low), between, log_expit(high)

@@ -1,4 +1,4 @@
-"""Ordered categories: P(y is at most the k-th) = F(`threshold[k]` - eta), F the inverse link."""
+"""The cumulative link model: P(y <= category k) = F(`threshold[k]` - eta), F the inverse link."""
 
 import math
 from types import MappingProxyType
@@ -11,12 +11,13 @@ from credibly.families.base import Batch, FamilyParameter, ParameterValues, Stre
 from credibly.families.categories import Categories
 from credibly.families.links import LINKS, LOGIT, log_probabilities, total_log1p
 from credibly.families.special import log_add
+from credibly.families.support import COUNTS
 from credibly.priors import Prior
 
 
 @compilable
 def _logit_rows(batch: Batch, start: int, stop: int) -> None:
-    """Rows of one category: F(b) - F(a) is F(b) (1 - F(a)) (1 - exp(a - b))."""
+    """Fill in one category's rows, by the logit's F(b) - F(a) = F(b) (1 - F(a)) (1 - e^(a - b))."""
     code, last = int(batch.y[start]), len(batch.eta) - 1
     eta, log_lik, d_eta = (
         batch.eta[0, start:stop],
@@ -41,7 +42,7 @@ def _logit_rows(batch: Batch, start: int, stop: int) -> None:
 
 @compilable
 def _row(batch: Batch, i: int) -> None:
-    """A difference of two probabilities, in the tail where both are small."""
+    """Fill in one row for any link, by a difference of probabilities in their smaller tail."""
     code, last, eta = int(batch.y[i]), len(batch.eta) - 1, batch.eta[0, i]
     low, high = (-math.inf, 0.0, 0.0, 0.0), (0.0, -math.inf, 0.0, 0.0)
     if code > 0:
@@ -64,11 +65,14 @@ def _row(batch: Batch, i: int) -> None:
 class Ordinal(Categories):
     name = "ordinal"
     links = ("logit", "probit", "cloglog")
-    ordered, has_intercept = True, False
+    support = COUNTS._replace(kind="ordered")
+    coding = "in rising order"
+    scope_of_mu = " for a higher category"
+    has_intercept = False
     remedies = MappingProxyType({"proportional_odds": ("categorical",)})
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        # Twice an intercept's width, since strong predictors set the outer ones far apart.
+        # The prior has twice an intercept's sd, since strong predictors spread the thresholds out.
         prior, link = Prior("normal", (0, 5)), LINKS["identity"]
         return [
             FamilyParameter(f"threshold[{k}]", link, prior, None, follows=k > 1, is_threshold=True)

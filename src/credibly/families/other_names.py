@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from credibly.errors import CrediblyError, listing, quoted
 
-# From glm, MASS, brms, rstanarm, glmmTMB, survival and Bambi, in lower case and letters alone.
+# These come from glm, MASS, brms, rstanarm, glmmTMB, survival and Bambi, as `_bare` writes them.
 _SPELLINGS = {
     "gaussian": "normal gauss",
     "student_t": "student t tfamily scat",
@@ -26,7 +26,7 @@ _SPELLINGS = {
     "categorical": "multinomial multinom nominal softmax",
     "cox": "coxph",
 }
-# Families that we lack, by the nearest that we have and what to say of it.
+# Each key is the nearest family that we have, with its purpose, to the ones named that we lack.
 _NEAREST = {
     ("negative_binomial", "for counts that vary more than a Poisson's"): (
         "quasipoisson nbinom1 geometric compois genpois compoisson discreteweibull"

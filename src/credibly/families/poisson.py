@@ -7,10 +7,11 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import COUNTS, Batch, Family, ParameterValues, Streams
+from credibly.families.base import Batch, Family, ParameterValues, Streams
 from credibly.families.incomplete import gamma_tail, log_gamma_tail
 from credibly.families.links import LOG, log_mean_and_slope
 from credibly.families.special import exp
+from credibly.families.support import COUNTS
 
 # Past this, NumPy refuses to draw, and the noise is under a billionth of the mean.
 _LARGEST_RATE = 1e18
@@ -25,7 +26,7 @@ def poisson_draws(streams: Streams, rate: Floats) -> Floats:
 def poisson_kernel(batch: Batch, wants_gradient: bool) -> None:
     y, eta, log_lik, d_eta = batch.y, batch.eta[0], batch.log_lik, batch.d_eta[0]
     if batch.link == LOG:
-        # A loop with no branch, which the compiler can vectorise.
+        # This loop has no branch, so the compiler can vectorise it.
         for i in range(len(y)):
             mean = exp(eta[i])
             log_lik[i], d_eta[i] = y[i] * eta[i] - mean, y[i] - mean
@@ -41,7 +42,7 @@ class Poisson(Family):
     title = "Poisson"
     links = ("log", "identity", "sqrt")
     support = COUNTS
-    discrete = unimodal = True
+    unimodal = True
     remedies = MappingProxyType(
         {"overdispersion": ("negative_binomial",), "excess_zeros": ("zero_inflated_poisson",)}
     )

@@ -8,18 +8,10 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import (
-    REAL,
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    changes,
-    scale_parameter,
-)
+from credibly.families.base import Batch, FamilyParameter, ParameterValues, Streams, changes
 from credibly.families.incomplete import log_rest, logged
 from credibly.families.links import LINKS
+from credibly.families.location_scale import LocationScale
 from credibly.families.special import LOG_ROOT_TWO_PI, log_normal_cdf
 from credibly.priors import PredictorScale, Prior
 
@@ -31,14 +23,14 @@ _FALL = 36.0
 
 @compilable
 def _standard_moments(alpha: Any) -> tuple[Any, Any]:
-    """The mean and sd at location 0 and scale 1."""
+    """Return the mean and sd of the skew normal with location 0 and scale 1."""
     mean = math.sqrt(2 / math.pi) * alpha / np.sqrt(1 + alpha * alpha)
     return mean, np.sqrt(1 - mean * mean)
 
 
 @compilable
 def _log_cdf(z: float, alpha: float) -> tuple[float, float]:
-    """At location 0 and scale 1, with its slope. Symmetry leaves the short tail to integrate."""
+    """Return the standard skew normal's log CDF and its derivative, integrating the short tail."""
     edge, size = -abs(z), abs(alpha)
     log_tilt, d_tilt = log_normal_cdf(size * edge)
     slope, bend = size * d_tilt - edge, 1 + 2 / math.pi * size * size
@@ -57,12 +49,8 @@ def _log_cdf(z: float, alpha: float) -> tuple[float, float]:
     return value, math.exp(log_density - value)
 
 
-class SkewNormal(Family):
+class SkewNormal(LocationScale):
     name = "skew_normal"
-    links = ("identity",)
-    support = REAL
-    has_units = True
-    dispersion = "sigma"
     remedies = MappingProxyType(
         {"heavy_tails": ("contaminated_normal",), "right_skew": ("lognormal",)}
     )
@@ -70,7 +58,7 @@ class SkewNormal(Family):
     def parameters(self, spread: float) -> list[FamilyParameter]:
         prior, scale = Prior("normal", (0, 4)), PredictorScale(0, 4, 1)
         return [
-            scale_parameter("sigma", spread),
+            *super().parameters(spread),
             FamilyParameter("alpha", LINKS["identity"], prior, scale),
         ]
 

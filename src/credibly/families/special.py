@@ -20,9 +20,9 @@ _STIRLING_SERIES = np.array(
 
 @compilable
 def log_gamma(x: float) -> float:
-    """For x > 0: step up to 10, then Stirling's series.
+    """Return log Gamma(x) for x > 0, by recurrence up to 10 and then Stirling's series.
 
-    The C library's writes to a global variable, which makes threads wait for one another.
+    The C library's lgamma writes to a global variable, which makes threads wait for one another.
     """
     if not x > 0:
         return math.inf
@@ -39,7 +39,7 @@ def log_gamma(x: float) -> float:
 
 @compilable
 def digamma(x: float) -> float:
-    """For x > 0: step up to 10, then the asymptotic series."""
+    """Return digamma(x) for x > 0, by recurrence up to 10 and then the asymptotic series."""
     if not x > 0:
         return math.nan
     total = 0.0
@@ -53,7 +53,7 @@ def digamma(x: float) -> float:
 
 @compilable
 def log_normal_cdf(z: float) -> tuple[float, float]:
-    """log Phi(z) and its slope."""
+    """Return the log of the standard normal CDF at z, and its derivative."""
     log_density = -0.5 * z * z - LOG_ROOT_TWO_PI
     if z > -30:
         value = math.log(0.5 * math.erfc(-z / math.sqrt(2)))
@@ -65,7 +65,7 @@ def log_normal_cdf(z: float) -> tuple[float, float]:
 
 @compilable
 def _two_to_the(power: float) -> float:
-    """Adding 2^52 moves a whole number into the low bits, and the shift makes it an exponent."""
+    """Return 2^power. Adding 2^52 puts a whole number in the low bits, to shift to the exponent."""
     bits = np.float64(power + (2.0**52 + 1023)).view(np.uint64) << np.uint64(52)
     return np.uint64(bits).view(np.float64)
 
@@ -81,7 +81,7 @@ def _exp_within_range(x: float) -> float:
 
 @compilable
 def _log_near_one(excess: float) -> float:
-    """log(1 + excess), for an excess from -1/2 to 1."""
+    """Return log(1 + excess), for an excess from -1/2 to 1."""
     s, series = excess / (2 + excess), 0.0
     for k in range(len(_ATANH_SERIES)):
         series = series * (s * s) + _ATANH_SERIES[k]
@@ -90,14 +90,14 @@ def _log_near_one(excess: float) -> float:
 
 @compilable
 def exp(x: float) -> float:
-    """As a polynomial. With no call to the C library, a loop compiles to vector instructions."""
+    """Return e^x by a polynomial. With no call to the C library, a loop can be vectorised."""
     value = _exp_within_range(x)
     return math.inf if x > 709 else 0.0 if x < -708 else value
 
 
 @compilable
 def log(x: float) -> float:
-    """As a polynomial, like `exp`. It takes numbers below 1e-308 for 0."""
+    """Return log x by a polynomial, which can be vectorised. Numbers below 1e-308 count as 0."""
     bits = np.float64(x).view(np.int64)
     power = (bits - _BITS_OF_THREE_QUARTERS) >> 52
     value = power * _LOG_TWO + _log_near_one(np.int64(bits - (power << 52)).view(np.float64) - 1)
@@ -107,21 +107,21 @@ def log(x: float) -> float:
 
 @compilable
 def log1p(x: float) -> float:
-    """As a polynomial, like `exp`, for x >= 0."""
+    """Return log(1 + x) for x >= 0, by a polynomial, which can be vectorised."""
     small, large = _log_near_one(x), log(1 + x)
     return small if x < 1 else large
 
 
 @compilable
 def log_add(a: float, b: float) -> tuple[float, float]:
-    """log(exp(a) + exp(b)), and the first term's share of the sum. A polynomial, like `exp`."""
+    """Return log(exp(a) + exp(b)) and the first term's share of the sum, by polynomials."""
     ratio = _exp_within_range(-min(abs(a - b), 700.0))
     return (b if b > a else a) + _log_near_one(ratio), (1.0 if a > b else ratio) / (1 + ratio)
 
 
 @compilable
 def log_any(hazard: float) -> tuple[float, float]:
-    """log(1 - exp(-hazard)), and its slope. A polynomial, like `exp`."""
+    """Return the log probability of any event, log(1 - exp(-hazard)), and its derivative."""
     x = -min(max(hazard, 1e-300), 700.0)
     power = np.floor(x / _LOG_TWO + 0.5)
     r, series = x - power * _LOG_TWO, 0.0

@@ -6,34 +6,24 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import (
-    REAL,
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    changes,
-    scale_parameter,
-)
+from credibly.families.base import Batch, FamilyParameter, ParameterValues, Streams, changes
 from credibly.families.incomplete import beta_tail, log_beta_tail
 from credibly.families.links import LINKS, mean_and_slope
+from credibly.families.location_scale import LocationScale
 from credibly.families.special import digamma, log1p, log_gamma
 from credibly.priors import PredictorScale, Prior
 from credibly.stats.weighted import robust_sd
 
-# Keeps the log of a score of 0 finite.
+# This floor keeps the log of a standardised residual finite at 0.
 _NEAR_ZERO = 1e-100
 
 
-class StudentT(Family):
+class StudentT(LocationScale):
     name = "student_t"
     title = "Student-t"
     links = ("identity", "log", "inverse")
-    support = REAL
-    has_units = takes_se = True
+    takes_se = True
     differenced = (2,)
-    dispersion = "sigma"
     remedies = MappingProxyType(
         {
             "heavy_tails": ("contaminated_normal",),
@@ -44,7 +34,7 @@ class StudentT(Family):
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
         return [
-            scale_parameter("sigma", spread),
+            *super().parameters(spread),
             FamilyParameter(
                 "nu", LINKS["log"], Prior("gamma", (2, 0.1)), PredictorScale(2.5, 1.5, 0.5), lower=1
             ),
@@ -78,8 +68,8 @@ class StudentT(Family):
         eta, log_sigmas, log_nus = batch.eta[0], batch.eta[1], batch.eta[2]
         d_mean, d_sigma, d_nu = batch.d_eta[0], batch.d_eta[1], batch.d_eta[2]
         precision = nu = constant = d_constant = 0.0
-        # Two loops, so that the second has no branch and can be vectorised. Between them, d_mean
-        # holds z's slope in eta, less its sign, and d_sigma holds z.
+        # The loop is split so that its second half has no branch and can be vectorised. In between,
+        # d_mean holds -dz / d eta, and d_sigma holds z.
         for i in range(len(y)):
             if changes(log_sigmas, i):
                 precision = math.exp(-log_sigmas[i])

@@ -1,6 +1,6 @@
-"""Counts given that they are above 0, which the hurdles for counts are made of.
+"""Zero-truncated counts, which are the positive part of a hurdle for counts.
 
-A count is the number of events in a unit of time. The `hazard` of the first is -log P(0).
+A count is the number of events in a unit of time. The cumulative `hazard` is -log P(0).
 """
 
 from abc import abstractmethod
@@ -10,37 +10,35 @@ from typing import ClassVar
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import Family, FamilyParameter, ParameterValues, Streams, Support
+from credibly.families.base import Family, FamilyParameter, ParameterValues, Streams
 from credibly.families.links import LINKS
+from credibly.families.support import Support
 
 # Below this log mean every count is 1, and the chance of any would underflow.
 _LEAST_ETA = -300.0
 
 
 class Truncated(Family):
-    """mu is the mean of the `counts` with their zeros."""
+    """The family `counts`, given that it is above 0. mu is its mean before truncation."""
 
     counts: ClassVar[Family]
     links = ("log",)
-    support = Support("whole numbers, 1 or more", lambda y: (y >= 1) & (y % 1 == 0))
-    discrete = unimodal = True
+    support = Support("whole numbers, 1 or more", lambda y: (y >= 1) & (y % 1 == 0), "counts")
+    unimodal = True
 
     @abstractmethod
     def log_hazard(self, at: ParameterValues) -> Floats: ...
 
     @abstractmethod
     def beyond(self, y: Floats, at: ParameterValues) -> Floats:
-        """P(count > y) with the zeros, for y of 1 or more."""
+        """Return P(count > y) before truncation, for y of 1 or more."""
 
     @abstractmethod
     def later_events(self, streams: Streams, left: Floats, at: ParameterValues) -> Floats:
-        """How many follow the first, which came with so much of the hazard `left`."""
+        """Draw the number of events after the first, given the cumulative hazard that is `left`."""
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
         return self.counts.parameters(spread)
-
-    def start(self, y: Floats) -> list[float]:
-        return self.counts.start(y)
 
     def _log_any(self, at: ParameterValues) -> Floats:
         return LINKS["cloglog"].log_mean(self.log_hazard(at))
@@ -56,7 +54,7 @@ class Truncated(Family):
         return np.exp(self.log_hazard(at))
 
     def cdf(self, y: Floats, at: ParameterValues) -> Floats:
-        """From whichever end keeps its digits."""
+        """Return P(Y <= y), from whichever tail avoids cancellation."""
         at, count = _above_underflow(at), np.maximum(y, 1)
         hazard = np.exp(self.log_hazard(at))
         none, some = np.exp(-hazard), -np.expm1(-hazard)
@@ -66,7 +64,7 @@ class Truncated(Family):
         return np.where(y < 1, 0, np.clip(up_to / some, 0, 1))
 
     def simulate(self, streams: Streams, at: ParameterValues) -> Floats:
-        """The time of the first event, and then the rest: no draw is ever thrown away."""
+        """Draw the time of the first event and then count the later ones, so none is rejected."""
         hazard = np.exp(self.log_hazard(at))
         spent = -np.log1p(streams("first").random(at.eta.shape) * np.expm1(-hazard))
         return 1 + self.later_events(streams, np.maximum(hazard - spent, 0), at)

@@ -7,7 +7,6 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.families.base import (
-    TIMES,
     Batch,
     Family,
     FamilyParameter,
@@ -18,8 +17,9 @@ from credibly.families.base import (
 )
 from credibly.families.links import CLOGLOG, LINKS, log_probabilities
 from credibly.families.special import digamma, log_gamma
+from credibly.families.support import TIMES
 
-# The sd of log y at a shape of 1.
+# This is the sd of log y at a shape of 1.
 LOG_SD = math.pi / math.sqrt(6)
 
 
@@ -35,17 +35,13 @@ class Weibull(Family):
     links = ("log",)
     support = TIMES
     unimodal = proportional_hazards = True
-    dispersion = "shape"
     remedies = MappingProxyType(
         {"heavy_tails": ("cox",), "right_skew": ("lognormal", "cox"), "left_skew": ("cox",)}
     )
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        # Half as wide as a gamma's, whose shape goes with the square of this one.
-        return [precision_parameter("shape", 1, 2.5)]
-
-    def start(self, y: Floats) -> list[float]:
-        return [1.0]
+        # The prior is half as wide as a gamma's, whose shape goes with the square of this one.
+        return [precision_parameter("shape", 1, 2.5, start=1.0)]
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         logs = _log_cumulative_hazard(y, at)
@@ -92,7 +88,7 @@ class Weibull(Family):
 
     @staticmethod
     def tail_kernel(batch: Batch, i: int, y: float, is_upper: bool, weight: float) -> float:
-        # What follows from the shape is kept, beside the log shape that it is for.
+        # The scratch space caches the functions of the shape, keyed by the log shape.
         kept, log_shape = batch.scratch, batch.eta[1, i]
         if kept[0] != log_shape or kept[1] == 0:
             shape = math.exp(log_shape)

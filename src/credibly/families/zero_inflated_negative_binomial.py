@@ -9,7 +9,6 @@ class ZeroInflatedNegativeBinomial(ZeroInflated):
     name = "zero_inflated_negative_binomial"
     title = "zero-inflated negative binomial"
     counts = NegativeBinomial()
-    dispersion = "shape"
 
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:

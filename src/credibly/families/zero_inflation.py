@@ -1,4 +1,4 @@
-"""What the zero-inflated families share: y is 0 with probability `zi`, else an ordinary count."""
+"""The base of zero-inflated families: y is 0 with probability `zi`, else an ordinary count."""
 
 from typing import ClassVar
 
@@ -7,17 +7,16 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.families.base import (
-    COUNTS,
     Batch,
     Family,
     FamilyParameter,
     ParameterValues,
     Streams,
     changes,
+    probability_parameter,
 )
-from credibly.families.links import LINKS
 from credibly.families.special import log_add
-from credibly.priors import PredictorScale, Prior
+from credibly.families.support import COUNTS
 
 
 @compilable
@@ -42,14 +41,11 @@ class ZeroInflated(Family):
     counts: ClassVar[Family]
     links = ("log", "identity", "sqrt")
     support = COUNTS
-    discrete = True
     zero_parameter = "zi"
     scope_of_mu = " apart from the extra zeros"
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
-        prior, scale = Prior("beta", (1, 1)), PredictorScale(0, 2.5, 1)
-        zi = FamilyParameter("zi", LINKS["logit"], prior, scale, 0, 1)
-        return [*self.counts.parameters(spread), zi]
+        return [*self.counts.parameters(spread), probability_parameter("zi")]
 
     def start(self, y: Floats) -> list[float]:
         return [*self.counts.start(y), 0.05 + float(np.mean(y == 0)) / 2]

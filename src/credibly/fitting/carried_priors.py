@@ -67,11 +67,9 @@ def prior_changes(
 def _scale(formula: Formula, family: Family, link: Link) -> tuple[object, ...]:
     """Name what a coefficient is a difference in, so that equal names share their units."""
     match formula.outcome:
-        case _ if family.proportional_hazards and family.has_baseline:
-            return "log hazard", formula.outcome
         case Call("log", ((None, inner),)) if link.is_identity:
             return "log", inner
-    return "log" if family.models_logs else link.name, formula.outcome
+    return family.scale_of_eta(link), formula.outcome
 
 
 def _means_the_same(parameter: str, old: Family, new: Family, same_scale: bool) -> bool:

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from credibly.errors import FormulaError, did_you_mean, listing, quoted, require_choice
-from credibly.families import FAMILIES, LINKS, Family, Link, family_named, require_support
+from credibly.families import FAMILIES, LINKS, NORMAL, Family, Link, family_named, require_support
 from credibly.fitting.inputs import read_inputs, require_computable, require_frequencies
 from credibly.fitting.partly_known import require_events, require_room_for_additions
 from credibly.fitting.request import Request
 from credibly.formula import Design, Formula, Frame, KnownDesign, ParsedFormula
 from credibly.formula.nodes import Name
-from credibly.formula.response import OutcomeKind
 from credibly.model import Outline
 from credibly.model.ar_errors import AR
 from credibly.summaries import DRAW_COLUMNS
@@ -53,7 +52,7 @@ def prepare(
         # It is what the columns are coded and centred against, and then the family takes its place.
         formula = replace(formula, mean=replace(formula.mean, intercept=True))
     design, frame = Design.learn(
-        formula, table, weights, kind=_outcome_kind(family), reserved=reserved, known=known
+        formula, table, weights, kind=family.kind, reserved=reserved, known=known
     )
     rows, label = frame.rows, formula.outcome_label
     require_support(family, rows.observed, rows.response.trials, label, frame.index)
@@ -71,18 +70,12 @@ def prepare(
     )
 
 
-def _outcome_kind(family: Family) -> OutcomeKind:
-    if family.has_categories:
-        return "ordered" if family.ordered else "unordered"
-    return "binary" if family.binary else "counts" if family.discrete else "numbers"
-
-
 def _require_trials(formula: Formula, family: Family, weights: Any) -> None:
-    if formula.trials and not family.has_trials:
-        counting = next(name for name, other in FAMILIES.items() if other.has_trials)
+    if formula.trials and family.kind != "trials":
+        counting = next(name for name, other in FAMILIES.items() if other.kind == "trials")
         raise FormulaError(f"{formula.left} counts successes in trials. Use family={counting!r}.")
-    if family.has_trials and not formula.trials:
-        binary = next(name for name, other in FAMILIES.items() if other.binary)
+    if family.kind == "trials" and not formula.trials:
+        binary = next(name for name, other in FAMILIES.items() if other.kind == "binary")
         outcome, total = formula.outcome, Name(weights if isinstance(weights, str) else "n")
         shares = (
             f" If {outcome} is a share of {total} trials, write round({outcome} * {total}) | "
@@ -95,7 +88,7 @@ def _require_trials(formula: Formula, family: Family, weights: Any) -> None:
 
 
 def _require_parameters(formula: Formula, family: Family) -> None:
-    if formula.offsets and not family.takes_offset:
+    if formula.offsets and family.kind == "unordered":
         raise FormulaError(
             f"An offset has no meaning in the {family.name} family, where each category has its "
             f"own predictor. Make {formula.offsets[0]} an ordinary term."
@@ -112,8 +105,8 @@ def _require_parameters(formula: Formula, family: Family) -> None:
 
 
 def _require_room_for_ar(formula: Formula, family: Family, link: Link, has_weights: bool) -> None:
-    if not (family.takes_ar and link.is_identity and not formula.others):
-        offering = listing(name for name, other in FAMILIES.items() if other.takes_ar)
+    if not family.normal or family.scale_of_eta(link) != "identity" or formula.others:
+        offering = listing([NORMAL.name])
         raise FormulaError(
             f"ar() needs the family {offering}, the identity link and no formula for sigma. To "
             "model a log, write log(y) as the outcome."

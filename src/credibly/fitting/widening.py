@@ -143,7 +143,7 @@ def _is_separated(model: Model, posterior: Posterior) -> bool:
     a quarter of the rows (Candes and Sur, 2020).
     """
     family, rows = model.family, model.rows
-    if not (family.binary or family.has_categories):
+    if family.kind != "binary" and not family.has_categories:
         return False
     if weighted.count(rows.observed, rows.weights) < 4 * len(model.mean.coefficients.names):
         return True

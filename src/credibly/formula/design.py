@@ -25,7 +25,6 @@ from credibly.formula.model_formula import Formula
 from credibly.formula.relearning import relearnt
 from credibly.formula.response import (
     OUTCOME_LEVELS,
-    OutcomeKind,
     learn_outcome_levels,
     outcome_values,
     trials_of,
@@ -33,7 +32,7 @@ from credibly.formula.response import (
 from credibly.formula.series import describe_clock, series_and_steps
 from credibly.formula.time_grid import TIME_GRID
 from credibly.formula.values import Scope
-from credibly.rows import MEAN, Response, Times
+from credibly.rows import MEAN, OutcomeKind, Response, Times
 from credibly.tables import Column, as_table, get_column
 
 _KINDS_IN_WORDS = {
@@ -91,7 +90,7 @@ class Design:
         learnt = {} if known is None else dict(known.learnt)
         scope = Scope(values, index, learnt, None if least_squares else weights, learning=True)
         learn_outcome_levels(formula, scope, kind)
-        if kind == "counts" and formula.censoring:
+        if kind != "numbers" and formula.censoring:
             # A count's family gives the probability of its whole step already.
             learnt[TIME_GRID] = None
         response = _response(formula, scope, weights, outcome=True)

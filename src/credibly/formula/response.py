@@ -1,7 +1,5 @@
 """The outcome of a formula, and its numbers of trials."""
 
-import typing
-
 import numpy as np
 
 from credibly.arrays import Floats
@@ -10,16 +8,16 @@ from credibly.formula.expressions import evaluate, evaluate_numbers
 from credibly.formula.model_formula import Formula
 from credibly.formula.nodes import Literal, Name, Node, names_in
 from credibly.formula.values import Labels, Scope, Value, as_labels, known_codes, levels_present
+from credibly.rows import OutcomeKind
 from credibly.tables.spellings import PLAIN_NUMBER
 
 OUTCOME_LEVELS = "outcome levels"
 MAX_CATEGORIES = 50
-OutcomeKind = typing.Literal["numbers", "counts", "binary", "ordered", "unordered"]
 
 
 def learn_outcome_levels(formula: Formula, scope: Scope, kind: OutcomeKind) -> None:
     """Remember the outcome's categories, or which of a binary outcome's labels is the event."""
-    if kind in {"numbers", "counts"} or OUTCOME_LEVELS in scope.learnt:
+    if kind in {"numbers", "counts", "trials"} or OUTCOME_LEVELS in scope.learnt:
         return
     value, node = evaluate(formula.outcome, scope), formula.outcome
     if kind != "binary":

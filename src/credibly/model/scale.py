@@ -7,7 +7,7 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.columns import mean_and_sd, without_residue
-from credibly.errors import DataError, ModelError
+from credibly.errors import ModelError
 from credibly.families import Family, Link
 from credibly.priors import PredictorScale
 from credibly.priors.defaults import WIDTH
@@ -34,21 +34,9 @@ class OutcomeScale:
 
     @classmethod
     def of(cls, rows: Rows, family: Family, link: Link) -> "OutcomeScale":
-        if family.has_categories or not family.has_intercept:
-            # The outcome has no mean that the link could take, or the family holds the level.
+        if not family.models_mean:
             return cls(0, 0, 1, 1, PredictorScale(0, WIDTH * link.prior_scale, link.prior_scale))
-        if family.positive:
-            rows, family = rows[np.flatnonzero(rows.observed)], family.positive
-            if not len(rows):
-                raise DataError(
-                    "The outcome is 0 in every row used, and a hurdle needs some values above 0. "
-                    "Check the outcome column."
-                )
-            if not (family.discrete or mean_and_sd(rows.observed, rows.weights)[1]):
-                raise DataError(
-                    f"Above 0 the outcome is only ever {rows.observed[0]:g}, which leaves a hurdle "
-                    "no spread to fit. Write the outcome as I(y > 0), and use family='bernoulli'."
-                )
+        rows, family = family.rows_for_mean(rows), family.positive or family
         y = family.working(rows.response.typical_values)
         weights, offset, seen = rows.weights, rows.offsets.get(MEAN), _share_seen(rows.response)
         observations = rows.response.observations

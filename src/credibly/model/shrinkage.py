@@ -129,9 +129,9 @@ def _require_level(block: PlainBlock, shared: Mapping[str, Prior]) -> None:
 
 def _noise(family: Family, link: Link, rows: Rows, scale: OutcomeScale) -> float:
     """The sd of one observation, carried to the scale of the link along its tangent."""
-    if family.has_categories or not family.has_intercept:
+    if not family.models_mean:
         return 2 * link.prior_scale if link.is_to_probability else 1.0
-    if family.binary or family.has_trials:
+    if family.counts_successes:
         sd = math.sqrt(scale.mean * (1 - scale.mean))
     elif family.has_units:
         sd = scale.noise

@@ -157,7 +157,7 @@ class Expectation:
         if not spread:
             with np.errstate(over="ignore"):
                 return self.quantity.of(self.model.family, self._parameters(inputs))
-        if isinstance(self.quantity, Probabilities) and not self.model.family.ordered:
+        if isinstance(self.quantity, Probabilities) and self.model.family.kind == "unordered":
             etas, sds = (
                 np.broadcast_arrays(
                     np.zeros((row_count(inputs), 1)),

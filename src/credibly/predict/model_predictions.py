@@ -79,11 +79,11 @@ class ModelPredictions(Predictions):
         self.fitted_by = posterior if is_fitted else None
         self.trouble, self.independent_draws = posterior.trouble, posterior.independent
         self.caveat = _AR_CAVEAT if model.correlation else _GROUP_CAVEAT if model.groups else None
-        self.trials = np.ones(len(rows)) if model.family.binary else rows.response.trials
+        self.trials = np.ones(len(rows)) if model.family.kind == "binary" else rows.response.trials
         self.piles = model.family.piles
         self.prior_only, self.refits = prior_only, refits
         if model.family.has_categories:
-            self.categories, self.ordered = categories_of(frame), model.family.ordered
+            self.categories, self.ordered = categories_of(frame), model.family.kind == "ordered"
         bounds = rows.response.bounds
         if posterior.scorer is not None and (bounds is None or not is_censored(bounds).any()):
             self.exact = _ExactScores(posterior.scorer, None if is_fitted else rows)

@@ -18,20 +18,6 @@ _MOST_SUMMED = 150
 _MOST_UNDEFINED = 0.05
 
 
-def beyond(family: Family, time: float, at: ParameterValues) -> Floats:
-    """Return the probability that the outcome exceeds a value, which may be outside its range."""
-    y = np.full((1, 1), np.floor(time) if family.discrete else time, float)
-    if not family.support.holds(y).all():
-        return np.full(at.eta.shape, float(time <= 0))
-    with np.errstate(all="ignore"):
-        return np.exp(family.log_tail(y, at, True)) if family.has_tails else 1 - family.cdf(y, at)
-
-
-def relative_sd(family: Family, at: ParameterValues) -> Floats:
-    """Return the sd of the log of a lognormal that has the outcome's mean and variance."""
-    return np.sqrt(np.log1p(family.variance(at) / family.mean(at) ** 2))
-
-
 def has_closed_form(family: Family, transform: Transform) -> bool:
     """Return True if the unclipped mean of a transform needs no quadrature."""
     if transform.bends == (EXP,) and type(family).exponential_mean is not Family.exponential_mean:
@@ -61,7 +47,7 @@ def transformed_mean(
 ) -> Floats:
     """Return E transform(clip(Y, lower, upper)), as rows x draws. It is infinite if it diverges."""
     lower, upper = (
-        limit if np.isfinite(limit) and _is_inside(family, limit) else side
+        limit if np.isfinite(limit) and family.support.spans(limit) else side
         for limit, side in ((lower, -np.inf), (upper, np.inf))
     )
     if (of_working := _of_a_normal(family, transform)) is not None:
@@ -79,10 +65,6 @@ def transformed_mean(
     if is_exponential and (mean := family.exponential_mean(before.a, at)) is not None:
         return after.of(np.exp(before.b) * mean)
     return _by_quadrature(family, at, transform, lower, upper)
-
-
-def _is_inside(family: Family, y: float) -> bool:
-    return bool(family.support.holds(np.array([np.floor(y) if family.discrete else y])).all())
 
 
 def _of_a_normal(family: Family, transform: Transform) -> Transform | None:
@@ -125,9 +107,9 @@ def _by_quadrature(
     """
     total, defined, rest = np.zeros(at.eta.shape), np.zeros(at.eta.shape), np.ones(at.eta.shape)
     singles = range(_MOST_SUMMED + 1) if family.discrete else family.piles
-    masses = [(lower, 1 - beyond(family, lower, at))] if np.isfinite(lower) else []
-    masses += [(upper, beyond(family, upper, at))] if np.isfinite(upper) else []
-    inside = (y for y in singles if lower < y <= upper and _is_inside(family, y))
+    masses = [(lower, 1 - family.survival(lower, at))] if np.isfinite(lower) else []
+    masses += [(upper, family.survival(upper, at))] if np.isfinite(upper) else []
+    inside = (y for y in singles if lower < y <= upper and family.support.spans(y))
     drawn = ((y, np.exp(family.log_density(np.full((1, 1), float(y)), at))) for y in inside)
     for y, mass in (each for source in (masses, drawn) for each in source):
         rest -= mass
@@ -138,10 +120,10 @@ def _by_quadrature(
         lower, upper = np.floor(max(lower, _MOST_SUMMED)) + 0.5, np.floor(upper) + 0.5
     elif transform.bends and transform.bends[-1].kind in ("log", "logit"):
         low, high = sorted(transform.inverse()(np.array([-np.inf, np.inf])))
-        if lower < low and _is_inside(family, low - 1e-9):
-            lower, rest = low, rest - (1 - beyond(family, low, at)) * np.isinf(lower)
-        if high < upper and _is_inside(family, high + 1e-9):
-            upper, rest = high, rest - beyond(family, high, at) * np.isinf(upper)
+        if lower < low and family.support.spans(low - 1e-9):
+            lower, rest = low, rest - (1 - family.survival(low, at)) * np.isinf(lower)
+        if high < upper and family.support.spans(high + 1e-9):
+            upper, rest = high, rest - family.survival(high, at) * np.isinf(upper)
     if lower < upper and (has_more := rest > 1e-12).any():
         mean = _between(family.positive or family, at, transform, lower, upper)
         total += np.where(has_more, rest * mean, 0)
@@ -161,14 +143,7 @@ def _between(
 
     The nodes are sinh-spaced around each distribution's centre, on the scale where it is unbounded.
     """
-    if _is_inside(family, -1.0):
-        link, centre, scale = LINKS["identity"], at.mu, at[str(family.dispersion)]
-    elif _is_inside(family, 2.0):
-        link, scale = LINKS["log"], relative_sd(family, at)
-        centre = np.log(family.mean(at)) - scale**2 / 2
-    else:
-        link, centre = LINKS["logit"], at.log_mu - at.log_rest
-        scale = np.sqrt(family.variance(at)) / (at.mu * (1 - at.mu))
+    link, centre, scale = family.location_and_scale(at)
     reach = np.arcsinh(_HEAVY_REACH if link.is_identity and _has_heavy_tails(family) else _REACH)
     low, high = (
         np.arcsinh((link.forward(np.array(limit)) - centre) / scale).clip(-reach, reach)
@@ -208,4 +183,4 @@ def _has_heavy_tails(family: Family) -> bool:
     others = {name: np.array([0.5]) for name in family.parameter_names}
     at = ParameterValues(np.ones((1, 1)), LINKS[family.links[0]], others)
     far = 1e12
-    return _is_inside(family, far) and bool(family.log_density(np.full((1, 1), far), at) > -1e4)
+    return family.support.spans(far) and bool(family.log_density(np.full((1, 1), far), at) > -1e4)

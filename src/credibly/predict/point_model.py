@@ -45,9 +45,7 @@ class PointModel:
 
     @property
     def is_yes_or_no(self) -> bool:
-        return self.family.binary or bool(
-            self.family.has_trials and np.max(self.parameters.trials) <= 1
-        )
+        return self.family.counts_successes and bool(np.max(self.parameters.trials) <= 1)
 
     @property
     def remedies(self) -> Mapping[str, Sequence[Family]]:

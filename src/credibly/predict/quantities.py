@@ -37,14 +37,7 @@ class Quantity(ABC):
 
     def width(self, family: Family, at: ParameterValues) -> Floats | float:
         """Return the distance in eta over which it can bend sharply, which sets a grid's step."""
-        family = family.positive or family
-        if family.horizon:
-            return _SKEWED_WIDTH
-        if family.has_units:
-            noise = at[str(family.dispersion)] / (1 if at.link.is_identity else 1 + abs(at.mu))
-        else:
-            noise = np.minimum(moments.relative_sd(family, at), 1)
-        return _SKEWED_WIDTH * noise
+        return _SKEWED_WIDTH * (family.positive or family).noise_in_eta(at)
 
 
 @dataclass(frozen=True)
@@ -96,7 +89,7 @@ class Survival(Quantity):
     times: Sequence[float]
 
     def of(self, family: Family, at: ParameterValues) -> Floats:
-        return np.array([moments.beyond(family, time, at) for time in self.times])
+        return np.array([family.survival(time, at) for time in self.times])
 
     def layers(self, family: Family) -> int:
         return len(self.times)
@@ -176,7 +169,7 @@ def mean_of(
         return Mean(transform)
     if family.horizon and transform.bends:
         raise ModelError(f"A {family.name} model has a mean only of its own times. Fit those.")
-    if family.has_trials or family.binary:
+    if family.counts_successes:
         raise ModelError(f"The {family.name} family gives probabilities, which have no transform.")
     is_bounded = np.isfinite(upper if transform.rises else lower)
     if not model.has_se and not is_bounded and (reason := moments.why_no_mean(family, transform)):

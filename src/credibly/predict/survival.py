@@ -11,7 +11,6 @@ from credibly.arrays import Floats, row_blocks
 from credibly.errors import CrediblyError, ModelError, quoted
 from credibly.predict.layered_draws import LayeredDraws
 from credibly.predict.model_predictions import ModelPredictions
-from credibly.predict.moments import beyond
 from credibly.predict.parameters import parameters_of
 from credibly.seeds import streams_from
 
@@ -33,7 +32,7 @@ def survival_draws(predictions: ModelPredictions, times: Any) -> LayeredDraws:
         for block in row_blocks(len(rows), predictions.draws * (1 + len(layers) // _TIMES_AT_ONCE)):
             streams = streams_from(seed, block)
             at = parameters_of(model, rows[block], predictions.posterior, seed, streams)
-            yield block, np.stack([beyond(model.family, time, at) for time in layers], axis=1)
+            yield block, np.stack([model.family.survival(time, at) for time in layers], axis=1)
 
     draws = replace(predictions.predictive, label=f"Survival of {predictions.label}", source=source)
     if (horizon := model.family.horizon) and layers.max() > horizon * (1 + 1e-9):

@@ -15,11 +15,11 @@ OTHERS = "*"
 class Parameter:
     """A parameter that needs a prior. `default` is None if the outcome gives it no scale.
 
-    `*` stands for every `is_slope`. One that `has_origin` takes another value when the predictors
-    are centred, so its prior says which of the two it is for. The sds and correlations of a group
-    `term` are all centred or none is, and in the second case the default is `uncentred_default`.
-    One that `follows` lies above the parameter before it. A threshold is drawn at centred
-    predictors, and reported with them at 0.
+    The prior for `*` covers those that are slopes. One that `has_origin`, such as an intercept,
+    changes when the predictors are centred, so its prior says which value it is for. The sds and
+    correlations of a random effect `term` are all centred, or else all take `uncentred_default`.
+    One that `follows` is constrained to exceed the previous parameter. A threshold is drawn at
+    centred predictors, and reported with them at 0.
     """
 
     name: str
@@ -36,7 +36,7 @@ class Parameter:
 
 
 def find_name(name: str, known: Collection[str]) -> str | None:
-    """The parameter that `name` means, whatever its spaces, backticks or order of factors."""
+    """Return the parameter that `name` means, ignoring spaces, backticks and factors' order."""
     if name in known or name == OTHERS:
         return name
 
@@ -49,7 +49,7 @@ def find_name(name: str, known: Collection[str]) -> str | None:
 
 
 def assign(parameters: Sequence[Parameter], given: Mapping[str, str]) -> dict[str, Prior]:
-    """Every parameter's prior. Each one that is `given` is used, or is an error."""
+    """Return every parameter's prior. Raise if one that is `given` cannot be used."""
     chosen = _parse(given, [parameter.name for parameter in parameters])
     others = [p.name for p in parameters if p.is_slope and p.name not in chosen]
     if OTHERS in chosen:
@@ -110,7 +110,7 @@ def _share_within_matrices(parameters: Sequence[Parameter], chosen: dict[str, Pr
 
 
 def _uncentred_terms(parameters: Sequence[Parameter], chosen: Mapping[str, Prior]) -> set[str]:
-    """The group terms that the user has given a prior with the predictors at 0."""
+    """Return the group terms to which the user has given a prior with the predictors at 0."""
     first: dict[str, str] = {}
     for parameter in parameters:
         if parameter.term is not None and parameter.has_origin and parameter.name in chosen:
@@ -127,7 +127,7 @@ def _uncentred_terms(parameters: Sequence[Parameter], chosen: Mapping[str, Prior
 def inherit(
     parameters: Sequence[Parameter], old: Mapping[str, str], new: Mapping[str, str]
 ) -> tuple[dict[str, str], list[str]]:
-    """The `new` priors over those `old` ones that still apply, and the names of the dropped."""
+    """Return the `old` priors that still apply, updated by the `new`, and the names dropped."""
     known = dict.fromkeys(parameter.name for parameter in parameters)
     replaced = {find_name(name, known) for name in new} - {None}
     kept = {name: text for name, text in old.items() if find_name(name, known) not in replaced}

@@ -13,16 +13,17 @@ from credibly.columns import Centring, LatentTerm
 from credibly.priors.assignment import Parameter
 from credibly.priors.distributions import Prior
 
-# As in rstanarm: the prior sd of a predictor's effect over one of its own sds, in spreads.
+# As in rstanarm, the effect of one sd of a predictor has a prior sd of this many outcome sds.
 WIDTH = 2.5
 
 
 @dataclass(frozen=True)
 class PredictorScale:
-    """Where a linear predictor may lie: within about `width` of `level` on average over the rows.
+    """The plausible size of a linear predictor, from which its default priors follow.
 
-    From row to row it may change by about `spread`. If that `is_measured`, it is the outcome's
-    own sd, which no part of the model can much exceed. A spread of 0 leaves no defaults.
+    Its average lies within about `width` of `level`, and it varies among rows by about `spread`.
+    If that `is_measured`, it is the outcome's own sd, which no part of the model can much exceed.
+    A spread of 0 leaves no defaults.
     """
 
     level: float
@@ -34,7 +35,7 @@ class PredictorScale:
 def coefficient_parameters(
     names: tuple[str, ...], centring: Centring, scale: PredictorScale, are_slopes: bool
 ) -> list[Parameter]:
-    """Normal priors, which in an additive model with an intercept have rstanarm's scales."""
+    """Return coefficients with normal priors, as rstanarm's if additive with an intercept."""
     sds = WIDTH * scale.spread / centring.units
     if centring.constant is None:
         means = np.zeros_like(sds)

@@ -21,9 +21,9 @@ _SIGNED_ARGUMENTS = {"mean", "location", "meanlog", "lower", "upper"}
 
 @dataclass(frozen=True)
 class _Distribution:
-    """`code` picks its density in `kernels`; `frozen` builds it from `scipy.stats`.
+    """A kind of prior. `code` picks its density in `kernels`, and `frozen` builds it in SciPy.
 
-    One that coefficients share has no density by itself, and its last two arguments are optional.
+    A shrinkage prior `is_shared`: it has no density alone, and its last two arguments are optional.
     """
 
     code: int
@@ -34,7 +34,7 @@ class _Distribution:
 
 
 def _shared(*arguments: str) -> _Distribution:
-    """Flat for the kernel, and any draws will do: its `ShrinkageBlock` supplies both."""
+    """Return a flat placeholder, since a `ShrinkageBlock` gives the density and the draws."""
     return _Distribution(kernels.UNIFORM, arguments, _REAL, lambda s, *_: s.norm(), is_shared=True)
 
 
@@ -78,7 +78,7 @@ DISTRIBUTIONS = {
 
 @dataclass(frozen=True)
 class Prior:
-    """A distribution, cut to the range from `lower` to `upper`.
+    """A prior distribution, truncated to the range from `lower` to `upper`.
 
     A `centred` prior is for the value that its parameter has when the predictors are centred.
     """
@@ -125,7 +125,7 @@ class Prior:
 
     @property
     def is_shared(self) -> bool:
-        """Whether it is one prior for all the coefficients that have it."""
+        """Whether it is a shrinkage prior, which is joint over the coefficients that have it."""
         return DISTRIBUTIONS[self.name].is_shared
 
     def without_units(self) -> "Prior":
@@ -135,7 +135,7 @@ class Prior:
         return replace(self, arguments=tuple(v for n, v in pairs if n not in {"slab", "noise"}))
 
     def __str__(self) -> str:
-        """Text that parses back to the same prior."""
+        """Return text that parses back to the same prior."""
         text = self._spelt(lambda value: repr(float(value)).removesuffix(".0"))
         return f"centred({text})" if self.centred else text
 
@@ -149,12 +149,12 @@ class Prior:
         return f"{self.name}({', '.join(map(number, self.arguments))})"
 
     def within(self, lower: float, upper: float) -> "Prior":
-        """The prior cut to a parameter's range, and to its own support."""
+        """Return the prior truncated to a parameter's range, and to its own support."""
         own = self.arguments if self.name == "uniform" else DISTRIBUTIONS[self.name].support
         return replace(self, lower=max(lower, own[0]), upper=min(upper, own[1]))
 
     def log_kernel(self, x: Floats) -> Floats:
-        """The log density at points inside the range, less a constant."""
+        """Return the log density, up to a constant, at points inside the range."""
         code, arguments = self.for_kernel()
         return kernels.log_kernel(code, x, *arguments)[0]
 

@@ -12,9 +12,9 @@ INV_GAMMA, LOGNORMAL, BETA, UNIFORM, LKJ = range(6, 11)
 
 @compilable
 def log_kernel(code: int, x: Any, a: float, b: float, c: float) -> tuple[Any, Any]:
-    """The log density at x, inside the support, and its slope. a, b and c are the arguments.
+    """Return the log density at x and its derivative, for a prior with arguments a, b and c.
 
-    LKJ is the density of one partial correlation, given its shape.
+    x must lie inside the support. LKJ is the density of one partial correlation, given its shape.
     """
     if code == NORMAL:
         return -0.5 * ((x - a) / b) ** 2, (a - x) / b / b

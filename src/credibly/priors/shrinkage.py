@@ -23,10 +23,7 @@ _LEAST_CONCENTRATION = 0.05
 
 @dataclass(frozen=True)
 class SharedPrior(ABC):
-    """A shrinkage prior that several coefficients share.
-
-    For `size` coefficients. With no fixed `noise`, the model's sigma takes its place.
-    """
+    """A shrinkage prior on `size` coefficients. If `noise` is None, the model's sigma is used."""
 
     size: int
     noise: float | None
@@ -34,15 +31,15 @@ class SharedPrior(ABC):
 
     @abstractmethod
     def draw(self, noise: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """The hyperparameters and the coefficients' sds, with a column for each of `noise`."""
+        """Draw the hyperparameters and the coefficients' sds, with a column for each `noise`."""
 
     @abstractmethod
     def log_kernel(self, hyperparameters: Floats, noise: Floats) -> Floats:
-        """The hyperparameters' log density, less a constant."""
+        """Return the hyperparameters' log density, up to a constant."""
 
     @abstractmethod
     def described(self) -> str:
-        """What its arguments mean, in words."""
+        """Return what the prior's arguments mean, in words."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class Horseshoe(SharedPrior):
     hyperparameters = ("horseshoe(global)", "horseshoe(slab)")
 
     def global_scale(self, noise: float) -> float:
-        """The median of the global sd, at which about `nonzero` coefficients escape shrinkage."""
+        """Return the global sd's median, at which about `nonzero` coefficients are unshrunk."""
         return self.nonzero / (self.size - self.nonzero) * noise / math.sqrt(self.observations)
 
     def draw(self, noise: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -102,7 +99,7 @@ class R2D2(SharedPrior):
 def shared_prior(
     prior: Prior, size: int, observations: float, slab: float, noise: float | None
 ) -> tuple[SharedPrior, tuple[float, ...]]:
-    """The prior for `size` coefficients, and its arguments with the defaults filled in."""
+    """Return the prior for `size` coefficients, and its arguments with the defaults filled in."""
     if size < 2:
         raise PriorError(
             f"{prior.rounded()} weighs coefficients against each other, and only one has it. Give "

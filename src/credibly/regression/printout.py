@@ -8,6 +8,7 @@ import pandas as pd
 from credibly.arrays import qr_triangle
 from credibly.display import Text
 from credibly.errors import counted, listing, quoted
+from credibly.families.support import TIMES
 from credibly.fitting import FitRecord
 from credibly.fitting.widening import widened_in
 from credibly.formula.censored_column import censored_column
@@ -32,7 +33,7 @@ def printout_of(record: FitRecord, summary: pd.DataFrame) -> Printout:
 def _setting(record: FitRecord) -> list[Text]:
     request, design, model = record.request, record.design, record.model
     family = f"{model.family.name}, {model.link.name} link"
-    if model.family.binary:
+    if model.family.kind == "binary":
         family += f"; the event is {design.formula.outcome_label} = {design.event}"
     for name in design.formula.others:
         family += f"; {model.predictor(name).link.name} link for {name}"
@@ -40,7 +41,7 @@ def _setting(record: FitRecord) -> list[Text]:
         first, *rest = names = [quoted(level) for level in design.outcome_levels]
         family += (
             f"; {' < '.join(names)}"
-            if model.family.ordered
+            if model.family.kind == "ordered"
             else f"; {', '.join(rest)} against {first}"
         )
     if design.formula.se:
@@ -82,7 +83,7 @@ def _prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
         is_default = name not in own and not ("*" in own and name in slopes)
         origin = " (default, widened for a large effect)" if name in widened else " (default)"
         lines.append(f"{name} ~ {', '.join(remarks)}{origin * is_default}")
-    baselines = [each.name for each in model.family.parameters(1) if each.is_baseline]
+    baselines = model.family.baseline_names
     if baselines and not own & set(baselines):
         lines = [line for line in lines if line.partition(" ~ ")[0] not in baselines[1:]]
         lines = [line.replace(f"{baselines[0]} ~", "each baseline[k] ~") for line in lines]
@@ -109,7 +110,7 @@ def _notes(record: FitRecord) -> list[str]:
     if (
         formula.outcome_label not in formula.outcome_columns
         and not design.outcome_levels
-        and not model.family.binary
+        and model.family.kind != "binary"
     ):
         notes.append(f"Estimates, predictions and scores are on the scale of {formula.outcome}.")
     column, falls = censored_column(formula, record.frame.scope)
@@ -128,7 +129,7 @@ def _notes(record: FitRecord) -> list[str]:
             "Coefficients are log hazard ratios: above 0, the event comes sooner. baseline[k] is "
             "the log of time x hazard at the k-th knot, with the predictors at their means."
         )
-    elif model.family.proportional_hazards and formula.censoring:
+    elif model.family.support is TIMES and formula.censoring:
         notes.append("Coefficients are log ratios of times: above 0, the event comes later.")
     if design.clock:
         notes.append(f"{design.clock} sigma is the sd of what is new at each step.")

@@ -75,8 +75,7 @@ def _coefficients(fit: AnyFit) -> list[str]:
 
 def _baselines(fit: AnyFit) -> list[str]:
     """A baseline hazard's parameters, which no reader wants."""
-    has_baseline = isinstance(fit, Fit) and fit.model.family.has_baseline
-    return fit.model.family.parameter_names if isinstance(fit, Fit) and has_baseline else []
+    return fit.model.family.baseline_names if isinstance(fit, Fit) else []
 
 
 def _cells(fit: AnyFit, ratios: Ratios | None, width: float) -> dict[str, Cell]:
@@ -118,10 +117,9 @@ def _settings(fits: list[AnyFit], words: Labels) -> dict[str, list[str]]:
         if not isinstance(fit, Fit):
             return [words.with_unit(fit.outcome.label), "", "", ""]
         family, outcome = fit.model.family, words.with_unit(fit.design.formula.outcome_label)
-        if family.binary:
+        if family.kind == "binary":
             outcome = event_in_words(outcome, fit.design.event)
-        is_nominal = family.has_categories and not family.ordered
-        first = fit.design.outcome_levels[0] if is_nominal else ""
+        first = fit.design.outcome_levels[0] if family.kind == "unordered" else ""
         return [outcome, family.in_words, fit.link, first]
 
     columns = map(list, zip(*map(of, fits), strict=True))

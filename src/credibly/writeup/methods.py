@@ -55,19 +55,12 @@ def _model(fit: Fit) -> Iterator[str]:
         f"We fitted a Bayesian regression, {fit.formula}, with {article} {family.in_words} "
         f"likelihood and {link}."
     )
-    if family.binary:
+    if family.kind == "binary":
         yield f"The event was {event_in_words(outcome, fit.design.event)}."
-    if family.has_categories:
-        levels = fit.design.outcome_levels
-        order = "in rising order" if family.ordered else "with the first as the reference"
-        yield f"The categories, {order}, were {joined(levels)}."
+    if family.details:
+        yield family.details
     if formula.trials is not None:
         yield f"The number of trials was {formula.trials}."
-    if family.has_baseline:
-        yield (
-            "The log of the baseline hazard was piecewise linear in log time, with "
-            f"{len(family.parameter_names)} knots at quantiles of the event times."
-        )
     if formula.censoring:
         yield (
             f"We allowed for censoring ({', '.join(fit.frame.describe_censoring())}), and took it "

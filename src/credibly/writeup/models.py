@@ -55,8 +55,9 @@ def exponentiated(fit: AnyFit) -> Ratios | None:
     """Return what the exponentials of the coefficients are, if they are anything."""
     if not isinstance(fit, Fit):
         return None
-    if not fit.model.link.is_identity or fit.model.family.models_logs:
-        meaning = _ratios_by_link(fit)
+    family, link = fit.model.family, fit.model.link
+    if family.scale_of_eta(link) != "identity":
+        meaning = family.ratios(link, bool(fit.design.formula.offsets))
         return Ratios(meaning) if meaning else None
     scale, label = Scale.of(fit, "ratio"), fit.design.formula.outcome_label
     if fit.model.has_se:
@@ -66,23 +67,6 @@ def exponentiated(fit: AnyFit) -> Ratios | None:
     is_column = scale.outcome in fit.design.formula.outcome_columns
     of = "" if is_column else f" of {scale.outcome}"
     return Ratios(f"ratios of geometric means{of}", scale.log_of_base)
-
-
-def _ratios_by_link(fit: Fit) -> str | None:
-    family, link, formula = fit.model.family, fit.model.link, fit.design.formula
-    if family.models_logs:
-        return f"ratios of geometric means{family.scope_of_mu}"
-    if family.has_baseline:
-        return "hazard ratios"
-    if link.is_log:
-        return f"{'rate ratios' if formula.offsets else 'ratios of means'}{family.scope_of_mu}"
-    if link.name == "logit" and family.has_categories:
-        first = fit.design.outcome_levels[0]
-        return f"odds ratios {'for a higher category' if family.ordered else f'against {first}'}"
-    if link.name == "logit":
-        return f"odds ratios{family.scope_of_mu}"
-    is_event = family.binary or family.has_trials
-    return "hazard ratios" if link.name == "cloglog" and is_event else None
 
 
 def event_in_words(outcome: str, event: str) -> str:

@@ -115,8 +115,8 @@ def _scale_of(fit: Fit, predictor: Predictor, words: Labels) -> str:
     """Return the words for the scale of a linear predictor, unless that is the outcome's own."""
     family, formula, link = fit.model.family, fit.design.formula, predictor.link.name
     if predictor not in other_formulas(fit):
-        link = "log" if family.models_logs else fit.link
-        if family.has_baseline:
+        link = family.scale_of_eta(predictor.link)
+        if link == "log hazard":
             return ", on the scale of the log hazard"
         if link == "identity" and (
             fit.model.has_se or formula.outcome_label not in formula.outcome_columns

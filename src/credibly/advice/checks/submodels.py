@@ -30,7 +30,7 @@ def main(fitted: FittedModel) -> list[FittedModel]:
 def categories(fitted: FittedModel) -> list[FittedModel]:
     """Return the six commonest unordered categories, each against the rest; or else the model."""
     point, parts = fitted.point, []
-    if fitted.fit is None or not point.family.has_categories or point.family.ordered:
+    if fitted.fit is None or point.family.kind != "unordered":
         return [fitted]
     shares, levels = point.family.probabilities(point.parameters), fitted.fit.design.outcome_levels
     # Of two categories, each says all that the other does.

@@ -207,7 +207,7 @@ def _require_projectable(fit: Fit) -> None:
     instead = "Fit the models that you have in mind, and rank them with compare."
     if fit.request.prior_only:
         raise ModelError("select needs a posterior. Fit the model without prior_only.")
-    if model.family.has_categories or not model.family.has_intercept:
+    if not model.family.models_mean:
         raise ModelError(
             f"select projects each row's mean, which the {fit.family} family does not model. "
             + instead

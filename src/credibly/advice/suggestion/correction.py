@@ -80,7 +80,7 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
     """
     model = fit.model
     # The mean of a yes or no is all of its distribution. Rows of a series are not independent.
-    if model.family.binary or model.correlation or question.scale == "hazard_ratio":
+    if model.family.kind == "binary" or model.correlation or question.scale == "hazard_ratio":
         return None
     size, columns = fit.posterior.size, model.rows.columns[MEAN].values
     columns = orthonormal(np.column_stack([np.ones(len(columns)), columns]))

@@ -70,7 +70,7 @@ class Suggestion(Printable):
         The columns are `term contrast before before_lower before_upper after after_lower
         after_upper`. Both sides are the same quantity, of the first model's outcome.
         """
-        is_ordered = self.original.model.family.ordered
+        is_ordered = self.original.model.family.kind == "ordered"
         return before_and_after(self._first.estimates, self.estimates, is_ordered)
 
     def path_blocks(self) -> list[Block]:

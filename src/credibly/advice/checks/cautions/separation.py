@@ -16,7 +16,7 @@ def separation(fitted: FittedModel) -> Verdict:
         return "this is for counts and yes-or-no outcomes, with a formula"
     if point.family.positive:
         return "a hurdle's zeros have a formula of their own"
-    is_bounded = point.family.binary or point.family.has_trials
+    is_bounded = point.family.counts_successes
     some = point.y > 0
     short = point.y < np.ravel(point.parameters.trials) if is_bounded else np.ones(fitted.n, bool)
     if not (where := _where(fitted, some, short)):

@@ -17,7 +17,7 @@ from credibly.predict.covariates import Covariate
 @Check.of(Part.MEAN, is_sampled=True)
 def proportional_odds(fitted: FittedModel) -> Verdict:
     """Apply the score test of proportional odds to each predictor."""
-    if not fitted.point.family.ordered:
+    if fitted.point.family.kind != "ordered":
         return "this is for ordered categories"
     cuts = _cuts(fitted.point.family.probabilities(fitted.point.parameters).sum(axis=(1, 2)))
     if len(cuts) < 2:

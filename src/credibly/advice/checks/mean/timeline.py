@@ -83,7 +83,7 @@ def _outcome_and_rates(fitted: FittedModel) -> Iterator[Floats]:
         yield fitted.outcome.raw
         yield from [1.0 * censored] * bool((~censored).sum() >= 5)
     sizes = [fitted.column(name).values for node in fitted.offsets for name in names_in(node)]
-    if fitted.point.family.has_trials:
+    if fitted.point.family.kind == "trials":
         sizes.append(np.ravel(fitted.point.parameters.trials))
     for size in sizes:
         yield y[size > 0] / size[size > 0]

@@ -16,7 +16,7 @@ def excess_zeros(fitted: FittedModel) -> Verdict:
     if reason := counts.reason_to_skip(fitted):
         return reason
     point = fitted.point
-    if not point.family.support.holds(np.zeros(1)).all():
+    if not point.family.support.spans(0):
         return "a hurdle sets the number of zeros itself"
     chance = point.chance_of_zero
     # A zero that the model finds all but impossible must not decide the test alone.

@@ -23,7 +23,7 @@ def underdispersion(fitted: FittedModel) -> Verdict:
         )
         advice = "If the counts have a ceiling, use y | trials(n) with the binomial family."
         remedy, has_few_values = None, len(np.unique(fitted.point.y)) <= 12 and not fitted.offsets
-        if fitted.point.family.has_trials:
+        if fitted.point.family.kind == "trials":
             advice = "Check the numbers of trials, and whether counts were averaged or fixed."
         elif has_few_values and (remedy := fitted.other_family(FOR_OUTCOMES["ratings"])):
             advice = f"Use the {remedy.family} family, which learns the spread. {advice}"

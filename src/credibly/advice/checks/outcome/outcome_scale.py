@@ -23,8 +23,9 @@ _SCALES = {0.0: ("logarithm", "log"), 0.5: ("square root", "sqrt")}
 def outcome_scale(fitted: FittedModel) -> Verdict:
     """Compare the scales by the likelihood of Box and Cox (1964), with logged predictors too."""
     fit, formula, point, whole = fitted.fit, fitted.formula, fitted.point, fitted.whole
-    is_normal = point.family.normal and point.family.has_units and point.parameters.link.is_identity
-    is_normal = is_normal and not point.family.models_logs
+    is_normal = (
+        point.family.normal and point.family.scale_of_eta(point.parameters.link) == "identity"
+    )
     if fit is None or formula is None or not is_normal or not isinstance(formula.outcome, Name):
         return "this is for an untransformed outcome with normal errors"
     if formula.others or formula.offsets or formula.se or formula.censoring:

@@ -50,9 +50,7 @@ def _to_family(fitted: FittedModel, kind: str, outcome: Node | None = None) -> R
 def _single_events(fitted: FittedModel) -> Verdict:
     """Report a family for counts where seven rows should have had a second event, and none has."""
     point, formula = fitted.point, fitted.formula
-    if formula is None or point.is_yes_or_no or point.family.has_trials:
-        return None
-    if point.family.has_categories or point.y.max() != 1:
+    if formula is None or point.family.kind != "counts" or point.y.max() != 1:
         return None
     expected = float(np.sum(1 - point.family.cdf(np.ones((fitted.n, 1)), point.parameters)))
     if expected < 7:
@@ -158,6 +156,6 @@ def _share_negative(fitted: FittedModel, y: Floats) -> float:
     """Return the share of new rows that the model would predict to be negative."""
     from scipy.special import ndtr
 
-    if not fitted.point.family.has_units or fitted.point.family.models_logs:
+    if not fitted.point.family.support.spans(-1):
         return 0.0
     return float(ndtr((-0.5 - fitted.mean) / (np.std(y - fitted.mean) or 1)).mean())
