@@ -301,6 +301,10 @@ class Family(ABC):
         """Return about how far eta must move to shift the outcome by its own spread."""
         return np.minimum(self.relative_sd(at), 1)
 
+    def information_root(self, at: ParameterValues) -> Floats | float | None:
+        """Return the signed root of the Fisher information in eta, or None to use the moments."""
+        return None
+
     def location_and_scale(self, at: ParameterValues) -> tuple[Link, Floats, Floats]:
         """Return a link that makes the outcome unbounded, and about its centre and sd there."""
         if self.support.spans(-1):

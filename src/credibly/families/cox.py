@@ -189,6 +189,10 @@ class Cox(Family):
     def noise_in_eta(self, at: ParameterValues) -> float:
         return 1.0
 
+    def information_root(self, at: ParameterValues) -> float:
+        """Return -1, since a row's cumulative hazard is a standard exponential at any eta."""
+        return -1.0
+
     def working(self, y: Floats) -> Floats:
         return np.log(y)
 

@@ -100,9 +100,8 @@ class PointModel:
     @cached_property
     def information_root(self) -> Floats:
         """The root of each row's Fisher information: by how many sds its mean moves with eta."""
-        if self.family.has_baseline:
-            # A row's cumulative hazard is a standard exponential, whatever its eta.
-            return -np.ones(len(self.y))
+        if (root := self.family.information_root(self.parameters)) is not None:
+            return np.full(self.parameters.eta.shape, root)[:, 0]
         if self.family.has_units:
             slope = 1 if self.parameters.link.is_identity else self._nudged[1] / self._nudged[0]
             return (
