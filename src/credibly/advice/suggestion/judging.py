@@ -117,8 +117,10 @@ def too_slow(model: Candidate, finding: Finding) -> str | None:
 
 def discounts_rows(finding: Finding) -> bool:
     """Return whether a finding's remedy is a family that weighs rows by how far out they lie."""
-    name = finding.remedy.family if finding.remedy else None
-    return name is not None and family_named(name).has_units and not family_named(name).normal
+    if not (finding.remedy and finding.remedy.family):
+        return False
+    family = family_named(finding.remedy.family)
+    return family.has_units and not (family.positive or family).normal
 
 
 def lost_priors(old: Candidate, new: Candidate) -> str:
