@@ -124,3 +124,8 @@ def test_times_that_were_rounded_down_may_be_shifted_in_the_formula(shift):
     data = pd.DataFrame({"t": np.repeat([0, 1, 2, 3], [20, 40, 30, 10]), "arm": np.arange(100) % 2})
     model = fit(data.assign(died=data["t"] < 3), "cox", f"Surv(t + {shift}, died)")
     assert model.survival(shift).values.mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_short_times_are_not_tied_because_others_are_very_long():
+    times = np.geomspace(1e-8, 1e8, 200)
+    assert_array_equal(bounds(times), np.c_[times, times])

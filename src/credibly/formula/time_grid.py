@@ -17,7 +17,7 @@ TIME_GRID = "time grid"
 # Taking times as exact moves a survival curve by half of its step at a time. A grid is coarse where
 # that passes this many of the curve's standard errors.
 _HARMLESS_BIAS = 0.25
-# Times that differ by less than this share of the longest are the same time.
+# Times that differ by less than this share of their size are the same time.
 _TIED = 1e-9
 # So many events at one time, and none in the gap before it, show that nobody looked in that gap.
 _VISIT = 3
@@ -45,7 +45,7 @@ class TimeGrid:
         An event within a step is recorded only at its end. So a row that is censored before then
         is known to have outlived only the step's start.
         """
-        ends, tied = np.r_[self.times, np.inf], _TIED * np.abs(self.times).max()
+        ends, tied = np.r_[self.times, np.inf], _TIED * np.abs(times)
         starts = np.array([*self.starts, np.inf], float)
         starts[np.isnan(starts)] = -np.inf
         own = np.searchsorted(ends, times - tied)
@@ -62,11 +62,11 @@ class TimeGrid:
 
 def learn_grid(times: Floats, is_event: Bools, weights: Floats | None) -> dict[str, Any] | None:
     """Return the fields of the events' `TimeGrid`, or None if their ties are too few to matter."""
-    tied, events = _TIED * np.abs(times).max(), np.flatnonzero(is_event)
-    if not len(events) or np.ptp(times) <= tied:
+    events = np.flatnonzero(is_event)
+    if not len(events) or np.ptp(times) <= _TIED * np.abs(times).max():
         return None
     events = events[np.argsort(times[events])]
-    is_first = np.diff(times[events], prepend=-np.inf) > tied
+    is_first = np.diff(times[events], prepend=-np.inf) > _TIED * np.abs(times[events])
     ends = times[events][np.r_[is_first[1:], True]]
     counts = np.bincount(is_first.cumsum() - 1, None if weights is None else weights[events])
     # An event ties with `ties` others: a step of ties / n, where the se is 0.5 / sqrt(n).
@@ -87,5 +87,5 @@ def learn_grid(times: Floats, is_event: Bools, weights: Floats | None) -> dict[s
     if len(ends) > 1 and counts[0] < counts[1] and ends[1] - ends[0] < (1 + _STRAYS) * step:
         # Events that are only setting in have not piled up since the start of follow-up.
         starts[0] = max(origin, ends[0] - step)
-    known = [None if start <= origin + tied else start for start in starts.tolist()]
+    known = [None if start <= origin + _TIED * step else start for start in starts.tolist()]
     return {"times": ends.tolist(), "starts": known, "step": step}
