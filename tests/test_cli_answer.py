@@ -264,3 +264,14 @@ def test_a_suggested_model_that_lacks_the_quantity_still_leaves_an_answer(run):
     assert "The mean of Reaction" in after
     assert [("student_t" in each, "--original" in each) for each in offered(out)] == [(1, 0)] * 2
     assert "the model's own effects" in after
+
+
+def test_yes_and_no_are_told_as_the_file_spells_them(run, table):
+    table.assign(ill=np.where(table["y"] > table["y"].median(), "Yes", "No")).assign(
+        smokes=np.resize(["no", "yes"], 50), flag=np.resize([True, True, False], 50)
+    ).to_csv("d.csv", index=False)
+    out = " ".join(run("fit", "d.csv", "ill ~ smokes + flag", "--family", "bernoulli").split())
+    assert "probability of ill = Yes" in out
+    assert "the event is ill = Yes" in out
+    assert "where smokes is yes than where it is no" in out
+    assert "where flag is True than where it is False" in out

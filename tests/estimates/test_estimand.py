@@ -332,3 +332,40 @@ class TestTheSameQuestion:
         assert_allclose(observed[0, :, 0], trial["y"])
         parts = [own for _, _, own in expected_and_observed(cr.Estimand(horizon=9), cox)]
         assert_allclose(np.concatenate(parts, axis=1)[0, :, 0], trial["t"].clip(upper=9))
+
+
+def test_cox_refuses_survival_past_its_follow_up(cox):
+    assert cr.means(cox, times=15).values.min() > 0
+    for ask in (cr.means, cr.describe):
+        with pytest.raises(cr.ModelError, match="longest follow-up, 15"):
+            ask(cox, times=[5, 60])
+
+
+def test_a_population_with_no_finite_mean_gives_way_to_the_fitted_groups(trial):
+    model = fit("y ~ arm + (1 | site)", trial, "gamma", link="inverse")
+    found = cr.effects(model)
+    assert_allclose(found.values, cr.effects(model, groups=True).values)
+    assert found.fitted_groups == ("site",)
+    assert "no finite mean" in cr.describe(model).results
+    assert_allclose(cr.Estimand().fixed_by(model).effects(model).values, found.values)
+    with pytest.raises(cr.ModelError, match="groups=True"):
+        cr.effects(model, groups="new")
+
+
+def test_within_post_stratifies_each_region_by_its_own_cells(trial):
+    model = fit("y ~ x + (1 | site)", trial)
+    cells = pd.DataFrame({"site": [0, 0, 1], "x": [-1, 1, 2], "n": [3, 1, 5]})
+    each = model.expected(cells).summary()["mean"].to_numpy()
+    found = cr.means(model, within="site", data=cells, weights="n").summary()
+    assert_allclose(found["mean"], [0.75 * each[0] + 0.25 * each[1], each[2]])
+    assert "within=" in cr.means(model, "site", data=cells, weights="n").notes[-1]
+
+
+def test_slopes_that_share_one_design_are_those_found_singly(trial):
+    table = trial.assign(z=np.sin(np.arange(300)), w=np.cos(np.arange(300)), u=trial["t"])
+    model = fit("y ~ x + u + (z + w) * arm", table)
+    asked = {"by": "arm", "at": {"u": 3}}
+    together = cr.effects(model, ["x", "u", "z", "w"], **asked).values
+    assert_allclose(together, np.vstack([cr.effects(model, n, **asked).values for n in "xuzw"]))
+    draws = model.draws()
+    assert_allclose(together[-1], draws["w"] + draws["w:arm"])

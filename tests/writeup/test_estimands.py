@@ -185,3 +185,21 @@ def test_a_suggestion_is_told_in_the_first_models_units(rng):
     assert said.methods.startswith("We began with y ~ x")
     with pytest.raises(cr.ModelError, match=r"describe its \.best"):
         cr.describe(found, "x")
+
+
+@pytest.mark.parametrize("family", ["weibull", "cox"])
+def test_survival_is_in_the_same_units_of_time_as_the_horizon(family):
+    model = fit("Surv(time / 365, died) ~ sex", cr.datasets.load("lung"), family)
+    for asked, time in [({"horizon": 1}, 1), ({"horizon": 365, "original": True}, 365)]:
+        text = cr.describe(model, **asked).results
+        # Kaplan and Meier give 52.6% of the women a year.
+        (share,) = numbers(f"female, survival past time {time} was #%", text)
+        assert share == pytest.approx(52.6, abs=5)
+
+
+def test_times_make_survival_the_quantity_as_they_do_in_effects():
+    model = fit("Surv(time, died) ~ sex", cr.datasets.load("lung"), "cox")
+    text = cr.describe(model, scale="difference", times=[180, 365]).results
+    told = numbers("past time 180 was # percentage points lower.*Past time 365 it was # ", text)
+    wanted = -100 * cr.effects(model, times=[180, 365]).summary()["median"]
+    assert told == pytest.approx(wanted.tolist(), abs=0.5)

@@ -93,6 +93,7 @@ def _estimates(model: str, estimates: Estimates) -> Iterator[dict[str, Any]]:
             "contrast": row.contrast,
             "by": row.by_in_words,
             "category": None if row.category is None else str(row.category),
+            "time": row.time,
             "scale": estimates.scale,
             **{part: getattr(estimates, part) for part in _ESTIMAND},
             **values,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from credibly.errors import CrediblyError, did_you_mean, listing, quoted
 
@@ -18,16 +19,29 @@ _PLURAL = re.compile(
 
 @dataclass(frozen=True)
 class Labels:
-    """The `labels=` and `units=` of a call: for each column, a name and a unit to show."""
+    """The `labels=` and `units=` of a call: for each column, a name and a unit to show.
+
+    `spellings` has, by column, a file's own words for "true" and "false".
+    """
 
     labels: Mapping[str, str] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)
+    spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @classmethod
     def checked(cls, labels: object, units: object, columns: Iterable[object]) -> "Labels":
         """Return the user's two mappings, or raise if one names something not in `columns`."""
         known = list(dict.fromkeys(map(str, columns)))
         return cls(_checked("labels", labels, known), _checked("units", units, known))
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The arguments that give a plot the same names and units."""
+        return {"labels": self.labels, "units": self.units}
+
+    def spelt(self, column: str, value: str) -> str:
+        """Return a column's value as its file spells it, such as `yes` for `True`."""
+        return self.spellings.get(column, {}).get(value.lower(), value)
 
     def name(self, column: str) -> str:
         """Return a column's label, or an expression such as `log(wage)` with its columns'."""
@@ -54,6 +68,7 @@ class Labels:
 
     def amount(self, column: str, number: str) -> str:
         """Return a formatted number in a column's unit: `62 years`, `1 year`, `5%` or `-$3.10`."""
+        number = self.spelt(column, number)
         unit, size = self.unit(column), number.removeprefix("-")
         if unit.startswith(_BEFORE_THE_NUMBER) and not unit[1:2].isalnum():
             return f"{'-' * (size != number)}{unit[0]}{size}{unit[1:]}"

@@ -1,8 +1,9 @@
 """`means` and `effects`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.estimand import Estimand, Names
 from credibly.estimates.result import Estimates
 from credibly.formula import Groups
@@ -14,6 +15,7 @@ def means(
     fit: Fit,
     by: Names = None,
     *,
+    within: str | Sequence[str] | None = None,
     at: Mapping[str, Any] | None = None,
     data: Any = None,
     weights: str | None = None,
@@ -28,13 +30,14 @@ def means(
     """Return the average expected outcome, with every row set to each combination of `by` in turn.
 
     A column of over ten numbers is set to its quartiles and outer deciles, unless `by` gives its
-    values. `scale="ratio"` exponentiates the mean of a logged outcome, or the pooled mean of a
-    meta-analysis of log ratios. The other arguments are as in `effects`.
+    values. `within` names columns that split the rows instead, as for each region's own mean in a
+    post-stratification. `scale="ratio"` exponentiates the mean of a logged outcome, or the pooled
+    mean of a meta-analysis of log ratios. The other arguments are as in `effects`.
     """
     estimand = Estimand(
         None, by, at, data, weights, groups, scale, original=original, horizon=horizon, times=times
     )
-    return estimand.means(fit, width, seed)
+    return estimand.means(fit, width, seed, list(as_mapping("within", within)))
 
 
 def effects(

@@ -156,9 +156,14 @@ class Averages:
         expectation = self.expectation
         return np.zeros((len(population.labels), expectation.layers, expectation.posterior.size))
 
-    def parts(self, population: Population) -> Iterator[Population]:
+    @cached_property
+    def rows_in_a_part(self) -> int:
+        """The most rows whose design is built at once."""
         width = sum(len(self.fit.design.blocks.designs[key].names) for key in self._keys)
-        step = max(1, _DESIGN_CELLS // max(width, 8))
+        return max(1, _DESIGN_CELLS // max(width, 8))
+
+    def parts(self, population: Population) -> Iterator[Population]:
+        step = self.rows_in_a_part
         if len(population) <= step:
             yield population
             return

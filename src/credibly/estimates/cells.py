@@ -94,7 +94,7 @@ class Cells:
 
     def _empty(self, population: Population, changes: Setting, term: str | None) -> list[list[str]]:
         """For each stratum, the cells that its rows are put in and that no fitted row has."""
-        setting = {name: to for name, to in changes.items() if not callable(to)}
+        setting = {name: to for name, to in changes.items() if isinstance(to, float | int)}
         found: list[list[str]] = [[] for _ in population.labels]
         matter = self.roles.covariates if term is None else {term, *self.roles.partners(term)}
         for names in (names for names in self._products if all(n in matter for n in names)):

@@ -75,7 +75,14 @@ class Estimand:
             )
         question = Question.of(averages, self._sample, held_at(averages, self.at), grid, within)
         question.require_room(1)
-        return question.answer(means_of(question), self, are_effects=False, width=width)
+        found = question.answer(means_of(question), are_effects=False, width=width)
+        given = self._sample.columns(fit) if self.weights else []
+        notes = [
+            f"Every row is set to each {name} in turn. For each {name}'s own rows, use within=."
+            for name, values in as_mapping("by", self.by).items()
+            if values is None and name in given
+        ]
+        return replace(found, estimand=self, notes=(*found.notes, *notes))
 
     def effects(self, fit: Any, width: Widths = 0.95, seed: int | None = None) -> Estimates:
         """Return the contrasts between a fit's averages, for each of the `terms`."""
@@ -98,7 +105,7 @@ class Estimand:
         grid = {name: averages.roles.covariates[name].distinct[:1].tolist() for name in free}
         question = Question.of(averages, self._sample, held_at(averages, self.at), grid)
         found: Found = [(Estimate("mean"), np.zeros((averages.expectation.layers, 1)))]
-        return question.answer(found, self, are_effects=False, width=0.95)
+        return replace(question.answer(found, are_effects=False, width=0.95), estimand=self)
 
     def fixed_by(self, first: Any) -> "Estimand":
         """Return the question as a `first` fit understands it, for later fits of the same rows.
@@ -107,14 +114,14 @@ class Estimand:
         transform the outcome, censor it or take it as categories. One that cannot raises a
         `ModelError`.
         """
-        roles = self.averages(first).roles
-        named = as_mapping("terms", self.terms)
+        averages = self.averages(first)
+        roles, named = averages.roles, as_mapping("terms", self.terms)
         is_free = set(roles.predictors) - {*as_mapping("by", self.by), *(self.at or {})}
         terms = {
             term.name: [roles.covariates[term.name].native(value) for value in term.values] or None
-            for term in (self._terms(self.averages(first)) if named or is_free else [])
+            for term in (self._terms(averages) if named or is_free else [])
         }
-        return replace(self, terms=terms, first=first)
+        return replace(self, terms=terms, groups=averages.groups, first=first)
 
     def averages(self, fit: Any, seed: int | None = None, named: Collection[str] = ()) -> Averages:
         """Return the fit's averages of this quantity, where more columns may be `named` and set."""
@@ -127,7 +134,11 @@ class Estimand:
         averages = Averages.of(fit, scale, self.groups, resolve_seed(seed, fit.request.seed))
         by = as_mapping("by", self.by)
         held = [*self._sample.columns(fit), *(name for name in by if by[name] is None)]
-        return averages.naming([*by, *held_at(averages, self.at), *named], held)
+        averages = averages.naming([*by, *held_at(averages, self.at), *named], held)
+        is_open = self.groups is None and self.first is None and self.data is None
+        if is_open and averages.expectation.diverges_over(averages.new_groups):
+            return Averages.of(fit, scale, True, averages.expectation.seed)
+        return averages
 
     def scale_for(self, fit: FitRecord) -> Scale:
         """Return what is averaged under a fit, and how two averages are compared."""
@@ -181,4 +192,4 @@ class Estimand:
         question = Question.of(averages, self._sample, at, grid, split, compared, len(terms) == 1)
         question.require_room(sum(term.count(self.pairs) for term in terms))
         found = Comparisons(question, self.pairs).of(terms)
-        return question.answer(found, self, are_effects=True, width=width)
+        return replace(question.answer(found, are_effects=True, width=width), estimand=self)

@@ -22,8 +22,8 @@ from credibly.tables import as_table
 
 # A column of numbers with more values than this is cut into ranges.
 FEW_VALUES = 10
-# A value that every row takes, or a function from the rows' own values to others.
-Move: TypeAlias = float | Callable[[Floats], Floats]
+# A value that every row takes, one for each, or a function from the rows' own values to others.
+Move: TypeAlias = float | Floats | Callable[[Floats], Floats]
 Setting: TypeAlias = Mapping[str, Move]
 
 
@@ -72,7 +72,10 @@ class Population:
     def __len__(self) -> int:
         return len(self.shares)
 
-    def moved(self, name: str, to: Move) -> Floats:
+    def moved(self, name: str, to: Move | None) -> Floats:
+        """Return a column's values after a move, or with None as they are."""
+        if to is None:
+            return numbers_of(self.columns[name])
         return to(numbers_of(self.columns[name])) if callable(to) else np.full(len(self), to)
 
     def scope(self, roles: Roles, setting: Setting) -> Scope:
@@ -96,6 +99,14 @@ class Population:
         shares = self.shares[rows] if shares is None else shares
         strata, places = self.strata[rows], self.places[rows]
         return Population(columns, self.index[rows], shares, strata, self.labels, places)
+
+    def repeated(self, count: int) -> "Population":
+        """Return some copies of the rows, one after another, each with strata of its own."""
+        if count == 1:
+            return self
+        copies = self.take(np.tile(np.arange(len(self)), count))
+        strata = copies.strata + len(self.labels) * np.repeat(np.arange(count), len(self))
+        return replace(copies, strata=strata, labels=[*self.labels] * count)
 
     def collapsed(self, names: Iterable[str]) -> "Population":
         """With one row in place of all those of a stratum that agree in these columns."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,6 @@ from credibly.formula import Frame
 from credibly.formula.frame import NEW_GROUPS
 from credibly.predict.covariates import Covariate, covariate_named
 from credibly.summaries import Widths, require_room
-
-if TYPE_CHECKING:
-    from credibly.estimates.estimand import Estimand
 
 # An estimate's labels take as much memory as this many draws.
 _CELLS_OF_WORDS = 200
@@ -62,6 +59,8 @@ class Question:
         """The rows are `split` by some columns. Each of the `compared` is set in its turn."""
         if both := [name for name in [*grid, *split] if name in at]:
             raise ModelError(f"{quoted(both[0])} is in both by= and at=. Take it out of one.")
+        if both := [name for name in split if name in grid]:
+            raise ModelError(f"{quoted(both[0])} is in both by= and within=. Take it out of one.")
         require_own_groups(averages.naming(compared), [*at, *grid, *compared])
         fixed = [*at, *grid, *(compared if is_one_term else ())]
         unread = set(averages.roles.covariates) - set(averages.columns_read(fixed))
@@ -93,9 +92,7 @@ class Question:
         """The population, less what is repeated once these columns too are set."""
         return self.population.collapsed(self.averages.columns_read([*self.at, *self.grid, *names]))
 
-    def answer(
-        self, found: Found, estimand: "Estimand", are_effects: bool, width: Widths
-    ) -> Estimates:
+    def answer(self, found: Found, are_effects: bool, width: Widths) -> Estimates:
         """Return what was found, with a row for each category or time, and the words for it all."""
         averages, fit, scale = self.averages, self.averages.fit, self.averages.scale
         rows = [replace(row, **layer) for row, _ in found for layer in scale.layers]
@@ -140,7 +137,6 @@ class Question:
             chains=fit.request.chains,
             width=width,
             trouble=fit.posterior.trouble,
-            estimand=estimand,
             population=population,
             horizon=scale.horizon,
             columns=tuple(map(str, fit.frame.table.columns)),
@@ -197,7 +193,7 @@ class Question:
             return notes
         own, roles = self.averages.own_groups.values(), self.averages.roles
         return notes + [
-            f"A {name} that was not fitted has its effect drawn from the population of groups."
+            f"Any {name} that was not fitted has its effect drawn from the population of groups."
             for name in dict.fromkeys(g.name for g in own if self.population.codes(roles, g)[1])
         ]
 
@@ -210,6 +206,8 @@ def groups_in_words(averages: Averages, fixed: Collection[str]) -> list[str]:
     notes = [f"Each row keeps its own {' and '.join(kept)}, so this is for those groups."] * bool(
         kept
     )
+    if kept and not averages.new_groups and averages.expectation.diverges_over(averages.own_groups):
+        notes.append("Under this model, the whole population of groups has no finite mean.")
     settled = averages.roles.set_by(fixed)
     for group in (g for g in own if g.name not in kept and set(g.factor_columns) - settled):
         notes.append(f"Where a row's {group.name} becomes a new one, its effect is drawn.")

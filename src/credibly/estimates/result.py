@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,13 +28,24 @@ from credibly.stats.intervals import as_widths
 from credibly.summaries import INTERVALS, Widths, describe, draw_index
 from credibly.tables import number_label
 
-if TYPE_CHECKING:
-    from credibly.estimates.estimand import Estimand
-
 Kind: TypeAlias = Literal["mean", "levels", "values", "slope", "step"]
 _STATISTICS = ["mean", "sd", "median", "lower", "upper"]
 _OWN_COLUMNS = {"term", "contrast", "category", "width", "p_positive", *_STATISTICS}
 _SCALES_IN_WORDS = {"difference": "Differences in", "ratio": "Ratios of"}
+
+
+class Asking(Protocol):
+    """What estimates need of the `Estimand` that they answer."""
+
+    @property
+    def terms(self) -> Any: ...
+
+    @property
+    def by(self) -> Any: ...
+
+    def means(self, fit: Any) -> "Estimates": ...
+
+    def effects(self, fit: Any) -> "Estimates": ...
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,11 @@ class Estimate:
     notes: tuple[str, ...] = ()
     category: Any = None
     time: float | None = None
+
+    @property
+    def layer(self) -> tuple[Any, float | None]:
+        """The category and time that tell it from other estimates of the same comparison."""
+        return self.category, self.time
 
     @property
     def by_in_words(self) -> dict[str, str]:
@@ -105,7 +121,7 @@ class Estimates(Printable):
     chains: int
     width: Widths = 0.95
     trouble: str | None = None
-    estimand: "Estimand | None" = None
+    estimand: Asking | None = None
     population: str = ""
     horizon: float | None = None
     new_groups: tuple[str, ...] = ()

@@ -86,7 +86,9 @@ class Scale:
         if family.counts_successes:
             event = fit.design.event if family.kind == "binary" else None
             return cls(name, "probability", formula.outcome_label, event=event)
-        if horizon is None and is_survival(fit) and (family.horizon or not is_transformed):
+        # Values below 0 are no times, though they may be a column of their logs.
+        are_times = not is_transformed and scale.transform(model.rows.observed).min() >= 0
+        if horizon is None and is_survival(fit) and (family.horizon or are_times):
             longest = family.horizon or model.rows.observed.max()
             scale = replace(scale, horizon=float(scale.transform(np.array(longest))))
         scale = replace(scale, quantity=mean_of(model, scale.transform, scale.horizon))

@@ -1,6 +1,6 @@
 """Average derivatives of the expected outcome. Those of the design are central differences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -42,9 +42,9 @@ def slopes_of(
     if has_room and not expectation.is_linear:
         shared = [name for name in names if name not in apart]
     slopes = _together(averages, population, setting, shared) if shared else {}
-    for name in (name for name in names if name not in shared):
+    for rows, own in _batches(averages, population, setting, [n for n in names if n not in shared]):
         with suppress(DataError):
-            slopes[name] = _alone(averages, population, setting, name)
+            slopes |= _by_differences(averages, rows, setting, own)
     return slopes
 
 
@@ -64,26 +64,55 @@ def nudged(roles: Roles, setting: Setting, name: str, way: int) -> Setting:
 
 
 def _either_side(
-    averages: Averages, part: Population, setting: Setting, name: str
+    averages: Averages, part: Population, setting: Setting, names: Sequence[str], owners: Ints
 ) -> tuple[Rows, Rows, Floats]:
-    """Return the rows nudged up and down, and the weights that make an average slope."""
-    above, below = (nudged(averages.roles, setting, name, way) for way in (1, -1))
-    weights = part.shares / (part.moved(name, above[name]) - part.moved(name, below[name]))
-    return averages.rows(part, above), averages.rows(part, below), weights
+    """Return rows nudged up and down, and the weights that turn differences into an average slope.
+
+    `owners` says which of the `names` is nudged in each row.
+    """
+    sides, places = [], np.empty((2, len(part)))
+    for way, place in zip((1, -1), places, strict=True):
+        moved = dict(setting)
+        for at, name in enumerate(names):
+            own = part.moved(name, nudged(averages.roles, setting, name, way)[name])
+            moved[name] = np.where(owners == at, own, part.moved(name, setting.get(name)))
+            np.copyto(place, own, where=owners == at)
+        sides.append(averages.rows(part, moved))
+    return sides[0], sides[1], part.shares / (places[0] - places[1])
 
 
-def _alone(averages: Averages, population: Population, setting: Setting, name: str) -> Floats:
-    expectation, total = averages.expectation, averages.zeros(population)
-    for part in averages.parts(averages.for_a_difference(population, setting, name)):
-        high, low, weights = _either_side(averages, part, setting, name)
+def _batches(
+    averages: Averages, population: Population, setting: Setting, names: Sequence[str]
+) -> Iterator[tuple[Population, Sequence[str]]]:
+    """Yield the columns whose slopes rest on the same few rows, with those rows."""
+    alike: dict[frozenset[str] | str, list[str]] = {}
+    for name in names:
+        # Any other column may have no slope, which must not stop the rest.
+        is_safe = averages.expectation.is_linear and averages.roles.is_bare(name)
+        key = frozenset(averages.roles.partners(name)) if is_safe else name
+        alike.setdefault(key, []).append(name)
+    for own in alike.values():
+        rows = averages.for_a_difference(population, setting, own[0])
+        step = max(1, averages.rows_in_a_part // len(rows))
+        yield from ((rows, own[start : start + step]) for start in range(0, len(own), step))
+
+
+def _by_differences(
+    averages: Averages, rows: Population, setting: Setting, names: Sequence[str]
+) -> dict[str, Floats]:
+    """Return slopes from one design, which has a copy of the rows for each column."""
+    expectation, strata, copies = averages.expectation, len(rows.labels), rows.repeated(len(names))
+    total = averages.zeros(copies)
+    for part in averages.parts(copies):
+        high, low, weights = _either_side(averages, part, setting, names, part.strata // strata)
         if expectation.is_linear:
             averages.add_eta(total[:, 0], _difference(high, low), part.strata, weights)
         else:
             averages.add_means(total, high, low, part.strata, weights)
-    if not expectation.is_linear:
-        return total
-    at_0, at_1 = expectation.at({MEAN: np.repeat([[0.0], [1.0]], total.shape[-1], axis=1)})[0]
-    return total * (at_1 - at_0)
+    if expectation.is_linear:
+        at_0, at_1 = expectation.at({MEAN: np.repeat([[0.0], [1.0]], total.shape[-1], axis=1)})[0]
+        total *= at_1 - at_0
+    return dict(zip(names, np.split(total, len(names)), strict=True))
 
 
 def _together(
@@ -97,10 +126,10 @@ def _together(
     coefficients = np.vstack([*common.values(), np.ones(posterior.size)])
     slopes = {name: averages.zeros(population) for name in names}
     for part in averages.parts(population):
-        moving, changes = {}, []
+        moving, changes, owners = {}, [], np.zeros(len(part), np.intp)
         for name in list(slopes):
             try:
-                high, low, weights = _either_side(averages, part, setting, name)
+                high, low, weights = _either_side(averages, part, setting, [name], owners)
             except DataError:
                 del slopes[name]
                 continue

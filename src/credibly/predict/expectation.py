@@ -1,6 +1,6 @@
 """A quantity of rows' distributions, in their own groups or over the population of groups."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -202,15 +202,22 @@ class Expectation:
 
     def _to_integrate(self, rows: Rows) -> list[Predictor]:
         """Return the predictors whose average over these rows' new groups needs quadrature."""
+        placed = without_new_groups(self.model, rows)
+        return self._needing_quadrature(rows.columns.keys() - placed.columns.keys())
+
+    def _needing_quadrature(self, new: Collection[str]) -> list[Predictor]:
         has_closed_form = (
             self._is_straight or self._adds_to_the_noise or self._link_followed in ("log", "probit")
         )
-        new = rows.columns.keys() - without_new_groups(self.model, rows).columns.keys()
         return [
             each
             for each in self.predictors[has_closed_form:]
             if any(block.key in new for block in each.blocks)
         ]
+
+    def diverges_over(self, new: Collection[str]) -> bool:
+        """Return True if the average over new groups of the terms with these keys is not finite."""
+        return any(self._growth(each) > _FASTEST_GROWTH for each in self._needing_quadrature(new))
 
     def _parameters(self, inputs: Inputs) -> ParameterValues:
         others = {
@@ -281,7 +288,13 @@ class Expectation:
                 lambda own: link.mean(own[name])[None], {name: rest[name]}, name, sd, width, 0
             )
             return self.at({**rest, name: link.forward(weight.clip(1e-300, 1 - 1e-16))})
-        return normal_average(self.at, rest, name, sd, width, self._growth(predictor))
+        if (growth := self._growth(predictor)) > _FASTEST_GROWTH:
+            raise ModelError(
+                f"With group terms for {'the mean' if name == MEAN else name} under the "
+                f"{link.name} link, the average over the population of groups is not finite. Use "
+                "groups=True for the fitted groups, or groups=False for a typical one."
+            )
+        return normal_average(self.at, rest, name, sd, width, growth)
 
     @np.errstate(all="ignore")
     def _growth(self, predictor: Predictor) -> float:
@@ -295,12 +308,6 @@ class Expectation:
             far = self.at({**inputs, name: np.array([[-9.0], [9.0], [-10.0], [10.0]])})
             sizes = np.log1p(np.nan_to_num(np.abs(far), posinf=np.inf).max(axis=0)[:, 0])
             rate = np.inf if np.isinf(sizes).any() else max(0.0, *(sizes[2:] - sizes[:2]))
-        if rate > _FASTEST_GROWTH:
-            raise ModelError(
-                f"With group terms for {name} under the {link.name} link, the average over the "
-                "population of groups is not finite. Use groups=True for the fitted groups, or "
-                "groups=False for a typical one."
-            )
         return rate
 
 

@@ -20,6 +20,9 @@ Interpolant: TypeAlias = Callable[[slice], Floats]
 
 # As shares of the function's size: of a coefficient, and of a row's error over all trial draws.
 _TOLERANCE, _SKELETON_TOLERANCE = 1e-7, 2e-5
+# The bound on a sum's error in the worst of the extreme draws. Rows' errors mostly cancel, so the
+# error of a typical draw is about a hundredth of it.
+_WORST_SUM = 1e-3
 # The nodes must be this many times fewer than the rows to be worth finding.
 _LEAST_SAVING = 2
 _FIRST_NODES, _FIRST_DRAWS = 8, 96
@@ -106,14 +109,18 @@ def skeleton(function: Function, inputs: Inputs) -> Interpolant | None:
         chosen, weights, error = _decomposed(np.concatenate(parts))
         if _LEAST_SAVING * len(chosen) > rows:
             return None
-        if error < 10 * _SKELETON_TOLERANCE:
+        if error < _WORST_SUM:
             return partial(_combined, weights, function(rows_of(inputs, chosen)))
         tried, count = count, 2 * count
     return None
 
 
 def _decomposed(values: Floats) -> tuple[Ints, Floats, float]:
-    """Return the chosen rows of draws x layers x rows, all rows' weights, and the largest error."""
+    """Return the chosen rows of draws x layers x rows, all rows' weights, and the error.
+
+    The error is the most by which a sum over the rows can be wrong in a tested draw, as a share of
+    the sum of their sizes.
+    """
     from scipy.linalg import qr, solve_triangular
 
     is_test = np.arange(len(values)) % 3 == 2
@@ -123,7 +130,9 @@ def _decomposed(values: Floats) -> tuple[Ints, Floats, float]:
         return pivots[:1], np.zeros((1, len(pivots))), float(np.abs(test).max())
     weights = np.empty((rank, len(pivots)))
     weights[:, pivots] = solve_triangular(triangle[:rank, :rank], triangle[:rank])
-    return pivots[:rank], weights, float(np.abs(test[:, pivots[:rank]] @ weights - test).max())
+    errors = np.abs(test[:, pivots[:rank]] @ weights - test).sum(axis=1)
+    sizes = np.maximum(np.abs(test).sum(axis=1), 1)
+    return pivots[:rank], weights, float((errors / sizes).max())
 
 
 def _combined(weights: Floats, exact: Floats, block: slice) -> Floats:

@@ -158,12 +158,7 @@ def mean_of(
     if horizon is not None:
         limit = float(transform.inverse()(np.array(horizon)))
         lower, upper = (lower, min(upper, limit)) if transform.rises else (max(lower, limit), upper)
-    # The longest follow-up is printed to six digits, and may be typed back so.
-    if family.horizon and not upper <= family.horizon * (1 + 1e-5):
-        raise ModelError(
-            f"A {family.name} model says nothing of times after its longest follow-up, "
-            f"{family.horizon:.6g}, so its mean needs a horizon of at most that."
-        )
+    _require_followed(family, transform, upper, "its mean needs a horizon")
     is_clipped = np.isfinite([lower, upper]).any()
     if not (transform.bends or is_clipped):
         return Mean(transform)
@@ -185,4 +180,17 @@ def survival_past(model: Model, times: Sequence[float], transform: Transform) ->
     """Return the probability that a transform of the model's outcome exceeds some times."""
     if not transform.rises:
         raise ModelError("The outcome falls as the time grows. Model the time itself, or its log.")
-    return Survival(np.nan_to_num(transform.inverse()(np.array(times)), nan=-1e300).tolist())
+    own = np.nan_to_num(transform.inverse()(np.array(times)), nan=-1e300)
+    _require_followed(model.family, transform, own.max(), "survival needs times")
+    return Survival(own.tolist())
+
+
+def _require_followed(family: Family, transform: Transform, time: float, need: str) -> None:
+    """Raise if a baseline that was learnt from the data does not reach a time of the model's."""
+    # The longest follow-up is printed to six digits, and may be typed back so.
+    if family.horizon and not time <= family.horizon * (1 + 1e-5):
+        raise ModelError(
+            f"A {family.name} model says nothing of times after its longest follow-up, "
+            f"{float(transform(np.array(family.horizon))):.6g}, so {need} of at most that. To "
+            "extrapolate, use family='weibull'."
+        )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import qr_triangle
-from credibly.display import Text
+from credibly.display import Labels, Text
 from credibly.errors import counted, listing, quoted
 from credibly.families.support import TIMES
 from credibly.fitting import FitRecord
@@ -17,6 +17,7 @@ from credibly.priors import Prior, find_name
 from credibly.regression.smooths import full_bases, straight_parts
 from credibly.rows import Rows
 from credibly.summaries import Printout, summary_blocks
+from credibly.tables import SPELLINGS
 
 _MOST_PRIORS = 12
 # In sds of the predictor.
@@ -30,11 +31,17 @@ def printout_of(record: FitRecord, summary: pd.DataFrame) -> Printout:
     return Printout(_setting(record), estimates, priors, [Text(note) for note in _notes(record)])
 
 
+def event_of(record: FitRecord) -> str:
+    """Return what a binary outcome's 1 stands for, as the file spells it."""
+    words = Labels(spellings=record.frame.table.attrs.get(SPELLINGS, {}))
+    return words.spelt(record.design.formula.outcome_label, record.design.event)
+
+
 def _setting(record: FitRecord) -> list[Text]:
     request, design, model = record.request, record.design, record.model
     family = f"{model.family.name}, {model.link.name} link"
     if model.family.kind == "binary":
-        family += f"; the event is {design.formula.outcome_label} = {design.event}"
+        family += f"; the event is {design.formula.outcome_label} = {event_of(record)}"
     for name in design.formula.others:
         family += f"; {model.predictor(name).link.name} link for {name}"
     if model.family.has_categories:

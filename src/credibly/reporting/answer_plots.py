@@ -31,7 +31,7 @@ def effect_plots(estimates: Estimates, words: Labels) -> Iterator[Planned]:
         return
     title = replace(estimates, outcome=words.name(estimates.outcome)).title
     yield Planned(
-        lambda figure: plot.effects(estimates, figure=figure, **vars(words)),
+        lambda figure: plot.effects(estimates, figure=figure, **words.keywords),
         f"{title}, each with its 95% interval.",
         f"Each is an average over the rows. Where its interval crosses {estimates.no_effect:g}, "
         "the direction is uncertain.",
@@ -62,13 +62,13 @@ def _as_far_as_it_applies(asked: Asked, fit: Fit) -> Estimand:
 
 
 def _keywords(estimand: Estimand, words: Labels) -> dict[str, Any]:
-    return {name: getattr(estimand, name) for name in _SHARED} | vars(words)
+    return {name: getattr(estimand, name) for name in _SHARED} | words.keywords
 
 
 def _of_studies(fit: Fit, estimand: Estimand, words: Labels) -> Iterator[Planned]:
     scale = "ratio" if estimand.scale == "ratio" else "difference"
     yield Planned(
-        in_panel(plot.forest, fit, scale=scale, **vars(words)),
+        in_panel(plot.forest, fit, scale=scale, **words.keywords),
         "Each study's estimate, interval and weight, and the pooled effect, with 95% intervals.",
         "The diamond is the average effect. Where studies differ, a new one's true effect may "
         "lie anywhere in the prediction interval.",
@@ -77,7 +77,7 @@ def _of_studies(fit: Fit, estimand: Estimand, words: Labels) -> Iterator[Planned
     )
     if fit.n >= _FEWEST_FOR_A_FUNNEL:
         yield Planned(
-            in_panel(plot.funnel, fit, scale=scale, **vars(words)),
+            in_panel(plot.funnel, fit, scale=scale, **words.keywords),
             "Each study's estimate against its standard error.",
             "A lopsided funnel means that small studies differ from large ones. Publication bias "
             "is one possible cause.",
@@ -154,7 +154,10 @@ def _of_the_future(fit: Fit, estimand: Estimand, words: Labels) -> Iterator[Plan
     if set(formula.columns) - {*formula.left_columns} == {time}:
         yield Planned(
             in_panel(
-                plot.forecast, fit, original=estimand.original and has_original(fit), **vars(words)
+                plot.forecast,
+                fit,
+                original=estimand.original and has_original(fit),
+                **words.keywords,
             ),
             f"The series along {words.name(time)}, and bands for its next observations.",
             "The forecast assumes that the fitted pattern goes on. No row tests that.",

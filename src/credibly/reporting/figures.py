@@ -63,7 +63,7 @@ def in_panel(
 
 def selection_plots(selection: Selection, words: Labels) -> Iterator[Planned]:
     yield Planned(
-        in_panel(plot.selection, selection, **vars(words)),
+        in_panel(plot.selection, selection, **words.keywords),
         "The cross-validated elpd of each set of terms, less the whole model's.",
         "Each row adds a term to those above it. Once the points reach the dashed line, more terms "
         "add nothing.",
@@ -91,7 +91,7 @@ def misfit_plots(
     fit: Fit | ForeignFit, loo: Loo, checks: Checks, words: Labels
 ) -> Iterator[Planned]:
     """Plan the plots that show whether a model suits its rows."""
-    design, naming = design_of(fit), vars(words)
+    design, naming = design_of(fit), words.keywords
     formula = design.formula if design else None
     outcome, discrete = words.name(fit.predictions().outcome.label), fit.predictions().has_ties
     discrete = discrete and not fit.predictions().outcome.censored.any()

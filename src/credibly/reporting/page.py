@@ -196,7 +196,7 @@ def write_report(
         (
             known.said
             if known
-            else Results.or_reason(shown, replace(asked, **vars(_own(words, shown))))
+            else Results.or_reason(shown, replace(asked, **_own(words, shown).keywords))
         )
         if isinstance(shown, Fit)
         else None
@@ -263,9 +263,8 @@ def write_report(
 def _own(words: Labels, fit: AnyFit) -> Labels:
     """Return the labels and units of the columns that one of the report's models has."""
     known = [fit.predictions().outcome.label, *(fit.frame.table if isinstance(fit, Fit) else ())]
-    return Labels(
-        *({n: text for n, text in own.items() if n in known} for own in (words.labels, words.units))
-    )
+    own = {key: {n: each[n] for n in each if n in known} for key, each in words.keywords.items()}
+    return replace(words, **own)
 
 
 def _plots_of(

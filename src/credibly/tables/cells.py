@@ -12,6 +12,8 @@ from credibly.tables.labels import Texts, require_one_spelling, require_real_lab
 from credibly.tables.numbers import Notation, is_number, parse_numbers
 from credibly.tables.spellings import DATE, MISSING_MARKS, YEAR_AND_MONTH, marks_a_gap
 
+# The key in a table's attrs that has, by column, the file's words for "true" and "false".
+SPELLINGS = "spellings"
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False}
 _SHORT_TRUTHS = dict.fromkeys("1ty", True) | dict.fromkeys("0fn", False)
 
@@ -31,6 +33,12 @@ def convert(texts: Texts, notation: Notation) -> Any:
     require_real_labels(texts)
     require_one_spelling(texts, _levels(texts))
     return as_text(texts)
+
+
+def yes_and_no(texts: Texts) -> dict[str, str]:
+    """Return a column's words for "true" and "false", where those are yes and no."""
+    words = (text for text in texts.distinct[::-1] if text.lower() in ("yes", "no"))
+    return {str(_TRUTHS[word.lower()]).lower(): word for word in words}
 
 
 def _refuse_mixed_truths(texts: Texts, present: list[str]) -> None:

@@ -13,12 +13,14 @@ import pandas as pd
 from credibly.errors import DataError, quoted, require_choice
 from credibly.tables.body import read_cells
 from credibly.tables.cells import (
+    SPELLINGS,
     as_categorical,
     as_text,
     convert,
     convert_declared_text,
     convert_sheet_cells,
     misfits,
+    yes_and_no,
 )
 from credibly.tables.columns import get_column
 from credibly.tables.labels import Texts
@@ -64,6 +66,8 @@ def read_table(
     wanted = [*_names(columns or ()), *labels]
     choice = _Choice(None if columns is None else wanted, labels, verbatim, Missing.of(missing))
     table = _read(os.fspath(path), choice, sep, decimal, encoding, sheet)
+    if spellings := {name: own for name, own in choice.spellings.items() if own}:
+        table.attrs[SPELLINGS] = spellings
     if not numbered:
         table.index = pd.RangeIndex(len(table))
     return table
@@ -130,6 +134,7 @@ class _Choice:
     missing: Missing
     kinds: Mapping[str, str] = field(default_factory=dict)  # of new rows, as they were fitted
     unread: Unread = field(default_factory=dict)
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def minds(self, name: str) -> bool:
         return self.minded is None or name in self.minded
@@ -152,6 +157,8 @@ class _Choice:
                 rest = sorted(set(texts.distinct) - set(odd), key=distinct.get_loc)
                 texts = replace(texts, distinct=rest, codes=texts.codes_into(rest))
             values = conversion(texts)
+            if values.dtype.kind == "b":
+                self.spellings[name] = yes_and_no(texts)
             # Only now is -200,0 known for a number.
             return (
                 self.missing.blank(pd.Series(values)).to_numpy()

@@ -9,6 +9,7 @@ from credibly.estimates import Estimand
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.scales import Scale, is_survival
 from credibly.formula import Groups
+from credibly.predict.transforms import WrittenOutcome
 from credibly.regression import Fit
 
 _OF_WORDING = {"width", "labels", "units"}
@@ -66,15 +67,26 @@ class Asked:
         if self.terms is None:
             fixed = {*as_mapping("by", self.by), *as_mapping("at", self.at)}
             terms = {n: None for n in estimand.roles(fit).predictors if n not in fixed}
-        estimand = replace(estimand, terms=terms)
-        return estimand if self.scale else replace(estimand, scale=self._usual_scale(fit, terms))
+        estimand = replace(estimand, terms=terms, scale=self.scale or self._usual_scale(fit, terms))
+        # Beside a hazard ratio or a horizon, the times only say where survival is given.
+        is_apart = estimand.scale == "hazard_ratio" or self.horizon is not None
+        if is_apart or self.times is None:
+            return estimand
+        return replace(estimand, times=self.times, original=in_original_times(fit, estimand))
 
     def _usual_scale(self, fit: Fit, terms: Mapping[str, Any]) -> str:
         if self.original or self.horizon is not None:
             return "difference"
         if terms and is_survival(fit) and _has_hazard_ratios(fit, terms):
             return "hazard_ratio"
+        if self.times is not None:
+            return "difference"
         return "ratio" if Scale.of(fit, "ratio").average == "geometric mean" else "difference"
+
+
+def in_original_times(fit: Fit, estimand: Estimand) -> bool:
+    """Return True if times are the column's own: when asked, or under a log or a root."""
+    return estimand.original or bool(WrittenOutcome.of(fit.frame).transform.bends)
 
 
 def _has_hazard_ratios(fit: Fit, terms: Mapping[str, Any]) -> bool:

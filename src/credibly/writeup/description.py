@@ -54,9 +54,10 @@ def describe(
     a term that is named, the two means are given too.
 
     `scale` is by default `"hazard_ratio"` for survival times with proportional hazards and no
-    `horizon`, `"ratio"` for an outcome such as log(y), and otherwise `"difference"`. Survival is
-    given at `times`, or at round ones. `labels` and `units` give columns a reader's names and
-    units, as in `units={"age": "years"}`.
+    `horizon`, `"ratio"` for an outcome such as log(y), and otherwise `"difference"`. Beside a
+    hazard ratio or a `horizon`, survival is given at `times`, or at round ones; otherwise `times`
+    makes survival past each the quantity that is compared. `labels` and `units` give columns a
+    reader's names and units, as in `units={"age": "years"}`.
 
     For a result of `suggest`, it gives the final answer to the first model's question.
     Another sampler's draws have no effects, so their parameters are described. A fit that is

@@ -14,9 +14,11 @@ from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.pooling import pooled
 from credibly.estimates.scales import has_original
+from credibly.predict.transforms import Transform, WrittenOutcome
 from credibly.regression import Fit
 from credibly.stats import weighted
 from credibly.writeup.accounts import Account, levels_of
+from credibly.writeup.asked import in_original_times
 from credibly.writeup.models import observations
 from credibly.writeup.sentences import (
     Style,
@@ -49,21 +51,19 @@ def events(fit: Fit, style: Style) -> str:
 def survival(account: Account, times: Any, style: Style) -> list[str]:
     """Return the sentences on survival at given or round `times`, by an account's levels."""
     fit, estimand, rows = account.fit, account.estimand, account.estimates.rows
-    if fit.design.formula.outcome_label not in fit.design.formula.outcome_columns and not (
-        has_original(fit) or fit.model.family.horizon
-    ):
+    original, transform = in_original_times(fit, estimand), WrittenOutcome.of(fit.frame).transform
+    followed = (transform.inverse() if original else Transform())(fit.model.rows.observed)
+    if times is None:
+        is_stated = estimand.horizon is not None and math.isfinite(estimand.horizon)
+        times = [estimand.horizon] if is_stated else _round_times(followed)
+    if not np.size(times) or (original and transform.steps and not has_original(fit)):
         return []
     by = {}
     if not account.term and len(rows) <= _MOST_LEVELS:
         by = as_mapping("by", estimand.by)
     elif rows[0].low and not account.shapes and len({row.high for row in rows}) < _MOST_LEVELS:
         by = {account.term: as_mapping("terms", estimand.terms)[account.term]}
-    original = has_original(fit) and not fit.model.family.horizon
     own = replace(estimand, by=by, scale="difference", horizon=None, original=original)
-    followed = own.averages(fit).scale.transform(fit.model.rows.observed)
-    is_stated = estimand.horizon is not None and math.isfinite(estimand.horizon)
-    if times is None:
-        times = [estimand.horizon] if is_stated else _round_times(followed)
     found = replace(own, times=times).means(fit)
     rows, limits, sentences = found.rows, limits_of(found, style.width), []
     times = list(dict.fromkeys(row.time for row in rows))
@@ -84,6 +84,8 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
 def _round_times(followed: Floats) -> list[float]:
     """Return a round time late in the follow-up, and about half of it."""
     late = float(np.quantile(followed, 1 - _STILL_FOLLOWED, method="lower"))
+    if late <= 0:
+        return []
     unit = 10.0 ** math.floor(math.log10(late))
     unit /= 5 if late < 2 * unit else 1
     is_whole = not (followed % 1).any()

@@ -11,6 +11,7 @@ from credibly.display import Text, fixed
 from credibly.errors import counted, joined
 from credibly.foreign import ForeignFit
 from credibly.regression import Fit
+from credibly.regression.printout import event_of
 from credibly.regression.smooths import degrees_of_freedom
 from credibly.writeup.models import (
     AnyFit,
@@ -56,7 +57,7 @@ def _model(fit: Fit) -> Iterator[str]:
         f"likelihood and {link}."
     )
     if family.kind == "binary":
-        yield f"The event was {event_in_words(outcome, fit.design.event)}."
+        yield f"The event was {event_in_words(outcome, event_of(fit))}."
     if family.details:
         yield family.details
     if formula.trials is not None:

@@ -1,6 +1,7 @@
 """What a table or a paragraph needs to know of a fit, in a reader's words."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from credibly.estimates.scales import Scale
 from credibly.foreign import ForeignFit
 from credibly.model import Predictor
 from credibly.regression import Fit
+from credibly.tables import SPELLINGS
 
 AnyFit = Fit | ForeignFit
 Fits = AnyFit | Mapping[str, AnyFit] | Sequence[AnyFit]
@@ -36,12 +38,14 @@ def labels_for(
 ) -> Labels:
     """Check `labels=` and `units=` against the fits' columns and outcomes, and the names `also`."""
     known = list(also)
+    spellings: dict[str, dict[str, str]] = {}
     for fit in fits:
         if isinstance(fit, Fit):
             known += [fit.design.formula.outcome_label, *fit.frame.used_table.columns]
+            spellings |= fit.frame.table.attrs.get(SPELLINGS, {})
         else:
             known.append(fit.outcome.label)
-    return Labels.checked(labels, units, known)
+    return replace(Labels.checked(labels, units, known), spellings=spellings)
 
 
 class Ratios(NamedTuple):

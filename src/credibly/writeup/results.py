@@ -60,7 +60,8 @@ class Results:
         also = [given.outcome] if given else list(map(str, getattr(asked.data, "columns", [])))
         words = labels_for([fit], asked.labels, asked.units, also)
         if given is not None:
-            estimand, given = given.estimand or Estimand(), replace(given, width=asked.width)
+            estimand = given.estimand if isinstance(given.estimand, Estimand) else Estimand()
+            given = replace(given, width=asked.width)
             try:
                 estimand.averages(fit)
             except ModelError:
@@ -102,9 +103,10 @@ class Results:
         return bool(roles.predictors or roles.in_offsets or self.estimates.fitted_groups)
 
     def style(self, voice: Voice) -> Style:
+        pooled = {"mean": "pooled mean of ", "geometric mean": "pooled "}
         noun = ""
-        if self.fit.model.has_se and self.estimates.average == "mean":
-            noun = f"pooled mean of {self.words.name(self.estimates.outcome)}"
+        if self.fit.model.has_se and self.estimates.average in pooled:
+            noun = pooled[self.estimates.average] + self.words.name(self.estimates.outcome)
         return Style(voice, self.asked.width, self.words, noun)
 
     def opening(self, style: Style) -> list[str]:
@@ -118,11 +120,12 @@ class Results:
     def sentences(self, account: Account, style: Style) -> list[str]:
         """Return the sentences on one term. Means take time, so only a named term has them."""
         is_named = self.asked.terms is not None and not self.fit.model.has_se
+        is_named |= self.estimand.times is not None and not self.are_given
         return list(told(account, style, with_means=is_named, with_details=not self.are_given))
 
     def closing(self, style: Style) -> list[str]:
         """Return what follows the comparisons: survival at named times, or a new study's effect."""
-        if self.are_given:
+        if self.are_given or self.estimand.times is not None:
             return []
         if is_survival(self.fit):
             return designs.survival(self.accounts[0], self.asked.times, style)

@@ -5,7 +5,7 @@ import re
 from credibly.display import Labels
 from credibly.errors import joined
 from credibly.estimates import Estimates
-from credibly.writeup.sentences import Style, quantity
+from credibly.writeup.sentences import Style, quantity, time_in_words
 
 
 def averaged_over(estimates: Estimates, words: Labels) -> str:
@@ -35,6 +35,9 @@ def estimand_in_words(estimates: Estimates, style: Style, rows_differ: bool) -> 
     if row.category is not None:
         noun = "odds" if is_odds else "probability"
         what = f"the {noun} of each category of {words.name(estimates.outcome)}"
+    if times := dict.fromkeys(each.time for each in estimates.rows if each.time is not None):
+        past = joined([time_in_words(estimates.outcome, time, words) for time in times])
+        what = f"the {'odds' if is_odds else 'probability'} of survival past {past}"
     if not rows_differ and estimates.new_groups:
         rows = f"over the population from which {_levels(estimates.new_groups, words)} came"
     elif not rows_differ:

@@ -78,14 +78,17 @@ def sentence(
 ) -> str:
     """Return the sentence for a row, from its median and limits, under any further `conditions`.
 
-    One that `follows` the same estimate for another category does not repeat what it compares.
+    One that `follows` the estimate for another category or time does not repeat what it compares.
     If the sentence before has named the quantity, that `is_known`, and is not named again.
     """
     is_odds = estimates.scale == "odds_ratio"
     verb = style.voice.several if is_odds else style.voice.one
     if follows:
         subject = "they" if is_odds else "it"
-        return f"For {quoted(row.category)} {subject} {verb} {size(estimates, values, style)}."
+        which = f"For {quoted(row.category)}"
+        if row.time is not None:
+            which = f"Past {time_in_words(estimates.outcome, row.time, style.words)}"
+        return f"{which} {subject} {verb} {size(estimates, values, style)}."
     opening = [*where(estimates, row, style), *conditions]
     if estimates.average == "hazard":
         text = _hazard_ratio(estimates, row, values, style)
@@ -102,7 +105,8 @@ def quantity(estimates: Estimates, row: Estimate, style: Style, as_odds: bool = 
     if style.noun:
         return f"the {style.noun}"
     if row.time is not None:
-        return f"survival past {time_in_words(estimates.outcome, row.time, style.words)}"
+        odds = "the odds of " * as_odds
+        return f"{odds}survival past {time_in_words(estimates.outcome, row.time, style.words)}"
     if estimates.average in ("hazard", "ratio"):
         return "the hazard" if estimates.average == "hazard" else "the pooled ratio"
     if estimates.horizon:
@@ -110,7 +114,9 @@ def quantity(estimates: Estimates, row: Estimate, style: Style, as_odds: bool = 
         return f"the restricted mean survival time (up to {until})"
     if estimates.average != "probability":
         return f"the {estimates.average} of {without_i(outcome)}"
-    event = event_in_words(outcome, estimates.event) if estimates.event else f"{outcome} per trial"
+    event = f"{outcome} per trial"
+    if estimates.event:
+        event = event_in_words(outcome, style.words.spelt(estimates.outcome, estimates.event))
     if row.category is not None:
         event = f"{outcome} = {quoted(row.category)}"
     return f"the {'odds' if as_odds else 'probability'} of {event}"

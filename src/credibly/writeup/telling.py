@@ -49,7 +49,7 @@ def told(account: Account, style: Style, with_means: bool, with_details: bool) -
     has_means = with_means and is_plain and rows[0].low and estimates.average != "hazard"
     means = account.means() if has_means else None
     details = account.by_partner() if with_details and is_plain else {}
-    layers = len({row.category for row in rows})
+    layers = len({row.layer for row in rows})
     for at, row in enumerate(rows):
         is_known = at > 0 and layers == 1 and not (means or details)
         parts = [sentence(estimates, row, limits[at], style, averaged, at % layers > 0, is_known)]
@@ -81,7 +81,7 @@ def _at_each_value(partner: str, estimates: Estimates, row: Estimate, style: Sty
         f"{size(estimates, limits, style, each)} where "
         + style.equals(partner, own.by_in_words[partner])
         for own, limits in zip(estimates.rows, limits_of(estimates, style.width), strict=True)
-        if (own.contrast, own.category) == (row.contrast, row.category)
+        if (own.contrast, own.layer) == (row.contrast, row.layer)
     ]
     return f"The same comparison {style.voice.give} {', '.join(parts[:-1])}, and {parts[-1]}."
 
@@ -89,7 +89,7 @@ def _at_each_value(partner: str, estimates: Estimates, row: Estimate, style: Sty
 def _of_a_shape(account: Account, shape: Shape, style: Style) -> Iterator[str]:
     """Yield the shape with the comparisons that sum it up, which need not repeat its conditions."""
     estimates = account.contrasts(shape)
-    layers = len({row.category for row in estimates.rows})
+    layers = len({row.layer for row in estimates.rows})
     own = list(zip(estimates.rows, limits_of(estimates, style.width), strict=True))
     own = own[shape.layer :: layers]
     is_clear = all(not lower <= (estimates.no_effect or 0) <= upper for _, (_, lower, upper) in own)
