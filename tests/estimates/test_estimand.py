@@ -359,6 +359,8 @@ def test_within_post_stratifies_each_region_by_its_own_cells(trial):
     found = cr.means(model, within="site", data=cells, weights="n").summary()
     assert_allclose(found["mean"], [0.75 * each[0] + 0.25 * each[1], each[2]])
     assert "within=" in cr.means(model, "site", data=cells, weights="n").notes[-1]
+    with pytest.raises(cr.DataError, match="name of a column"):
+        cr.means(model, data=cells, weights=cells["n"].to_numpy())
 
 
 def test_slopes_that_share_one_design_are_those_found_singly(trial):

@@ -203,3 +203,12 @@ def test_times_make_survival_the_quantity_as_they_do_in_effects():
     told = numbers("past time 180 was # percentage points lower.*Past time 365 it was # ", text)
     wanted = -100 * cr.effects(model, times=[180, 365]).summary()["median"]
     assert told == pytest.approx(wanted.tolist(), abs=0.5)
+
+
+def test_a_prediction_interval_is_at_the_moderators_that_were_set():
+    model = fit("yi | se(sei) ~ ablat + (1 | trial)", cr.datasets.load("bcg"))
+    told = numbers("in a new study is # to #", cr.describe(model, at={"ablat": 50}).results)
+    draws = model.draws()
+    new = draws["Intercept"] + 50 * draws["ablat"]
+    new += draws["sd(trial:Intercept)"] * np.random.default_rng(0).normal(size=len(new))
+    assert told == pytest.approx(np.quantile(new, [0.025, 0.975]), abs=0.2)

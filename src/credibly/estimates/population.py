@@ -174,6 +174,10 @@ class Sample:
     first: FitRecord | None = None
     _tables: dict[tuple[str, ...], pd.DataFrame] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.weights, str | None):
+            raise DataError("weights= takes the name of a column of data=. Add them as one.")
+
     def columns(self, fit: FitRecord) -> list[str]:
         """Return the names of the columns of `data`, if there is any."""
         return [] if self.data is None else list(self._table(fit).columns)
@@ -208,8 +212,6 @@ class Sample:
             for column in stand_ins:
                 table[column] = fitted[column].iloc[np.zeros(len(table), np.intp)].array
         if self.weights is not None:
-            if not isinstance(self.weights, str):
-                raise DataError("weights= takes the name of a column of data=. Add them as one.")
             frame = design.apply(table, groups=groups, weights=weights_in(self.weights, table))
             # The shares are the whole of a row's weight, whatever its trials.
             response = replace(frame.rows.response, trials=None)

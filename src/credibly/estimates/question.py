@@ -211,7 +211,9 @@ def groups_in_words(averages: Averages, fixed: Collection[str]) -> list[str]:
     settled = averages.roles.set_by(fixed)
     for group in (g for g in own if g.name not in kept and set(g.factor_columns) - settled):
         notes.append(f"Where a row's {group.name} becomes a new one, its effect is drawn.")
-    if averages.new_groups:
+    if averages.new_groups and own:
+        notes.append(f"For {rest}, this averages over the population of groups.")
+    elif averages.new_groups:
         notes.append(f"This is for the whole population of groups, averaging over a new {rest}.")
     elif rest:
         differs = "" if averages.expectation.is_linear else ", which is not the average one"

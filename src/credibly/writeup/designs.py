@@ -117,15 +117,22 @@ def _each(means: Estimates, style: Style, conditions: Sequence[str] = ()) -> lis
 
 
 def prediction_interval(fit: Fit, estimand: Estimand, width: float) -> list[str]:
-    """Return the sentence on the true effect of a new study, at the fitted studies' moderators."""
-    if (new := pooled(fit).new_study) is None:
+    """Return the sentence on the true effect of a new study, at the estimand's moderators."""
+    centre, new, _ = pooled(fit)
+    if new is None:
         return []
+    free = set(fit.design.formula.predictor_columns) - {*(estimand.at or {})}
+    whose = "the fitted studies'"
+    if estimand.at or estimand.data is not None or estimand.weights:
+        rows = Estimand(at=estimand.at, data=estimand.data, weights=estimand.weights)
+        own = rows.means(fit)
+        if own.fitted_groups or not fit.model.link.is_identity:
+            return []
+        new, whose = new - centre + own.values[0], "these studies'"
     scale = estimand.averages(fit).scale
     limits = np.quantile(scale.level(scale.transform(new)), [0.5, 0.5 - width / 2, 0.5 + width / 2])
     _, lower, upper = with_interval(limits.tolist(), scale.is_logged)
-    average = ", at the fitted studies' average moderators," * bool(
-        fit.design.formula.predictor_columns
-    )
+    average = f", at {whose} average moderators," * bool(free)
     return [
         f"The {percent(width)} prediction interval for the true "
         f"{'ratio' if scale.is_logged else 'effect'} in a new study{average} is {lower} to {upper}."

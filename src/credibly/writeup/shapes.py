@@ -94,8 +94,10 @@ def shapes_along(
         reach = 0 if column.has_few_values(FEW_VALUES) else np.quantile(distance, _NEAR)
         values = along.values[distance <= reach]
     points = int(np.clip(points_needed(roles, name), _POINTS, _MOST_POINTS))
-    # An odds ratio grows without limit as the probabilities near 0 and 1.
-    is_step = estimand.scale == "odds_ratio" and form.is_straight and np.ptp(values) >= SHORT_RANGE
+    # A ratio of probabilities, or of their odds, grows without limit as they near 0.
+    scale = estimand.scale_for(fit)
+    is_unlimited = scale.average in ("probability", "survival") and not scale.is_difference
+    is_step = is_unlimited and form.is_straight and np.ptp(values) >= SHORT_RANGE
     shapes = []
     for spans, own in _spans(values, form).items():
         spread = np.quantile(own, np.linspace(0, 1, points), method="nearest")
