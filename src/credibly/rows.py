@@ -88,13 +88,14 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class Times:
-    """Each row's series, and its time in steps of an ar() term."""
+    """Each row's series and its time in steps, for the residual correlation of this `kind`."""
 
     series: Ints
     steps: Floats
+    kind: str
 
     def __getitem__(self, which: Which) -> "Times":
-        return Times(self.series[which], self.steps[which])
+        return replace(self, series=self.series[which], steps=self.steps[which])
 
     def in_order(self) -> tuple[Ints, Floats]:
         """Return the rows' order by series and time, and their gaps: 0 where a series starts."""

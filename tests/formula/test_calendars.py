@@ -98,7 +98,7 @@ def test_a_clock_that_was_saved_without_a_calendar_counts_plain_days():
     clock = {"monthly": False, "dates": True, "origins": [18659.0], "step": 1.0, "regular": True}
     saved = replace(design, learnt=design.learnt | {"clock": clock})
     assert saved.apply({"t": dates("B")[3:7]}).rows.times.steps.tolist() == [3, 4, 7, 8]
-    assert "lie 1 day apart" in saved.clock
+    assert "lie 1 day apart" in saved.formula.correlation.note(saved.learnt)
 
 
 def test_only_stationary_errors_are_offered(numbered):

@@ -1,5 +1,6 @@
 """Every kind of term, in the mean and in sigma, crossed with every feature."""
 
+import html
 from dataclasses import replace
 from functools import cache
 
@@ -10,9 +11,9 @@ import random_walk  # noqa: F401
 from numpy.testing import assert_allclose, assert_array_equal
 
 import credibly as cr
+from credibly.formula.correlation import CORRELATIONS
 from credibly.formula.latent import KINDS
-from credibly.model import ResidualCorrelation
-from credibly.model.ar_errors import Ar1
+from credibly.model import correlation
 from credibly.scoring.cross_validation import row_folds
 
 rng = np.random.default_rng(0)
@@ -26,9 +27,9 @@ DATA["count"] = rng.poisson(np.exp(ETA))
 # Fitted and new groups, at fitted and new times.
 NEW = pd.DataFrame({"g": [0, 3, 99, 5], "t": [2, 10, 4, 12], "x": [-0.5, 0.1, 0.7, 1.2], "z": 0})
 
-# By the function that writes each kind of latent term, and by each class of correlation.
+# By the function that writes each kind of latent term or correlation.
 LATENT = {"|": "(x | g)", "s": "s(x, k = 6)", "rw": "rw(t)"}
-CORRELATIONS = {Ar1: "ar(t, g)"}
+CORRELATED = {"ar": "ar(t, g)"}
 PLACES = {
     "mean": ("y ~ x + z + {}", "gaussian"),
     "log mean": ("count ~ x + z + {}", "poisson"),
@@ -36,7 +37,7 @@ PLACES = {
     "sigma": ("exp(y) ~ x + z; sigma ~ {}", "lognormal"),
 }
 MODELS = [(term, place) for term in LATENT.values() for place in PLACES]
-MODELS += [(term, "mean") for term in CORRELATIONS.values()]
+MODELS += [(term, "mean") for term in CORRELATED.values()]
 
 
 @cache
@@ -127,9 +128,25 @@ def test_every_term_has_every_feature(term, place, feature, tmp_path):
     feature(fitted(term, place), term, tmp_path)
 
 
-def test_no_kind_of_term_is_missing_here():
-    def descendants(kind):
-        return {each for child in kind.__subclasses__() for each in (child, *descendants(child))}
+@pytest.mark.parametrize("term", [*LATENT.values(), *CORRELATED.values()])
+def test_every_term_is_plotted_reported_and_kept_by_advice(term, tmp_path):
+    fit = fitted(term, "mean")
+    assert cr.plot.regression(fit, "x").lines
+    cr.report(fit, tmp_path / "report.html")
+    assert term in html.unescape((tmp_path / "report.html").read_text("utf-8"))
+    suggestion = cr.suggest(fit, rounds=1)
+    best = suggestion.fits[suggestion.winner].formula
+    assert term in best
+    assert "poly(z, 2)" in best
+    if term in CORRELATED.values():
+        with pytest.raises(cr.CrediblyError, match="rules out"):
+            cr.select(fit)
 
+
+def test_select_keeps_a_term_that_the_package_does_not_have():
+    assert cr.select(fitted("rw(t)", "mean")).formula == "y ~ x + rw(t)"
+
+
+def test_no_kind_of_term_is_missing_here():
     assert LATENT.keys() == KINDS.keys()
-    assert CORRELATIONS.keys() == descendants(ResidualCorrelation)
+    assert CORRELATED.keys() == CORRELATIONS.keys() == correlation.CORRELATIONS.keys()

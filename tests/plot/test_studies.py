@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 from drawn import artists, assert_legible, band_at, one, words
 from numpy.testing import assert_allclose
+from random_walk import Walk
 
 import credibly as cr
+from credibly.formula import groups
 from credibly.views.study_weights import study_weights
 
 BCG = cr.datasets.load("bcg")
@@ -44,6 +46,17 @@ def test_weights_of_several_levels_are_those_of_generalised_least_squares():
         sums = np.linalg.inv(between**2 * same + np.diag(within**2 + SE**2)).sum(axis=1)
         expected.append(sums / sums.sum())
     assert_allclose(study_weights(fit), np.mean(expected, axis=0))
+
+
+def test_weights_follow_a_structure_that_links_the_levels(monkeypatch):
+    monkeypatch.setattr(groups, "Independent", lambda levels: Walk(1, levels))
+    table = BCG.assign(centre=[0] * 7 + [1, 1, 1, 2, 2, 3])
+    fit = cr.fit("yi | se(sei) ~ 1 + (1 | centre)", table, seed=1, draws=50)
+    steps, z = np.diff(np.eye(4), axis=0), np.eye(4)[table["centre"]]
+    shared = z @ np.linalg.pinv(steps.T @ steps) @ z.T
+    sds = fit.draws()["sd(centre:Intercept)"]
+    sums = [np.linalg.inv(sd**2 * shared + np.diag(SE**2)).sum(axis=1) for sd in sds]
+    assert_allclose(study_weights(fit), np.mean([each / each.sum() for each in sums], axis=0))
 
 
 def test_under_long_tails_the_weights_still_give_the_pooled_effect():

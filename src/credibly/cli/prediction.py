@@ -121,16 +121,14 @@ def _notes(fit: Fit, expected: bool, groups: bool | str) -> list[str]:
     if expected and fit.model.family.horizon:
         longest = Scale.of(fit, original=has_original(fit)).horizon
         notes.append(f"The mean is restricted to the longest follow-up, {longest:.6g}.")
-    if groups is not True and (
-        grouping := " and ".join(dict.fromkeys(g.name for g in formula.groups))
-    ):
+    if groups is not True and (grouping := " and ".join(formula.group_names)):
         notes.append(
             f"The predictions are for a new {grouping}, from the whole population of groups."
             if groups
             else f"The predictions are for a typical {grouping}, with group effects of 0. For "
             "the whole population of groups, use --new-groups."
         )
-    elif groups is not True and not formula.ar:
+    elif groups is not True and not formula.correlation:
         notes.append(f"The model has no groups, so groups={groups!r} changes nothing.")
     return notes
 

@@ -79,8 +79,7 @@ def _groups(words: Sequence[str], fits: Sequence[Fit]) -> Groups | None:
     """Read one word for all the groups, or the grouping columns that keep their fitted effects."""
     if not words:
         return None
-    groups = (group for fit in fits for group in fit.design.formula.groups)
-    known = list(dict.fromkeys(name for group in groups for name in group.factor_columns))
+    known = list(dict.fromkeys(n for fit in fits for n in fit.design.formula.grouping_columns))
     if not known:
         raise CrediblyError("--groups is for a model with a term such as (1 | g). Leave it out.")
     if len(words) == 1 and words[0].lower() in _GROUPS:

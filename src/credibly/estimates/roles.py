@@ -86,8 +86,7 @@ class Roles:
     @cached_property
     def only_grouping(self) -> list[str]:
         formula = self.design.formula
-        names = (name for group in formula.groups for name in group.factor_columns)
-        return [name for name in dict.fromkeys(names) if name not in formula.predictor_columns]
+        return [name for name in formula.grouping_columns if name not in formula.predictor_columns]
 
     def partners(self, name: str) -> set[str]:
         """Return the columns on which a column's effect on a linear predictor depends.

@@ -27,11 +27,6 @@ def require_room_for_additions(formula: Formula, family: Family) -> None:
             "se() takes the place of sigma, which then has no formula. For variation beyond the "
             "standard errors, add a term such as (1 | study)."
         )
-    if formula.ar and (formula.censoring or formula.se):
-        raise FormulaError(
-            f"ar() needs each row's own error, with one sigma, which {formula.left} does not "
-            "give. Drop ar(), or use a group term for rows that are alike."
-        )
 
 
 def require_events(frame: Frame, family: Family) -> None:

@@ -14,7 +14,6 @@ from credibly.fitting.request import Request
 from credibly.formula import Design, Formula, Frame, KnownDesign, ParsedFormula
 from credibly.formula.nodes import Name
 from credibly.model import Outline
-from credibly.model.ar_errors import AR
 from credibly.summaries import DRAW_COLUMNS
 
 
@@ -43,11 +42,11 @@ def prepare(
     require_room_for_additions(formula, family)
     _require_trials(formula, family, request.weights)
     _require_parameters(formula, family)
-    if formula.ar:
-        _require_room_for_ar(formula, family, link, weights is not None)
+    _require_room_for_correlation(formula, family, link, weights is not None)
     if weights is not None:
         require_frequencies(weights, table)
-    reserved = [*DRAW_COLUMNS, "*", *family.parameter_names, *[AR] * bool(formula.ar)]
+    reserved = [*DRAW_COLUMNS, "*", *family.parameter_names]
+    reserved += [formula.correlation.function] if formula.correlation else []
     if not family.has_intercept:
         # It is what the columns are coded and centred against, and then the family takes its place.
         formula = replace(formula, mean=replace(formula.mean, intercept=True))
@@ -104,12 +103,23 @@ def _require_parameters(formula: Formula, family: Family) -> None:
         )
 
 
-def _require_room_for_ar(formula: Formula, family: Family, link: Link, has_weights: bool) -> None:
-    if not family.normal or family.scale_of_eta(link) != "identity" or formula.others:
-        offering = listing([NORMAL.name])
+def _require_room_for_correlation(
+    formula: Formula, family: Family, link: Link, has_weights: bool
+) -> None:
+    if formula.correlation is None:
+        return
+    term = f"{formula.correlation.function}()"
+    if formula.censoring or formula.se:
         raise FormulaError(
-            f"ar() needs the family {offering}, the identity link and no formula for sigma. To "
-            "model a log, write log(y) as the outcome."
+            f"{term} needs each row's own error, with one sigma, which {formula.left} does not "
+            f"give. Drop {term}, or use a group term for rows that are alike."
+        )
+    if not family.normal or family.scale_of_eta(link) != "identity" or formula.others:
+        raise FormulaError(
+            f"{term} needs the family {quoted(NORMAL.name)}, the identity link and no formula for "
+            "sigma. To model a log, write log(y) as the outcome."
         )
     if has_weights:
-        raise FormulaError("A series has one row at each time, so ar() takes no weights. Drop one.")
+        raise FormulaError(
+            f"A series has one row at each time, so {term} takes no weights. Drop one."
+        )

@@ -29,10 +29,9 @@ from credibly.formula.response import (
     outcome_values,
     trials_of,
 )
-from credibly.formula.series import describe_clock, series_and_steps
 from credibly.formula.time_grid import TIME_GRID
 from credibly.formula.values import Scope
-from credibly.rows import MEAN, OutcomeKind, Response, Times
+from credibly.rows import MEAN, OutcomeKind, Response
 from credibly.tables import Column, as_table, get_column
 
 _KINDS_IN_WORDS = {
@@ -94,7 +93,7 @@ class Design:
             # A count's family gives the probability of its whole step already.
             learnt[TIME_GRID] = None
         response = _response(formula, scope, weights, outcome=True)
-        times = Times(*series_and_steps(formula.ar, scope, columns, used)) if formula.ar else None
+        times = formula.correlation.times(scope, columns, used) if formula.correlation else None
         blocks, rows = Blocks.learn(formula, scope, response, times, reserved, not least_squares)
         kinds: dict[str, str] = {name: column.kind for name, column in columns.items()}
         return cls(formula, blocks, kinds, learnt), Frame(formula, table, used, gaps, scope, rows)
@@ -136,9 +135,8 @@ class Design:
         index, values = select(columns.values(), table.index, used)
         scope = Scope(values, index, self.learnt)
         response = _response(formula, scope, None if weights is None else weights[used], outcome)
-        times = None
-        if formula.ar and groups is True:
-            times = Times(*series_and_steps(formula.ar, scope, columns, used))
+        correlation = formula.correlation if groups is True else None
+        times = correlation.times(scope, columns, used) if correlation else None
         rows = self.blocks.rows(scope, response, times, groups)
         return Frame(formula, table, used, gaps, scope, rows)
 
@@ -187,12 +185,12 @@ class Design:
             return bool(groups)
         if isinstance(groups, str) and groups == NEW_GROUPS:
             return groups
-        known = [name for group in self.formula.groups for name in group.factor_columns]
+        known = self.formula.grouping_columns
         names = list(groups) if isinstance(groups, list | tuple | set) else [groups]
         if unknown := [name for name in names if name not in known]:
             raise FormulaError(
                 f"groups= takes True, 'new', False or grouping columns, and {quoted(unknown[0])} "
-                f"is none. The model has {listing(dict.fromkeys(known)) or 'no groups'}."
+                f"is none. The model has {listing(known) or 'no groups'}."
             )
         return names  # type: ignore[return-value]
 
@@ -210,11 +208,6 @@ class Design:
         if OUTCOME_LEVELS in self.learnt:
             return quoted(self.learnt[OUTCOME_LEVELS][1])
         return "1" if self.kinds.get(self.formula.outcome_label) == "number" else "true"
-
-    @property
-    def clock(self) -> str | None:
-        """The length of one step of an ar() term, in words."""
-        return describe_clock(self.learnt, self.formula.ar) if self.formula.ar else None
 
     def outcome_where_known(self, table: pd.DataFrame) -> Floats:
         """Return the outcome for each row of `table`, or NaN if it is incomplete or censored."""

@@ -1,14 +1,27 @@
 """The kinds of latent term that a formula may hold, and what the parser asks of each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.columns import LatentTerm
 from credibly.formula.nodes import Binary, Brackets, Call, Node
 from credibly.formula.values import Scope
+
+
+class LargerBasis(NamedTuple):
+    """A basis of `k` functions for each of a term's `curves`, in place of the number it `has`.
+
+    `columns` builds it for some of the fitted rows, and `with_k` writes the term with any size.
+    """
+
+    has: int
+    k: int
+    curves: int
+    columns: Callable[[Ints], Floats]
+    with_k: Callable[[int], Node]
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,18 @@ class LatentSpec(ABC):
     def identity(self) -> object:
         """What two terms have in common if they are one term that was written twice."""
         return self
+
+    def is_curve_in(self, variable: Node) -> bool:
+        """Return whether it is a curve in this variable alone, which curves by level replace."""
+        return False
+
+    def is_split_along(self, variable: Node) -> bool:
+        """Return whether it bends along this variable differently for each level of a factor."""
+        return False
+
+    def larger_bases(self, scope: Scope) -> list[LargerBasis]:
+        """Return the larger bases that `check` should try on the fitted rows, if it has a basis."""
+        return []
 
     @abstractmethod
     def learn(self, key: str, scope: Scope, observations: Floats | None) -> Iterable[LatentTerm]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from credibly.errors import FormulaError, quoted
+from credibly.formula.correlation import CORRELATIONS, CorrelationSpec
 from credibly.formula.functions import FUNCTIONS, LABELLING, unknown_function
 from credibly.formula.groups import GroupSpec
 from credibly.formula.latent import LatentSpec, latent_in
@@ -25,14 +26,9 @@ from credibly.formula.nodes import (
     names_in,
     rewritten,
     walk,
+    with_dot,
 )
-from credibly.formula.specials import (
-    ArSpec,
-    CensoringSpec,
-    ar_of,
-    offset_of,
-    parts_of,
-)
+from credibly.formula.specials import CensoringSpec, offset_of, parts_of
 from credibly.formula.syntax import Equation, parse
 from credibly.formula.terms import Terms, expand
 from credibly.rows import MEAN
@@ -101,14 +97,14 @@ def _labelled_by(node: Node) -> Iterable[Node | None]:
     match node:
         case Call(function, ((None, first), *_)) if function in LABELLING:
             return [first]
-        case Call("ar"):
-            return [ar_of(node).series]
+        case Call(function) if function in CORRELATIONS:
+            return [CORRELATIONS[function].parse(node).series]
     groups = (spec for spec in latent_in([node], MEAN) if isinstance(spec, GroupSpec))
     return dict.fromkeys(factor for group in groups for factor in group.factors)
 
 
-def _calls(terms: Terms, function: str) -> list[Call]:
-    return [n for n in terms.specials if isinstance(n, Call) and n.function == function]
+def _calls(terms: Terms, *functions: str) -> list[Call]:
+    return [n for n in terms.specials if isinstance(n, Call) and n.function in functions]
 
 
 def _columns_of(nodes: Iterable[Node | None]) -> list[str]:
@@ -144,11 +140,14 @@ class Formula:
         return self.offsets_of(MEAN)
 
     @cached_property
-    def ar(self) -> ArSpec | None:
-        calls = _calls(self.mean, "ar")
+    def correlation(self) -> CorrelationSpec | None:
+        """The correlation among the errors, as of ar(), or None if they are independent."""
+        calls = _calls(self.mean, *CORRELATIONS)
         if len(calls) > 1:
-            raise FormulaError(f"A model has one ar() term. Keep {calls[0]} or {calls[1]}.")
-        return ar_of(calls[0]) if calls else None
+            raise FormulaError(
+                f"A model has one {calls[0].function}() term. Keep {calls[0]} or {calls[1]}."
+            )
+        return CORRELATIONS[calls[0].function].parse(calls[0]) if calls else None
 
     @cached_property
     def latent(self) -> list[LatentSpec]:
@@ -224,20 +223,28 @@ class Formula:
     @cached_property
     def columns(self) -> list[str]:
         """The columns that the right-hand sides read."""
-        factors = [name for group in self.groups for name in group.factor_columns]
-        return list(
-            dict.fromkeys(
-                [*self.predictor_columns, *factors, *(self.ar.columns if self.ar else [])]
-            )
-        )
+        along = [self.correlation.time, self.correlation.series] if self.correlation else []
+        return _columns_of([*self._variables, *self._factors, *along])
+
+    @property
+    def _factors(self) -> list[Node]:
+        return [node for group in self.groups for node in group.factors]
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        """The columns that give each row its level in the random effects."""
+        return _columns_of(self._factors)
+
+    @property
+    def group_names(self) -> list[str]:
+        """The distinct grouping factors of the random effects, such as `school:class`."""
+        return list(dict.fromkeys(group.name for group in self.groups))
 
     @property
     def factor_columns(self) -> set[str]:
         """The columns that take only the values that were seen: in a factor(), or groups."""
         calls = [n for n in self.parsed.nodes if isinstance(n, Call) and n.function in LABELLING]
-        return set(
-            _columns_of([*calls, *(node for group in self.groups for node in group.factors)])
-        )
+        return set(_columns_of([*calls, *self._factors]))
 
     @cached_property
     def outcome_columns(self) -> list[str]:
@@ -245,16 +252,14 @@ class Formula:
         return [name for name in _columns_of([self.outcome]) if name not in self.columns]
 
     def check(self) -> None:
-        factors = [node for group in self.groups for node in group.factors]
-        time = self.ar.time if self.ar else None
-        for root in filter(
-            None, [self.outcome, *self._additions, time, *factors, *self._variables]
-        ):
+        time = self.correlation.time if self.correlation else None
+        roots = [self.outcome, *self._additions, time, *self._factors, *self._variables]
+        for root in filter(None, roots):
             for node in walk(root):
                 if isinstance(node, Call) and node.function not in FUNCTIONS:
                     raise unknown_function(node.function)
         for name, terms in self.others.items():
-            if calls := _calls(terms, "ar"):
+            if calls := _calls(terms, *CORRELATIONS):
                 raise FormulaError(
                     f"{calls[0]} links the outcome's errors, so it has no place in the formula "
                     f"for {name}. Move it before the semicolon."
@@ -285,7 +290,7 @@ class Formula:
         # Tidying would turn b:a into a:b, which renames coefficients and can reorder them.
         named = {*self.columns, *self.parsed.columns} - set(names_in(self.left))
         dot = Brackets(Sum(tuple(("+", Name(name)) for name in available if name in named)))
-        return ParsedFormula(tuple(Equation(a, _filled(b, dot)) for a, b in self.parsed.equations))
+        return ParsedFormula(tuple(Equation(a, with_dot(b, dot)) for a, b in self.parsed.equations))
 
     def updated(self, text: str | None, parameters: Collection[str] = ()) -> ParsedFormula:
         """Return `text` with each dot replaced by that side of this formula. None keeps it.
@@ -309,7 +314,7 @@ class Formula:
         old_left = self.left if left in (None, Dot()) else self.outcome
         equations = [
             Equation(
-                _filled(self._with_additions(left or Dot()), old_left), _changed(right, self.mean)
+                with_dot(self._with_additions(left or Dot()), old_left), _changed(right, self.mean)
             ),
             *(Equation(name, _changed(side, before.get(name))) for name, side in others),
         ]
@@ -329,13 +334,8 @@ class Formula:
         return Call("Surv", ((None, left), (None, self.censoring.code))) if self.censoring else left
 
 
-def _filled(node: Node, dot: Node) -> Node:
-    return rewritten(node, lambda leaf: dot if leaf == Dot() else leaf)
-
-
 def _changed(right: Node, before: Terms | None) -> Node:
     if Dot() not in walk(right):
         return right
-    return expand(
-        _filled(right, Brackets(before.as_node() if before else Literal(1.0))), ()
-    ).as_node()
+    dot = Brackets(before.as_node() if before else Literal(1.0))
+    return expand(with_dot(right, dot), ()).as_node()

@@ -149,3 +149,8 @@ def rewritten(node: Node, change: Callable[[Node], Node]) -> Node:
         case Binary(operator, left, right):
             return Binary(operator, rewritten(left, change), rewritten(right, change))
     return change(node)
+
+
+def with_dot(node: Node, dot: Node) -> Node:
+    """Return the tree with `dot` in place of each dot."""
+    return rewritten(node, lambda leaf: dot if leaf == Dot() else leaf)

@@ -1,19 +1,20 @@
-"""The times of an ar() term, counted in steps, and the series that each row belongs to."""
+"""The term ar(): its arguments, each row's series, and its time counted in steps."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from credibly.arrays import Bools, Floats, Ints
-from credibly.errors import DataError, RowError, quoted
+from credibly.errors import DataError, FormulaError, RowError, quoted
 from credibly.formula.calendars import Calendar, calendars_for, months_of
+from credibly.formula.correlation import CorrelationSpec
 from credibly.formula.expressions import evaluate, evaluate_numbers
 from credibly.formula.group_ids import spelt_as_fitted
-from credibly.formula.nodes import Name
-from credibly.formula.specials import ArSpec
+from credibly.formula.nodes import Call, Literal, Name, names_in
 from credibly.formula.values import Scope, as_labels, levels_present
+from credibly.rows import Times
 from credibly.tables import Column
 
 # Times that were rounded, as 1990.083 is for February, still count as regular.
@@ -21,7 +22,56 @@ _ROUNDING = 0.03
 _MOST_STEPS_IN_THE_LEAST_GAP = 3
 
 
-def series_and_steps(
+class ArSpec(CorrelationSpec):
+    """Errors that follow a stationary first-order autoregression."""
+
+    function = "ar"
+
+    @classmethod
+    def parse(cls, call: Call) -> Self:
+        """Read the arguments, with brms's keywords: ar(time = t, gr = g, p = 1, cov = TRUE)."""
+        given = {key: node for key, node in call.arguments if key}
+        free = (name for name in ("time", "gr", "p") if name not in given)
+        given |= {next(free, "?"): node for key, node in call.arguments if not key}
+        series = given.get("gr")
+        if given.keys() - {"time", "gr", "p", "cov"} or given.get("p", Literal(1.0)) != Literal(
+            1.0
+        ):
+            raise FormulaError(
+                f"{call} is not ar(time) or ar(time, g), the first-order errors offered."
+            )
+        if given.get("cov", Literal(True)) not in (Literal(True), Name("T")):
+            raise FormulaError(
+                f"{call} asks for errors that start from 0 and take no notice of gaps in time. "
+                "Only stationary errors are offered, as with brms's cov = TRUE. Remove cov."
+            )
+        if not (series is None or isinstance(series, Name)):
+            raise FormulaError(f"In {call}, the series must be a column's name, as in ar(time, g).")
+        if "time" in given and not names_in(given["time"]):
+            raise FormulaError(
+                f"In {call}, the first argument is the time. For row order write ar()."
+            )
+        return cls(given.get("time"), series)
+
+    def times(self, scope: Scope, columns: dict[str, Column], used: Bools) -> Times:
+        return Times(*_series_and_steps(self, scope, columns, used), self.function)
+
+    @property
+    def in_words(self) -> str:
+        along = f"{self.time or 'the rows'}" + f" within each {self.series}" * bool(self.series)
+        return f"The errors followed a stationary first-order autoregression along {along}."
+
+    def note(self, learnt: dict[str, Any]) -> str:
+        pairs = "the errors in successive rows."
+        if self.time is not None:
+            pairs = f"errors that lie {_step_in_words(learnt['clock'])} apart in {self.time}."
+            pairs += " The times are irregular, so it is above 0." * (
+                not learnt["clock"]["regular"]
+            )
+        return f"ar is the correlation of {pairs} sigma is the sd of what is new at each step."
+
+
+def _series_and_steps(
     spec: ArSpec, scope: Scope, columns: dict[str, Column], used: Bools
 ) -> tuple[Ints, Floats]:
     """Return each row's series and its time in steps. New series follow the fitted ones."""
@@ -66,14 +116,6 @@ def series_and_steps(
             dict.fromkeys(scope.index[off], f"{spec.time} falls between the series' steps"),
         )
     return series, np.round(steps)
-
-
-def describe_clock(learnt: dict[str, Any], spec: ArSpec) -> str:
-    if spec.time is None:
-        return "ar is the correlation of the errors in successive rows."
-    clock = learnt["clock"]
-    text = f"ar is the correlation of errors that lie {_step_in_words(clock)} apart in {spec.time}."
-    return text if clock["regular"] else f"{text} The times are irregular, so it is above 0."
 
 
 def _step_in_words(clock: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from credibly.arrays import Floats, Ints
 from credibly.columns import LatentTerm
 from credibly.errors import DataError, FormulaError, counted, quoted
 from credibly.formula.expressions import evaluate, evaluate_numbers
-from credibly.formula.latent import LatentSpec
+from credibly.formula.latent import LargerBasis, LatentSpec
 from credibly.formula.matrix import MAX_CELLS, label_of_variable, variable_of
 from credibly.formula.nodes import Binary, Call, Literal, Name, Node, names_in
 from credibly.formula.penalised import Axes, Spline
@@ -121,6 +122,28 @@ class SmoothSpec(LatentSpec):
                 lines=np.array(learnt["lines"][level]),
                 most_k=learnt["most"],
             )
+
+    def is_curve_in(self, variable: Node) -> bool:
+        return self.axes == (variable,)
+
+    def is_split_along(self, variable: Node) -> bool:
+        return bool(self.by) and variable in self.axes
+
+    def larger_bases(self, scope: Scope) -> list[LargerBasis]:
+        """Return bases of twice and four times the size, as far as the data allow."""
+        curves = list(self.learn(self.key, scope, None))
+        has, most, axes = curves[0].k, curves[0].most_k, curves[0].spline.axes
+
+        def columns(k: int, rows: Ints) -> Floats:
+            # Keeping the smooth's own knots, with others between, adds the fewest columns.
+            if len(self.axes) == 1 and not axes.is_cyclic and not k % has:
+                k -= k // has - 1
+            x, codes = positions(self, scope), levels(self, scope)[0]
+            values = Spline.learn(axes, axes.distinct(x), k).columns(x[rows])
+            return np.hstack([values * (codes[rows, None] == code) for code in np.unique(codes)])
+
+        sizes = sorted({min(times * has, most) for times in (2, 4)} - {has})
+        return [LargerBasis(has, k, len(curves), partial(columns, k), self.with_k) for k in sizes]
 
     def with_k(self, k: int) -> Call:
         others = (argument for argument in self.call.arguments if argument[0] != "k")

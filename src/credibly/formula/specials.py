@@ -1,29 +1,10 @@
-"""The parts of a formula that make no ordinary coefficient: ar(), offsets and additions."""
+"""The parts of a formula that make no coefficient: offsets, trials and censoring."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from credibly.errors import FormulaError
-from credibly.formula.nodes import Binary, Brackets, Call, Literal, Name, Node, Sum, names_in
-
-
-@dataclass(frozen=True)
-class ArSpec:
-    """The arguments of `ar()`.
-
-    Without `time` the rows are in order, and without `series` they form one series.
-    """
-
-    time: Node | None
-    series: Name | None
-
-    @property
-    def time_column(self) -> str | None:
-        return names_in(self.time)[0] if self.time else None
-
-    @property
-    def columns(self) -> list[str]:
-        return [name for node in (self.time, self.series) if node for name in names_in(node)]
+from credibly.formula.nodes import Binary, Brackets, Call, Node, Sum
 
 
 @dataclass(frozen=True)
@@ -52,28 +33,6 @@ def offset_of(call: Call) -> Node:
         case ((None, inner),):
             return inner
     raise FormulaError(f"{call} needs one value, as in offset(log(t)).")
-
-
-def ar_of(call: Call) -> ArSpec:
-    """Read a call of ar(), which takes brms's keywords: ar(time = t, gr = g, p = 1, cov = TRUE)."""
-    given = {key: node for key, node in call.arguments if key}
-    free = (name for name in ("time", "gr", "p") if name not in given)
-    given |= {next(free, "?"): node for key, node in call.arguments if not key}
-    series = given.get("gr")
-    if given.keys() - {"time", "gr", "p", "cov"} or given.get("p", Literal(1.0)) != Literal(1.0):
-        raise FormulaError(
-            f"{call} is not ar(time) or ar(time, g), the first-order errors offered."
-        )
-    if given.get("cov", Literal(True)) not in (Literal(True), Name("T")):
-        raise FormulaError(
-            f"{call} asks for errors that start from 0 and take no notice of gaps in time. Only "
-            "stationary errors are offered, as with brms's cov = TRUE. Remove cov."
-        )
-    if not (series is None or isinstance(series, Name)):
-        raise FormulaError(f"In {call}, the series must be a column's name, as in ar(time, g).")
-    if "time" in given and not names_in(given["time"]):
-        raise FormulaError(f"In {call}, the first argument is the time. For row order write ar().")
-    return ArSpec(given.get("time"), series)
 
 
 def parts_of(left: Node) -> Left:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from credibly.errors import FormulaError
+from credibly.formula.correlation import CORRELATIONS
 from credibly.formula.latent import LatentSpec, kind_of, latent_in
 from credibly.formula.nodes import (
     Binary,
@@ -80,7 +81,9 @@ def expand(node: Node, dot: Sequence[str]) -> Terms:
 
 
 def is_special(node: Node) -> bool:
-    return bool(kind_of(node)) or (isinstance(node, Call) and node.function in {"offset", "ar"})
+    return bool(kind_of(node)) or (
+        isinstance(node, Call) and node.function in {"offset", *CORRELATIONS}
+    )
 
 
 def _positions(mask: int) -> Iterable[int]:

@@ -21,7 +21,7 @@ from credibly.stats.intervals import as_widths
 def ols(formula: str, data: Any, weights: Any = None) -> "Ols":
     """Least squares. `weights` are precisions, as in `lm`: a row's variance is sigma² / weight."""
     resolved, table, row_weights = read_inputs(ParsedFormula.parse(formula), data, weights)
-    if resolved.groups or resolved.ar or resolved.others or resolved.trials:
+    if resolved.groups or resolved.correlation or resolved.others or resolved.trials:
         raise FormulaError(
             "Least squares has no group terms, ar(), trials or formula for sigma. Use credibly.fit."
         )

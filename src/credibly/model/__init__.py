@@ -1,5 +1,7 @@
 """One description of a model: each parameter of a family has a predictor, made of blocks."""
 
+# Importing the module of a residual correlation makes it known to `Outline`.
+from credibly.model import ar_errors  # noqa: F401
 from credibly.model.blocks import Block, BlockDraws, ConstantBlock, LatentBlock, PlainBlock
 from credibly.model.building import Outline
 from credibly.model.correlation import Errors, ResidualCorrelation

@@ -7,7 +7,7 @@ An error depends on the rest of its series only through its two neighbours in ti
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -60,12 +60,14 @@ def ar_kernel(batch: Batch, wants_gradient: bool) -> None:
 class Ar1(ResidualCorrelation):
     """Errors that follow a stationary first-order autoregression within each series."""
 
+    kind = AR
+
     @property
     def kernel(self) -> Kernel:
         return ar_kernel
 
     @classmethod
-    def at(cls, times: Times) -> "Ar1":
+    def at(cls, times: Times) -> Self:
         # A negative correlation has no meaning over a fraction of a step.
         lower = 0.0 if (times.steps % 1).any() else -1.0
         return cls(AR, (Parameter(AR, Prior("uniform", (lower, 1.0)), lower, 1),), times)

@@ -200,7 +200,7 @@ class LatentBlock(_CentredBlock):
         effects = draws.effects[np.minimum(codes, known - 1)]
         for code in np.unique(codes[codes >= known]):
             effects[codes == code] = self.term.structure.extend(
-                columns.new[code - known], draws.effects, noise, *self._hyperparameters(draws)
+                columns.new[code - known], draws.effects, noise, *self.hyperparameters(draws)
             )
         return np.einsum("rk,rkd->rd", columns.values, effects)
 
@@ -209,7 +209,7 @@ class LatentBlock(_CentredBlock):
 
     def reported(self, draws: BlockDraws) -> Floats:
         named = sds_and_correlations(self.term, self.basis.named(draws.root))
-        return np.vstack([named, self._hyperparameters(draws)])
+        return np.vstack([named, self.hyperparameters(draws)])
 
     def reported_effects(self, draws: BlockDraws) -> Floats:
         """Return levels x effects x draws, with the predictors at 0."""
@@ -237,5 +237,6 @@ class LatentBlock(_CentredBlock):
             total += (priors[name].arguments[0] - 1) * 2 * np.log(shares).sum(axis=0)
         return total
 
-    def _hyperparameters(self, draws: BlockDraws) -> Floats:
+    def hyperparameters(self, draws: BlockDraws) -> Floats:
+        """Return the draws of the structure's own parameters."""
         return draws.values[len(draws.values) - len(self.term.structure.hyperparameters) :]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from credibly.columns import BlockDesign
 from credibly.errors import FormulaError, quoted
 from credibly.families import Family, FamilyParameter, Link
-from credibly.model.ar_errors import Ar1
 from credibly.model.blocks import Block, ConstantBlock, LatentBlock, PlainBlock
+from credibly.model.correlation import CORRELATIONS
 from credibly.model.description import Model, ParameterLayout, Predictor
 from credibly.model.scale import OutcomeScale
 from credibly.model.shrinkage import with_shrinkage
@@ -56,7 +56,7 @@ class Outline:
         blocks = (
             *(each.coefficients for each in predictors if each.blocks),
             *(ConstantBlock(parameter.name, (parameter,)) for parameter in constants),
-            *([Ar1.at(rows.times)] if rows.times else []),
+            *([CORRELATIONS[rows.times.kind].at(rows.times)] if rows.times else []),
             *(b for each in predictors for b in each.latent if not b.term.is_grouping),
             *sorted(groups, key=lambda block: block.term.number),
         )

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -64,10 +64,20 @@ class Errors(ABC):
 class ResidualCorrelation(ConstantBlock, ABC):
     """The parameters of a correlation among the errors of the fitted rows, at their `times`.
 
-    The samplers start each parameter at 0.
+    A subclass is the block for `Times` of its `kind`. The samplers start each parameter at 0.
     """
 
+    kind: ClassVar[str]
+
     times: Times
+
+    def __init_subclass__(cls) -> None:
+        CORRELATIONS[cls.kind] = cls
+
+    @classmethod
+    @abstractmethod
+    def at(cls, times: Times) -> Self:
+        """Return the block, with its default priors, for the fitted rows' `times`."""
 
     @property
     @abstractmethod
@@ -84,3 +94,6 @@ class ResidualCorrelation(ConstantBlock, ABC):
     @abstractmethod
     def errors(self, times: Times, residuals: Residuals, posterior: Posterior) -> Errors:
         """Return the errors of rows at any `times`, given the fitted rows' `residuals`."""
+
+
+CORRELATIONS: dict[str, type[ResidualCorrelation]] = {}

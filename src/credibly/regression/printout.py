@@ -138,8 +138,8 @@ def _notes(record: FitRecord) -> list[str]:
         )
     elif model.family.support is TIMES and formula.censoring:
         notes.append("Coefficients are log ratios of times: above 0, the event comes later.")
-    if design.clock:
-        notes.append(f"{design.clock} sigma is the sd of what is new at each step.")
+    if correlation := design.formula.correlation:
+        notes.append(correlation.note(design.learnt))
     if dates := [
         name
         for name, kind in design.kinds.items()

@@ -148,8 +148,8 @@ def _of_curves(fit: Fit, estimand: Estimand, words: Labels) -> Iterator[Planned]
 
 def _of_the_future(fit: Fit, estimand: Estimand, words: Labels) -> Iterator[Planned]:
     """Plan the forecast of a single series, unless it needs other predictors' future values."""
-    formula = fit.design.formula
-    if not formula.ar or formula.ar.series or not (time := formula.ar.time_column):
+    formula, correlation = fit.design.formula, fit.design.formula.correlation
+    if not correlation or correlation.series or not (time := correlation.time_column):
         return
     if set(formula.columns) - {*formula.left_columns} == {time}:
         yield Planned(

@@ -44,9 +44,9 @@ def pack_table(design: Design, frame: Frame, weights: Any) -> tuple[Variables, V
         rows["weights"] = Variable(("row",), weights[used])
         keep_unobserved("weights", weights[unobserved])
     about: dict[str, Any] = {"length": len(table), "columns": about_columns, "index": []}
-    ar = design.formula.ar
-    if ar and ar.time is None and ar.series and not used.all():
-        about["series"] = name = ar.series.name
+    correlation = design.formula.correlation
+    if correlation and correlation.time is None and correlation.series and not used.all():
+        about["series"] = name = correlation.series.name
         rows["series_of_dropped"] = Variable(("dropped",), _series_of_dropped(table, name, used))
 
     index = table.index

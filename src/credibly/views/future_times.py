@@ -9,8 +9,7 @@ import pandas as pd
 from credibly.arrays import Floats, Ints
 from credibly.formula.calendars import Calendar
 from credibly.formula.nodes import Name
-from credibly.formula.series import series_and_steps
-from credibly.formula.specials import ArSpec
+from credibly.formula.series import ArSpec
 from credibly.formula.values import Labels, Scope
 from credibly.predict.covariates import Covariate
 from credibly.tables import Column
@@ -34,7 +33,7 @@ class Clock:
         labels = Labels(codes.astype(np.intp), tuple(map(str, range(series.max() + 1))))
         scope = Scope({"t": values, "g": labels}, pd.RangeIndex(len(values)), {}, learning=True)
         columns = {"t": Column("t", "date" if time.kind == "date" else "number", values, ())}
-        series_and_steps(ArSpec(Name("t"), Name("g")), scope, columns, np.ones(len(values), bool))
+        ArSpec(Name("t"), Name("g")).times(scope, columns, np.ones(len(values), bool))
         clock = scope.learnt["clock"]
         is_typed = clock["dates"] and time.kind != "date"
         return cls(time, clock, "%Y%m%d"[: len(f"{values[0]:.0f}") - 2] if is_typed else None)

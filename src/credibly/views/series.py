@@ -33,17 +33,17 @@ class FittedSeries:
     @classmethod
     def of(cls, fit: Fit, time: str | None, by: str | None) -> "FittedSeries":
         """Take the columns that are not named from ar(), or else from the predictors."""
-        if (ar := fit.design.formula.ar) is None:
+        if (spec := fit.design.formula.correlation) is None:
             time = time or _default_time(fit)
             return cls(fit, time, by or _default_series(fit, time))
-        own = ar.time.name if isinstance(ar.time, Name) else None
-        return cls(fit, time or own, by or (ar.series.name if ar.series else None))
+        own = spec.time.name if isinstance(spec.time, Name) else None
+        return cls(fit, time or own, by or (spec.series.name if spec.series else None))
 
     @property
     def name(self) -> str:
         """The name of the time axis."""
-        ar = self.fit.design.formula.ar
-        return self.time or (str(ar.time) if ar and ar.time else "Row of the series")
+        spec = self.fit.design.formula.correlation
+        return self.time or (str(spec.time) if spec and spec.time else "Row of the series")
 
     @property
     def has_dates(self) -> bool:
@@ -129,10 +129,10 @@ class FittedSeries:
                 raise DataError(f"data= must give {self.time} as a {self._clock.time.kind}.")
             return self._clock.places(column.values)
         frame = frame if table is None else design.apply(table)
-        ar, times = design.formula.ar, frame.rows.times
-        assert ar is not None
+        spec, times = design.formula.correlation, frame.rows.times
+        assert spec is not None
         assert times is not None
-        places = evaluate_numbers(ar.time, frame.scope) if ar.time else times.steps + 1
+        places = evaluate_numbers(spec.time, frame.scope) if spec.time else times.steps + 1
         # An incomplete row is kept, to be refused by name.
         return places if table is None else np.nan_to_num(frame.aligned(places), nan=np.inf)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.model import Model, Posterior
+from credibly.model import LatentBlock, Model, Posterior
 from credibly.predict.condensing import thinned
 from credibly.regression import Fit
 from credibly.seeds import generator
@@ -28,9 +28,11 @@ def study_weights(fit: Fit) -> Floats:
     posterior = thinned(fit.posterior, max(_FEWEST_DRAWS, _MOST_CELLS // fit.n), fit.seed)
     weights = _precisions(fit.model, posterior, fit.seed).ravel()
     if fit.model.mean.groups:
-        # Woodbury's identity, for V = diag(1 / precisions) + Z Z'.
-        z = _loadings(fit.model, posterior)
-        inner = sparse.eye_array(z.shape[1]) + z.T @ sparse.diags_array(weights) @ z
+        # Woodbury's identity, for V = diag(1 / precisions) + Z R⁻¹ Z'.
+        each = (_loadings(fit.model, block, posterior) for block in fit.model.mean.groups)
+        loadings, priors = zip(*each, strict=True)
+        z = sparse.hstack(loadings, format="csr")
+        inner = sparse.block_diag(priors) + z.T @ sparse.diags_array(weights) @ z
         weights = weights * (1 - z @ spsolve(inner.tocsc(), z.T @ weights))
     by_draw = weights.reshape(fit.n, posterior.size)
     return (by_draw / by_draw.sum(axis=0)).mean(axis=1)
@@ -50,20 +52,22 @@ def _precisions(model: Model, posterior: Posterior, seed: int) -> Floats:
     return precisions if rows.weights is None else precisions * rows.weights[:, None]
 
 
-def _loadings(model: Model, posterior: Posterior) -> Any:
-    """Return the sparse matrix from standard normal group effects to the rows' true effects.
+def _loadings(model: Model, block: LatentBlock, posterior: Posterior) -> tuple[Any, Any]:
+    """Return the sparse Z from standardised effects to the rows' true effects, and their prior R.
 
-    It has a row for each row and draw, and each draw has columns of its own.
+    Z has a row for each row and draw, and each draw has columns of its own.
     """
     from scipy import sparse
 
-    parts, size = [], len(model.rows) * posterior.size
-    for block in model.mean.groups:
-        assert block.is_exchangeable
-        columns = model.rows.columns[block.key]
-        values = np.einsum("rk,kjd->rdj", columns.values, posterior.blocks[block.key].root)
-        cells = np.arange(len(block.term.levels) * values[0].size).reshape(-1, *values[0].shape)
-        starts = np.arange(size + 1) * values.shape[2]
-        entries = values.ravel(), cells[columns.levels].ravel(), starts
-        parts.append(sparse.csr_array(entries, (size, cells.size)))
-    return sparse.hstack(parts, format="csr")
+    columns, draws = model.rows.columns[block.key], posterior.blocks[block.key]
+    size, structure = len(model.rows) * posterior.size, block.term.structure
+    values = np.einsum("rk,kjd->rdj", columns.values, draws.root)
+    cells = np.arange(len(block.term.levels) * values[0].size).reshape(-1, *values[0].shape)
+    entries = values.ravel(), cells[columns.levels].ravel(), np.arange(size + 1) * values.shape[2]
+    z = sparse.csr_array(entries, (size, cells.size))
+    if structure.null_space is not None:
+        z = z @ sparse.kron(structure.null_space, sparse.eye_array(values[0].size))
+    weights = structure.weights(*block.hyperparameters(draws))
+    by_cell = (np.broadcast_to(w, posterior.size).repeat(block.term.width) for w in weights)
+    parts = zip(structure.free_matrices, by_cell, strict=True)
+    return z, sum(sparse.kron(matrix, sparse.diags_array(w)) for matrix, w in parts)

@@ -88,12 +88,8 @@ def _model(fit: Fit) -> Iterator[str]:
                 f"with deviations that were {term.in_words}."
             )
     yield from _curves(fit)
-    if formula.ar:
-        within = f" within each {formula.ar.series}" if formula.ar.series else ""
-        yield (
-            "The errors followed a stationary first-order autoregression along "
-            f"{formula.ar.time or 'the rows'}{within}."
-        )
+    if formula.correlation:
+        yield formula.correlation.in_words
 
 
 def _curves(fit: Fit) -> Iterator[str]:

@@ -14,7 +14,6 @@ from credibly.estimates.roles import Roles
 from credibly.estimates.scales import Average, Scale
 from credibly.families import Family, ParameterValues
 from credibly.fitting import FitRecord
-from credibly.formula.groups import GroupTerm
 from credibly.formula.nodes import Name, Node
 from credibly.model import Predictor
 from credibly.predict.quantities import Quantity
@@ -93,14 +92,12 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
         is_mean, scale = each not in other_formulas(fit), _scale_of(fit, each, words)
         unit = "" if scale or not is_mean else fit.design.formula.outcome_label
         for term in (block.term for block in each.groups):
-            assert isinstance(term, GroupTerm)
             parts: list[str] = []
             for effect, name in zip(term.effects, term.sd_names, strict=True):
                 column = effect if is_mean else effect.removeprefix(f"{each.parameter}_")
                 what = f"the coefficient of {replace(words, units={}).parameter(column)}"
                 if column == "Intercept":
-                    assert isinstance(term, GroupTerm)
-                    what = _intercept(fit, term.spec.variables, words)
+                    what = _intercept(fit, fit.design.formula.groups[term.number].variables, words)
                 what += "" if is_mean else f" for {each.parameter}"
                 number = style.number(limits[name], unit * (column == "Intercept"))
                 parts.append(

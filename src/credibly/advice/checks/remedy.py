@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from credibly.fitting import FitRecord
 from credibly.fitting.carried_priors import prior_changes
 from credibly.formula import Formula, ParsedFormula
-from credibly.formula.nodes import Binary, Brackets, Call, Dot, Literal, Name, Node, rewritten
+from credibly.formula.nodes import Binary, Brackets, Call, Dot, Literal, Name, Node, with_dot
 from credibly.rows import MEAN
 
 
@@ -69,7 +69,9 @@ class Remedy(dict[str, Any]):
         return replace(
             self,
             terms=tuple(terms),
-            outcome=_filled(later.outcome, self.outcome or Dot()) or self.outcome,
+            outcome=with_dot(later.outcome, self.outcome or Dot())
+            if later.outcome
+            else self.outcome,
             censoring=later.censoring or self.censoring,
             family=later.family or self.family,
             options={**options, **later.options},
@@ -99,8 +101,7 @@ class Remedy(dict[str, Any]):
         """Write the change as `update` reads it, or return None if the formula stays."""
         left, kept = self.outcome or Dot(), set(self.base.others if self.base else ())
         if self.censoring and self.base:
-            outcome = _filled(left, self.base.outcome) or left
-            left = Binary("|", outcome, call("cens", self.censoring))
+            left = Binary("|", with_dot(left, self.base.outcome), call("cens", self.censoring))
         sides = {MEAN: "."}
         for name, term, is_added in self.terms:
             side = sides.get(name, "." if name in kept - set(self.dropped) else "")
@@ -111,10 +112,6 @@ class Remedy(dict[str, Any]):
             first, *others = self.base.updated(text).equations
             return str(ParsedFormula((first, *(each for each in others if each.left not in gone))))
         return None if text == ". ~ ." else text
-
-
-def _filled(node: Node | None, dot: Node) -> Node | None:
-    return node and rewritten(node, lambda leaf: dot if leaf == Dot() else leaf)
 
 
 def update_call(keywords: Mapping[str, Any]) -> str:

@@ -90,8 +90,7 @@ def groups(fitted: FittedModel) -> list[FittedModel]:
 
     The intercepts absorb any misfit between groups, so the rows' residuals cannot show it.
     """
-    specs = fitted.formula.groups if fitted.formula else []
-    names = sorted({name for spec in specs for name in spec.factor_columns})
+    names = sorted(fitted.formula.grouping_columns) if fitted.formula else []
     return [model for name in names if (model := _intercepts(fitted, name))]
 
 

@@ -212,8 +212,9 @@ def _require_projectable(fit: Fit) -> None:
             f"select projects each row's mean, which the {fit.family} family does not model. "
             + instead
         )
-    if model.correlation:
-        raise ModelError(f"select leaves rows out one by one, which ar() rules out. {instead}")
+    if correlation := fit.design.formula.correlation:
+        term = f"{correlation.function}()"
+        raise ModelError(f"select leaves rows out one by one, which {term} rules out. {instead}")
     if not terms.intercept:
         raise ModelError("select starts from the intercept. Remove the 0 or -1 from the formula.")
     if not terms.terms:

@@ -32,7 +32,7 @@ class Scorer:
         if model.score is None:
             model.score = (
                 one_step_scores(model.fit)
-                if model.formula.ar
+                if model.formula.correlation
                 else loo_without_refits(model.fit, self.executor)
             )
         return model.score

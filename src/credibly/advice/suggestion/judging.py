@@ -65,7 +65,7 @@ def judged(old: Candidate, new: Candidate, scorer: Scorer) -> Step | str:
 
 
 def scheme_of(model: Candidate) -> str:
-    return "one-step prediction" if model.formula.ar else "leave-one-out"
+    return "one-step prediction" if model.formula.correlation else "leave-one-out"
 
 
 def objection(old: Candidate, new: Candidate, checked: Checks) -> str | None:
@@ -147,7 +147,7 @@ def new_question(old: Candidate, step: Step) -> str:
             f"Adding {names} changes the question: the other effects now compare rows with the "
             f"same {names}. Leave it out if the outcome or another predictor causes it."
         )
-    groups = dict.fromkeys(name for group in new.formula.groups for name in group.factor_columns)
+    groups = new.formula.grouping_columns
     added = [name for name in groups if name not in known]
     if added and not step.note and (move := greatest_move(old.estimates, new.estimates)):
         return f"Allowing for {listing(added)} moves {move}."

@@ -13,7 +13,7 @@ def row_order(fitted: FittedModel) -> Verdict:
     """Caution if the lag-1 correlation is over three standard errors, and explains over 1%."""
     if isinstance(timeline := timeline_of(fitted), str):
         return timeline
-    if timeline.time is not None or (fitted.formula and fitted.formula.ar):
+    if timeline.time is not None or (fitted.formula and fitted.formula.correlation):
         return "the rows have an order in time; see autocorrelation"
     if fitted.n < 12:
         return "there are too few rows"

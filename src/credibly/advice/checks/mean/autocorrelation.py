@@ -17,8 +17,8 @@ def autocorrelation(fitted: FittedModel) -> Verdict:
     """Test the correlation of the residuals at lag 1, within each series."""
     if isinstance(timeline := timeline_of(fitted), str):
         return timeline
-    has_ar = fitted.formula is not None and fitted.formula.ar is not None
-    if timeline.time is None and not has_ar:
+    modelled = fitted.formula.correlation if fitted.formula else None
+    if timeline.time is None and not modelled:
         return "no column looks like time; see row_order"
     series = np.zeros(fitted.n) if timeline.series is None else timeline.series.values
     # Rows at the same time are shuffled, since the table's own order may follow the outcome.
@@ -62,7 +62,7 @@ def autocorrelation(fitted: FittedModel) -> Verdict:
         is_shared = bool((timeline.times[earlier] == timeline.times[later]).any())
         advice, remedy = _mend(fitted, timeline, is_shared)
         message = f"Successive residuals along {along} have a correlation of {lag_one:.2f}"
-        message += ", even after ar()" * has_ar + f". {effect}"
+        message += f", even after {modelled.function}(). {effect}" if modelled else f". {effect}"
         x, y = np.arange(1.0, fitted.n + 1), fitted.residuals[order]
         picture = Pattern(f"Place in the order of {along}", x, y, joined=True)
         return Finding(message, advice, remedy, picture)
@@ -75,7 +75,7 @@ def _mend(fitted: FittedModel, timeline: Timeline, is_shared: bool) -> tuple[str
     advice = "Let each error depend on the one before."
     if fitted.formula is None:
         return f"{advice} If the model already does, ignore this: its draws cannot show it.", None
-    if fitted.formula.ar or timeline.time is None:
+    if fitted.formula.correlation or timeline.time is None:
         return "Look for a missing trend or season.", None
     columns = [Name(timeline.time), *([Name(timeline.series.name)] if timeline.series else [])]
     if remedy := fitted.remedy(Remedy().add(call("ar", *columns))):

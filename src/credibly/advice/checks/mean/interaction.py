@@ -14,8 +14,7 @@ from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
 from credibly.errors import counted
 from credibly.formula.bases import natural_splines
-from credibly.formula.nodes import Binary, Node
-from credibly.formula.smooths import SmoothSpec
+from credibly.formula.nodes import Binary
 
 _MOST_VARIABLES = 12
 
@@ -62,17 +61,12 @@ def _product(first: int, second: int, fitted: FittedModel) -> Floats:
     return (a[:, :, None] * b[:, None]).reshape(fitted.n, -1)
 
 
-def _smooths(fitted: FittedModel) -> list[SmoothSpec]:
-    """Return the mean's s() terms, which a remedy may split by level."""
-    return [spec for spec in fitted.terms.curves if isinstance(spec, SmoothSpec)]
-
-
 def _may_bend_apart(fitted: FittedModel, first: int, second: int) -> bool:
     """Return whether the first is a number with rows for a curve at each level of the second."""
     x, factor = fitted.variables[first], fitted.variables[second].predictor
     if fitted.formula is None or fitted.unit or not factor.is_factor or x.predictor.is_factor:
         return False
-    if any(each.by and x.node in each.axes for each in _smooths(fitted)):
+    if any(each.is_split_along(x.node) for each in fitted.terms.curves):
         return False
     if x.columns.shape[1] > 1 or len(factor.distinct) > 5:
         return False
@@ -95,7 +89,7 @@ def _bends(first: int, second: int, fitted: FittedModel) -> Floats | None:
 def _curves_by_level(fitted: FittedModel, first: int, second: int) -> Finding:
     x, factor = fitted.variables[first], fitted.variables[second]
     name, by = x.predictor.name, factor.predictor.name
-    shared: list[Node] = [each.call for each in _smooths(fitted) if each.axes == (x.node,)]
+    shared = [each.call for each in fitted.terms.curves if each.is_curve_in(x.node)]
     plainer = shared or [x.node] * ((x.node,) in fitted.terms.terms)
     return Finding(
         f"The relation of {fitted.label} to {name} bends differently for each {by}, so one line "

@@ -31,15 +31,14 @@ def timeline_of(fitted: FittedModel) -> Timeline | str:
         return "weighted rows are not a series"
     formula, unused = fitted.formula, fitted.unused_columns
     predictors = [v.predictor for v in fitted.variables] if formula else []
-    names = [name for g in (formula.groups if formula else []) for name in g.factor_columns]
-    groups = [fitted.column(name, True) for name in names]
+    groups = [fitted.column(name, True) for name in formula.grouping_columns] if formula else []
     groups += [predictor for predictor in predictors if predictor.is_factor]
     if fitted.order is not None:
         time = fitted.column(fitted.order)
         return _within(time, [*groups, *unused]) or Timeline(time.name, time.values)
-    if formula and formula.ar:
-        series = fitted.column(formula.ar.series.name, True) if formula.ar.series else None
-        name = formula.ar.time_column
+    if formula and (correlation := formula.correlation):
+        series = fitted.column(correlation.series.name, True) if correlation.series else None
+        name = correlation.time_column
         times = fitted.column(name).values if name else np.arange(fitted.n) * 1.0
         return Timeline(name, times, series)
 

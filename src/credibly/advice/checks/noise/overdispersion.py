@@ -65,7 +65,7 @@ def _heterogeneity(fitted: FittedModel) -> Finding:
     That is (Q - df) / Q about a fixed-effect fit (Higgins and Thompson, 2002).
     """
     ratio, has_moderators = counts.variance_ratio(fitted), bool(fitted.terms.terms)
-    groups = dict.fromkeys(g.name for g in fitted.formula.groups) if fitted.formula else {}
+    groups = fitted.formula.group_names if fitted.formula else []
     sources = ["the moderators"] * has_moderators + [f"the effects of {name}" for name in groups]
     size = "more than its standard errors allow"
     if _is_fixed_effect(fitted):

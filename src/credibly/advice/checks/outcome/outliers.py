@@ -51,7 +51,7 @@ def outliers(fitted: FittedModel) -> Verdict:
     formula, is_normal = fitted.formula, fitted.point.family.normal or _are_allowed_for(fitted)
     if formula is None or not is_normal or formula.se or formula.censoring:
         return "this is for normal errors"
-    if formula.ar or fitted.outcome.weights is not None:
+    if formula.correlation or fitted.outcome.weights is not None:
         return "rows of a series, or with weights, cannot be set aside one by one"
     return None
 
