@@ -3,6 +3,7 @@
 import numpy as np
 
 from credibly.arrays import Floats, qr_triangle
+from credibly.stats.fisher_scoring import fisher_scoring, least_squares
 
 
 def centred(columns: Floats) -> Floats:
@@ -46,11 +47,13 @@ def as_z(ratio: Floats | float, df: Floats | float, residual_df: Floats | float 
 def poisson_means(y: Floats, x: Floats, offset: Floats | float = 0.0) -> Floats:
     """Return the means of a Poisson regression with an intercept, by reweighted least squares."""
     basis = orthonormal(np.column_stack([np.ones(len(y)), x]))
-    means = (y + y.mean()) / 2
-    for _ in range(25):
-        working, weighted = np.log(means) - offset + y / means - 1, basis.T * means
-        eta = basis @ np.linalg.lstsq(weighted @ basis, weighted @ working)[0] + offset
-        before, means = means, np.exp(np.clip(eta, -30, 30))
-        if np.abs(means - before).max() < 1e-3 * y.mean():
-            break
-    return means
+    counts, offsets = y[:, None], np.reshape(offset, (-1, 1))
+
+    def system(coefficients: Floats) -> tuple[Floats, Floats, Floats]:
+        eta = basis @ coefficients + offsets
+        means = np.exp(held := eta.clip(-30, 30))
+        return basis, means, counts / means - 1 + held - eta
+
+    first = (counts + y.mean()) / 2
+    start = least_squares(basis, first, np.log(first) - offsets + counts / first - 1)
+    return system(fisher_scoring(system, start, 1e-6 * y.mean()))[1][:, 0]

@@ -15,13 +15,11 @@ from credibly.families import Family, ParameterValues
 from credibly.model import Model, Posterior
 from credibly.rows import MEAN, Rows
 from credibly.seeds import streams_from
+from credibly.stats.fisher_scoring import fisher_scoring, least_squares
 
-_MOST_STEPS = 30
 # The mean squared change of eta, in sds of an observation, at which scoring stops.
 _SETTLED = 1e-4
 _LONGEST_STEP = 2.0
-# Relative to a column's own sum of squares. It settles the coefficients of collinear columns.
-_RIDGE = 1e-9
 _DISPERSION_DRAWS = 20
 
 
@@ -141,18 +139,19 @@ class Reference:
             coefficients[0] = self.coefficients[0] if self.shares else level
         else:
             coefficients[: len(start)] = start
-        for _ in range(_MOST_STEPS):
-            every, weights, residuals = self.system(columns, coefficients)
-            step = least_squares(every[:, columns], weights, residuals)
-            if self.is_linear:
-                return coefficients + step
-            change, reach = x @ step, _LONGEST_STEP
-            if self.values.link.has_units:
-                reach = np.abs(self.offset + x @ coefficients) / 2  # type: ignore[assignment]
-            coefficients += step / np.maximum(1, (np.abs(change) / reach).max(axis=0))
-            if (weights[: len(x)] * change**2).sum(axis=0).max() < _SETTLED * self.weights.sum():
-                break
-        return coefficients
+
+        def system(at: Floats) -> tuple[Floats, Floats, Floats]:
+            every, weights, residuals = self.system(columns, at)
+            return every[:, columns], weights, residuals
+
+        def overshoot(at: Floats, step: Floats) -> Floats:
+            has_units = self.values.link.has_units
+            reach = np.abs(self.offset + x @ at) / 2 if has_units else _LONGEST_STEP
+            return (np.abs(x @ step) / reach).max(axis=0)
+
+        if self.is_linear:
+            return coefficients + least_squares(*system(coefficients))
+        return fisher_scoring(system, coefficients, _SETTLED * self.weights.sum(), overshoot)
 
     def at(self, columns: list[int], coefficients: Floats, widening: Floats) -> ParameterValues:
         """The family's parameters under a projection."""
@@ -194,15 +193,3 @@ def _first_draws(at: ParameterValues) -> ParameterValues:
         for name, values in at.others.items()
     }
     return replace(at, eta=eta, others=others)
-
-
-def least_squares(x: Floats, weights: Floats, targets: Floats) -> Floats:
-    """Coefficients for each column of `targets`, under its own `weights` or common ones."""
-    products = np.array([(x.T * each) @ x for each in weights.T])
-    sizes = np.sqrt(products.diagonal(axis1=1, axis2=2))
-    sizes = np.where(sizes > 0, sizes, 1.0)
-    products = products / sizes[:, None] / sizes[..., None] + _RIDGE * np.eye(x.shape[1])
-    right = x.T @ (weights * targets) / sizes.T
-    if len(products) == 1:
-        return np.linalg.solve(products[0], right) / sizes.T
-    return np.linalg.solve(products, right.T[..., None])[..., 0].T / sizes.T

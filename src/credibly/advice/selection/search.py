@@ -5,8 +5,9 @@ from collections.abc import Collection
 import numpy as np
 
 from credibly.advice.selection.candidates import Candidates
-from credibly.advice.selection.projection import Reference, least_squares
+from credibly.advice.selection.projection import Reference
 from credibly.arrays import Floats
+from credibly.stats.fisher_scoring import least_squares
 
 # A column with less than this share of its sum of squares left is made up by those before it.
 _SPANNED = 1e-8

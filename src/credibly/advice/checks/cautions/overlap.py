@@ -12,6 +12,7 @@ from credibly.arrays import Floats, Ints
 from credibly.errors import listing
 from credibly.formula.nodes import names_in
 from credibly.seeds import generator
+from credibly.stats.fisher_scoring import fisher_scoring
 
 # A row lacks counterparts if rows like it are this many times as common in its own group.
 _ODDS = 20
@@ -84,15 +85,18 @@ def _log_odds(others: list[Variable], first: Ints, second: Ints) -> list[Floats]
     squares = [centred(v.columns[rows]) ** 2 for v in others if not v.predictor.has_few_values(2)]
     x = orthonormal(np.hstack([np.ones((len(x), 1)), x, *squares])) * np.sqrt(len(x))
     y, weights = np.repeat([0, 1], sizes), np.repeat(sizes.min() / sizes, sizes)
-    beta, ridge = np.zeros(x.shape[1]), np.eye(x.shape[1]) / 2.5**2
-    for _ in range(20):
-        p = expit(x @ beta)
-        inverse = np.linalg.inv((x.T * weights * p * (1 - p)) @ x + ridge)
-        beta += (step := inverse @ (x.T @ (weights * (y - p)) - ridge @ beta))
-        if np.abs(step).max() < 0.01:
-            break
+    with_prior = np.vstack([x, np.eye(x.shape[1])])
+
+    def system(beta: Floats) -> tuple[Floats, Floats, Floats]:
+        p = expit(x @ beta[:, 0]).clip(1e-12, 1 - 1e-12)
+        information = np.r_[weights * p * (1 - p), np.full(len(beta), 2.5**-2)]
+        return with_prior, information[:, None], np.r_[(y - p) / p / (1 - p), -beta[:, 0]][:, None]
+
+    beta = fisher_scoring(system, np.zeros((x.shape[1], 1)), 1e-3)
+    inverse = np.linalg.inv(with_prior.T @ (system(beta)[1] * with_prior))
+    p = expit(eta := x @ beta[:, 0])
     reach = weights * np.vecdot(x @ inverse, x)
-    odds = x @ beta - reach * (y - p) / (1 - reach * p * (1 - p))
+    odds = eta - reach * (y - p) / (1 - reach * p * (1 - p))
     # Many columns part a small group from the rest by chance (van Houwelingen and le Cessie, 1990).
     chi_square = np.sum(((y - y.mean()) @ x) ** 2) / y.var() / len(y)
     return np.split(odds * max(1 - (x.shape[1] - 1) / max(chi_square, 1), 0), [len(first)])
