@@ -4,9 +4,9 @@ import os
 import platform
 import sys
 
-from benchmarks import advice, alone, beside_peers, mixed_models, richer_models
+from benchmarks import advice, alone, beside_peers, engines, mixed_models, richer_models
 
-PARTS = beside_peers, mixed_models, richer_models, advice, alone
+PARTS = beside_peers, mixed_models, richer_models, advice, alone, engines
 BENCHMARKS = {each.__name__: each for part in PARTS for each in part.BENCHMARKS}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -77,8 +77,9 @@ def dropped_jacobian():
     def compiled_wrongly(function):
         return _broken_density() if function is log_density else compiled(function)
 
-    def log_priors(self, values, log_slopes, right=Coordinates.log_priors):
-        return right(self, values, log_slopes * ~((self.lower == 0) & (self.upper == np.inf)))
+    def log_priors(self, values, log_jacobians, right=Coordinates.log_priors):
+        is_positive = (self.table.lower == 0) & (self.table.upper == np.inf)
+        return right(self, values, log_jacobians * ~is_positive[:, None])
 
     with (
         patch.object(problem, "compiled", compiled_wrongly),

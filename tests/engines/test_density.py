@@ -199,7 +199,7 @@ LARGE = [
 @pytest.mark.parametrize(("formula", "options"), [*LARGE, SMOOTH[4]], ids=str)
 def test_gradient_with_large_terms(large_terms, formula, options):
     _, problem, points = near_the_mode(formula, options)
-    assert problem.layout.apart
+    assert problem.field.apart
     assert_gradient_is_right(problem, points[0])
 
 
@@ -216,8 +216,8 @@ def precision_of_z(formula, **options):
 @pytest.mark.parametrize("terms", ["(x | g/h) + (1 | t)", "(x || g) + (x | h)"])
 def test_nested_terms_are_whitened_exactly(large_terms, terms):
     problem, precision, slopes = precision_of_z(f"real ~ x + {terms}")
-    assert problem.layout.apart
-    assert not problem.layout.is_crossed
+    assert problem.field.apart
+    assert not problem.field.is_crossed
     assert_allclose(precision, np.eye(len(precision)), atol=1e-5)
     assert_allclose(slopes, 0, atol=1e-5)
 
@@ -229,7 +229,7 @@ def test_the_wide_directions_of_crossed_terms_are_found(large_terms):
     values, vectors = np.linalg.eigh(precision)
     assert_allclose(slopes, 0, atol=1e-5)
     assert_allclose(found, values[:1] ** -0.5, rtol=1e-4)
-    assert_allclose(np.abs(directions @ vectors[: problem.layout.apart, 0]), 1, rtol=1e-4)
+    assert_allclose(np.abs(directions @ vectors[: problem.field.apart, 0]), 1, rtol=1e-4)
 
 
 def log_prior(fit, draws):

@@ -13,8 +13,8 @@ from support import assert_same_posterior
 import credibly as cr
 from calibration.ranks import misses_its_engine, not_uniform, simulate_once, starting_at
 from credibly.engines.mixed import gibbs
-from credibly.engines.mixed.integral import Integral
-from credibly.engines.mixed.sums import Sums
+from credibly.engines.mixed.likelihood import MarginalLikelihood
+from credibly.engines.mixed.sums import SumsOfProducts
 from credibly.engines.mixed.sweep import State, updates_of
 from credibly.rows import MEAN
 
@@ -92,8 +92,8 @@ class Dense:
 )
 def test_the_integral_is_that_of_one_large_normal(data, formula):
     model = cr.fit(formula, data, weights="w", prior_only=True, draws=2).model
-    sums, dense = Sums(model), Dense(model)
-    integral = Integral(sums, sums.nest_from(sums.factors[0]))
+    sums, dense = SumsOfProducts(model), Dense(model)
+    integral = MarginalLikelihood(sums, sums.nest_from(sums.factors[0]))
     point = integral.scales.at(2 * np.random.default_rng(0).normal(size=(integral.scales.size, 4)))
     places = [(f.places, root) for f, root in zip(integral.factors, point.roots, strict=True)]
     expected = [
@@ -152,15 +152,20 @@ def test_an_sd_near_zero_under_bounded_priors_agrees_with_quadrature(engine):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_row_for_each_level_leaves_sigma_and_the_sd_alike(data, engine):
-    """Sigma can then be near 0, where sums of squares cancel."""
-    draws = fit_by(engine, "y ~ x + (1 | row)", data.assign(row=data.index)).draws()
+    """Sigma can then be near 0, where sums of squares cancel.
+
+    The posterior is a bent ridge, on which an engine may decline. What it returns must be right.
+    """
+    with starting_at(engine):
+        fits = (cr.fit("y ~ x + (1 | row)", data.assign(row=data.index), seed=s) for s in range(8))
+        draws = next(fit for fit in fits if fit.engine == engine).draws()
     is_less = 1.0 * (draws["sigma"] < draws["sd(row:Intercept)"]).to_numpy().reshape(4, -1)
     assert abs(is_less.mean() - 0.5) < 4 * cr.stats.mcse_mean(is_less)
 
 
 def sweep(model, look=lambda target, position: None):
     """Three chains' effects after two sweeps in which the covariances move at random."""
-    sums, rng = Sums(model), np.random.default_rng(0)
+    sums, rng = SumsOfProducts(model), np.random.default_rng(0)
     state = State.start(sums).repeated(3)
 
     def move(stage, target, position):
@@ -215,7 +220,7 @@ def test_a_longer_run_keeps_every_second_draw_and_goes_on(data, monkeypatch):
 def test_what_fails_its_checks_goes_to_the_next_engine(data, monkeypatch):
     monkeypatch.setattr("credibly.engines.metropolis.MIN_EFFICIENCY", 1.0)
     assert cr.fit("y ~ x + (1 | pupil)", data, draws=500, seed=1).engine == "collapsed"
-    monkeypatch.setattr(gibbs._Chains, "divergences", 1)
+    monkeypatch.setattr(gibbs._Chains, "sample", lambda *_: None)
     assert cr.fit("y ~ x + (1 | pupil)", data, draws=500, seed=1).engine == "nuts"
 
 

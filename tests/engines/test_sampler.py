@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from calibration.scenarios import SCENARIOS
 from credibly.display.progress import Progress
 from credibly.engines.sampler import compiler
 from credibly.engines.sampler.array_density import ArrayDensity
+from credibly.engines.sampler.chains import _Chains
 from credibly.engines.sampler.problem import Problem
 from credibly.families import FAMILIES
 from credibly.families.poisson import poisson_kernel
@@ -55,10 +57,10 @@ def test_large_terms_agree_with_the_whole_factor(monkeypatch):
     scenario, rng = SCENARIOS["many groups, crossed, binomial"], np.random.default_rng(0)
     data = scenario.table.assign(y=scenario.simulate(rng, scenario.draw_truth(rng)))
     fit = cr.fit(scenario.formula, data, family="binomial", priors=scenario.priors, seed=1)
-    assert Problem(fit.model).layout.is_crossed
+    assert Problem(fit.model).field.is_crossed
     monkeypatch.setattr("credibly.engines.sampler.latent._MANY_LEVELS", 1000)
     monkeypatch.setattr("credibly.engines.sampler.latent._LEAN_FREE_WORK", np.inf)
-    assert not Problem(fit.model).layout.apart
+    assert not Problem(fit.model).field.apart
     other = fit.update(seed=2)
     assert_same_posterior(fit, other)
     ours, theirs = fit.group_effects(), other.group_effects()
@@ -67,12 +69,12 @@ def test_large_terms_agree_with_the_whole_factor(monkeypatch):
 
 def test_sharply_measured_crossed_slopes_take_the_whole_factor(monkeypatch):
     """Whitened level by level, they diverge until the step is ten times finer."""
-    monkeypatch.setattr("credibly.engines.sampler.chains._MOST_RUNS", 1)
+    monkeypatch.setattr(_Chains, "budget", replace(_Chains.budget, most_runs=1))
     rng, (s, i) = np.random.default_rng(0), np.divmod(np.arange(240), 12)
     a, eta = (s + i) % 2, 9 + rng.normal(size=20)[s] + rng.normal(size=12)[i]
     data = {"y": rng.poisson(np.exp(eta)), "a": a, "s": s, "i": i}
     fit = cr.fit("y ~ a + (a | s) + (a | i)", data, family="poisson", draws=500, seed=1)
-    assert Problem(fit.model).layout.is_crossed
+    assert Problem(fit.model).field.is_crossed
     assert fit.divergences < 5
 
 
@@ -258,5 +260,5 @@ def test_tiles_of_rows_add_up_to_the_whole(table, monkeypatch, family):
     tiled = ArrayDensity(fit.model)
     points = np.random.default_rng(1).normal(size=(5, len(fit.model.layout.names))) / 4
     assert (fit.engine, len(whole.tiles), len(tiled.tiles)) == ("metropolis", 1, 3)
-    assert_allclose(tiled.heights(points), whole.heights(points), rtol=1e-12)
+    assert_allclose(tiled.log_density(points), whole.log_density(points), rtol=1e-12)
     assert_allclose(tiled.with_gradients(points)[1], whole.with_gradients(points)[1], rtol=1e-6)

@@ -166,6 +166,6 @@ def test_the_factor_of_a_map_stays_sparse_in_any_order_of_areas(with_structure):
     areas = pd.DataFrame({"g": np.arange(900), "count": rng.poisson(3, 900)})
     formula = "count ~ (1 | g)"
     fit = with_structure(Map, formula, areas, sizes=[900], family="poisson")
-    field = Problem(fit.model).layout
+    field = Problem(fit.model).field
     assert not field.apart
     assert len(field.rows) < 7.75 * 900 * np.log2(30)

@@ -1,23 +1,22 @@
-"""Gaussian models with AR(1) errors, with the coefficients integrated out.
+"""Linear models with AR(1) errors, with the coefficients integrated out.
 
-Given ar, subtracting from each row its prediction from the one before leaves independent errors,
-and the algebra of the exact engine applies. That leaves ar and sigma. A fine grid over the two
-proposes, and Metropolis removes the grid's error.
+Given ar, the Prais-Winsten transformation leaves independent errors, and the algebra of the exact
+engine applies. That leaves ar and sigma. A fine grid over the two is the proposal of an
+independence Metropolis sampler, which removes the grid's error.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, qr_triangle, row_blocks
-from credibly.engines import metropolis
-from credibly.engines.base import Engine
-from credibly.engines.diagnosis import Diagnosis
+from credibly.arrays import Bools, Floats, Ints, qr_triangle, row_blocks
+from credibly.engines.driver import MarkovEngine, Samplers
 from credibly.engines.exact import perfect_fit
 from credibly.engines.exact.grid import Density
 from credibly.engines.exact.spectrum import is_graded
-from credibly.model import BlockDraws, Model, Posterior
-from credibly.model.ar_errors import AR, Ar1, transition
+from credibly.engines.metropolis import IndependenceSampler
+from credibly.model import BlockDraws, Form, Model, Posterior
+from credibly.model.ar_errors import AR, transition
 from credibly.rows import MEAN
 
 _NODES = 96
@@ -32,7 +31,7 @@ _MOST_WORK = 400_000
 
 @dataclass(frozen=True, eq=False)
 class _Whitened:
-    """For each value of ar, the terms of `exact.spectrum`, and the log-Jacobian of whitening."""
+    """The terms of `exact.spectrum` for each value of ar, and the log Jacobian of whitening."""
 
     d: Floats
     v: Floats
@@ -61,6 +60,7 @@ class _Series:
         self.is_graded = is_graded(np.abs(z[:, :-1]).max(axis=0))
 
     def whitened(self, ar: Floats) -> _Whitened:
+        """Return the SVD of the transformed rows, for each value of ar."""
         parts = [self._block(ar[block, None]) for block in row_blocks(len(ar), self.now.size)]
         return _Whitened(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -74,7 +74,10 @@ class _Series:
         return d, vt, c, rss, np.log(scale) @ self.counts
 
     def log_likelihood(self, at: _Whitened, sigma: Floats) -> Floats:
-        """`sigma` is one row of values for all values of ar, or one column with one for each."""
+        """Return the log marginal likelihood, with a row for each value of ar.
+
+        `sigma` is one row of values for them all, or one column with a value for each.
+        """
         result = at.log_jacobian[:, None] - at.rss[:, None] / (2 * sigma**2)
         result -= (self.counts.sum() - at.d.shape[1]) * np.log(sigma)
         for d, c in zip(at.d.T[:, :, None], at.c.T[:, :, None], strict=True):
@@ -82,6 +85,7 @@ class _Series:
         return result
 
     def draw_coefficients(self, at: _Whitened, sigma: Floats, rng: np.random.Generator) -> Floats:
+        """Return coefficients x draws, from their normal distribution given ar and sigma."""
         total = sigma[:, None] ** 2 + at.d**2
         along = at.d * at.c / total + sigma[:, None] / np.sqrt(total) * rng.standard_normal(
             total.shape
@@ -89,78 +93,93 @@ class _Series:
         return (self.means + self.sds * np.einsum("ajk,aj->ak", at.v, along)).T
 
 
-class ArGrid(Engine):
+class ArGrid(MarkovEngine):
     name = "metropolis"
     method = "an independence Metropolis sampler"
+    needs = frozenset({Form.AR1})
+    forms = MarkovEngine.forms | needs
+    needs_linear_normal = True
 
-    def accepts(self, model: Model) -> bool:
-        return model.is_linear_normal and isinstance(model.correlation, Ar1) and not model.latent
+    def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
+        series, (rows, columns) = _Series(model), model.linear_rows.x.shape
+        is_cheap = series.now.size * (columns + 10) <= _MOST_WORK
+        if rows > columns and is_cheap and not series.is_graded:
+            sampler = _GridSampler(model, series, chains, rng)
+            if sampler.fit_proposal():
+                yield sampler
 
-    def draw(
-        self, model: Model, chains: int, draws: int, rng: np.random.Generator
-    ) -> Posterior | None:
-        return _draw(model, chains, draws, rng)
+
+@dataclass(frozen=True, eq=False)
+class _Histogram:
+    """A proposal that is uniform within each cell of a `box`, in proportion to its mass."""
+
+    box: Floats
+    masses: Floats
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        cells = rng.choice(self.masses.size, count, p=self.masses.ravel() / self.masses.sum())
+        places = np.divmod(cells, _NODES) + rng.random((2, count))
+        return self.box[:, :1] + np.diff(self.box) / _NODES * places
+
+    def log_density(self, points: Floats) -> Floats:
+        cells = ((points - self.box[:, :1]) / np.diff(self.box) * _NODES).astype(int)
+        return np.log(self.masses[tuple(cells.clip(0, _NODES - 1))])
 
 
-def _draw(model: Model, chains: int, draws: int, rng: np.random.Generator) -> Posterior | None:
-    """None where the general sampler is the better choice, or these chains fail their checks."""
-    series = _Series(model)
-    rows, columns = model.linear_rows.x.shape
-    if rows <= columns or series.is_graded or series.now.size * (columns + 10) > _MOST_WORK:
-        return None
-    size = float(np.abs(model.linear_rows.y_less_offset).max())
-    ar_axis, sigma_axis = (Density(np.zeros_like, model.priors[n], size) for n in (AR, "sigma"))
+class _GridSampler(IndependenceSampler):
+    """A point is the unconstrained coordinates of ar and of sigma."""
 
-    def log_density(u: Floats, t: Floats) -> tuple[Floats, _Whitened]:
-        at = series.whitened(ar_axis.value(u))
+    def __init__(
+        self, model: Model, series: _Series, chains: int, rng: np.random.Generator
+    ) -> None:
+        super().__init__(chains, rng)
+        self.series, self.size = series, float(np.abs(model.linear_rows.y_less_offset).max())
+        self.ar, self.sigma = (
+            Density(np.zeros_like, model.priors[name], self.size) for name in (AR, "sigma")
+        )
+
+    def _table(self, u: Floats, t: Floats) -> Floats:
+        """Return the log density with a row for each u. The SVDs are kept, to draw from."""
+        self._whitened = self.series.whitened(self.ar.value(u))
         with np.errstate(all="ignore"):
-            values = (
-                series.log_likelihood(at, sigma_axis.value(t)) + ar_axis(u)[:, None] + sigma_axis(t)
-            )
-        return np.where(np.isfinite(values), values, -np.inf), at
+            values = self.series.log_likelihood(self._whitened, self.sigma.value(t))
+            values += self.ar(u)[:, None] + self.sigma(t)
+        return np.where(np.isfinite(values), values, -np.inf)
 
-    middle = np.log(size or 1)
-    box = np.array([[-_AR_REACH, _AR_REACH], [middle - _SIGMA_REACH, middle + _SIGMA_REACH]])
-    limits = box.copy()
-    for _ in range(_MOST_ZOOMS):
-        widths = np.diff(box)[:, 0] / _NODES
-        u, t = box[:, :1] + widths[:, None] * (np.arange(_NODES) + 0.5)
-        values = log_density(u, t[None])[0]
-        fitted = _fitted_box(box, values > values.max() - _DROP, limits)
-        if (
-            (fitted[:, 0] >= box[:, 0]).all()
-            and (fitted[:, 1] <= box[:, 1]).all()
-            and (np.diff(fitted) > 0.7 * np.diff(box)).all()
-        ):
-            break
-        box = fitted
-    else:
-        return None
-    if sigma_axis.value(t[values.max(axis=0).argmax()]) < sigma_axis.rounding:
-        raise perfect_fit()
+    def log_density(self, points: Floats) -> Floats:
+        return self._table(points[0], points[1, :, None])[:, 0]
 
-    # A little even mass keeps the far tails from being starved.
-    heights = np.exp(values - values.max()).ravel() + 1e-4 / values.size
-    cells = rng.choice(
-        values.size, chains * (draws + metropolis.WARM_UP), p=heights / heights.sum()
-    )
-    u, t = (
-        nodes[place] + width * (rng.random(len(cells)) - 0.5)
-        for nodes, place, width in zip((u, t), np.divmod(cells, _NODES), widths, strict=True)
-    )
-    values, at = log_density(u, t[:, None])
-    kept = metropolis.accepted(values[:, 0] - np.log(heights[cells]), chains, 1, rng)
-    if kept is None:
-        return None
-    sigma, ar = sigma_axis.value(t[kept]), ar_axis.value(u[kept])
-    at = _Whitened(*(part[kept] for part in vars(at).values()))
-    drawn = {MEAN: series.draw_coefficients(at, sigma, rng), "sigma": sigma[None], AR: ar[None]}
-    posterior = Posterior({key: BlockDraws.of(values) for key, values in drawn.items()})
-    return posterior if Diagnosis.of_posterior(model, posterior, chains).mixes else None
+    def posterior(self, points: Floats, kept: Ints) -> Posterior:
+        ar, sigma = self.ar.value(points[0, kept]), self.sigma.value(points[1, kept])
+        at = _Whitened(*(part[kept] for part in vars(self._whitened).values()))
+        coefficients = self.series.draw_coefficients(at, sigma, self.rng)
+        drawn = {MEAN: coefficients, "sigma": sigma[None], AR: ar[None]}
+        return Posterior({key: BlockDraws.of(values) for key, values in drawn.items()})
+
+    def fit_proposal(self) -> bool:
+        """Zoom a grid in until the posterior fills it. Return False if it never settles."""
+        middle = np.log(self.size or 1)
+        box = np.array([[-_AR_REACH, _AR_REACH], [middle - _SIGMA_REACH, middle + _SIGMA_REACH]])
+        limits = box.copy()
+        for _ in range(_MOST_ZOOMS):
+            u, t = box[:, :1] + np.diff(box) / _NODES * (np.arange(_NODES) + 0.5)
+            values = self._table(u, t[None])
+            fitted = _fitted_box(box, values > values.max() - _DROP, limits)
+            is_inside = (fitted[:, 0] >= box[:, 0]).all() and (fitted[:, 1] <= box[:, 1]).all()
+            if is_inside and (np.diff(fitted) > 0.7 * np.diff(box)).all():
+                break
+            box = fitted
+        else:
+            return False
+        if self.sigma.value(t[values.max(axis=0).argmax()]) < self.sigma.rounding:
+            raise perfect_fit()
+        # A little even mass keeps the far tails from being starved.
+        self.proposal = _Histogram(box, np.exp(values - values.max()) + 1e-4 / values.size)
+        return True
 
 
 def _fitted_box(box: Floats, matters: Bools, limits: Floats) -> Floats:
-    """The cells that matter with a margin; a side that they touch moves well out."""
+    """Return a box round the cells that matter. A side that they touch moves well out."""
     sides = []
     for (low, high), along in zip(box, (matters.any(axis=1), matters.any(axis=0)), strict=True):
         first, last = np.flatnonzero(along)[[0, -1]] if along.any() else (0, _NODES - 1)

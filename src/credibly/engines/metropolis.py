@@ -1,17 +1,60 @@
-"""Independence Metropolis: exact for any proposal, and efficient when it is near the posterior."""
+"""The independence Metropolis sampler (Tierney, 1994), whose proposals ignore the chain's state.
+
+It is exact for any proposal, and efficient for one that is near the posterior. All the proposals
+of a run are drawn and evaluated at once. Points are coordinates x points.
+"""
+
+from abc import abstractmethod
 
 import numpy as np
 
 from credibly.arrays import Floats, Ints
+from credibly.engines.driver import Budget, Sampler
+from credibly.engines.proposals import Proposal
+from credibly.model import Posterior
 
-WARM_UP = 25
-# A chain forgets its start about as fast as the largest weight is near the mean.
+_BURN_IN = 25
+# A chain forgets its start about as fast as the largest weight is near the mean (Liu, 1996).
 _LARGEST_WEIGHT = 20.0
 MIN_EFFICIENCY = 0.3
 
 
+class IndependenceSampler(Sampler):
+    """A subclass gives the posterior's density, and sets a `proposal` before the first run."""
+
+    budget = Budget()
+    proposal: Proposal
+
+    def __init__(self, chains: int, rng: np.random.Generator) -> None:
+        self.chains, self.rng = chains, rng
+
+    @abstractmethod
+    def log_density(self, points: Floats) -> Floats:
+        """Return the log posterior density at each point, less a constant."""
+
+    @abstractmethod
+    def posterior(self, points: Floats, kept: Ints) -> Posterior | None:
+        """Return the draws of every parameter, given the `kept` ones of the last points."""
+
+    def propose(self, count: int) -> tuple[Floats, Floats]:
+        """Return proposals and their log importance weights. Keep them as `last_proposals`."""
+        points = self.proposal.draw(count, self.rng)
+        self.last_proposals = points, self.log_density(points) - self.proposal.log_density(points)
+        return self.last_proposals
+
+    def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
+        """Run each chain from a new start. Return None if the weights are too uneven to trust."""
+        points, log_weights = self.propose(self.chains * thin * (draws + _BURN_IN))
+        share = efficiency(log_weights)
+        if share < MIN_EFFICIENCY or normalised(log_weights).max() > _LARGEST_WEIGHT * thin:
+            self.is_stuck = thin > 2 and share < MIN_EFFICIENCY / 2
+            return None
+        states = _states(log_weights, self.chains, self.rng)
+        return self.posterior(points, states[:, thin - 1 :: thin][:, _BURN_IN:].ravel())
+
+
 def normalised(log_weights: Floats) -> Floats:
-    """The weights with mean 1, or all 0 if no proposal has any density."""
+    """Return the weights scaled to a mean of 1, or all 0 if no proposal has any density."""
     if not np.isfinite(log_weights.max()):
         return np.zeros_like(log_weights)
     weights = np.exp(log_weights - log_weights.max())
@@ -19,29 +62,20 @@ def normalised(log_weights: Floats) -> Floats:
 
 
 def efficiency(log_weights: Floats) -> float:
-    """The importance sampler's effective share of the proposals."""
+    """Return the effective sample size of importance weights, as a share of their number."""
     return 1 / float(np.mean(normalised(log_weights) ** 2) or np.inf)
 
 
-def accepted(log_weights: Floats, chains: int, thin: int, rng: np.random.Generator) -> Ints | None:
-    """The proposals at which the chains stand after `WARM_UP` draws; None if they are too poor.
-
-    `log_weights` is the posterior over the proposal density, for each step of each chain.
-    """
-    if (
-        efficiency(log_weights) < MIN_EFFICIENCY
-        or normalised(log_weights).max() > _LARGEST_WEIGHT * thin
-    ):
-        return None
-    weights, hurdles = (
-        log_weights.tolist(),
-        (log_weights + rng.exponential(size=len(log_weights))).tolist(),
-    )
+def _states(log_weights: Floats, chains: int, rng: np.random.Generator) -> Ints:
+    """Return the proposal at which each chain stands after each step, as chains x steps."""
+    weights = log_weights.tolist()
+    # Adding an exponential is subtracting the log of the uniform in the Metropolis test.
+    raised = (log_weights + rng.exponential(size=len(weights))).tolist()
     length, states = len(weights) // chains, []
     for start in range(0, len(weights), length):
         current = start
         for proposal in range(start, start + length):
-            if hurdles[proposal] > weights[current]:
+            if raised[proposal] > weights[current]:
                 current = proposal
             states.append(current)
-    return np.reshape(states, (chains, length))[:, thin - 1 :: thin][:, WARM_UP:].ravel()
+    return np.reshape(states, (chains, length))

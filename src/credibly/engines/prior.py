@@ -13,7 +13,7 @@ _MOST_TRIES = 200
 
 class FromPrior(Engine):
     name = "exact"
-    independent = never_declines = True
+    independent = True
 
     def draw(self, model: Model, chains: int, draws: int, rng: np.random.Generator) -> Posterior:
         blocks, size = model.layout.blocks, chains * draws
@@ -29,7 +29,7 @@ class FromPrior(Engine):
 
 
 def _ordered_runs(model: Model) -> list[list[str]]:
-    """The constants that are kept in order."""
+    """Return each run of constants that must be in increasing order, such as thresholds."""
     runs: list[list[str]] = [[]]
     for each in model.family.parameters(1):
         runs += [] if each.follows else [[]]
@@ -38,7 +38,7 @@ def _ordered_runs(model: Model) -> list[list[str]]:
 
 
 def _in_order(priors: dict[str, Prior], size: int, rng: np.random.Generator) -> Floats:
-    """Sorting serves where all have one prior. Otherwise draws out of order are dropped."""
+    """Draw ordered constants, by sorting if they share a prior and otherwise by rejection."""
     kept = np.empty((len(priors), 0))
     for _ in range(_MOST_TRIES):
         values = np.array([prior.draw(rng, max(size, 1000)) for prior in priors.values()])

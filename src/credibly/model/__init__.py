@@ -2,7 +2,7 @@
 
 # Importing the module of a residual correlation makes it known to `Outline`.
 from credibly.model import ar_errors  # noqa: F401
-from credibly.model.blocks import Block, BlockDraws, ConstantBlock, LatentBlock, PlainBlock
+from credibly.model.blocks import Block, BlockDraws, ConstantBlock, Form, LatentBlock, PlainBlock
 from credibly.model.building import Outline
 from credibly.model.correlation import Errors, ResidualCorrelation
 from credibly.model.description import Model, ParameterLayout, Predictor
@@ -15,6 +15,7 @@ __all__ = [
     "ConstantBlock",
     "Errors",
     "ExactScorer",
+    "Form",
     "LatentBlock",
     "Model",
     "Outline",

@@ -15,6 +15,7 @@ import pandas as pd
 from credibly.arrays import Floats, Ints, row_blocks
 from credibly.compilable import compilable
 from credibly.families.base import Batch, Kernel, changes
+from credibly.model.blocks import Form
 from credibly.model.correlation import Conditional, Errors, ResidualCorrelation, Residuals
 from credibly.model.posterior import Posterior
 from credibly.priors import Parameter, Prior
@@ -61,6 +62,7 @@ class Ar1(ResidualCorrelation):
     """Errors that follow a stationary first-order autoregression within each series."""
 
     kind = AR
+    form = Form.AR1
 
     @property
     def kernel(self) -> Kernel:

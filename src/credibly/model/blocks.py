@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,18 @@ from credibly.seeds import generator
 from credibly.structure import Independent, Label
 
 Priors = Mapping[str, Prior]
+
+
+class Form(Enum):
+    """The mathematical form of a block. An engine lists the forms that it can draw."""
+
+    COEFFICIENTS = auto()  # Columns times coefficients, each with a prior of its own.
+    CONSTANT = auto()  # A parameter of the family that is the same in every row.
+    EXCHANGEABLE = auto()  # Random effects: a level for each row, and independent levels.
+    LATENT = auto()  # Any other Gaussian effects, with a sparse design and prior precision.
+    AR1 = auto()  # First-order autoregressive errors.
+    CORRELATION = auto()  # Any other correlated errors, with a compiled likelihood.
+    SHRINKAGE = auto()  # The hyperparameters of a horseshoe or R2D2 prior.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +67,11 @@ class Block:
 
     key: str
     parameters: tuple[Parameter, ...]
+
+    @property
+    def form(self) -> Form | None:
+        """What it offers to the engines. None of them takes a block that states no form."""
+        return None
 
     @property
     def names(self) -> list[str]:
@@ -97,6 +115,8 @@ class Block:
 class ConstantBlock(Block):
     """A parameter that is the same in every row, and is drawn on its natural scale."""
 
+    form = Form.CONSTANT
+
 
 @dataclass(frozen=True, eq=False)
 class _CentredBlock(Block):
@@ -113,6 +133,8 @@ class _CentredBlock(Block):
 @dataclass(frozen=True, eq=False)
 class PlainBlock(_CentredBlock):
     """Columns with a coefficient each."""
+
+    form = Form.COEFFICIENTS
 
     @classmethod
     def of(cls, design: BlockDesign, scale: PredictorScale) -> "PlainBlock":
@@ -158,11 +180,13 @@ class LatentBlock(_CentredBlock):
         return isinstance(self.term.structure, Independent) and not self.term.is_basis
 
     @property
-    def effect_names(self) -> list[str]:
-        """The name of each latent effect, level after level."""
-        term = self.term
-        effects = [f",{effect}" for effect in term.effects] or [""]
-        return [f"{term.name}[{level}{effect}]" for level in term.levels for effect in effects]
+    def form(self) -> Form:
+        return Form.EXCHANGEABLE if self.is_exchangeable else Form.LATENT
+
+    def effect_name(self, place: int) -> str:
+        """Return the name of a latent effect, counting level after level."""
+        term, (level, effect) = self.term, divmod(place, self.term.width)
+        return f"{term.name}[{', '.join([str(term.levels[level]), *term.effects[effect:][:1]])}]"
 
     def under(self, priors: Priors) -> Self:
         centring, is_centred = self.basis.centring, any(priors[n].centred for n in self.names)

@@ -9,7 +9,7 @@ import numpy as np
 
 from credibly.arrays import Bools, Floats, Ints
 from credibly.families.base import Kernel
-from credibly.model.blocks import ConstantBlock
+from credibly.model.blocks import ConstantBlock, Form
 from credibly.model.posterior import Posterior
 from credibly.rows import Times
 
@@ -68,6 +68,7 @@ class ResidualCorrelation(ConstantBlock, ABC):
     """
 
     kind: ClassVar[str]
+    form = Form.CORRELATION
 
     times: Times
 

@@ -10,7 +10,7 @@ from credibly.arrays import Floats
 from credibly.columns import mean_and_sd
 from credibly.errors import PriorError, listing, quoted
 from credibly.families import Family, Link
-from credibly.model.blocks import Block, BlockDraws, PlainBlock, Priors
+from credibly.model.blocks import Block, BlockDraws, Form, PlainBlock, Priors
 from credibly.model.scale import OutcomeScale
 from credibly.priors import Parameter, Prior
 from credibly.priors.defaults import WIDTH
@@ -28,6 +28,8 @@ class ShrinkageBlock(Block):
     `units` has the sd of each one's centred column, by name. The coefficients' own sds are not
     kept. The block's prior depends on sigma, so it is drawn and weighed after the other blocks.
     """
+
+    form = Form.SHRINKAGE
 
     prior: SharedPrior
     units: Mapping[str, float]

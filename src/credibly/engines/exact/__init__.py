@@ -16,13 +16,10 @@ class Exact(Engine):
         "Gaussian and lognormal models with normal priors on the coefficients, and no group "
         "terms, smooths, ar() or formula for sigma"
     )
-    independent = never_declines = True
-
-    def accepts(self, model: Model) -> bool:
-        return model.is_linear_normal and not (model.latent or model.correlation)
+    independent = needs_linear_normal = True
 
     def draw(self, model: Model, chains: int, draws: int, rng: np.random.Generator) -> Posterior:
-        """Sigma from its marginal posterior, then the coefficients from their normal one."""
+        """Draw sigma from its marginal posterior, and the coefficients from a normal given it."""
         scorer = self.scorer(model)
         if scorer.grid.is_rounding_noise:
             raise perfect_fit()
@@ -36,6 +33,7 @@ class Exact(Engine):
 
 
 def perfect_fit() -> ModelError:
+    """Return the error for a model whose residuals are all 0."""
     return ModelError(
         "The predictors give the outcome exactly, to the last digit, so there is no noise from "
         "which to estimate sigma. Look for a predictor that was computed from the outcome, or for "

@@ -13,14 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.engines.transforms import constrained
 from credibly.errors import PriorError
 from credibly.priors import Prior
 
-# The grid ends where the log density lies this far below its peak.
+# The grid ends where the log density lies this far below its mode.
 _DROP = 36.0
-# A lower peak is covered too if leaving out one ordinary row could raise it to matter.
-MINOR_PEAK = 100.0
-_MOST_PEAKS = 4
+# A lower mode is covered too if leaving out one ordinary row could raise it to matter.
+MINOR_MODE = 100.0
+_MOST_MODES = 4
 _SCAN_STEP = 0.25
 _SCAN_MARGIN = 45.0
 _LARGEST_T = 340.0
@@ -35,41 +36,53 @@ _SHORT_NODES = 4
 _ZOOM = np.linspace(0, 1, 65)
 
 
-class _Peak(NamedTuple):
+class _Mode(NamedTuple):
     t: float
-    height: float
+    log_density: float
     step: float
 
 
 @dataclass(frozen=True)
 class Density:
-    """`log_likelihood` times `prior`, for an outcome whose largest value is `size`."""
+    """A parameter's unnormalised posterior, `log_likelihood` with `prior`, in the coordinate t.
+
+    `size` is the outcome's largest absolute value.
+    """
 
     log_likelihood: Callable[[Floats], Floats]
     prior: Prior
     size: float
 
+    @np.errstate(all="ignore")
+    def _transformed(self, t: Floats) -> tuple[Floats, Floats, Floats]:
+        # The shift makes t the log of the distance from the lower bound, wherever that is small.
+        width = self.prior.upper - self.prior.lower
+        q = t - np.log(width) if width < np.inf else t
+        return constrained(q, self.prior.lower, self.prior.upper, 0.0, 1.0, False)
+
     def value(self, t: Floats) -> Floats:
-        """The parameter at the coordinate t."""
-        return self.prior.lower + 1 / (np.exp(-t) + 1 / (self.prior.upper - self.prior.lower))
+        """Return the parameter at the coordinate t."""
+        return self._transformed(t)[0]
 
     def __call__(self, t: Floats) -> Floats:
-        """The log density of t, less a constant."""
+        """Return the log density of t, less a constant."""
+        sigma, jacobian, _ = self._transformed(t)
         with np.errstate(all="ignore"):
-            sigma = self.value(t)
-            jacobian = t - 2 * np.log1p(np.exp(t) / (self.prior.upper - self.prior.lower))
-            values = self.log_likelihood(sigma) + self.prior.log_kernel(sigma) + jacobian
+            values = self.log_likelihood(sigma) + self.prior.log_kernel(sigma) + np.log(jacobian)
         return np.where(np.isfinite(values), values, -np.inf)
 
     @property
     def rounding(self) -> float:
-        """Noise below this cannot be told from the rounding of the outcome."""
+        """The sigma below which noise cannot be told from the rounding of the outcome."""
         return 64 * float(np.finfo(float).eps) * self.size
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Nodes `sigma` with normalised `log_weights`; `log_mass` is the density's integral."""
+    """A quadrature rule: nodes `sigma` with normalised `log_weights`.
+
+    `log_mass` is the log of the density's integral.
+    """
 
     density: Density
     t: Floats
@@ -79,11 +92,12 @@ class Grid:
 
     @classmethod
     def over(cls, density: Density) -> "Grid":
+        """Return the trapezoid rule over every mode that matters, halving its step until exact."""
         t, values = _scan(density)
-        peaks = _peaks(density, t, values)
-        level = min(peak.height for peak in peaks) - _DROP
-        step = min(peak.step for peak in peaks)
-        tops = [peak.t for peak in peaks]
+        modes = _modes(density, t, values)
+        level = min(mode.log_density for mode in modes) - _DROP
+        step = min(mode.step for mode in modes)
+        tops = [mode.t for mode in modes]
 
         low, high = _span(t, values, level, tops)
         while high - low > 256 * step:
@@ -113,7 +127,10 @@ class Grid:
 
     @cached_property
     def shortened(self) -> "Grid | None":
-        """Gauss's rule for a narrow posterior: exact for polynomials of degree 7 in t."""
+        """Four-point Gaussian quadrature for a narrow posterior, or None for a wide one.
+
+        It is exact for polynomials of degree 7 in t (Golub and Welsch, 1969).
+        """
         weights = np.exp(self.log_weights)
         mean = weights @ self.t
         sd = np.sqrt(weights @ (self.t - mean) ** 2)
@@ -126,7 +143,7 @@ class Grid:
         return replace(self, t=t, sigma=self.density.value(t), log_weights=np.log(vectors[0] ** 2))
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
-        """Independent draws, by inverting the distribution function on a much finer grid."""
+        """Return independent draws, by inverting the distribution function on a finer grid."""
         cells = max(_NODES_FOR_DRAWS, 16 * len(self.t))
         edges = np.linspace(self.t[0], self.t[-1], cells + 1)
         values = self.density((edges[1:] + edges[:-1]) / 2)
@@ -135,7 +152,7 @@ class Grid:
 
 
 def _scan(density: Density) -> tuple[Floats, Floats]:
-    """The density over every size that sigma could have, coarsely."""
+    """Return a coarse grid of t over every size that sigma could have, and the log density."""
     middle = np.log(density.size or 1.0)
     width = density.prior.upper - density.prior.lower
     reach = [middle, *(np.log(x) for x in (density.prior.lower, width) if 0 < x < np.inf)]
@@ -151,32 +168,32 @@ def _scan(density: Density) -> tuple[Floats, Floats]:
     )
 
 
-def _peaks(density: Density, t: Floats, values: Floats) -> list[_Peak]:
-    """A prior that contradicts the data can give sigma more than one."""
+def _modes(density: Density, t: Floats, values: Floats) -> list[_Mode]:
+    """Return the modes that matter. A prior at odds with the data can give sigma several."""
     padded = np.concatenate([[-np.inf], values, [-np.inf]])
     tops = np.flatnonzero((values > padded[:-2]) & (values >= padded[2:]))
-    tops = tops[np.argsort(-values[tops])[:_MOST_PEAKS]]
-    peaks = [_zoom(density, t, values, int(top)) for top in tops]
-    highest = max(peak.height for peak in peaks)
-    return [peak for peak in peaks if peak.height >= highest - _DROP - MINOR_PEAK]
+    tops = tops[np.argsort(-values[tops])[:_MOST_MODES]]
+    modes = [_zoom(density, t, values, int(top)) for top in tops]
+    highest = max(mode.log_density for mode in modes)
+    return [mode for mode in modes if mode.log_density >= highest - _DROP - MINOR_MODE]
 
 
-def _zoom(density: Density, t: Floats, values: Floats, top: int) -> _Peak:
-    """Narrow in on a peak until its curvature shows."""
+def _zoom(density: Density, t: Floats, values: Floats, top: int) -> _Mode:
+    """Refine the grid round a mode until its curvature shows, and choose a step to suit."""
     while 0 < top < len(t) - 1:
         spacing = t[1] - t[0]
         bend = 2 * values[top] - values[top - 1] - values[top + 1]
         if bend < 1 or spacing < 1e-12:
             step = _STEP_IN_SDS * spacing / np.sqrt(np.clip(bend, 1e-9, 1e9))
-            return _Peak(t[top], values[top], min(step, _LONGEST_STEP))
+            return _Mode(t[top], values[top], min(step, _LONGEST_STEP))
         t = t[top - 1] + 2 * spacing * _ZOOM
         values = density(t)
         top = int(values.argmax())
-    return _Peak(t[top], values[top], _LONGEST_STEP)
+    return _Mode(t[top], values[top], _LONGEST_STEP)
 
 
 def _span(t: Floats, values: Floats, level: float, tops: list[float]) -> tuple[float, float]:
-    """The nearest nodes outside both the peaks and all that lies above `level`."""
+    """Return the nearest nodes outside both the modes and all that lies above `level`."""
     marked = np.concatenate([t[values > level], tops])
     first = np.searchsorted(t, marked.min(), side="left") - 1
     last = np.searchsorted(t, marked.max(), side="right")

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from credibly.arrays import Bools, Floats, Ints, row_blocks
-from credibly.engines.exact.grid import MINOR_PEAK, Density, Grid
+from credibly.engines.exact.grid import MINOR_MODE, Density, Grid
 from credibly.engines.exact.spectrum import Spectrum
 from credibly.families import Family
 from credibly.priors import Prior
@@ -29,7 +29,7 @@ _EDGE_WEIGHT = 1e-9
 _HALF_GRID_ERROR = 1e-3
 # Over this range of log densities, four nodes err by about 1e-11.
 _SHORT_RANGE = 0.5
-# Beyond these, leaving the row out cancels digits or may reveal another peak of sigma.
+# Beyond these, leaving the row out cancels digits or may reveal another mode of sigma.
 _HIGH_LEVERAGE = 0.99
 _HIGH_SHARE_OF_RSS = 0.1
 
@@ -37,7 +37,7 @@ _Which: TypeAlias = slice | Ints
 
 
 class _Normals(NamedTuple):
-    """Rows x sigmas: y less the predictive mean, and the predictive variance."""
+    """Normal predictive distributions, as rows x sigmas. `error` is y less the mean."""
 
     error: Floats
     variance: Floats
@@ -63,9 +63,9 @@ class Scorer:
 
     @one_blas_thread()
     def left_out(self, span: slice, full: bool) -> RowScores:
-        """The elpd is -inf for a row without which the others are fitted perfectly."""
+        """Return each row's scores given the others. The elpd is -inf if those fit perfectly."""
         s, y = self.spectrum.of_rows(span), self.y[span]
-        large_drop = s.rss * min(_HIGH_SHARE_OF_RSS, 2 * MINOR_PEAK / s.count)
+        large_drop = s.rss * min(_HIGH_SHARE_OF_RSS, 2 * MINOR_MODE / s.count)
         is_special = (s.free < 1 - _HIGH_LEVERAGE) | (s.e**2 > large_drop * s.free)
         free = np.maximum(s.free, 1 - _HIGH_LEVERAGE)
 
@@ -81,7 +81,10 @@ class Scorer:
 
     @one_blas_thread()
     def given_all(self, rows: Rows | None, span: slice, full: bool) -> RowScores:
-        """With a coefficient for every row, a fitted row's density can grow without bound: inf."""
+        """Return the scores of new rows, or with None of the fitted ones, given all of those.
+
+        The elpd is inf where a coefficient for every row lets a density grow without bound.
+        """
         y = self.y[span] if rows is None else rows.observed[span]
         s = self.spectrum.of_rows(span) if rows is None else self.spectrum
         new = None if rows is None else rows[span].linear(self.family.working(y))
@@ -108,7 +111,7 @@ class Scorer:
     def _on_shared_grids(
         self, y: Floats, predict: Callable[[_Which, Floats], _Normals], left_out: bool, full: bool
     ) -> tuple[RowScores, Bools]:
-        """The scores, and the rows whose elpd needs a grid of their own."""
+        """Return the scores, and which rows need a grid of their own for their elpd."""
         scores, is_pending = RowScores.empty(len(y)), np.ones(len(y), dtype=bool)
         sign = -1 if left_out else 1
         for grid in filter(None, [self.grid.shortened, self.grid]):
@@ -138,6 +141,7 @@ class Scorer:
         normals: _Normals,
         sigma: Floats,
     ) -> None:
+        """Fill in the PIT, the mean and the CRPS of each row's mixture of normals."""
         # Relative to y, so that a large outcome costs no digits.
         mixture = weights, -normals.error, np.sqrt(normals.variance)
         scores.pit[rows] = normal_mixture_cdf(np.zeros_like(y), *mixture)
@@ -158,10 +162,11 @@ class Scorer:
         return _Normals(error - along @ s.conditional_mean(sigma), variance)
 
     def _leave_out_alone(self, row: int, full: bool) -> RowScores:
-        """Leaving a row out is the same as moving its y to wherever the rest fit best.
+        """Return the leave-one-out scores of one influential row, on a grid of its own.
 
-        The move is made in the residuals, before they are squared: subtracting the row's share
-        from the sum of squares would cancel every digit for a gross outlier.
+        Leaving a row out is the same as moving its y to wherever the rest fit best. The move is
+        made in the residuals, before they are squared: subtracting the row's share from the sum of
+        squares would cancel every digit for a gross outlier.
         """
         s = self.spectrum
         u = s.u[row]
@@ -189,7 +194,7 @@ class Scorer:
         return scores
 
     def _least_squares_without(self, row: int) -> tuple[float, float, float]:
-        """The row's 1 - leverage, its deleted residual, and the others' sum of squares."""
+        """Return the row's 1 - leverage, its deleted residual, and the others' sum of squares."""
         s = self.spectrum
         weights = np.ones(len(s.e)) if s.rows.weights is None else s.rows.weights.copy()
         weights[row] -= 1
@@ -206,7 +211,7 @@ class Scorer:
 
 
 def _fitted(s: Spectrum, rows: _Which, sigma: Floats, free: Floats) -> tuple[Floats, Floats]:
-    """Rows x sigmas: residuals, and 1 - leverage."""
+    """Return the residuals and 1 - leverage given sigma, each as rows x sigmas."""
     u, shrinkage = s.u[rows], s.shrinkage(sigma)
     # Stored sigma by sigma, so that the sums over sigma run along whole blocks of rows.
     residual = s.e[rows] + (s.c * shrinkage.T) @ u.T
@@ -214,7 +219,7 @@ def _fitted(s: Spectrum, rows: _Which, sigma: Floats, free: Floats) -> tuple[Flo
 
 
 def _integrate(log_terms: Floats) -> tuple[Floats, Floats]:
-    """Per row: the log of the sum, and each term's share."""
+    """Return the log of each row's sum of terms, and each term's share of that sum."""
     top = log_terms.max(axis=1)
     shares = np.exp(log_terms - top[:, None])
     sums = shares.sum(axis=1)
@@ -223,5 +228,6 @@ def _integrate(log_terms: Floats) -> tuple[Floats, Floats]:
 
 
 def _is_covered(shares: Floats) -> Bools:
+    """Return which rows' weights vanish at the grid's ends and are smooth between them."""
     is_smooth = np.abs(2 * shares[:, ::2].sum(axis=1) - 1) < _HALF_GRID_ERROR
     return is_smooth & (shares[:, 0] + shares[:, -1] < _EDGE_WEIGHT)

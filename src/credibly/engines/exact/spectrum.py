@@ -28,6 +28,8 @@ _LARGEST_NORM = 1e150
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
+    """The singular value decomposition of a regression, in the notation of this module."""
+
     rows: LinearRows
     prior_means: Floats
     prior_sds: Floats
@@ -76,30 +78,31 @@ class Spectrum:
         return cls(rows, prior_means, prior_sds, u, d, v, c, e, rss, count)
 
     def of_rows(self, span: slice) -> "Spectrum":
-        """The same posterior, with only some rows at hand."""
+        """Return the same posterior, with only some rows at hand."""
         return replace(self, rows=self.rows[span], u=self.u[span], e=self.e[span])
 
     @cached_property
     def free(self) -> Floats:
-        """1 - leverage under flat priors."""
+        """Each row's 1 - leverage, under flat priors."""
         return 1 - np.einsum("ij,ij->i", self.u, self.u)
 
     def log_likelihood(self, sigma: Floats) -> Floats:
+        """Return the log marginal likelihood of each sigma, less a constant."""
         total = sigma**2 + self.d[:, None] ** 2
         misfit = self.rss / sigma**2 + self.c**2 @ (1 / total)
         return self.log_normaliser(sigma) - misfit / 2
 
     def log_normaliser(self, sigma: Floats) -> Floats:
-        """The part of the log-likelihood that does not depend on the outcome."""
+        """Return the part of the log-likelihood that does not depend on the outcome."""
         spreads = np.log(sigma**2 + self.d[:, None] ** 2).sum(axis=0)
         return -(self.count - len(self.d)) * np.log(sigma) - spreads / 2
 
     def shrinkage(self, sigma: Floats) -> Floats:
-        """Directions x sigmas: the posterior variance of V'theta, from 0 up to the prior's 1."""
+        """Return the posterior variance of V'theta, whose prior's is 1, as directions x sigmas."""
         return sigma**2 / (sigma**2 + self.d[:, None] ** 2)
 
     def conditional_mean(self, sigma: Floats) -> Floats:
-        """Directions x sigmas: the posterior mean of V'theta."""
+        """Return the posterior mean of V'theta, as directions x sigmas."""
         return (self.d * self.c)[:, None] / (sigma**2 + self.d[:, None] ** 2)
 
     def draw_coefficients(self, sigma: Floats, rng: np.random.Generator) -> Floats:
@@ -110,18 +113,19 @@ class Spectrum:
         return self.prior_means[:, None] + self.prior_sds[:, None] * theta
 
     def unseen_part(self, vectors: Floats) -> Floats:
-        """With more columns than rows: the part of each vector that the data say nothing of."""
+        """Project vectors on the design's null space, of which the data say nothing."""
         for _ in range(2):
             vectors = vectors - self.v @ (self.v.T @ vectors)
         return vectors
 
 
 def is_graded(norms: Floats) -> bool:
+    """Return whether columns differ so much in size that an ordinary SVD would lose digits."""
     return bool(norms.max() > _GRADED * norms[norms > 0].min(initial=np.inf))
 
 
 def _svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
-    """Thin U, d and V, accurate however much the columns differ in size."""
+    """Return the thin SVD's U, d and V, accurate however much the columns differ in size."""
     norms = np.abs(matrix).max(axis=0)
     if not norms.max() < _LARGEST_NORM:
         raise PriorError("A coefficient's prior is too wide to compute with. Give a smaller sd.")

@@ -1,19 +1,17 @@
-"""Engines for Gaussian and lognormal models with group terms. They need no compiler."""
-
-from abc import abstractmethod
+"""Engines for linear mixed models: Gaussian or lognormal, with random effects. None compiles."""
 
 import numpy as np
 
-from credibly.engines.base import Engine
+from credibly.engines.driver import MarkovEngine, Samplers
 from credibly.engines.mixed import gibbs, marginal
-from credibly.engines.mixed.sums import Sums
-from credibly.model import Model, Posterior
+from credibly.engines.mixed.sums import SumsOfProducts
+from credibly.model import Form, Model, Posterior
 
 
-class _Mixed(Engine):
-    def accepts(self, model: Model) -> bool:
-        are_exchangeable = bool(model.latent) and all(b.is_exchangeable for b in model.latent)
-        return model.is_linear_normal and are_exchangeable and not model.correlation
+class _Mixed(MarkovEngine):
+    needs = frozenset({Form.EXCHANGEABLE})
+    forms = MarkovEngine.forms | needs
+    needs_linear_normal = True
 
     def draw(
         self, model: Model, chains: int, draws: int, rng: np.random.Generator
@@ -23,24 +21,22 @@ class _Mixed(Engine):
         # A proposal may lie where the density overflows, and is then rejected.
         with np.errstate(all="ignore"):
             try:
-                return self.from_sums(Sums(model), chains, draws, rng)
-            except np.linalg.LinAlgError:  # The posterior is too thin for the computer's numbers.
+                return super().draw(model, chains, draws, rng)
+            except np.linalg.LinAlgError:  # A covariance is singular to within rounding.
                 return None
-
-    @staticmethod
-    @abstractmethod
-    def from_sums(
-        sums: Sums, chains: int, draws: int, rng: np.random.Generator
-    ) -> Posterior | None: ...
 
 
 class MarginalMetropolis(_Mixed):
     name = "marginal"
     method = "an independence Metropolis sampler with the group effects integrated out"
-    from_sums = staticmethod(marginal.draw)
+
+    def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
+        return marginal.samplers(SumsOfProducts(model), chains, rng)
 
 
 class CollapsedGibbs(_Mixed):
     name = "collapsed"
     method = "a collapsed Gibbs sampler"
-    from_sums = staticmethod(gibbs.draw)
+
+    def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
+        return gibbs.samplers(SumsOfProducts(model), chains, rng)

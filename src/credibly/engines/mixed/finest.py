@@ -1,4 +1,4 @@
-"""`Stage.eliminated` for a nest's finest factor, whose products are the same at every point.
+"""A shortcut to `Stage.eliminated` for a nest's finest factor, whose Z'Z never changes.
 
 What its effects explain is linear in its patterns' covariances, so the sums over its levels can be
 taken once, as the matrices of that map.
@@ -15,7 +15,7 @@ from credibly.engines.mixed.nest import Stage
 MOST_ENTRIES = 4_000_000
 
 
-class Finest:
+class FinestStage:
     def __init__(self, stage: Stage) -> None:
         self.stage, size, above = stage, stage.factor.effects, stage.effects_above
         products, patterns = stage.products[:, size:, 0], stage.patterns
@@ -28,7 +28,10 @@ class Finest:
         self._to_above = self._map_to_above(products) if above else None
 
     def eliminated(self, covariances: Floats) -> tuple[Floats | None, Floats]:
-        """From effects x effects x points x patterns."""
+        """Return what `Stage.eliminated` does, from each pattern's posterior covariance.
+
+        `covariances` is effects x effects x points x patterns.
+        """
         flat = covariances.swapaxes(2, 3).reshape(-1, covariances.shape[2])
         of_shared = (flat.T @ self._to_shared).reshape(-1, self._width, self._width)
         if self._to_above is None:
@@ -37,6 +40,7 @@ class Finest:
         return (self._to_above @ flat).reshape(shape).swapaxes(2, 3), of_shared
 
     def _map_to_above(self, products: Floats) -> Any:
+        """Return the sparse linear map from the covariances to the coarser factors' products."""
         from scipy.sparse import coo_array
 
         (parent, codes), patterns = self.stage.above[0], self.stage.patterns

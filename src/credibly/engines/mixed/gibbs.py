@@ -1,162 +1,144 @@
-"""Chains of collapsed Gibbs sweeps: their start, their warm-up, and longer runs when they fail."""
-
-from collections.abc import Iterator
+"""Chains of the collapsed Gibbs sampler: their starting values, warm-up and storage."""
 
 import numpy as np
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats
 from credibly.display.progress import Progress
-from credibly.engines.diagnosis import ACCEPTANCE_GOALS, MIN_ESS, Diagnosis
-from credibly.engines.mixed.conditional import Conditional
+from credibly.engines.driver import Budget, Sampler, Samplers
+from credibly.engines.mixed.conditional import FullConditional
 from credibly.engines.mixed.hamiltonian import Hamiltonian
 from credibly.engines.mixed.nest import Stage
-from credibly.engines.mixed.peak import find_peak
 from credibly.engines.mixed.resampling import Resampler
-from credibly.engines.mixed.scales import Scales
-from credibly.engines.mixed.sums import Sums
+from credibly.engines.mixed.sums import SumsOfProducts
 from credibly.engines.mixed.sweep import Move, State, updates_of
+from credibly.engines.mixed.variances import VarianceComponents
+from credibly.engines.newton import WithValues, newton
 from credibly.model import Posterior
 
-_SWEEPS_TO_THE_PEAK = 4
+_SWEEPS_TO_THE_MODE = 4
 _START_SPREAD = 1.5
 # With more coordinates or more patterns, a few gradients cost less than many proposals.
 _MOST_TO_RESAMPLE = 4
 _MOST_CELLS_TO_RESAMPLE = 400
-# Sweeps, with four chains. Each window but the last ends with a new metric.
+# Sweeps, with four chains. Each window but the last ends with a new mass matrix.
 _WINDOWS = (25, 40, 80, 40)
-_MOST_THINNING = 16
 # Draws are written this many at a time, since each level's lie side by side.
 _BUFFER = 16
 
 
-def draw(sums: Sums, chains: int, draws: int, rng: np.random.Generator) -> Posterior | None:
-    """None if the chains still fail their checks after longer runs."""
+def samplers(sums: SumsOfProducts, chains: int, rng: np.random.Generator) -> Samplers:
+    """Yield a sampler, unless the search for a start finds no finite density."""
     with Progress() as progress:
-        group = _Chains(sums, chains, rng, progress)
-        if not group.can_start:
-            return None
-        record, thin = _Record(sums, chains, draws), 1
-        for goal in ACCEPTANCE_GOALS:
-            if not group.warm_up(goal):
-                return None
-            record.fill(0, group.run(draws, thin))
-            while not group.divergences:
-                posterior = record.posterior()
-                if not sums.resolves(posterior.constant("sigma")):
-                    return None
-                if (diagnosis := Diagnosis.of_posterior(sums.model, posterior, chains)).mixes:
-                    return posterior
-                is_hopeless = diagnosis.ess[0] * _MOST_THINNING / thin < MIN_ESS / 2
-                if is_hopeless or (thin := 2 * thin) > _MOST_THINNING:
-                    return None
-                kept = record.halve()
-                record.fill(kept, group.run(draws - kept, thin))
-    return None
+        sampler = _Chains(sums, chains, rng, progress)
+        if sampler.can_start:
+            yield sampler
 
 
-class _Chains:
+class _Chains(Sampler):
+    budget = Budget(most_thinning=16)
+
     def __init__(
-        self, sums: Sums, chains: int, rng: np.random.Generator, progress: Progress
+        self, sums: SumsOfProducts, chains: int, rng: np.random.Generator, progress: Progress
     ) -> None:
-        self.rng, self.progress = rng, progress
+        self.sums, self.rng, self.progress = sums, rng, progress
         self.updates, self.state = updates_of(sums), State.start(sums)
         self.kernels: dict[Stage, Hamiltonian | Resampler] = {}
         self.can_start = True
-        for _ in range(_SWEEPS_TO_THE_PEAK):
-            self._sweep(self._to_peak)
+        for _ in range(_SWEEPS_TO_THE_MODE):
+            self._sweep(self._to_mode)
             self.can_start &= bool(np.isfinite(self.state.shared).all())
             if not self.can_start:
                 return
         self.state = self.state.repeated(chains)
         self._sweep(self._scattered)
 
-    @property
-    def divergences(self) -> int:
-        return sum(kernel.divergences for kernel in self.kernels.values())
-
-    def warm_up(self, goal: float) -> bool:
-        """Whether it worked."""
+    def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
         stretch, done = -(-4 // len(self.state.shared)), 0
         for window, length in enumerate(_WINDOWS, 1):
             for _ in range(stretch * length):
-                self.progress.show("Warming up", done := done + 1, stretch * sum(_WINDOWS))
-                self._sweep(self._by_kernels(goal))
+                self.progress.show(label, done := done + 1, stretch * sum(_WINDOWS))
+                self._sweep(self._by_kernels(target_rate))
             for kernel in self.kernels.values():
-                kernel.end_window(new_metric=window < len(_WINDOWS))
+                kernel.end_window(adapts_mass=window < len(_WINDOWS))
                 kernel.divergences = 0
-        return not any(kernel.is_stuck for kernel in self.kernels.values())
+        self.is_stuck = any(kernel.is_stuck for kernel in self.kernels.values())
 
-    def run(self, draws: int, thin: int) -> Iterator[State]:
-        """It stops at a divergence, after which no draw would be used."""
-        move = self._by_kernels(None)
+    def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
+        """Return more draws, or None at the first divergence, after which none would be used."""
+        if self.is_stuck:
+            return None
+        record, move = _Record(self.sums, len(self.state.shared), draws), self._by_kernels(None)
         for done in range(draws):
-            self.progress.show("Sampling" if thin == 1 else f"Sampling, 1 in {thin}", done, draws)
+            self.progress.show(label, done, draws)
             for _ in range(thin):
                 self._sweep(move)
+            self.divergences = sum(kernel.divergences for kernel in self.kernels.values())
             if self.divergences:
-                return
-            yield self.state
+                return None
+            record.add(self.state)
+        posterior = record.posterior()
+        self.is_stuck = not self.sums.resolves(posterior.constant("sigma"))
+        return None if self.is_stuck else posterior
 
     def _sweep(self, move: Move) -> None:
         for update in self.updates:
             update.run(self.state, move, self.rng)
 
-    def _to_peak(self, stage: Stage, target: Conditional, position: Floats) -> Floats:
-        peak = find_peak(lambda points: target.log_density(points[..., None])[:, 0], position[:, 0])
-        self.can_start &= bool(np.isfinite(peak.height))
+    def _to_mode(self, stage: Stage, target: FullConditional, position: Floats) -> Floats:
+        """Move a covariance to its conditional mode, and choose its kernel there."""
+        density = WithValues(lambda points: target.log_density(points[..., None])[:, 0])
+        mode = newton(density, position[:, 0], np.eye(len(position)) / 10)
+        self.can_start &= bool(np.isfinite(mode.log_density))
         is_small = (
-            len(position) <= _MOST_TO_RESAMPLE and target.pulls.size <= _MOST_CELLS_TO_RESAMPLE
+            len(position) <= _MOST_TO_RESAMPLE
+            and target.rhs_squares.size <= _MOST_CELLS_TO_RESAMPLE
         )
-        self.kernels[stage] = Resampler(peak) if is_small else Hamiltonian(peak.scale)
-        return peak.centre[:, None]
+        self.kernels[stage] = Resampler(mode) if is_small else Hamiltonian(mode.scale)
+        return mode.centre[:, None]
 
-    def _scattered(self, stage: Stage, _: Conditional, position: Floats) -> Floats:
-        """Wider than the posterior, so that R-hat can tell."""
+    def _scattered(self, stage: Stage, _: FullConditional, position: Floats) -> Floats:
+        """Return overdispersed starting values, so that R-hat can detect poor mixing."""
         noise = self.rng.uniform(-1, 1, position.shape) * np.sqrt(3)
         return position + _START_SPREAD * self.kernels[stage].axes @ noise
 
-    def _by_kernels(self, goal: float | None) -> Move:
-        return lambda stage, target, at: self.kernels[stage].move(target, at, goal, self.rng)
+    def _by_kernels(self, target_rate: float | None) -> Move:
+        return lambda stage, target, at: self.kernels[stage].move(target, at, target_rate, self.rng)
 
 
 class _Record:
-    """The draws that are kept. Each array ends in chains x draws, and none is ever copied whole."""
+    """Storage for draws. Each array ends in chains x draws, and none is ever copied whole."""
 
-    def __init__(self, sums: Sums, chains: int, draws: int) -> None:
-        self.sums, self.scales = sums, {f: Scales(sums, [f], False) for f in sums.factors}
+    def __init__(self, sums: SumsOfProducts, chains: int, draws: int) -> None:
+        self.sums, self.scales = (
+            sums,
+            {f: VarianceComponents(sums, [f], False) for f in sums.factors},
+        )
         self.effects = sums.empty_effects(chains * draws)
         sizes = [1, len(sums.prior) - 1, *(each.size for each in self.scales.values())]
         self.scalars = [np.empty((size, chains * draws)) for size in sizes]
         self._arrays = [
             a.reshape(-1, chains, draws) for a in (*self.scalars, *self.effects.values())
         ]
+        self._waiting: list[list[Floats]] = []
+        self._written = 0
 
-    def fill(self, start: int, states: Iterator[State]) -> None:
-        waiting = []
-        for state in states:
-            effects = {
-                block.key: values[own].transpose(2, 0, 1)
-                for factor, values in state.effects.items()
-                for block, own in factor.places
-            }
-            scalars = state.sigma_coordinate, -state.shared[:, :-1].T, *state.coordinates.values()
-            waiting.append([*scalars, *(effects[key] for key in self.effects)])
-            if len(waiting) == _BUFFER or start + len(waiting) == self._arrays[0].shape[2]:
-                for array, values in zip(self._arrays, zip(*waiting, strict=True), strict=True):
-                    place = array.reshape(*values[0].shape, -1)[..., start : start + len(values)]
-                    place[:] = np.moveaxis(np.array(values), 0, -1)
-                start, waiting = start + len(waiting), []
-
-    def halve(self) -> int:
-        """Keep every second draw, up to the last, at the start of each chain. Gives how many."""
-        draws = self._arrays[0].shape[2]
-        for array in self._arrays:
-            for block in row_blocks(len(array), array[0].size):
-                array[block, :, : draws // 2] = array[block, :, 1 + draws % 2 :: 2]
-        return draws // 2
+    def add(self, state: State) -> None:
+        effects = {
+            block.key: values[own].transpose(2, 0, 1)
+            for factor, values in state.effects.items()
+            for block, own in factor.places
+        }
+        scalars = state.sigma_coordinate, -state.shared[:, :-1].T, *state.coordinates.values()
+        self._waiting.append([*scalars, *(effects[key] for key in self.effects)])
+        end = self._written + len(self._waiting)
+        if len(self._waiting) == _BUFFER or end == self._arrays[0].shape[2]:
+            for array, values in zip(self._arrays, zip(*self._waiting, strict=True), strict=True):
+                place = array.reshape(*values[0].shape, -1)[..., self._written : end]
+                place[:] = np.moveaxis(np.array(values), 0, -1)
+            self._written, self._waiting = end, []
 
     def posterior(self) -> Posterior:
         sigma, coefficients, *rest = self.scalars
         roots = {f: s.at(t).roots[0] for (f, s), t in zip(self.scales.items(), rest, strict=True)}
-        sigma = Scales(self.sums, [], True).at(sigma).sds[0]
+        sigma = VarianceComponents(self.sums, [], True).at(sigma).sds[0]
         return self.sums.posterior(coefficients, sigma, roots, self.effects)

@@ -1,20 +1,20 @@
-"""Hamiltonian steps for a few coordinates, in all chains at once."""
+"""Hamiltonian Monte Carlo (Neal, 2011) for a few coordinates, in all chains at once."""
 
 import math
 
 import numpy as np
 
 from credibly.arrays import Floats, matrix_power
-from credibly.engines.mixed.conditional import Conditional
+from credibly.engines.mixed.conditional import FullConditional
 
-# A little over a quarter turn, after which a normal draw has forgotten its start.
+# A little over a quarter period, after which a normal draw has forgotten its start.
 _LENGTH = 1.8
 _MOST_STEPS = 32
 _DIVERGENT = 1000.0
 
 
 class Hamiltonian:
-    """The metric makes the columns of `axes` unit vectors."""
+    """A kernel of leapfrog trajectories, whose inverse mass matrix is `axes` times `axes`'."""
 
     def __init__(self, axes: Floats) -> None:
         self.axes = axes
@@ -23,13 +23,17 @@ class Hamiltonian:
 
     @property
     def is_stuck(self) -> bool:
-        """Whether its step is too fine to cross the posterior."""
+        """Whether the step size is too small for a trajectory to cross the posterior."""
         return self.step * _MOST_STEPS < _LENGTH / 4
 
     def move(
-        self, target: Conditional, start: Floats, goal: float | None, rng: np.random.Generator
+        self,
+        target: FullConditional,
+        start: Floats,
+        target_rate: float | None,
+        rng: np.random.Generator,
     ) -> Floats:
-        """From coordinates x chains. With a `goal` for the acceptance rate, it also learns."""
+        """Return the next coordinates x chains. With a `target_rate`, adapt the step size to it."""
         position, chains = start, start.shape[1]
         steps = min(round(_LENGTH / self.step), _MOST_STEPS)
         step = min(self.step, _LENGTH / steps) * rng.uniform(0.7, 1.2, chains)
@@ -45,25 +49,28 @@ class Hamiltonian:
         error = (momentum**2).sum(axis=0) / 2 - value - energy
         error[~np.isfinite(error)] = np.inf
         self.divergences += int((error > _DIVERGENT).sum())
-        if goal is not None:
+        if target_rate is not None:
             self._seen.append((start, first, self.step))
-            miss = np.exp(-np.maximum(error, 0)).mean() - goal
+            miss = np.exp(-np.maximum(error, 0)).mean() - target_rate
             change = math.exp(2 * miss / math.sqrt(len(self._seen) + 3))
             self.step = min(self.step * change, _LENGTH / 2)
         return np.where(error < rng.exponential(size=chains), position, start)
 
-    def end_window(self, new_metric: bool) -> None:
-        """Settle the step, or take the metric under which draws and gradients spread equally."""
+    def end_window(self, adapts_mass: bool) -> None:
+        """Fix the step size at its average, and with `adapts_mass` adapt the mass matrix.
+
+        The new one makes the whitened draws and gradients have the same covariance.
+        """
         positions, gradients, steps = zip(*self._seen[len(self._seen) // 5 :], strict=True)
         self._seen = []
         self.step = float(np.exp(np.log(steps).mean()))
         white, slopes = np.linalg.solve(self.axes, np.hstack(positions)), np.hstack(gradients)
-        if new_metric and np.isfinite(slopes).all():
-            root = matrix_power(_spread(white), 0.5)
-            self.axes = self.axes @ root @ matrix_power(root @ _spread(slopes) @ root, -0.25)
+        if adapts_mass and np.isfinite(slopes).all():
+            root, steepness = matrix_power(shrunk_covariance(white), 0.5), shrunk_covariance(slopes)
+            self.axes = self.axes @ root @ matrix_power(root @ steepness @ root, -0.25)
 
 
-def _spread(values: Floats) -> Floats:
-    """The covariance, drawn a little toward that of the present metric."""
+def shrunk_covariance(values: Floats) -> Floats:
+    """Return the covariance of whitened coordinates x draws, shrunk a little to the identity."""
     centred, kept = values - values.mean(axis=1, keepdims=True), 5 + len(values)
     return (centred @ centred.T + kept * np.eye(len(values))) / (values.shape[1] + kept)

@@ -1,4 +1,6 @@
-"""Integrating out nested factors, the finest first, and then drawing their effects.
+"""Block elimination of nested random effects from Henderson's mixed-model equations.
+
+The finest factor goes first, and the effects are then drawn by back-substitution.
 
 Each level's effects meet only those of the levels that hold it and some shared columns, of which
 the last is the outcome. So nothing fills in, and the work is linear in the levels. Arrays end in
@@ -14,25 +16,25 @@ from typing import Any
 import numpy as np
 
 from credibly.arrays import Floats, Ints
-from credibly.engines.mixed import matrices
-from credibly.engines.mixed.sums import Factor, Sums
+from credibly.engines import batched
+from credibly.engines.mixed.sums import Factor, SumsOfProducts
 
 
 def summing(codes: Ints, count: int) -> Any:
-    """The sparse matrix that adds up rows with the same code."""
+    """Return the sparse matrix that adds up rows with the same code."""
     from scipy.sparse import csc_array
 
     return csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (count, len(codes)))
 
 
 def summed(adder: Any, values: Floats) -> Floats:
-    """`summing`, along the last axis."""
+    """Apply a matrix from `summing` along the last axis of `values`."""
     sums = adder @ values.reshape(-1, values.shape[-1]).T
     return np.ascontiguousarray(sums.T).reshape(*values.shape[:-1], -1)
 
 
 class Patterns:
-    """Levels with the same products of their own columns, which share a posterior covariance."""
+    """The sets of levels that have the same Z'Z, and so share a posterior covariance."""
 
     def __init__(self, products: Floats) -> None:
         flat = np.ascontiguousarray(products.reshape(-1, products.shape[-1]).T)
@@ -44,7 +46,7 @@ class Patterns:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """One factor of a nest.
+    """One factor of a nest, as a step of the elimination.
 
     `products` are of its own columns with themselves, with those of each factor `above`, and with
     the shared ones. `above` has, for each coarser factor, the level that holds each of its own.
@@ -64,49 +66,51 @@ class Stage:
 
     @cached_property
     def adder(self) -> Any:
-        """Sums its levels within those of the next factor."""
+        """The sparse matrix that sums its levels within those of the next coarser factor."""
         parent, codes = self.above[0]
         return summing(codes, parent.levels)
 
     def eliminated(
         self, products: Floats, whitener: Floats, carried: Floats | None
     ) -> tuple[Floats | None, Floats]:
-        """What its effects explain of the products of the columns above, and of the shared ones.
+        """Return what the Schur complement of its effects takes from the later columns' products.
 
-        The first is for each level of the next factor, and includes what was `carried` from below.
-        The second is points x shared x shared.
+        The first result is for the columns above, by level of the next factor, and includes what
+        was `carried` from below. The second is for the shared columns, as points x shared x shared.
         """
         above = self.effects_above
-        white = matrices.product(whitener, products[:, self.factor.effects :])
+        white = batched.product(whitener, products[:, self.factor.effects :])
         shared = white[:, above:].swapaxes(1, 2)
         of_shared = (shared @ shared.swapaxes(2, 3)).sum(axis=0)
         if not above:
             return None, of_shared
-        explained = matrices.inner(white[:, :above], white)
+        explained = batched.inner(white[:, :above], white)
         if carried is not None:
             explained += carried[self.factor.effects :, self.factor.effects :]
         return summed(self.adder, explained), of_shared
 
-    def pull(self, products: Floats, effects: dict[Factor, Floats], shared: Floats) -> Floats:
-        """Its columns' products with the outcome, less what the columns above and shared add.
+    def rhs(self, products: Floats, effects: dict[Factor, Floats], shared: Floats) -> Floats:
+        """Return Z'r for each level, where r is the outcome less the coarser and shared terms.
 
         `shared` is points x columns: minus their coefficients, and then 1.
         """
         own = products[:, -shared.shape[1] :]
         if products.shape[2] == 1:
-            pull = shared @ own[:, :, 0]
+            rhs = shared @ own[:, :, 0]
         else:
-            pull = np.einsum("icpl,pc->ipl", own, shared)
+            rhs = np.einsum("icpl,pc->ipl", own, shared)
         start = self.factor.effects
         for factor, codes in self.above:
             theirs = effects[factor].take(codes, axis=-1)
-            pull -= matrices.applied(products[:, start : start + factor.effects], theirs)
+            rhs -= batched.applied(products[:, start : start + factor.effects], theirs)
             start += factor.effects
-        return pull
+        return rhs
 
 
-def stages_of(sums: Sums, nest: Sequence[Factor], crossed: Sequence[Factor] = ()) -> list[Stage]:
-    """The shared columns are the `crossed` factors' effects, and then those of `sums`."""
+def stages_of(
+    sums: SumsOfProducts, nest: Sequence[Factor], crossed: Sequence[Factor] = ()
+) -> list[Stage]:
+    """Return a nest's stages, whose shared columns are the `crossed` factors' and then `sums`'."""
     stages = []
     for k, factor in enumerate(nest):
         columns = np.vstack([each.z for each in nest[k:]]).T
@@ -119,28 +123,19 @@ def stages_of(sums: Sums, nest: Sequence[Factor], crossed: Sequence[Factor] = ()
     return stages
 
 
-def precision_of(root: Floats) -> Floats:
-    inverse = matrices.triangular_inverse(root)
-    return matrices.inner(inverse, inverse)
+def draw_effects(whitener: Floats, rhs: Floats, sigma: Floats, rng: np.random.Generator) -> Floats:
+    """Draw random effects from their full conditional, given Z'r as `rhs`.
 
-
-def whitener_of(precision: Floats) -> Floats:
-    """K, where K'K is the inverse of `precision`."""
-    if len(precision) == 1:
-        return 1 / np.sqrt(precision)
-    return matrices.triangular_inverse(matrices.cholesky(precision))
-
-
-def draw_effects(whitener: Floats, pull: Floats, sigma: Floats, rng: np.random.Generator) -> Floats:
-    """Given all else. `whitener` is that of their precision, with the prior's added."""
-    noise = rng.standard_normal(pull.shape)
+    `whitener` is the inverse Cholesky factor of their posterior precision.
+    """
+    noise = rng.standard_normal(rhs.shape)
     noise *= sigma
-    noise += matrices.applied(whitener, pull)
-    return matrices.applied(whitener.swapaxes(0, 1), noise)
+    noise += batched.applied(whitener, rhs)
+    return batched.applied(whitener.swapaxes(0, 1), noise)
 
 
 def shared_root(precision: Floats) -> Floats:
-    """The Cholesky factors of points x shared x shared, whose last column is the outcome's.
+    """Return the Cholesky factors of points x shared x shared, whose last column is the outcome's.
 
     The square of the last entry is 1 more than the least sum of squares.
     """
@@ -148,11 +143,11 @@ def shared_root(precision: Floats) -> Floats:
     try:
         return np.linalg.cholesky(precision)
     except np.linalg.LinAlgError:
-        return matrices.cholesky(precision.transpose(1, 2, 0)).transpose(2, 0, 1)
+        return batched.cholesky(precision.transpose(1, 2, 0)).transpose(2, 0, 1)
 
 
 def draw_shared(root: Floats, rng: np.random.Generator) -> Floats:
-    """Points x shared columns: minus their coefficients, and then 1."""
+    """Draw the shared columns' coefficients. Return a row for each point: minus those, then 1."""
     right = root[:, -1, :-1] + rng.standard_normal((len(root), root.shape[1] - 1))
     shared = np.ones(root.shape[:2])
     shared[:, :-1] = -np.linalg.solve(root[:, :-1, :-1].swapaxes(1, 2), right[..., None])[..., 0]

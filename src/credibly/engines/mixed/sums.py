@@ -1,4 +1,4 @@
-"""A linear mixed model as columns whose sums of products are all that the samplers need."""
+"""A linear mixed model, reduced to the sums of squares and products that the samplers need."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,10 @@ _MARGIN = 30
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """The group terms that share their levels, with their columns `z` as effects x rows."""
+    """A grouping factor: the random-effect terms that share their levels.
+
+    `codes` has each row's level, and `z` the terms' columns as effects x rows.
+    """
 
     blocks: list[LatentBlock]
     codes: Ints
@@ -38,19 +41,19 @@ class Factor:
 
     @cached_property
     def places(self) -> list[tuple[LatentBlock, slice]]:
-        """Each term, with its place among the effects."""
+        """Each term, with its slice of the factor's effects."""
         ends = np.cumsum([len(block.term.effects) for block in self.blocks]).tolist()
         return list(zip(self.blocks, map(slice, [0, *ends], ends), strict=False))
 
     def parents_in(self, other: "Factor") -> Ints | None:
-        """For each level, the one of `other` that holds all its rows; None if they are crossed."""
+        """Return the level of `other` that each level is nested in, or None if they are crossed."""
         parents = np.zeros(self.levels, np.intp)
         parents[self.codes] = other.codes
         return parents if np.array_equal(parents[self.codes], other.codes) else None
 
     @cached_property
     def design(self) -> Any:
-        """Sparse, with a row for each level of each effect in turn, and a column for each row."""
+        """The sparse matrix Z', with a row for each level of each effect in turn."""
         from scipy.sparse import csc_array
 
         # Narrow indices keep more of the tables of products in the processor's cache.
@@ -60,8 +63,8 @@ class Factor:
         return csc_array((self.z.T.ravel(), places.ravel(), starts), (self.size, len(self.codes)))
 
 
-class Sums:
-    """`columns` are the coefficients' and then the outcome, as rows x columns.
+class SumsOfProducts:
+    """A model's factors, and its `columns`: the coefficients' and then the outcome.
 
     Sums of products lose digits, so the coefficients are measured from a rough estimate, along
     axes that make their columns nearly orthogonal. Their log prior is -v'Pv / 2, where v is those
@@ -93,11 +96,11 @@ class Sums:
         self.least_sigma = max(float(np.sqrt(eps * squares)), 2 * eps * float(np.abs(y).max()))
 
     def resolves(self, sigma: Floats) -> bool:
-        """Whether sums of squares keep enough digits to tell of noise as small as this."""
+        """Return whether sums of squares keep enough digits to measure so small a sigma."""
         return bool(np.quantile(sigma, 0.01) > _MARGIN * self.least_sigma)
 
     def nest_from(self, first: Factor) -> list[Factor]:
-        """A factor, and those that it is nested in, each within the next."""
+        """Return a factor and those that it is nested in, each within the next."""
         nest = [first]
         for other in self.factors[self.factors.index(first) + 1 :]:
             if nest[-1].parents_in(other) is not None:
@@ -105,12 +108,12 @@ class Sums:
         return nest
 
     def by_level(self, factor: Factor, columns: Floats) -> Floats:
-        """The products of a factor's columns with others, as effects x columns x levels."""
+        """Return Z'W times `columns` for a factor, as effects x columns x levels."""
         sums = factor.design @ (columns * self.weights[:, None])
         return np.ascontiguousarray(sums.reshape(factor.effects, factor.levels, -1).swapaxes(1, 2))
 
     def crossed(self, first: Sequence[Factor], second: Sequence[Factor]) -> Any:
-        """The sparse table of products between the rows of two stacks of designs."""
+        """Return the sparse cross-product Z₁'WZ₂ of two lists of factors."""
         from scipy.sparse import vstack
 
         left, right = (vstack([each.design for each in side], "csr") for side in (first, second))
@@ -118,7 +121,7 @@ class Sums:
         return (left @ right.T).tocsc()
 
     def empty_effects(self, draws: int) -> dict[str, Floats]:
-        """Room for each term's draws, as a `Posterior` holds them."""
+        """Return an empty array for each term's draws, shaped as a `Posterior` holds them."""
         terms = {block.key: block.term for block in self.model.latent}
         return {k: np.empty((len(t.levels), len(t.effects), draws)) for k, t in terms.items()}
 
@@ -138,7 +141,7 @@ class Sums:
 
 
 def _factors(model: Model) -> list[Factor]:
-    """Those with the most levels first."""
+    """Return the model's grouping factors, those with the most levels first."""
     columns = model.rows.columns
     alike: dict[tuple[int, bytes], list[LatentBlock]] = {}
     for block in model.latent:

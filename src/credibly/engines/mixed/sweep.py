@@ -11,22 +11,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.mixed import matrices, nest
-from credibly.engines.mixed.conditional import Conditional
-from credibly.engines.mixed.finest import MOST_ENTRIES, Finest
-from credibly.engines.mixed.scales import Scales
-from credibly.engines.mixed.sums import Factor, Sums
+from credibly.engines import batched
+from credibly.engines.mixed import nest
+from credibly.engines.mixed.conditional import FullConditional
+from credibly.engines.mixed.finest import MOST_ENTRIES, FinestStage
+from credibly.engines.mixed.sums import Factor, SumsOfProducts
+from credibly.engines.mixed.variances import VarianceComponents
 
 # Takes a stage's density and its present coordinates x chains, and gives the next.
-Move = Callable[[nest.Stage, Conditional, Floats], Floats]
+Move = Callable[[nest.Stage, FullConditional, Floats], Floats]
 
 
 @dataclass(eq=False)
 class State:
-    """Where the chains stand.
+    """The current values of all the chains.
 
-    `coordinates` are those of each factor's `Scales`, without sigma's. `effects` are effects x
-    chains x levels, and `shared` is as `nest.draw_shared` gives it.
+    `coordinates` are those of each factor's covariance. `effects` are effects x chains x levels,
+    and `shared` is as `nest.draw_shared` gives it.
     """
 
     sigma_coordinate: Floats
@@ -35,11 +36,14 @@ class State:
     shared: Floats
 
     @classmethod
-    def start(cls, sums: Sums) -> "State":
-        """For one chain."""
+    def start(cls, sums: SumsOfProducts) -> "State":
+        """Return rough starting values for one chain."""
         return cls(
-            Scales(sums, [], True).start()[:, None],
-            {factor: Scales(sums, [factor], False).start()[:, None] for factor in sums.factors},
+            VarianceComponents(sums, [], True).start()[:, None],
+            {
+                factor: VarianceComponents(sums, [factor], False).start()[:, None]
+                for factor in sums.factors
+            },
             {factor: np.zeros((factor.effects, 1, factor.levels)) for factor in sums.factors},
             np.eye(len(sums.prior))[-1:],
         )
@@ -56,12 +60,12 @@ class State:
 class NestUpdate:
     """The part of a sweep that draws one nest. Sigma moves with its finest factor."""
 
-    def __init__(self, sums: Sums, factors: list[Factor]) -> None:
+    def __init__(self, sums: SumsOfProducts, factors: list[Factor]) -> None:
         self.sums, self.stages = sums, nest.stages_of(sums, factors)
-        self.scales = [Scales(sums, [each], each is factors[0]) for each in factors]
+        self.scales = [VarianceComponents(sums, [each], each is factors[0]) for each in factors]
         first = self.stages[0]
         entries = first.patterns.products.size * len(sums.prior) ** 2
-        self._finest = Finest(first) if entries <= MOST_ENTRIES else None
+        self._finest = FinestStage(first) if entries <= MOST_ENTRIES else None
         self._others = [each for each in sums.factors if each not in factors]
         weighted = sums.columns * sums.weights[:, None]
         self._products = sums.columns.T @ weighted
@@ -70,6 +74,7 @@ class NestUpdate:
             self._to_shared = np.vstack([each.design @ weighted for each in self._others])
 
     def run(self, state: State, move: Move, rng: np.random.Generator) -> None:
+        """Update the nest's covariances by `move`, and draw its effects and the coefficients."""
         first, *coarser = self.stages
         taken, products, shared = self._less_others(state)
         position = np.vstack([state.sigma_coordinate, state.coordinates[first.factor]])
@@ -84,28 +89,29 @@ class NestUpdate:
             assert carried is not None
             factor = stage.factor
             own -= carried[: factor.effects]
-            pull, square = stage.pull(own, state.effects, state.shared), own[:, : factor.effects]
-            target = Conditional(
-                scales, square, pull[:, None] * pull, np.ones(factor.levels), sigma
+            rhs, square = stage.rhs(own, state.effects, state.shared), own[:, : factor.effects]
+            target = FullConditional(
+                scales, square, rhs[:, None] * rhs, np.ones(factor.levels), sigma
             )
             state.coordinates[factor] = move(stage, target, state.coordinates[factor])
-            prior = nest.precision_of(scales.at(state.coordinates[factor]).roots[0] / sigma)
-            whiteners.append(nest.whitener_of(square + prior[..., None]))
+            prior = batched.precision_of(scales.at(state.coordinates[factor]).roots[0] / sigma)
+            whiteners.append(batched.inverse_cholesky(square + prior[..., None]))
             carried, explained = stage.eliminated(own, whiteners[-1], carried)
             shared -= explained
 
         root = nest.shared_root(shared / sigma[:, None, None] ** 2 + self.sums.prior)
         state.shared, sigma = nest.draw_shared(root, rng), sigma[:, None]
         for stage, own, whitener in reversed(list(zip(coarser, products, whiteners, strict=True))):
-            pull = stage.pull(own, state.effects, state.shared)
-            state.effects[stage.factor] = nest.draw_effects(whitener, pull, sigma, rng)
-        pull = first.pull(first.products, state.effects, state.shared) - taken
-        state.effects[first.factor] = nest.draw_effects(finest_whitener, pull, sigma, rng)
+            rhs = stage.rhs(own, state.effects, state.shared)
+            state.effects[stage.factor] = nest.draw_effects(whitener, rhs, sigma, rng)
+        rhs = first.rhs(first.products, state.effects, state.shared) - taken
+        state.effects[first.factor] = nest.draw_effects(finest_whitener, rhs, sigma, rng)
 
     def _less_others(self, state: State) -> tuple[Floats, list[Floats], Floats]:
-        """What the other factors take from the finest stage's products with the outcome.
+        """Subtract from the outcome the effects of the factors outside this nest.
 
-        Then the coarser stages' products, and the shared ones, with that already taken.
+        Return what that takes from the finest stage's Z'y, and then the coarser stages' products
+        and the shared ones with it already taken.
         """
         chains = len(state.shared)
         products = [stage.products.repeat(chains, axis=2) for stage in self.stages[1:]]
@@ -130,21 +136,21 @@ class NestUpdate:
 
     def _of_finest(
         self, state: State, taken: Floats, products: list[Floats], shared: Floats
-    ) -> Conditional:
-        """Given the coefficients, and the effects of every other factor."""
+    ) -> FullConditional:
+        """Return the density of sigma and the finest covariance, given all the other effects."""
         (first, *coarser), patterns = self.stages, self.stages[0].patterns
         squares = np.einsum("ci,cij,cj->c", state.shared, shared, state.shared)
         for stage, own in zip(coarser, products, strict=True):
             effects = state.effects[stage.factor]
-            pull = stage.pull(own, state.effects, state.shared)
-            change = matrices.applied(own[:, : len(effects)], effects) - 2 * pull
+            rhs = stage.rhs(own, state.effects, state.shared)
+            change = batched.applied(own[:, : len(effects)], effects) - 2 * rhs
             squares += np.einsum("icl,icl->c", effects, change)
-        pull = first.pull(first.products, state.effects, state.shared) - taken
-        pulls = nest.summed(patterns.adder, pull[:, None] * pull)
-        return Conditional(
+        rhs = first.rhs(first.products, state.effects, state.shared) - taken
+        rhs_squares = nest.summed(patterns.adder, rhs[:, None] * rhs)
+        return FullConditional(
             self.scales[0],
             patterns.products,
-            pulls,
+            rhs_squares,
             patterns.counts,
             None,
             squares,
@@ -152,31 +158,30 @@ class NestUpdate:
         )
 
     def _without_finest(self, root: Floats, taken: Floats) -> tuple[Floats, Floats | None, Floats]:
-        """The finest stage's whitener, and `Stage.eliminated`, given the root over sigma."""
+        """Return the finest stage's whitener and `Stage.eliminated`, given Σ's root over sigma."""
         stage, size = self.stages[0], len(root)
-        pooled = nest.whitener_of(stage.patterns.products + nest.precision_of(root)[..., None])
+        prior = batched.precision_of(root)[..., None]
+        pooled = batched.inverse_cholesky(stage.patterns.products + prior)
         whitener = pooled.take(stage.patterns.codes, axis=-1)
         if self._finest is None:
             carried, explained = stage.eliminated(stage.products, whitener, None)
         else:
-            carried, explained = self._finest.eliminated(matrices.inner(pooled, pooled))
+            carried, explained = self._finest.eliminated(batched.inner(pooled, pooled))
         # Only the outcome's column differs from chain to chain.
-        white = matrices.applied(whitener, stage.products[:, -1] - taken)
-        solved = matrices.applied(whitener.swapaxes(0, 1), white)
+        white = batched.applied(whitener, stage.products[:, -1] - taken)
+        solved = batched.applied(whitener.swapaxes(0, 1), white)
         above, shared = np.split(stage.products[:, size:], [stage.effects_above], axis=1)
         explained[:, -1] = explained[:, :, -1] = (solved @ shared[:, :, 0].swapaxes(1, 2)).sum(
             axis=0
         )
         explained[:, -1, -1] = np.einsum("icl,icl->c", white, white)
         if carried is not None:
-            carried[:, -1] = nest.summed(
-                stage.adder, matrices.applied(above.swapaxes(0, 1), solved)
-            )
+            carried[:, -1] = nest.summed(stage.adder, batched.applied(above.swapaxes(0, 1), solved))
         return whitener, carried, explained
 
 
-def updates_of(sums: Sums) -> list[NestUpdate]:
-    """Nests that cover every factor. A coarse one may be in several."""
+def updates_of(sums: SumsOfProducts) -> list[NestUpdate]:
+    """Return updates for nests that cover every factor. A coarse one may be in several."""
     nests: list[list[Factor]] = []
     for factor in sums.factors:
         if not any(factor in each for each in nests):

@@ -1,4 +1,4 @@
-"""The log posterior of a model without groups, in NumPy, so that it needs no compiler."""
+"""The log posterior of a model without latent effects, in NumPy, so that it needs no compiler."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from credibly.arrays import Floats, row_blocks
 from credibly.engines.sampler.coordinates import Coordinates
 from credibly.engines.sampler.starts import starts_of
 from credibly.families.censoring import log_lik, log_probability
-from credibly.model import Model, Posterior
+from credibly.model import BlockDraws, Model, Posterior
 from credibly.rows import Rows, is_censored
 from credibly.workers import in_threads
 
@@ -20,36 +20,37 @@ _NUDGE, _CONSTANT_NUDGE = 1e-5, 1e-3
 
 
 class ArrayDensity:
-    """Points are rows of coordinates. A density is -inf outside the model's range."""
+    """A log posterior of points x coordinates. It is -inf outside the model's range."""
 
     def __init__(self, model: Model) -> None:
-        self.model, starts = model, starts_of(model)
-        self.coordinates, self.spreads = Coordinates(model, starts), starts.spreads
-        self.tiles = _tiles(model)
-        names = model.layout.names
+        self.model, starts, names = model, starts_of(model), model.layout.names
+        self.coordinates = Coordinates(model, names, model.priors, starts)
+        self.tiles, self.spreads = _tiles(model), starts.spreads
         self.constants = [names.index(p.parameter) for p in model.predictors if p.is_constant]
         self.places = {b.key: [names.index(n) for n in b.names] for b in model.layout.blocks}
 
-    def posterior(self, points: Floats) -> Posterior:
-        return self.coordinates.posterior(self.coordinates.values(points.T)[0])
+    def posterior(self, values: Floats) -> Posterior:
+        """Return parameters x points as the draws of each block."""
+        return Posterior({key: BlockDraws.of(values[own]) for key, own in self.places.items()})
 
-    def heights(self, points: Floats) -> Floats:
+    def log_density(self, points: Floats) -> Floats:
         step = max(_CELLS_PER_TASK // len(self.model.rows), 128)
         if len(points) <= step:
-            return self._heights(points)
+            return self._log_density(points)
         parts = np.array_split(points, -(-len(points) // step))
-        return np.concatenate(in_threads("Sampling", self._heights, parts))
+        return np.concatenate(in_threads("Sampling", self._log_density, parts))
 
     @np.errstate(all="ignore")
-    def _heights(self, points: Floats) -> Floats:
-        values, log_slopes = self.coordinates.values(points.T)
-        totals = self.coordinates.log_priors(values, log_slopes).sum(axis=0)
+    def _log_density(self, points: Floats) -> Floats:
+        values, log_jacobians = self.coordinates.values(points.T)
+        totals = self.coordinates.log_priors(values, log_jacobians).sum(axis=0)
         for tile in self.tiles:
             for block in row_blocks(len(points), len(tile)):
-                totals[block] += self._total(tile, self.coordinates.posterior(values[:, block]))
+                totals[block] += self._total(tile, self.posterior(values[:, block]))
         return np.where(np.isfinite(totals), totals, -np.inf)
 
     def _total(self, tile: Rows, posterior: Posterior) -> Floats:
+        """Return a tile's total log-likelihood in each draw."""
         family, at = self.model.family, self.model.parameters_at(tile, posterior, 0)
         if at.bounds is not None:
             return _copies(tile) @ log_probability(family, at)
@@ -65,24 +66,27 @@ class ArrayDensity:
 
     @np.errstate(all="ignore")
     def with_gradients(self, points: Floats) -> tuple[Floats, Floats]:
-        """By central differences: one for each constant, and one for all of a predictor's rows."""
+        """Return the log density at each point, and its gradient by central differences.
+
+        Each constant needs one difference, and each predictor one for all its coefficients.
+        """
         coordinates, count = self.coordinates, len(self.constants)
         above, below = (
             coordinates.log_priors(*coordinates.values(points.T + side))
             for side in (_NUDGE, -_NUDGE)
         )
         gradients = (above - below) / (2 * _NUDGE)
-        values, log_slopes = coordinates.values(points.T)
-        gradients += np.exp(log_slopes) * self._coefficient_slopes(values)
+        values, log_jacobians = coordinates.values(points.T)
+        gradients += np.exp(log_jacobians) * self._coefficient_slopes(values)
         steps = _CONSTANT_NUDGE * np.eye(points.shape[1])[self.constants]
         moved = points + np.vstack([steps, -steps, np.zeros(points.shape[1])])[:, None]
-        heights = self.heights(moved.reshape(-1, points.shape[1])).reshape(-1, len(points))
-        gradients[self.constants] = (heights[:count] - heights[count:-1]) / (2 * _CONSTANT_NUDGE)
-        return heights[-1], gradients.T
+        log_p = self.log_density(moved.reshape(-1, points.shape[1])).reshape(-1, len(points))
+        gradients[self.constants] = (log_p[:count] - log_p[count:-1]) / (2 * _CONSTANT_NUDGE)
+        return log_p[-1], gradients.T
 
     def _coefficient_slopes(self, values: Floats) -> Floats:
-        """Those of the log-likelihood."""
-        slopes, posterior = np.zeros_like(values), self.coordinates.posterior(values)
+        """Return the log-likelihood's gradient in the coefficients, by the chain rule."""
+        slopes, posterior = np.zeros_like(values), self.posterior(values)
         for predictor, spread in zip(self.model.predictors, self.spreads, strict=True):
             name, nudge = predictor.parameter, _NUDGE * spread
             for tile in self.tiles if predictor.blocks else []:
@@ -101,7 +105,7 @@ def _copies(rows: Rows) -> Floats:
 
 
 def _tiles(model: Model) -> list[Rows]:
-    """Each is all censored, or has no bounds; and is in the order of its outcome."""
+    """Split the rows into tiles that fit the cache, each sorted, and all censored or all not."""
     rows, tiles = model.rows, list[Rows]()
     bounds, order = rows.response.bounds, np.argsort(rows.observed, kind="stable")
     censored = np.zeros(len(rows), bool) if bounds is None else is_censored(bounds)[order]

@@ -94,12 +94,12 @@ _METRIC = types.NamedTuple([_MATRIX, _VECTOR, _MATRIX, _MATRIX, _VECTOR], nuts.M
 _TUNING = types.NamedTuple([_METRIC, types.float64, types.float64, types.int64], nuts.Tuning)
 _SWEEPING = (
     types.NamedTuple(
-        [types.boolean, _VECTOR, types.float64, types.float64, _INTS, types.int64], gibbs.Shrunk
+        [types.boolean, _VECTOR, types.float64, types.float64, _INTS, types.int64], gibbs.Shrinkage
     ),
     types.NamedTuple(
         [_VECTOR, _MATRIX, _MATRIX, _INTS, _VECTOR, *[types.float64] * 4, types.int64], gibbs.Tuning
     ),
-    types.NamedTuple([_MATRIX, _MATRIX, *[_VECTOR] * 8, _MATRIX, _INTS], gibbs.Space),
+    types.NamedTuple([_MATRIX, _MATRIX, *[_VECTOR] * 8, _MATRIX, _INTS], gibbs.Workspace),
 )
 _KERNEL = types.none(_BATCH, types.boolean)
 _DENSITY = types.float64(types.FunctionType(_KERNEL), _TARGET, _VECTOR, _VECTOR)

@@ -1,77 +1,51 @@
-"""The parameters of a model without groups as unbounded coordinates, many points at a time."""
+"""A model's scalar parameters as unconstrained coordinates."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats
+from credibly.arrays import Floats
+from credibly.engines.sampler.packing import prior_table
 from credibly.engines.sampler.starts import Starts
-from credibly.families.links import log_expit
-from credibly.model import BlockDraws, Model, Posterior
+from credibly.engines.transforms import constrained, unconstrained
+from credibly.model import Model
+from credibly.priors import Prior
 
 
 class Coordinates:
-    """Arrays are parameters x points, in the order of the model's layout.
+    """The coordinates of the parameters in `names`. Arrays are parameters x points.
 
-    A coordinate q stands for origin + unit * q on the real line, lower + unit * exp(q) above a
-    bound, and a logistic curve between two. One that follows lies log(1 + exp(q)) above the last.
+    `table` has their priors and transforms, as compiled code reads them. Each row of `guesses` is
+    a point from which to search for the mode.
     """
 
-    def __init__(self, model: Model, starts: Starts) -> None:
-        self.blocks, names = model.layout.blocks, model.layout.names
-        self.priors = [model.priors[name] for name in names]
-        self.follows = np.array([p.follows for block in self.blocks for p in block.parameters])
-        self.lower = np.where(self.follows, 0, [each.lower for each in self.priors])[:, None]
-        self.upper = np.array([[each.upper] for each in self.priors])
-        self.unit = np.array([[starts.units[name]] for name in names])
-        values = np.array([[guess[name] for guess in starts.guesses] for name in names])
-        self.origin = values[:, :1]
-        self.is_bounded = np.isfinite(self.lower[:, 0])
-        follows = self.follows[:, None]
-        gaps = values - follows * np.roll(values, 1, axis=0)
-        self.guesses = unconstrained(gaps, self.lower, self.upper, self.origin, self.unit, follows)
+    def __init__(
+        self, model: Model, names: Sequence[str], priors: Mapping[str, Prior], starts: Starts
+    ) -> None:
+        self.priors = [priors[name] for name in names]
+        values = np.array([[guess[name] for name in names] for guess in starts.guesses])
+        self.table = table = prior_table(self.priors, values[0], [starts.units[n] for n in names])
+        ordered = {p.name for block in model.layout.blocks for p in block.parameters if p.follows}
+        follows = np.array([name in ordered for name in names], bool)
+        # The gap above an ordered parameter's predecessor grows in step with its coordinate. If it
+        # grew exponentially, a sure value above an unsure one would lie along a curved ridge.
+        table.follows[:] = table.is_soft[:] = follows
+        table.lower[follows], table.unit[follows] = 0, 1
+        self._transforms = table.lower, table.upper, table.origin, table.unit, table.is_soft
+        gaps = values - follows * np.roll(values, 1, axis=1)
+        self.guesses = unconstrained(gaps, *self._transforms)
 
+    @np.errstate(all="ignore")
     def values(self, q: Floats) -> tuple[Floats, Floats]:
-        """With the log of each one's slope in its own coordinate."""
-        values = self.origin + self.unit * q
-        log_slopes = np.log(self.unit).repeat(q.shape[1], axis=1)
-        for j in np.flatnonzero(self.is_bounded):
-            if self.follows[j]:
-                values[j], log_slopes[j] = values[j - 1] - log_expit(-q[j]), log_expit(q[j])
-            elif np.isinf(width := self.upper[j, 0] - self.lower[j, 0]):
-                log_slopes[j] += q[j]
-                values[j] = self.lower[j] + np.exp(log_slopes[j])
-            else:
-                log_share = log_expit(q[j])
-                values[j] = self.lower[j] + width * np.exp(log_share)
-                log_slopes[j] = np.log(width) + 2 * log_share - q[j]
-        return values, log_slopes
+        """Return the parameters, and the log of each one's Jacobian in its own coordinate."""
+        values, jacobians = np.empty((2, *q.shape))
+        for j, transform in enumerate(zip(*self._transforms, strict=True)):
+            values[j], jacobians[j], _ = constrained(q[j], *transform)
+            if self.table.follows[j]:
+                values[j] += values[j - 1]
+        return values, np.log(jacobians)
 
-    def log_priors(self, values: Floats, log_slopes: Floats) -> Floats:
-        """Each coordinate's term in the log prior density, with its Jacobian."""
+    def log_priors(self, values: Floats, log_jacobians: Floats) -> Floats:
+        """Return each coordinate's term in the log prior density."""
         each = zip(self.priors, values, strict=True)
-        return log_slopes + [prior.log_kernel(value) for prior, value in each]
-
-    def posterior(self, values: Floats) -> Posterior:
-        blocks, first = {}, 0
-        for block in self.blocks:
-            blocks[block.key] = BlockDraws.of(values[first : first + len(block.parameters)])
-            first += len(block.parameters)
-        return Posterior(blocks)
-
-
-@np.errstate(all="ignore")
-def unconstrained(
-    values: Floats, lower: Floats, upper: Floats, origin: Floats, unit: Floats, follows: Bools
-) -> Floats:
-    """The coordinates of `values`, which for those that follow are gaps.
-
-    A value outside its prior's range is moved inside.
-    """
-    margin = np.minimum(unit, upper - lower) / 20
-    inside = np.where(values <= lower, lower + margin, values)
-    inside = np.where(inside >= upper, upper - margin, inside)
-    room = np.where(np.isinf(upper), unit, upper - inside)
-    return np.select(
-        [np.isinf(lower), follows],
-        [(values - origin) / unit, inside + np.log(-np.expm1(-inside))],
-        np.log((inside - lower) / room),
-    )
+        return log_jacobians + [prior.log_kernel(value) for prior, value in each]

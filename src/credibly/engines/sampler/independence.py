@@ -1,95 +1,84 @@
-"""Independence Metropolis, from a Student's t around the mode of a posterior with one peak."""
+"""Independence Metropolis for a unimodal posterior, proposing from its Laplace approximation."""
 
 import numpy as np
 
-from credibly.arrays import Floats
-from credibly.engines import metropolis
-from credibly.engines.diagnosis import Diagnosis
+from credibly.arrays import Floats, Ints
+from credibly.engines.driver import Budget, Samplers
+from credibly.engines.metropolis import MIN_EFFICIENCY, IndependenceSampler, efficiency, normalised
+from credibly.engines.newton import WithGradients, newton
+from credibly.engines.proposals import StudentT
 from credibly.engines.sampler.array_density import ArrayDensity
-from credibly.engines.sampler.newton import MOST_STEPS, newton
 from credibly.model import Model, Posterior
 from credibly.threads import one_blas_thread
 
-_TRIAL_PROPOSALS = 300
+_PILOT_PROPOSALS = 300
 _GOOD_EFFICIENCY = 0.8
 _EFFICIENCY_FOR_EVERY_STEP = 0.92
-_THIN = 3
+_THINNING = 3
 # In sds from the mode: how far proposals go, and how far the posterior is probed.
 _PROPOSED, _PROBED = 6, 40
 _MOST_MASS_MISSED = 1e-3
 
 
-@one_blas_thread()
-def draw(model: Model, chains: int, draws: int, rng: np.random.Generator) -> Posterior | None:
-    """Draw by independence Metropolis, with proposals around the mode.
-
-    None if the proposals are too far from the posterior, or the chains fail their checks.
-    """
-    density = ArrayDensity(model)
-    guesses, is_log = density.coordinates.guesses.T, density.coordinates.is_bounded
-    heights = density.heights(guesses)
-    if not np.isfinite(heights.max()):
-        return None
-    start = guesses[heights.argmax()]
-    centre, scale = newton(density.with_gradients, start, np.eye(len(start)), is_log, MOST_STEPS)
-    # Rounding decides which way the search's axes point. A triangle has no such choice to make.
-    triangle = np.asarray(np.linalg.qr(scale.T, mode="r")).T
-    scale = triangle * np.sign(np.diag(triangle))
-    return _around(density, centre, scale, chains, draws, rng)
+def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
+    """Yield a sampler, unless no Student's t comes near enough to the posterior."""
+    with one_blas_thread():
+        sampler = _LaplaceSampler(ArrayDensity(model), chains, rng)
+        if sampler.fit_proposal() and not sampler.misses_a_tail():
+            yield sampler
 
 
-def _around(
-    density: ArrayDensity,
-    centre: Floats,
-    scale: Floats,
-    chains: int,
-    draws: int,
-    rng: np.random.Generator,
-) -> Posterior | None:
-    size = len(centre)
+class _LaplaceSampler(IndependenceSampler):
+    proposal: StudentT
 
-    def propose(count: int, df: float) -> tuple[Floats, Floats]:
-        whitened = rng.standard_normal((count, size)) / np.sqrt(rng.chisquare(df, (count, 1)) / df)
-        points = centre + whitened @ scale.T
-        log_proposal = -(df + size) / 2 * np.log1p((whitened**2).sum(axis=1) / df)
-        return points, density.heights(points) - log_proposal
+    def __init__(self, density: ArrayDensity, chains: int, rng: np.random.Generator) -> None:
+        super().__init__(chains, rng)
+        self.density = density
 
-    df = 10.0 + 4 * size
-    efficiency = metropolis.efficiency(propose(_TRIAL_PROPOSALS, df)[1])
-    thin = 1 if efficiency > _EFFICIENCY_FOR_EVERY_STEP else _THIN
-    if efficiency < _GOOD_EFFICIENCY:
-        # A skewed posterior: move to its mean and covariance, and propose heavier tails.
-        df = 4.0 + size
-        points, log_weights = propose(4 * _TRIAL_PROPOSALS, df)
-        effective = len(points) * metropolis.efficiency(log_weights)
-        if effective < max(10 * size, len(points) * metropolis.MIN_EFFICIENCY / 2):
-            return None
-        whitened, weights = (
-            np.linalg.solve(scale, (points - centre).T),
-            metropolis.normalised(log_weights),
-        )
-        centre = np.average(points, axis=0, weights=weights)
-        scale = scale @ np.linalg.cholesky(np.atleast_2d(np.cov(whitened, aweights=weights)))
+    def log_density(self, points: Floats) -> Floats:
+        return self.density.log_density(points.T)
 
-    if _has_a_far_tail(density, centre, scale):
-        return None
-    points, log_weights = propose(chains * (draws + metropolis.WARM_UP) * thin, df)
-    kept = metropolis.accepted(log_weights, chains, thin, rng)
-    if kept is None:
-        return None
-    posterior = density.posterior(points[kept])
-    return posterior if Diagnosis.of_posterior(density.model, posterior, chains).mixes else None
+    def posterior(self, points: Floats, kept: Ints) -> Posterior:
+        return self.density.posterior(self.density.coordinates.values(points[:, kept])[0])
 
+    def fit_proposal(self) -> bool:
+        """Set the proposal and the thinning from pilot runs. Return False if the fit is poor."""
+        coordinates = self.density.coordinates
+        values, size = self.log_density(coordinates.guesses.T), coordinates.guesses.shape[1]
+        if not np.isfinite(values.max()):
+            return False
+        target = WithGradients(self.density.with_gradients, np.isfinite(coordinates.table.lower))
+        centre, scale, _ = newton(target, coordinates.guesses[values.argmax()], np.eye(size))
+        # Rounding decides which way the search's axes point. A triangle has no such choice to make.
+        triangle = np.asarray(np.linalg.qr(scale.T, mode="r")).T
+        scale = triangle * np.sign(np.diag(triangle))
 
-def _has_a_far_tail(density: ArrayDensity, centre: Floats, scale: Floats) -> bool:
-    """Whether a family's parameter has mass where no proposal would go to find it.
-
-    A negative binomial's likelihood levels off as its shape grows, however sharp its peak.
-    """
-    steps = np.arange(-_PROBED, _PROBED + 1)
-    for at in density.constants:
-        direction = scale @ scale[at] / np.linalg.norm(scale[at])
-        mass = metropolis.normalised(density.heights(centre + np.outer(steps, direction)))
-        if mass[np.abs(steps) > _PROPOSED].sum() > _MOST_MASS_MISSED * mass.sum():
+        self.proposal = StudentT(centre, scale, 10.0 + 4 * size)
+        share = efficiency(self.propose(_PILOT_PROPOSALS)[1])
+        thin = 1 if share > _EFFICIENCY_FOR_EVERY_STEP else _THINNING
+        self.budget = Budget(thin, most_thinning=thin)
+        if share >= _GOOD_EFFICIENCY:
             return True
-    return False
+        # The posterior is skewed. Match its mean and covariance, and propose heavier tails.
+        self.proposal = pilot = StudentT(centre, scale, 4.0 + size)
+        points, log_weights = self.propose(4 * _PILOT_PROPOSALS)
+        if efficiency(log_weights) < max(10 * size / len(log_weights), MIN_EFFICIENCY / 2):
+            return False
+        white, weights = pilot.inverse_scale @ (points - centre[:, None]), normalised(log_weights)
+        scale = scale @ np.linalg.cholesky(np.atleast_2d(np.cov(white, aweights=weights)))
+        self.proposal = StudentT(np.average(points, 1, weights), scale, pilot.degrees)
+        return True
+
+    def misses_a_tail(self) -> bool:
+        """Return whether a family's parameter has mass where no proposal would go to find it.
+
+        A negative binomial's likelihood levels off as its shape grows, however sharp its mode.
+        """
+        centre, scale = self.proposal.centre[:, None], self.proposal.scale
+        steps = np.arange(-_PROBED, _PROBED + 1)
+        for at in self.density.constants:
+            direction = scale @ scale[at] / np.linalg.norm(scale[at])
+            mass = normalised(self.log_density(centre + np.outer(direction, steps)))
+            if mass[np.abs(steps) > _PROPOSED].sum() > _MOST_MASS_MISSED * mass.sum():
+                return True
+        return False

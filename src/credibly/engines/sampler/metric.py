@@ -1,4 +1,4 @@
-"""The metric of NUTS, which is a linear map from whitened steps, and learning it from draws."""
+"""Adapting the mass matrix of NUTS, which is held as a `Metric`: a root of its inverse."""
 
 import numpy as np
 
@@ -10,9 +10,9 @@ _DIFFERENCE = 1e-4
 
 
 def first_metric(scale: Floats, size: int) -> Metric:
-    """The metric that warm-up starts from.
+    """Return the metric that warm-up starts from, by the Laplace approximation.
 
-    For `size` coordinates, of which the first are scalars with the covariance root `scale`.
+    Of the `size` coordinates, the first are the scalars, whose covariance has the root `scale`.
     """
     rest = size - len(scale)
     none = np.zeros((0, rest))
@@ -20,7 +20,10 @@ def first_metric(scale: Floats, size: int) -> Metric:
 
 
 def with_shape(metric: Metric, problem: Problem, points: Floats) -> Metric:
-    """With z's wide directions, and its regression on the scalars by the curvature at `points`."""
+    """Return the metric with z's wide directions, and with z's regression on the scalars.
+
+    The regression comes from the Hessian, averaged over `points`.
+    """
     count, rest = len(metric.dense), len(metric.diagonal)
     directions, sds = problem.wide_directions()
     metric = metric._replace(directions=np.ascontiguousarray(directions), stretches=sds - 1)
@@ -30,15 +33,16 @@ def with_shape(metric: Metric, problem: Problem, points: Floats) -> Metric:
     for point in points:
         gradients = problem.evaluate(point + steps)[1][:, count:]
         cross += (gradients[1:] - gradients[0]) / _DIFFERENCE / len(points)
-    pulls = np.linalg.solve(metric.dense.T, np.nan_to_num(cross, posinf=0, neginf=0))
-    shear = _stretched(metric, metric.diagonal[:, None] ** 2 * _stretched(metric, pulls.T)).T
+    rhs = np.linalg.solve(metric.dense.T, np.nan_to_num(cross, posinf=0, neginf=0))
+    shear = _stretched(metric, metric.diagonal[:, None] ** 2 * _stretched(metric, rhs.T)).T
     return metric._replace(shear=np.ascontiguousarray(shear))
 
 
-def learnt(metric: Metric, draws: Floats, gradients: Floats) -> Metric:
-    """The scales under which draws and gradients, which `metric` whitened, are equally spread.
+def adapted(metric: Metric, draws: Floats, gradients: Floats) -> Metric:
+    """Return the metric under which the whitened draws and gradients have equal covariances.
 
-    For a normal posterior they are exact from few draws.
+    That minimises the Fisher divergence from a standard normal, as nutpie does, and is exact from
+    few draws for a normal posterior. The `gradients` were whitened by the old `metric`.
     """
     count, total = len(metric.dense), draws.shape[1]
     prior_weight = (5 + count / 10) / total
@@ -67,6 +71,7 @@ def learnt(metric: Metric, draws: Floats, gradients: Floats) -> Metric:
 
 
 def _stretched(metric: Metric, columns: Floats) -> Floats:
+    """Return `columns`, lengthened along the metric's wide directions."""
     if not len(metric.directions):
         return columns
     return columns + (metric.directions.T * metric.stretches) @ (metric.directions @ columns)

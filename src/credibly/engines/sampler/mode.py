@@ -1,10 +1,10 @@
-"""The posterior's mode and curvature, from which the samplers start and take their scale."""
+"""The Laplace approximation, from which the samplers take their start and first mass matrix."""
 
 import numpy as np
 
 from credibly.arrays import Floats
 from credibly.engines.exact import perfect_fit
-from credibly.engines.sampler.newton import MOST_GROWTH, MOST_STEPS, Evaluate, newton, uphill
+from credibly.engines.newton import MOST_GROWTH, Evaluate, WithGradients, newton
 from credibly.engines.sampler.problem import Problem
 from credibly.errors import ModelError
 
@@ -12,10 +12,10 @@ _MOST_ROUNDS = 60
 
 
 def best_guess(problem: Problem) -> Floats:
-    """The likeliest of the starting values for the scalars."""
-    heights, _ = problem.evaluate(np.array(problem.guesses))
-    point = problem.guesses[int(heights.argmax())]
-    if not np.isfinite(heights.max()):
+    """Return the starting values for the scalars that have the highest posterior density."""
+    log_ps, _ = problem.evaluate(problem.guesses)
+    point = problem.guesses[int(log_ps.argmax())]
+    if not np.isfinite(log_ps.max()):
         raise ModelError(
             f"The sampler found no starting values under which every row is possible with the "
             f"{problem.model.link.name} link and these priors. Try the family's default link, or "
@@ -25,36 +25,40 @@ def best_guess(problem: Problem) -> Floats:
 
 
 def find_mode(problem: Problem) -> tuple[Floats, Floats]:
-    """The scalars' mode, and a matrix T such that TT' is the covariance of a normal there."""
+    """Return the scalars' mode, and a root T of the covariance TT' of a normal there.
+
+    With latent effects, Newton steps in those alternate with Newton steps in the scalars.
+    """
     point = best_guess(problem)
     scale: Floats = np.eye(len(point))
-    if problem.layout is None or problem.target.collapsed:
-        point, scale = _newton(problem, problem.evaluate, point, scale, MOST_STEPS)
+    is_log = np.isfinite(problem.target.priors.lower)
+    if problem.field is None or problem.target.collapsed:
+        point, scale, _ = newton(WithGradients(problem.evaluate, is_log), point, scale)
     else:
-        theta, before = np.zeros(problem.layout.size), -np.inf
-        is_averaged = problem.model.family.has_units or problem.layout.apart
+        theta, before = np.zeros(problem.field.size), -np.inf
+        is_averaged = problem.model.family.has_units or problem.field.apart
         evaluate = _over_effects(problem) if is_averaged else problem.evaluate
         # Each round is costly with large terms, and warming up whitens them again.
-        tolerance = 0.5 if problem.layout.apart else 0.02
+        tolerance = 0.5 if problem.field.apart else 0.02
         for _ in range(_MOST_ROUNDS):
             for _ in range(3):
-                theta, length = _step_in_theta(problem, point, theta)
-                if length < 0.1 * problem.layout.apart:
+                theta, length = step_in_theta(problem, point, theta)
+                if length < 0.1 * problem.field.apart:
                     break
             volume = np.linalg.slogdet(scale)[1]
-            point, scale = _newton(problem, evaluate, point, scale, 3)
-            height = float(evaluate(point[None])[0][0])
+            point, scale, _ = newton(WithGradients(evaluate, is_log), point, scale, 3)
+            log_p = float(evaluate(point[None])[0][0])
             # A wild early round can shrink the scale so far that the steps stall until it regrows.
             is_regrowing = np.linalg.slogdet(scale)[1] > volume + np.log(MOST_GROWTH)
-            if abs(height - before) < tolerance and not is_regrowing:
+            if abs(log_p - before) < tolerance and not is_regrowing:
                 break
-            before = height
+            before = log_p
     _require_noise(problem, point)
     return point, scale
 
 
 def _over_effects(problem: Problem) -> Evaluate:
-    """The scalars' log density averaged over a typical draw of the effects and its opposite.
+    """Return the scalars' log density, averaged over an antithetic pair of draws of the effects.
 
     At their best fit, effects can pass through half the rows, and take a long-tailed sigma to 0.
     And a large term's Jacobian leaves out what its sds do to the spread of the rest of theta.
@@ -63,44 +67,38 @@ def _over_effects(problem: Problem) -> Evaluate:
 
     def evaluate(points: Floats) -> tuple[Floats, Floats]:
         sides = (np.hstack([points, np.tile(z, (len(points), 1))]) for z in (noise, -noise))
-        heights, gradients = zip(*map(problem.evaluate, sides), strict=True)
-        return np.mean(heights, axis=0), np.mean(gradients, axis=0)[:, : points.shape[1]]
+        log_ps, gradients = zip(*map(problem.evaluate, sides), strict=True)
+        return np.mean(log_ps, axis=0), np.mean(gradients, axis=0)[:, : points.shape[1]]
 
     return evaluate
 
 
-def _newton(
-    problem: Problem, evaluate: Evaluate, point: Floats, scale: Floats, steps: int
-) -> tuple[Floats, Floats]:
-    return newton(evaluate, point, scale, np.isfinite(problem.target.priors.lower), steps)
+def step_in_theta(problem: Problem, point: Floats, theta: Floats) -> tuple[Floats, float]:
+    """Take one Newton step in the latent field, given the scalars' coordinates in `point`.
 
-
-def expand_likelihood(problem: Problem, point: Floats, theta: Floats) -> Floats:
-    """Make the target's quadratic that of the likelihood at `theta`, and step theta uphill."""
-    return _step_in_theta(problem, point, theta)[0]
-
-
-def _step_in_theta(problem: Problem, point: Floats, theta: Floats) -> tuple[Floats, float]:
-    """With the full step's squared length in z."""
-    layout, batch, work = problem.layout, problem.target.batch, problem.target.work
-    assert layout is not None
+    The target's quadratic becomes the likelihood's Taylor expansion at `theta`. Return the new
+    theta, and the full step's squared length when whitened.
+    """
+    field, batch, work = problem.field, problem.target.batch, problem.target.work
+    assert field is not None
     # Evaluating leaves each eta in the batch, at the theta that it leaves in the work space.
     problem.evaluate(point[None])
-    for k, design in layout.designs.items():
+    for k, design in field.designs.items():
         batch.eta[k] += design @ (theta - work.theta)
     slopes, weights = {}, {}
-    for k in layout.designs:
+    for k in field.designs:
         slopes[k], curvatures = _slopes_and_curvatures(problem, k)
-        weights[k] = _drawing_in(problem, k, slopes[k], curvatures.clip(0))
+        weights[k] = _robust_weights(problem, k, slopes[k], curvatures.clip(0))
     _set_quadratic(problem, point, theta, slopes, weights)
 
     problem.evaluate(point[None])
     change = theta - work.theta
-    z = layout.triangle(work.factor).T @ change[layout.apart :]
+    z = field.triangle(work.factor).T @ change[field.apart :]
     if problem.whitening is not None:
         z = np.r_[problem.whitening.whitened(change), z]
     start, step = np.r_[point, z], np.r_[np.zeros(len(point)), -z]
-    moved = uphill(problem.evaluate, start, step, problem.evaluate(start[None])[0][0])
+    density = WithGradients(problem.evaluate, np.zeros(len(start), bool))
+    moved, _ = density.line_search(start, step, problem.evaluate(start[None])[0][0])
     problem.evaluate(moved[None])
     return work.theta.copy(), float(z @ z)
 
@@ -110,10 +108,10 @@ def average_likelihood(problem: Problem, points: Floats) -> None:
 
     A skewed likelihood, such as that of a few counts, is nearer to that than to its mode's.
     """
-    layout = problem.layout
-    assert layout is not None
-    theta = np.zeros(layout.size)
-    means = {k: np.zeros((2, len(problem.target.batch.y))) for k in layout.designs}
+    field = problem.field
+    assert field is not None
+    theta = np.zeros(field.size)
+    means = {k: np.zeros((2, len(problem.target.batch.y))) for k in field.designs}
     for point in points:
         problem.evaluate(point[None])
         theta += problem.target.work.theta / len(points)
@@ -132,15 +130,15 @@ def _set_quadratic(
     slopes: dict[int, Floats],
     weights: dict[int, Floats],
 ) -> None:
-    """From each row's slope and curvature in each eta, at `theta`."""
-    assert problem.layout is not None
-    curvature = problem.layout.curvature(weights)
-    pulls = (slopes[k] @ design for k, design in problem.layout.designs.items())
-    problem.set_quadratic(point, curvature, sum(pulls, curvature @ theta))
+    """Set the target's quadratic from each row's slope and curvature in each eta, at `theta`."""
+    assert problem.field is not None
+    curvature = problem.field.curvature(weights)
+    gradients = (slopes[k] @ design for k, design in problem.field.designs.items())
+    problem.set_quadratic(point, curvature, sum(gradients, curvature @ theta))
 
 
 def _slopes_and_curvatures(problem: Problem, k: int) -> tuple[Floats, Floats]:
-    """Of each row's log-likelihood in eta k, at the batch's own."""
+    """Return the score and observed information of each row in eta k, at the batch's etas."""
     target = problem.target
     batch, eta = target.batch, target.batch.eta[k].copy()
 
@@ -156,20 +154,23 @@ def _slopes_and_curvatures(problem: Problem, k: int) -> tuple[Floats, Floats]:
     return np.where(is_sound, here, 0), np.where(is_sound, curvatures, 0)
 
 
-def _drawing_in(problem: Problem, k: int, slopes: Floats, curvatures: Floats) -> Floats:
-    """Long tails have no curvature at a distant row, which would leave its group where it is."""
+def _robust_weights(problem: Problem, k: int, slopes: Floats, curvatures: Floats) -> Floats:
+    """Return the curvatures, raised to the weights of robust regression for heavy-tailed errors.
+
+    Those have no curvature at a distant row, so a Newton step would not move its group.
+    """
     model, batch = problem.model, problem.target.batch
     is_location = model.predictors[k] is model.mean and model.family.has_units
     if not (is_location and model.link.is_identity and not model.family.unimodal):
         return curvatures
     errors = batch.y - batch.eta[k]
     is_off = np.abs(errors) > 1e-5 * problem.spreads[k]
-    pull = np.divide(slopes, errors, np.zeros_like(slopes), where=is_off)
-    return np.maximum(curvatures, np.minimum(np.nan_to_num(pull), curvatures.max()))
+    robust = np.divide(slopes, errors, np.zeros_like(slopes), where=is_off)
+    return np.maximum(curvatures, np.minimum(np.nan_to_num(robust), curvatures.max()))
 
 
 def _require_noise(problem: Problem, point: Floats) -> None:
-    """With a perfect fit sigma has no mode: it falls until rounding stops the search."""
+    """Refuse a perfect fit, in which sigma has no mode and falls until rounding stops it."""
     if not problem.model.family.has_units or not problem.model.predictor("sigma").is_constant:
         return
     values = np.r_[point, np.zeros(len(problem.target.work.theta))][:, None].copy()

@@ -105,12 +105,12 @@ def latent_of(
     )
 
 
-def with_theta_collapsed(target: Target, layout: LatentField) -> Target:
+def with_theta_collapsed(target: Target, field: LatentField) -> Target:
     """Return a normal model's target, with the latent field integrated out."""
-    ((k, design),) = layout.designs.items()
+    ((k, design),) = field.designs.items()
     residuals = target.batch.y - target.offsets[k]
     weights = target.weights if len(target.weights) else np.ones_like(residuals)
-    curvature = layout.on_pattern(layout.curvature({k: weights}))
+    curvature = field.on_pattern(field.curvature({k: weights}))
     return target._replace(
         latent=target.latent._replace(curvature=curvature, linear=design.T @ (weights * residuals)),
         collapsed=True,

@@ -8,7 +8,7 @@ from credibly.arrays import Floats, row_blocks
 from credibly.engines.sampler.compiled import density
 from credibly.engines.sampler.compiled.target import Target
 from credibly.engines.sampler.compiler import compiled
-from credibly.engines.sampler.coordinates import unconstrained
+from credibly.engines.sampler.coordinates import Coordinates
 from credibly.engines.sampler.latent import FieldTerm, LatentField
 from credibly.engines.sampler.packing import (
     NO_FLOATS,
@@ -17,7 +17,6 @@ from credibly.engines.sampler.packing import (
     kernel_floats,
     kernel_ints,
     latent_of,
-    prior_table,
     with_theta_collapsed,
 )
 from credibly.engines.sampler.space import with_own_space, without_rows
@@ -56,7 +55,7 @@ class Problem:
         # The Gibbs sampler has no metric that could make up for a rougher whitening.
         is_shrunk = any(prior.is_shared for prior in priors.values())
         field = _field(model, rows, joint, prefers_whole or is_normal or is_shrunk)
-        self.layout = field if field.terms else None
+        self.field = field if field.terms else None
         self.whitening: Whitening | None = None
 
         constants = [each.parameter for each in predictors if each.is_constant]
@@ -65,18 +64,8 @@ class Problem:
             self.scalars += term.block.names
             priors |= partial_priors(term.block.term, priors)
 
-        values = [[guess[name] for name in self.scalars] for guess in starts.guesses]
-        units = [starts.units[name] for name in self.scalars]
-        following = {p.name for block in model.layout.blocks for p in block.parameters if p.follows}
-        follows = kernel_ints([name in following for name in self.scalars])
-        table = prior_table([priors[name] for name in self.scalars], values[0], units)
-        # A wide gap grows in step with its coordinate. If it grew exponentially, a sure value above
-        # an unsure one would lie along a curved ridge.
-        table = table._replace(follows=follows, is_soft=follows.copy())
-        table.lower[follows > 0], table.unit[follows > 0] = 0, 1
-        steps = [np.array(each) - follows * np.roll(each, 1) for each in values]
-        ranges = table.lower, table.upper, table.origin, table.unit, follows > 0
-        self.guesses = [unconstrained(each, *ranges) for each in steps]
+        coordinates = Coordinates(model, self.scalars, priors, starts)
+        self.guesses = coordinates.guesses
 
         offsets = kernel_floats(
             [rows.offsets.get(p.parameter, np.zeros(len(rows))) for p in predictors]
@@ -87,7 +76,7 @@ class Problem:
         for each, origin in zip(joint, self.origin, strict=True):
             offsets[each.predictor] += origin * each.column
         target = Target(
-            priors=table,
+            priors=coordinates.table,
             x=kernel_floats([each.column for each in plain]).reshape(len(plain), len(rows)),
             predictors=kernel_ints([each.predictor for each in plain]),
             offsets=offsets,
@@ -103,8 +92,8 @@ class Problem:
             observations=0.0,
             work=None,  # type: ignore[arg-type]
         )
-        if self.layout and not self.layout.apart and is_normal:
-            target = with_theta_collapsed(target, self.layout)
+        if self.field and not self.field.apart and is_normal:
+            target = with_theta_collapsed(target, self.field)
         self.target = with_own_space(target)
         self.density = compiled(density.log_density)
         kernel = censored_kernel(model.family) if model.has_censoring else model.family.kernel
@@ -115,24 +104,24 @@ class Problem:
 
         Copies of the target that were made before are out of date.
         """
-        layout, latent = self.layout, self.target.latent
-        assert layout is not None
-        if layout.apart:
+        field, latent = self.field, self.target.latent
+        assert field is not None
+        if field.apart:
             self.evaluate(point[None])
             found = self.whitening = Whitening(
-                layout, curvature, linear, self.target.work.precisions
+                field, curvature, linear, self.target.work.precisions
             )
             curvature, linear = found.rest_curvature, found.rest_linear
             self.target = self.target._replace(latent=latent._replace(levels=found.levels))
-        latent.curvature[:], latent.linear[:] = layout.on_pattern(curvature), linear
+        latent.curvature[:], latent.linear[:] = field.on_pattern(curvature), linear
 
     def wide_directions(self) -> tuple[Floats, Floats]:
         """Return orthonormal lines along which crossed terms leave z wide, and its sds."""
         rest = self.size - len(self.scalars)
-        if self.whitening is None or self.layout is None or not self.layout.is_crossed:
+        if self.whitening is None or self.field is None or not self.field.is_crossed:
             return np.zeros((0, rest)), NO_FLOATS
         directions, sds = self.whitening.wide_directions()
-        return np.pad(directions, [(0, 0), (0, rest - self.layout.apart)]), sds
+        return np.pad(directions, [(0, 0), (0, rest - self.field.apart)]), sds
 
     @property
     def size(self) -> int:
@@ -168,25 +157,17 @@ class Problem:
 
     def posterior(self, draws: Floats, rng: np.random.Generator) -> Posterior:
         """Return the posterior of coordinates x draws, which are overwritten."""
-        return self.named(self.parameters(draws, rng))
-
-    def parameters(self, draws: Floats, rng: np.random.Generator) -> Floats:
-        """Return the scalars' values and theta x draws, from coordinates, which are overwritten."""
         if self.target.collapsed:
             scalars = draws
             draws = np.empty((len(draws) + len(self.target.work.theta), draws.shape[1]))
             draws[: len(scalars)] = scalars
             rng.standard_normal(out=draws[len(scalars) :])
         self.to_parameters(draws)
-        return draws
-
-    def named(self, draws: Floats) -> Posterior:
-        """Return the posterior, block by block, of the scalars' values and theta x draws."""
         named, theta = dict(zip(self.scalars, draws, strict=False)), draws[len(self.scalars) :]
         coefficients = self.origin[:, None] + theta[len(theta) - len(self.origin) :]
         named |= zip(self.in_theta, coefficients, strict=True)
         blocks = {}
-        for term in self.layout.terms if self.layout else []:
+        for term in self.field.terms if self.field else []:
             block, root = term.block, cholesky_root(term.block.term, named)
             effects = block.term.structure.constrained(theta[term.places])
             own = (named[name] for name in block.term.hyperparameters)

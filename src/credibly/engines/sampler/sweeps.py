@@ -1,4 +1,4 @@
-"""Gibbs chains for a shrinkage prior: their warm-up, and longer runs until they mix."""
+"""Chains of the Gibbs sampler for a shrinkage prior, and their warm-up."""
 
 import math
 from dataclasses import replace
@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.diagnosis import ACCEPTANCE_GOALS, Diagnosis
+from credibly.display.progress import Progress
+from credibly.engines.driver import Budget, Sampler, Samplers
 from credibly.engines.exact import perfect_fit
 from credibly.engines.sampler.compiled import gibbs
 from credibly.engines.sampler.compiler import compiled
-from credibly.engines.sampler.mode import best_guess, expand_likelihood
-from credibly.engines.sampler.parallel import Runner
+from credibly.engines.sampler.mode import best_guess, step_in_theta
+from credibly.engines.sampler.parallel import run_chains
 from credibly.engines.sampler.problem import Problem
 from credibly.engines.sampler.space import with_own_space
 from credibly.model import BlockDraws, Model, Posterior, ShrinkageBlock
@@ -21,68 +22,52 @@ from credibly.priors.shrinkage import R2D2, Horseshoe
 # Sweeps per chain. Each early window starts from a new measure of the target's shape, and the late
 # ones from the average of their measures.
 _EARLY, _LATE = (5, 5, 10, 20, 30, 40), (30, 30, 30, 100)
-_THINNING, _MOST_THINNING = 2, 32
 _DIFFERENCE = 1e-6
 # The correlation from which two columns may take each other's place.
 _ALIKE = 0.7
 
 
-def draw(model: Model, chains: int, draws: int, rng: np.random.Generator) -> Posterior:
+def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
     block = model.shrinkage
     assert block is not None
     others = tuple(each for each in model.layout.blocks if each is not block)
     problem = Problem(replace(model, layout=replace(model.layout, blocks=others)))
-    with Runner.started() as runner:
-        group = _Chains(problem, block, chains, rng, runner)
-        group.warm_up()
-        goals, thin = list(ACCEPTANCE_GOALS[1:]), _THINNING
-        kept, divergences = group.run("Sampling", draws, thin=thin)
-        while True:
-            coordinates = kept.reshape(len(kept), -1)
-            own = BlockDraws.of(coordinates[gibbs.GLOBAL :][: len(block.names)].copy())
-            rest = problem.posterior(coordinates[: gibbs.GLOBAL].copy(), rng).blocks
-            posterior = Posterior(rest | {block.key: own}, divergences=divergences)
-            diagnosis = Diagnosis.of_posterior(model, posterior, chains)
-            if divergences and goals:
-                group.run("Warming up again", 3 * _LATE[-1], goals.pop(0))
-                kept, divergences = group.run("Sampling again", draws, thin=thin)
-            elif not diagnosis.mixes and not divergences and thin < _MOST_THINNING:
-                more, divergences = group.run("Sampling for longer", draws, thin=thin)
-                kept, thin = np.concatenate([kept, more], axis=2)[:, :, 1::2], 2 * thin
-            else:
-                return replace(posterior, trouble=diagnosis.trouble)
+    with Progress() as progress:
+        yield _Chains(problem, block, chains, rng, progress)
 
 
-def _standardised(problem: Problem, block: ShrinkageBlock) -> gibbs.Shrunk:
+def _standardised(problem: Problem, block: ShrinkageBlock) -> gibbs.Shrinkage:
     """Make each shrunk coordinate the effect of one sd of its column, in spreads of the outcome."""
     model, table, prior = problem.model, problem.target.priors, block.prior
     place = {name: j for j, name in enumerate(problem.scalars)}
     places = np.array([place[name] for name in block.units], dtype=np.int64)
     spread = model.scale.predictor.spread
     table.origin[places], table.unit[places] = 0, spread / np.array(list(block.units.values()))
-    for guess in problem.guesses:
-        guess[places] = 0
+    problem.guesses[:, places] = 0
     if isinstance(prior, Horseshoe):
         arguments = [prior.global_scale(1), prior.slab, 0.0]
     else:
         assert isinstance(prior, R2D2)
         arguments = [*prior.shapes, prior.concentration]
     sigma = place.get("sigma", -1) if model.family.has_units else -1
-    return gibbs.Shrunk(
+    return gibbs.Shrinkage(
         isinstance(prior, Horseshoe), np.array(arguments), prior.noise or 0.0, spread, places, sigma
     )
 
 
-class _Chains:
+class _Chains(Sampler):
+    budget = Budget(first_thinning=2, most_thinning=32)
+
     def __init__(
         self,
         problem: Problem,
         block: ShrinkageBlock,
         chains: int,
         rng: np.random.Generator,
-        runner: Runner,
+        progress: Progress,
     ) -> None:
-        self.problem, self.runner, self.shrunk = problem, runner, _standardised(problem, block)
+        self.problem, self.block, self.rng, self.progress = problem, block, rng, progress
+        self.shrunk = _standardised(problem, block)
         self.rngs, self.step = rng.spawn(chains), 0.3
         self.targets = [with_own_space(problem.target) for _ in range(chains)]
         self.spaces = [
@@ -98,42 +83,48 @@ class _Chains:
             self.scales[:, gibbs.SLAB] = math.log(self.shrunk.arguments[1] / self.shrunk.spread)
         self.tuning: gibbs.Tuning
 
-    def warm_up(self) -> None:
+    def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
+        if is_repeat:
+            self._run(label, 3 * _LATE[-1], target_rate)
+            return
         problem, count = self.problem, len(self.problem.scalars)
         theta: Floats = np.zeros(problem.size - count)
         for length in _EARLY:
             if len(theta):
                 for _ in range(3):
-                    theta = expand_likelihood(
-                        problem, self.positions[:, :count].mean(axis=0), theta
-                    )
+                    theta, _ = step_in_theta(problem, self.positions[:, :count].mean(axis=0), theta)
                 self.positions[:, count:] = [rng.normal(0, 0.5, len(theta)) for rng in self.rngs]
                 self.targets = [with_own_space(problem.target) for _ in self.rngs]
             self._tune([self._measured()])
-            self.run("Warming up", length, ACCEPTANCE_GOALS[0])
+            self._run(label, length, target_rate)
         measures = []
         for length in _LATE:
             measures.append(self._measured())
             self._tune(measures)
-            self.run("Warming up", length, ACCEPTANCE_GOALS[0])
+            self._run(label, length, target_rate)
 
-    def run(self, label: str, length: int, goal: float = 0.0, thin: int = 1) -> tuple[Floats, int]:
-        """The coordinates and hyperparameters x chains x draws, and the divergences."""
+    def sample(self, label: str, draws: int, thin: int) -> Posterior:
+        found = self._run(label, draws, 0.0, thin).reshape(-1, len(self.rngs) * draws)
+        own = BlockDraws.of(found[gibbs.GLOBAL :][: len(self.block.names)].copy())
+        rest = self.problem.posterior(found[: gibbs.GLOBAL], self.rng).blocks
+        return Posterior(rest | {self.block.key: own})
+
+    def _run(self, label: str, length: int, target_rate: float, thin: int = 1) -> Floats:
+        """Return the coordinates and then the hyperparameters, as those x chains x draws."""
         problem, chains = self.problem, len(self.rngs)
         draws = np.zeros((problem.size + 2, chains, length))
-        tuning = self.tuning._replace(step=self.step, goal=goal, thin=thin)
+        tuning = self.tuning._replace(step=self.step, target_rate=target_rate, thin=thin)
         sweeps = partial(compiled(gibbs.run_sweeps), problem.density, problem.kernel)
         parts = self.spaces, self.rngs, self.positions, self.scales, draws.swapaxes(0, 1)
         jobs = [
             partial(sweeps, target, self.shrunk, tuning, *rest)
             for target, *rest in zip(self.targets, *parts, strict=True)
         ]
-        steps, divergences = zip(*self.runner.run(label, chains * length * thin, jobs), strict=True)
-        self.step = float(np.exp(np.log(steps).mean()))
-        return draws, sum(divergences)
+        self.step, self.divergences = run_chains(self.progress, label, length * thin, jobs)
+        return draws
 
     def _measured(self) -> tuple[Floats, float]:
-        """The scalars' rows of the curvature, and 1 / sigma², averaged over the chains."""
+        """Return the scalars' rows of minus the Hessian, and 1 / sigma², averaged over chains."""
         problem, at = self.problem, self.shrunk.sigma
         count, precisions = len(problem.scalars), []
         curvatures = np.zeros((count, problem.size))
@@ -148,6 +139,7 @@ class _Chains:
         return curvatures / len(precisions), float(np.mean(precisions))
 
     def _tune(self, measures: list[tuple[Floats, float]]) -> None:
+        """Set the mass matrix, the proposals' scales and the swaps from the mean of `measures`."""
         table, places, at = self.problem.target.priors, self.shrunk.places, self.shrunk.sigma
         whole, precision = (np.mean(each, axis=0) for each in zip(*measures, strict=True))
         held, shear = np.hsplit(whole, [len(whole)])
@@ -177,6 +169,6 @@ class _Chains:
             precision=float(precision),
             sigma_step=2.4 / float(sizes[at]),
             step=self.step,
-            goal=0.0,
+            target_rate=0.0,
             thin=1,
         )

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from credibly.arrays import Bools, Floats, Ints
+from credibly.engines.batched import inverse_cholesky
 from credibly.engines.sampler.compiled.target import Levels
 from credibly.engines.sampler.latent import LatentField, scattered
 
@@ -34,16 +35,16 @@ class Whitening:
     rest of theta, once the large terms are integrated out.
     """
 
-    def __init__(self, layout: LatentField, curvature: Any, linear: Floats, priors: Floats) -> None:
-        self.apart = apart = layout.apart
+    def __init__(self, field: LatentField, curvature: Any, linear: Floats, priors: Floats) -> None:
+        self.apart = apart = field.apart
         own = curvature[:apart, :apart]
-        large = [term.places for term in layout.large]
+        large = [term.places for term in field.large]
         omegas = [priors[k, : p.shape[1], : p.shape[1]] for k, p in enumerate(large)]
         self.precision = own + self._blocks(list(zip(large, large, omegas, strict=True)))
         # At these sds, the effects less their mean are `spread` z, and `upper` times that is Lz.
         self.spread = self.upper = self._blocks([])
         data, inverses, links = np.zeros((len(priors[0]), apart)), [], []
-        for places, omega, owners in zip(large, omegas, layout.owners, strict=True):
+        for places, omega, owners in zip(large, omegas, field.owners, strict=True):
             width = places.shape[1]
             below = np.flatnonzero(owners >= 0)
             effects = np.zeros((apart, width))
@@ -56,7 +57,7 @@ class Whitening:
             values, vectors = np.linalg.eigh((blocks + blocks.swapaxes(1, 2)) / 2)
             blocks = (vectors * values.clip(0)[:, None]) @ vectors.swapaxes(1, 2)
             data[:width, places] = blocks.transpose(2, 0, 1)
-            inverse = _inverse_roots(blocks + omega)
+            inverse = inverse_cholesky((blocks + omega).T, floor=1e-14).transpose(2, 0, 1)
             inverses.append((places, places, inverse))
 
             children, parents = below[:, None], places[owners[below]]
@@ -73,15 +74,15 @@ class Whitening:
         explained = cross.T @ response + response.T @ (cross - self.precision @ response)
         self.rest_curvature = curvature[apart:, apart:].toarray() - explained[:-1, :-1]
         self.rest_linear = linear[apart:] - explained[:-1, -1]
-        pulls = self.upper @ response
+        rhs = self.upper @ response
         children, parents, weights = _entries(links)
-        terms = layout.firsts.searchsorted(children, "right") - 1
+        terms = field.firsts.searchsorted(children, "right") - 1
         order = scattered(len(terms))
         order = order[np.argsort(terms[order], kind="stable")]
         self.levels = Levels(
             curvature=data,
-            linear=pulls[:, -1].copy(),
-            shift=np.ascontiguousarray(pulls[:, :-1].T),
+            linear=rhs[:, -1].copy(),
+            shift=np.ascontiguousarray(rhs[:, :-1].T),
             link_starts=terms[order].searchsorted(np.arange(len(omegas) + 1)).astype(np.int64),
             children=children[order].astype(np.uint32),
             parents=parents[order].astype(np.uint32),
@@ -146,18 +147,6 @@ def _entries(parts: Sequence[tuple[Ints, Ints, Floats]]) -> list[Any]:
     """Return the rows, columns and values of stacks of small matrices, given each one's places."""
     whole = [np.broadcast_arrays(r[:, :, None], c[:, None], values) for r, c, values in parts]
     return [np.concatenate([each.ravel() for each in kind]) for kind in zip(*whole, strict=True)]
-
-
-def _inverse_roots(matrices: Floats) -> Floats:
-    """The inverses of the Cholesky factors. Unlike LAPACK's, they survive rounding."""
-    inverse = np.zeros_like(matrices)
-    for i in range(matrices.shape[1]):
-        line = np.einsum("ljk,lk->lj", inverse, matrices[:, i])
-        left = np.maximum(matrices[:, i, i] - (line**2).sum(axis=1), 1e-14 * matrices[:, i, i])
-        inverse[:, i] = -np.einsum("lj,ljk->lk", line, inverse)
-        inverse[:, i, i] = 1
-        inverse[:, i] /= np.sqrt(left)[:, None]
-    return inverse
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

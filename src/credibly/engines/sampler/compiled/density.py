@@ -19,9 +19,9 @@ from credibly.engines.sampler.compiled.levels import (
 from credibly.engines.sampler.compiled.tape import backpropagate, replay
 from credibly.engines.sampler.compiled.target import Latent, Priors, Target
 from credibly.engines.sampler.compiled.vectors import add_combination, copy, dot, fill, total_of
+from credibly.engines.transforms import constrained
 from credibly.families.base import Kernel
 from credibly.families.links import eta_and_slope
-from credibly.families.special import log_add
 from credibly.priors.kernels import log_kernel
 
 Density = Callable[[Kernel, Target, Floats, Floats], float]
@@ -111,18 +111,9 @@ def log_densities(
 
 @compilable
 def _constrained(priors: Priors, j: int, q: float) -> tuple[float, float, float]:
-    """The value at the coordinate q, its slope, and the slope of the log of that."""
+    """Return scalar j at the coordinate q, its Jacobian, and the log Jacobian's derivative."""
     lower, upper = priors.lower[j], priors.upper[j]
-    if lower == -math.inf:
-        return priors.origin[j] + priors.unit[j] * q, priors.unit[j], 0.0
-    if priors.is_soft[j]:
-        gap, share = log_add(q, 0.0)
-        return lower + priors.unit[j] * gap, priors.unit[j] * share, 1 - share
-    if upper == math.inf:
-        above = priors.unit[j] * math.exp(q)
-        return lower + above, above, 1.0
-    share, rest = 1 / (1 + math.exp(-q)), 1 / (1 + math.exp(q))
-    return lower + (upper - lower) * share, (upper - lower) * share * rest, rest - share
+    return constrained(q, lower, upper, priors.origin[j], priors.unit[j], priors.is_soft[j])
 
 
 @compilable

@@ -1,10 +1,11 @@
 """Whitening, level by level, of the random effects that have many levels, and its gradient.
 
-A level's effects are about normal, with precision C + Omega and that matrix's inverse times `pull`
-as their mean. Omega is Σ⁻¹, and follows the sds. C does not, and `pull` is linear in the effects of
-the level's parents and in the rest of theta: `whitening` finds both once. With K the inverse of the
-precision's Cholesky factor, the effects are K'(K pull + z). That partially non-centred
-parameterisation is exact however rough C and `pull` are, and costs a few operations for each level.
+A level's effects are about normal, with precision C + Omega. Their mean solves a linear system with
+that matrix and the right-hand side `rhs`. Omega is Σ⁻¹, and follows the sds. C does not, and `rhs`
+is linear in the effects of the level's parents and in the rest of theta: `whitening` finds both
+once. With K the inverse of the precision's Cholesky factor, the effects are K'(K rhs + z). That
+partially non-centred parameterisation is exact however rough C and `rhs` are, and costs a few
+operations for each level.
 """
 
 import math
@@ -73,11 +74,11 @@ def _add_k_times(
 @compilable
 def unwhiten_levels(levels: Levels, terms: Ints, work: LevelWork, z: Floats, theta: Floats) -> None:
     """Fill in these terms' part of theta, from the rest of it, parents before their children."""
-    pull, whitened = work.pull, work.whitened
-    copy(pull, levels.linear)
-    add_combination(pull, -1.0, theta[len(pull) :], levels.shift)
+    rhs, whitened = work.rhs, work.whitened
+    copy(rhs, levels.linear)
+    add_combination(rhs, -1.0, theta[len(rhs) :], levels.shift)
     fill(whitened, 0.0)
-    fill(theta[: len(pull)], 0.0)
+    fill(theta[: len(rhs)], 0.0)
     for t in range(len(terms) - 1, -1, -1):
         links = slice(levels.link_starts[t], levels.link_starts[t + 1])
         children, parents, weights = (
@@ -86,10 +87,10 @@ def unwhiten_levels(levels: Levels, terms: Ints, work: LevelWork, z: Floats, the
             levels.links[links],
         )
         for a in range(len(weights)):
-            pull[children[a]] -= weights[a] * theta[parents[a]]
+            rhs[children[a]] -= weights[a] * theta[parents[a]]
         own = slice(terms[t, 0], terms[t, 0] + terms[t, 1] * terms[t, 2])
-        # K times the pull; then K' times that plus z.
-        for stage, (into, vector) in enumerate(((whitened, pull), (theta, whitened))):
+        # K times the rhs; then K' times that plus z.
+        for stage, (into, vector) in enumerate(((whitened, rhs), (theta, whitened))):
             _add_k_times(into, work.inverse, terms[t], vector, stage)
             total, noise = whitened[own], z[own]
             for j in range(0 if stage else len(total)):
@@ -101,11 +102,11 @@ def back_through_levels(
     levels: Levels, terms: Ints, work: LevelWork, d_theta: Floats, d_z: Floats
 ) -> None:
     """Carry the gradient in these terms' effects to their z, and to the later places of theta."""
-    d_pull = work.pull
-    fill(d_pull, 0.0)
-    fill(d_z[: len(d_pull)], 0.0)
+    d_rhs = work.rhs
+    fill(d_rhs, 0.0)
+    fill(d_z[: len(d_rhs)], 0.0)
     for t in range(len(terms)):
-        for stage, (into, vector) in enumerate(((d_z, d_theta), (d_pull, d_z))):
+        for stage, (into, vector) in enumerate(((d_z, d_theta), (d_rhs, d_z))):
             _add_k_times(into, work.inverse, terms[t], vector, stage)
         links = slice(levels.link_starts[t], levels.link_starts[t + 1])
         children, parents, weights = (
@@ -114,9 +115,9 @@ def back_through_levels(
             levels.links[links],
         )
         for a in range(len(weights)):
-            d_theta[parents[a]] -= weights[a] * d_pull[children[a]]
+            d_theta[parents[a]] -= weights[a] * d_rhs[children[a]]
     for j in range(len(levels.shift)):
-        d_theta[len(d_pull) + j] -= dot(levels.shift[j], d_pull)
+        d_theta[len(d_rhs) + j] -= dot(levels.shift[j], d_rhs)
 
 
 @compilable
@@ -125,7 +126,7 @@ def back_through_roots(
 ) -> None:
     """Add to the gradient in Omega what passes through each level's K, which is -K'WK.
 
-    With y for K pull + z, W is symmetric, and for i >= j has the entries
+    With y for K rhs + z, W is symmetric, and for i >= j has the entries
     (d_z[i] (y[j] - z[j]) + d_z[j] y[i] + [i = j]) / 2. `scratch` holds a line of WK, and one of W.
     """
     inverse, line, y = work.inverse, work.scratch, work.whitened

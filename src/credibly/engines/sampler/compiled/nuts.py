@@ -13,12 +13,12 @@ from credibly.engines.sampler.compiled.vectors import add_multiple, copy, dot
 from credibly.families.base import Kernel
 
 MAX_DEPTH = 10
-# What a stretch of trajectory keeps: its end momenta, their sum, and its chosen point.
+# What a subtree of the trajectory keeps: its end momenta, their sum, and its chosen point.
 _FIRST, _LAST, _SUM, _POSITION, _GRADIENT = range(5)
 
 
 class Metric(NamedTuple):
-    """The map from a whitened step u to a step in the coordinates.
+    """A square root of the inverse mass matrix, which maps a whitened step u to the coordinates.
 
     The scalars move by `dense` u. The rest, z, moves by `diagonal` u, lengthened along each of the
     orthonormal `directions` by its share in `stretches`; and by the scalars' move times `shear`,
@@ -33,11 +33,14 @@ class Metric(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    """The step adapts by dual averaging to a `goal` for the acceptance rate, unless that is 0."""
+    """The mass matrix, the leapfrog step size, and the thinning.
+
+    The step size adapts by dual averaging to a `target_rate` of acceptance, unless that is 0.
+    """
 
     metric: Metric
     step: float
-    goal: float
+    target_rate: float
     thin: int
 
 
@@ -54,19 +57,19 @@ def run_chain(
 ) -> tuple[float, int]:
     """Fill the columns of `draws`, and of whitened `gradients` if any, moving `position` along.
 
-    Returns the adapted step and the number of divergences.
+    Return the adapted step size and the number of divergences.
     """
     size = len(position)
-    # Stretches waiting to be merged, the whole trajectory first; and each end's q, p and whitened
+    # Subtrees waiting to be merged, the whole trajectory first; and each end's q, p and whitened
     # gradient, and then scratch space.
     stack, ends = np.zeros((MAX_DEPTH + 2, 5, size)), np.zeros((3, 3, size))
-    log_weights, heights = np.zeros(MAX_DEPTH + 2), np.zeros(MAX_DEPTH + 2)
+    log_weights, log_ps = np.zeros(MAX_DEPTH + 2), np.zeros(MAX_DEPTH + 2)
     copy(stack[0, _POSITION], position)
-    heights[0] = -math.inf
+    log_ps[0] = -math.inf
     log_step = centre = settled = math.log(tuning.step)
     shortfall, divergences = 0.0, 0
 
-    # Iteration 0 is a step of no length, which finds the height and gradient at the start.
+    # Iteration 0 is a step of no length, which finds the density and gradient at the start.
     for iteration in range(draws.shape[1] * tuning.thin + 1):
         acceptance, diverged = _transition(
             density,
@@ -78,7 +81,7 @@ def run_chain(
             stack,
             ends,
             log_weights,
-            heights,
+            log_ps,
             control,
         )
         if control[STOP]:
@@ -87,8 +90,8 @@ def run_chain(
             continue
         control[PROGRESS] += 1
         divergences += diverged
-        if tuning.goal:
-            shortfall += (tuning.goal - acceptance - shortfall) / (iteration + 10)
+        if tuning.target_rate:
+            shortfall += (tuning.target_rate - acceptance - shortfall) / (iteration + 10)
             log_step = centre - shortfall * math.sqrt(iteration) / 0.1
             settled += (log_step - settled) * iteration**-0.75
         if iteration % tuning.thin == 0:
@@ -111,14 +114,17 @@ def _transition(
     stack: Floats,
     ends: Floats,
     log_weights: Floats,
-    heights: Floats,
+    log_ps: Floats,
     control: Ints,
 ) -> tuple[float, bool]:
-    """Move the point of `stack[0]`. Returns the mean acceptance, and whether it diverged."""
+    """Make one NUTS transition from the point in `stack[0]`, doubling until a U-turn.
+
+    Return the mean acceptance probability, and whether the trajectory diverged.
+    """
     momentum, scratch = stack[0, _SUM], ends[2, 0]
     for j in range(len(momentum)):
         momentum[j] = rng.standard_normal()
-    energy = 0.5 * dot(momentum, momentum) - heights[0]
+    energy = 0.5 * dot(momentum, momentum) - log_ps[0]
     for side in range(2):
         for part, source in enumerate((_POSITION, _SUM, _GRADIENT)):
             copy(ends[side, part], stack[0, source])
@@ -135,36 +141,37 @@ def _transition(
             add_multiple(p, signed / 2, gradient)
             _drift(tuning.metric, q, p, signed, scratch)
             top += 1
-            heights[top] = density(kernel, target, q, scratch)
+            log_ps[top] = density(kernel, target, q, scratch)
             _whiten(tuning.metric, gradient, scratch)
             add_multiple(p, signed / 2, gradient)
-            gain = energy + heights[top] - 0.5 * dot(p, p)
+            log_weight = energy + log_ps[top] - 0.5 * dot(p, p)
             for part in range(5):
                 copy(stack[top, part], p if part <= _SUM else q if part == _POSITION else gradient)
             steps += 1
-            if not gain > -DIVERGENT_ENERGY or control[STOP]:
+            if not log_weight > -DIVERGENT_ENERGY or control[STOP]:
                 return accepted / steps, True
-            accepted += math.exp(min(gain, 0.0))
-            log_weights[top] = gain
+            accepted += math.exp(min(log_weight, 0.0))
+            log_weights[top] = log_weight
 
-            # Each trailing zero of the leaf's number completes one more stretch.
+            # Each trailing zero of the leaf's number completes one more subtree.
             completed = leaf
             while top > 1 and completed % 2 == 0:
                 top, completed = top - 1, completed // 2
-                if _merge(stack, log_weights, heights, top, rng):
+                if _merge(stack, log_weights, log_ps, top, rng):
                     return accepted / steps, False
-        if _merge(stack, log_weights, heights, 0, rng):
+        if _merge(stack, log_weights, log_ps, 0, rng):
             break
     return accepted / steps, False
 
 
 @compilable
 def _merge(
-    stack: Floats, log_weights: Floats, heights: Floats, at: int, rng: np.random.Generator
+    stack: Floats, log_weights: Floats, log_ps: Floats, at: int, rng: np.random.Generator
 ) -> bool:
-    """Join the next stretch to the one `at`, and say whether the two turn back on themselves.
+    """Join the next subtree to the one `at`, and return whether they make a U-turn.
 
-    The whole trajectory favours its newer half, which carries the chain further.
+    The whole trajectory favours its newer half (biased progressive sampling), which carries the
+    chain further.
     """
     old, new = stack[at], stack[at + 1]
     gap = log_weights[at + 1] - log_weights[at]
@@ -172,7 +179,7 @@ def _merge(
     if rng.random() < math.exp(gap - joined if at else gap):
         copy(old[_POSITION], new[_POSITION])
         copy(old[_GRADIENT], new[_GRADIENT])
-        heights[at] = heights[at + 1]
+        log_ps[at] = log_ps[at + 1]
     log_weights[at] += joined
 
     # The whole, and each half with the nearest step of the other, must still be extending.
@@ -192,13 +199,14 @@ def _merge(
 
 @compilable
 def _stretch(metric: Metric, z: Floats) -> None:
+    """Lengthen z along the metric's wide directions, in place."""
     for k in range(len(metric.stretches)):
         add_multiple(z, metric.stretches[k] * dot(metric.directions[k], z), metric.directions[k])
 
 
 @compilable
 def _whiten(metric: Metric, into: Floats, gradient: Floats) -> None:
-    """The gradient in whitened coordinates. `gradient` is overwritten."""
+    """Put the gradient in whitened coordinates `into` a vector. `gradient` is overwritten."""
     count, diagonal = len(metric.dense), metric.diagonal
     own, d_z = into[count:], gradient[count:]
     for j in range(len(metric.shear)):
@@ -214,6 +222,7 @@ def _whiten(metric: Metric, into: Floats, gradient: Floats) -> None:
 
 @compilable
 def _drift(metric: Metric, q: Floats, p: Floats, step: float, move: Floats) -> None:
+    """Make the position update of a leapfrog step. `move` is scratch space."""
     count, diagonal = len(metric.dense), metric.diagonal
     own, momentum = move[count:], p[count:]
     for j in range(count):

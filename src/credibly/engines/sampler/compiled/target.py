@@ -16,11 +16,10 @@ DIVERGENT_ENERGY = 1000.0
 
 
 class Priors(NamedTuple):
-    """Per parameter: its code in `priors.kernels`, its arguments (x 3), and its range.
+    """Each scalar's prior, as a code of `priors.kernels` and three arguments, and its transform.
 
-    A coordinate q stands for origin + unit * q on the real line, lower + unit * exp(q) above a
-    bound, and a logistic curve between two. One that `is_soft` has log(1 + exp(q)) for exp(q). For
-    one that `follows`, the bound is the scalar before.
+    `transforms.constrained` reads `lower`, `upper`, `origin`, `unit` and `is_soft`. A scalar that
+    `follows` is added to the one before it, so that they stay in order.
     """
 
     codes: Ints
@@ -36,9 +35,9 @@ class Priors(NamedTuple):
 class Levels(NamedTuple):
     """The terms with many levels, which come first in theta, each one effect after another.
 
-    Entry (i, j) of a level's C is in line j of `curvature`, at the place of its effect i. Its pull
-    is `linear`, less the rest of theta times `shift`, less each of the `links` to it times theta at
-    the parent. `link_starts` divides those by the child's term.
+    Entry (i, j) of a level's C is in line j of `curvature`, at the place of its effect i. Its
+    right-hand side is `linear`, less the rest of theta times `shift`, less each of the `links` to
+    it times theta at the parent. `link_starts` divides those by the child's term.
     """
 
     curvature: Floats
@@ -51,11 +50,11 @@ class Levels(NamedTuple):
 
 
 class LevelWork(NamedTuple):
-    """Each level's K, laid out as C is; its pull; and K times that, plus z."""
+    """Each level's K, laid out as C is; its right-hand side; and K times that, plus z."""
 
     inverse: Floats
     scratch: Floats
-    pull: Floats
+    rhs: Floats
     whitened: Floats
 
 

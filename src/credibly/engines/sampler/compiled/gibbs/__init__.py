@@ -1,4 +1,4 @@
-"""A Markov chain for models whose coefficients share a shrinkage prior.
+"""A Metropolis-within-Gibbs sampler for coefficients that share a shrinkage prior.
 
 Given their sds the coefficients have normal priors, so no trajectory has to cross the funnel that
 defeats NUTS. Each sweep makes these moves, all exact by Metropolis' rule:
@@ -7,7 +7,7 @@ defeats NUTS. Each sweep makes these moves, all exact by Metropolis' rule:
 - a swap between columns that are nearly the same;
 - the global scale and the slab, both with the local sds held and with the coefficients following;
 - sigma;
-- all but sigma at once, by Hamiltonian Monte Carlo whose metric follows the sds.
+- all but sigma at once, by Hamiltonian Monte Carlo whose mass matrix follows the sds.
 
 The target gives the shrunk coefficients flat priors, and their coordinates are standardised.
 """
@@ -15,11 +15,11 @@ The target gives the shrunk coefficients flat priors, and their coordinates are 
 from credibly.engines.sampler.compiled.gibbs.state import (
     GLOBAL,
     SLAB,
-    Shrunk,
-    Space,
+    Shrinkage,
     Tuning,
+    Workspace,
     space_for,
 )
 from credibly.engines.sampler.compiled.gibbs.sweep import run_sweeps
 
-__all__ = ["GLOBAL", "SLAB", "Shrunk", "Space", "Tuning", "run_sweeps", "space_for"]
+__all__ = ["GLOBAL", "SLAB", "Shrinkage", "Tuning", "Workspace", "run_sweeps", "space_for"]

@@ -1,4 +1,4 @@
-"""Hamiltonian Monte Carlo for all but sigma and the scales, with a metric that follows them."""
+"""Hamiltonian Monte Carlo for all but sigma and the scales. Its mass matrix follows those."""
 
 import math
 
@@ -8,27 +8,32 @@ from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.engines.sampler.compiled.density import Density
 from credibly.engines.sampler.compiled.gibbs.state import (
-    Shrunk,
-    Space,
+    Shrinkage,
     Tuning,
+    Workspace,
     slab_precision,
 )
 from credibly.engines.sampler.compiled.target import Target
 from credibly.engines.sampler.compiled.vectors import copy
 from credibly.families.base import Kernel
 
-_MOST_LEAPS = 64
-# A coefficient joins the dense part of the metric if the data weigh this much against its prior.
+_MOST_LEAPFROGS = 64
+# A coefficient joins the mass matrix's dense part if the data weigh this much against its prior.
 _INFORMED = 0.05
 
 
 @compilable
 def set_metric(
-    target: Target, shrunk: Shrunk, tuning: Tuning, space: Space, scales: Floats, weight: float
+    target: Target,
+    shrunk: Shrinkage,
+    tuning: Tuning,
+    space: Workspace,
+    scales: Floats,
+    weight: float,
 ) -> int:
-    """Fill in the prior `precisions`, the factor of the dense part, and the others' `masses`.
+    """Fill in the prior `precisions`, and the mass matrix: a dense factor and diagonal `masses`.
 
-    It depends only on what a trajectory leaves as it is. Returns the size of the dense part.
+    It depends only on what a trajectory leaves unchanged. Return the size of the dense part.
     """
     count, slab, precisions = (
         len(tuning.curvature),
@@ -70,8 +75,8 @@ def set_metric(
 
 
 @compilable
-def _set_velocity(space: Space, size: int) -> float:
-    """From the momentum. Returns the kinetic energy."""
+def _set_velocity(space: Workspace, size: int) -> float:
+    """Set the velocity to the inverse mass matrix times the momentum. Return the kinetic energy."""
     root, solved, energy = space.root, space.solved, 0.0
     for j in range(len(space.masses)):
         space.velocity[j] = space.momentum[j] / space.masses[j] if space.masses[j] else 0.0
@@ -96,13 +101,13 @@ def hamiltonian_step(
     kernel: Kernel,
     target: Target,
     tuning: Tuning,
-    space: Space,
+    space: Workspace,
     size: int,
     step: float,
     rng: np.random.Generator,
     q: Floats,
 ) -> float:
-    """One trajectory of about a quarter turn. Returns the log of its Metropolis ratio."""
+    """Run one leapfrog trajectory of about a quarter period. Return its log Metropolis ratio."""
     trial, momentum, gradient, count = (
         space.trial,
         space.momentum,
@@ -117,26 +122,26 @@ def hamiltonian_step(
         for a in range(b, size):
             momentum[space.dense[a]] += space.root[a, b] * noise
     step *= 0.6 + 0.4 * rng.random()
-    leaps = min(int((1.2 + rng.random()) / step) + 1, _MOST_LEAPS)
+    leapfrogs = min(int((1.2 + rng.random()) / step) + 1, _MOST_LEAPFROGS)
     start = end = 0.0
-    for leap in range(leaps + 1):
-        height = density(kernel, target, trial, gradient)
-        if height == -math.inf:
+    for leap in range(leapfrogs + 1):
+        log_p = density(kernel, target, trial, gradient)
+        if log_p == -math.inf:
             return -math.inf
         for j in range(count):
-            height -= 0.5 * space.precisions[j] * trial[j] ** 2
+            log_p -= 0.5 * space.precisions[j] * trial[j] ** 2
             slope, shear = gradient[j] - space.precisions[j] * trial[j], tuning.shear[j]
             for e in range(len(shear)):
                 slope -= shear[e] * gradient[count + e]
             gradient[j] = slope
         if not leap:
-            start = height - _set_velocity(space, size)
+            start = log_p - _set_velocity(space, size)
         for j in range(len(q)):
-            momentum[j] += (step if 0 < leap < leaps else step / 2) * gradient[j]
-        end = height - _set_velocity(space, size)
-        for j in range(len(q) if leap < leaps else 0):
+            momentum[j] += (step if 0 < leap < leapfrogs else step / 2) * gradient[j]
+        end = log_p - _set_velocity(space, size)
+        for j in range(len(q) if leap < leapfrogs else 0):
             trial[j] += step * space.velocity[j]
-        for j in range(count if leap < leaps else 0):
+        for j in range(count if leap < leapfrogs else 0):
             move, shear = step * space.velocity[j], tuning.shear[j]
             for e in range(len(shear)):
                 trial[count + e] -= shear[e] * move

@@ -1,4 +1,8 @@
-"""The log densities of the scales under the horseshoe and R2D2."""
+"""The log prior densities of the scales under two shrinkage priors.
+
+They are the regularised horseshoe (Piironen and Vehtari, 2017) and R2D2 (Zhang, Naughton, Bondell
+and Reich, 2022).
+"""
 
 import math
 
@@ -7,7 +11,7 @@ from credibly.compilable import compilable
 from credibly.engines.sampler.compiled.gibbs.state import (
     GLOBAL,
     SLAB,
-    Shrunk,
+    Shrinkage,
     total_variance,
 )
 from credibly.priors.shrinkage import SLAB_DF
@@ -15,13 +19,13 @@ from credibly.priors.shrinkage import SLAB_DF
 
 @compilable
 def log_sech(x: float) -> float:
-    """The density of the log of a half-Cauchy."""
+    """Return the log density of the logarithm of a half-Cauchy variable, less a constant."""
     return -abs(x) - math.log1p(math.exp(-2 * abs(x)))
 
 
 @compilable
-def _log_odds_prior(shrunk: Shrunk, total: float, log_noise: float) -> float:
-    """R2D2's density of the log sds, as far as it depends on the sum of the variances."""
+def _log_odds_prior(shrunk: Shrinkage, total: float, log_noise: float) -> float:
+    """Return the part of R2D2's log prior that depends on the `total` of the variances."""
     a, b, concentration = shrunk.arguments[0], shrunk.arguments[1], shrunk.arguments[2]
     log_total = math.log(total)
     log_odds = log_total - 2 * log_noise
@@ -31,9 +35,13 @@ def _log_odds_prior(shrunk: Shrunk, total: float, log_noise: float) -> float:
 
 @compilable
 def log_local_prior(
-    shrunk: Shrunk, u: float, overall: float, others: float, log_noise: float
+    shrunk: Shrinkage, u: float, overall: float, others: float, log_noise: float
 ) -> float:
-    """The prior of one log sd, given the log global scale or the sum of the `others`' variances."""
+    """Return the log prior of one log sd, u.
+
+    The horseshoe's depends on the log global scale, `overall`, and R2D2's on the sum of the
+    `others`' variances.
+    """
     if shrunk.is_horseshoe:
         return log_sech(u - overall)
     total = others + math.exp(2 * u)
@@ -41,8 +49,8 @@ def log_local_prior(
 
 
 @compilable
-def log_hyperprior(shrunk: Shrunk, scales: Floats, log_noise: float) -> float:
-    """The prior of all the scales, less what stays as it is when they grow together."""
+def log_hyperprior(shrunk: Shrinkage, scales: Floats, log_noise: float) -> float:
+    """Return the log prior of the scales, less the terms that a common rescaling leaves alone."""
     if not shrunk.is_horseshoe:
         total = total_variance(scales)
         dirichlet = shrunk.arguments[2] * len(shrunk.places) * math.log(total)

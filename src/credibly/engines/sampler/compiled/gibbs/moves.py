@@ -15,9 +15,9 @@ from credibly.engines.sampler.compiled.gibbs.hyperpriors import (
 from credibly.engines.sampler.compiled.gibbs.state import (
     GLOBAL,
     SLAB,
-    Shrunk,
-    Space,
+    Shrinkage,
     Tuning,
+    Workspace,
     log_noise_of,
     slab_precision,
     total_variance,
@@ -32,7 +32,7 @@ _SLAB_MOVE, _RADIAL_MOVE, _SIGMA_MOVE = 4, 5, 6
 
 @compilable
 def _log_likelihood(kernel: Kernel, target: Target) -> float:
-    """At the batch's eta. The slopes that it leaves there are weighted."""
+    """Return the log-likelihood at the batch's eta, and leave its weighted gradient there."""
     batch, weights, total = target.batch, target.weights, 0.0
     kernel(batch, True)
     log_lik = batch.log_lik
@@ -47,6 +47,7 @@ def _log_likelihood(kernel: Kernel, target: Target) -> float:
 
 @compilable
 def _shift(target: Target, at: int, change: float) -> None:
+    """Update eta for a change in one coefficient's coordinate."""
     eta, column = target.batch.eta[target.predictors[at]], target.x[at]
     change *= target.priors.unit[at]
     for i in range(len(eta)):
@@ -55,6 +56,7 @@ def _shift(target: Target, at: int, change: float) -> None:
 
 @compilable
 def _slope(target: Target, at: int, slopes: Floats) -> float:
+    """Return the log-likelihood's derivative in one coefficient's coordinate."""
     own, column, total = slopes[target.predictors[at]], target.x[at], 0.0
     for i in range(len(own)):
         total += own[i] * column[i]
@@ -62,8 +64,8 @@ def _slope(target: Target, at: int, slopes: Floats) -> float:
 
 
 @compilable
-def _settle(target: Target, space: Space, accepted: bool) -> None:
-    """Keep the batch's eta and slopes, or put the old eta back."""
+def _settle(target: Target, space: Workspace, accepted: bool) -> None:
+    """Keep the batch's eta and gradient if a move was accepted, or else put the old eta back."""
     for k in range(len(space.eta)):
         if accepted:
             copy(space.eta[k], target.batch.eta[k])
@@ -76,9 +78,9 @@ def _settle(target: Target, space: Space, accepted: bool) -> None:
 def move_coefficients(
     kernel: Kernel,
     target: Target,
-    shrunk: Shrunk,
+    shrunk: Shrinkage,
     tuning: Tuning,
-    space: Space,
+    space: Workspace,
     rng: np.random.Generator,
     q: Floats,
     scales: Floats,
@@ -90,7 +92,7 @@ def move_coefficients(
     """
     places, overall, slab = shrunk.places, scales[GLOBAL], slab_precision(shrunk, scales)
     log_noise = log_noise_of(shrunk, target.work.values[max(shrunk.sigma, 0)])
-    height, total = _log_likelihood(kernel, target), total_variance(scales)
+    log_p, total = _log_likelihood(kernel, target), total_variance(scales)
     _settle(target, space, True)
     for j in range(len(places)):
         at, u, curvature = places[j], scales[j], weight * tuning.own[j]
@@ -98,26 +100,26 @@ def move_coefficients(
         centre = overall if shrunk.is_horseshoe else 0.5 * math.log(others / (2 * len(places) - 2))
         if rng.random() < 0.7:
             new_u = centre + math.log(math.tan(0.5 * math.pi * (1 - rng.random())))
-            gain = log_sech(u - centre) - log_sech(new_u - centre)
+            log_ratio = log_sech(u - centre) - log_sech(new_u - centre)
         else:
-            new_u, gain = u + 2 * rng.standard_normal(), 0.0
-        gain += log_local_prior(shrunk, new_u, overall, others, log_noise)
-        gain -= log_local_prior(shrunk, u, overall, others, log_noise)
+            new_u, log_ratio = u + 2 * rng.standard_normal(), 0.0
+        log_ratio += log_local_prior(shrunk, new_u, overall, others, log_noise)
+        log_ratio -= log_local_prior(shrunk, u, overall, others, log_noise)
 
         old, before, after = q[at], math.exp(-2 * u) + slab, math.exp(-2 * new_u) + slab
-        pull, noise = _slope(target, at, space.slopes) + curvature * old, rng.standard_normal()
-        new = (pull + noise * math.sqrt(curvature + after)) / (curvature + after)
+        rhs, noise = _slope(target, at, space.slopes) + curvature * old, rng.standard_normal()
+        new = (rhs + noise * math.sqrt(curvature + after)) / (curvature + after)
         _shift(target, at, new - old)
-        new_height = _log_likelihood(kernel, target)
-        pull = _slope(target, at, target.batch.d_eta) + curvature * new
-        back = (old * (curvature + before) - pull) ** 2 / (curvature + before)
-        gain += new_height - height + 0.5 * (before * old * old - after * new * new)
-        gain += 0.5 * (noise * noise - back)
-        gain += 0.5 * math.log((1 + curvature / before) / (1 + curvature / after))
-        accepted = math.isfinite(gain) and gain > -rng.standard_exponential()
+        new_log_p = _log_likelihood(kernel, target)
+        rhs = _slope(target, at, target.batch.d_eta) + curvature * new
+        back = (old * (curvature + before) - rhs) ** 2 / (curvature + before)
+        log_ratio += new_log_p - log_p + 0.5 * (before * old * old - after * new * new)
+        log_ratio += 0.5 * (noise * noise - back)
+        log_ratio += 0.5 * math.log((1 + curvature / before) / (1 + curvature / after))
+        accepted = math.isfinite(log_ratio) and log_ratio > -rng.standard_exponential()
         _settle(target, space, accepted)
         if accepted:
-            q[at], scales[j], height = new, new_u, new_height
+            q[at], scales[j], log_p = new, new_u, new_log_p
             total = others + math.exp(2 * new_u)
 
         # The prior treats all coefficients alike, so only the likelihood judges a swap.
@@ -126,67 +128,67 @@ def move_coefficients(
             there, sign = places[other], tuning.signs[j]
             _shift(target, at, sign * q[there] - q[at])
             _shift(target, there, sign * q[at] - q[there])
-            new_height = _log_likelihood(kernel, target)
-            accepted = new_height - height > -rng.standard_exponential()
+            new_log_p = _log_likelihood(kernel, target)
+            accepted = new_log_p - log_p > -rng.standard_exponential()
             _settle(target, space, accepted)
             if accepted:
-                q[at], q[there], height = sign * q[there], sign * q[at], new_height
+                q[at], q[there], log_p = sign * q[there], sign * q[at], new_log_p
                 scales[j], scales[other] = scales[other], scales[j]
 
 
 @compilable
 def move_scales_alone(
-    shrunk: Shrunk, rng: np.random.Generator, q: Floats, scales: Floats, log_noise: float
+    shrunk: Shrinkage, rng: np.random.Generator, q: Floats, scales: Floats, log_noise: float
 ) -> None:
-    """Each local sd given its coefficient, and then the global scale given the local sds."""
+    """Update each local sd given its coefficient, and then the global scale given those sds."""
     size, slab, total = len(shrunk.places), slab_precision(shrunk, scales), total_variance(scales)
     for j in range(size):
         u, others = scales[j], max(total - math.exp(2 * scales[j]), 1e-300)
         new_u = u + 1.5 * rng.standard_normal()
         before, after = math.exp(-2 * u) + slab, math.exp(-2 * new_u) + slab
-        gain = 0.5 * (math.log(after / before) - (after - before) * q[shrunk.places[j]] ** 2)
-        gain += log_local_prior(shrunk, new_u, scales[GLOBAL], others, log_noise)
-        gain -= log_local_prior(shrunk, u, scales[GLOBAL], others, log_noise)
-        if gain > -rng.standard_exponential():
+        log_ratio = 0.5 * (math.log(after / before) - (after - before) * q[shrunk.places[j]] ** 2)
+        log_ratio += log_local_prior(shrunk, new_u, scales[GLOBAL], others, log_noise)
+        log_ratio -= log_local_prior(shrunk, u, scales[GLOBAL], others, log_noise)
+        if log_ratio > -rng.standard_exponential():
             scales[j], total = new_u, others + math.exp(2 * new_u)
-    height = -math.inf
+    log_p = -math.inf
     for attempt in range(3 if shrunk.is_horseshoe else 0):
-        # The first attempt stays where it is, to find the height there.
+        # The first attempt stays where it is, to find the density there.
         old = scales[GLOBAL]
         scales[GLOBAL] += min(attempt, 1) * 3 / math.sqrt(size) * rng.standard_normal()
-        new_height = log_hyperprior(shrunk, scales, log_noise)
+        new_log_p = log_hyperprior(shrunk, scales, log_noise)
         for j in range(size):
-            new_height += log_sech(scales[j] - scales[GLOBAL])
-        if new_height - height > -rng.standard_exponential():
-            height = new_height
+            new_log_p += log_sech(scales[j] - scales[GLOBAL])
+        if new_log_p - log_p > -rng.standard_exponential():
+            log_p = new_log_p
         else:
             scales[GLOBAL] = old
 
 
 @compilable
 def _grow(
-    shrunk: Shrunk,
+    shrunk: Shrinkage,
     tuning: Tuning,
     rng: np.random.Generator,
     scales: Floats,
     change: float,
     weight: float,
 ) -> float:
-    """Add `change` to the log global scale and to the log sds. Returns its part of the log ratio.
+    """Add `change` to the log global scale and the log sds. Return that part of the log ratio.
 
     Under the horseshoe, an sd stays behind with a chance that rises as the data pin it down.
     """
-    gain, growth = 0.0, math.exp(2 * change)
+    log_ratio, growth = 0.0, math.exp(2 * change)
     for j in range(len(shrunk.places)):
         odds = weight * tuning.own[j] * math.exp(2 * scales[j]) if shrunk.is_horseshoe else 0.0
         if rng.random() * (1 + odds) < 1:
             scales[j] += change
-            gain += math.log((1 + odds) / (1 + odds * growth))
+            log_ratio += math.log((1 + odds) / (1 + odds * growth))
         else:
             local = scales[j] - scales[GLOBAL]
-            gain += log_sech(local - change) - log_sech(local)
+            log_ratio += log_sech(local - change) - log_sech(local)
     scales[GLOBAL] += change
-    return gain
+    return log_ratio
 
 
 @compilable
@@ -194,30 +196,30 @@ def move_scales(
     density: Density,
     kernel: Kernel,
     target: Target,
-    shrunk: Shrunk,
+    shrunk: Shrinkage,
     tuning: Tuning,
-    space: Space,
+    space: Workspace,
     rng: np.random.Generator,
     q: Floats,
     scales: Floats,
     weight: float,
 ) -> float:
-    """Move the global scale, the slab and sigma, which is returned.
+    """Update the global scale, the slab and sigma by partly non-centred moves. Return sigma.
 
     Each coefficient stretches as its posterior sd would: with its prior if the data say little of
-    it, and not at all if they say much. Move 0 stays where it is, to find the height there.
+    it, and not at all if they say much. Move 0 stays where it is, to find the density there.
     """
     trial, proposed, size = space.trial, space.trial_scales, len(shrunk.places)
-    height, sigma = -math.inf, 1.0
+    log_p, sigma = -math.inf, 1.0
     for move in range(_SIGMA_MOVE + 3 * (shrunk.sigma >= 0)):
         if move == _SLAB_MOVE and not shrunk.is_horseshoe:
             continue
         copy(trial, q)
         copy(proposed, scales)
-        change, gain = rng.standard_normal(), 0.0
+        change, log_ratio = rng.standard_normal(), 0.0
         if move >= _SIGMA_MOVE:
             # In warm-up, sigma may be many of its own sds from where it belongs.
-            reach = 8 ** (move - _SIGMA_MOVE) if tuning.goal else 1
+            reach = 8 ** (move - _SIGMA_MOVE) if tuning.target_rate else 1
             trial[shrunk.sigma] += change * tuning.sigma_step * reach
         elif move == _RADIAL_MOVE:
             # Near separation, the data fix the coefficients' ratios far better than their size.
@@ -230,7 +232,7 @@ def move_scales(
         elif move == _SLAB_MOVE:
             proposed[SLAB] += 0.8 * change
         elif move:
-            gain = _grow(shrunk, tuning, rng, proposed, (0.2 + 0.15 * move) * change, weight)
+            log_ratio = _grow(shrunk, tuning, rng, proposed, (0.2 + 0.15 * move) * change, weight)
         old_slab, new_slab = slab_precision(shrunk, scales), slab_precision(shrunk, proposed)
         for j in range(size if 0 < move < _RADIAL_MOVE else 0):
             at, curvature = shrunk.places[j], weight * tuning.own[j]
@@ -238,13 +240,13 @@ def move_scales(
             after = math.exp(-2 * proposed[j]) + new_slab
             squared_stretch = (curvature + before) / (curvature + after)
             trial[at] *= math.sqrt(squared_stretch)
-            gain += 0.5 * math.log(squared_stretch * after / before)
-            gain += 0.5 * (before * q[at] ** 2 - after * trial[at] ** 2)
-        new_height = density(kernel, target, trial, trial[:0])
+            log_ratio += 0.5 * math.log(squared_stretch * after / before)
+            log_ratio += 0.5 * (before * q[at] ** 2 - after * trial[at] ** 2)
+        new_log_p = density(kernel, target, trial, trial[:0])
         new_sigma = target.work.values[shrunk.sigma] if shrunk.sigma >= 0 else 1.0
-        new_height += log_hyperprior(shrunk, proposed, log_noise_of(shrunk, new_sigma))
-        if not move or gain + new_height - height > -rng.standard_exponential():
-            height, sigma = new_height, new_sigma
+        new_log_p += log_hyperprior(shrunk, proposed, log_noise_of(shrunk, new_sigma))
+        if not move or log_ratio + new_log_p - log_p > -rng.standard_exponential():
+            log_p, sigma = new_log_p, new_sigma
             copy(q, trial)
             copy(scales, proposed)
     return sigma

@@ -15,8 +15,8 @@ GLOBAL, SLAB = -2, -1
 _MOST_DENSE = 200
 
 
-class Shrunk(NamedTuple):
-    """The coordinates at `places` share a prior, whose sds are in multiples of `spread`.
+class Shrinkage(NamedTuple):
+    """A shrinkage prior on the coordinates at `places`, with sds in multiples of `spread`.
 
     `arguments` are the horseshoe's global scale per unit of noise and its slab, or R2D2's shapes
     and concentration. A `noise` of 0 stands for the scalar at `sigma`, which is -1 if none is.
@@ -31,11 +31,12 @@ class Shrunk(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    """The target's shape where 1 / sigma² is `precision`. It decides speed, never the answer.
+    """The posterior's curvature where 1 / sigma² is `precision`. It affects only the speed.
 
     `own` is each shrunk coefficient's curvature with all else held. `curvature` is that of the
     scalars when the group effects follow them by `shear` (scalars x effects). A coefficient may
-    swap with its partner, if that is not -1, times its sign. With a `goal`, the step adapts to it.
+    swap with its partner, if that is not -1, times its sign. The step size adapts to any
+    `target_rate` of acceptance.
     """
 
     own: Floats
@@ -46,12 +47,12 @@ class Tuning(NamedTuple):
     precision: float
     sigma_step: float
     step: float
-    goal: float
+    target_rate: float
     thin: int
 
 
-class Space(NamedTuple):
-    """One chain's scratch space. `root` is the metric's factor for the scalars in `dense`."""
+class Workspace(NamedTuple):
+    """One chain's scratch space. `root` is the mass matrix's factor for the scalars in `dense`."""
 
     eta: Floats
     slopes: Floats
@@ -67,7 +68,7 @@ class Space(NamedTuple):
     dense: Ints
 
 
-def space_for(target: Target, shrunk: Shrunk, size: int) -> Space:
+def space_for(target: Target, shrunk: Shrinkage, size: int) -> Workspace:
     count, places = len(target.priors.codes), shrunk.places
     rows = target.predictors[places].max() + 1, len(target.batch.y)
     dense = count - len(places) + min(len(places), _MOST_DENSE)
@@ -81,16 +82,16 @@ def space_for(target: Target, shrunk: Shrunk, size: int) -> Space:
         dense,
         (dense, dense),
     ]
-    return Space._make([*map(np.zeros, shapes), np.zeros(dense, dtype=np.int64)])
+    return Workspace._make([*map(np.zeros, shapes), np.zeros(dense, dtype=np.int64)])
 
 
 @compilable
-def log_noise_of(shrunk: Shrunk, sigma: float) -> float:
+def log_noise_of(shrunk: Shrinkage, sigma: float) -> float:
     return math.log((shrunk.noise if shrunk.noise else sigma) / shrunk.spread)
 
 
 @compilable
-def slab_precision(shrunk: Shrunk, scales: Floats) -> float:
+def slab_precision(shrunk: Shrinkage, scales: Floats) -> float:
     return math.exp(-2 * scales[SLAB]) if shrunk.is_horseshoe else 0.0
 
 

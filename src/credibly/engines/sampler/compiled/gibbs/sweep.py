@@ -1,4 +1,4 @@
-"""The loop that makes each move in turn, and records the draws."""
+"""The sweep of the Gibbs sampler, which makes each move in turn and records the draws."""
 
 import math
 
@@ -15,9 +15,9 @@ from credibly.engines.sampler.compiled.gibbs.moves import (
 from credibly.engines.sampler.compiled.gibbs.state import (
     GLOBAL,
     SLAB,
-    Shrunk,
-    Space,
+    Shrinkage,
     Tuning,
+    Workspace,
     log_noise_of,
     total_variance,
 )
@@ -29,9 +29,9 @@ def run_sweeps(
     density: Density,
     kernel: Kernel,
     target: Target,
-    shrunk: Shrunk,
+    shrunk: Shrinkage,
     tuning: Tuning,
-    space: Space,
+    space: Workspace,
     rng: np.random.Generator,
     q: Floats,
     scales: Floats,
@@ -40,7 +40,7 @@ def run_sweeps(
 ) -> tuple[float, int]:
     """Fill the columns of `draws` with q and then two hyperparameters, moving q and `scales` along.
 
-    Returns the adapted step and the number of divergences.
+    Return the adapted step size and the number of divergences.
     """
     step, divergences = tuning.step, 0
     for sweep in range(1, draws.shape[1] * tuning.thin + 1):
@@ -55,11 +55,11 @@ def run_sweeps(
         sigma = move_scales(density, kernel, target, shrunk, tuning, space, rng, q, scales, weight)
         weight = 1 / (sigma * sigma * tuning.precision)
         size = set_metric(target, shrunk, tuning, space, scales, weight)
-        gain = hamiltonian_step(density, kernel, target, tuning, space, size, step, rng, q)
-        divergences += not gain > -DIVERGENT_ENERGY
-        if tuning.goal:
-            acceptance = math.exp(min(gain, 0.0)) if gain > -DIVERGENT_ENERGY else 0.0
-            step *= math.exp(2 * (acceptance - tuning.goal) / math.sqrt(sweep + 2))
+        log_ratio = hamiltonian_step(density, kernel, target, tuning, space, size, step, rng, q)
+        divergences += not log_ratio > -DIVERGENT_ENERGY
+        if tuning.target_rate:
+            acceptance = math.exp(min(log_ratio, 0.0)) if log_ratio > -DIVERGENT_ENERGY else 0.0
+            step *= math.exp(2 * (acceptance - tuning.target_rate) / math.sqrt(sweep + 2))
             step = min(max(step, 1e-4), 1.0)
         if sweep % tuning.thin == 0:
             column = draws[:, sweep // tuning.thin - 1]

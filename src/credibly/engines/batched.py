@@ -1,4 +1,4 @@
-"""Algebra on many small matrices at once. Their rows and columns are the first two axes.
+"""Linear algebra on many small matrices at once. Their rows and columns are the first two axes.
 
 LAPACK would be called once for each matrix, and would raise where these give NaN.
 """
@@ -18,20 +18,40 @@ def product(a: Floats, b: Floats) -> Floats:
 
 
 def inner(a: Floats, b: Floats) -> Floats:
-    """a'b."""
+    """Return a'b for each pair of matrices."""
     return product(a.swapaxes(0, 1), b)
 
 
 def applied(a: Floats, vectors: Floats) -> Floats:
+    """Return each matrix times its vector."""
     return product(a, vectors[:, None])[:, 0]
 
 
-def cholesky(a: Floats) -> Floats:
+def cholesky(a: Floats, floor: float = 0.0) -> Floats:
+    """Return the lower Cholesky factors, with NaN for any matrix that is not positive definite.
+
+    With a `floor`, each pivot is instead kept above that share of its diagonal entry.
+    """
     root = np.zeros(a.shape)
     for j in range(len(a)):
         column = a[j:, j] - applied(root[j:, :j], root[j, :j]) if j else a[:, 0]
+        if floor and j:
+            column[0] = np.maximum(column[0], floor * a[j, j])
         root[j:, j] = column / np.sqrt(column[0])
     return root
+
+
+def inverse_cholesky(precision: Floats, floor: float = 0.0) -> Floats:
+    """Return K, the inverse of each precision's Cholesky factor, so that K'K is the covariance."""
+    if len(precision) == 1:
+        return 1 / np.sqrt(precision)
+    return triangular_inverse(cholesky(precision, floor))
+
+
+def precision_of(root: Floats) -> Floats:
+    """Return the inverses of covariances, from their Cholesky factors."""
+    inverse = triangular_inverse(root)
+    return inner(inverse, inverse)
 
 
 def triangular_inverse(lower: Floats) -> Floats:
@@ -49,12 +69,15 @@ def triangular_inverse(lower: Floats) -> Floats:
 
 
 def log_diagonal(a: Floats) -> Floats:
-    """The log determinant of triangular matrices."""
+    """Return the log determinants of triangular matrices."""
     return np.log(a[0, 0]) if len(a) == 1 else np.log(a.diagonal()).sum(axis=-1)
 
 
 def inverse(a: Floats) -> tuple[Floats, Floats]:
-    """Of positive definite matrices, which are overwritten, with their log determinants."""
+    """Invert positive definite matrices in place. Return them and their log determinants.
+
+    Larger ones are inverted by Gauss-Jordan elimination.
+    """
     if len(a) == 1:
         return 1 / a, np.log(a[0, 0])
     if len(a) == 2:

@@ -1,8 +1,6 @@
-"""Sigma and the factors' covariances, as coordinates that range over the real line.
+"""The variance components, sigma and each factor's covariance, as unconstrained coordinates.
 
-An sd is `unit * sinh(softplus(t) / stretch)`. That is linear in t where the data can hardly tell
-the sd from 0, and exponential on either side, so the posterior of t has no wall and no long tail.
-A partial correlation is tanh(t).
+An sd has the transform `sinh_softplus`, and a partial correlation is tanh of its coordinate.
 """
 
 from collections.abc import Sequence
@@ -11,23 +9,30 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.mixed.sums import Factor, Sums
+from credibly.engines.mixed.sums import Factor, SumsOfProducts
+from credibly.engines.transforms import inverse_softplus, sinh_softplus
 from credibly.model.covariance import partial_priors
 from credibly.priors.kernels import log_kernel
 
 
 class Point(NamedTuple):
-    """The points run along the last axis. `sds` start with sigma, if that is among them."""
+    """Values of the variance components, with the points along the last axis.
+
+    `sds` start with sigma, if that is among them. `roots` are the covariances' Cholesky factors.
+    """
 
     sds: Floats
     roots: list[Floats]
     log_prior: Floats
 
 
-class Scales:
-    """The coordinates are sigma's if `with_sigma`, then the sds', then the correlations'."""
+class VarianceComponents:
+    """The map from coordinates to variance components, and their prior.
 
-    def __init__(self, sums: Sums, factors: Sequence[Factor], with_sigma: bool) -> None:
+    The coordinates are sigma's if `with_sigma`, then the sds', then the correlations'.
+    """
+
+    def __init__(self, sums: SumsOfProducts, factors: Sequence[Factor], with_sigma: bool) -> None:
         priors = sums.model.priors
         names = ["sigma"] * with_sigma
         units, stretches, guesses = ([x] * with_sigma for x in (sums.noise, 1.0, sums.noise))
@@ -52,7 +57,7 @@ class Scales:
         own_priors = [priors[name] for name in names]
         self._lower, upper = np.array([(p.lower, p.upper) for p in own_priors]).T[:, :, None]
         self._range = upper - self._lower
-        self._is_bounded = bool(np.isfinite(upper).any())
+        self._width = self._range if np.isfinite(upper).any() else None
         self._units, self._stretches, self._guesses = np.array([units, stretches, guesses])[
             ..., None
         ]
@@ -65,21 +70,16 @@ class Scales:
         ]
 
     def start(self, multiple: float = 1.0) -> Floats:
-        """No correlations, and the groups' sds at a multiple of a rough guess."""
+        """Return coordinates with no correlations, and the sds at a multiple of a rough guess."""
         sds = self._guesses.copy()
         sds[self._with_sigma :] *= multiple
         soft = self._stretches * np.arcsinh(np.minimum(sds, self._range) / self._units)
-        return np.r_[(soft + np.log(-np.expm1(-soft)))[:, 0], np.zeros(len(self._shapes))]
+        return np.r_[inverse_softplus(soft)[:, 0], np.zeros(len(self._shapes))]
 
     def at(self, t: Floats) -> Point:
-        """From coordinates x points. The log prior is of the coordinates, less a constant."""
+        """Return the values at coordinates x points, with the coordinates' log prior density."""
         count = len(self._units)
-        soft = np.logaddexp(0, t[:count])
-        angle = soft / self._stretches
-        sds, terms = self._units * np.sinh(angle), t[:count] - soft + np.log(np.cosh(angle))
-        if self._is_bounded:
-            squeeze = 1 + sds / self._range
-            sds, terms = sds / squeeze, terms - 2 * np.log(squeeze)
+        sds, terms = sinh_softplus(t[:count], self._units, self._stretches, self._width)
         sds += self._lower
         for code, which, arguments in self._kernels:
             terms[which] += log_kernel(code, sds[which], *arguments)[0]
@@ -105,8 +105,8 @@ class Scales:
         return Point(sds, roots, log_prior)
 
 
-def _error_of_a_level(sums: Sums, factor: Factor) -> float:
-    """About how well a level's effect is known, over the noise. Levels inside it add error."""
+def _error_of_a_level(sums: SumsOfProducts, factor: Factor) -> float:
+    """Return the rough standard error of a level's effect, over sigma. Finer factors add to it."""
     finer = sums.factors[: sums.factors.index(factor)]
     inside = [each.levels for each in finer if each.parents_in(factor) is not None]
     return float(np.sqrt(factor.levels * (1 / sums.count + sum(0.25 / n for n in inside))))
