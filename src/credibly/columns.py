@@ -210,11 +210,8 @@ class BlockDesign:
         names, term, key = tuple(prefix + name for name in self.names), self.term, parameter
         if term:
             key = f"{self.key} of {parameter}"
-            term = (
-                replace(term, effects=names)
-                if term.effects
-                else replace(term, name=prefix + term.name)
-            )
+            named = replace(term, name=prefix + term.name)
+            term = replace(term, effects=names) if term.effects else named
         if term and term.is_grouping:
             term = replace(term, number=first_group + term.number)
             key = term_key(term.number)

@@ -38,10 +38,8 @@ def _of_frame(
     record: FitRecord, frame: Frame, is_fitted: bool, seed: int | None, draws: int | None = None
 ) -> ModelPredictions:
     request, posterior = record.request, record.posterior
-    seed, is_thinned = (
-        resolve_seed(seed, request.seed),
-        draws is not None and draws < posterior.size,
-    )
+    seed = resolve_seed(seed, request.seed)
+    is_thinned = draws is not None and draws < posterior.size
     return ModelPredictions(
         record.model,
         thinned(posterior, draws, seed) if draws and is_thinned else posterior,

@@ -28,7 +28,7 @@ def prior_changes(
     same_scale = _scale(record.design.formula, old_family, record.model.link) == _scale(
         new.design.formula, outline.family, outline.predictors[0].link
     )
-    before = {p.name: p for block in record.model.layout.blocks for p in block.parameters}
+    before = {p.name: p for p in record.model.layout.parameters}
     after = {parameter.name: parameter for parameter in outline.parameters}
     owners = {
         name: predictor.parameter

@@ -71,7 +71,7 @@ def widened_in(model: Model) -> set[str]:
             prior.name in _SCALED and prior.arguments[-1] > 1.25 * default.arguments[-1]
         )
 
-    own = (each for block in model.layout.blocks for each in block.parameters)
+    own = model.layout.parameters
     return {p.name for p in own if p.default and is_wider(model.priors[p.name], p.default)}
 
 

@@ -53,10 +53,8 @@ class Blocks:
                 centring = Centring.unchanged(values, terms.intercept, response.weights)
             names = tuple(prefix_of(key) + name for name in matrix.names)
             centring = with_plain_means(key, centring, values, scope, response.trials)
-            designs[key], columns[key] = (
-                BlockDesign(key, key, key, names, centring),
-                Columns(values),
-            )
+            designs[key] = BlockDesign(key, key, key, names, centring)
+            columns[key] = Columns(values)
         for design, own in latent:
             designs[design.key], columns[design.key] = design, own
         for spec in (s for s in formula.curves if designs[s.parameter].centring.constant is None):
@@ -110,10 +108,8 @@ def _latent_designs(
     for number, spec in [*enumerate(formula.groups), *enumerate(formula.curves)]:
         stem = term_key(number) if spec.is_grouping else f"{spec.key or spec.function} {number}"
         for part, found in enumerate(spec.learn(stem, scope, observations)):
-            key, term = (
-                stem if spec.is_grouping else f"{stem}.{part}",
-                replace(found, number=number),
-            )
+            key = stem if spec.is_grouping else f"{stem}.{part}"
+            term = replace(found, number=number)
             values = term.values(scope)
             names = term.effects or tuple(f"{term.name}[{j + 1}]" for j in range(values.shape[1]))
             centring = term.centring or Centring.unchanged(values, False, None)

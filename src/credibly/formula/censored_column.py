@@ -13,7 +13,7 @@ from credibly.arrays import Floats
 from credibly.errors import FormulaError, listing
 from credibly.formula.expressions import numbers_with_gaps
 from credibly.formula.model_formula import Formula
-from credibly.formula.nodes import Brackets, Call, Name, Node, names_in, rewritten, walk
+from credibly.formula.nodes import Name, Node, bare, names_in, rewritten, walk
 from credibly.formula.values import Scope
 
 OBSERVED, RIGHT, LEFT, INTERVAL = 0, 1, -1, 2
@@ -40,7 +40,7 @@ def learn_censored_column(formula: Formula, scope: Scope, y: Floats, codes: Floa
     numbers = {n: v for n in names if isinstance(v := scope.columns[n], np.ndarray)}
     signs = {name: direction(formula, scope, name) for name in numbers}
     rises = all(sign > 0 for sign in signs.values())
-    if not numbers or (not rises and _bare(formula.outcome) in walk(spec.code)):
+    if not numbers or (not rises and bare(formula.outcome) in walk(spec.code)):
         return [None, False]
     clues = [
         [name for name in numbers if stand_in(formula, name)],
@@ -61,7 +61,7 @@ def learn_censored_column(formula: Formula, scope: Scope, y: Floats, codes: Floa
     raise FormulaError(
         f"In {formula.left}, {doubt}, so it is unclear where a censored row's outcome lies. Make "
         "the outcome a column of its own, and code that: 1 where it lies above its value, and -1 "
-        f"where below. For a time until an event, write Surv({_bare(formula.outcome)}, event)."
+        f"where below. For a time until an event, write Surv({bare(formula.outcome)}, event)."
     )
 
 
@@ -95,16 +95,9 @@ def stand_in(formula: Formula, column: str) -> Node | None:
     def repeats(part: Node) -> bool:
         assert upper is not None
         outcome = rewritten(formula.outcome, lambda leaf: part if leaf == Name(column) else leaf)
-        return _bare(outcome) == _bare(upper)
+        return bare(outcome) == bare(upper)
 
     return None if upper is None else next(filter(repeats, walk(upper)), None)
-
-
-def _bare(node: Node) -> Node:
-    match node:
-        case Brackets(inner) | Call("I", ((_, inner),)):
-            return _bare(inner)
-    return node
 
 
 def _sits_at_limits(values: Floats, codes: Floats) -> bool:

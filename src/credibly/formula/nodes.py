@@ -154,3 +154,11 @@ def rewritten(node: Node, change: Callable[[Node], Node]) -> Node:
 def with_dot(node: Node, dot: Node) -> Node:
     """Return the tree with `dot` in place of each dot."""
     return rewritten(node, lambda leaf: dot if leaf == Dot() else leaf)
+
+
+def bare(node: Node) -> Node:
+    """Return an expression without the brackets or the I() around it."""
+    match node:
+        case Brackets(inner) | Call("I", ((_, inner),)):
+            return bare(inner)
+    return node

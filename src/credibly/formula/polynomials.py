@@ -12,7 +12,7 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.formula.expressions import evaluate
 from credibly.formula.matrix import Variable, variable_of
-from credibly.formula.nodes import Binary, Brackets, Call, Node, Sum, Unary
+from credibly.formula.nodes import Binary, Call, Node, Sum, Unary, bare
 from credibly.formula.values import Scope
 
 # What cannot be taken apart further: a variable, and which of its levels or columns.
@@ -85,8 +85,8 @@ class Expansion:
         variable = self._variable(node)
         if variable.is_factor:
             if part:
-                return self._atom(_bare(node), part)
-            others = (self._atom(_bare(node), level) for level in range(1, len(variable.parts)))
+                return self._atom(bare(node), part)
+            others = (self._atom(bare(node), level) for level in range(1, len(variable.parts)))
             return combined([(1, ONE), *((-1, other) for other in others)])
         if (
             isinstance(node, Call)
@@ -112,7 +112,7 @@ class Expansion:
         return float(value) if is_constant else None  # type: ignore[arg-type]
 
     def _expression(self, node: Node) -> Polynomial:
-        match node := _bare(node):
+        match node := bare(node):
             case Unary("+" | "-" as sign, operand):
                 return combined([(-1 if sign == "-" else 1, self._expression(operand))])
             case Sum(parts):
@@ -130,14 +130,6 @@ class Expansion:
         if node not in self.variables and (constant := self._constant(node)) is not None:
             return combined([(constant, ONE)])
         return self._atom(node, int(self._variable(node).is_factor))
-
-
-def _bare(node: Node) -> Node:
-    """Without the brackets or the I() around it."""
-    match node:
-        case Brackets(inner) | Call("I", ((_, inner),)):
-            return _bare(inner)
-    return node
 
 
 def _first_argument(call: Call) -> Node:

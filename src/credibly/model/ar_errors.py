@@ -144,12 +144,9 @@ class _ArErrors(Errors):
         a, b = self.ar ** pairs[:, :, None]
         shared = 1 - (a * b) ** 2
         sd = self.sd * np.sqrt((1 - a * a) * (1 - b * b) / shared)
+        on_before, on_after = a * (1 - b * b) / shared, b * (1 - a * a) / shared
         position = position.ravel()
-        return (
-            (a * (1 - b * b) / shared)[position],
-            (b * (1 - a * a) / shared)[position],
-            sd[position],
-        )
+        return on_before[position], on_after[position], sd[position]
 
 
 def _nearest(fitted: Times, times: Times, direction: str, exact: bool = False) -> _Neighbours:

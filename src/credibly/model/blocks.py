@@ -242,13 +242,10 @@ class LatentBlock(_CentredBlock):
     def draw_prior(self, priors: Priors, size: int, rng: np.random.Generator) -> BlockDraws:
         term, priors = self.term, {**priors, **partial_priors(self.term, priors)}
         drawn = {name: priors[name].draw(rng, size) for name in self.names}
-        root, own = (
-            cholesky_root(term, drawn),
-            np.reshape([drawn[n] for n in term.hyperparameters], (-1, size)),
-        )
-        noise = term.structure.correlate(
-            rng.standard_normal((term.free_levels, term.width, size)), own
-        )
+        root = cholesky_root(term, drawn)
+        own = np.reshape([drawn[name] for name in term.hyperparameters], (-1, size))
+        noise = rng.standard_normal((term.free_levels, term.width, size))
+        noise = term.structure.correlate(noise, own)
         return self.draws_of(np.einsum("abd,lbd->lad", root, noise), root, *own)
 
     def log_prior(self, priors: Priors, draws: BlockDraws) -> Floats:

@@ -36,7 +36,8 @@ class Outline:
 
         def predictor(name: str, link: Link, own_scale: PredictorScale) -> Predictor:
             own = (design for design in designs if design.parameter == name)
-            return Predictor(name, link, tuple(_block(design, own_scale) for design in own))
+            blocks = ((LatentBlock if d.term else PlainBlock).of(d, own_scale) for d in own)
+            return Predictor(name, link, tuple(blocks))
 
         predictors, constants = [predictor(MEAN, link, scale.predictor)], []
         for each in family.parameters(scale.noise):
@@ -79,8 +80,7 @@ class Outline:
             replace(each, blocks=tuple(blocks[block.key] for block in each.blocks))
             for each in self.predictors
         )
-        mean = next(each for each in predictors if each.parameter == MEAN)
-        layout = ParameterLayout(tuple(blocks.values()), mean.coefficients)
+        layout = ParameterLayout(tuple(blocks.values()), predictors[0].coefficients)
         model = Model(self.family, predictors, layout, priors, self.rows, self.scale)
         return replace(model, rows=model.converted(self.rows))
 
@@ -115,10 +115,6 @@ def _constant(each: FamilyParameter, rows: Rows) -> Parameter:
         follows=each.follows,
         is_threshold=each.is_threshold,
     )
-
-
-def _block(design: BlockDesign, scale: PredictorScale) -> Block:
-    return (PlainBlock if design.term is None else LatentBlock).of(design, scale)
 
 
 def _require_distinct(names: Iterable[str]) -> None:

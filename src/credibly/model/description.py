@@ -12,7 +12,7 @@ from credibly.model.correlation import Errors, ResidualCorrelation
 from credibly.model.posterior import Posterior
 from credibly.model.scale import OutcomeScale
 from credibly.model.shrinkage import ShrinkageBlock
-from credibly.priors import Prior
+from credibly.priors import Parameter, Prior
 from credibly.rows import MEAN, Columns, LinearRows, Rows, is_censored
 from credibly.threads import one_blas_thread
 
@@ -92,14 +92,18 @@ class ParameterLayout:
     coefficients: PlainBlock
 
     @cached_property
+    def parameters(self) -> list[Parameter]:
+        return [parameter for block in self.blocks for parameter in block.parameters]
+
+    @cached_property
     def names(self) -> list[str]:
-        return [name for block in self.blocks for name in block.names]
+        return [parameter.name for parameter in self.parameters]
 
     @one_blas_thread()
     def reported(self, posterior: Posterior) -> Floats:
         """Return parameters x draws, as the formula names them."""
         values = np.vstack([block.reported(posterior.blocks[block.key]) for block in self.blocks])
-        moves = [each.is_threshold for block in self.blocks for each in block.parameters]
+        moves = [each.is_threshold for each in self.parameters]
         values[moves] += self.coefficients.absorbed(posterior.blocks[self.coefficients.key])
         return values
 
@@ -175,11 +179,6 @@ class Model:
         return self.rows.response.se is not None
 
     @property
-    def has_other_formulas(self) -> bool:
-        """Whether a parameter beside the mean has a formula of its own."""
-        return any(self.predictor(name).blocks for name in self.family.formula_parameters)
-
-    @property
     def assumptions(self) -> list[str]:
         """The assumptions that the formula leaves unsaid, and a reader of its effects must know."""
         name = self.family.chance_of_zero
@@ -196,7 +195,8 @@ class Model:
         return (
             self.family.normal
             and self.link.is_identity
-            and not (self.has_other_formulas or self.has_censoring or self.has_se)
+            and not (self.has_censoring or self.has_se)
+            and not any(self.predictor(name).blocks for name in self.family.formula_parameters)
             and all(self.priors[name].name == "normal" for name in self.mean.coefficients.names)
         )
 

@@ -79,15 +79,12 @@ def fit_each(
     """Each formula on its table, with one seed. A prior goes to each model that can use it."""
     settings = {**vars(Request()), **rest, "priors": priors, "seed": seed}
     request = Request.checked(**settings)
-    unusable = [
-        set(
-            inherit(
-                prepare(ParsedFormula.parse(formula), data, request).outline.parameters, priors, {}
-            )[1]
-        )
-        for formula, data in zip(formulas, tables, strict=True)
-        if priors
-    ] or [set() for _ in formulas]
+
+    def unusable_in(formula: str, data: Any) -> set[str]:
+        parameters = prepare(ParsedFormula.parse(formula), data, request).outline.parameters
+        return set(inherit(parameters, priors, {})[1])
+
+    unusable = [*map(unusable_in, formulas, tables)] if priors else [set() for _ in formulas]
     # A prior that no model can use stays in, so that fitting reports it.
     nowhere = set.intersection(*unusable)
     fits = []

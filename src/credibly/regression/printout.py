@@ -72,7 +72,7 @@ def _setting(record: FitRecord) -> list[Text]:
 def _prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
     """One line per prior; of many coefficients, the first few."""
     own = {find_name(name, model.priors) for name in given}
-    parameters = [each for block in model.layout.blocks for each in block.parameters]
+    parameters = model.layout.parameters
     shrunk = model.shrinkage.units if model.shrinkage else {}
     slopes = [each.name for each in parameters if each.is_slope and each.name not in shrunk]
     hidden = set(slopes[_MOST_PRIORS:]) - own if len(slopes) > _MOST_PRIORS + 1 else set()
@@ -106,9 +106,8 @@ def _prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
 
 def _cut(prior: Prior) -> list[str]:
     whole = prior.within(-np.inf, np.inf)
-    return [f"above {prior.lower:g}"] * (prior.lower > whole.lower) + [f"below {prior.upper:g}"] * (
-        prior.upper < whole.upper
-    )
+    above = [f"above {prior.lower:g}"] * (prior.lower > whole.lower)
+    return above + [f"below {prior.upper:g}"] * (prior.upper < whole.upper)
 
 
 def _notes(record: FitRecord) -> list[str]:
@@ -140,11 +139,8 @@ def _notes(record: FitRecord) -> list[str]:
         notes.append("Coefficients are log ratios of times: above 0, the event comes later.")
     if correlation := design.formula.correlation:
         notes.append(correlation.note(design.learnt))
-    if dates := [
-        name
-        for name, kind in design.kinds.items()
-        if kind == "date" and name in formula.predictor_columns
-    ]:
+    dates = [name for name, kind in design.kinds.items() if kind == "date"]
+    if dates := [name for name in dates if name in formula.predictor_columns]:
         notes.append(f"Dates in {listing(dates)} count days since 1970-01-01.")
     notes += [*straight_parts(record), *design_warnings(record), *record.model.assumptions]
     if record.dropped_priors:

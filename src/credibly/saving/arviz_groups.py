@@ -52,11 +52,8 @@ def parameter_draws(fit: FitRecord) -> Group:
         values = by_chain(effects if term.effects else effects[:, 0], fit.request.chains)
         variables[effects_name(term)] = Variable((*DRAWS, *own), values)
     attrs = {"inference_library": "credibly", "inference_library_version": version("credibly")}
-    return Group(
-        variables,
-        coords,
-        attrs | ({"trouble": fit.posterior.trouble} if fit.posterior.trouble else {}),
-    )
+    attrs |= {"trouble": fit.posterior.trouble} if fit.posterior.trouble else {}
+    return Group(variables, coords, attrs)
 
 
 def to_arviz(fit: FitRecord, log_lik: bool, predictive: bool) -> "xarray.DataTree":

@@ -73,22 +73,14 @@ def _blocks(arrays: Arrays, model: Model, request: Request) -> dict[str, BlockDr
             raise ValueError(f"Draws of shape {values.shape} do not suit the model.")
         return np.moveaxis(values.reshape(request.chains * request.draws, *shape), 0, -1)
 
-    blocks = {}
+    blocks, nothing = {}, np.empty((request.chains, request.draws, 0))
     for block in model.layout.blocks:
-        name, nothing = (
-            block_array(block.key, "values"),
-            np.empty((request.chains, request.draws, 0)),
-        )
-        blocks[block.key] = BlockDraws.of(
-            pooled(own[name] if block.names else nothing, len(block.names))
-        )
+        values = own[block_array(block.key, "values")] if block.names else nothing
+        blocks[block.key] = BlockDraws.of(pooled(values, len(block.names)))
     for block in model.latent:
         term, key, values = block.term, block.key, blocks[block.key].values
-        effects = (
-            own[block_array(key, "effects")]
-            if block.basis.additions
-            else reported[effects_name(term)]
-        )
+        is_centred = block.basis.additions
+        effects = own[block_array(key, "effects")] if is_centred else reported[effects_name(term)]
         if term.effects:
             root = pooled(own[block_array(key, "root")], term.width, term.width)
         else:

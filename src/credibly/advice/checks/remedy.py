@@ -66,12 +66,11 @@ class Remedy(dict[str, Any]):
             elif change not in terms:
                 terms.append(change)
         options = {k: v for k, v in self.options.items() if k != "link" or not later.family}
+        outcome = later.outcome and with_dot(later.outcome, self.outcome or Dot())
         return replace(
             self,
             terms=tuple(terms),
-            outcome=with_dot(later.outcome, self.outcome or Dot())
-            if later.outcome
-            else self.outcome,
+            outcome=outcome or self.outcome,
             censoring=later.censoring or self.censoring,
             family=later.family or self.family,
             options={**options, **later.options},

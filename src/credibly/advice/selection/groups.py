@@ -27,8 +27,7 @@ class GroupShares:
     `effects` is effects x columns, in sds of the effects. `roots` turn those into each term's own.
     """
 
-    roots: dict[str, Floats]
-    levels: dict[str, int]
+    roots: dict[LatentBlock, Floats]
     effects: Floats
 
     @classmethod
@@ -37,20 +36,18 @@ class GroupShares:
         from scipy import sparse
         from scipy.sparse.linalg import splu
 
-        x, roots, blocks = model.rows.columns[MEAN].values, {}, projected_groups(model)
-        for block in blocks:
+        x, roots = model.rows.columns[MEAN].values, {}
+        for block in projected_groups(model):
             root = posterior.blocks[block.key].root
-            covariance = np.einsum("abd,cbd->ac", root, root) / root.shape[2]
-            roots[block.key] = np.linalg.cholesky(covariance)
-        levels = {block.key: len(block.term.levels) for block in blocks}
-        z = _design(model.rows, roots, levels)
+            roots[block] = np.linalg.cholesky(np.einsum("abd,cbd->ac", root, root) / root.shape[2])
+        z = _design(model.rows, roots)
         weighted = z.T @ sparse.diags(information)
         precision = (weighted @ z + sparse.identity(z.shape[1])).tocsc()
-        return cls(roots, levels, splu(precision, "MMD_AT_PLUS_A").solve(weighted @ x))
+        return cls(roots, splu(precision, "MMD_AT_PLUS_A").solve(weighted @ x))
 
     def taken(self, rows: Rows) -> Floats:
         """Return the part of the rows' columns that the group effects stand in for."""
-        return _design(rows, self.roots, self.levels) @ self.effects
+        return _design(rows, self.roots) @ self.effects
 
     def loss(self, changes: Floats) -> Floats:
         """Return the elpd that as many new groups would lose, and the variance of that estimate.
@@ -64,14 +61,14 @@ class GroupShares:
         return np.array([squares / 2 - moves.var(axis=1).sum(), squares])
 
 
-def _design(rows: Rows, roots: dict[str, Floats], levels: dict[str, int]) -> Any:
+def _design(rows: Rows, roots: dict[LatentBlock, Floats]) -> Any:
     """Return the sparse matrix of rows x standardised effects."""
     from scipy import sparse
 
     parts = []
-    for key, root in roots.items():
-        columns, size = rows.columns[key], len(root)
+    for block, root in roots.items():
+        columns, size = rows.columns[block.key], len(root)
         places = columns.levels[:, None] * size + np.arange(size)
         entries = (columns.values @ root).ravel(), places.ravel(), size * np.arange(len(rows) + 1)
-        parts.append(sparse.csr_matrix(entries, (len(rows), size * levels[key])))
+        parts.append(sparse.csr_matrix(entries, (len(rows), block.term.size)))
     return sparse.hstack(parts).tocsr()
