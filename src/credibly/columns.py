@@ -35,7 +35,7 @@ def mean_and_sd(values: Floats, weights: Floats | None) -> tuple[float, float]:
 
 @dataclass(frozen=True, eq=False)
 class Centring:
-    """How the columns that a formula names are made of the centred ones that a model uses.
+    """The linear map from the centred columns that a model uses to those that a formula names.
 
     Named column k is centred column k plus `shares[j][k]` of each centred column j. Those j are
     of a lower degree than k, and `order` lists the columns by degree. If the centred columns can

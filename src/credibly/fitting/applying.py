@@ -14,7 +14,7 @@ from credibly.seeds import resolve_seed
 def predictions_for(
     record: FitRecord, data: Any, groups: Groups, seed: int | None, outcome: bool = False
 ) -> ModelPredictions:
-    """Predictions for every complete row of `data`, which needs its outcome only if asked."""
+    """Return predictions for the complete rows of `data`, which needs an outcome only if asked."""
     groups = record.design.checked_groups(groups)
     if data is None:
         return _of_frame(record, record.frame.in_groups(groups), True, seed)
@@ -24,7 +24,7 @@ def predictions_for(
 def predictions_to_score(
     record: FitRecord, data: Any, seed: int | None, draws: int | None
 ) -> ModelPredictions:
-    """New rows count by their own weights, if they have the column that the fit was weighted by."""
+    """Return predictions beside the outcome. New rows count by their weights, if they have any."""
     if data is None:
         return _of_frame(record, record.frame, True, seed, draws)
     design = record.design

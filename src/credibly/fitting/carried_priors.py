@@ -73,7 +73,7 @@ def _scale(formula: Formula, family: Family, link: Link) -> tuple[object, ...]:
 
 
 def _means_the_same(parameter: str, old: Family, new: Family, same_scale: bool) -> bool:
-    """Whether a prior for this parameter, or for its formula, has one meaning in both families."""
+    """Return whether a prior for a parameter, or its formula, has one meaning in both families."""
     if parameter not in old.parameter_names:
         return same_scale
     # Families that share a parameter give it one default, which follows the outcome's sd only if

@@ -18,7 +18,7 @@ _SIZE_LIMIT = 1e70
 def read_inputs(
     parsed: ParsedFormula, data: Any, weights: Any
 ) -> tuple[Formula, pd.DataFrame, Floats | None]:
-    """The formula, a snapshot of the table, and a weight per row (NaN where it is missing)."""
+    """Return the formula, a snapshot of the table, and each row's weight (NaN if missing)."""
     weight_columns = [weights] if isinstance(weights, str) else []
     table = as_table(data, [*parsed.columns, *weight_columns], parsed.label_columns)
     formula = parsed.resolve([name for name in table.columns if name not in weight_columns])
@@ -26,7 +26,7 @@ def read_inputs(
 
 
 def weights_in(weights: Any, table: pd.DataFrame) -> Floats:
-    """A weight for each row, from a column's name or an array."""
+    """Return each row's weight, from a column's name or an array."""
     if isinstance(weights, str):
         column = get_column(table, weights)
     elif np.asarray(weights, dtype=object).ndim != 1 or len(weights) != len(table):
@@ -43,7 +43,7 @@ def weights_in(weights: Any, table: pd.DataFrame) -> Floats:
 
 
 def weights_of_new_rows(fitted_with: Any, table: pd.DataFrame) -> Floats | None:
-    """Their own, if they have the column that the fit was weighted by."""
+    """Return new rows' weights, if they have the column that the fit was weighted by."""
     if not (isinstance(fitted_with, str) and fitted_with in table.columns):
         return None
     weights = weights_in(fitted_with, table)

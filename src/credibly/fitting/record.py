@@ -22,7 +22,7 @@ _DRAWS_TO_JUDGE_PRIORS = 100
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FitRecord:
-    """All that a fit consists of.
+    """A fitted model's request, design, rows, model and posterior draws.
 
     `dropped_priors` were inherited for parameters that this model lacks. If it `is_loaded`, or
     comes from one that was, the frame's table has only the rows and columns that were saved.

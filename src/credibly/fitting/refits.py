@@ -19,14 +19,14 @@ class Refitter:
     record: FitRecord
 
     def without(self, positions: Ints) -> ModelPredictions:
-        """The design and the priors stay those of the full fit."""
+        """Refit without one copy of some rows, in the full fit's design, and predict them."""
         rows = self.record.model.rows
         kept = np.ones(len(rows)) if rows.weights is None else rows.weights.copy()
         kept[positions] -= 1
         return self._refit(kept, positions, relearn=False)
 
     def held_out(self, kept: Floats, scored: Ints) -> ModelPredictions:
-        """Centres, knots and default priors are learnt from the `kept` copies of each row alone."""
+        """Predict the `scored` rows, with knots and default priors from the `kept` alone."""
         try:
             return self._refit(kept, scored, relearn=True)
         except CrediblyError as error:

@@ -13,7 +13,7 @@ from credibly.seeds import resolve_seed
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """Everything but the formula and the table, kept so that `update` can change a part."""
+    """The arguments of `fit` but the formula and the table, kept for `update` to change."""
 
     family: str = "gaussian"
     link: str | None = None

@@ -33,7 +33,7 @@ def updated(record: FitRecord, formula: str | None, changes: Mapping[str, Any]) 
 
 
 def can_update(record: FitRecord, formula: str | None, changes: Mapping[str, Any]) -> bool:
-    """Whether `updated` would take these arguments. Nothing is sampled."""
+    """Return whether `updated` would take these arguments. Nothing is sampled."""
     try:
         parsed, data, request, inherited = _arguments(record, formula, changes)
         parameters = prepare(parsed, data, request).outline.parameters
@@ -51,7 +51,7 @@ def prepared_after(record: FitRecord, formula: str | None, changes: Mapping[str,
 def request_after(
     record: FitRecord, formula: str | None, changes: Mapping[str, Any]
 ) -> tuple[ParsedFormula, Request]:
-    """The formula and the arguments with which `fit` would make the updated model."""
+    """Return the formula and the arguments with which `fit` would make the updated model."""
     parsed, data, request, inherited = _arguments(record, formula, changes)
     parameters = prepare(parsed, data, request).outline.parameters
     return parsed, replace(request, priors=inherit(parameters, inherited, request.priors)[0])

@@ -7,7 +7,7 @@ from credibly.stats import weighted
 
 
 def learn_polynomials(x: Floats, degree: int, weights: Floats | None) -> list[list[float]]:
-    """The three-term recurrence of the polynomials that are orthonormal over the rows.
+    """Return the three-term recurrence of the polynomials that are orthonormal over the rows.
 
     With p[0] constant, b[k+1] p[k+1] = (x - a[k]) p[k] - b[k] p[k-1]. Returns a and b.
     """
@@ -29,12 +29,12 @@ def polynomials(x: Floats, a: list[float], b: list[float]) -> Floats:
 
 
 def b_splines(x: Floats, knots: list[float], degree: int) -> Floats:
-    """`knots` include the two boundaries, beyond which the end polynomials continue."""
+    """Return a B-spline basis. `knots` include the boundaries, past which the ends continue."""
     return _all_splines(x, knots, degree)[:, 1:]
 
 
 def natural_splines(x: Floats, knots: list[float]) -> Floats:
-    """Cubic splines with no curvature at the boundaries, and straight beyond them."""
+    """Return a basis of natural cubic splines, which are straight beyond the outer knots."""
     inside = np.clip(x, knots[0], knots[-1])
     basis = _all_splines(inside, knots, 3)
     beyond = inside != x

@@ -20,7 +20,7 @@ from credibly.rows import MEAN, Columns, Response, Rows, Times, prefix_of
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """What was learnt of each block, by its key. One that has no recipe is not centred."""
+    """A formula's blocks by key: their designs, and the `recipes` of those that are centred."""
 
     formula: Formula
     designs: dict[str, BlockDesign]

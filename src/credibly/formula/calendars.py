@@ -15,7 +15,7 @@ _SLACK = {"business day": 0.05, "day": 0.05, "month": 0.25, "week": 0.15, "half 
 
 @dataclass(frozen=True)
 class Calendar:
-    """Business days are at `time_of_day`, on the days that `weekmask` marks, from Monday."""
+    """A `unit` of time. Business days are at `time_of_day` on the `weekmask`, from Monday."""
 
     unit: str
     weekmask: str = "1111111"
@@ -26,7 +26,7 @@ class Calendar:
         return _SLACK[self.unit]
 
     def place(self, days: Floats) -> Floats:
-        """Days since 1970, as units since then."""
+        """Convert days since 1970 to this calendar's units since then."""
         if self.unit == "business day":
             whole = np.round(days - self.time_of_day)
             dates = whole.astype(np.int64).astype("datetime64[D]")
@@ -42,7 +42,7 @@ class Calendar:
 
 
 def calendars_for(days: Floats, earlier: Ints, later: Ints) -> list[Calendar]:
-    """The calendars that the dates may follow, in order of preference.
+    """Return the calendars that the dates may follow, in order of preference.
 
     `earlier` and `later` are the rows that follow each other in a series.
     """
@@ -62,6 +62,6 @@ def calendars_for(days: Floats, earlier: Ints, later: Ints) -> list[Calendar]:
 
 
 def months_of(days: Floats) -> Floats:
-    """Whole months since 1970."""
+    """Convert days since 1970 to whole months since then."""
     dates = np.floor(days).astype(np.int64).astype("datetime64[D]")
     return dates.astype("datetime64[M]").astype(float)

@@ -27,7 +27,7 @@ _CODES = {"none": OBSERVED, "right": RIGHT, "left": LEFT, "interval": INTERVAL}
 
 
 def standard_errors(formula: Formula, scope: Scope, are_needed: bool) -> Floats | None:
-    """Unless they are needed, a row may lack one, and so may the whole table."""
+    """Return the known standard errors. Unless they `are_needed`, any or all may be missing."""
     if formula.se is None or not set(names_in(formula.se)) <= set(scope.columns):
         return None
     errors = (evaluate_numbers if are_needed else numbers_with_gaps)(formula.se, scope)

@@ -177,7 +177,7 @@ class Design:
 
     @property
     def coefficients(self) -> tuple[str, ...]:
-        """The names of the mean's."""
+        """The names of the mean's coefficients."""
         return self.blocks.designs[MEAN].names
 
     def checked_groups(self, groups: Groups) -> Groups:

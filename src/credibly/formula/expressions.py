@@ -55,7 +55,7 @@ def evaluate(node: Node, scope: Scope) -> Value:
 
 
 def evaluate_numbers(node: Node, scope: Scope) -> Floats:
-    """One finite number per row."""
+    """Return an expression's value in each row, which must be a finite number."""
     return scope.finite(as_numbers(evaluate(node, scope), node), node)
 
 
@@ -65,7 +65,7 @@ def numbers_with_gaps(node: Node, scope: Scope) -> Floats:
 
 
 def log_derivative(node: Node, column: str, scope: Scope) -> Floats | None:
-    """log |d node / d column| per row; None unless smooth and monotone over the rows.
+    """Return log |d node / d column| in each row, or None unless it is smooth and monotone.
 
     By the complex step, f'(y) = Im f(y + ih) / h, which has no rounding error. Where f has no
     derivative, the answer depends on h, or the step is lost.

@@ -101,7 +101,7 @@ def _elementwise(operation: Callable[..., Any], *parameters: str) -> Function:
 
 
 def _statistic(compute: Callable[[Floats, Floats | None], Any]) -> Function:
-    """A number that keeps its value from the fitted rows."""
+    """Return a function, such as mean(), whose value is kept from the fitted rows."""
     return Function(
         lambda a: np.asarray(a.remember(lambda: float(compute(a.rows(), a.scope.weights))))
     )
@@ -158,7 +158,7 @@ def _poly(a: Arguments) -> Basis:
 
 
 def _knots(a: Arguments, columns_without_knots: int) -> list[float]:
-    """The boundaries and, between them, the given knots or equally spaced quantiles."""
+    """Return the boundaries and, between them, the given knots or equally spaced quantiles."""
     x, weights = a.rows(), a.scope.weights
     ends = a.positions("Boundary.knots") if "Boundary.knots" in a.given else [x.min(), x.max()]
     if len(ends) != 2 or not (inside := (x >= ends[0]) & (x <= ends[1])).any():
@@ -193,7 +193,7 @@ def _bs(a: Arguments) -> Basis:
 
 
 def _reordered(a: Arguments, name: str, whole: bool) -> Labels:
-    """The labels with the levels named by argument `name` first."""
+    """Return the labels, with the levels that the argument `name` lists put first."""
     labels = a.labels()
     # New rows are matched by label, so their own order does not matter.
     if name not in a.given or not a.scope.learning:

@@ -53,7 +53,7 @@ def spelt_as_fitted(labels: Labels, node: Node, fitted: Iterable[str], scope: Sc
 
 
 def cell_names(cells: Sequence[Sequence[str]]) -> tuple[str, ...]:
-    """`a:b` for each combination of labels. If two would read alike, colons go in quotes."""
+    """Name each combination of labels `a:b`. If two would read alike, colons go in quotes."""
     names = tuple(":".join(cell) for cell in cells)
     if len(set(names)) == len(names):
         return names
@@ -78,6 +78,6 @@ def _meaning(level: str) -> str | Decimal:
 
 
 def _are_padded_alike(first: str, second: str) -> bool:
-    """Whether equal numbers are surely one ID: section 1.10 is not 1.1, nor is well 1E2 100."""
+    """Return whether equal numbers are surely one ID. Section 1.10 is not section 1.1."""
     texts = {folded(first), folded(second)}
     return len(texts) == 1 or all(map(_WHOLE_NUMBER.fullmatch, texts))

@@ -73,7 +73,7 @@ class LatentSpec(ABC):
 
     @property
     def identity(self) -> object:
-        """What two terms have in common if they are one term that was written twice."""
+        """A key that two terms share if they are one term that was written twice."""
         return self
 
     def is_curve_in(self, variable: Node) -> bool:

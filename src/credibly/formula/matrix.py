@@ -49,7 +49,7 @@ class Variable:
 
 
 class Matrix(NamedTuple):
-    """Rows x columns, with their names.
+    """A design matrix, as rows x columns, with the columns' names.
 
     Each column is the product of its `factors`: a variable, and which of its levels or columns.
     """
@@ -95,7 +95,7 @@ def build_matrix(terms: Terms, scope: Scope) -> Matrix:
 
 
 def label_of_variable(node: Node) -> str:
-    """A bare column keeps its name, without the backticks that a formula may need."""
+    """Return a variable's name in a coefficient's. A bare column loses its backticks."""
     return node.name if isinstance(node, Name) else str(node)
 
 
@@ -123,7 +123,7 @@ def variable_of(node: Node, scope: Scope) -> Variable:
 def _codings(
     terms: Terms, variables: dict[Node, Variable]
 ) -> Iterator[list[tuple[Variable, bool]]]:
-    """Each term's variables, and whether a factor among them drops its first level.
+    """Yield each term's variables, and whether a factor among them drops its first level.
 
     It does if an earlier term holds the rest of its term. With no intercept, the first factor
     keeps all its levels.

@@ -14,7 +14,7 @@ _UNSPACED = {"^", ":", "/", "%%"}
 
 
 def spelt(name: str) -> str:
-    """A column's name as a formula must spell it."""
+    """Return a column's name as a formula must spell it, in backticks if need be."""
     if _PLAIN_NAME.fullmatch(name) and name != "." and name not in TRUTH_VALUES:
         return name
     return _in_quotes(name, "`")
@@ -62,7 +62,7 @@ class Literal:
 
 @dataclass(frozen=True)
 class Call:
-    """Each argument has its keyword, or None."""
+    """A call of a function. Each argument is its keyword, or None, and its value."""
 
     function: str
     arguments: tuple[tuple[str | None, "Node"], ...]
@@ -102,7 +102,7 @@ class Binary:
 
 @dataclass(frozen=True)
 class Sum:
-    """Parts with their signs, the first `+`. Flat, so that a thousand terms are not deep."""
+    """A sum of signed parts, the first `+`. It is flat, so a thousand terms are not deep."""
 
     parts: tuple[tuple[str, "Node"], ...]
 
@@ -125,7 +125,7 @@ def children(node: Node) -> list[Node]:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """`node` and all below it, in the order of the text."""
+    """Yield `node` and every node below it, in the order of the text."""
     yield node
     for child in children(node):
         yield from walk(child)
@@ -136,7 +136,7 @@ def names_in(node: Node) -> list[str]:
 
 
 def rewritten(node: Node, change: Callable[[Node], Node]) -> Node:
-    """The tree with `change` applied to every leaf."""
+    """Return the tree with `change` applied to every leaf."""
     match node:
         case Call(function, arguments):
             return Call(function, tuple((key, rewritten(n, change)) for key, n in arguments))

@@ -32,7 +32,7 @@ class TooLongError(Exception):
 
 
 def combined(parts: Iterable[tuple[Fraction | float, Polynomial]]) -> Polynomial:
-    """The sum of each polynomial times its factor."""
+    """Return the sum of each polynomial times its factor."""
     total: Polynomial = defaultdict(Fraction)
     for factor, polynomial in parts:
         for monomial, value in polynomial.items():
@@ -50,7 +50,7 @@ def _times(left: Polynomial, right: Polynomial) -> Polynomial:
 
 
 class Expansion:
-    """Takes columns apart. `centre_of` gives an atom's mean from a name for it and its values."""
+    """A writer of columns as polynomials. `centre_of` gives the mean of a named variable."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Expansion:
         return reduce(_times, parts) if parts else ONE
 
     def degree(self, monomial: Monomial) -> tuple[int, int]:
-        """In numbers, and then in labels."""
+        """Return a monomial's degree in numeric variables, and then in dummy variables."""
         labels = sum(atom in self.dummies for atom in monomial)
         return len(monomial) - labels, labels
 

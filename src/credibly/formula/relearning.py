@@ -16,7 +16,7 @@ from credibly.formula.values import Scope
 
 
 def relearnt(formula: Formula, full: dict[str, Any], rows: Scope, weights: Floats | None) -> Scope:
-    """A scope that learns anew what the `full` fit learnt of its predictors, but for their levels.
+    """Return a scope that learns the predictors' centres and knots anew, but keeps their levels.
 
     A transform that these rows cannot define, as when a column never varies in them, stays the
     full fit's. That shows them the other rows' predictors, and nothing of their outcomes.

@@ -33,7 +33,7 @@ def learn_outcome_levels(formula: Formula, scope: Scope, kind: OutcomeKind) -> N
 
 
 def _categories(value: Value, node: Node, scope: Scope, ordered: bool) -> list[str]:
-    """Levels that were declared in an order all count, whether or not a row has them."""
+    """Return the outcome's categories. Those declared in an order count even if no row has them."""
     if isinstance(value, np.ndarray) and (fractions := scope.finite(value, node) % 1 > 0).any():
         raise DataError(
             f"{node} is {value[fractions.argmax()]:g} in row "
@@ -64,7 +64,7 @@ def _categories(value: Value, node: Node, scope: Scope, ordered: bool) -> list[s
 
 
 def outcome_values(formula: Formula, scope: Scope) -> Floats:
-    """Numbers as they are, or categories as codes from 0."""
+    """Return the outcome as numbers, with categories coded from 0."""
     value, node = evaluate(formula.outcome, scope), formula.outcome
     levels = scope.learnt.get(OUTCOME_LEVELS)
     if levels is not None:

@@ -20,7 +20,7 @@ class CensoringSpec:
 
 
 class Left(NamedTuple):
-    """What stands before the ~."""
+    """A formula's left side: the outcome, and any trials, censoring or standard errors."""
 
     outcome: Node
     trials: Node | None = None

@@ -51,7 +51,7 @@ _BACKTICKS = "A column name with spaces or symbols goes in backticks, as in `bod
 
 
 class Equation(NamedTuple):
-    """`left ~ right`; `left` is None where nothing stands before the tilde."""
+    """One equation, `left ~ right`. `left` is None where nothing stands before the tilde."""
 
     left: Node | None
     right: Node
@@ -64,7 +64,7 @@ class _Token(NamedTuple):
 
 
 def parse(text: str) -> list[Equation]:
-    """The equations of a formula, which semicolons separate."""
+    """Parse a formula into its equations, which semicolons separate."""
     if not isinstance(text, str):
         raise FormulaError(
             f"The formula must be text, such as 'y ~ x', not a {type(text).__name__}. "
@@ -84,7 +84,7 @@ def parse(text: str) -> list[Equation]:
 
 
 def parse_expression(text: str) -> Node:
-    """Arithmetic or a comparison that stands alone, with no tilde."""
+    """Parse arithmetic or a comparison that stands alone, with no tilde."""
     if len(text) > MAX_LENGTH:
         raise FormulaError(f"This has {len(text):,} characters, and the limit is {MAX_LENGTH:,}.")
     return _Parser(text).lone_expression()
@@ -142,7 +142,7 @@ class _Parser:
         return node
 
     def _expression(self, binding: int, depth: int) -> Node:
-        """Everything ahead that binds more tightly than `binding`."""
+        """Parse, by precedence climbing, all ahead that binds more tightly than `binding`."""
         node = self._operand(depth)
         while (strength := _BINDING.get(self.next.text, 0)) > binding:
             depth += 1

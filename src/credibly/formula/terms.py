@@ -44,7 +44,7 @@ class Terms:
 
     @property
     def curves(self) -> list[LatentSpec]:
-        """The latent terms that are no group terms."""
+        """The latent terms other than random effects, such as penalised splines."""
         return [spec for spec in latent_in(self.specials, MEAN) if not spec.is_grouping]
 
     @property

@@ -15,7 +15,7 @@ from credibly.tables import number_label
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """Codes into `levels`, which are `ordered` if the user gave them in their order."""
+    """A factor, as codes into `levels`. They are `ordered` if the user gave their order."""
 
     codes: Ints
     levels: tuple[str, ...]
@@ -24,7 +24,7 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Truths:
-    """0 and 1, or NaN where the comparison was of something undefined."""
+    """A logical value in each row: 0 or 1, or NaN for a comparison of something undefined."""
 
     values: Floats
 
@@ -56,13 +56,13 @@ class Scope:
     learning: bool = False
 
     def remember(self, key: object, learn: Callable[[], Any]) -> Any:
-        """A centre, knots or levels: computed when fitting, and only looked up afterwards."""
+        """Return a centre, knots or levels, which are learnt in fitting and looked up after."""
         if self.learning and str(key) not in self.learnt:
             self.learnt[str(key)] = learn()
         return self.learnt[str(key)]
 
     def finite(self, values: Floats, node: Node) -> Floats:
-        """`values`, one per row, or an error that shows a row where `node` is not finite."""
+        """Return `values` with one for each row, or raise for a row where one is not finite."""
         if values.ndim == 0:
             values = np.full(len(self.index), values)
         is_finite = np.isfinite(values)
@@ -108,7 +108,7 @@ def as_labels(value: Value, node: Node, scope: Scope) -> Labels:
 
 
 def known_codes(labels: Labels, node: Node, levels: Sequence[str], scope: Scope) -> Ints:
-    """Codes into `levels`, matched by label."""
+    """Return each row's position in the fitted `levels`, or raise for a label that is new."""
     position = {level: code for code, level in enumerate(levels)}
     codes = np.array([position.get(level, -1) for level in labels.levels], dtype=np.intp)
     codes = codes[labels.codes]

@@ -85,7 +85,7 @@ class Ar1(ResidualCorrelation):
 
 @dataclass(frozen=True, eq=False)
 class _Neighbours:
-    """Per row: the position of a fitted row, and the steps to it, or NaN if there is none."""
+    """Each row's nearest fitted row in one direction, and the steps to it (NaN if none)."""
 
     positions: Ints
     gaps: Floats

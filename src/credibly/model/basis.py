@@ -17,7 +17,10 @@ from credibly.columns import Centring
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Drawn quantity j is named coefficient j, plus `additions[j]` times the named coefficients."""
+    """A triangular change of variables, from a block's drawn quantities to its coefficients.
+
+    Drawn quantity j is named coefficient j, plus `additions[j]` times the named coefficients.
+    """
 
     centring: Centring
     additions: Mapping[int, Floats]

@@ -132,7 +132,7 @@ class _CentredBlock(Block):
 
 @dataclass(frozen=True, eq=False)
 class PlainBlock(_CentredBlock):
-    """Columns with a coefficient each."""
+    """The fixed effects of a predictor: columns with one coefficient each."""
 
     form = Form.COEFFICIENTS
 

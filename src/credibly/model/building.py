@@ -19,7 +19,7 @@ from credibly.stats import weighted
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """All of a model but the user's priors, which can be matched against its `parameters`."""
+    """A model that lacks only the user's priors, which can be matched to its `parameters`."""
 
     family: Family
     predictors: tuple[Predictor, ...]

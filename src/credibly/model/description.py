@@ -141,7 +141,7 @@ class Model:
 
     @property
     def groups(self) -> list[LatentBlock]:
-        """The latent terms that `groups=` speaks of."""
+        """The random effects, which are the latent terms that `groups=` applies to."""
         return [block for block in self.latent if block.term.is_grouping]
 
     @property

@@ -10,7 +10,7 @@ from credibly.stats.row_scores import RowScores
 
 
 class ExactScorer(Protocol):
-    """Scores of a span of rows, with no Monte Carlo error. Unless `full`, only the `elpd`."""
+    """A source of rows' scores with no Monte Carlo error. Unless `full`, it gives only `elpd`."""
 
     def left_out(self, span: slice, full: bool) -> RowScores:
         """Return the scores of each fitted row, given all the others."""

@@ -52,7 +52,7 @@ class ShrinkageBlock(Block):
                     drawn[block.key].values[j] = standardised[name] / self.units[name]
 
     def log_hyperprior(self, drawn: Mapping[str, BlockDraws]) -> Floats:
-        """For each draw, less a constant. Like group effects, the coefficients are left out."""
+        """Return the hyperparameters' log prior density in each draw, less a constant."""
         return self.prior.log_kernel(drawn[self.key].values, self._noise(drawn))
 
     def _noise(self, drawn: Mapping[str, BlockDraws]) -> Floats:
@@ -69,7 +69,7 @@ def with_shrinkage(
     rows: Rows,
     scale: OutcomeScale,
 ) -> tuple[dict[str, Prior], list[ShrinkageBlock]]:
-    """The priors with a shared one's defaults filled in, and its block if there is one."""
+    """Return the priors with a shrinkage prior's defaults filled in, and its block if any."""
     shared = {name: prior for name, prior in priors.items() if prior.is_shared}
     if not shared:
         return priors, []
@@ -114,7 +114,7 @@ def with_shrinkage(
 
 
 def _require_level(block: PlainBlock, shared: Mapping[str, Prior]) -> None:
-    """Columns that carry the outcome's level would be shrunk towards its arbitrary 0."""
+    """Refuse to shrink the columns that carry the outcome's level, since its 0 is arbitrary."""
     centring = block.basis.centring
     if centring.absorbed is not None or not shared.keys() & set(block.names):
         return
@@ -130,7 +130,7 @@ def _require_level(block: PlainBlock, shared: Mapping[str, Prior]) -> None:
 
 
 def _noise(family: Family, link: Link, rows: Rows, scale: OutcomeScale) -> float:
-    """The sd of one observation, carried to the scale of the link along its tangent."""
+    """Return the sd of one observation on the scale of the link, by the delta method."""
     if not family.models_mean:
         return 2 * link.prior_scale if link.is_to_probability else 1.0
     if family.counts_successes:

@@ -76,7 +76,7 @@ def fit_each(
     seed: int | None,
     **rest: Any,
 ) -> list[Fit]:
-    """Each formula on its table, with one seed. A prior goes to each model that can use it."""
+    """Fit each formula to its table, with one seed. A prior goes to each model that can use it."""
     settings = {**vars(Request()), **rest, "priors": priors, "seed": seed}
     request = Request.checked(**settings)
 

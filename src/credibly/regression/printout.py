@@ -70,7 +70,7 @@ def _setting(record: FitRecord) -> list[Text]:
 
 
 def _prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
-    """One line per prior; of many coefficients, the first few."""
+    """Return a line for each prior. Of many coefficients, only the first few are listed."""
     own = {find_name(name, model.priors) for name in given}
     parameters = model.layout.parameters
     shrunk = model.shrinkage.units if model.shrinkage else {}
@@ -152,7 +152,7 @@ def _notes(record: FitRecord) -> list[str]:
 
 
 def design_warnings(record: FitRecord) -> list[str]:
-    """Where the design, and not the data, decides an estimate."""
+    """Return a note for each estimate that the design decides, and not the data."""
     notes = []
     for block in (each.coefficients for each in record.model.predictors if each.blocks):
         constant, collinear = _unidentified(block, record.frame.rows)
@@ -171,7 +171,7 @@ def design_warnings(record: FitRecord) -> list[str]:
 
 
 def _slopes_anchored_at_zero(record: FitRecord) -> Iterator[str]:
-    """A term that is not centred says something of the groups where its predictors are 0."""
+    """Warn of uncentred random slopes, which tie the groups together far from the data."""
     for block in (block for block in record.model.groups if not block.basis.additions):
         z, sds = record.model.rows.columns[block.key].values, block.basis.centring.sds
         for j in np.flatnonzero((np.abs(z.mean(axis=0)) > _FAR_FROM_ZERO * sds) & (sds > 0)):
@@ -184,7 +184,7 @@ def _slopes_anchored_at_zero(record: FitRecord) -> Iterator[str]:
 
 
 def _unidentified(block: PlainBlock, rows: Rows) -> tuple[list[str], list[str]]:
-    """The constant columns, and those that are a combination of others."""
+    """Return the names of the constant columns, and of the collinear ones."""
     centring, names = block.basis.centring, np.array(block.names, dtype=object)
     is_constant = centring.peaks == 0
     if centring.intercept or centring.absorbed is not None:

@@ -92,7 +92,7 @@ class Fit(FitRecord, Printable):
 
     @property
     def engine(self) -> str:
-        """`"exact"`, `"metropolis"`, `"marginal"`, `"collapsed"`, `"nuts"` or `"gibbs"`."""
+        """The engine's name: `exact`, `metropolis`, `marginal`, `collapsed`, `nuts` or `gibbs`."""
         return self.posterior.engine
 
     @property
@@ -101,7 +101,7 @@ class Fit(FitRecord, Printable):
 
     @property
     def trouble(self) -> str | None:
-        """Why the draws cannot be relied on, or None if they can."""
+        """The reason why the draws cannot be relied on, or None if they can."""
         return self.posterior.trouble
 
     @property
@@ -119,7 +119,7 @@ class Fit(FitRecord, Printable):
     def summary(
         self, width: Widths = 0.95, interval: str = "quantile", by_chain: bool = False
     ) -> Table:
-        """`mean sd median mad_sd lower upper rhat ess_bulk ess_tail` for each parameter.
+        """Return `mean sd median mad_sd lower upper rhat ess_bulk ess_tail` by parameter.
 
         `interval="shortest"` gives the shortest contiguous interval (the HDI). `by_chain` adds
         `.chain` to the index, and several widths add `width`. With smooths, `edf` has each one's
@@ -132,11 +132,11 @@ class Fit(FitRecord, Printable):
         )
 
     def draws(self, long: bool = False) -> pd.DataFrame:
-        """`.chain .iteration .draw` and a column per parameter, or `.variable .value` if long."""
+        """Return `.chain .iteration .draw` and the parameters, or `.variable .value` if long."""
         return draws_table(self.model.layout.names, self._parameter_draws, self.chains, long)
 
     def group_effects(self, width: Widths = 0.95, interval: str = "quantile") -> pd.DataFrame:
-        """`mean sd median lower upper` of each group's departure from the population.
+        """Return `mean sd median lower upper` of each random effect, a group's departure.
 
         The index is `group`, `level` and `effect`.
         """
@@ -153,7 +153,7 @@ class Fit(FitRecord, Printable):
         *,
         original: bool = False,
     ) -> RowDraws:
-        """Draws of each row's mean: the uncertainty of the line, without the noise around it.
+        """Return draws of each row's mean: the line's uncertainty, without the noise.
 
         A group that was fitted has its own effect, and a new one gets an effect drawn for it.
         `groups="new"` averages over the population of groups. `False` is a typical group, whose
@@ -178,7 +178,7 @@ class Fit(FitRecord, Printable):
         *,
         original: bool = False,
     ) -> RowDraws:
-        """Draws of a new observation for each row, noise included.
+        """Return draws of a new observation for each row, noise included.
 
         `groups` and `original` are as in `expected`. With `groups="new"`, each row is in a new
         group of its own.
@@ -195,7 +195,7 @@ class Fit(FitRecord, Printable):
     def survival(
         self, times: Any, data: Any = None, groups: Groups = True, seed: int | None = None
     ) -> LayeredDraws:
-        """Draws of the probability that each row's outcome exceeds each of the `times`.
+        """Return draws of the probability that each row's outcome exceeds each of the `times`.
 
         They are on the scale of the model's outcome. `.values` is draws x rows x times, and the
         tables gain `time`. `groups` is as in `predict`.
@@ -203,7 +203,7 @@ class Fit(FitRecord, Printable):
         return survival_draws(predictions_for(self, data, groups, seed), times)
 
     def residuals(self) -> RowDraws:
-        """Draws of the outcome less its expected value; for categories, of each one's 0 or 1.
+        """Return draws of the outcome less its mean; for categories, of each one's 0 or 1.
 
         In each draw, a censored row's outcome is drawn from within its bounds.
         """
@@ -211,21 +211,21 @@ class Fit(FitRecord, Printable):
         return rows.residuals if rows.categories is None else rows.category_residuals
 
     def log_lik(self, data: Any = None) -> RowDraws:
-        """Draws of each row's log density. With weights, that of one copy of the row."""
+        """Return draws of each row's log density. With weights, it is that of one copy."""
         return predictions_for(self, data, True, None, outcome=True).log_lik
 
     def predictions(
         self, data: Any = None, seed: int | None = None, draws: int | None = None
     ) -> Predictions:
-        """The outcome beside its draws, as the scores and plots take them; `draws` thins them."""
+        """Return the outcome beside its draws, for scores and plots. `draws` thins them."""
         return predictions_to_score(self, data, seed, draws)
 
     def held_out(self, kept: Floats, scored: Ints) -> Predictions:
-        """Predictions of the `scored` rows, from a new fit to `kept` copies of each row."""
+        """Predict the `scored` rows from a new fit to `kept` copies of each row."""
         return Refitter(self).held_out(kept, scored)
 
     def group_levels(self, name: str) -> pd.DataFrame | None:
-        """The `mean` and `sd` of each level's intercept at centred predictors, if it has one."""
+        """Return the `mean` and `sd` of a grouping's centred random intercepts, if it has any."""
         for block in self.model.mean.groups:
             if block.term.name == name and block.basis.centring.intercept:
                 draws = self.posterior.blocks[block.key].effects[:, 0]
@@ -235,19 +235,19 @@ class Fit(FitRecord, Printable):
         return None
 
     def at_a_point(self, seed: int) -> PointModel:
-        """The model at one value of its parameters, as `check` tests it."""
+        """Return the model at one value of its parameters, as `check` tests it."""
         return predictions_for(self, None, True, seed).at_a_point()
 
     def variables(self, parameter: str = MEAN) -> list[tuple[Node, str, Floats]]:
-        """Each variable of a parameter's terms, the first column that it reads, and its values."""
+        """Return each variable of a parameter's terms, its first column and its values."""
         return self.frame.variables(parameter)
 
     def log_prior(self) -> Floats:
-        """The log prior density of each draw, less a constant. Group effects are left out."""
+        """Return each draw's log prior density, less a constant and the latent effects'."""
         return self.model.log_prior(self.posterior)
 
     def accepts(self, formula: str | None = None, **changes: Any) -> bool:
-        """Whether `update` would take these arguments. Nothing is sampled."""
+        """Return whether `update` would take these arguments. Nothing is sampled."""
         return can_update(self, formula, changes)
 
     def keywords_for(self, family: Family) -> dict[str, Any]:
@@ -258,7 +258,7 @@ class Fit(FitRecord, Printable):
         return {"family": family.name} | ({"link": self.link} if keeps_link else {})
 
     def update(self, formula: str | None = None, **changes: Any) -> "Fit":
-        """A new fit, with another formula or any other argument of `fit`, `data` included.
+        """Fit again, with another formula or any other argument of `fit`, `data` included.
 
         A dot in `formula` is what stood on that side: `". ~ . + x"`. Default priors are computed
         anew. Your own are kept beneath any new `priors`. `priors=None` forgets them all, and
@@ -276,7 +276,7 @@ class Fit(FitRecord, Printable):
         writing.save(self, path)
 
     def to_arviz(self, log_lik: bool = True, predictive: bool = True) -> "xarray.DataTree":
-        """The draws as ArviZ takes them. A row with a weight is repeated that many times."""
+        """Return the draws for ArviZ. A row with a weight is repeated that many times."""
         return arviz_groups.to_arviz(self, log_lik, predictive)
 
     def blocks(self) -> list[Block]:
@@ -287,5 +287,5 @@ class Fit(FitRecord, Printable):
         ]
 
     def printout(self) -> Printout:
-        """What printing shows, in parts."""
+        """Return the parts of the fit's printout: its setting, estimates, priors and notes."""
         return printout_of(self, self.summary())

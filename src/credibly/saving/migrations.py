@@ -17,7 +17,7 @@ Arrays = dict[str, dict[str, Any]]
 
 
 def _from_format_1(arrays: Arrays, saved: Any) -> None:
-    """Format 1 drew the named coefficients, but for intercepts at the columns' saved means.
+    """Convert format 1, which kept the named coefficients and a centred intercept.
 
     Its priors are all there as text, and none is centred(...), so they keep their meaning.
     """
@@ -48,7 +48,7 @@ def _from_format_1(arrays: Arrays, saved: Any) -> None:
 
 
 def _from_format_2(arrays: Arrays, saved: Any) -> None:
-    """Format 2 took survival times as exact, and cens() as of the outcome's first column."""
+    """Convert format 2, which took survival times as exact, and cens() as of the first column."""
     learnt = saved["learnt"]
     learnt[TIME_GRID] = None
     if "the outcome falls" in learnt:

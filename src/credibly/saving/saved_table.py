@@ -21,7 +21,7 @@ Variables = dict[str, Variable]
 
 
 def pack_table(design: Design, frame: Frame, weights: Any) -> tuple[Variables, Variables, Any]:
-    """The columns, the arrays that place their rows, and a description of both."""
+    """Return the saved columns, the arrays that place their rows, and a description of both."""
     used, table = frame.used, frame.table
     names = {*design.kinds, *([weights] if isinstance(weights, str) else [])}
     unobserved = lacking_only_the_outcome(design, frame, table_weights(weights, frame))
@@ -66,7 +66,7 @@ def pack_table(design: Design, frame: Frame, weights: Any) -> tuple[Variables, V
 def unpack_table(
     columns: dict[str, Any], rows: dict[str, Any], about: Any
 ) -> tuple[pd.DataFrame, Any]:
-    """The table, with an empty row for each that was dropped, and any array of weights.
+    """Return the table, with an empty row for each that was dropped, and any array of weights.
 
     The empty rows keep the gaps that ar() sees in row order, in this fit or in an update.
     """
@@ -99,7 +99,7 @@ def unpack_table(
 
 
 def _column(design: Design, table: pd.DataFrame, name: str, used: Bools) -> pd.Index:
-    """Numbers stay numbers even if they served as labels, since an update may read them so."""
+    """Return a column to save. Numbers that served as labels stay numbers, for later updates."""
     series = table[name]
     if name in design.formula.upper_columns and series.dtype.kind == "f":
         # Rows that are no intervals may have an infinite end, which the model never reads.
@@ -122,7 +122,7 @@ def _column(design: Design, table: pd.DataFrame, name: str, used: Bools) -> pd.I
 
 
 def _labels_in_the_model(design: Design, name: str) -> list[str]:
-    """Those that the model names, though no row that was used may hold them."""
+    """Return the labels that the model names, though no row that was used may hold them."""
     formula = design.formula
     typed = [node.value for node in formula.parsed.nodes if isinstance(node, Literal)]
     labels = [value if isinstance(value, str) else number_label(value) for value in typed]
@@ -130,7 +130,7 @@ def _labels_in_the_model(design: Design, name: str) -> list[str]:
 
 
 def _series_of_dropped(table: pd.DataFrame, name: str, used: Bools) -> Ints:
-    """For each dropped row, the first saved row of its series, or -1."""
+    """Return the first saved row of each dropped row's series, or -1 if it has none."""
     codes = get_column(table, name, as_labels=True).values
     known, first = np.unique(codes[used], return_index=True)
     return np.append(first, -1)[pd.Index(known).get_indexer(codes[~used])]

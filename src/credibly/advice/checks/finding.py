@@ -24,7 +24,7 @@ class Part(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """Residuals `y` along `x`, perhaps split into `groups`, around the level that is `expected`.
+    """A plot of residuals `y` along `x`, perhaps in `groups`, around an `expected` level.
 
     It holds no values of a column outside the model, since reports are passed on.
     """

@@ -32,7 +32,7 @@ from credibly.stats.outcome import Outcome
 
 
 class DataSets(NamedTuple):
-    """Data sets as columns: a discrete outcome, its residuals, and those left after refitting."""
+    """Observed or simulated data sets, a column each: outcomes, raw and refitted residuals."""
 
     y: Floats | None
     raw: Floats

@@ -88,7 +88,7 @@ class Remedy(dict[str, Any]):
 
     @property
     def changes_the_noise(self) -> bool:
-        """True if it changes the family, the outcome, or the formula of more than the mean."""
+        """Whether it changes the family, the outcome, or the formula of another parameter."""
         has_others = any(change.parameter != MEAN for change in self.terms)
         return bool(self.family or self.outcome or self.censoring or has_others)
 

@@ -27,7 +27,7 @@ class Candidates:
 
     @classmethod
     def of(cls, fit: FitRecord, keep: Iterable[str]) -> "Candidates":
-        """A term needs those that it contains, and those that centring it borrows from."""
+        """List the terms. Each needs its lower-order terms, and any that centre it."""
         formula = fit.design.formula
         terms = [frozenset(term) for term in formula.mean.terms]
         names = [":".join(map(label_of_variable, term)) for term in formula.mean.terms]
@@ -52,12 +52,12 @@ class Candidates:
         return cls(names, columns, needs, _with_needs(kept, needs))
 
     def columns_of(self, chosen: Sequence[int]) -> list[int]:
-        """With the intercept's."""
+        """Return the design columns of the intercept and the `chosen` terms."""
         return [0, *(column for k in chosen for column in self.columns[k])]
 
 
 def formula_with(fit: FitRecord, chosen: Sequence[int]) -> str:
-    """The fit's formula with only these of the mean's terms."""
+    """Return the fit's formula with only the `chosen` terms of the mean."""
     formula = fit.design.formula
     mean = replace(formula.mean, terms=tuple(formula.mean.terms[k] for k in chosen))
     _, *others = formula.updated(". ~ .").equations

@@ -25,7 +25,7 @@ _DISPERSION_DRAWS = 20
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Some draws of a model on some rows.
+    """The reference model of projection predictive selection, for some draws and rows.
 
     `x` has the mean's columns, less the `shares` that group effects take over when a coefficient
     moves from its draws in `coefficients`. The rest of eta is in `offset`, as rows x draws.
@@ -97,7 +97,7 @@ class Reference:
         return self.family.has_units and self.values.link.is_identity
 
     def averaged(self) -> "Reference":
-        """One draw that stands for all: it has their mean prediction."""
+        """Return the reference as one draw that has the posterior mean prediction."""
 
         def mean(values: Floats) -> Floats:
             return values.mean(axis=-1, keepdims=True)
@@ -113,7 +113,7 @@ class Reference:
         return replace(self, offset=offset, coefficients=coefficients, values=values)
 
     def working(self, eta: Floats) -> tuple[Floats, Floats]:
-        """Fisher scoring's weights and residuals at `eta`."""
+        """Return the working weights and residuals of Fisher scoring at `eta`."""
         if self.is_linear:
             sigma = self.values["sigma"]
             spread = sigma.mean(axis=-1, keepdims=True)
@@ -130,7 +130,7 @@ class Reference:
         return np.where(is_usable, weights, 0), np.where(is_usable, residuals, 0)
 
     def projected(self, columns: list[int], start: Floats | None = None) -> Floats:
-        """The coefficients x draws. `start` has those of the first few columns."""
+        """Return the projected coefficients x draws. `start` has the first few columns'."""
         x, draws = self.x[:, columns], self.offset.shape[1]
         coefficients = np.zeros((len(columns), draws))
         if start is None:
@@ -154,7 +154,7 @@ class Reference:
         return fisher_scoring(system, coefficients, _SETTLED * self.weights.sum(), overshoot)
 
     def at(self, columns: list[int], coefficients: Floats, widening: Floats) -> ParameterValues:
-        """The family's parameters under a projection."""
+        """Return the family's parameters under a projection."""
         others = dict(self.values.others)
         if (name := self.family.dispersion) is not None:
             others[name] = others[name] * widening
@@ -162,7 +162,7 @@ class Reference:
         return replace(self.values, eta=eta, others=others)
 
     def widening(self, columns: list[int], coefficients: Floats) -> Floats:
-        """The factor on the dispersion parameter that takes in what the other columns explained."""
+        """Return the factor on the dispersion that absorbs what the other columns explained."""
         name, at = self.family.dispersion, self.at(columns, coefficients, np.ones(1))
         if name is None or len(columns) == self.x.shape[1]:
             return np.ones(1)
@@ -186,7 +186,7 @@ class Reference:
 
 
 def _first_draws(at: ParameterValues) -> ParameterValues:
-    """With every parameter as rows x draws, so that each draw may have its own outcome."""
+    """Return the first few draws, with every parameter broadcast to rows x draws."""
     eta = at.eta[:, :_DISPERSION_DRAWS]
     others = {
         name: np.broadcast_to(values[..., :_DISPERSION_DRAWS], eta.shape)

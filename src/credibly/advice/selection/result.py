@@ -50,7 +50,7 @@ class Selection(Printable):
         return f"{size} of the {every} predict{'s' * (size == 1)} about as well as any larger set."
 
     def notes(self) -> list[str]:
-        """What to know before using the suggestion."""
+        """Return the cautions to read before using the suggested terms."""
         notes, chosen = [], self.path.iloc[1 : len(self.terms) + 1]
         if unstable := list(chosen["term"][chosen["share"] < _STABLE_SHARE]):
             notes.append(

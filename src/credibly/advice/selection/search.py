@@ -14,7 +14,7 @@ _SPANNED = 1e-8
 
 
 def forward(reference: Reference, candidates: Candidates, size: int) -> list[int]:
-    """The first `size` terms in the order in which they enter.
+    """Return the first `size` terms of a forward search, in the order in which they enter.
 
     Terms are judged by one step of Fisher scoring from the projection so far, which for a normal
     model is exact.
@@ -35,7 +35,9 @@ def forward(reference: Reference, candidates: Candidates, size: int) -> list[int
 
 
 def _next_term(candidates: Candidates, chosen: list[int], rest: Floats, pulls: Floats) -> int:
-    """`rest` has what is new in each column, at unit length, and `pulls` the residuals along it.
+    """Return the term that enters next.
+
+    `rest` has what is new in each column, at unit length, and `pulls` the residuals along it.
 
     A product's parts may do nothing alone. So it competes with them, by their gain for each term,
     and if it wins the best of them enters.

@@ -34,7 +34,7 @@ _MOST_CELLS = 10_000_000
 
 
 class _Fold(NamedTuple):
-    """`elpd` is sizes x the rows held out, with the whole model's last.
+    """One fold's search. `elpd` is sizes x the rows held out, with the whole model's last.
 
     `new_groups` has, for each of those, the elpd that new groups lose and its variance.
     """

@@ -16,7 +16,7 @@ Candidate = Callable[[FittedModel], Floats | None]
 
 
 class AddedTerms:
-    """Candidates to add. `usable` lists those that add something and leave enough rows over."""
+    """Score tests of candidate terms. The `usable` ones add a column and leave rows to spare."""
 
     def __init__(self, fitted: FittedModel, candidates: Sequence[Candidate]) -> None:
         self.fitted, self.candidates, self.usable, bases = fitted, candidates, [], []
