@@ -27,7 +27,7 @@ def mean_and_sd(values: Floats, weights: Floats | None) -> tuple[float, float]:
         return float(lowest), 0.0
     count = len(values) if weights is None else weights.sum()
     mean = values.mean() if weights is None else weights @ values / count
-    # Relative to the peak, so that no square overflows.
+    # Deviations are divided by the peak, so that no square overflows.
     relative = (values - mean) / peak
     squares = relative @ (relative if weights is None else weights * relative)
     return float(mean), float(peak * np.sqrt(squares / (count - 1)))
@@ -61,7 +61,7 @@ class Centring:
     @classmethod
     def unchanged(cls, x: Floats, intercept: bool, precisions: Floats | None) -> "Centring":
         """Return the centring of columns that are used as the formula names them."""
-        # Rescaled, so that tiny precisions still count as more than one observation.
+        # The precisions are rescaled, so that tiny ones still count as several observations.
         weights = None if precisions is None else 2 * precisions / precisions.mean()
         means, sds = np.transpose([mean_and_sd(column, weights) for column in x.T])
         peaks, same = np.abs(x).max(axis=0), tuple(np.flatnonzero(sds == 0).tolist())
@@ -102,10 +102,10 @@ class LatentTerm:
     or the term `is_basis`, and its `values` have a column for each level.
     """
 
-    # Whether `groups=` speaks of its levels, as a sample from a population of levels.
+    # A grouping's levels are a sample from a population, so `groups=` applies to them.
     is_grouping: ClassVar[bool] = False
     is_basis: ClassVar[bool] = False
-    # How many times wider than a random effect's the default prior of its sd is.
+    # The default prior of its sd is this many times as wide as a random effect's.
     reach: ClassVar[float] = 1.0
 
     name: str
@@ -115,7 +115,7 @@ class LatentTerm:
     correlated: bool = False
     # How the columns of named effects were centred.
     centring: Centring | None = None
-    # Its place among the formula's grouping terms, or among the others.
+    # Its position in `Formula.groups` if it is a grouping, and otherwise in `Formula.curves`.
     number: int = 0
 
     def values(self, scope: Any) -> Floats:

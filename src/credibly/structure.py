@@ -18,7 +18,7 @@ from credibly.arrays import Floats
 
 # A level that was not fitted: its label in each of the columns that name it.
 Label: TypeAlias = tuple[str, ...]
-# From a label to normal noise of covariance Σ, as effects x draws. A label always gets the same.
+# A function that gives a label its own repeatable normal noise of covariance Σ, as effects x draws.
 Noise: TypeAlias = Callable[[Label], Floats]
 
 

@@ -41,7 +41,7 @@ def require_events(frame: Frame, family: Family) -> None:
             "unclear whether a censored count includes its limit. Make it a column of its own."
         )
     lower = np.where(np.isinf(bounds[:, 0]), 0, bounds[:, 0])
-    # A step of a grid of times is ours, and may reach back past 0.
+    # Intervals from a grid of rounded times are not the user's, and may start below 0.
     is_given = frame.rows.response.rounded is None
     if (outside := is_given & (lower != 0) & ~family.support.holds(lower)).any():
         raise DataError(

@@ -48,7 +48,7 @@ def prepare(
     reserved = [*DRAW_COLUMNS, "*", *family.parameter_names]
     reserved += [formula.correlation.function] if formula.correlation else []
     if not family.has_intercept:
-        # It is what the columns are coded and centred against, and then the family takes its place.
+        # Columns are coded and centred as with an intercept. Thresholds or a baseline replace it.
         formula = replace(formula, mean=replace(formula.mean, intercept=True))
     design, frame = Design.learn(
         formula, table, weights, kind=family.kind, reserved=reserved, known=known

@@ -19,7 +19,7 @@ from credibly.stats import weighted
 # A default conflicts with an estimate that is past one of its scales, and this many posterior sds.
 # Once it has been widened it takes more, since a separated estimate stays nearly 3 sds out.
 _CLEAR, _CLEAR_AGAIN = 2.0, 3.0
-# In posterior sds: how far the conflicting defaults may move an estimate.
+# The conflicting defaults may move an estimate by this many posterior sds.
 _HARMLESS_SHIFT = 0.15
 # Under separation a posterior keeps about 0.6 of its prior's scale, however wide that is.
 _UNLIMITED, _STILL_DECIDES = 0.55, 0.42

@@ -34,7 +34,7 @@ from credibly.stats import weighted
 
 # What is learnt here goes under keys that start with this.
 CENTRE_OF = "centre of "
-# Multiples of centred columns, by their number.
+# A linear combination of centred columns, as each one's multiple by its position.
 _Multiples: TypeAlias = dict[int, Fraction]
 
 
@@ -129,7 +129,7 @@ def learn_centring(
     peaks = np.maximum(-x.min(axis=0), x.max(axis=0))
     expansion, polynomials = Expansion(scope, matrix.variables, centre_of), {}
     for column, factors in enumerate(matrix.factors):
-        # Such a column, or one with a part that is not finite, is taken as it is.
+        # A column that is too long to expand, or has a part that is not finite, is not expanded.
         with suppress(TooLongError, DataError):
             polynomials[column] = expansion.column(factors)
     degrees = [

@@ -25,7 +25,8 @@ class CorrelationSpec(ABC):
     series: Name | None
 
     def __init_subclass__(cls) -> None:
-        CORRELATIONS[cls.function] = cls
+        if "function" in vars(cls):
+            CORRELATIONS[cls.function] = cls
 
     @classmethod
     @abstractmethod

@@ -24,9 +24,9 @@ from credibly.stats import weighted
 from credibly.stats.outcome import Outcome
 from credibly.tables import Column
 
-# All of a model's groups, none, or those of the named columns.
+# `groups=` keeps the fitted effects of all the groupings, of none, or of the named columns.
 Groups = bool | Collection[str]
-# In place of them: groups that were not fitted, from the population of groups.
+# This value of `groups=` asks instead for new groups, drawn from the population of groups.
 NEW_GROUPS = "new"
 
 

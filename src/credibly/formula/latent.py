@@ -32,10 +32,10 @@ class LatentSpec(ABC):
     """
 
     function: ClassVar[str]
-    # What its blocks' keys start with, which a saved fit keeps. The default is the function.
+    # Its blocks' keys, which a saved fit keeps, start with this, or else with the function.
     key: ClassVar[str] = ""
     is_grouping: ClassVar[bool] = False
-    # Whether it puts each row in a level, and so jumps as a variable grows. A basis does not.
+    # A term with levels jumps from one to the next as a variable grows. A spline basis does not.
     has_levels: ClassVar[bool] = True
 
     call: Node

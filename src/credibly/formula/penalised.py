@@ -127,7 +127,7 @@ def _spread_out(places: Floats, count: int) -> Floats:
         distances = np.minimum(distances, ((places - places[chosen[-1]]) ** 2).sum(axis=1))
         # On a grid there are ties, which rounding must not decide.
         chosen.append(int((distances >= distances.max() * (1 - 1e-6)).argmax()))
-    # The extremes, so that the surface is straight only past the data.
+    # The extremes are knots, so that the surface is straight only past the data.
     return places[np.union1d(chosen, [*places.argmin(axis=0), *places.argmax(axis=0)])]
 
 

@@ -15,9 +15,9 @@ from credibly.formula.matrix import Variable, variable_of
 from credibly.formula.nodes import Binary, Call, Node, Sum, Unary, bare
 from credibly.formula.values import Scope
 
-# What cannot be taken apart further: a variable, and which of its levels or columns.
+# An atom is an indeterminate of the polynomials: a variable, and one of its levels or columns.
 Atom: TypeAlias = tuple[Node, int]
-# The numbers of some atoms, in order, each as often as its power.
+# A monomial lists its atoms' numbers in order, each as often as its power.
 Monomial: TypeAlias = tuple[int, ...]
 Polynomial: TypeAlias = dict[Monomial, Fraction]
 
@@ -93,7 +93,7 @@ class Expansion:
             and node.function == "poly"
             and str(node) not in self.scope.learnt
         ):
-            # Raw powers, which unlike orthogonal ones learn nothing.
+            # These are raw powers, which unlike orthogonal polynomials are not learnt.
             return reduce(_times, [self._expression(_first_argument(node))] * (part + 1))
         return self._atom(node, part) if len(variable.parts) > 1 else self._expression(node)
 

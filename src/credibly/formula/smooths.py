@@ -20,11 +20,11 @@ from credibly.rows import prefix_of
 from credibly.stats import weighted
 from credibly.structure import Independent
 
-# The default k of a curve, of each of several, and of a surface.
+# The default basis size k of one curve, of each curve with by=, and of a surface.
 _CURVE, _CURVE_BY_LEVEL, _SURFACE = 20, 10, 30
 _MOST_COLUMNS = 1_000
-# The degree of the polynomial in the sd's rank that follows the coefficients' mean, and the draws
-# that each degree needs.
+# `edf` regresses the coefficients on a polynomial in the rank of their sd. It has at most this
+# degree, and needs this many draws for each.
 _DEGREE, _DRAWS_PER_DEGREE = 6, 20
 # A curve that uses this share of its penalised columns might have used more.
 _NEARLY_ALL = 0.85

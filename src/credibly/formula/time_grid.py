@@ -19,7 +19,7 @@ TIME_GRID = "time grid"
 _HARMLESS_BIAS = 0.25
 # Times that differ by less than this share of their size are the same time.
 _TIED = 1e-9
-# So many events at one time, and none in the gap before it, show that nobody looked in that gap.
+# This many events at one time mark a visit, before which events could not have been recorded.
 _VISIT = 3
 # Beside a time with ten times their number, single events off the grid do not cut its step short.
 _STRAYS = 0.1
@@ -69,7 +69,7 @@ def learn_grid(times: Floats, is_event: Bools, weights: Floats | None) -> dict[s
     is_first = np.diff(times[events], prepend=-np.inf) > _TIED * np.abs(times[events])
     ends = times[events][np.r_[is_first[1:], True]]
     counts = np.bincount(is_first.cumsum() - 1, None if weights is None else weights[events])
-    # An event ties with `ties` others: a step of ties / n, where the se is 0.5 / sqrt(n).
+    # A typical event ties with `ties` others, so the curve drops by ties / n. Its se is 0.5 / √n.
     ties = counts @ (counts - 1) / counts.sum()
     if ties <= _HARMLESS_BIAS * np.sqrt(counts.sum()) or counts.max() < _VISIT:
         return None

@@ -13,7 +13,7 @@ from credibly.model.blocks import ConstantBlock, Form
 from credibly.model.posterior import Posterior
 from credibly.rows import Times
 
-# From positions among the fitted rows to their residuals, as rows x draws.
+# A function that takes positions among the fitted rows, and gives their residuals x draws.
 Residuals: TypeAlias = Callable[[Ints], Floats]
 
 
@@ -73,7 +73,8 @@ class ResidualCorrelation(ConstantBlock, ABC):
     times: Times
 
     def __init_subclass__(cls) -> None:
-        CORRELATIONS[cls.kind] = cls
+        if "kind" in vars(cls):
+            CORRELATIONS[cls.kind] = cls
 
     @classmethod
     @abstractmethod

@@ -54,7 +54,7 @@ class OutcomeScale:
         if (se := rows.response.se) is not None:
             # Estimates that happen to agree say nothing of how large an effect may be.
             noise = math.hypot(noise, math.exp(weighted.mean(np.log(se), weights)))
-        # Censoring hides the more of the outcome's spread, the more rows it takes.
+        # The more rows are censored, the more the recorded values understate the spread.
         noise /= seen
 
         centre, spread = level, 1.0
@@ -65,13 +65,13 @@ class OutcomeScale:
             centre -= _typical_offset(offset, observations, link)
         if link.has_units:
             spread = _spread(y, offset, weights, link, noise * abs(slope))
-            # Counts vary even where these do not, and so may a positive amount.
+            # A count or a positive amount can vary even if the fitted rows are all equal.
             if not family.has_units:
                 spread = max(spread, 1.0) if family.discrete else spread or abs(level)
         elif family.has_units and not noise:
             spread = 0.0
         spread *= link.prior_scale
-        # It moves the outcome's mean too.
+        # Censoring also biases the outcome's mean, so the intercept's prior widens with it.
         width = WIDTH * spread * (1 if link.has_units else 1 - math.log(seen))
         if se is not None and link.is_identity:
             width = max(width, _POOLED_ERRORS / math.sqrt(weighted.total(se**-2, weights)))
@@ -84,7 +84,7 @@ def _share_seen(response: Response) -> float:
     if response.bounds is None:
         return 1.0
     left, right = weighted.mean(1.0 * np.isinf(response.bounds), response.weights)
-    # A fold may have no event.
+    # The floor is for a fold of cross-validation in which every row is censored.
     return float(max(1 - left - right, min(left, right), 0.5 / len(response.bounds)))
 
 

@@ -20,7 +20,7 @@ from credibly.summaries import Printout, summary_blocks
 from credibly.tables import SPELLINGS
 
 _MOST_PRIORS = 12
-# In sds of the predictor.
+# A predictor is far from 0 if its mean is this many of its sds away.
 _FAR_FROM_ZERO = 5.0
 
 

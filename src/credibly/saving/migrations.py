@@ -55,5 +55,5 @@ def _from_format_2(arrays: Arrays, saved: Any) -> None:
         learnt[CENSORED_COLUMN] = [0, learnt.pop("the outcome falls")]
 
 
-# By the version that each starts from. They change their arguments in place.
+# Each migration is keyed by the format that it reads, and changes its arguments in place.
 MIGRATIONS: dict[int, Callable[[Arrays, Any], None]] = {1: _from_format_1, 2: _from_format_2}

@@ -1,4 +1,4 @@
-"""The model of a few columns that comes nearest to a posterior's predictions.
+"""Projection of a posterior on the model of a few columns that comes nearest to its predictions.
 
 Nearest is by Kullback-Leibler divergence (Piironen, Paasiniemi and Vehtari, 2020), which comes to
 fitting those columns to the posterior's means in place of the outcome.

@@ -165,7 +165,7 @@ def _restates_the_outcome(fitted: FittedModel, codes: Ints) -> bool:
     # The pieces of a subject's follow-up have at most one event, and survivors have none.
     if fitted.is_follow_up and (groups["y"].sum().max() <= 1 or (high["y"][is_large] == 0).any()):
         return True
-    # Real groups that are pure, as a cause of death is in telling who died, are also small.
+    # Large groups that each have one outcome restate it, as causes of death tell who died.
     if is_large.any() and ((low == high).all() & (low.nunique() > 1)).any():
         return True
     # Grades share out the outcome's range end to end. Real groups overlap, or leave gaps.

@@ -55,8 +55,7 @@ def overdispersion(fitted: FittedModel) -> Verdict:
 
 
 def _is_fixed_effect(fitted: FittedModel) -> bool:
-    is_mixed = fitted.formula and (fitted.formula.groups or fitted.terms.curves)
-    return fitted.point.family.normal and not is_mixed
+    return fitted.point.family.normal and not (fitted.formula and fitted.formula.latent)
 
 
 def _heterogeneity(fitted: FittedModel) -> Finding:
