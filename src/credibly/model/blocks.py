@@ -244,8 +244,8 @@ class LatentBlock(_CentredBlock):
         drawn = {name: priors[name].draw(rng, size) for name in self.names}
         root = cholesky_root(term, drawn)
         own = np.reshape([drawn[name] for name in term.hyperparameters], (-1, size))
-        noise = rng.standard_normal((term.free_levels, term.width, size))
-        noise = term.structure.correlate(noise, own)
+        white = rng.standard_normal((term.free_levels, term.width, size))
+        noise = term.structure.correlate(white, own)
         return self.draws_of(np.einsum("abd,lbd->lad", root, noise), root, *own)
 
     def log_prior(self, priors: Priors, draws: BlockDraws) -> Floats:
