@@ -24,7 +24,7 @@ def run(monkeypatch, capsys):
 
 def test_the_main_job_in_a_pipe():
     done = subprocess.run(
-        [sys.executable, "-m", "credibly", "fit", "-", *FORMULAS],
+        [sys.executable, "-m", "credibly", "fit", "-", *FORMULAS, "--seed", "1"],
         input=cr.datasets.load("kidiq").to_csv(index=False),
         capture_output=True,
         text=True,

@@ -82,10 +82,17 @@ def test_fine_times_counts_and_cens_stay_exact():
     for table, family, left in [
         (lung, "cox", "Surv(t, died)"),
         (data, "poisson", "Surv(t, died)"),
-        (data, "weibull", "t | cens(1 - died)"),
+        (data, "lognormal", "t | cens(1 - died)"),
     ]:
         found = fit(table, family, left, prior_only=True).model.rows.response.bounds
         assert_array_equal(found[:, 0], table["t"])
+
+
+@pytest.mark.parametrize("family", ["weibull", "cox"])
+def test_a_survival_family_reads_right_censoring_as_it_does_surv(family):
+    written = "Surv(t, died)", "t | cens(1 - died)"
+    fits = (fit(study(np.ceil), family, left, prior_only=True) for left in written)
+    assert_array_equal(*(each.model.rows.response.bounds for each in fits))
 
 
 def test_new_rows_are_scored_by_the_probability_of_their_step(years):
@@ -102,7 +109,7 @@ def test_families_and_scales_of_time_compare_on_the_same_steps(years):
     assert table.index[0] == "weibull"
     assert table.loc["logs", "elpd"] == pytest.approx(table.loc["same", "elpd"], abs=0.5)
     with pytest.raises(cr.ModelError, match="alike"):
-        cr.compare({"steps": years, "exact": fit(years.data, "weibull", "t | cens(1 - died)")})
+        cr.compare({"steps": years, "exact": fit(years.data, "lognormal", "t | cens(1 - died)")})
 
 
 def test_events_are_still_counted_checked_and_replicated_as_recorded(years):

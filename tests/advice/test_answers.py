@@ -81,6 +81,15 @@ def test_weights_count_as_copies_of_rows(lopsided):
     assert (draws.mean(), draws.std()) == pytest.approx((difference, se), abs=0.1 * se)
 
 
+def test_rows_count_by_their_trials():
+    rng = np.random.default_rng(0)
+    treated, trials = np.arange(200) % 2, rng.choice([2, 300], 200)
+    table = {"treated": treated, "n": trials, "y": rng.binomial(trials, 0.3 + 0.1 * treated)}
+    fit = cr.fit("y | trials(n) ~ treated", table, family="binomial", seed=1)
+    correction = corrected(fit, fit)
+    assert correction.corrected.std() == pytest.approx(correction.estimates.values.std(), rel=0.2)
+
+
 def test_the_correction_keeps_the_uncertainty_between_groups():
     formula, _, _, table = STUDIES["schools_were_randomised"](0)
     fit = cr.fit(f"{formula} + (1 | school)", table, seed=1)

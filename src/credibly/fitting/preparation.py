@@ -8,6 +8,7 @@ import numpy as np
 
 from credibly.errors import FormulaError, did_you_mean, listing, quoted, require_choice
 from credibly.families import FAMILIES, LINKS, NORMAL, Family, Link, family_named, require_support
+from credibly.families.support import TIMES
 from credibly.fitting.inputs import read_inputs, require_computable, require_frequencies
 from credibly.fitting.partly_known import require_events, require_room_for_additions
 from credibly.fitting.request import Request
@@ -50,8 +51,15 @@ def prepare(
     if not family.has_intercept:
         # Columns are coded and centred as with an intercept. Thresholds or a baseline replace it.
         formula = replace(formula, mean=replace(formula.mean, intercept=True))
+    are_times = family.support is TIMES
     design, frame = Design.learn(
-        formula, table, weights, kind=family.kind, reserved=reserved, known=known
+        formula,
+        table,
+        weights,
+        kind=family.kind,
+        are_times=are_times,
+        reserved=reserved,
+        known=known,
     )
     rows, label = frame.rows, formula.outcome_label
     require_support(family, rows.observed, rows.response.trials, label, frame.index)

@@ -56,6 +56,9 @@ def with_bounds(formula: Formula, scope: Scope, y: Floats) -> Response:
         )
     scope.remember(CENSORED_COLUMN, lambda: learn_censored_column(formula, scope, y, codes))
     column, falls = censored_column(formula, scope)
+    if not falls and np.isin(codes, (OBSERVED, RIGHT)).all():
+        return _survival_times(formula, scope, y, codes == OBSERVED)
+    scope.remember(TIME_GRID, lambda: None)
     if is_interval.any():
         other = np.where(is_interval, _upper_ends(formula, scope, column, is_interval), y)
         if (bad := is_interval & ~(other < y if falls else other > y)).any():

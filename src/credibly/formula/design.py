@@ -70,6 +70,7 @@ class Design:
         *,
         least_squares: bool = False,
         kind: OutcomeKind = "numbers",
+        are_times: bool = False,
         reserved: Collection[str] = (),
         known: KnownDesign | None = None,
     ) -> tuple["Design", Frame]:
@@ -89,8 +90,8 @@ class Design:
         learnt = {} if known is None else dict(known.learnt)
         scope = Scope(values, index, learnt, None if least_squares else weights, learning=True)
         learn_outcome_levels(formula, scope, kind)
-        if kind != "numbers" and formula.censoring:
-            # A count's family gives the probability of its whole step already.
+        if (spec := formula.censoring) and not (are_times or (spec.is_event and kind == "numbers")):
+            # Only times to an event lie on a grid. A count has its own probability already.
             learnt[TIME_GRID] = None
         response = _response(formula, scope, weights, outcome=True)
         times = formula.correlation.times(scope, columns, used) if formula.correlation else None

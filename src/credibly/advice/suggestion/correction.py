@@ -84,8 +84,11 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
         return None
     size, columns = fit.posterior.size, model.rows.columns[MEAN].values
     columns = orthonormal(np.column_stack([np.ones(len(columns)), columns]))
+    # A row counts by its precision, where that is known.
     if (se := model.rows.response.se) is not None:
         columns = columns / se[:, None] ** 2
+    if (trials := model.rows.response.trials) is not None:
+        columns = columns * trials[:, None]
     fewest = max(_FEWEST_DRAWS, _DRAWS_FOR_A_COLUMN * columns.shape[1])
     step = max(min(len(columns) * size // _MOST_CELLS, size // fewest), 1)
     kept = np.arange(0, size, step)
