@@ -157,10 +157,11 @@ def test_a_row_for_each_level_leaves_sigma_and_the_sd_alike(data, engine):
     The posterior is a bent ridge, on which an engine may decline. What it returns must be right.
     """
     with starting_at(engine):
-        fits = (cr.fit("y ~ x + (1 | row)", data.assign(row=data.index), seed=s) for s in range(8))
-        draws = next(fit for fit in fits if fit.engine == engine).draws()
-    is_less = 1.0 * (draws["sigma"] < draws["sd(row:Intercept)"]).to_numpy().reshape(4, -1)
-    assert abs(is_less.mean() - 0.5) < 4 * cr.stats.mcse_mean(is_less)
+        fits = [cr.fit("y ~ x + (1 | row)", data.assign(row=data.index), seed=s) for s in range(6)]
+    assert engine in {fit.engine for fit in fits}
+    for draws in (fit.draws() for fit in fits if fit.engine == engine):
+        is_less = 1.0 * (draws["sigma"] < draws["sd(row:Intercept)"]).to_numpy().reshape(4, -1)
+        assert abs(is_less.mean() - 0.5) < 4 * cr.stats.mcse_mean(is_less)
 
 
 def sweep(model, look=lambda target, position: None):
