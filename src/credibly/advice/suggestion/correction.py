@@ -86,7 +86,7 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
     columns = orthonormal(np.column_stack([np.ones(len(columns)), columns]))
     # A row counts by its precision, where that is known.
     if (se := model.rows.response.se) is not None:
-        columns = columns / se[:, None] ** 2
+        columns = columns / (se**2 + _heterogeneity(fit, se))[:, None]
     if (trials := model.rows.response.trials) is not None:
         columns = columns * trials[:, None]
     fewest = max(_FEWEST_DRAWS, _DRAWS_FOR_A_COLUMN * columns.shape[1])
@@ -104,6 +104,16 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
         effects[own] += weights.T @ residual[place]
     corrected = np.exp(effects) if is_ratio else effects
     return Correction(estimates, corrected[:, np.arange(size) // step])
+
+
+def _heterogeneity(fit: FitRecord, se: Floats) -> float:
+    """Return DerSimonian and Laird's (1986) variance between studies, of what the model leaves."""
+    rows, precisions = fit.model.rows, se**-2
+    fitted = fit.model.parameters_at(rows, fit.posterior.averaged(), fit.request.seed).mu[:, 0]
+    df = len(se) - rows.columns[MEAN].values.shape[1]
+    excess = precisions @ (rows.observed - fitted) ** 2 - df
+    total = precisions.sum()
+    return max(float(excess / max(total - precisions @ precisions / total, 1e-300)), 0.0)
 
 
 def _moments(question: Estimand, fit: FitRecord, columns: Floats) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from credibly.advice.checks.column_roles import is_index, is_time
 from credibly.advice.checks.finding import Finding, Part, Pattern
 from credibly.advice.checks.fitted_model import FittedModel, Variable
 from credibly.advice.checks.mean.added_terms import AddedTerms
@@ -74,7 +75,13 @@ def nonlinearity(fitted: FittedModel) -> Verdict:
 
     every = [*(name for name, _ in options), *(basis.name for basis in bases)]
     names = dict.fromkeys(every[number] for number in added.usable)
-    return Test(f"curves in {', '.join(names)}", added.statistic, added.gain, finding, added.harms)
+    # A series wanders, so a slight bend along time is far likelier to be chance than it seems.
+    times = [name for name, each in _predictors(fitted).items() if is_time(each) or is_index(each)]
+
+    def harms(candidate: int) -> bool:
+        return every[added.usable[candidate]] not in times and added.harms(candidate)
+
+    return Test(f"curves in {', '.join(names)}", added.statistic, added.gain, finding, harms)
 
 
 def _predictors(fitted: FittedModel) -> dict[str, Covariate]:
