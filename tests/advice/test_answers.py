@@ -6,7 +6,7 @@ import pytest
 
 import credibly as cr
 from calibration.studies import STUDIES
-from credibly.advice.suggestion import judging
+from credibly.advice.suggestion import candidates, judging
 from credibly.advice.suggestion.correction import correction_of
 
 
@@ -172,6 +172,15 @@ def test_terms_name_the_effects_that_matter():
     assert list(suggestion("curved_confounder", terms="treated").effects["term"]) == ["treated"]
     with pytest.raises(cr.CrediblyError, match="treated"):
         suggestion("sound_numbers", terms="traeted")
+
+
+def test_a_large_table_is_answered_from_fewer_draws(monkeypatch):
+    whole = suggestion("a_small_noisy_arm")
+    monkeypatch.setattr(candidates, "_MOST_CELLS", 100)
+    found = suggestion("a_small_noisy_arm")
+    assert (len(found.estimates.draws()), len(found.best.draws())) == (1000, 4000)
+    assert found.best.formula == whole.best.formula
+    assert after(found).after == pytest.approx(after(whole).after, abs=0.1)
 
 
 def test_a_slow_remedy_for_the_noise_gives_way_to_the_correction(monkeypatch):

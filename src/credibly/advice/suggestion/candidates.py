@@ -1,7 +1,7 @@
 """The models that remedies lead to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -20,6 +20,8 @@ FAILURES = (CrediblyError, ArithmeticError, np.linalg.LinAlgError)
 _SPLINES = {"s", "ns", "bs"}
 # In parameters. A spline's coefficients cannot be read at all.
 _COST_OF_A_SPLINE = 3
+# Past twice this many rows times draws, every step of the search would take seconds.
+_MOST_CELLS, _FEWEST_DRAWS = 20_000_000, 1000
 
 
 @dataclass(eq=False)
@@ -45,10 +47,21 @@ class Candidate:
         return len(self.fit.priors) + _COST_OF_A_SPLINE * sum(c.function in _SPLINES for c in calls)
 
     @cached_property
+    def thinned(self) -> Fit:
+        """The fit, with fewer draws if its table is large. It is what is scored and averaged."""
+        fit, request = self.fit, self.fit.request
+        size = fit.posterior.size
+        if (step := min(fit.n * size // _MOST_CELLS, size // _FEWEST_DRAWS, request.draws)) < 2:
+            return fit
+        kept = np.arange(size).reshape(request.chains, -1)[:, ::step]
+        fewer = replace(request, draws=kept.shape[1])
+        return Fit(**vars(replace(fit.with_draws(kept.ravel()), request=fewer)))
+
+    @cached_property
     def estimates(self) -> Estimates | None:
         """Its own answer to the question, or None if it has none that is finite."""
         try:
-            return self.question.effects(self.fit) if self.question else None
+            return self.question.effects(self.thinned) if self.question else None
         except CrediblyError:
             return None
 
@@ -57,7 +70,7 @@ class Candidate:
         """That answer set against the data's averages, or None if it cannot be."""
         if self.question is None or self.estimates is None:
             return None
-        return correction_of(self.question, self.fit, self.estimates)
+        return correction_of(self.question, self.thinned, self.estimates)
 
     @property
     def contradicted(self) -> list[str]:

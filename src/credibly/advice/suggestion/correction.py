@@ -27,8 +27,7 @@ _HELD = 0.92
 # In sds of the corrected effect. The gap between the two varies less than that effect does, so
 # chance seldom goes so far, and neither can one or two wild rows.
 _CONTRADICTION = 1.645
-# Large tables are checked on fewer draws.
-_MOST_CELLS, _FEWEST_DRAWS = 2_000_000, 1000
+# The regression on the draws needs several for each of its columns.
 _DRAWS_FOR_A_COLUMN = 4
 
 
@@ -82,28 +81,24 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
     # The mean of a yes or no is all of its distribution. Rows of a series are not independent.
     if model.family.kind == "binary" or model.correlation or question.scale == "hazard_ratio":
         return None
-    size, columns = fit.posterior.size, model.rows.columns[MEAN].values
+    columns = model.rows.columns[MEAN].values
     columns = orthonormal(np.column_stack([np.ones(len(columns)), columns]))
     # A row counts by its precision, where that is known.
     if (se := model.rows.response.se) is not None:
         columns = columns / (se**2 + _heterogeneity(fit, se))[:, None]
     if (trials := model.rows.response.trials) is not None:
         columns = columns * trials[:, None]
-    fewest = max(_FEWEST_DRAWS, _DRAWS_FOR_A_COLUMN * columns.shape[1])
-    step = max(min(len(columns) * size // _MOST_CELLS, size // fewest), 1)
-    kept = np.arange(0, size, step)
-    if _DRAWS_FOR_A_COLUMN * columns.shape[1] > len(kept):
+    if _DRAWS_FOR_A_COLUMN * columns.shape[1] > fit.posterior.size:
         return None
-    expected, residual = _moments(question, fit.with_draws(kept), columns)
+    expected, residual = _moments(question, fit, columns)
     is_ratio = bool(estimates.no_effect)
-    effects = np.log(estimates.values[:, kept]) if is_ratio else estimates.values[:, kept]
+    effects = np.log(estimates.values) if is_ratio else estimates.values.copy()
     layers = [(row.category, row.time) for row in estimates.rows]
     for place, layer in enumerate(dict.fromkeys(layers)):
         own = np.array([each == layer for each in layers])
         weights = np.linalg.lstsq(centred(expected[place].T), centred(effects[own].T), 1e-9)[0]
         effects[own] += weights.T @ residual[place]
-    corrected = np.exp(effects) if is_ratio else effects
-    return Correction(estimates, corrected[:, np.arange(size) // step])
+    return Correction(estimates, np.exp(effects) if is_ratio else effects)
 
 
 def _heterogeneity(fit: FitRecord, se: Floats) -> float:

@@ -31,9 +31,9 @@ class Scorer:
     def score(self, model: Candidate) -> Loo:
         if model.score is None:
             model.score = (
-                one_step_scores(model.fit)
+                one_step_scores(model.thinned)
                 if model.formula.correlation
-                else loo_without_refits(model.fit, self.executor)
+                else loo_without_refits(model.thinned, self.executor)
             )
         return model.score
 

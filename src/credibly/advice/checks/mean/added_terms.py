@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from credibly.advice.checks.algebra import as_z
+from credibly.advice.checks.algebra import as_z, whitener
 from credibly.advice.checks.fitted_model import DataSets, FittedModel
 from credibly.advice.checks.likelihood import Likelihood
 from credibly.advice.checks.protocol import Statistic, Test, Wording
@@ -50,17 +50,18 @@ class AddedTerms:
 
         The omitted-variable bias must be over a standard error, and over a tenth of the estimate.
         """
-        fitted, point = self.fitted.whole, self.fitted.whole.point
-        are_dummies = ((point.x == point.x.min(0)) != (point.x == point.x.max(0))).all(axis=0)
-        columns = self.candidates[self.usable[candidate]](fitted)
-        if columns is None or not are_dummies.any():
+        fitted, point, some = self.fitted.whole, self.fitted.whole.point, self.fitted.point.x
+        are_dummies = ((some == some.min(0)) != (some == some.max(0))).all(axis=0)
+        columns = self.candidates[self.usable[candidate]](fitted) if are_dummies.any() else None
+        if columns is None:
             return False
         x, added = point.direction(point.x), point.direction(columns)
-        inverse = np.linalg.pinv(x / np.maximum(np.linalg.norm(x, axis=0), 1e-300))[are_dummies]
         omitted = added @ np.linalg.lstsq(fitted.projected(added), fitted.residuals, 1e-7)[0]
-        estimates = inverse @ point.direction(point.parameters.eta)[:, 0]
-        least = np.maximum(np.linalg.norm(inverse, axis=1), np.abs(estimates) / 10)
-        return bool((np.abs(inverse @ omitted) > least).any())
+        root = whitener(x)
+        covariance = root[are_dummies] @ root.T
+        estimates = covariance @ (point.direction(point.parameters.eta)[:, 0] @ x)
+        least = np.maximum(np.linalg.norm(root[are_dummies], axis=1), np.abs(estimates) / 10)
+        return bool((np.abs(covariance @ (omitted @ x)) > least).any())
 
     def gain_and_share(self, candidate: int) -> tuple[float, float]:
         """Return a candidate's penalised gain, and the share of the residuals that it explains."""
