@@ -53,7 +53,9 @@ def _effect_draws(fit, group, level, effect):
     """As the change that the group makes to predictions, so that those are calibrated too."""
     rows = {"x": [0, 1], "z": [0, 0], "n": [1, 1], group: [level] * 2}
     own, population = (fit.expected(rows, groups).values for groups in ([group], False))
-    link = {"identity": np.asarray, "log": np.log, "logit": lambda p: np.log(p / (1 - p))}[fit.link]
+    # A lognormal's link is the identity, but its effects are on the log scale.
+    scale = "log" if fit.model.family.models_logs else fit.link
+    link = {"identity": np.asarray, "log": np.log, "logit": lambda p: np.log(p / (1 - p))}[scale]
     at_zero, at_one = (link(own) - link(population)).T
     return at_zero if effect == "Intercept" else at_one - at_zero
 
