@@ -94,9 +94,11 @@ def is_index(column: Covariate) -> bool:
     values = column.values
     if column.kind != "number" or len(values) < 30 or np.isnan(values).any():
         return False
-    # The first rows rule out most columns, with no need to sort them all.
-    is_unique = pd.Index(values[:1000]).is_unique and len(column.distinct) == len(values)
-    return is_unique and _is_even(column.distinct)
+    # The smallest values rule out most columns, with no need to sort them all.
+    smallest = np.partition(values, min(1000, len(values) - 1))[:1000]
+    if not _is_even(np.unique(smallest)):
+        return False
+    return len(column.distinct) == len(values) and _is_even(column.distinct)
 
 
 def _is_even(distinct: Floats) -> bool:
