@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from credibly.arrays import row_blocks
+from credibly.arrays import Ints, row_blocks
 from credibly.model import BlockDraws, Model, PlainBlock, Posterior
 from credibly.predict.predictions import Predictions
 from credibly.seeds import generator
@@ -80,4 +80,9 @@ def is_faithful(model: Model, few: Predictions, every: Predictions) -> bool:
 
 def thinned(posterior: Posterior, draws: int, seed: int) -> Posterior:
     """Return a random choice of the draws, as one chain."""
-    return posterior.take(generator(seed, "thinning").permutation(posterior.size)[:draws])
+    return posterior.take(random_draws(posterior, draws, seed))
+
+
+def random_draws(posterior: Posterior, draws: int, seed: int) -> Ints:
+    """Return the positions of a random choice of the draws."""
+    return generator(seed, "thinning").permutation(posterior.size)[:draws]

@@ -8,16 +8,14 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.estimates.profiles import Profile
 from credibly.fitting import FitRecord
-from credibly.seeds import generator
+from credibly.predict.condensing import random_draws
 
 
 def with_draws(fit: FitRecord, count: int) -> FitRecord:
     """Return a fit with at most so many of its draws, chosen at random."""
     if count >= fit.posterior.size:
         return fit
-    return fit.with_draws(
-        generator(fit.request.seed, "thinning").permutation(fit.posterior.size)[:count]
-    )
+    return fit.with_draws(random_draws(fit.posterior, count, fit.request.seed))
 
 
 def reported_along(profile: Profile, reference: Mapping[str, float]) -> Floats:
