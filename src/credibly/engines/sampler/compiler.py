@@ -123,7 +123,7 @@ _DAMAGE = (EOFError, pickle.UnpicklingError, ValueError, RuntimeError, LookupErr
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    """The machine code for one of the sampler's entry points, or for a kernel."""
+    """Return the machine code for one of the sampler's entry points, or for a kernel."""
     with _lock:
         return _load(function)
 
@@ -145,7 +145,7 @@ def _load(function: Callable[..., Any]) -> Any:
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
-    """Numba calls this when it starts to compile, whatever the reason, and not when it loads."""
+    """A listener that tells the user when Numba starts to compile, and not when it loads."""
 
     def __init__(self, function: Callable[..., Any], is_kept: bool) -> None:
         self.function, self.is_kept = function, is_kept
@@ -210,7 +210,7 @@ def _tell(message: str) -> None:
 
 
 def _parts(function: Callable[..., Any], found: list[Any]) -> list[Any]:
-    """The function, the helpers that it calls or was composed from, and the numbers they name."""
+    """Return a function, the helpers that it calls or closes over, and the numbers they name."""
     found.append(function)
     named = [function.__globals__.get(name) for name in function.__code__.co_names]
     for part in [*named, *(cell.cell_contents for cell in function.__closure__ or ())]:
@@ -222,24 +222,24 @@ def _parts(function: Callable[..., Any], found: list[Any]) -> list[Any]:
 
 
 def _cache_folder(function: Callable[..., Any]) -> Path | None:
-    """Named after all that the code depends on, since Numba misses a change in another file."""
-    types_and_options = [sys.modules[kind.__module__].__file__ or "" for kind in (Batch, Target)]
+    """Return a folder named after all that the code depends on: Numba watches only one file."""
     parts = _parts(function, [])
     numbers = [part for part in parts if not callable(part)]
     sources = [part.__code__.co_filename for part in parts if callable(part)]
-    files = sorted({*sources, *types_and_options, __file__})
+    if function in _SIGNATURES:
+        sources.append(sys.modules[Target.__module__].__file__ or "")
     machine = [
         sys.version,
         numba.__version__,
         get_host_cpu_name(),
         get_host_cpu_features().flatten(),
     ]
-    # Numba compiles anew when the function's own file is touched.
-    touched = os.stat(function.__code__.co_filename).st_mtime
+    layout = [_OPTIONS["error_model"], sorted(_OPTIONS["fastmath"]), Batch._fields]
+    signature = str(_SIGNATURES.get(function, _KERNEL))
     digest = hashlib.sha256(
-        repr([*machine, function.__qualname__, touched, files, numbers]).encode()
+        repr([*machine, *layout, function.__qualname__, signature, numbers]).encode()
     )
-    for name in files:
+    for name in sorted(set(sources)):
         digest.update(Path(name).read_bytes())
     bases = [
         os.environ.get("NUMBA_CACHE_DIR"),
