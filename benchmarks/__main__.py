@@ -1,13 +1,16 @@
 """Usage: python -m benchmarks [NAME ...]"""
 
 import os
+import pkgutil
 import platform
 import sys
+from importlib import import_module
 
-from benchmarks import advice, alone, beside_peers, engines, mixed_models, richer_models
+import benchmarks
 
-PARTS = beside_peers, mixed_models, richer_models, advice, alone, engines
-BENCHMARKS = {each.__name__: each for part in PARTS for each in part.BENCHMARKS}
+_NAMES = (each.name for each in pkgutil.iter_modules(benchmarks.__path__))
+PARTS = [import_module(f"benchmarks.{name}") for name in _NAMES if name != "__main__"]
+BENCHMARKS = {each.__name__: each for part in PARTS for each in getattr(part, "BENCHMARKS", [])}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")

@@ -1,12 +1,15 @@
 """Mixed models of the kind that researchers run, beside lme4 and the peers' samplers."""
 
-import statistics
 import tempfile
-from functools import cache
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
+import credibly as cr
 from benchmarks.beside_peers import SAMPLED, lead, model_of, peers
-from benchmarks.peers import OURS, installed_lme4, run_module
+from benchmarks.beside_r import Case, beside_r, fitting
+from benchmarks.peers import OURS, run_module
 
 DATA = Path(__file__).parent.parent / "tests/data"
 # A peer's entry holds what it spells otherwise.
@@ -36,7 +39,6 @@ MODELS = {
 DRAWS = 4000
 # A peer is stopped once its bound shows this lead, but never outside these seconds.
 LEAD_TO_SHOW, PATIENCE = 11, (30, 150)
-lme4 = cache(installed_lme4)
 
 
 def _models():
@@ -45,22 +47,16 @@ def _models():
         yield name, model | {"path": str(path)}
 
 
+def _beside_lme4(name, model):
+    formula, family = model["formula"], model["family"]
+    in_r = {"bernoulli": "binomial"}.get(family, family)
+    call = f"lmer({formula}, d)" if family == "gaussian" else f"glmer({formula}, d, {in_r})"
+    return Case(name, partial(pd.read_csv, model["path"]), fitting(formula, family), call, ["lme4"])
+
+
 def mixed():
     """Five mixed models: our fit, and our fit with leave-one-out, over lme4's point estimate"""
-    ratios = []
-    for name, model in _models():
-        ours = OURS.run("fit", models=[model], passes=2)
-        times = ours["fit_seconds"], ours["seconds"]
-        line = f"  {name:14} fit {times[0]:6.2f} s, with loo {times[1]:6.2f} s"
-        if lme4():
-            theirs = lme4().run("fit", model=model)
-            ratios.append([seconds / theirs["seconds"] for seconds in times])
-            line += f"; {theirs['version']} {theirs['seconds']:5.2f} s"
-            line += f": {ratios[-1][0]:.2f} and {ratios[-1][1]:.2f} times as long"
-        print(line + ("" if ours["reliable"] else "  UNRELIABLE"))
-    if ratios:
-        fits, with_loo = map(statistics.geometric_mean, zip(*ratios, strict=True))
-        print(f"  Geometric means: {fits:.2f} for the fit, {with_loo:.2f} with leave-one-out")
+    beside_r([_beside_lme4(*each) for each in _models()], then=[cr.loo])
 
 
 def _efficiency(name, model):

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 CONTENDERS = Path(__file__).parent / "contenders"
@@ -108,14 +109,16 @@ def installed_peers() -> list[Contender]:
     return peers
 
 
-def installed_lme4() -> Contender | None:
-    """It comes with rstanarm."""
-    rscript = _first_working(
-        [PEERS / "r/bin/Rscript", "Rscript"], ["-e", "library(lme4); library(jsonlite)"]
-    )
-    if not rscript:
-        print("Skipping lme4, which is not installed. It comes with r-rstanarm, or as r-lme4.")
-    return rscript and Contender("lme4", [rscript, str(CONTENDERS / "run_lme4.R")])
+@cache
+def installed_r(*packages: str) -> Contender | None:
+    """Return R, to time any call, if it has these packages."""
+    probe = "; ".join(f"library({name})" for name in ("jsonlite", *packages))
+    if not (rscript := _first_working([PEERS / "r/bin/Rscript", "Rscript"], ["-e", probe])):
+        names = " ".join(f"r-{name.lower()}" for name in ("jsonlite", *packages))
+        print(
+            f"Skipping R. To get it: micromamba install -y -p $PWD/.peers/r -c conda-forge {names}"
+        )
+    return rscript and Contender("R", [rscript, str(CONTENDERS / "run_call.R")])
 
 
 def _first_working(programs: list[str | os.PathLike], probe: list[str]) -> str | None:
