@@ -9,8 +9,10 @@ from credibly import engines
 from credibly.arrays import Ints
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
+from credibly.fitting.unobserved import table_weights
 from credibly.fitting.widening import with_wide_enough_defaults
 from credibly.formula import Design, Frame, ParsedFormula
+from credibly.missing.dropped import with_differences
 from credibly.model import Model, Outline, Posterior
 from credibly.priors import inherit
 from credibly.seeds import generator
@@ -51,7 +53,9 @@ def fit_record(
     given, dropped = inherit(prepared.outline.parameters, inherited, request.priors)
     request = replace(request, priors=given, weights=prepared.weights)
     model, posterior = fit_outline(prepared.outline, request)
-    return FitRecord(request, prepared.design, prepared.frame, model, posterior, dropped)
+    weights = table_weights(request.weights, prepared.frame)
+    frame = with_differences(prepared.design, prepared.frame, weights)
+    return FitRecord(request, prepared.design, frame, model, posterior, dropped)
 
 
 def fit_outline(outline: Outline, request: Request) -> tuple[Model, Posterior]:

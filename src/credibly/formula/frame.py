@@ -33,12 +33,14 @@ NEW_GROUPS = "new"
 class Gaps(NamedTuple):
     """The number of incomplete rows, and of missing values in each column that has any.
 
-    `without_trials` counts the complete rows that were dropped for having no trials.
+    `without_trials` counts the complete rows that were dropped for having no trials. `differ_in`
+    names the columns in which a fit's incomplete rows are unlike those that it used.
     """
 
     rows: int
     by_column: dict[str, int]
     without_trials: int = 0
+    differ_in: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from credibly.families.support import TIMES
 from credibly.fitting import FitRecord
 from credibly.fitting.widening import widened_in
 from credibly.formula.censored_column import censored_column
+from credibly.missing.dropped import dropped_rows_caution
 from credibly.model import Model, PlainBlock
 from credibly.priors import Prior, find_name
 from credibly.regression.smooths import full_bases, straight_parts
@@ -143,6 +144,8 @@ def _notes(record: FitRecord) -> list[str]:
     if dates := [name for name in dates if name in formula.predictor_columns]:
         notes.append(f"Dates in {listing(dates)} count days since 1970-01-01.")
     notes += [*straight_parts(record), *design_warnings(record), *record.model.assumptions]
+    if caution := dropped_rows_caution(record.frame):
+        notes.append(f"Caution: {caution}")
     if record.dropped_priors:
         notes.append(
             f"The prior for {listing(record.dropped_priors)} was dropped: this model has no such "

@@ -46,7 +46,8 @@ def _rebuilt(arrays: Arrays, saved: Any) -> FitRecord:
     )
     model = prepared.outline.with_priors(saved["priors"])
     without_trials = saved["rows_without_trials"] + prepared.frame.gaps.without_trials
-    gaps = Gaps(saved["incomplete_rows"], saved["missing_values"], without_trials)
+    differ_in = tuple(saved.get("incomplete_rows_differ_in", ()))
+    gaps = Gaps(saved["incomplete_rows"], saved["missing_values"], without_trials, differ_in)
     posterior = Posterior(
         _blocks(arrays, model, request),
         saved["engine"],

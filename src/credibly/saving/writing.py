@@ -58,6 +58,7 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
         "learnt": design.learnt,
         "incomplete_rows": frame.gaps.rows,
         "missing_values": frame.gaps.by_column,
+        "incomplete_rows_differ_in": list(frame.gaps.differ_in),
         "rows_without_trials": frame.gaps.without_trials,
         "table": about_table,
     }

@@ -27,6 +27,7 @@ _MODULES = [
     "noise.excess_zeros",
     "noise.unequal_zeros",
     "cautions.convergence",
+    "cautions.dropped_rows",
     "cautions.missing_code",
     "cautions.separation",
     "cautions.overlap",
