@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from credibly.arrays import Floats, Ints
+from credibly.curve import CurveDesign
 from credibly.structure import Hyperparameter, Label, Structure
 
 # The relative errors that our own arithmetic can leave, and that of a file with 15 digits.
@@ -201,6 +202,13 @@ class BlockDesign:
     names: tuple[str, ...]
     centring: Centring
     term: LatentTerm | None = None
+    # The non-linear terms that add to the same parameter as these coefficients.
+    curves: tuple[CurveDesign, ...] = ()
+
+    @property
+    def has_level(self) -> bool:
+        """Whether its columns or its curve can shift every row by the same amount."""
+        return self.centring.constant is not None or any(each.has_level for each in self.curves)
 
     def without_intercept(self) -> "BlockDesign":
         return replace(self, names=self.names[1:], centring=self.centring.without_intercept())

@@ -109,6 +109,7 @@ class Rows:
     """Some rows' response, their columns by block, and their offsets by parameter.
 
     The group terms that are `left_out` have no columns, and their effects are taken to be 0.
+    The data that a curve reads are among the `offsets` too, under the names in its expression.
     """
 
     response: Response

@@ -26,7 +26,7 @@ class Engine(ABC):
 
     def accepts(self, model: Model) -> bool:
         """Return whether the model offers all that this engine relies on."""
-        has_its_forms = self.needs <= {block.form for block in model.layout.blocks} <= self.forms
+        has_its_forms = self.needs <= model.forms <= self.forms
         return has_its_forms and (model.is_linear_normal or not self.needs_linear_normal)
 
     @abstractmethod

@@ -13,6 +13,7 @@ from credibly.fitting.inputs import read_inputs, require_computable, require_fre
 from credibly.fitting.partly_known import require_events, require_room_for_additions
 from credibly.fitting.request import Request
 from credibly.formula import Design, Formula, Frame, KnownDesign, ParsedFormula
+from credibly.formula.correlation import CORRELATIONS
 from credibly.formula.nodes import Name
 from credibly.model import Outline
 from credibly.summaries import DRAW_COLUMNS
@@ -65,7 +66,7 @@ def prepare(
     require_support(family, rows.observed, rows.response.trials, label, frame.index)
     require_events(frame, family)
     require_computable([label], np.abs(family.working(rows.observed)).max(keepdims=True))
-    for offset in rows.offsets.values():
+    for offset in (rows.offsets[name] for name in formula.predictors if name in rows.offsets):
         require_computable(["the offset"], np.abs(offset).max(keepdims=True))
     for block in design.blocks.designs.values():
         require_computable(list(block.names), block.centring.peaks)
@@ -100,7 +101,18 @@ def _require_parameters(formula: Formula, family: Family) -> None:
             f"An offset has no meaning in the {family.name} family, where each category has its "
             f"own predictor. Make {formula.offsets[0]} an ordinary term."
         )
-    own = family.formula_parameters
+    for term in formula.nonlinear if family.kind == "unordered" else ():
+        raise FormulaError(
+            f"In the {family.name} family each category has a predictor of its own, and "
+            f"{term.call} is one curve. Use ordinary terms or s(), or a family for two outcomes."
+        )
+    in_curve = formula.curve.names if formula.curve else []
+    for name in set(in_curve) & {*family.parameter_names, *DRAW_COLUMNS, *CORRELATIONS, "*"}:
+        raise FormulaError(
+            f"{quoted(name)} has a meaning of its own in a {family.name} model. Give the curve's "
+            "parameter another name."
+        )
+    own = [*family.formula_parameters, *in_curve]
     for name in (name for name in formula.others if name not in own):
         having = [n for n, other in FAMILIES.items() if name in other.formula_parameters]
         raise FormulaError(

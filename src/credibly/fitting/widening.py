@@ -71,7 +71,7 @@ def widened_in(model: Model) -> set[str]:
             prior.name in _SCALED and prior.arguments[-1] > 1.25 * default.arguments[-1]
         )
 
-    own = model.layout.parameters
+    own = [each for each in model.layout.parameters if not each.unknown]
     return {p.name for p in own if p.default and is_wider(model.priors[p.name], p.default)}
 
 
@@ -90,6 +90,7 @@ class _Defaults:
         def may_widen(each: Parameter) -> bool:
             return (
                 each.name not in own
+                and not each.unknown
                 and not (each.is_slope and OTHERS in own)
                 and model.priors[each.name].name in _SCALED
                 and (each.name not in constants or each.name in cut_points)

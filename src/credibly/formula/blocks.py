@@ -15,7 +15,7 @@ from credibly.formula.frame import NEW_GROUPS, Groups, chosen_groups
 from credibly.formula.matrix import INTERCEPT, build_matrix
 from credibly.formula.model_formula import Formula
 from credibly.formula.values import Scope
-from credibly.rows import MEAN, Columns, Response, Rows, Times, prefix_of
+from credibly.rows import MEAN, Columns, Response, Rows, Times
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +46,20 @@ class Blocks:
                     f"{formula} has no coefficient{f' for {key}' * (key != MEAN)}. "
                     "Add a predictor, or remove the 0."
                 )
-            values = matrix.values
-            if centred:
+            values, own_terms = matrix.values, (t for t in formula.nonlinear if t.parameter == key)
+            curves = tuple(each.learn(scope, response.observations) for each in own_terms)
+            # Beside a curve, to centre a column would change what the curve's heights mean.
+            if centred and not (key == MEAN and formula.curve):
                 recipes[key], centring = learn_centring(key, matrix, scope, response.observations)
             else:
                 centring = Centring.unchanged(values, terms.intercept, response.weights)
-            names = tuple(prefix_of(key) + name for name in matrix.names)
+            names = tuple(formula.coefficient_name(key, name) for name in matrix.names)
             centring = with_plain_means(key, centring, values, scope, response.trials)
-            designs[key] = BlockDesign(key, key, key, names, centring)
+            designs[key] = BlockDesign(key, key, key, names, centring, curves=curves)
             columns[key] = Columns(values)
         for design, own in latent:
             designs[design.key], columns[design.key] = design, own
-        for spec in (s for s in formula.curves if designs[s.parameter].centring.constant is None):
+        for spec in (s for s in formula.curves if not designs[s.parameter].has_level):
             raise FormulaError(
                 f"{spec.call} has no level of its own, so {formula} needs an intercept. Remove "
                 "the 0 or the -1."
@@ -94,7 +96,9 @@ class Blocks:
         return [d.term for d in self.designs.values() if d.term and d.parameter in parameters]
 
     def offsets(self, scope: Scope) -> dict[str, Floats]:
-        return {
+        """Return each parameter's offset, and the data that any non-linear terms read."""
+        inputs = {k: x for each in self.formula.nonlinear for k, x in each.inputs(scope).items()}
+        return inputs | {
             name: np.sum([evaluate_numbers(node, scope) for node in nodes], axis=0)
             for name in self.formula.predictors
             if (nodes := self.formula.offsets_of(name))

@@ -10,6 +10,7 @@ from credibly.arrays import Floats
 from credibly.columns import mean_and_sd, without_residue
 from credibly.errors import DataError, FormulaError, did_you_mean, listing, quoted
 from credibly.formula import bases
+from credibly.formula.named_curves import NAMED_CURVES
 from credibly.formula.nodes import Call, Node
 from credibly.formula.values import (
     Basis,
@@ -225,6 +226,7 @@ FUNCTIONS = {
         for name in ["log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "floor"]
     },
     "ceiling": _elementwise(np.ceil),
+    "atan": _elementwise(np.arctan),
     "round": Function(_round, ("x", "digits")),
     "qlogis": _elementwise(lambda p: np.log(p / (1 - p))),
     "as.numeric": _elementwise(np.asarray),
@@ -264,6 +266,13 @@ def unknown_function(name: str) -> FormulaError:
         return FormulaError(f"Formulas have no {name}(). Write s(x), or s(x, z) for a surface.")
     if name in {"offset", "ar", "s"}:
         return FormulaError(f"{name}() cannot be part of another term. Add it alone, with +.")
+    if name in {"mo", "nl", *NAMED_CURVES}:
+        return FormulaError(f"{name}() cannot be inside a function or a group term.")
+    if name.upper().startswith("SS"):
+        return FormulaError(
+            f"There is no curve {quoted(name)}.{did_you_mean(name, NAMED_CURVES)} The named curves "
+            f"are {', '.join(NAMED_CURVES)}. Write any other with nl()."
+        )
     meant = _OTHER_SPELLINGS.get(name, name.rpartition(".")[2])
     return FormulaError(
         f"Formulas have no function {quoted(name)}.{did_you_mean(meant, FUNCTIONS)} "

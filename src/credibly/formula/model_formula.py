@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from credibly.errors import FormulaError, quoted
@@ -28,10 +28,11 @@ from credibly.formula.nodes import (
     walk,
     with_dot,
 )
+from credibly.formula.nonlinear import CurveTerm, NonlinearTerm, nonlinear_terms, parameters_in
 from credibly.formula.specials import CensoringSpec, offset_of, parts_of
 from credibly.formula.syntax import Equation, parse
-from credibly.formula.terms import Terms, expand
-from credibly.rows import MEAN
+from credibly.formula.terms import Terms, expand, is_curve, is_monotonic
+from credibly.rows import MEAN, prefix_of
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ class ParsedFormula:
     @property
     def columns(self) -> list[str]:
         names = (node.name for node in self.nodes if isinstance(node, Name))
-        return [name for name in dict.fromkeys(names) if name not in CONSTANTS]
+        others = {*CONSTANTS, *(name for node in self.nodes for name in parameters_in(node))}
+        return [name for name in dict.fromkeys(names) if name not in others]
 
     @cached_property
     def label_columns(self) -> list[str]:
@@ -74,8 +76,8 @@ class ParsedFormula:
         names = [each.left.name for each in others if isinstance(each.left, Name)]
         if len({MEAN, *names}) <= len(others):
             raise FormulaError(
-                "After a semicolon comes a formula for one of the family's own parameters, each "
-                "once: y ~ x; sigma ~ x."
+                "After a semicolon comes a formula for a parameter of the family or of a curve, "
+                "each once: y ~ x; sigma ~ x."
             )
 
         def constant_or_column(node: Node) -> Node:
@@ -88,7 +90,20 @@ class ParsedFormula:
         in_outcome = set(names_in(left))
         dot = [name for name in available if name not in in_outcome]
         mean, *rest = (expand(rewritten(e.right, constant_or_column), dot) for e in self.equations)
-        formula = Formula(self, left, *parts_of(left), mean, dict(zip(names, rest, strict=True)))
+        if any(map(is_curve, mean.specials)):
+            if isinstance(right, Sum) and ("+", Literal(1.0)) in right.parts:
+                raise FormulaError(
+                    "A curve takes the place of the intercept. Remove the 1, and for a constant "
+                    "add a parameter inside nl()."
+                )
+            # Terms beside the curve are coded as they would be beside an intercept.
+            mean = replace(mean, intercept=True)
+        written = dict(zip(names, rest, strict=True))
+        nonlinear = nonlinear_terms({MEAN: mean, **written}, available)
+        own = {
+            n: terms for n, terms in written.items() if all(n not in t.formulas for t in nonlinear)
+        }
+        formula = Formula(self, left, *parts_of(left), mean, own, nonlinear)
         formula.check()
         return formula
 
@@ -113,7 +128,10 @@ def _columns_of(nodes: Iterable[Node | None]) -> list[str]:
 
 @dataclass(frozen=True)
 class Formula:
-    """A formula expanded into terms: those of the `mean`, and of any `others` by parameter."""
+    """A formula expanded into terms: those of the `mean`, and of any `others` by parameter.
+
+    The `others` are the family's. Each `nonlinear` term holds the formulas of its own parameters.
+    """
 
     parsed: ParsedFormula
     left: Node
@@ -123,13 +141,33 @@ class Formula:
     se: Node | None
     mean: Terms
     others: dict[str, Terms]
+    nonlinear: tuple[NonlinearTerm, ...] = ()
 
     def __str__(self) -> str:
         return str(self.parsed)
 
     @property
     def predictors(self) -> dict[str, Terms]:
-        return {MEAN: self.mean, **self.others}
+        inner = {name: terms for each in self.nonlinear for name, terms in each.formulas.items()}
+        return {MEAN: self.mean, **self.others, **inner}
+
+    @property
+    def curve(self) -> CurveTerm | None:
+        """The mean's nl() or named curve, if it has one."""
+        return next((each for each in self.nonlinear if isinstance(each, CurveTerm)), None)
+
+    def with_inner(self, parameters: Collection[str]) -> list[str]:
+        """Return these parameters, and those of their non-linear terms that have formulas."""
+        found = dict.fromkeys(parameters)
+        for each in self.nonlinear:
+            found |= dict.fromkeys(each.formulas if each.parameter in found else ())
+        return list(found)
+
+    def coefficient_name(self, parameter: str, column: str) -> str:
+        """Return the name of a column's coefficient in a parameter's formula."""
+        for each in (each for each in self.nonlinear if parameter in each.formulas):
+            return each.coefficient_name(parameter, column)
+        return prefix_of(parameter) + column
 
     def offsets_of(self, parameter: str) -> list[Node]:
         return [offset_of(call) for call in _calls(self.predictors[parameter], "offset")]
@@ -186,10 +224,12 @@ class Formula:
 
     @cached_property
     def _variables(self) -> list[Node]:
-        parts = [self.mean, *(group.effects for group in self.groups), *self.others.values()]
+        mean, *others = self.predictors.values()
+        parts = [mean, *(group.effects for group in self.groups), *others]
+        inputs = [node for each in self.nonlinear for node in each.variables]
         offsets = [node for name in self.predictors for node in self.offsets_of(name)]
         curved = [node for spec in self.curves for node in spec.variables]
-        return [*(node for part in parts for node in part.variables), *curved, *offsets]
+        return [*inputs, *(node for part in parts for node in part.variables), *curved, *offsets]
 
     @cached_property
     def predictor_columns(self) -> list[str]:
@@ -244,7 +284,7 @@ class Formula:
     def factor_columns(self) -> set[str]:
         """The columns that take only the values that were seen: in a factor(), or groups."""
         calls = [n for n in self.parsed.nodes if isinstance(n, Call) and n.function in LABELLING]
-        return set(_columns_of([*calls, *self._factors]))
+        return set(_columns_of([*calls, *filter(is_monotonic, self.parsed.nodes), *self._factors]))
 
     @cached_property
     def outcome_columns(self) -> list[str]:
@@ -258,7 +298,7 @@ class Formula:
             for node in walk(root):
                 if isinstance(node, Call) and node.function not in FUNCTIONS:
                     raise unknown_function(node.function)
-        for name, terms in self.others.items():
+        for name, terms in list(self.predictors.items())[1:]:
             if calls := _calls(terms, *CORRELATIONS):
                 raise FormulaError(
                     f"{calls[0]} links the outcome's errors, so it has no place in the formula "
@@ -302,12 +342,16 @@ class Formula:
             return self.parsed
         change = ParsedFormula.parse(". ~ ." if text is None else text)
         first = change.equations[0].left
-        if first != self.left and first in [Name(n) for n in [*parameters, *self.others]]:
+        in_curve = self.curve.names if self.curve else []
+        if first != self.left and first in map(Name, [*parameters, *self.others, *in_curve]):
             change = ParsedFormula((Equation(Dot(), Dot()), *change.equations))
         (left, right), *others = change.equations
         if left is not None and Dot() not in change.nodes:
             return change
         before: dict[Node | None, Terms] = {Name(name): t for name, t in self.others.items()}
+        for name, terms in self.curve.formulas.items() if self.curve else ():
+            if Name(name) in walk(_changed(right, self.mean)):
+                before[Name(name)] = terms
         changed = [name for name, _ in others]
         others = [*(Equation(name, Dot()) for name in before if name not in changed), *others]
         # A dot inside a transform, as in log(.), is the outcome without its trials.

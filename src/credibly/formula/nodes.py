@@ -43,6 +43,16 @@ class Constant:
 
 
 @dataclass(frozen=True)
+class ParameterName:
+    """A name in a curve that stands for a parameter, and not for a column."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return spelt(self.name)
+
+
+@dataclass(frozen=True)
 class Dot:
     def __str__(self) -> str:
         return "."
@@ -110,7 +120,9 @@ class Sum:
         return " ".join(f"{sign} {node}" for sign, node in self.parts).removeprefix("+ ")
 
 
-Node: TypeAlias = Name | Constant | Dot | Literal | Call | Brackets | Unary | Binary | Sum
+Node: TypeAlias = (
+    Name | Constant | ParameterName | Dot | Literal | Call | Brackets | Unary | Binary | Sum
+)
 
 
 def children(node: Node) -> list[Node]:

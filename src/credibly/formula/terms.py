@@ -7,6 +7,7 @@ from typing import TypeAlias
 from credibly.errors import FormulaError
 from credibly.formula.correlation import CORRELATIONS
 from credibly.formula.latent import LatentSpec, kind_of, latent_in
+from credibly.formula.named_curves import NAMED_CURVES
 from credibly.formula.nodes import (
     Binary,
     Brackets,
@@ -59,7 +60,7 @@ class Terms:
     def as_node(self) -> Node:
         written = [term for term in self.terms if term not in self.implied]
         parts: list[Node] = [*map(product, written), *self.specials]
-        if not self.intercept or not (self.terms or self.curves):
+        if not self.intercept or not (self.terms or self.curves or any(map(is_curve, parts))):
             parts.insert(0, Literal(float(self.intercept)))
         return Sum(tuple(("+", part) for part in parts))
 
@@ -76,13 +77,27 @@ def expand(node: Node, dot: Sequence[str]) -> Terms:
         in_order = sorted(chosen, key=int.bit_count)
         return tuple(tuple(variables[i] for i in _positions(mask)) for mask in in_order)
 
-    specials = tuple(expansion.specials)
+    stepped = {m: None for m in masks if any(is_monotonic(variables[i]) for i in _positions(m))}
+    masks = {mask: None for mask in masks if mask not in stepped}
+    specials = (*expansion.specials, *map(product, terms(stepped)))
     return Terms(expansion.intercept, terms(masks | implied), specials, terms(implied))
 
 
+def is_curve(node: Node) -> bool:
+    """Return whether a node is nl() or a named curve."""
+    return isinstance(node, Call) and (node.function == "nl" or node.function in NAMED_CURVES)
+
+
+def is_monotonic(node: Node) -> bool:
+    """Return whether a node is mo(), which crosses as a variable does but makes no column."""
+    return isinstance(node, Call) and node.function == "mo"
+
+
 def is_special(node: Node) -> bool:
-    return bool(kind_of(node)) or (
-        isinstance(node, Call) and node.function in {"offset", *CORRELATIONS}
+    return (
+        bool(kind_of(node))
+        or is_curve(node)
+        or (isinstance(node, Call) and node.function in {"offset", *CORRELATIONS})
     )
 
 
@@ -115,6 +130,8 @@ class _Expansion:
                     f"{node} cannot be part of another term. Add it alone, with +."
                     + " A curve for each level is s(x, by = f), and a surface is s(x, z)."
                     * (isinstance(node, Call) and node.function == "s")
+                    + " For a curve that differs by f, give a parameter a formula: ...; a ~ f."
+                    * is_curve(node)
                 )
             self.specials[node] = None
             return {}

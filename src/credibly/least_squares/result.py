@@ -30,6 +30,11 @@ def ols(formula: str, data: Any, weights: Any = None) -> "Ols":
             f"Least squares takes each outcome as it stands, and cannot use {resolved.left}. Use "
             "credibly.fit with the same formula."
         )
+    for term in resolved.nonlinear:
+        raise FormulaError(
+            f"{term.call} is not linear in its parameters, as ols needs. Use credibly.fit with the "
+            "same formula."
+        )
     for spec in resolved.curves:
         raise FormulaError(
             f"Least squares cannot learn how smooth {spec.call} is. Use credibly.fit, or a curve "

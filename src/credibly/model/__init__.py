@@ -5,7 +5,7 @@ from credibly.model import ar_errors  # noqa: F401
 from credibly.model.blocks import Block, BlockDraws, ConstantBlock, Form, LatentBlock, PlainBlock
 from credibly.model.building import Outline
 from credibly.model.correlation import Errors, ResidualCorrelation
-from credibly.model.description import Model, ParameterLayout, Predictor
+from credibly.model.description import Curve, Model, ParameterLayout, Predictor
 from credibly.model.posterior import ExactScorer, Posterior
 from credibly.model.shrinkage import ShrinkageBlock
 
@@ -13,6 +13,7 @@ __all__ = [
     "Block",
     "BlockDraws",
     "ConstantBlock",
+    "Curve",
     "Errors",
     "ExactScorer",
     "Form",

@@ -28,6 +28,7 @@ class Form(Enum):
     LATENT = auto()  # Any other Gaussian effects, with a sparse design and prior precision.
     AR1 = auto()  # First-order autoregressive errors.
     CORRELATION = auto()  # Any other correlated errors, with a compiled likelihood.
+    CURVE = auto()  # No block's: a predictor adds a non-linear expression of other predictors.
     SHRINKAGE = auto()  # The hyperparameters of a horseshoe or R2D2 prior.
 
 

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from credibly.columns import BlockDesign
-from credibly.errors import FormulaError, quoted
+from credibly.errors import FormulaError, PriorError, quoted
 from credibly.families import Family, FamilyParameter, Link
-from credibly.model.blocks import Block, ConstantBlock, LatentBlock, PlainBlock
+from credibly.model.blocks import Block, ConstantBlock
 from credibly.model.correlation import CORRELATIONS
+from credibly.model.curves import Predictors
 from credibly.model.description import Model, ParameterLayout, Predictor
 from credibly.model.scale import OutcomeScale
 from credibly.model.shrinkage import with_shrinkage
-from credibly.priors import Parameter, PredictorScale, assign
+from credibly.priors import Parameter, assign
 from credibly.rows import MEAN, Rows
 from credibly.stats import weighted
 
@@ -33,13 +34,8 @@ class Outline:
     ) -> "Outline":
         scale = OutcomeScale.of(rows, family, link)
         designs = _for_family(list(designs), family)
-
-        def predictor(name: str, link: Link, own_scale: PredictorScale) -> Predictor:
-            own = (design for design in designs if design.parameter == name)
-            blocks = ((LatentBlock if d.term else PlainBlock).of(d, own_scale) for d in own)
-            return Predictor(name, link, tuple(blocks))
-
-        predictors, constants = [predictor(MEAN, link, scale.predictor)], []
+        builder = Predictors(designs, family, link, rows)
+        predictors, constants = [builder.of(MEAN, link, scale.predictor)], []
         for each in family.parameters(scale.noise):
             if rows.response.se is not None and each.name == family.dispersion:
                 predictors.append(Predictor(each.name, each.link, is_known=True))
@@ -51,18 +47,20 @@ class Outline:
             level = each.scale.level
             if each.name in rows.offsets:
                 level -= float(weighted.mean(rows.offsets[each.name], rows.response.observations))
-            predictors.append(predictor(each.name, each.link, replace(each.scale, level=level)))
+            predictors.append(builder.of(each.name, each.link, replace(each.scale, level=level)))
 
+        own, predictors = tuple(predictors), _with_inner(predictors)
         groups = [block for each in predictors for block in each.groups]
         blocks = (
             *(each.coefficients for each in predictors if each.blocks),
+            *builder.constants,
             *(ConstantBlock(parameter.name, (parameter,)) for parameter in constants),
             *([CORRELATIONS[rows.times.kind].at(rows.times)] if rows.times else []),
             *(b for each in predictors for b in each.latent if not b.term.is_grouping),
             *sorted(groups, key=lambda block: block.term.number),
         )
         _require_distinct(name for block in blocks for name in block.names)
-        return cls(family, tuple(predictors), blocks, rows, scale)
+        return cls(family, own, blocks, rows, scale)
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -72,22 +70,29 @@ class Outline:
         """Return the model in which each parameter has its `given` prior, or else its default."""
         priors = assign(self.parameters, given)
         link = self.predictors[0].link
+        for prior in (each for each in priors.values() if each.is_shared):
+            if any(each.curve for each in self.predictors):
+                raise PriorError(
+                    f"{prior} shrinks the coefficients of a linear model, and cannot go with a "
+                    "curve or mo(). Use a prior such as student_t(3, 0, 1)."
+                )
         priors, shared = with_shrinkage(
             priors, self.blocks, self.family, link, self.rows, self.scale
         )
         blocks = {block.key: block.under(priors) for block in (*self.blocks, *shared)}
-        predictors = tuple(
-            replace(each, blocks=tuple(blocks[block.key] for block in each.blocks))
-            for each in self.predictors
-        )
+        predictors = tuple(_with_inner([each.with_blocks(blocks) for each in self.predictors]))
         layout = ParameterLayout(tuple(blocks.values()), predictors[0].coefficients)
         model = Model(self.family, predictors, layout, priors, self.rows, self.scale)
         return replace(model, rows=model.converted(self.rows))
 
 
+def _with_inner(predictors: list[Predictor]) -> list[Predictor]:
+    return [*predictors, *(inner for each in predictors for inner in each.inner)]
+
+
 def _for_family(designs: list[BlockDesign], family: Family) -> list[BlockDesign]:
     """Drop an intercept that the family lacks, and copy the mean's blocks for each category."""
-    if not family.has_intercept:
+    if not family.has_intercept or any(curve.has_level for curve in designs[0].curves):
         designs = [each.without_intercept() if each.key == MEAN else each for each in designs]
     if not family.prefix:
         return designs

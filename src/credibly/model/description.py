@@ -1,13 +1,15 @@
 """A whole model: a family, a predictor for each of its parameters, priors, and the fitted rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Bools, Floats, Ints
+from credibly.expression import Expression
 from credibly.families import Family, Link, ParameterValues
-from credibly.model.blocks import Block, LatentBlock, PlainBlock
+from credibly.model.blocks import Block, Form, LatentBlock, PlainBlock
 from credibly.model.correlation import Errors, ResidualCorrelation
 from credibly.model.posterior import Posterior
 from credibly.model.scale import OutcomeScale
@@ -16,10 +18,44 @@ from credibly.priors import Parameter, Prior
 from credibly.rows import MEAN, Columns, LinearRows, Rows, is_censored
 from credibly.threads import one_blas_thread
 
+# What is added to some predictors' sums of blocks, by their parameters.
+Shifts = Mapping[str, Floats] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """An `expression` of some `parameters`, each a predictor of its own, and of the rows' data.
+
+    Of two parameters that could swap, `order` has the lesser first. A curve that `has_level` takes
+    the place of an intercept, as nl() does. One of mo() terms alone does not.
+    """
+
+    expression: Expression
+    parameters: tuple["Predictor", ...]
+    order: tuple[str, ...]
+    has_level: bool
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The names under which the rows hold its data, among their offsets."""
+        own = {each.parameter for each in self.parameters}
+        return [name for name in self.expression.names if name not in own]
+
+    def leaves(
+        self, rows: Rows, posterior: Posterior, seed: int, shifts: Shifts = None
+    ) -> dict[str, Floats]:
+        """Return all that its expression reads, as arrays that broadcast to rows x draws."""
+        return {name: rows.offsets[name][:, None] for name in self.columns} | {
+            each.parameter: each.eta(rows, posterior, seed, shifts)
+            if each.blocks
+            else posterior.constant(each.parameter)
+            for each in self.parameters
+        }
+
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """One parameter of a family. Its `link` is the sum of the `blocks` and any offset.
+    """A parameter of a family or a curve. Its `link` is the sum of `blocks`, offset and `curve`.
 
     With no blocks it is a constant, which the model draws on its natural scale, unless it
     `is_known`: then it is each row's standard error.
@@ -29,6 +65,30 @@ class Predictor:
     link: Link
     blocks: tuple[Block, ...] = ()
     is_known: bool = False
+    curve: Curve | None = None
+
+    @property
+    def inner(self) -> list["Predictor"]:
+        """The parameters of its curve, and of their curves in turn."""
+        own = self.curve.parameters if self.curve else ()
+        return [*own, *(inner for each in own for inner in each.inner)]
+
+    @cached_property
+    def expression(self) -> Expression:
+        """Its eta, as a function of the rows' data and of each predictor's `linear` or constant."""
+        own = Expression.of(self.parameter)
+        if self.curve is None:
+            return own
+        inner = {each.parameter: each.expression for each in self.curve.parameters}
+        return Expression.total([own, self.curve.expression.substituted(inner)])
+
+    def with_blocks(self, blocks: Mapping[str, Block]) -> "Predictor":
+        """Return the predictor with each block, and each of its curve's, replaced by key."""
+        if curve := self.curve:
+            curve = replace(
+                curve, parameters=tuple(p.with_blocks(blocks) for p in curve.parameters)
+            )
+        return replace(self, blocks=tuple(blocks[each.key] for each in self.blocks), curve=curve)
 
     @property
     def is_constant(self) -> bool:
@@ -56,9 +116,18 @@ class Predictor:
             raise RuntimeError(f"The rows have no columns for {block.key!r}, in {self.parameter}.")
         return [(block, rows.columns[block.key]) for block in blocks]
 
+    def eta(self, rows: Rows, posterior: Posterior, seed: int, shifts: Shifts = None) -> Floats:
+        """Return it on the link's scale, as rows x draws. It is NaN where a curve is undefined."""
+        eta = self.linear(rows, posterior, seed)
+        if shifts and self.parameter in shifts:
+            eta += shifts[self.parameter]
+        if self.curve:
+            eta += self.curve.expression.value(self.curve.leaves(rows, posterior, seed, shifts))
+        return eta
+
     @one_blas_thread()
-    def eta(self, rows: Rows, posterior: Posterior, seed: int) -> Floats:
-        """Return the linear predictor, as rows x draws."""
+    def linear(self, rows: Rows, posterior: Posterior, seed: int) -> Floats:
+        """Return the sum of its blocks and any offset, as rows x draws."""
         eta, *rest = (
             block.contribution(columns, posterior.blocks[block.key], seed)
             for block, columns in self.columns_in(rows)
@@ -105,6 +174,9 @@ class ParameterLayout:
         values = np.vstack([block.reported(posterior.blocks[block.key]) for block in self.blocks])
         moves = [each.is_threshold for each in self.parameters]
         values[moves] += self.coefficients.absorbed(posterior.blocks[self.coefficients.key])
+        for simplex in {each.simplex for each in self.parameters} - {None}:
+            shares = [each.simplex == simplex for each in self.parameters]
+            values[shares] /= values[shares].sum(axis=0)
         return values
 
 
@@ -113,6 +185,7 @@ class Model:
     """A family, its predictors and priors, and the rows that it is fitted to.
 
     `predictors` are the mean's and then those of `Family.parameters`, as a kernel takes them.
+    After these come the parameters of any curves.
 
     The columns of `rows` are those that the blocks' draws multiply.
     """
@@ -126,6 +199,33 @@ class Model:
 
     def predictor(self, parameter: str) -> Predictor:
         return next(each for each in self.predictors if each.parameter == parameter)
+
+    @property
+    def own_predictors(self) -> list[Predictor]:
+        """The predictors of the family's parameters, without those of curves."""
+        inner = [inner for each in self.predictors for inner in each.inner]
+        return [each for each in self.predictors if each not in inner]
+
+    @property
+    def forms(self) -> set[Form | None]:
+        """The forms that an engine must be able to draw."""
+        curves = (Form.CURVE for each in self.predictors if each.curve)
+        return {*(block.form for block in self.layout.blocks), *curves}
+
+    def is_in_order(self, posterior: Posterior) -> Bools:
+        """Return which draws have a curve's parameters that could swap in their stated order."""
+
+        def average(each: Predictor) -> Floats:
+            if each.is_constant:
+                return posterior.constant(each.parameter)
+            key, offset = each.coefficients.key, self.rows.offsets.get(each.parameter, 0.0)
+            columns = self.rows.columns[key].values.mean(axis=0)
+            return columns @ posterior.blocks[key].values + np.mean(offset)
+
+        if not (self.mean.curve and self.mean.curve.order):
+            return np.ones(posterior.size, bool)
+        lesser, greater = (average(self.predictor(name)) for name in self.mean.curve.order)
+        return lesser < greater
 
     @property
     def mean(self) -> Predictor:
@@ -194,6 +294,7 @@ class Model:
         """Whether the coefficients, and any group effects, can be integrated out."""
         return (
             self.family.normal
+            and self.mean.curve is None
             and self.link.is_identity
             and not (self.has_censoring or self.has_se)
             and not any(self.predictor(name).blocks for name in self.family.formula_parameters)
@@ -222,7 +323,7 @@ class Model:
         """Return the family's parameters for converted rows. `seed` draws any new levels."""
         others = {
             each.parameter: each.values(rows, posterior, seed)
-            for each in self.predictors
+            for each in self.own_predictors
             if each.parameter != MEAN
         }
         trials = 1.0 if rows.response.trials is None else rows.response.trials[:, None]

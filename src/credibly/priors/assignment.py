@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from credibly.errors import PriorError, did_you_mean, listing, quoted
+from credibly.priors.curves import rescaled
 from credibly.priors.distributions import Prior
 
 OTHERS = "*"
@@ -20,6 +21,10 @@ class Parameter:
     correlations of a random effect `term` are all centred, or else all take `uncentred_default`.
     One that `follows` is constrained to exceed the previous parameter. A threshold is drawn at
     centred predictors, and reported with them at 0.
+
+    One in the formula for a curve's parameter names that as its `unknown`. Unless it `is_level`,
+    as an intercept is, its default is in units of the level's prior. The shares of a `simplex` are
+    drawn as gamma variables, and reported as parts of their sum.
     """
 
     name: str
@@ -33,6 +38,9 @@ class Parameter:
     uncentred_default: Prior | None = None
     follows: bool = False
     is_threshold: bool = False
+    unknown: str | None = None
+    is_level: bool = False
+    simplex: str | None = None
 
 
 def find_name(name: str, known: Collection[str]) -> str | None:
@@ -50,7 +58,8 @@ def find_name(name: str, known: Collection[str]) -> str | None:
 
 def assign(parameters: Sequence[Parameter], given: Mapping[str, str]) -> dict[str, Prior]:
     """Return every parameter's prior. Raise if one that is `given` cannot be used."""
-    chosen = _parse(given, [parameter.name for parameter in parameters])
+    chosen = _parse(given, names_for_priors(parameters))
+    parameters = _with_curve_defaults(parameters, chosen)
     others = [p.name for p in parameters if p.is_slope and p.name not in chosen]
     if OTHERS in chosen:
         if not others:
@@ -90,10 +99,40 @@ def assign(parameters: Sequence[Parameter], given: Mapping[str, str]) -> dict[st
     return priors
 
 
+def names_for_priors(parameters: Sequence[Parameter]) -> list[str]:
+    """Return the names that may have a prior: each parameter's, and each `unknown`."""
+    return list(dict.fromkeys(n for p in parameters for n in (p.name, p.unknown) if n))
+
+
+def _with_curve_defaults(
+    parameters: Sequence[Parameter], chosen: dict[str, Prior]
+) -> list[Parameter]:
+    """Give an unknown's prior to its levels, and return the parameters with defaults to scale."""
+    scales: dict[str | None, Prior] = {}
+    for level in (each for each in parameters if each.is_level):
+        if whole := chosen.get(str(level.unknown)):
+            chosen.setdefault(level.name, replace(whole, centred=level.has_origin))
+        if prior := level.default or chosen.get(level.name):
+            scales.setdefault(level.unknown, prior)
+
+    def scaled(each: Parameter) -> Parameter:
+        if each.is_level or (scale := scales.get(each.unknown)) is None:
+            return each
+        own, uncentred = (rescaled(d, scale) for d in (each.default, each.uncentred_default))
+        return replace(each, default=own, uncentred_default=uncentred)
+
+    return list(map(scaled, parameters))
+
+
 def _share_within_matrices(parameters: Sequence[Parameter], chosen: dict[str, Prior]) -> None:
     by_term: dict[str | None, Prior] = {}
     for parameter in (p for p in parameters if p.name in chosen):
         prior = chosen[parameter.name]
+        if (prior.name == "dirichlet") != bool(parameter.simplex):
+            raise PriorError(
+                f"{quoted(parameter.name)} cannot have the prior {prior}: each share of mo() "
+                "takes dirichlet(concentration), and nothing else does."
+            )
         if (prior.name == "lkj") != parameter.is_correlation:
             raise PriorError(
                 f"{quoted(parameter.name)} cannot have the prior {prior}: correlations of group "
@@ -128,7 +167,7 @@ def inherit(
     parameters: Sequence[Parameter], old: Mapping[str, str], new: Mapping[str, str]
 ) -> tuple[dict[str, str], list[str]]:
     """Return the `old` priors that still apply, updated by the `new`, and the names dropped."""
-    known = dict.fromkeys(parameter.name for parameter in parameters)
+    known = dict.fromkeys(names_for_priors(parameters))
     replaced = {find_name(name, known) for name in new} - {None}
     kept = {name: text for name, text in old.items() if find_name(name, known) not in replaced}
     dropped = [name for name in kept if find_name(name, known) is None]

@@ -71,6 +71,10 @@ DISTRIBUTIONS = {
         kernels.UNIFORM, ("lower", "upper"), _REAL, lambda s, a, b: s.uniform(a, b - a)
     ),
     "lkj": _Distribution(kernels.LKJ, ("eta",), (-1.0, 1.0), lambda s, a: s.beta(a, a, -1, 2)),
+    # One share of a Dirichlet is a gamma variable, before it is divided by the sum of them all.
+    "dirichlet": _Distribution(
+        kernels.GAMMA, ("concentration",), _POSITIVE, lambda s, a: s.gamma(a)
+    ),
     "horseshoe": _shared("nonzero", "slab", "noise"),
     "r2d2": _shared("mean", "precision", "concentration", "noise"),
 }
@@ -159,7 +163,7 @@ class Prior:
         return kernels.log_kernel(code, x, *arguments)[0]
 
     def for_kernel(self) -> tuple[int, tuple[float, float, float]]:
-        a, b, c = (*self.arguments, 0.0, 0.0)[:3]
+        a, b, c = (*self.arguments, 1.0, 1.0)[:3]
         return DISTRIBUTIONS[self.name].code, (a, b, c)
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:

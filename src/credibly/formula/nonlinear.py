@@ -1,0 +1,362 @@
+"""Terms that are not linear in their parameters: nl(), the named curves, and mo()."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from credibly import expression as ops
+from credibly.arrays import Floats
+from credibly.columns import mean_and_sd
+from credibly.curve import CurveDesign, Unknown
+from credibly.errors import DataError, FormulaError, counted, listing, quoted
+from credibly.expression import Expression
+from credibly.formula.arithmetic import MAX_PARTS, Arithmetic
+from credibly.formula.expressions import evaluate, numbers_with_gaps
+from credibly.formula.functions import LABELLING
+from credibly.formula.matrix import INTERCEPT
+from credibly.formula.named_curves import NAMED_CURVES, NamedCurve, Ranges, Role
+from credibly.formula.nodes import (
+    Binary,
+    Brackets,
+    Call,
+    Literal,
+    Name,
+    Node,
+    ParameterName,
+    names_in,
+    rewritten,
+    walk,
+)
+from credibly.formula.syntax import parse_expression
+from credibly.formula.terms import Term, Terms, is_curve, is_monotonic
+from credibly.formula.values import Labels, Scope, as_labels, known_codes, levels_present
+from credibly.rows import MEAN, prefix_of
+from credibly.tables.spellings import PLAIN_NUMBER
+
+MAX_STEPS = 30
+
+
+@dataclass(frozen=True)
+class NonlinearTerm(ABC):
+    """A term in the formula for a `parameter`. Its own parameters may have `formulas` too."""
+
+    call: Call
+    parameter: str
+    formulas: dict[str, Terms] = field(compare=False)
+
+    @property
+    @abstractmethod
+    def variables(self) -> list[Node]:
+        """The expressions of columns that it reads, beside those of its `formulas`."""
+
+    @abstractmethod
+    def learn(self, scope: Scope, observations: Floats | None) -> CurveDesign:
+        """Return its design for the fitted rows, which count by their `observations`."""
+
+    @abstractmethod
+    def inputs(self, scope: Scope) -> dict[str, Floats]:
+        """Return the data that its expression reads, for any rows."""
+
+    @property
+    @abstractmethod
+    def in_words(self) -> str:
+        """Its sentences in a paper's methods."""
+
+    @property
+    def note(self) -> str | None:
+        """What a reader of its parameters must know, if anything."""
+        return None
+
+    def coefficient_name(self, parameter: str, column: str) -> str:
+        """Return the name of a column's coefficient in one of its `formulas`."""
+        return prefix_of(parameter) + column
+
+
+@dataclass(frozen=True)
+class CurveTerm(NonlinearTerm):
+    """A curve for the mean: nl() or a named one. Each parameter in its call is so marked."""
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The names of its parameters, in order of appearance."""
+        return list(dict.fromkeys(n.name for n in walk(self.call) if isinstance(n, ParameterName)))
+
+    @property
+    def named(self) -> NamedCurve | None:
+        """The entry of a named curve, or None for nl()."""
+        return NAMED_CURVES.get(self.call.function)
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        """The role of each parameter of a named curve, by the name that the formula gives it."""
+        roles = self.named.parameters if self.named else {}
+        given = ((self._arguments[key], role) for key, role in roles.items())
+        return {node.name: role for node, role in given if isinstance(node, ParameterName)}
+
+    @property
+    def axis(self) -> Node | None:
+        """The input along which a named curve runs."""
+        return self._arguments[self.named.inputs[-1]] if self.named else None
+
+    @cached_property
+    def _arguments(self) -> dict[str, Node]:
+        return _matched(self.call)
+
+    @cached_property
+    def _arithmetic(self) -> tuple[Expression, dict[str, Node]]:
+        own = Arithmetic({ParameterName(name): Expression.of(name) for name in self.names})
+        if self.named is None:
+            return own.of(self._arguments["arithmetic"]), own.inputs
+        given: dict[Node, Expression] = {Name(k): own.of(v) for k, v in self._arguments.items()}
+        for key in (key for key, role in self.named.parameters.items() if role.is_positive):
+            given[Name(key)] = given[Name(key)].apply(ops.POSITIVE)
+        return Arithmetic(given).of(parse_expression(self.named.arithmetic)), own.inputs
+
+    @property
+    def variables(self) -> list[Node]:
+        return [node for node in self._arithmetic[1].values() if names_in(node)]
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """Two parameters that could swap, the lesser first; or nothing."""
+        nodes = [self._arguments[key] for key in self.named.order] if self.named else []
+        names = tuple(node.name for node in nodes if isinstance(node, ParameterName))
+        return names if len(set(names)) == 2 else ()
+
+    def learn(self, scope: Scope, observations: Floats | None) -> CurveDesign:
+        expression, inputs = self._arithmetic[0], self.inputs(scope)
+        own = Arithmetic({})
+        keys = self.named.inputs if self.named else ()
+        zeros = np.zeros(len(scope.index))
+        axes = {key: own.of(self._arguments[key]).value(inputs) + zeros for key in keys}
+
+        def defaults(low: float, high: float) -> dict[str, str]:
+            ranges = Ranges(axes, low, high)
+            return {name: role.prior(ranges) for name, role in self.roles.items()}
+
+        positive = {name for name, role in self.roles.items() if role.is_positive}
+        unknowns = (Unknown(name, 0 if name in positive else -math.inf) for name in self.names)
+        return CurveDesign(expression, tuple(unknowns), defaults, self.order)
+
+    def inputs(self, scope: Scope) -> dict[str, Floats]:
+        found = {}
+        for key, node in self._arithmetic[1].items():
+            found[key] = values = numbers_with_gaps(node, scope)
+            # The log of a dose of 0 is infinite, and the curve may well have a limit there.
+            scope.finite(np.where(np.isinf(values), 0, values), node)
+        return found
+
+    @property
+    def in_words(self) -> str:
+        arithmetic: Node = self.call
+        if self.named:
+            arithmetic = parse_expression(self.named.arithmetic)
+        given = {Name(key): _bracketed(node) for key, node in self._arguments.items()}
+        if self.named is None:
+            return f"The predictor was a non-linear function of {listing(self.names)}."
+        written = rewritten(arithmetic, lambda leaf: given.get(leaf, leaf))  # type: ignore[arg-type]
+        logistic = ", where plogis(z) is 1/(1 + exp(-z))" * ("plogis" in self.named.arithmetic)
+        parts = [f"{self.call.function} is {self.named.title}, {written}{logistic}.", self.note]
+        return " ".join(filter(None, parts))
+
+    @property
+    def note(self) -> str | None:
+        if not self.order:
+            return None
+        lesser, greater = self.order
+        on_average = ", on average over the rows" * bool(self.formulas.keys() & set(self.order))
+        return (
+            f"The two rates could swap and give the same curve, so {greater} is kept above "
+            f"{lesser}{on_average}."
+        )
+
+
+@dataclass(frozen=True)
+class MonotonicTerm(NonlinearTerm):
+    """The effect of an ordered predictor, which moves one way only (Bürkner and Charpentier, 2020).
+
+    It is a coefficient, times the number of steps, times the shares of the steps up to the row's
+    level. The coefficient has a formula, whose terms are its partners in products.
+    """
+
+    @property
+    def name(self) -> str:
+        """The name of its coefficient, which is the average step."""
+        return prefix_of(self.parameter) + str(self.call)
+
+    @property
+    def variables(self) -> list[Node]:
+        node = self.call.arguments[0][1]
+        is_factor = isinstance(node, Call) and node.function in LABELLING
+        return [node if is_factor else Call("factor", ((None, node),))]
+
+    def coefficient_name(self, parameter: str, column: str) -> str:
+        return self.name if column == INTERCEPT else f"{self.name}:{column}"
+
+    def learn(self, scope: Scope, observations: Floats | None) -> CurveDesign:
+        levels, codes = self._codes(scope)
+        shares = [f"share({self.name}:{level})" for level in levels[1:]]
+        steps = zip(shares, self.inputs(scope), strict=True)
+        reached = Expression.total(Expression.of(s).apply(ops.MULTIPLY, key) for s, key in steps)
+        whole = Expression.of(self.name).apply(ops.MULTIPLY, float(len(shares)))
+        each = whole.apply(ops.DIVIDE, Expression.total(map(Expression.of, shares)))
+        unknowns = (
+            Unknown(self.name, slope_of=mean_and_sd(codes, observations)[1] or 1.0),
+            *(Unknown(share, 0, simplex=self.name) for share in shares),
+        )
+        defaults = dict.fromkeys(shares, "dirichlet(1)")
+        expression = each.apply(ops.MULTIPLY, reached)
+        return CurveDesign(expression, unknowns, lambda *_: defaults, has_level=False)
+
+    def inputs(self, scope: Scope) -> dict[str, Floats]:
+        levels, codes = self._codes(scope)
+        return {f"step {k} of {self.call}": 1.0 * (codes >= k) for k in range(1, len(levels))}
+
+    def _codes(self, scope: Scope) -> tuple[list[str], Floats]:
+        """Return the fitted levels from lowest to highest, and each row's place among them."""
+        node = self.call.arguments[0][1]
+        value = evaluate(node, scope)
+        labels = as_labels(value, node, scope)
+
+        def learn() -> list[str]:
+            levels = levels_present(labels)
+            if not 3 <= len(levels) <= MAX_STEPS + 1:
+                other = "it as a plain term" if len(levels) < 3 else f"s({node}) for a smooth curve"
+                raise DataError(
+                    f"{node} has {counted(len(levels), 'value')}, and mo() takes 3 to "
+                    f"{MAX_STEPS + 1}. Use {other}."
+                )
+            if labels.ordered or not isinstance(value, Labels):
+                return levels
+            if all(PLAIN_NUMBER.fullmatch(level) for level in levels):
+                return sorted(levels, key=float)
+            raise DataError(
+                f"{node} holds labels, such as {quoted(levels[0])}, that have no order of their "
+                f"own. List them from lowest to highest, as in mo(factor({Name(names_in(node)[0])}"
+                f", levels = c({', '.join(str(Literal(level)) for level in levels)}))), or make "
+                "the column an ordered categorical."
+            )
+
+        levels = scope.remember(f"steps of {node}", learn)
+        if scope.learning:
+            scope.learnt.setdefault(f"levels of {self.variables[0]}", levels)
+        return levels, 1.0 * known_codes(labels, node, levels, scope)
+
+    @property
+    def in_words(self) -> str:
+        owner = f" for {self.parameter}" * (self.parameter != MEAN)
+        return (
+            f"The term {self.call}{owner} was monotonic: its coefficient was the average step "
+            "between neighbouring levels, and the steps' shares of the whole had a Dirichlet prior."
+        )
+
+    @property
+    def note(self) -> str:
+        return (
+            f"{self.name} is the average step from one level to the next. Each share is the part "
+            "of the whole change that comes with the step up to its level."
+        )
+
+
+def nonlinear_terms(
+    formulas: Mapping[str, Terms], available: Collection[str]
+) -> tuple[NonlinearTerm, ...]:
+    """Return the non-linear terms in the formulas, by parameter, of a table with these columns."""
+    curves = [(n, name) for name, terms in formulas.items() for n in terms.specials if is_curve(n)]
+    for call, name in (each for each in curves if each[1] != MEAN):
+        raise FormulaError(
+            f"{call} is a curve for the mean, and has no place in the formula for {name}. Use "
+            "ordinary terms or s() there."
+        )
+    if len(curves) > 1:
+        raise FormulaError(
+            f"A model has one curve. Write the sum of {curves[0][0]} and {curves[1][0]} inside one "
+            "nl()."
+        )
+    found: list[NonlinearTerm] = [_curve(call, formulas, available) for call, _ in curves]
+    return (*found, *(t for name, terms in formulas.items() for t in _monotonic(name, terms)))
+
+
+def parameters_in(call: Node) -> list[str]:
+    """Return the names that a named curve makes parameters, whatever columns a table has."""
+    if not (isinstance(call, Call) and (named := NAMED_CURVES.get(call.function))):
+        return []
+    return [n.name for k, n in _matched(call).items() if k in named.parameters and type(n) is Name]
+
+
+def _curve(call: Node, formulas: Mapping[str, Terms], available: Collection[str]) -> CurveTerm:
+    assert isinstance(call, Call)
+    if sum(1 for _ in walk(call)) > MAX_PARTS:
+        raise FormulaError(
+            f"A curve may have {MAX_PARTS} names, numbers and operations. Compute the parts that "
+            "have no parameter as columns of the table."
+        )
+    arguments, names = _matched(call), parameters_in(call)
+    if named := NAMED_CURVES.get(call.function):
+        for key in (key for key in named.parameters if names_in(arguments[key])):
+            if not isinstance(arguments[key], Name):
+                raise FormulaError(
+                    f"In {call}: {key} takes the name of a parameter, or a number to fix it at. "
+                    f"To make it {arguments[key]}, write the curve with nl(): {named.arithmetic}."
+                )
+        for name in (n for key in named.inputs for n in names_in(arguments[key]) if n in names):
+            raise FormulaError(f"In {call}: {quoted(name)} is both the input and a parameter.")
+    else:
+        names = [name for name in names_in(call) if name not in available or name in formulas]
+    if not names:
+        raise FormulaError(
+            f"{call} has no parameter, which is a name that is not a column. Rename the parameter "
+            "or the column; or for arithmetic on columns alone, use I()."
+        )
+    if MEAN in names:
+        raise FormulaError(f"{quoted(MEAN)} is the name of the mean. Rename it in {call}.")
+
+    def marked(leaf: Node) -> Node:
+        return ParameterName(leaf.name) if isinstance(leaf, Name) and leaf.name in names else leaf
+
+    own = rewritten(call, marked)
+    assert isinstance(own, Call)
+    return CurveTerm(own, MEAN, {name: formulas[name] for name in names if name in formulas})
+
+
+def _matched(call: Call) -> dict[str, Node]:
+    """Return a curve's arguments by name, matched by keyword and then by position, as in R."""
+    named = NAMED_CURVES.get(call.function)
+    wanted = [*named.inputs, *named.parameters] if named else ["arithmetic"]
+    keywords = {key for key, _ in call.arguments}
+    rest = (name for name in wanted if name not in keywords)
+    given = {key or next(rest, ""): node for key, node in call.arguments}
+    if len(call.arguments) != len(wanted) or given.keys() != set(wanted):
+        usage = f"{call.function}({', '.join(wanted)})" if named else "nl(a * exp(-k * x))"
+        raise FormulaError(f"{call} needs {counted(len(wanted), 'argument')}, as in {usage}.")
+    return given
+
+
+def _monotonic(parameter: str, terms: Terms) -> Iterator[MonotonicTerm]:
+    partners: dict[Call, list[Term]] = {}
+    for factors in map(_factors, terms.specials):
+        if len(own := [n for n in factors if isinstance(n, Call) and is_monotonic(n)]) > 1:
+            raise FormulaError(
+                f"A product may hold one mo(), and not both {own[0]} and {own[1]}. Leave the "
+                "product out, or make one of them a factor or a number."
+            )
+        for call in own:
+            if len(call.arguments) != 1 or call.arguments[0][0] or not names_in(call):
+                raise FormulaError(f"{call} takes one ordered column, as in mo(income).")
+            partners.setdefault(call, []).append(tuple(n for n in factors if n != call))
+    for call, products in partners.items():
+        formula = Terms(() in products, tuple(filter(None, products)), ())
+        yield MonotonicTerm(call, parameter, {prefix_of(parameter) + str(call): formula})
+
+
+def _factors(node: Node) -> list[Node]:
+    is_product = isinstance(node, Binary) and node.operator == ":"
+    return [*_factors(node.left), node.right] if is_product else [node]  # type: ignore[union-attr]
+
+
+def _bracketed(node: Node) -> Node:
+    return node if isinstance(node, Name | ParameterName | Call | Literal) else Brackets(node)
