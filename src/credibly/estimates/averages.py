@@ -1,6 +1,6 @@
 """The expected outcome, averaged over a population whose columns have been set or moved."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -127,10 +127,17 @@ class Averages:
         require_allowed(self.fit.model, ParameterValues(total[:, 0], self.fit.model.link, {}))
         return self.expectation.at({MEAN: total[:, 0]}).swapaxes(0, 1)
 
-    def of_each_row(self, population: Population, setting: Setting) -> Floats:
-        """Return the rows' own values in the first draw and the last layer."""
+    def of_draws(self, draws: Ints) -> "Averages":
+        """Return the same averages in only some of the draws."""
+        posterior = self.expectation.posterior.take(draws)
+        return replace(self, expectation=replace(self.expectation, posterior=posterior))
+
+    def of_each_row(
+        self, population: Population, setting: Setting, reduce: Callable[[Floats], Floats]
+    ) -> Floats:
+        """Return a number for each row, to which `reduce` takes layers x rows x draws."""
         parts = (self.rows(part, setting) for part in self.parts(population))
-        return np.concatenate([self.expectation.of(rows)[-1, :, 0] for rows in parts])
+        return np.concatenate([reduce(self.expectation.of(rows)) for rows in parts])
 
     def columns(self, population: Population, setting: Setting, key: str) -> Floats:
         """Return the averages of a block's columns, as strata x columns."""

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 from credibly.arrays import Floats
 from credibly.errors import DataError
+from credibly.estimates.averages import Averages
 from credibly.estimates.contrasts import Term, observed_quantiles
-from credibly.estimates.population import Population
+from credibly.estimates.coresets import from_a_coreset
+from credibly.estimates.population import Population, Setting
 from credibly.estimates.question import Found, Question
 from credibly.estimates.result import Estimate
 from credibly.estimates.scales import Scale
@@ -25,19 +29,24 @@ class Comparisons:
         return self.question.averages.scale
 
     def of(self, terms: Sequence[Term]) -> Found:
-        question = self.question
         sloped = [term.name for term in terms if not term.values and self.scale.is_difference]
-        slopes = [
-            slopes_of(question.averages, self._rows, setting, sloped) if sloped else {}
-            for setting, _ in question.settings()
-        ]
+        slopes = [self._slopes(at, sloped) if sloped else {} for at, _ in self.question.settings()]
         return [each for term in terms for each in self._of_term(term, slopes)]
+
+    def _slopes(self, setting: Setting, names: Sequence[str]) -> Mapping[str, Floats]:
+        return from_a_coreset(
+            partial(slopes_of, setting=setting, names=names),
+            lambda slopes: list(slopes.values()),
+            self.question.averages,
+            self._rows,
+            setting,
+        )
 
     @cached_property
     def _rows(self) -> Population:
         return self.question.rows_given()
 
-    def _of_term(self, term: Term, slopes: list[dict[str, Floats]]) -> Found:
+    def _of_term(self, term: Term, slopes: list[Mapping[str, Floats]]) -> Found:
         """Where a slope is not defined, one unit more; where that is not, the quartiles."""
         if term.values:
             return self._between(term)
@@ -75,9 +84,10 @@ class Comparisons:
             words = {value: str(covariate.native(value)) for value in term.values}
         settings = question.settings()
         at = [{value: {**setting, name: value} for value in term.values} for setting, _ in settings]
-        means = [{v: question.averages.mean(rows, s) for v, s in each.items()} for each in at]
+        pairs = list(term.pairs(self.pairs))
+        means = [_means(question.averages, rows, each, pairs) for each in at]
         found: Found = []
-        for low, high in term.pairs(self.pairs):
+        for low, high in pairs:
             estimate = Estimate(
                 "levels" if covariate.is_factor else "values",
                 name,
@@ -110,8 +120,8 @@ class Comparisons:
                 alike = rows
                 if self.scale.is_logged:
                     alike = averages.for_a_difference(rows, setting, name)
-                draws = self.scale.compare(*(averages.mean(alike, at) for at in (moved, setting)))
-                step = 1.0
+                means = _means(averages, alike, {0: setting, 1: moved}, [(0, 1)])
+                draws, step = self.scale.compare(means[1], means[0]), 1.0
             own = self.question.cells.notes(rows, [setting, moved], self._differing(name), step)
             found += _by_stratum(estimate, point, rows, draws, own)
         return found
@@ -121,13 +131,33 @@ class Comparisons:
 
 
 def means_of(question: Question) -> Found:
-    rows = question.rows_given()
+    rows, settings = question.rows_given(), question.settings()
+    means = _means(question.averages, rows, {k: each for k, (each, _) in enumerate(settings)})
     found: Found = []
-    for setting, point in question.settings():
-        draws = question.averages.scale.level(question.averages.mean(rows, setting))
+    for (setting, point), mean in zip(settings, means.values(), strict=True):
+        draws = question.averages.scale.level(mean)
         notes = question.cells.notes(rows, [setting])
         found += _by_stratum(Estimate("mean"), point, rows, draws, notes)
     return found
+
+
+def _means(
+    averages: Averages,
+    rows: Population,
+    settings: Mapping[float, Setting],
+    pairs: Sequence[tuple[float, float]] = (),
+) -> Mapping[float, Floats]:
+    """Return the average at each setting, to be compared in `pairs`, or else shown as it is."""
+
+    def sums(own: Averages, population: Population) -> dict[float, Floats]:
+        return {key: own.mean(population, setting) for key, setting in settings.items()}
+
+    def reported(means: Mapping[float, Floats]) -> list[Floats]:
+        compared = [averages.scale.compare(means[high], means[low]) for low, high in pairs]
+        # Users take differences between means.
+        return compared or [*means.values(), *np.diff(list(means.values()), axis=0)]
+
+    return from_a_coreset(sums, reported, averages, rows, next(iter(settings.values())))
 
 
 def _by_stratum(

@@ -122,5 +122,5 @@ class Profile:
         if len(rows) <= most:
             return rows
         centre, middle = self._at_the_centre, self.grid[len(self.grid) // 2]
-        means = centre.of_each_row(rows, {**self.setting, self.name: middle})
+        means = centre.of_each_row(rows, {**self.setting, self.name: middle}, lambda x: x[-1, :, 0])
         return rows.sampled(most, means, favours_large=not centre.expectation.is_linear)

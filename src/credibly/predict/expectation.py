@@ -123,6 +123,10 @@ class Expectation:
         """Return True if these rows are interpolated, which is quickest when they are alike."""
         return self.quantity.is_costly(self.model.family) or bool(self._to_integrate(rows))
 
+    def is_costly_over(self, new: Collection[str]) -> bool:
+        """Return `is_costly` of rows that are in new groups of the terms with these keys."""
+        return self.quantity.is_costly(self.model.family) or bool(self._needing_quadrature(new))
+
     def rows_at_once(self, rows: Rows) -> int:
         """Return the most rows that `blocks` and `rates` should be given."""
         formulas = sum(bool(each.blocks) for each in self.predictors)
