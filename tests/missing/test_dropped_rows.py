@@ -37,7 +37,5 @@ def test_fewer_rows_are_a_caution_if_they_differ(tmp_path):
 def test_rows_that_are_missing_by_chance_are_seldom_said_to_differ():
     tables = (table_of(300, seed) for seed in range(100))
     holed = (each.assign(x=each["x"].mask(each.index < 15)) for each in tables)
-    alarms = sum(
-        bool(cr.fit("y ~ x + arm", t, seed=1, draws=1).frame.gaps.differ_in) for t in holed
-    )
+    fits = (cr.fit("y ~ x + arm", each, seed=1, draws=1) for each in holed)
     assert sum(bool(fit.frame.gaps.differ_in) for fit in fits) <= 4
