@@ -118,6 +118,8 @@ class LatentTerm:
     centring: Centring | None = None
     # Its position in `Formula.groups` if it is a grouping, and otherwise in `Formula.curves`.
     number: int = 0
+    # Group terms with the same tie, the p of (1 | p | g), have correlated effects.
+    tie: str = ""
 
     def values(self, scope: Any) -> Floats:
         """Return the columns that its effects multiply, for the rows of a formula's `Scope`."""
@@ -127,13 +129,20 @@ class LatentTerm:
         """Return each row's level, and the labels of new levels, which follow the fitted ones."""
         return None, ()
 
-    def edf(self, sd: Floats, effects: Floats) -> float | None:
-        """Return the effective degrees of freedom in some draws, if the term reports them."""
+    def edf(self, values: Floats, effects: Floats) -> float | None:
+        """Return the effective degrees of freedom, if the term reports them.
+
+        `values` are draws of its parameters, the sd first, and `effects` are the same draws'.
+        """
         return None
 
-    def caution(self, edf: float) -> str | None:
-        """Return a note for the printout, if these degrees of freedom call for one."""
+    def caution(self, edf: float, values: Floats) -> str | None:
+        """Return a note for the printout, if its degrees of freedom or parameters call for one."""
         return None
+
+    def resized(self, values: Floats) -> dict[str, Any]:
+        """Return what to learn in place of its basis, if that is too small for these parameters."""
+        return {}
 
     def points_along(self, column: str, extent: float) -> float:
         """Return how many points over a column's `extent` miss none of the term's bends."""
@@ -161,7 +170,7 @@ class LatentTerm:
 
     @property
     def free_levels(self) -> int:
-        """The number of levels, less one for each constraint."""
+        """The number of the structure's unconstrained coordinates."""
         basis = self.structure.null_space
         return len(self.levels) if basis is None else basis.shape[1]
 

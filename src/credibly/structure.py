@@ -3,6 +3,9 @@
 The precision among levels is R(φ) = Σₖ wₖ(φ) Mₖ: fixed sparse matrices, with weights that are
 functions of the structure's own hyperparameters φ (Rue and Held, 2005). A term whose effects have
 the covariance Σ within a level has the prior precision Q = R(φ) ⊗ Σ⁻¹.
+
+The field's nodes are the levels, unless `loadings` makes the levels from them. An engine needs
+neither: it draws coordinates v of precision Σₖ wₖ(φ) `free_matrices`[k], and the levels are Nv.
 """
 
 import math
@@ -41,10 +44,16 @@ class Structure(ABC):
     """
 
     hyperparameters: tuple[Hyperparameter, ...] = ()
+    # A typical level's prior variance, as a multiple of Σ.
+    variance: float = 1.0
 
     @abstractmethod
     def matrices(self) -> Sequence[Any]:
-        """Return the symmetric matrices Mₖ, each levels x levels, as SciPy sparse arrays."""
+        """Return the symmetric matrices Mₖ, each nodes x nodes, as SciPy sparse arrays."""
+
+    def loadings(self) -> Any:
+        """Return the sparse levels x nodes that makes levels of nodes, or None if they are one."""
+        return None
 
     def weights(self, *hyperparameters: Any) -> Sequence[Any]:
         """Return the weight wₖ(φ) of each matrix."""
@@ -65,9 +74,31 @@ class Structure(ABC):
         Two new levels get their joint law by sharing `noise`, since each is drawn by itself.
         """
 
+    @property
+    def has_conditionals(self) -> bool:
+        """Whether `given_others` applies, so that leave-one-out can integrate a level out."""
+        return self.null_space is None
+
+    def given_others(self, effects: Floats, *hyperparameters: Any) -> tuple[Floats, Floats]:
+        """Return each level's mean given the others' `effects`, and its variance over Σ.
+
+        The means are levels x effects x draws, and the variances broadcast to levels x draws.
+        """
+        parts = list(zip(self.weights(*hyperparameters), self.free_matrices, strict=True))
+        flat = effects.reshape(len(effects), -1)
+        variances: Any = 1 / sum(w * matrix.diagonal()[:, None] for w, matrix in parts)
+        pull = sum(w * (matrix.tocsr() @ flat).reshape(effects.shape) for w, matrix in parts)
+        return effects - variances[:, None] * pull, variances
+
     @cached_property
     def null_space(self) -> Any:
-        """A sparse N such that u = Nv meets the constraints for any v; None if there are none.
+        """A sparse N such that the levels are u = Nv for unconstrained v; None if u is v."""
+        basis, loadings = self._free_nodes, self.loadings()
+        return basis if loadings is None else loadings if basis is None else loadings @ basis
+
+    @cached_property
+    def _free_nodes(self) -> Any:
+        """A sparse basis for the nodes' values that meet the constraints; None if there are none.
 
         Each constraint is met exactly, by taking successive differences of the levels that it
         involves. They are taken in the reverse Cuthill-McKee order, which keeps N'RN sparse.
@@ -91,7 +122,7 @@ class Structure(ABC):
     @cached_property
     def free_matrices(self) -> list[Any]:
         """The matrices N'MₖN of the unconstrained coordinates v, in SciPy's COO format."""
-        basis = self.null_space
+        basis = self._free_nodes
         return [(m if basis is None else basis.T @ m @ basis).tocoo() for m in self.matrices()]
 
     def constrained(self, free: Floats) -> Floats:
@@ -104,18 +135,55 @@ class Structure(ABC):
         """Turn independent noise, as coordinates x effects x draws, into draws of the prior."""
         from scipy.sparse.linalg import splu
 
-        result = np.empty_like(noise)
-        for draw in range(noise.shape[2]):
-            if len(hyperparameters) or not draw:
-                parts = zip(
-                    self.weights(*hyperparameters[:, draw]), self.free_matrices, strict=True
-                )
-                precision: Any = sum(w * m for w, m in parts)
-                # Without pivoting, LU is LDL' of the matrix in a fill-reducing order.
-                lu = splu(precision.tocsc(), "MMD_AT_PLUS_A", 0)
-                root = (lu.L * np.sqrt(lu.U.diagonal())).tocsr()[lu.perm_r]
-            result[:, :, draw] = lu.solve(root @ noise[:, :, draw])
+        def drawn(weights: Sequence[Any], white: Floats) -> Floats:
+            precision: Any = sum(w * m for w, m in zip(weights, self.free_matrices, strict=True))
+            # Without pivoting, LU is LDL' of the matrix in a fill-reducing order.
+            lu = splu(precision.tocsc(), "MMD_AT_PLUS_A", 0)
+            root = (lu.L * np.sqrt(lu.U.diagonal())).tocsr()[lu.perm_r]
+            return np.reshape(lu.solve(root @ white.reshape(len(white), -1)), white.shape)
+
+        touched = [np.unique(matrix.row) for matrix in self.free_matrices]
+        if sum(map(len, touched)) > len(noise):
+            each = zip(hyperparameters.T, np.moveaxis(noise, 2, 0), strict=True)
+            return self.constrained(np.dstack([drawn(self.weights(*at), z) for at, z in each]))
+        # Each weight scales coordinates of its own, so one factor serves every draw.
+        result = drawn(np.ones(len(touched)).tolist(), noise)
+        for own, weight in zip(touched, self.weights(*hyperparameters), strict=True):
+            result[own] /= np.sqrt(weight)
         return self.constrained(result)
+
+
+class Diagonal(Structure):
+    """The coefficients of a basis, which are independent but have variances of their own."""
+
+    @abstractmethod
+    def diagonals(self) -> Floats:
+        """Return the diagonal of each matrix Mₖ, as matrices x coefficients."""
+
+    def matrices(self) -> Sequence[Any]:
+        from scipy import sparse
+
+        each = ((row, np.flatnonzero(row)) for row in self.diagonals())
+        return [sparse.coo_array((row[at], (at, at)), (len(row),) * 2) for row, at in each]
+
+    def precisions(self, *hyperparameters: Any) -> list[Any]:
+        """Return the diagonal of R(φ)."""
+        weights = self.weights(*hyperparameters)
+        return [sum(weights[k] * share for k, share in own) for own in self._shares]
+
+    def log_determinant(self, *hyperparameters: Any) -> Any:
+        return sum(map(np.log, self.precisions(*hyperparameters)))
+
+    def standardised(self, effects: Floats, sd: Floats, *hyperparameters: Floats) -> Floats:
+        """Return coefficients x draws, each in units of its prior sd."""
+        return effects[:, 0] * np.sqrt(self.precisions(*hyperparameters)) / sd
+
+    def extend(self, label: Label, effects: Floats, noise: Noise, *hyperparameters: Any) -> Floats:
+        raise TypeError("A basis has no new levels.")
+
+    @cached_property
+    def _shares(self) -> list[list[tuple[int, float]]]:
+        return [[(k, x) for k, x in enumerate(own) if x] for own in self.diagonals().T.tolist()]
 
 
 @dataclass(frozen=True, eq=False)

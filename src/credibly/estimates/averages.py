@@ -14,7 +14,7 @@ from credibly.estimates.sums import accumulate, in_blocks
 from credibly.families import ParameterValues
 from credibly.fitting import FitRecord
 from credibly.formula.frame import NEW_GROUPS, Groups, chosen_groups
-from credibly.formula.groups import GroupSpec, group_codes
+from credibly.formula.groups import GroupSpec
 from credibly.predict.expectation import Expectation
 from credibly.predict.parameters import require_allowed, without_new_groups
 from credibly.rows import MEAN, Columns, Response, Rows
@@ -154,7 +154,7 @@ class Averages:
         columns = {key: design.blocks.columns(key, scope, key not in every) for key in self._keys}
         for key, group in self.own_groups.items():
             moves = self.roles.moves_with(group, setting)
-            codes = group_codes(group, scope) if moves else population.codes(self.roles, group)
+            codes = group.codes(scope) if moves else population.codes(self.roles, group)
             columns[key] = Columns(columns[key].values, *codes)
         rows = Rows(Response(), columns, design.blocks.offsets(scope))
         return self.fit.model.converted(rows.without(every.keys() - columns.keys()))

@@ -15,7 +15,7 @@ from credibly.fitting import FitRecord
 from credibly.fitting.inputs import weights_in, weights_of_new_rows
 from credibly.fitting.unobserved import lacking_only_the_outcome, table_weights
 from credibly.formula import Frame
-from credibly.formula.groups import GroupSpec, group_codes
+from credibly.formula.groups import GroupSpec
 from credibly.formula.values import Scope, Value, rows_of
 from credibly.predict.covariates import Covariate, numbers_of
 from credibly.tables import as_table
@@ -87,7 +87,7 @@ class Population:
     def codes(self, roles: Roles, group: GroupSpec) -> tuple[Ints, tuple[tuple[str, ...], ...]]:
         """Each row's own level of a group term, and the levels that were not fitted."""
         if group not in self._codes:
-            self._codes[group] = group_codes(group, self.scope(roles, {}))
+            self._codes[group] = group.codes(self.scope(roles, {}))
         return self._codes[group]
 
     @cached_property

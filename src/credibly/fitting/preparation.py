@@ -61,6 +61,7 @@ def prepare(
         are_times=are_times,
         reserved=reserved,
         known=known,
+        matrices=request.matrices,
     )
     rows, label = frame.rows, formula.outcome_label
     require_support(family, rows.observed, rows.response.trials, label, frame.index)

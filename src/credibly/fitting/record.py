@@ -11,7 +11,7 @@ from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
 from credibly.fitting.unobserved import table_weights
 from credibly.fitting.widening import with_wide_enough_defaults
-from credibly.formula import Design, Frame, ParsedFormula
+from credibly.formula import Design, Frame, KnownDesign, ParsedFormula
 from credibly.missing.dropped import with_differences
 from credibly.model import Model, Outline, Posterior
 from credibly.priors import inherit
@@ -20,6 +20,8 @@ from credibly.summaries import require_room
 from credibly.threads import one_blas_thread
 
 _DRAWS_TO_JUDGE_PRIORS = 100
+# A basis that the draws show to be too small is resized, and the model drawn again, this often.
+_MOST_RESIZINGS = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +55,13 @@ def fit_record(
     given, dropped = inherit(prepared.outline.parameters, inherited, request.priors)
     request = replace(request, priors=given, weights=prepared.weights)
     model, posterior = fit_outline(prepared.outline, request)
+    for _ in range(_MOST_RESIZINGS):
+        each = (block.term.resized(posterior.blocks[block.key].values) for block in model.latent)
+        if not (bases := {key: basis for own in each for key, basis in own.items()}):
+            break
+        known = KnownDesign(parsed.label_columns, prepared.design.learnt | bases)
+        prepared = prepare(parsed, prepared.frame.table, request, known)
+        model, posterior = fit_outline(prepared.outline, request)
     weights = table_weights(request.weights, prepared.frame)
     frame = with_differences(prepared.design, prepared.frame, weights)
     return FitRecord(request, prepared.design, frame, model, posterior, dropped)

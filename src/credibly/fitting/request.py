@@ -9,6 +9,7 @@ import numpy as np
 from credibly import engines
 from credibly.errors import PriorError, whole_number
 from credibly.seeds import resolve_seed
+from credibly.tables.matrices import LabelledMatrix, as_matrices
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Request:
     seed: int = -1
     engine: str = engines.AUTO
     prior_only: bool = False
+    matrices: Mapping[str, LabelledMatrix] = field(default_factory=dict)
 
     def non_defaults(self) -> dict[str, Any]:
         given = {k: ... if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
@@ -35,6 +37,7 @@ class Request:
         if not isinstance(priors, Mapping) or not all(isinstance(name, str) for name in priors):
             raise PriorError("priors must map names to text, as in {'sigma': 'exponential(1)'}.")
         engines.require_engine(rest["engine"])
+        rest["matrices"] = as_matrices(rest.get("matrices"))
         return cls(
             priors=dict(priors),
             chains=whole_number("chains", chains, 1),

@@ -12,6 +12,7 @@ from credibly.errors import FormulaError, quoted
 from credibly.formula.centring import CentredColumns, learn_centring, with_plain_means
 from credibly.formula.expressions import evaluate_numbers
 from credibly.formula.frame import NEW_GROUPS, Groups, chosen_groups
+from credibly.formula.groups import GroupSpec
 from credibly.formula.matrix import INTERCEPT, build_matrix
 from credibly.formula.model_formula import Formula
 from credibly.formula.values import Scope
@@ -114,11 +115,19 @@ def _latent_designs(
         for part, found in enumerate(spec.learn(stem, scope, observations)):
             key = stem if spec.is_grouping else f"{stem}.{part}"
             term = replace(found, number=number)
+            if isinstance(spec, GroupSpec) and _shares_its_name(spec, formula):
+                term = replace(term, name=spec.full_name)
             values = term.values(scope)
             names = term.effects or tuple(f"{term.name}[{j + 1}]" for j in range(values.shape[1]))
             centring = term.centring or Centring.unchanged(values, False, None)
             design = BlockDesign(key, key, spec.parameter, names, centring, term)
             yield design, Columns(values, *term.codes(scope))
+
+
+def _shares_its_name(spec: GroupSpec, formula: Formula) -> bool:
+    """Return whether another term relates the same levels in another way, as (1 | g) does gr(g)."""
+    alike = (g for g in formula.groups if (g.name, g.parameter) == (spec.name, spec.parameter))
+    return any(other.full_name != spec.full_name for other in alike)
 
 
 def _distinct(

@@ -1,6 +1,6 @@
 """A formula learnt from one table, which replays on any other."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from credibly.formula.frame import (
     select,
     usable_rows,
 )
-from credibly.formula.groups import GroupSpec, levels_key
+from credibly.formula.groups import GroupSpec
 from credibly.formula.model_formula import Formula
 from credibly.formula.relearning import relearnt
 from credibly.formula.response import (
@@ -33,6 +33,7 @@ from credibly.formula.time_grid import TIME_GRID
 from credibly.formula.values import Scope
 from credibly.rows import MEAN, OutcomeKind, Response
 from credibly.tables import Column, as_table, get_column
+from credibly.tables.matrices import LabelledMatrix
 
 _KINDS_IN_WORDS = {
     "number": "numbers",
@@ -73,6 +74,7 @@ class Design:
         are_times: bool = False,
         reserved: Collection[str] = (),
         known: KnownDesign | None = None,
+        matrices: Mapping[str, LabelledMatrix] | None = None,
     ) -> tuple["Design", Frame]:
         """Return the design, and the table's usable rows in it.
 
@@ -89,6 +91,7 @@ class Design:
         index, values = select(columns.values(), table.index, used)
         learnt = {} if known is None else dict(known.learnt)
         scope = Scope(values, index, learnt, None if least_squares else weights, learning=True)
+        scope = replace(scope, matrices=matrices or {})
         learn_outcome_levels(formula, scope, kind)
         if (spec := formula.censoring) and not (are_times or (spec.is_event and kind == "numbers")):
             # Only times to an event lie on a grid. A count has its own probability already.
@@ -196,7 +199,7 @@ class Design:
         return names  # type: ignore[return-value]
 
     def levels_of(self, group: GroupSpec) -> list[list[str]]:
-        return self.learnt[levels_key(group)]
+        return self.learnt[group.levels_key]
 
     @property
     def outcome_levels(self) -> list[str]:

@@ -78,7 +78,9 @@ class Frame:
         used = np.zeros_like(self.used)
         used[np.flatnonzero(self.used)[positions]] = True
         columns = {name: rows_of(value, positions) for name, value in self.scope.columns.items()}
-        scope = Scope(columns, self.index[positions], self.scope.learnt)
+        scope = Scope(
+            columns, self.index[positions], self.scope.learnt, matrices=self.scope.matrices
+        )
         return replace(self, used=used, scope=scope, rows=self.rows[positions].weighted(None))
 
     def variables(self, parameter: str = MEAN) -> list[tuple[Node, str, Floats]]:

@@ -262,9 +262,9 @@ def unknown_function(name: str) -> FormulaError:
         return FormulaError(
             f"{name}() belongs in the outcome: Surv(time, event), y | cens(code), or y | se(s)."
         )
-    if name in {"te", "ti", "t2", "gp", "lo"}:
-        return FormulaError(f"Formulas have no {name}(). Write s(x), or s(x, z) for a surface.")
-    if name in {"offset", "ar", "s"}:
+    if name in {"ti", "t2", "lo"}:
+        return FormulaError(f"Formulas have no {name}(). Write s(x), or te(x, z) for a surface.")
+    if name in {"offset", "ar", "s", "te", "gp", "car", "gr"}:
         return FormulaError(f"{name}() cannot be part of another term. Add it alone, with +.")
     if name in {"mo", "nl", *NAMED_CURVES}:
         return FormulaError(f"{name}() cannot be inside a function or a group term.")
@@ -276,5 +276,6 @@ def unknown_function(name: str) -> FormulaError:
     meant = _OTHER_SPELLINGS.get(name, name.rpartition(".")[2])
     return FormulaError(
         f"Formulas have no function {quoted(name)}.{did_you_mean(meant, FUNCTIONS)} "
-        f"They know s, {', '.join(FUNCTIONS)}. Compute anything else as a column of the table."
+        f"They know s, te, gp, {', '.join(FUNCTIONS)}. Compute anything else as a column of "
+        "the table."
     )

@@ -9,7 +9,7 @@ from decimal import Decimal
 from credibly.errors import RowError, listing, quoted
 from credibly.formula.nodes import Node
 from credibly.formula.values import Labels, Scope, levels_present
-from credibly.tables.spellings import PLAIN_NUMBER, folded
+from credibly.tables.spellings import folded, meaning_of
 
 _WHOLE_NUMBER = re.compile(r"[+-]?\d+(?:\.0*)?")
 
@@ -27,7 +27,7 @@ def spelt_as_fitted(labels: Labels, node: Node, fitted: Iterable[str], scope: Sc
     twins = next((spellings for spellings in old.values() if len(spellings) > 1), None)
     matches = {}
     for level in unseen:
-        meaning = _meaning(level)
+        meaning = meaning_of(level)
         if meaning not in old:
             continue
         match = old[meaning][0]
@@ -66,15 +66,8 @@ def cell_names(cells: Sequence[Sequence[str]]) -> tuple[str, ...]:
 def _by_meaning(levels: Iterable[str]) -> dict[str | Decimal, list[str]]:
     spellings = defaultdict(list)
     for level in levels:
-        spellings[_meaning(level)].append(level)
+        spellings[meaning_of(level)].append(level)
     return spellings
-
-
-def _meaning(level: str) -> str | Decimal:
-    text = folded(level).removesuffix(".")
-    # A hexadecimal ID such as 1e23456789 is no number that a table could hold.
-    is_number = PLAIN_NUMBER.fullmatch(text) and len(text.partition("e")[2]) <= len("+308")
-    return Decimal(text) if is_number else text
 
 
 def _are_padded_alike(first: str, second: str) -> bool:

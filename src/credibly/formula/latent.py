@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from credibly.arrays import Floats, Ints
 from credibly.columns import LatentTerm
-from credibly.formula.nodes import Binary, Brackets, Call, Node
+from credibly.formula.nodes import Binary, Brackets, Call, Node, Sum, Unary
 from credibly.formula.values import Scope
 
 
@@ -44,6 +44,11 @@ class LatentSpec(ABC):
     def __init_subclass__(cls) -> None:
         if "function" in vars(cls):
             KINDS[cls.function] = cls
+
+    @classmethod
+    def tagged(cls, call: Node) -> Node:
+        """Return the call with a `Tag` for each name in it that is no column."""
+        return call
 
     @classmethod
     def parse(cls, call: Node, parameter: str) -> Sequence[Self]:
@@ -105,9 +110,25 @@ def kind_of(node: Node) -> type[LatentSpec] | None:
     match node:
         case Call(function):
             return KINDS.get(function)
+        case Brackets(Binary("|" | "||", _, Call(function))) if function in KINDS:
+            return KINDS[function] if KINDS[function].is_grouping else KINDS["|"]
         case Brackets(Binary("|" | "||")):
             return KINDS["|"]
     return None
+
+
+def with_tags(side: Node) -> Node:
+    """Return a right-hand side in which the latent terms have marked their own names."""
+    if kind := kind_of(side):
+        return kind.tagged(side)
+    match side:
+        case Sum(parts):
+            return Sum(tuple((sign, with_tags(part)) for sign, part in parts))
+        case Brackets(inner):
+            return Brackets(with_tags(inner))
+        case Unary(sign, operand):
+            return Unary(sign, with_tags(operand))
+    return side
 
 
 def latent_in(nodes: Iterable[Node], parameter: str) -> list[LatentSpec]:

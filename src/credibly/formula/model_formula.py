@@ -9,8 +9,8 @@ from functools import cached_property
 from credibly.errors import FormulaError, quoted
 from credibly.formula.correlation import CORRELATIONS, CorrelationSpec
 from credibly.formula.functions import FUNCTIONS, LABELLING, unknown_function
-from credibly.formula.groups import GroupSpec
-from credibly.formula.latent import LatentSpec, latent_in
+from credibly.formula.groups import GroupSpec, require_sound_ties
+from credibly.formula.latent import LatentSpec, latent_in, with_tags
 from credibly.formula.matrix import label_of_variable
 from credibly.formula.nodes import (
     CONSTANTS,
@@ -43,7 +43,7 @@ class ParsedFormula:
 
     @classmethod
     def parse(cls, text: str) -> "ParsedFormula":
-        return cls(tuple(parse(text)))
+        return cls(tuple(Equation(left, with_tags(right)) for left, right in parse(text)))
 
     def __str__(self) -> str:
         return "; ".join(f"{left or ''} ~ {right}".strip() for left, right in self.equations)
@@ -308,6 +308,7 @@ class Formula:
         for spec in self.latent:
             if (first := seen.setdefault(spec.identity, spec)) is not spec:
                 raise FormulaError(f"{first.call} and {spec.call} are the same curve. Keep one.")
+        require_sound_ties(self.groups)
         if not names_in(self.outcome):
             raise FormulaError(
                 f"The outcome {self.outcome} names no column. Write the column's name before the "

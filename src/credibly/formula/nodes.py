@@ -53,6 +53,16 @@ class ParameterName:
 
 
 @dataclass(frozen=True)
+class Tag:
+    """A name that is no column: that of a matrix, or the p of (1 | p | g)."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return spelt(self.name)
+
+
+@dataclass(frozen=True)
 class Dot:
     def __str__(self) -> str:
         return "."
@@ -121,7 +131,7 @@ class Sum:
 
 
 Node: TypeAlias = (
-    Name | Constant | ParameterName | Dot | Literal | Call | Brackets | Unary | Binary | Sum
+    Name | Constant | Tag | ParameterName | Dot | Literal | Call | Brackets | Unary | Binary | Sum
 )
 
 

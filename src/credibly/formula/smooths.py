@@ -9,13 +9,14 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.columns import LatentTerm
-from credibly.errors import DataError, FormulaError, counted, quoted
+from credibly.errors import DataError, FormulaError, counted
+from credibly.formula.curve_spec import CurveSpec, as_variable, effective_df
 from credibly.formula.expressions import evaluate, evaluate_numbers
-from credibly.formula.latent import LargerBasis, LatentSpec
+from credibly.formula.latent import LargerBasis
 from credibly.formula.matrix import MAX_CELLS, label_of_variable, variable_of
-from credibly.formula.nodes import Binary, Call, Literal, Name, Node, names_in
+from credibly.formula.nodes import Binary, Call, Node, names_in
 from credibly.formula.penalised import Axes, Spline
-from credibly.formula.values import Labels, Scope, as_numbers
+from credibly.formula.values import Scope, as_numbers
 from credibly.rows import prefix_of
 from credibly.stats import weighted
 from credibly.structure import Independent
@@ -23,30 +24,22 @@ from credibly.structure import Independent
 # The default basis size k of one curve, of each curve with by=, and of a surface.
 _CURVE, _CURVE_BY_LEVEL, _SURFACE = 20, 10, 30
 _MOST_COLUMNS = 1_000
-# `edf` regresses the coefficients on a polynomial in the rank of their sd. It has at most this
-# degree, and needs this many draws for each.
-_DEGREE, _DRAWS_PER_DEGREE = 6, 20
 # A curve that uses this share of its penalised columns might have used more.
 _NEARLY_ALL = 0.85
 _POINTS_PER_KNOT = 2
 LEAST_KNOTS, MOST_KNOTS = 3, 200
-_OTHER_KEYWORDS = {
-    "bs": " There is one kind of basis; for a cyclic curve, give its period.",
-    "df": " For a larger basis write k = 30; for a fixed one, ns(x, 4).",
-    "fx": " For a curve with no penalty, write ns(x, 4).",
-}
 
 
 @dataclass(frozen=True)
-class SmoothSpec(LatentSpec):
-    """A curve along one of the `axes`, or a surface over two; with `by`, one for each level."""
+class SmoothSpec(CurveSpec):
+    """A curve along one of the `axes`, or a surface over two.
+
+    With labels for `by` there is one for each level. With numbers, it is their coefficient.
+    """
 
     function = "s"
     key = "smooth"
-    has_levels = False
 
-    call: Call
-    axes: tuple[Node, ...]
     k: int | None
     by: Node | None
     period: Node | None
@@ -54,20 +47,7 @@ class SmoothSpec(LatentSpec):
     @classmethod
     def parse(cls, call: Node, parameter: str) -> list[Self]:
         assert isinstance(call, Call)
-        axes = [node for key, node in call.arguments if not key]
-        given = {key: node for key, node in call.arguments if key}
-        for key in (key for key in given if key not in {"k", "by", "period"}):
-            raise FormulaError(
-                f"In {call}: s() takes k, by and period, and not {quoted(key)}."
-                + _OTHER_KEYWORDS.get(key, "")
-            )
-        if len(axes) + len(given) < len(call.arguments):
-            raise FormulaError(f"In {call}: an argument is given twice. Keep one.")
-        if len(axes) not in {1, 2} or not all(map(names_in, axes)) or len(set(axes)) < len(axes):
-            raise FormulaError(
-                f"In {call}: give one column or two, and name anything else, as in s(x, k = 20) "
-                "or s(x, z)."
-            )
+        axes, given = cls.arguments_of(call, (1, 2), ("k", "by", "period"))
         period = given.get("period")
         if period and (len(axes) > 1 or names_in(period)):
             raise FormulaError(
@@ -75,15 +55,11 @@ class SmoothSpec(LatentSpec):
                 "s(month, period = 12)."
             )
         if "by" in given and not names_in(given["by"]):
-            raise FormulaError(f"In {call}: by takes a column of labels, as in s(x, by = f).")
-        k = _size(call, given["k"], LEAST_KNOTS + len(axes) - 1) if "k" in given else None
-        return [cls(call, parameter, tuple(map(_as_variable, axes)), k, given.get("by"), period)]
-
-    @property
-    def label(self) -> str:
-        """The smooth's name, which leaves out k so that a prior outlasts a change of basis."""
-        axes = [argument for argument in self.call.arguments if not argument[0]]
-        return str(Call("s", (*axes, *([("period", self.period)] if self.period else []))))
+            raise FormulaError(f"In {call}: by takes a column, as in s(x, by = f).")
+        least = LEAST_KNOTS + len(axes) - 1
+        k = cls.size_in(call, given["k"], least, MOST_KNOTS) if "k" in given else None
+        by = given.get("by")
+        return [cls(call, parameter, axes, k, by and as_variable(by), period)]
 
     @property
     def variables(self) -> list[Node]:
@@ -121,10 +97,8 @@ class SmoothSpec(LatentSpec):
                 level=level,
                 lines=np.array(learnt["lines"][level]),
                 most_k=learnt["most"],
+                is_coefficient=multiplier(self, scope) is not None,
             )
-
-    def is_curve_in(self, variable: Node) -> bool:
-        return self.axes == (variable,)
 
     def is_split_along(self, variable: Node) -> bool:
         return bool(self.by) and variable in self.axes
@@ -138,16 +112,14 @@ class SmoothSpec(LatentSpec):
             # Keeping the smooth's own knots, with others between, adds the fewest columns.
             if len(self.axes) == 1 and not axes.is_cyclic and not k % has:
                 k -= k // has - 1
-            x, codes = positions(self, scope), levels(self, scope)[0]
+            x, codes = self.positions(scope), levels(self, scope)[0]
             values = Spline.learn(axes, axes.distinct(x), k).columns(x[rows])
+            if (times := multiplier(self, scope)) is not None:
+                return values * times[rows]
             return np.hstack([values * (codes[rows, None] == code) for code in np.unique(codes)])
 
         sizes = sorted({min(times * has, most) for times in (2, 4)} - {has})
         return [LargerBasis(has, k, len(curves), partial(columns, k), self.with_k) for k in sizes]
-
-    def with_k(self, k: int) -> Call:
-        others = (argument for argument in self.call.arguments if argument[0] != "k")
-        return Call("s", (*others, ("k", Literal(float(k)))))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -155,7 +127,7 @@ class SmoothTerm(LatentTerm):
     """One curve of a smooth, whose columns are 0 outside its `level` of `by`.
 
     They are the spline's, less the straight `lines` that fit those best in the fitted rows. The
-    data allow a k of up to `most_k`.
+    data allow a k of up to `most_k`. One that `is_coefficient` multiplies the number `by`.
     """
 
     is_basis = True
@@ -168,13 +140,14 @@ class SmoothTerm(LatentTerm):
     level: int
     lines: Floats
     most_k: int
+    is_coefficient: bool
 
     def values(self, scope: Scope) -> Floats:
-        x, own = positions(self.spec, scope), levels(self.spec, scope)[0] == self.level
+        x, own = self.spec.positions(scope), levels(self.spec, scope)[0] == self.level
         values = self.spline.columns(x[own])
         values -= self.spline.axes.straight(x[own]) @ self.lines
         if own.all():
-            return values
+            return values * multiplier(self.spec, scope) if self.is_coefficient else values
         result = np.zeros((len(x), values.shape[1]))
         result[own] = values
         return result
@@ -193,26 +166,17 @@ class SmoothTerm(LatentTerm):
     def in_words(self) -> str:
         spec = self.spec
         kind = "thin plate" if len(spec.axes) > 1 else "cyclic cubic" if spec.period else "cubic"
+        role = "as the coefficient of" if self.is_coefficient else "for each level of"
         return (
             f"a penalised {kind} spline with a basis of {self.k} functions"
-            f"{f' for each level of {spec.by}' * bool(spec.by)}, whose smoothness was estimated"
+            f"{f' {role} {spec.by}' * bool(spec.by)}, whose smoothness was estimated"
         )
 
-    def edf(self, sd: Floats, effects: Floats) -> float:
-        """Return the effective degrees of freedom, the straight part's included.
+    def edf(self, values: Floats, effects: Floats) -> float:
+        """Return the effective degrees of freedom, the straight part's included."""
+        return self.straight + effective_df(effects[:, 0] / values[0], values)
 
-        Each coefficient counts for the share of its prior variance, given the sd, that the data
-        remove. In a normal model that is the trace of the smoother, and it needs no likelihood.
-        Too few draws give NaN.
-        """
-        if not (degree := min(_DEGREE, len(sd) // _DRAWS_PER_DEGREE)):
-            return np.nan
-        scaled = (effects[:, 0] / sd)[:, np.argsort(sd)].T
-        trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(sd)), degree)
-        left = np.linalg.lstsq(trend, scaled)[1].sum() / (len(sd) - degree - 1)
-        return self.straight + max(self.size - float(left), 0.0)
-
-    def caution(self, edf: float) -> str | None:
+    def caution(self, edf: float, values: Floats) -> str | None:
         if not (edf - self.straight > _NEARLY_ALL * self.size and self.k < self.most_k):
             return None
         return (
@@ -227,14 +191,11 @@ class SmoothTerm(LatentTerm):
         return _POINTS_PER_KNOT * len(self.spline.knots) * cycles
 
 
-def positions(spec: SmoothSpec, scope: Scope) -> Floats:
-    """Return the places of the rows, as rows x axes."""
-    for node in (node for node in spec.axes if isinstance(evaluate(node, scope), Labels)):
-        raise FormulaError(
-            f"In {spec.call}: {node} holds labels, and a curve needs numbers or dates. Write "
-            f"(1 | {node}) for an effect of each level, or s(x, by = {node}) for a curve in each."
-        )
-    return np.column_stack([evaluate_numbers(node, scope) for node in spec.axes])
+def multiplier(spec: SmoothSpec, scope: Scope) -> Floats | None:
+    """Return the number whose coefficient the curve is, as rows x 1, or None if there is none."""
+    if spec.by is None or variable_of(spec.by, scope).is_factor:
+        return None
+    return evaluate_numbers(spec.by, scope)[:, None]
 
 
 def levels(spec: SmoothSpec, scope: Scope) -> tuple[Ints, list[str]]:
@@ -243,11 +204,7 @@ def levels(spec: SmoothSpec, scope: Scope) -> tuple[Ints, list[str]]:
         return np.zeros(len(scope.index), np.intp), [""]
     by = variable_of(spec.by, scope)
     if not by.is_factor:
-        raise FormulaError(
-            f"In {spec.call}: by takes labels, and {spec.by} holds numbers. Write by = "
-            f"factor({spec.by}) for a curve at each value, or s({spec.axes[0]}, {spec.by}) for a "
-            "surface."
-        )
+        return np.zeros(len(scope.index), np.intp), [f":{by.label}"]
     return by.values.astype(np.intp), [f":{label_of_variable(spec.by)}[{p}]" for p in by.parts]
 
 
@@ -262,7 +219,7 @@ def _period(spec: SmoothSpec, scope: Scope) -> float | None:
 
 def _learn(spec: SmoothSpec, scope: Scope, observations: Floats | None) -> dict[str, Any]:
     """Learn a basis in which coefficients of sd 1 take a typical row 1 from the straight line."""
-    x, (codes, suffixes) = positions(spec, scope), levels(spec, scope)
+    x, (codes, suffixes) = spec.positions(scope), levels(spec, scope)
     axes = Axes.of(x, _period(spec, scope), observations)
     distinct = axes.distinct(x)
     k = _checked_size(spec, distinct)
@@ -274,6 +231,10 @@ def _learn(spec: SmoothSpec, scope: Scope, observations: Floats | None) -> dict[
         )
     spline = Spline.learn(axes, distinct, k)
     columns, straight = spline.columns(x), axes.straight(x)
+    if (times := multiplier(spec, scope)) is not None:
+        if not np.ptp(times):
+            raise DataError(f"In {spec.call}: {spec.by} never varies. Write {spec.label} alone.")
+        columns, straight = columns * times, straight * times
     roots = np.ones((len(x), 1)) if observations is None else np.sqrt(observations)[:, None]
 
     def line_through(rows: Any) -> Floats:
@@ -310,14 +271,3 @@ def _checked_size(spec: SmoothSpec, distinct: Floats) -> int:
     if spec.k and spec.k > count:
         raise DataError(f"{spec.call} has only {has}. Write {spec.with_k(count)}, or leave k out.")
     return spec.k or min(count, _SURFACE if is_surface else _CURVE_BY_LEVEL if spec.by else _CURVE)
-
-
-def _as_variable(node: Node) -> Node:
-    return node if isinstance(node, Name | Call) else Call("I", ((None, node),))
-
-
-def _size(call: Call, node: Node, least: int) -> int:
-    match node:
-        case Literal(float(k)) if k.is_integer() and least <= k <= MOST_KNOTS:
-            return int(k)
-    raise FormulaError(f"In {call}: k must be a whole number from {least} to {MOST_KNOTS}.")

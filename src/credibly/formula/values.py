@@ -1,7 +1,7 @@
 """What an expression in a formula evaluates to, and what it may read."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from credibly.arrays import Floats, Ints
 from credibly.errors import FormulaError, RowError, counted, did_you_mean, listing, quoted
 from credibly.formula.nodes import Node, names_in
 from credibly.tables import number_label
+from credibly.tables.matrices import LabelledMatrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ class Scope:
     learnt: dict[str, Any]
     weights: Floats | None = None
     learning: bool = False
+    # The user's matrices by name, while terms are learnt.
+    matrices: Mapping[str, LabelledMatrix] = field(default_factory=dict)
 
     def remember(self, key: object, learn: Callable[[], Any]) -> Any:
         """Return a centre, knots or levels, which are learnt in fitting and looked up after."""

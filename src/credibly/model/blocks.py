@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Bools, Floats, Ints
 from credibly.columns import BlockDesign, LatentTerm
 from credibly.model.basis import Basis
 from credibly.model.covariance import cholesky_root, partial_priors, sds_and_correlations
@@ -29,6 +30,7 @@ class Form(Enum):
     AR1 = auto()  # First-order autoregressive errors.
     CORRELATION = auto()  # Any other correlated errors, with a compiled likelihood.
     CURVE = auto()  # No block's: a predictor adds a non-linear expression of other predictors.
+    SHARED = auto()  # Random effects that are correlated across several predictors.
     SHRINKAGE = auto()  # The hyperparameters of a horseshoe or R2D2 prior.
 
 
@@ -85,6 +87,10 @@ class Block:
     def columns_in(self, rows: Rows) -> Columns | None:
         """Return the columns that its draws multiply, or None if a design's rows have none."""
         return None
+
+    def columns_for(self, parameter: str, columns: Columns) -> Columns:
+        """Return its columns as they add to one predictor, with zeros for those of any other."""
+        return columns
 
     def contribution(self, columns: Columns, draws: BlockDraws, seed: int) -> Floats:
         """Return what it adds to its predictor, as rows x draws."""
@@ -184,6 +190,19 @@ class LatentBlock(_CentredBlock):
     def form(self) -> Form:
         return Form.EXCHANGEABLE if self.is_exchangeable else Form.LATENT
 
+    @property
+    def sources(self) -> list[str]:
+        """The keys of its columns among those of a design's rows."""
+        return [self.source]
+
+    def effects_in(self, parameter: str) -> Bools:
+        """Return which of a level's effects add to one of the predictors that it is in."""
+        return np.ones(self.term.width, bool)
+
+    def terms_in(self, parameter: str) -> list[LatentTerm]:
+        """Return the terms that it stands for in the formula of one of its predictors."""
+        return [self.term]
+
     def effect_name(self, place: int) -> str:
         """Return the name of a latent effect, counting level after level."""
         term, (level, effect) = self.term, divmod(place, self.term.width)
@@ -217,6 +236,7 @@ class LatentBlock(_CentredBlock):
         if self.term.is_basis:
             return super().contribution(columns, draws, seed)
 
+        @cache
         def noise(label: Label) -> Floats:
             rng = generator(seed, f"{self.key}: {label!r}")
             return (draws.root * rng.standard_normal(draws.root.shape[1:])).sum(axis=1)

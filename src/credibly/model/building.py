@@ -12,6 +12,7 @@ from credibly.model.correlation import CORRELATIONS
 from credibly.model.curves import Predictors
 from credibly.model.description import Model, ParameterLayout, Predictor
 from credibly.model.scale import OutcomeScale
+from credibly.model.shared import with_shared_blocks
 from credibly.model.shrinkage import with_shrinkage
 from credibly.priors import Parameter, assign
 from credibly.rows import MEAN, Rows
@@ -49,8 +50,9 @@ class Outline:
                 level -= float(weighted.mean(rows.offsets[each.name], rows.response.observations))
             predictors.append(builder.of(each.name, each.link, replace(each.scale, level=level)))
 
+        predictors = with_shared_blocks(predictors)
         own, predictors = tuple(predictors), _with_inner(predictors)
-        groups = [block for each in predictors for block in each.groups]
+        groups = dict.fromkeys(block for each in predictors for block in each.groups)
         blocks = (
             *(each.coefficients for each in predictors if each.blocks),
             *builder.constants,

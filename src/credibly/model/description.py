@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from credibly.arrays import Bools, Floats, Ints
+from credibly.columns import LatentTerm
 from credibly.expression import Expression
 from credibly.families import Family, Link, ParameterValues
 from credibly.model.blocks import Block, Form, LatentBlock, PlainBlock
@@ -88,7 +89,8 @@ class Predictor:
             curve = replace(
                 curve, parameters=tuple(p.with_blocks(blocks) for p in curve.parameters)
             )
-        return replace(self, blocks=tuple(blocks[each.key] for each in self.blocks), curve=curve)
+        own = dict.fromkeys(blocks[each.key] for each in self.blocks)
+        return replace(self, blocks=tuple(own), curve=curve)
 
     @property
     def is_constant(self) -> bool:
@@ -106,6 +108,11 @@ class Predictor:
     def groups(self) -> list[LatentBlock]:
         return [block for block in self.latent if block.term.is_grouping]
 
+    @property
+    def group_terms(self) -> list[LatentTerm]:
+        """The random effects as this parameter's own formula writes them."""
+        return [term for block in self.groups for term in block.terms_in(self.parameter)]
+
     def columns_in(self, rows: Rows) -> list[tuple[Block, Columns]]:
         """Return each block beside its columns, but for the terms that the rows leave out.
 
@@ -114,7 +121,11 @@ class Predictor:
         blocks = [block for block in self.blocks if block.key not in rows.left_out]
         for block in (block for block in blocks if block.key not in rows.columns):
             raise RuntimeError(f"The rows have no columns for {block.key!r}, in {self.parameter}.")
-        return [(block, rows.columns[block.key]) for block in blocks]
+        return [(block, self.columns_of(block, rows)) for block in blocks]
+
+    def columns_of(self, block: Block, rows: Rows) -> Columns:
+        """Return the columns by which one of its blocks, which others may share, adds to it."""
+        return block.columns_for(self.parameter, rows.columns[block.key])
 
     def eta(self, rows: Rows, posterior: Posterior, seed: int, shifts: Shifts = None) -> Floats:
         """Return it on the link's scale, as rows x draws. It is NaN where a curve is undefined."""
@@ -246,8 +257,14 @@ class Model:
 
     @property
     def exchangeable(self) -> list[LatentBlock]:
-        """The latent terms whose levels can be integrated out one at a time."""
+        """The latent terms that have a level for each row, and independent levels."""
         return [block for block in self.latent if block.is_exchangeable]
+
+    @cached_property
+    def integrable(self) -> list[LatentBlock]:
+        """The latent terms whose levels can be integrated out one at a time, given the others."""
+        coded = (block for block in self.latent if not block.term.is_basis)
+        return [b for b in coded if b.is_exchangeable or b.term.structure.has_conditionals]
 
     @property
     def shrinkage(self) -> ShrinkageBlock | None:
@@ -314,7 +331,7 @@ class Model:
     def converted(self, rows: Rows) -> Rows:
         """Return a design's rows, with the columns that the draws multiply in place of its own."""
         found = {block.key: block.columns_in(rows) for block in self.layout.blocks}
-        left_out = frozenset(block.key for block in self.latent if block.source in rows.left_out)
+        left_out = frozenset(b.key for b in self.latent if rows.left_out.issuperset(b.sources))
         return replace(
             rows, columns={k: each for k, each in found.items() if each}, left_out=left_out
         )

@@ -78,6 +78,7 @@ def latent_parameters(term: LatentTerm, scale: PredictorScale) -> list[Parameter
 
     parameters, shares = [], term.centring.shares if term.centring else {}
     sizes = 1 / term.centring.units if term.centring else np.ones(term.width)
+    sizes = sizes / np.sqrt(term.structure.variance)
     for j, name in enumerate(term.sd_names):
         has_origin = term.correlated and j in shares
         centred = sd_prior(float(sizes[j]))

@@ -21,6 +21,7 @@ def fit(
     link: str | None = None,
     priors: Mapping[str, str] | None = None,
     weights: Any = None,
+    matrices: Mapping[str, Any] | None = None,
     chains: int = 4,
     draws: int = 1000,
     seed: int | None = None,
@@ -38,6 +39,8 @@ def fit(
         priors: Parameter names to text, such as `{"*": "normal(0, 1)"}`. `*` is every other
             coefficient. The `Intercept` prior applies at centred predictors.
         weights: A column's name or an array: how many times each row was observed.
+        matrices: The matrices that `gr()` and `car()` name, such as `{"A": A}`. Each is a frame
+            or a file with labels on both axes, or for `car()` two columns of neighbours.
         chains: The number of chains.
         draws: Draws per chain.
         seed: Makes the fit repeatable. Without it, one is chosen and kept in `Fit.seed`.
@@ -51,6 +54,7 @@ def fit(
         link=link,
         priors=priors,
         weights=weights,
+        matrices=matrices,
         chains=chains,
         draws=draws,
         seed=seed,

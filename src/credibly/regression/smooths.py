@@ -9,7 +9,7 @@ def degrees_of_freedom(record: FitRecord) -> dict[str, float]:
     """Return each curve's effective number, by the name of its sd. The priors alone give none."""
     blocks = [] if record.request.prior_only else record.model.latent
     each = ((block, record.posterior.blocks[block.key]) for block in blocks)
-    found = {b.names[0]: b.term.edf(draws.values[0], draws.effects) for b, draws in each}
+    found = {b.names[0]: b.term.edf(draws.values, draws.effects) for b, draws in each}
     return {name: edf for name, edf in found.items() if edf is not None}
 
 
@@ -27,6 +27,7 @@ def full_bases(record: FitRecord) -> dict[int, str]:
     edf = degrees_of_freedom(record)
     notes: dict[int, str] = {}
     for block in record.model.latent:
-        if note := block.term.caution(edf.get(block.names[0], 0)):
+        values = record.posterior.blocks[block.key].values
+        if note := block.term.caution(edf.get(block.names[0], 0), values):
             notes.setdefault(block.term.number, note)
     return notes

@@ -16,6 +16,7 @@ from credibly.formula.frame import Gaps
 from credibly.model import BlockDraws, Model, Posterior
 from credibly.saving.arviz_groups import draws_group_name, effects_name
 from credibly.saving.migrations import MIGRATIONS, Arrays
+from credibly.saving.saved_matrices import unpack_matrices
 from credibly.saving.saved_table import unpack_table
 from credibly.saving.writing import FORMAT, block_array
 from credibly.threads import one_blas_thread
@@ -35,6 +36,8 @@ def read_record(path: str | os.PathLike[str]) -> FitRecord:
 def _rebuilt(arrays: Arrays, saved: Any) -> FitRecord:
     table, weights = unpack_table(arrays["constant_data"], arrays["credibly"], saved["table"])
     request = Request.checked(family=saved["family"], **saved["request"])
+    matrices = unpack_matrices(arrays["credibly"], saved.get("matrices", {}))
+    request = replace(request, matrices=matrices)
     if weights is not None:
         request = replace(request, weights=weights)
     labels = [name for name, kind in saved["kinds"].items() if kind == "label"]

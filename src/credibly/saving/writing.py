@@ -6,6 +6,7 @@ from importlib.metadata import version
 from credibly import storage
 from credibly.fitting import FitRecord
 from credibly.saving.arviz_groups import DRAWS, by_chain, draws_group_name, parameter_draws
+from credibly.saving.saved_matrices import pack_matrices
 from credibly.saving.saved_table import pack_table
 from credibly.storage import Group, Variable
 
@@ -21,6 +22,8 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
     request, design, frame = fit.request, fit.design, fit.frame
     model, posterior = fit.model, fit.posterior
     columns, own, about_table = pack_table(design, frame, request.weights)
+    matrices, about_matrices = pack_matrices(request.matrices)
+    own |= matrices
     weights = request.weights if isinstance(request.weights, str) else None
 
     # Undoing the centring loses digits, so each block is also kept as it was drawn. Effects are
@@ -61,6 +64,7 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
         "incomplete_rows_differ_in": list(frame.gaps.differ_in),
         "rows_without_trials": frame.gaps.without_trials,
         "table": about_table,
+        "matrices": about_matrices,
     }
     outcome = Variable(("row",), frame.rows.observed)
     groups = {

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 
 MISSING_MARKS = frozenset(
     ["", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N"]
@@ -56,6 +57,14 @@ def marks_a_gap(text: str) -> bool:
 def folded(text: str) -> str:
     """What is left of a name or label without its letter case and spare spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def meaning_of(label: str) -> str | Decimal:
+    """Return what two spellings of one ID share, whatever their case, spaces or padding zeros."""
+    text = folded(label).removesuffix(".")
+    # A hexadecimal ID such as 1e23456789 is no number that a table could hold.
+    is_number = PLAIN_NUMBER.fullmatch(text) and len(text.partition("e")[2]) <= len("+308")
+    return Decimal(text) if is_number else text
 
 
 def visible(text: str) -> str:

@@ -76,7 +76,7 @@ def _model(fit: Fit) -> Iterator[str]:
     for each in model.predictors:
         if each in other_formulas(fit):
             yield f"The parameter {each.parameter} had a formula, with the {each.link.name} link."
-        for term in (block.term for block in each.groups):
+        for term in each.group_terms:
             owner = "" if each not in other_formulas(fit) else f" for {each.parameter}"
             names = [e.removeprefix(f"{each.parameter}_" * bool(owner)) for e in term.effects]
             effects = joined(

@@ -91,7 +91,7 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
     for each in (each for each in model.predictors if each.blocks):
         is_mean, scale = each not in other_formulas(fit), _scale_of(fit, each, words)
         unit = "" if scale or not is_mean else fit.design.formula.outcome_label
-        for term in (block.term for block in each.groups):
+        for term in each.group_terms:
             parts: list[str] = []
             for effect, name in zip(term.effects, term.sd_names, strict=True):
                 column = effect if is_mean else effect.removeprefix(f"{each.parameter}_")

@@ -51,8 +51,8 @@ def starts_of(model: Model) -> Starts:
         for latent in predictor.latent:
             term = latent.term
             sizes = _sizes(model, latent.key) if term.effects else np.ones(1)
-            sds = term.reach * spreads[name] / 2 / sizes
-            named = dict(zip(term.sd_names, sds.tolist(), strict=True))
+            sds = term.reach * spreads[name] / 2 / sizes / np.sqrt(term.structure.variance)
+            named = {term.sd_names[j]: sds[j] for j in np.flatnonzero(latent.effects_in(name))}
             named |= {key: each.start for key, each in term.hyperparameters.items()}
             named |= dict.fromkeys(term.cor_names, 0.0)
             values |= named

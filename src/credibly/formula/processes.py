@@ -1,0 +1,293 @@
+"""Gaussian processes, gp(x) and gp(x, y), in a Hilbert-space basis (Solin and Särkkä, 2020).
+
+On a box around the data the process is a sum of sine waves, whose coefficients are independent,
+with the kernel's spectral density for their variances. The box must be wide for the length scale,
+and the waves fine enough for it (Riutort-Mayol et al., 2023), so a fit resizes both until they are.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from credibly.arrays import Floats, Ints
+from credibly.columns import LatentTerm
+from credibly.errors import DataError, FormulaError, RowError, listing, quoted
+from credibly.formula.curve_spec import CurveSpec, effective_df
+from credibly.formula.latent import LargerBasis
+from credibly.formula.matrix import MAX_CELLS
+from credibly.formula.nodes import Call, Literal, Node, names_in
+from credibly.formula.values import Scope
+from credibly.rows import prefix_of
+from credibly.structure import Diagonal, Hyperparameter
+
+
+class _Kernel(NamedTuple):
+    """A kernel of smoothness `nu`, which needs frequencies up to `cutoff` over its length scale."""
+
+    in_words: str
+    nu: float
+    cutoff: float
+
+
+_KERNELS = {
+    "exp_quad": _Kernel("squared exponential", math.inf, 4.0),
+    "matern52": _Kernel("Matérn 5/2", 2.5, 6.0),
+    "matern32": _Kernel("Matérn 3/2", 1.5, 8.0),
+}
+# By the number of axes: the default c, and the shortest and the longest length scale that the
+# first basis suits, as shares of the data's extent.
+_FIRST = {1: (1.5, 1 / 16, 0.6), 2: (1.25, 1 / 6, 0.32)}
+# The waves are 0 at the walls of the box, which stand this many length scales past the boundary.
+_PADDING = 1.25
+# A resized basis suits length scales that are this many times shorter and longer than the last.
+_SLACK = 1.5
+_MOST_WAVES = {1: 400, 2: 900}
+# A wave's variance is kept above this share of the process's, so that its precision is finite.
+_FLOOR = 1e-12
+
+
+@dataclass(frozen=True)
+class ProcessSpec(CurveSpec):
+    """A Gaussian process over the `axes`, with at least `k` waves along the longest.
+
+    It predicts as far from the middle of the data as `c` times their half range.
+    """
+
+    function = "gp"
+
+    k: int | None
+    c: float
+    kernel: str
+
+    @classmethod
+    def parse(cls, call: Node, parameter: str) -> list[Self]:
+        assert isinstance(call, Call)
+        axes, given = cls.arguments_of(call, (1, 2), ("k", "c", "cov"))
+        k = cls.size_in(call, given["k"], 3, _MOST_WAVES[1]) if "k" in given else None
+        match given.get("c", Literal(_FIRST[len(axes)][0])):
+            case Literal(float(c)) if 1 <= c <= 20:
+                pass
+            case _:
+                raise FormulaError(f"In {call}: c must be a number from 1 to 20.")
+        match given.get("cov", Literal("exp_quad")):
+            case Literal(str(kernel)) if kernel in _KERNELS:
+                return [cls(call, parameter, axes, k, c, kernel)]
+        raise FormulaError(f"In {call}: cov must be one of {listing(_KERNELS)}, in quotes.")
+
+    @property
+    def variables(self) -> list[Node]:
+        return list(self.axes)
+
+    @property
+    def identity(self) -> object:
+        return self.function, self.parameter, frozenset(self.axes)
+
+    @property
+    def box_key(self) -> str:
+        return f"box of {prefix_of(self.parameter)}{self.call}"
+
+    def learn(self, key: str, scope: Scope, observations: Floats | None) -> Iterator["ProcessTerm"]:
+        box = Box(**scope.remember(self.box_key, lambda: asdict(self._first_box(scope))))
+        yield ProcessTerm(
+            name=prefix_of(self.parameter) + self.label,
+            levels=tuple(str(j + 1) for j in range(len(box.waves))),
+            structure=Spectrum(box, _KERNELS[self.kernel].nu),
+            spec=self,
+            box=box,
+        )
+
+    def _first_box(self, scope: Scope) -> "Box":
+        x = self.positions(scope)
+        lower, upper = x.min(axis=0), x.max(axis=0)
+        for node, column in zip(self.axes, x.T, strict=True):
+            if (count := len(np.unique(column))) < 3:
+                raise DataError(
+                    f"{self.call} needs 3 distinct values on each axis, and {node} has {count}. "
+                    "Leave that column out of it."
+                )
+        extent, (_, shortest, longest) = float((upper - lower).max()), _FIRST[len(self.axes)]
+        if (upper - lower).min() < 0.01 * extent:
+            raise DataError(
+                f"{self.call} measures distance in one unit on both axes, and their ranges are "
+                f"{upper[0] - lower[0]:.3g} and {upper[1] - lower[1]:.3g}. For unlike units, write "
+                f"te({self.axes[0]}, {self.axes[1]})."
+            )
+        box = Box(lower.tolist(), upper.tolist(), (self.c - 1) * extent / 2, 0, 0, 0)
+        box = replace(box, most=min(_MOST_WAVES[len(self.axes)], MAX_CELLS // len(x)))
+        return self.suited(box, shortest * extent, longest * extent)
+
+    def suited(self, box: "Box", shortest: float, longest: float) -> "Box":
+        """Return the box for length scales in this range, as far as its `most` waves allow."""
+        box = replace(box, padding=_PADDING * longest)
+        asked = np.pi * ((self.k or 0) + 0.5) / box.widths.max()
+        affordable = np.pi * box.most / box.widths[0]
+        if len(self.axes) > 1:
+            affordable = np.sqrt(4 * np.pi * box.most / box.widths.prod())
+        wanted = max(_KERNELS[self.kernel].cutoff / shortest, asked)
+        return replace(box, frequency=float(min(wanted, affordable)))
+
+    def larger_bases(self, scope: Scope) -> list[LargerBasis]:
+        """Return finer waves, for detail so far past the basis that a fit takes it for noise."""
+        box, found = Box(**scope.learnt[self.box_key]), {}
+
+        def columns(finer: Box, rows: Ints) -> Floats:
+            return finer.columns(self.positions(scope)[rows])
+
+        for times in (2, 4) if len(self.axes) == 1 else (1.5,):
+            k = min(int(times * box.k), _MOST_WAVES[1])
+            finer = replace(self, k=k).suited(box, np.inf, box.padding / _PADDING)
+            if finer.k > box.k:
+                found[finer.k] = partial(columns, finer)
+        return [LargerBasis(box.k, k, 1, build, self.with_k) for k, build in found.items()]
+
+
+@dataclass(frozen=True)
+class Box:
+    """The data run from `lower` to `upper`, and the boundary of predictions is a `margin` beyond.
+
+    The walls are a `padding` further. The basis has every wave up to a `frequency`, and may have
+    no more than about `most`.
+    """
+
+    lower: list[float]
+    upper: list[float]
+    margin: float
+    padding: float
+    frequency: float
+    most: int
+
+    @property
+    def extent(self) -> float:
+        return float(np.subtract(self.upper, self.lower).max())
+
+    @property
+    def widths(self) -> Floats:
+        return np.subtract(self.upper, self.lower) + 2 * (self.margin + self.padding)
+
+    @property
+    def k(self) -> int:
+        """The number of waves along the longest axis."""
+        return int(self.frequency * self.widths.max() / np.pi)
+
+    @cached_property
+    def waves(self) -> Floats:
+        """Each wave's frequency along each axis, the slowest first."""
+        each = [np.pi * np.arange(1, self.k + 1) / width for width in self.widths]
+        waves = np.stack(np.meshgrid(*each, indexing="ij"), axis=-1).reshape(-1, len(each))
+        speeds = np.linalg.norm(waves, axis=1)
+        return waves[np.argsort(speeds, kind="stable")[: (speeds <= self.frequency).sum()]]
+
+    def columns(self, x: Floats) -> Floats:
+        result = np.full((len(x), len(self.waves)), np.sqrt(np.prod(2 / self.widths * self.extent)))
+        from_wall = x - self.lower + self.margin + self.padding
+        for along, frequencies in zip(from_wall.T, self.waves.T, strict=True):
+            distinct, which = np.unique(frequencies, return_inverse=True)
+            result *= np.sin(np.outer(along, distinct))[:, which]
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum(Diagonal):
+    """The waves' variances, which are the spectral density of a kernel of smoothness `nu`."""
+
+    box: Box
+    nu: float
+
+    @property
+    def hyperparameters(self) -> tuple[Hyperparameter, ...]:  # type: ignore[override]
+        # 98% of the prior lies between a thirtieth of the data's extent and about all of it.
+        median = self.box.extent / 5
+        return (Hyperparameter("lscale", f"lognormal({math.log(median)}, 0.75)", median, 0),)
+
+    def diagonals(self) -> Floats:
+        return np.eye(len(self.box.waves))
+
+    def weights(self, *hyperparameters: Any) -> Sequence[Any]:
+        # Lengths are in extents, so that no unit of the data overflows or underflows.
+        length, nu, axes = hyperparameters[0] / self.box.extent, self.nu, len(self.box.lower)
+        speeds, square = ((self.box.waves * self.box.extent) ** 2).sum(axis=1), length * length
+        if nu == math.inf:
+            peak = (2 * np.pi) ** (axes / 2) * length**axes
+            return [1 / (peak * np.exp(square * (-s / 2)) + _FLOOR) for s in speeds.tolist()]
+        power = nu + axes / 2
+        peak = (2 * np.pi / nu) ** (axes / 2) * math.gamma(power) / math.gamma(nu) * length**axes
+        return [(1 + square * (s / (2 * nu))) ** power / peak for s in speeds.tolist()]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProcessTerm(LatentTerm):
+    """A Gaussian process, whose sd and length scale are in the predictor's and the data's units."""
+
+    is_basis = True
+
+    spec: ProcessSpec
+    box: Box
+    structure: Spectrum
+
+    def values(self, scope: Scope) -> Floats:
+        x, box = self.spec.positions(scope), self.box
+        past = np.maximum(box.lower - x, x - box.upper)
+        # A slope is taken between points a little to either side of a row.
+        for row, axis in np.argwhere(past > box.margin + 1e-4 * box.extent)[:1]:
+            node, reach = self.spec.axes[axis], np.ceil(10.5 + 20 * past.max() / box.extent) / 10
+            ends = box.lower[axis] - box.margin, box.upper[axis] + box.margin
+            raise RowError(
+                f"{node} is {x[row, axis]:g} in row {quoted(scope.index[row])}, which is past the "
+                f"boundary of {self.spec.call}: it predicts from {ends[0]:g} to {ends[1]:g}. "
+                + (
+                    f"To reach further, fit {self.spec.with_argument('c', reach)}."
+                    if reach <= 20
+                    else "So far from the data it has nothing to say."
+                ),
+                dict.fromkeys(
+                    scope.index[(past > box.margin).any(axis=1)],
+                    f"it is past the boundary of {self.spec.call}",
+                ),
+            )
+        return box.columns(x)
+
+    @property
+    def in_words(self) -> str:
+        return (
+            f"a Gaussian process with a {_KERNELS[self.spec.kernel].in_words} kernel, whose length "
+            f"scale was estimated, in a Hilbert-space basis of {self.size} functions"
+        )
+
+    def edf(self, values: Floats, effects: Floats) -> float:
+        return effective_df(self.structure.standardised(effects, *values), values)
+
+    def resized(self, values: Floats) -> dict[str, Any]:
+        length = float(np.median(values[1]))
+        if self._suits(length):
+            return {}
+        # A basis that is too coarse leaves the length scale too long, so it gets more room.
+        shortest = length / _SLACK ** (1 + self._is_coarse(_SLACK * length))
+        box = self.spec.suited(self.box, shortest, _SLACK * length)
+        is_better = self._is_narrow(length) or box.frequency > 1.1 * self.box.frequency
+        return {self.spec.box_key: asdict(box)} if is_better else {}
+
+    def caution(self, edf: float, values: Floats) -> str | None:
+        if self._suits(length := float(np.median(values[1]))):
+            return None
+        return (
+            f"{self.name} has a length scale of about {length:.2g}, which its basis of {self.size} "
+            "functions cannot follow, so that estimate is rough and the curve may miss detail. "
+            "Compare it with a spline, or fit a smaller part of the range."
+        )
+
+    def points_along(self, column: str, extent: float) -> float:
+        is_along = any(column in names_in(axis) for axis in self.spec.axes)
+        return is_along * self.box.frequency * self.box.extent / 2
+
+    def _suits(self, length: float) -> bool:
+        return not (self._is_coarse(length) or self._is_narrow(length))
+
+    def _is_coarse(self, length: float) -> bool:
+        return length * self.box.frequency < _KERNELS[self.spec.kernel].cutoff
+
+    def _is_narrow(self, length: float) -> bool:
+        return _PADDING * length > self.box.padding
