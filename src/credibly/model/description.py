@@ -307,19 +307,23 @@ class Model:
         )
 
     @property
-    def is_linear_normal(self) -> bool:
-        """Whether the coefficients, and any group effects, can be integrated out."""
+    def has_linear_normal_mean(self) -> bool:
+        """Whether the mean's coefficients and effects are normal given the other parameters."""
         return (
             self.family.normal
             and self.mean.curve is None
             and self.link.is_identity
-            and not (self.has_censoring or self.has_se)
-            and not any(self.predictor(name).blocks for name in self.family.formula_parameters)
+            and not self.has_censoring
             and all(self.priors[name].name == "normal" for name in self.mean.coefficients.names)
         )
 
+    @property
+    def is_linear_normal(self) -> bool:
+        """Whether it `has_linear_normal_mean`, and one unknown sigma for all its rows."""
+        return self.has_linear_normal_mean and self.predictor("sigma").is_constant
+
     def normal_priors(self) -> tuple[Floats, Floats]:
-        """Return the coefficients' prior means and sds, where `is_linear_normal`."""
+        """Return the coefficients' prior means and sds, where those priors are normal."""
         means, sds = np.array([self.priors[n].arguments for n in self.mean.coefficients.names]).T
         return means, sds
 
