@@ -88,11 +88,17 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class Times:
-    """Each row's series and its time in steps, for the residual correlation of this `kind`."""
+    """Each row's series and its time in steps, for the residual correlation of this `kind`.
+
+    An autoregression has an `order`. Where the steps count `visits`, `name` is their column.
+    """
 
     series: Ints
     steps: Floats
     kind: str
+    order: int = 1
+    name: str = ""
+    visits: tuple[str, ...] = ()
 
     def __getitem__(self, which: Which) -> "Times":
         return replace(self, series=self.series[which], steps=self.steps[which])

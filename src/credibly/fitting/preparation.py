@@ -135,10 +135,10 @@ def _require_room_for_correlation(
             f"{term} needs each row's own error, with one sigma, which {formula.left} does not "
             f"give. Drop {term}, or use a group term for rows that are alike."
         )
-    if not family.normal or family.scale_of_eta(link) != "identity" or formula.others:
+    if not family.normal or not link.is_identity:
         raise FormulaError(
-            f"{term} needs the family {quoted(NORMAL.name)}, the identity link and no formula for "
-            "sigma. To model a log, write log(y) as the outcome."
+            f"{term} needs the family {quoted(NORMAL.name)} and the identity link. To model a "
+            "log, write log(y) as the outcome."
         )
     if has_weights:
         raise FormulaError(

@@ -4,9 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from credibly.arrays import Bools
+import numpy as np
+
+from credibly.arrays import Bools, Ints
+from credibly.formula.expressions import evaluate
+from credibly.formula.group_ids import spelt_as_fitted
 from credibly.formula.nodes import Call, Name, Node, names_in
-from credibly.formula.values import Scope
+from credibly.formula.values import Scope, as_labels, levels_present
 from credibly.rows import Times
 from credibly.tables import Column
 
@@ -20,7 +24,12 @@ class CorrelationSpec(ABC):
     """
 
     function: ClassVar[str]
+    # What a reader of leave-one-out scores must know.
+    caveat: ClassVar[str]
+    # Whether it extends to times that were not fitted, so that models are judged by forecasts.
+    forecasts: ClassVar[bool] = False
 
+    call: Call
     time: Node | None
     series: Name | None
 
@@ -50,5 +59,32 @@ class CorrelationSpec(ABC):
     def time_column(self) -> str | None:
         return names_in(self.time)[0] if self.time else None
 
+    @property
+    def student_in_words(self) -> str:
+        """The sentence that says which multivariate law Student-t errors have."""
+        whose = f"each {self.series}" if self.series else "the series"
+        return (
+            f"The errors of {whose} are jointly multivariate t: they share one random scale, so "
+            "the long tails discount whole series or subjects, and not single rows."
+        )
+
 
 CORRELATIONS: dict[str, type[CorrelationSpec]] = {}
+
+
+def arguments_of(call: Call, *names: str) -> dict[str, Node]:
+    """Return a call's arguments by name. Unnamed ones take the free `names`, and then "?"."""
+    given = {key: node for key, node in call.arguments if key}
+    free = (name for name in names if name not in given)
+    return given | {next(free, "?"): node for key, node in call.arguments if not key}
+
+
+def series_codes(series: Name | None, scope: Scope, key: str = "") -> tuple[Ints, list[str]]:
+    """Return each row's series, and their labels. New series follow the fitted ones."""
+    if series is None:
+        return np.zeros(len(scope.index), dtype=np.intp), [""]
+    labels = as_labels(evaluate(series, scope), series, scope)
+    known = scope.remember(f"series{key}", lambda: levels_present(labels))
+    labels = spelt_as_fitted(labels, series, known, scope)
+    position = {level: i for i, level in enumerate(dict.fromkeys([*known, *labels.levels]))}
+    return np.array([position[level] for level in labels.levels])[labels.codes], list(position)

@@ -1,121 +1,187 @@
 """The term ar(): its arguments, each row's series, and its time counted in steps."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from credibly.arrays import Bools, Floats, Ints
-from credibly.errors import DataError, FormulaError, RowError, quoted
+from credibly.errors import DataError, FormulaError, RowError, listing, quoted
 from credibly.formula.calendars import Calendar, calendars_for, months_of
-from credibly.formula.correlation import CorrelationSpec
+from credibly.formula.correlation import CorrelationSpec, arguments_of, series_codes
 from credibly.formula.expressions import evaluate, evaluate_numbers
-from credibly.formula.group_ids import spelt_as_fitted
-from credibly.formula.nodes import Call, Literal, Name, names_in
-from credibly.formula.values import Scope, as_labels, levels_present
+from credibly.formula.nodes import Call, Literal, Name, Node, names_in
+from credibly.formula.values import Labels, Scope, known_codes, levels_present
+from credibly.formula.visits import in_time_order
 from credibly.rows import Times
 from credibly.tables import Column
 
+MOST_ORDER = 24
 # Times that were rounded, as 1990.083 is for February, still count as regular.
 _ROUNDING = 0.03
 _MOST_STEPS_IN_THE_LEAST_GAP = 3
+# Times that differ by less than this share of their size differ only by rounding.
+_TIED = 1e-14
+_ORDINALS = {1: "first", 2: "second", 3: "third"}
+_TRUE, _FALSE = (Literal(True), Name("T")), (Literal(False), Name("F"))
 
 
+@dataclass(frozen=True)
 class ArSpec(CorrelationSpec):
-    """Errors that follow a stationary first-order autoregression."""
+    """Errors that follow a stationary autoregression of some `order`.
+
+    One that `is_latent` asks for a latent series, even where the errors could be correlated.
+    """
 
     function = "ar"
+    forecasts = True
+    caveat = (
+        "With ar(), each row is predicted from all the others, later ones included. That scores "
+        "interpolation, and is no forecast score: for that, use leave_future_out."
+    )
+
+    order: int = 1
+    is_latent: bool = False
 
     @classmethod
     def parse(cls, call: Call) -> Self:
         """Read the arguments, with brms's keywords: ar(time = t, gr = g, p = 1, cov = TRUE)."""
-        given = {key: node for key, node in call.arguments if key}
-        free = (name for name in ("time", "gr", "p") if name not in given)
-        given |= {next(free, "?"): node for key, node in call.arguments if not key}
-        series = given.get("gr")
-        if given.keys() - {"time", "gr", "p", "cov"} or given.get("p", Literal(1.0)) != Literal(
-            1.0
-        ):
+        given = arguments_of(call, "time", "gr", "p")
+        series, order = given.get("gr"), given.get("p", Literal(1.0))
+        latent = given.get("latent", _FALSE[0])
+        if given.keys() - {"time", "gr", "p", "cov", "latent"} or latent not in _TRUE + _FALSE:
             raise FormulaError(
-                f"{call} is not ar(time) or ar(time, g), the first-order errors offered."
+                f"{call} is not ar(time) or ar(time, g), with perhaps p = 2 or latent = TRUE."
             )
-        if given.get("cov", Literal(True)) not in (Literal(True), Name("T")):
+        if not (isinstance(order, Literal) and order.value in range(1, MOST_ORDER + 1)):
+            raise FormulaError(f"In {call}, the order p is a whole number from 1 to {MOST_ORDER}.")
+        if given.get("cov", _TRUE[0]) not in _TRUE:
             raise FormulaError(
                 f"{call} asks for errors that start from 0 and take no notice of gaps in time. "
                 "Only stationary errors are offered, as with brms's cov = TRUE. Remove cov."
             )
         if not (series is None or isinstance(series, Name)):
-            raise FormulaError(f"In {call}, the series must be a column's name, as in ar(time, g).")
+            raise FormulaError(
+                f"In {call}, the series must be a column's name, as in ar(time, g). The order "
+                "needs its keyword: ar(time, p = 2)."
+            )
         if "time" in given and not names_in(given["time"]):
             raise FormulaError(
                 f"In {call}, the first argument is the time. For row order write ar()."
             )
-        return cls(given.get("time"), series)
+        return cls(call, given.get("time"), series, int(order.value), latent in _TRUE)
+
+    def rewritten(self, **changes: Any) -> Call:
+        """Return the call for the same series, with another `order` or `is_latent`."""
+        new, first = replace(self, **changes), "gr" if self.time is None else None
+        arguments: list[tuple[str | None, Node | None]] = [(None, new.time), (first, new.series)]
+        arguments += [("p", Literal(float(new.order)))] * (new.order > 1)
+        arguments += [("latent", _TRUE[0])] * new.is_latent
+        return Call(self.function, tuple((key, node) for key, node in arguments if node))
 
     def times(self, scope: Scope, columns: dict[str, Column], used: Bools) -> Times:
-        return Times(*_series_and_steps(self, scope, columns, used), self.function)
+        series, _ = series_codes(self.series, scope)
+        if self.time is None:
+            steps = _row_order(self, scope, columns, used, series)
+        else:
+            is_date = isinstance(self.time, Name) and columns[self.time.name].kind == "date"
+            steps = self.steps(scope, series, is_date)
+        if scope.learning:
+            self.require_length(series, steps)
+        return Times(series, steps, self.function, self.order)
+
+    def steps(self, scope: Scope, series: Ints, is_date: bool, key: str = "") -> Floats:
+        """Return each row's time, in steps since the start of its series."""
+        time, is_date = self._numbers(scope, is_date, key)
+        clock = scope.remember(
+            f"clock{key}", lambda: _learn_clock(self, scope, series, time, is_date)
+        )
+        calendar = Calendar(**clock["calendar"]) if "calendar" in clock else None
+        if clock["monthly"]:
+            time = months_of(time)
+        elif calendar:
+            time = calendar.place(time)
+        origins = np.full(series.max() + 1 + len(clock["origins"]), np.inf)
+        np.minimum.at(origins, series, time)
+        origins[: len(clock["origins"])] = clock["origins"]
+        steps = (time - origins[series]) / clock["step"]
+        if not clock["regular"] and self.order > 1:
+            raise DataError(
+                f"{self.call} needs times in even steps, though some may be missing, and those of "
+                f"{self.time} are irregular. Round them, or use {self.rewritten(order=1)}."
+            )
+        if not clock["regular"]:
+            return steps
+        slack = calendar.slack / clock["step"] if calendar else _ROUNDING
+        if (off := np.abs(steps - np.round(steps)) > slack).any():
+            when = ", at the fitted time of day and in its time zone" * clock["dates"]
+            raise RowError(
+                f"{self.time} in row {quoted(scope.index[off.argmax()])} falls between the "
+                f"series' steps of {_step_in_words(clock)}. Predict at whole steps{when}, or pass "
+                "groups=False for the regression line alone.",
+                dict.fromkeys(scope.index[off], f"{self.time} falls between the series' steps"),
+            )
+        return np.round(steps)
+
+    def _numbers(self, scope: Scope, is_date: bool, key: str) -> tuple[Floats, bool]:
+        """Return the times as numbers, and whether those count days. Visits count from 0."""
+        assert self.time is not None
+        if isinstance(labels := evaluate(self.time, scope), Labels):
+            present = levels_present(labels)
+            visits = scope.remember(f"visits{key}", lambda: in_time_order(present, labels.ordered))
+            if visits is None:
+                raise DataError(
+                    f"{self.call} needs the order of {self.time}, which its labels do not show: "
+                    f"{listing(present)}. Give numbers or dates, or factor({self.time}, levels = "
+                    "c(...)) with the labels in order."
+                )
+            return 1.0 * known_codes(labels, self.time, visits, scope), False
+        time = evaluate_numbers(self.time, scope)
+        if not scope.remember(
+            f"times are written as dates{key}", lambda: not is_date and _as_days(time) is not None
+        ):
+            return time, is_date
+        if (days := _as_days(time)) is None:
+            raise DataError(f"{self.time} must be written as when fitting: 202401, or 20240131.")
+        return days, True
+
+    def require_length(self, series: Ints, steps: Floats) -> None:
+        """Refuse an order that is longer than every series."""
+        if 1 < self.order > (span := pd.Series(steps).groupby(series).agg(np.ptp).max()):
+            raise DataError(
+                f"{self.call} looks {self.order} steps back, and no series spans more than "
+                f"{span:.0f}. Use a lower order."
+            )
+
+    @property
+    def process(self) -> str:
+        """The words for the series' law and its time."""
+        along = f"{self.time or 'the rows'}" + f" within each {self.series}" * bool(self.series)
+        if self.order in _ORDINALS:
+            return f"a stationary {_ORDINALS[self.order]}-order autoregression along {along}"
+        return f"a stationary autoregression of order {self.order} along {along}"
 
     @property
     def in_words(self) -> str:
-        along = f"{self.time or 'the rows'}" + f" within each {self.series}" * bool(self.series)
-        return f"The errors followed a stationary first-order autoregression along {along}."
+        return f"The errors followed {self.process}."
 
     def note(self, learnt: dict[str, Any]) -> str:
-        pairs = "the errors in successive rows."
-        if self.time is not None:
-            pairs = f"errors that lie {_step_in_words(learnt['clock'])} apart in {self.time}."
-            pairs += " The times are irregular, so it is above 0." * (
-                not learnt["clock"]["regular"]
-            )
-        return f"ar is the correlation of {pairs} sigma is the sd of what is new at each step."
+        return f"{self.meaning(learnt, 'errors')} sigma is the sd of what is new at each step."
 
-
-def _series_and_steps(
-    spec: ArSpec, scope: Scope, columns: dict[str, Column], used: Bools
-) -> tuple[Ints, Floats]:
-    """Return each row's series and its time in steps. New series follow the fitted ones."""
-    series = np.zeros(len(scope.index), dtype=np.intp)
-    if spec.series is not None:
-        labels = as_labels(evaluate(spec.series, scope), spec.series, scope)
-        known = scope.remember("series", lambda: levels_present(labels))
-        labels = spelt_as_fitted(labels, spec.series, known, scope)
-        position = {level: i for i, level in enumerate(dict.fromkeys([*known, *labels.levels]))}
-        series = np.array([position[level] for level in labels.levels])[labels.codes]
-    if spec.time is None:
-        return series, _row_order(spec, scope, columns, used, series)
-
-    time = evaluate_numbers(spec.time, scope)
-    is_date = isinstance(spec.time, Name) and columns[spec.time.name].kind == "date"
-    if scope.remember(
-        "times are written as dates", lambda: not is_date and _as_days(time) is not None
-    ):
-        days, is_date = _as_days(time), True
-        if days is None:
-            raise DataError(f"{spec.time} must be written as when fitting: 202401, or 20240131.")
-        time = days
-    clock = scope.remember("clock", lambda: _learn_clock(spec, scope, series, time, is_date))
-    calendar = Calendar(**clock["calendar"]) if "calendar" in clock else None
-    if clock["monthly"]:
-        time = months_of(time)
-    elif calendar:
-        time = calendar.place(time)
-    origins = np.full(series.max() + 1 + len(clock["origins"]), np.inf)
-    np.minimum.at(origins, series, time)
-    origins[: len(clock["origins"])] = clock["origins"]
-    steps = (time - origins[series]) / clock["step"]
-    if not clock["regular"]:
-        return series, steps
-    slack = calendar.slack / clock["step"] if calendar else _ROUNDING
-    if (off := np.abs(steps - np.round(steps)) > slack).any():
-        when = ", at the fitted time of day and in its time zone" * clock["dates"]
-        raise RowError(
-            f"{spec.time} in row {quoted(scope.index[off.argmax()])} falls between the series' "
-            f"steps of {_step_in_words(clock)}. Predict at whole steps{when}, or pass "
-            "groups=False for the regression line alone.",
-            dict.fromkeys(scope.index[off], f"{spec.time} falls between the series' steps"),
+    def meaning(self, learnt: dict[str, Any], values: str, prefix: str = "", key: str = "") -> str:
+        """Return what the autoregressive parameters say of the series' `values`."""
+        clock = None if self.time is None or f"visits{key}" in learnt else learnt[f"clock{key}"]
+        unit = "rows" if self.time is None else f"values of {self.time}"
+        if self.order > 1:
+            back = f"k steps of {_step_in_words(clock)} in {self.time}" if clock else f"k {unit}"
+            return f"{prefix}ar[k] is the coefficient of the {values[:-1]} {back} before."
+        if clock is None:
+            return f"{prefix}ar is the correlation of the {values} in successive {unit}."
+        return (
+            f"{prefix}ar is the correlation of {values} that lie {_step_in_words(clock)} apart in "
+            f"{self.time}." + " The times are irregular, so it is above 0." * (not clock["regular"])
         )
-    return series, np.round(steps)
 
 
 def _step_in_words(clock: dict[str, Any]) -> str:
@@ -153,16 +219,22 @@ def _learn_clock(
     )
     time = months_of(time) if monthly else time
     order = np.lexsort((time, series))
+    if spec.is_latent:
+        order = order[np.r_[True, (np.diff(series[order]) != 0) | (np.diff(time[order]) != 0)]]
     follows = np.diff(series[order]) == 0
     gaps = np.diff(time[order])[follows]
     if not len(gaps):
-        raise DataError("ar() needs a series with more than one row. Check its second argument.")
-    if (gaps == 0).any():
+        raise DataError("ar() needs a series with more than one time. Check its second argument.")
+    if gaps.min() <= _TIED * np.abs(time).max():
         at = np.flatnonzero(follows)[gaps.argmin()]
         first, second = (quoted(scope.index[row]) for row in order[at : at + 2])
+        if spec.is_latent:
+            raise DataError(f"Rows {first} and {second} all but share a {spec.time}. Round it.")
+        several = spec.rewritten(series=Name("g"))
         raise DataError(
             f"Rows {first} and {second} have the same {spec.time}, and a series has one row at "
-            f"each time. If the table holds several series, name their column: ar({spec.time}, g)."
+            f"each time. If the table holds several series, name their column: {several}. If "
+            f"those rows share one value of a series, write {spec.rewritten(is_latent=True)}."
         )
     firsts = order[np.r_[True, ~follows]]
     clock = {"monthly": monthly, "dates": is_date, "origins": time[firsts].tolist()}

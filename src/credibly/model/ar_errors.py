@@ -1,25 +1,22 @@
-"""Stationary AR(1) errors: their density, and what a series says about its other times.
+"""Errors that follow a stationary autoregression.
 
-`sigma` is the sd of what is new at each step, and `ar` the correlation of errors one step apart.
-An error depends on the rest of its series only through its two neighbours in time.
+`sigma` is the sd of what is new at each step. The values that are drawn are the partial
+autocorrelations, which keeps the series stationary; a fit reports the coefficients.
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from credibly.arrays import Floats, Ints, row_blocks
+from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.families.base import Batch, Kernel, changes
-from credibly.model.blocks import Form
-from credibly.model.correlation import Conditional, Errors, ResidualCorrelation, Residuals
-from credibly.model.posterior import Posterior
+from credibly.model.blocks import BlockDraws, Form
+from credibly.model.correlation import ResidualCorrelation
 from credibly.priors import Parameter, Prior
 from credibly.rows import Times
+from credibly.stats.autoregression import autocorrelations, coefficient_names, durbin_levinson
 
 AR = "ar"
 
@@ -58,108 +55,39 @@ def ar_kernel(batch: Batch, wants_gradient: bool) -> None:
         before = error
 
 
-class Ar1(ResidualCorrelation):
-    """Errors that follow a stationary first-order autoregression within each series."""
+class Autoregression(ResidualCorrelation):
+    """Errors that depend on the last few in their series, as many as the `order` of its times."""
 
-    kind = AR
-    form = Form.AR1
-
-    @property
-    def kernel(self) -> Kernel:
-        return ar_kernel
+    kind = "ar"
+    is_stationary = True
 
     @classmethod
     def at(cls, times: Times) -> Self:
         # A negative correlation has no meaning over a fraction of a step.
         lower = 0.0 if (times.steps % 1).any() else -1.0
-        return cls(AR, (Parameter(AR, Prior("uniform", (lower, 1.0)), lower, 1),), times)
-
-    def marginal_sd(self, sigma: Floats, posterior: Posterior) -> Floats:
-        ar = posterior.constant(AR)
-        return sigma / np.sqrt((1 - ar) * (1 + ar))
-
-    def errors(self, times: Times, residuals: Residuals, posterior: Posterior) -> Errors:
-        sd = self.marginal_sd(posterior.constant("sigma"), posterior)
-        return _ArErrors(self.times, times, residuals, sd, posterior.constant(AR))
-
-
-@dataclass(frozen=True, eq=False)
-class _Neighbours:
-    """Each row's nearest fitted row in one direction, and the steps to it (NaN if none)."""
-
-    positions: Ints
-    gaps: Floats
-
-
-class _ArErrors(Errors):
-    def __init__(
-        self, fitted: Times, times: Times, residuals: Residuals, sd: Floats, ar: Floats
-    ) -> None:
-        self.series, self.steps, self.residuals = times.series, times.steps, residuals
-        self.ar, self.sd = ar, sd
-        self.before, self.after = (_nearest(fitted, times, way) for way in ("backward", "forward"))
-        self.was_observed = _nearest(fitted, times, "backward", exact=True).gaps == 0
-
-    def given_others(self, rows: slice | Ints) -> Conditional:
-        on_before, on_after, sd = self._bridge(self.before.gaps[rows], self.after.gaps[rows])
-        before, after = self.before.positions[rows], self.after.positions[rows]
-        return Conditional([(before, on_before), (after, on_after)], sd)
-
-    def given_earlier(self, rows: slice | Ints) -> Conditional:
-        carried, fresh = transition(self.ar, np.nan_to_num(self.before.gaps[rows, None]))
-        return Conditional([(self.before.positions[rows], carried)], self.sd * np.sqrt(fresh))
-
-    def simulate(self, rng: np.random.Generator) -> Iterator[tuple[Ints, Floats]]:
-        order = np.lexsort((self.steps, self.series, self.was_observed))
-        is_repeat = self.was_observed[order]
-        follows = (np.diff(self.series[order]) == 0) & (is_repeat[1:] == is_repeat[:-1])
-        since_last = np.r_[np.nan, np.where(follows, np.diff(self.steps[order]), np.nan)]
-        before, after = (
-            np.where(is_repeat, np.nan, n.gaps[order]) for n in (self.before, self.after)
+        prior, drawn = Prior("uniform", (lower, 1.0)), "partial autocorrelation" * (times.order > 1)
+        names = coefficient_names(times.order)
+        return cls(
+            cls.kind, tuple(Parameter(n, prior, lower, 1, drawn_as=drawn) for n in names), times
         )
-        is_chained = ~np.isnan(since_last) & ~(before < since_last)
 
-        last = np.zeros_like(self.sd)
-        for block in row_blocks(len(order), len(last)):
-            rows, chained = order[block], is_chained[block]
-            gaps = np.where(chained, since_last[block], before[block])
-            on_before, on_after, sd = self._bridge(gaps, after[block])
-            errors = sd * rng.standard_normal(sd.shape)
-            if not is_repeat[block].all():
-                errors += on_after * self.residuals(self.after.positions[rows])
-                errors += (
-                    on_before * self.residuals(self.before.positions[rows]) * ~chained[:, None]
-                )
-            for i in range(len(rows)):
-                if chained[i]:
-                    errors[i] += on_before[i] * last
-                last = errors[i]
-            yield rows, errors
+    @property
+    def form(self) -> Form:  # type: ignore[override]
+        return Form.AR1 if self.times.order == 1 else Form.CORRELATION
 
-    def _bridge(self, before: Floats, after: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the coefficients of the errors so many steps before and after, and the sd left."""
-        pairs, position = np.unique(
-            np.nan_to_num([before, after], nan=np.inf), axis=1, return_inverse=True
-        )
-        a, b = self.ar ** pairs[:, :, None]
-        shared = 1 - (a * b) ** 2
-        sd = self.sd * np.sqrt((1 - a * a) * (1 - b * b) / shared)
-        on_before, on_after = a * (1 - b * b) / shared, b * (1 - a * a) / shared
-        position = position.ravel()
-        return on_before[position], on_after[position], sd[position]
+    @property
+    def kernel(self) -> Kernel:
+        return ar_kernel
 
+    @property
+    def memory(self) -> int:
+        return self.times.order
 
-def _nearest(fitted: Times, times: Times, direction: str, exact: bool = False) -> _Neighbours:
-    def table(part: Times) -> pd.DataFrame:
-        return pd.DataFrame({"series": part.series, "steps": part.steps}).sort_values("steps")
+    def pair_codes(self, first: Floats, second: Floats) -> Floats:
+        return np.abs(first - second)
 
-    wanted, known = table(times), table(fitted)
-    known = known.assign(position=known.index, found=known["steps"])
-    matched = pd.merge_asof(
-        wanted, known, on="steps", by="series", direction=direction, allow_exact_matches=exact
-    )
-    matched = matched.set_axis(wanted.index).sort_index()
-    return _Neighbours(
-        matched["position"].fillna(0).to_numpy(np.intp),
-        (matched["steps"] - matched["found"]).abs().to_numpy(),
-    )
+    def covariances(self, values: Floats, codes: Floats) -> Floats:
+        return autocorrelations(values, codes) / durbin_levinson(values)[-1][1]
+
+    def reported(self, draws: BlockDraws) -> Floats:
+        return durbin_levinson(draws.values)[-1][0]

@@ -1,73 +1,37 @@
-"""What a model needs of any correlation among the normal errors of a subject's rows."""
+"""What a model needs of any correlation among the errors of a subject's rows.
+
+A row's error is its sigma times a standardised error z. A subclass says what covariance two z have.
+The likelihood, leave-one-out and forecasts all follow from that, by regressing a row's z on those
+of its neighbours. Rows whose neighbours lie in the same pattern share that regression.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self, TypeAlias
+from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, Ints
-from credibly.families.base import Kernel
-from credibly.model.blocks import ConstantBlock, Form
+from credibly.arrays import Floats, Ints, row_blocks
+from credibly.model.blocks import BlockDraws, ConstantBlock, Form, Priors
 from credibly.model.posterior import Posterior
+from credibly.model.timetable import Timetable, distinct_rows
+from credibly.priors import Prior
 from credibly.rows import Times
-
-# A function that takes positions among the fitted rows, and gives their residuals x draws.
-Residuals: TypeAlias = Callable[[Ints], Floats]
-
-
-class Conditional(NamedTuple):
-    """The normal law of some rows' errors, given the errors of some fitted rows.
-
-    Each of the `neighbours` is a fitted row's position for each row, and the coefficient of its
-    error. The coefficients and `sd` are rows x draws.
-    """
-
-    neighbours: list[tuple[Ints, Floats]]
-    sd: Floats
-
-    def mean(self, residuals: Residuals) -> Floats:
-        return sum((share * residuals(rows) for rows, share in self.neighbours), np.zeros(1))
-
-
-class Errors(ABC):
-    """The errors of some rows in each draw, given the `residuals` of the fitted rows.
-
-    `sd` is that of an error about which nothing else is known. `was_observed` marks the rows whose
-    subject and time are those of a fitted row.
-    """
-
-    residuals: Residuals
-    sd: Floats
-    was_observed: Bools
-
-    @abstractmethod
-    def given_others(self, rows: slice | Ints) -> Conditional:
-        """Return the law of each row's error, given its subject's errors at all other times."""
-
-    @abstractmethod
-    def given_earlier(self, rows: slice | Ints) -> Conditional:
-        """Return the law of each row's error, given its subject's earlier ones. This whitens."""
-
-    @abstractmethod
-    def simulate(self, rng: np.random.Generator) -> Iterator[tuple[Ints, Floats]]:
-        """Yield blocks of rows, with their errors drawn from the joint law."""
-
-    def forecast(self, rows: slice) -> tuple[Floats, Floats]:
-        """Return the mean and sd of new rows' errors. An observed time stands for a new subject."""
-        law, is_repeat = self.given_others(rows), self.was_observed[rows, None]
-        return law.mean(self.residuals) * ~is_repeat, np.where(is_repeat, self.sd, law.sd)
+from credibly.stats.autoregression import regression
 
 
 @dataclass(frozen=True, eq=False)
 class ResidualCorrelation(ConstantBlock, ABC):
     """The parameters of a correlation among the errors of the fitted rows, at their `times`.
 
-    A subclass is the block for `Times` of its `kind`. The samplers start each parameter at 0.
+    A subclass is the block for `Times` of its `kind`. Its draws are `values` with independent
+    priors, such as partial correlations, which the samplers start at 0.
     """
 
     kind: ClassVar[str]
+    # Whether the covariance of two errors depends on their times only through the lag.
+    is_stationary: ClassVar[bool] = False
     form = Form.CORRELATION
 
     times: Times
@@ -82,20 +46,109 @@ class ResidualCorrelation(ConstantBlock, ABC):
         """Return the block, with its default priors, for the fitted rows' `times`."""
 
     @property
-    @abstractmethod
-    def kernel(self) -> Kernel:
-        """The compiled log-likelihood, which takes the place of the family's.
+    def memory(self) -> int | None:
+        """How many successive steps screen off all earlier ones, or None if no number does."""
+        return None
 
-        It gets the rows in `Times.in_order`, and these parameters after the family's own.
+    @abstractmethod
+    def pair_codes(self, first: Floats, second: Floats) -> Floats:
+        """Return a number for each pair of times, which pairs of equal covariance may share."""
+
+    @abstractmethod
+    def covariances(self, values: Floats, codes: Floats) -> Floats:
+        """Return the covariance of z for each of some ascending `pair_codes`, as codes x draws.
+
+        The `values`, parameters x draws, may be symbols, under the rules of a `Structure`.
         """
 
-    @abstractmethod
-    def marginal_sd(self, sigma: Floats, posterior: Posterior) -> Floats:
-        """Return the sd of an error about which nothing else is known."""
+    def sampled_priors(self, priors: Priors) -> list[Prior]:
+        """Return the independent priors of the values that are drawn."""
+        return [priors[name] for name in self.names]
 
-    @abstractmethod
-    def errors(self, times: Times, residuals: Residuals, posterior: Posterior) -> Errors:
-        """Return the errors of rows at any `times`, given the fitted rows' `residuals`."""
+    def draws_of(self, values: Floats) -> BlockDraws:
+        """Return the block's draws, from the sampled values x draws."""
+        return BlockDraws.of(values)
+
+    def draw_prior(self, priors: Priors, size: int, rng: np.random.Generator) -> BlockDraws:
+        return super().draw_prior(self._by_name(priors), size, rng)
+
+    def log_prior(self, priors: Priors, draws: BlockDraws) -> Floats:
+        return super().log_prior(self._by_name(priors), draws)
+
+    def _by_name(self, priors: Priors) -> Priors:
+        return dict(zip(self.names, self.sampled_priors(priors), strict=True))
+
+    def marginal_sd(self, sigma: Floats, posterior: Posterior) -> Floats:
+        """Return the scale of an error about which nothing else is known."""
+        own = self.pair_codes(np.zeros(1), np.zeros(1))
+        return sigma * np.sqrt(self.covariances(posterior.blocks[self.key].values, own)[0])
+
+    def matrix(self, posterior: Posterior, steps: Floats) -> Floats:
+        """Return the correlations of the errors at some times, as times x times x draws."""
+        codes, places = np.unique(self.pair_codes(steps[:, None], steps), return_inverse=True)
+        table = self.covariances(posterior.blocks[self.key].values, codes)
+        covariance = table[places.reshape(len(steps), -1)]
+        return covariance / covariance[0, 0]
+
+    @cached_property
+    def timetable(self) -> Timetable:
+        """The fitted rows, among which any row finds its neighbours."""
+        return Timetable(self.times, self.memory)
+
+    @cached_property
+    def lags(self) -> tuple[Ints, Ints]:
+        """Each fitted row's earlier neighbours, padded with -1, and the code of their pattern."""
+        return self._earlier[0], self._earlier[2]
+
+    @property
+    def fitted_patterns(self) -> Floats:
+        """The patterns that the codes of `lags` stand for."""
+        return self._earlier[1]
+
+    @cached_property
+    def _earlier(self) -> tuple[Ints, Floats, Ints]:
+        earlier = self.timetable.before(self.times)
+        return earlier, *self.patterns(self.times.steps, self.times.steps, earlier)
+
+    def patterns(self, own: Floats, known: Floats, neighbours: Ints) -> tuple[Floats, Ints]:
+        """Return the distinct patterns of rows at their `own` times, and each row's code.
+
+        A pattern is a row's time and then those of its `neighbours` among the `known`, or NaN.
+        """
+        table = np.column_stack([own, np.r_[known, np.nan][neighbours]])
+        return distinct_rows(table - own[:, None] * self.is_stationary)
+
+    def pairs_in(self, patterns: Floats) -> tuple[Floats, list[tuple[Ints, Ints]]]:
+        """Return the `pair_codes` that patterns use, and the patterns of each size.
+
+        With those come the places of their codes, as size x size x patterns, the row itself last.
+        """
+        sizes, found = np.isfinite(patterns).sum(axis=1), []
+        for size in np.unique(sizes):
+            times = np.roll(patterns[sizes == size, :size], -1, axis=1).T
+            found.append((np.flatnonzero(sizes == size), self.pair_codes(times[:, None], times)))
+        codes = np.unique(np.concatenate([pairs.ravel() for _, pairs in found]))
+        return codes, [(which, codes.searchsorted(pairs)) for which, pairs in found]
+
+    @cached_property
+    def _fitted_pairs(self) -> tuple[Floats, list[tuple[Ints, Ints]]]:
+        return self.pairs_in(self.fitted_patterns)
+
+    @np.errstate(all="ignore")
+    def whitening(self, values: Floats, patterns: Floats | None = None) -> Floats:
+        """Return the multiples of a row's z and its neighbours' that sum to a standard normal.
+
+        They are patterns x (1 + neighbours) x draws, by default for the `fitted_patterns`.
+        """
+        codes, by_size = self._fitted_pairs if patterns is None else self.pairs_in(patterns)
+        shape = (self.fitted_patterns if patterns is None else patterns).shape
+        covariances, result = self.covariances(values, codes), np.zeros((*shape, values.shape[1]))
+        for which, places in by_size:
+            for block in row_blocks(len(which), len(places) ** 2 * values.shape[1]):
+                coefficients, variance = regression(covariances[places[:, :, block]])
+                result[which[block], 0] = scale = 1 / np.sqrt(variance)
+                result[which[block], 1 : len(places)] = -(coefficients * scale).swapaxes(0, 1)
+        return result
 
 
 CORRELATIONS: dict[str, type[ResidualCorrelation]] = {}

@@ -11,7 +11,8 @@ from credibly.columns import LatentTerm
 from credibly.expression import Expression
 from credibly.families import Family, Link, ParameterValues
 from credibly.model.blocks import Block, Form, LatentBlock, PlainBlock
-from credibly.model.correlation import Errors, ResidualCorrelation
+from credibly.model.correlated_errors import Errors
+from credibly.model.correlation import ResidualCorrelation
 from credibly.model.posterior import Posterior
 from credibly.model.scale import OutcomeScale
 from credibly.model.shrinkage import ShrinkageBlock
@@ -279,12 +280,20 @@ class Model:
         """Return the rows' correlated errors, or None if they are independent or in no series."""
         if self.correlation is None or rows.times is None:
             return None
-        residuals = partial(self._residuals, posterior, seed)
-        return self.correlation.errors(rows.times, residuals, posterior)
+        own, of_rows = self.correlation, (rows, self.rows)
+        sigma, fitted_sigma = (partial(self._sigma, each, posterior, seed) for each in of_rows)
+        residuals, values = partial(self._residuals, posterior, seed), posterior.blocks[own.key]
+        nu = None if self.family.normal else posterior.constant("nu")
+        return Errors(own, values.values, rows.times, sigma, residuals, fitted_sigma, nu)
 
     def _residuals(self, posterior: Posterior, seed: int, positions: Ints) -> Floats:
         rows = self.rows[positions]
-        return rows.observed[:, None] - self.mean.eta(rows, posterior, seed)
+        return self.family.working(rows.observed)[:, None] - self.mean.eta(rows, posterior, seed)
+
+    def _sigma(self, rows: Rows, posterior: Posterior, seed: int, positions: Ints) -> Floats:
+        if (sigma := self.predictor("sigma")).is_constant:
+            return posterior.constant("sigma")
+        return sigma.values(rows[positions], posterior, seed)
 
     @property
     def has_censoring(self) -> bool:

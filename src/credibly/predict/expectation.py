@@ -187,6 +187,8 @@ class Expectation:
                 inputs[name] = each.eta(placed[:1], self.posterior, self.seed)
             else:
                 inputs[name] = each.eta(placed, self.posterior, self.seed)
+            if name == "sigma" and (linked := self.model.correlation):
+                inputs[name] = inputs[name] + np.log(linked.marginal_sd(np.ones(1), self.posterior))
             if (variance := variance_of_new_groups(each, rows, self.posterior)) is None:
                 continue
             if name == MEAN and self._link_followed == "log":

@@ -29,10 +29,6 @@ from credibly.seeds import Streams, generator, streams_from
 from credibly.stats.outcome import Outcome
 from credibly.stats.row_scores import RowScores
 
-_AR_CAVEAT = (
-    "With ar(), each row is predicted from all the others, later ones included. That scores "
-    "interpolation, and is no forecast score: for that, use leave_future_out."
-)
 _GROUP_CAVEAT = (
     "A row is predicted from the rest of its group. To score new groups, use kfold(by=)."
 )
@@ -78,7 +74,8 @@ class ModelPredictions(Predictions):
         self.usable = np.ones(len(self.table), bool) if is_fitted else frame.used
         self.fitted_by = posterior if is_fitted else None
         self.trouble, self.independent_draws = posterior.trouble, posterior.independent
-        self.caveat = _AR_CAVEAT if model.correlation else _GROUP_CAVEAT if model.groups else None
+        spec = frame.formula.correlation
+        self.caveat = spec.caveat if spec else _GROUP_CAVEAT if model.groups else None
         self.trials = np.ones(len(rows)) if model.family.kind == "binary" else rows.response.trials
         self.piles = model.family.piles
         self.prior_only, self.refits = prior_only, refits
@@ -87,7 +84,9 @@ class ModelPredictions(Predictions):
         bounds = rows.response.bounds
         if posterior.scorer is not None and (bounds is None or not is_censored(bounds).any()):
             self.exact = _ExactScores(posterior.scorer, None if is_fitted else rows)
-        if is_fitted and model.exchangeable:
+        # Beside correlated errors, effects have an integral only if they add to a normal mean.
+        is_normal = model.family.normal and not any(p.latent for p in model.predictors[1:])
+        if is_fitted and model.exchangeable and (is_normal or not model.correlation):
             self.own_groups = OwnGroups(model, posterior, seed)
 
     @property
@@ -127,10 +126,7 @@ class ModelPredictions(Predictions):
     def _given_the_rest(self, rows: slice | Ints, streams: Streams) -> FamilyDistribution:
         values = self._parameters(self.rows[rows], streams)
         if self._errors is not None:
-            law = self._errors.given_others(rows)
-            values = ParameterValues(
-                values.eta + law.mean(self._errors.residuals), values.link, {"sigma": law.sd}
-            )
+            values = self._errors.left_out(rows, values)
         return FamilyDistribution(self.model.family, values, streams)
 
     @cached_property
@@ -186,9 +182,7 @@ class ModelPredictions(Predictions):
 
     def _forecast(self, block: slice, errors: Errors) -> ParameterValues:
         """Return each row's distribution given its series, unless its time was observed."""
-        shift, sd = errors.forecast(block)
-        eta = self._eta(self.rows[block]) + shift
-        return ParameterValues(eta, self.model.link, {"sigma": sd})
+        return errors.forecast(block, self._by_itself(block).parameters)
 
     def _expected(self, expectation: Expectation) -> Iterator[tuple[slice, Floats]]:
         for block, (values,) in expectation.in_order(self.rows):
@@ -226,8 +220,9 @@ class ModelPredictions(Predictions):
             return super().predictive
 
         def source() -> Iterator[tuple[Ints, Floats]]:
-            blocks = errors.simulate(generator(self.seed, "noise"))
-            return ((rows, self._eta(self.rows[rows]) + noise) for rows, noise in blocks)
+            for rows, noise in errors.simulate(generator(self.seed, "noise")):
+                working = self._eta(self.rows[rows]) + noise
+                yield rows, np.exp(working) if self.model.family.models_logs else working
 
         return self._row_draws("Predicted", source)
 
@@ -280,10 +275,8 @@ class ModelPredictions(Predictions):
         x = self._design()
         if (errors := self.model.errors(rows, point, self.seed)) is None:
             return PointModel(family, values, rows.observed, x, seed=self.seed).completed()
-        law = errors.given_earlier(slice(None))
-        eta = values.eta + law.mean(errors.residuals)
-        values = ParameterValues(eta, values.link, {"sigma": law.sd})
-        return PointModel(family, values, rows.observed, x, law.neighbours)
+        earlier = errors.given_earlier(slice(None)).neighbours
+        return PointModel(family, errors.one_step(slice(None), values), rows.observed, x, earlier)
 
     def _design(self) -> Floats:
         """Return the mean's columns, with those of its bases if they leave most rows over."""
@@ -341,10 +334,10 @@ class ModelPredictions(Predictions):
         return FamilyDistribution(self.model.family, values, streams)
 
     def _mean(self, block: slice) -> Floats:
-        mean = self._by_itself(block).mean()
-        if self.fitted_by is not None or self._errors is None:
-            return mean
-        return mean + self._errors.forecast(block)[0]
+        each = self._by_itself(block)
+        if self.fitted_by is None and self._errors is not None:
+            each = replace(each, parameters=self._errors.forecast(block, each.parameters))
+        return each.mean()
 
     def _eta(self, rows: Rows) -> Floats:
         return self.model.mean.eta(rows, self.posterior, self.seed)

@@ -38,6 +38,8 @@ class Parameter:
     uncentred_default: Prior | None = None
     follows: bool = False
     is_threshold: bool = False
+    # The quantity that its prior is for, where that is not the parameter itself.
+    drawn_as: str = ""
     unknown: str | None = None
     is_level: bool = False
     simplex: str | None = None

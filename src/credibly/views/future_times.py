@@ -8,11 +8,10 @@ import pandas as pd
 
 from credibly.arrays import Floats, Ints
 from credibly.formula.calendars import Calendar
-from credibly.formula.nodes import Name
+from credibly.formula.nodes import Call, Name
 from credibly.formula.series import ArSpec
-from credibly.formula.values import Labels, Scope
+from credibly.formula.values import Scope
 from credibly.predict.covariates import Covariate
-from credibly.tables import Column
 
 # No unit of a calendar is longer, in days.
 _LONGEST_UNIT = 31
@@ -30,10 +29,9 @@ class Clock:
     def of(cls, time: Covariate, series: Ints) -> "Clock":
         """Learn the step from the rows' times, of which some series has more than one."""
         codes, values = np.unique([series, time.values], axis=1)
-        labels = Labels(codes.astype(np.intp), tuple(map(str, range(series.max() + 1))))
-        scope = Scope({"t": values, "g": labels}, pd.RangeIndex(len(values)), {}, learning=True)
-        columns = {"t": Column("t", "date" if time.kind == "date" else "number", values, ())}
-        ArSpec(Name("t"), Name("g")).times(scope, columns, np.ones(len(values), bool))
+        scope = Scope({"t": values}, pd.RangeIndex(len(values)), {}, learning=True)
+        spec = ArSpec.parse(Call(ArSpec.function, ((None, Name("t")),)))
+        spec.steps(scope, codes.astype(np.intp), time.kind == "date")
         clock = scope.learnt["clock"]
         is_typed = clock["dates"] and time.kind != "date"
         return cls(time, clock, "%Y%m%d"[: len(f"{values[0]:.0f}") - 2] if is_typed else None)

@@ -1,0 +1,122 @@
+"""The term unstr(): its arguments, and each row's subject and visit."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from credibly.arrays import Bools, Floats, Ints
+from credibly.errors import DataError, FormulaError, listing, quoted
+from credibly.formula.correlation import CorrelationSpec, arguments_of, series_codes
+from credibly.formula.expressions import evaluate
+from credibly.formula.nodes import Call, Name, names_in
+from credibly.formula.values import Labels, Scope, as_labels, known_codes, levels_present
+from credibly.rows import Times
+from credibly.tables import Column
+from credibly.tables.labels import sorted_labels
+
+MOST_VISITS = 30
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
+
+
+def in_time_order(levels: Sequence[str], is_ordered: bool) -> list[str] | None:
+    """Return visits' labels from first to last, or None if they do not show their order.
+
+    They do if the user gave it, or if they differ only in one number, as VISIT9 and VISIT10 do.
+    A "baseline" may come before those.
+    """
+    if is_ordered or list(levels) not in (sorted_labels(levels), sorted(levels)):
+        return list(levels)
+    first = [level for level in levels if level.casefold() == "baseline"]
+    parts = {level: _NUMBER.split(level) for level in levels if level not in first}
+    if len({(*each[::2],) for each in parts.values()}) != 1:
+        return None
+    if len(next(iter(parts.values()))) != 3 or any(
+        each[0].endswith(" -") for each in parts.values()
+    ):
+        return None
+    return first + sorted(parts, key=lambda level: float(parts[level][1]))
+
+
+@dataclass(frozen=True)
+class UnstrSpec(CorrelationSpec):
+    """Errors with a correlation of their own for each pair of a subject's visits."""
+
+    function = "unstr"
+    caveat = (
+        "A row is predicted from its subject's other visits. To score new subjects, use kfold(by=)."
+    )
+
+    @classmethod
+    def parse(cls, call: Call) -> Self:
+        """Read the arguments, with brms's keywords: unstr(time = visit, gr = id)."""
+        given = arguments_of(call, "time", "gr")
+        visit, subject = given.get("time"), given.get("gr")
+        if len(given) != 2 or not (visit and names_in(visit) and isinstance(subject, Name)):
+            raise FormulaError(
+                f"{call} needs the column of visits and then that of subjects: unstr(visit, id)."
+            )
+        return cls(call, visit, subject)
+
+    def times(self, scope: Scope, columns: dict[str, Column], used: Bools) -> Times:
+        assert self.time is not None
+        value = evaluate(self.time, scope)
+        labels = as_labels(value, self.time, scope)
+        if isinstance(self.time, Name) and columns[self.time.name].kind == "date":
+            labels = Labels(labels.codes, tuple(map(_as_date, labels.levels)))
+        present, is_ordered = levels_present(labels), labels.ordered or labels is not value
+        visits = scope.remember("visits", lambda: in_time_order(present, is_ordered) or present)
+        steps = 1.0 * known_codes(labels, self.time, visits, scope)
+        subjects, ids = series_codes(self.series, scope)
+        if scope.learning:
+            self._require_visits(visits, subjects)
+            self._require_one_row_each(scope, subjects, steps, ids, visits)
+        return Times(subjects, steps, self.function, name=str(self.time), visits=tuple(visits))
+
+    def _require_visits(self, visits: list[str], subjects: Ints) -> None:
+        if len(visits) > MOST_VISITS:
+            raise DataError(
+                f"{self.call} would give each pair of the {len(visits):,} values of {self.time} a "
+                f"correlation; the limit is {MOST_VISITS} visits. The visits come first, and then "
+                f"the subjects. For many times, use ar({self.time}, {self.series})."
+            )
+        if len(visits) < 2:
+            raise DataError(
+                f"{self.call} needs two visits or more, and {self.time} is {listing(visits)} in "
+                "every row used. Remove the term."
+            )
+        if np.bincount(subjects).max() < 2:
+            raise DataError(
+                f"No {self.series} has more than one row, so {self.call} has nothing to correlate. "
+                "Its second argument must name the subjects."
+            )
+
+    def _require_one_row_each(
+        self, scope: Scope, subjects: Ints, steps: Floats, ids: list[str], visits: list[str]
+    ) -> None:
+        order = np.lexsort((steps, subjects))
+        repeats = np.flatnonzero((np.diff(subjects[order]) == 0) & (np.diff(steps[order]) == 0))
+        for first, second in (order[at : at + 2] for at in repeats[:1]):
+            raise DataError(
+                f"Rows {quoted(scope.index[first])} and {quoted(scope.index[second])} are both "
+                f"{self.time} {quoted(visits[int(steps[first])])} of {self.series} "
+                f"{quoted(ids[subjects[first]])}, and a subject has one row at each visit. Keep "
+                "one. If an ID is used again at another site or in another arm, give each subject "
+                "its own."
+            )
+
+    @property
+    def in_words(self) -> str:
+        return (
+            f"The errors of each {self.series} had an unstructured correlation among the values "
+            f"of {self.time}."
+        )
+
+    def note(self, learnt: dict[str, Any]) -> str:
+        return f"cor({self.time}:a,b) is the correlation of one {self.series}'s errors at a and b."
+
+
+def _as_date(days: str) -> str:
+    return str(np.datetime64(round(float(days) * 86400), "s")).removesuffix("T00:00:00")
