@@ -12,9 +12,7 @@ ROWS = 1000
 
 
 @pytest.fixture
-def data(monkeypatch):
-    for module in ("model_predictions", "clusters"):
-        monkeypatch.setattr(f"credibly.predict.{module}.LARGE_TABLE", ROWS)
+def data():
     rng = np.random.default_rng(0)
     x, g = rng.normal(size=ROWS), rng.integers(ROWS // 10, size=ROWS)
     y = x + rng.normal(size=ROWS)
@@ -50,7 +48,7 @@ def test_matched_draws_have_the_moments_of_all():
 )
 def test_scores_agree_with_those_from_every_draw(data, monkeypatch, formula, family):
     fit = cr.fit(formula, data, family=family, seed=1)
-    assert fit.predictions().condensed.draws == 250
+    assert fit.predictions().condensed.draws == (1333 if "|" in formula else 250)
     few, result = cr.score(fit), cr.loo(fit)
     monkeypatch.setattr("credibly.predict.model_predictions.LARGE_TABLE", ROWS + 1)
     monkeypatch.setattr("credibly.scoring.cache._RESULTS", {})
@@ -91,9 +89,9 @@ def test_an_influential_row_is_judged_by_every_draw(data):
 )
 def test_sums_of_effects_stay_as_sharp_as_in_every_draw(data, terms, is_condensed):
     """The intercept and the effects are each vague, though their sums are not."""
-    rng, many = np.random.default_rng(1), np.arange(4 * ROWS) % 48
+    rng, many = np.random.default_rng(1), np.arange(4 * ROWS) % 60
     data = pd.concat([data] * 4, ignore_index=True).assign(many=many, few=many % 6)
-    data["y"] += 20 + rng.normal(0, 5, 6)[many % 6] + ("many" in terms) * rng.normal(0, 3, 48)[many]
+    data["y"] += 20 + rng.normal(0, 5, 6)[many % 6] + ("many" in terms) * rng.normal(0, 3, 60)[many]
     fit = cr.fit(f"y ~ x + {terms}", data, seed=1)
     assert (fit.predictions().condensed is not None) == is_condensed
     assert cr.loo(fit).elpd == pytest.approx(cr.stats.psis_loo(fit.log_lik().values).elpd, abs=0.3)

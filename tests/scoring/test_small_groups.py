@@ -220,3 +220,22 @@ def test_an_executor_changes_nothing(rows):
     first, second = (pinned("count ~ (1 | g)", rows) for _ in range(2))
     with ThreadPoolExecutor(2) as pool:
         assert cr.loo(first, executor=pool).elpd == cr.score(second).loc["elpd", "estimate"]
+
+
+def test_counts_that_clash_within_a_group_need_no_refit():
+    """With the usual nodes their weights are heavy-tailed, by the noise of quadrature alone."""
+    rng = np.random.default_rng(0)
+    y = rng.poisson(np.exp(1 + 1.2 * rng.normal(size=(30, 1))), (30, 2))
+    y[:6] = [[24, 0], [39, 3], [50, 2], [0, 30], [2, 45], [28, 1]]
+    table = pd.DataFrame({"y": y.ravel(), "g": np.arange(30).repeat(2)})
+    fit = cr.fit("y ~ 1 + (1 | g)", table, family="poisson", seed=1)
+    result = cr.loo(fit)
+    assert set(result.pointwise["method"]) == {"integrated"}
+    assert result.pointwise["pareto_k"].max() < 0.55
+    draws, u = fit.draws(), np.linspace(-6, 6, 601)[:, None]
+    rates = np.exp(draws["Intercept"].to_numpy() + u * draws["sd(g:Intercept)"].to_numpy())
+    for group, counts in enumerate(y[:3]):
+        own, other = (stats.poisson.pmf(count, rates) for count in counts)
+        other *= np.exp(-(u**2) / 2)
+        wanted = -np.log(np.mean(other.sum(axis=0) / (own * other).sum(axis=0)))
+        assert abs(result.row_elpd[2 * group] - wanted) < 4 * result.psis.mcse[2 * group]

@@ -10,7 +10,7 @@ from credibly.arrays import Bools, Ints, row_blocks
 from credibly.model import Model
 
 # From this many rows, leave-one-out takes its shortcuts.
-LARGE_TABLE = 5000
+LARGE_TABLE = 1000
 # A row's Pareto k is about its leverage, which in a larger group averages under a tenth.
 SMALL_GROUP = 10
 # Bounds on the time and memory of one integral.

@@ -13,6 +13,8 @@ from credibly.threads import one_blas_thread
 
 _FEWEST_DRAWS = 250
 _DRAWS_PER_PARAMETER = 4
+# Matching does less for group effects, so they get as many draws as these rows x draws allow.
+_CELLS_WITH_GROUPS = 2_500_000
 # Some rows will need all the draws after all, so a smaller saving is none.
 _LEAST_SAVING = 3
 # So few effects are each well measured only in a sum with the intercept, or with one another.
@@ -27,14 +29,18 @@ _HARMLESS_ELPD = 0.3
 def condensed(model: Model, posterior: Posterior) -> Posterior | None:
     """Return evenly spaced draws with the moments of all, or None if too many are needed."""
     blocks, size = posterior.blocks, posterior.size
+    draws, most_joint = _FEWEST_DRAWS, _MOST_JOINT_EFFECTS
+    if model.groups:
+        draws = max(draws, min(_CELLS_WITH_GROUPS // len(model.rows), size // _LEAST_SAVING))
+        most_joint = max(most_joint, draws // _DRAWS_PER_PARAMETER // (len(model.latent) + 1))
     joint = {
         (key, name): part.reshape(-1, size)
         for key, block in blocks.items()
         for name, part in vars(block).items()
-        if name != "effects" or part.size <= _MOST_JOINT_EFFECTS * size
+        if name != "effects" or part.size <= most_joint * size
     }
     ends = np.cumsum([len(part) for part in joint.values()])
-    draws = max(_FEWEST_DRAWS, _DRAWS_PER_PARAMETER * int(ends[-1]))
+    draws = max(draws, _DRAWS_PER_PARAMETER * int(ends[-1]))
     if _LEAST_SAVING * draws > size:
         return None
     kept = np.arange(draws) * size // draws
@@ -63,7 +69,8 @@ def is_faithful(model: Model, few: Predictions, every: Predictions) -> bool:
     """
     y, copies = every.outcome.values, every.outcome.weights
     # Even steps could fall in with the table's order.
-    rows = np.sort(np.random.default_rng(0).choice(len(y), _PROBED_ROWS, replace=False))
+    count = min(_PROBED_ROWS, len(y) // 10)
+    rows = np.sort(np.random.default_rng(0).choice(len(y), count, replace=False))
     errors = np.empty(len(rows))
     for block in row_blocks(len(rows), every.draws):
         ours, theirs = (p.of_rows(rows[block]).log_density(y[rows[block]]) for p in (few, every))

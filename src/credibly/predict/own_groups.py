@@ -49,11 +49,9 @@ class OwnGroups:
         grouping, draws = self._grouping, self.posterior.size
         return [*grouping.of_small_groups(draws), *grouping.of_rows(others, draws)]
 
-    def integrated(self, clusters: Clusters) -> FamilyDistribution:
+    def integrated(self, clusters: Clusters, effort: int = 1) -> FamilyDistribution:
         """Integrate the clusters' effects out: in closed form if normal, else by quadrature."""
         model, first = self.model, int(clusters.rows[0])
-        keys = {model.exchangeable[term].key for term in clusters.terms}
-        moved = [each for each in model.predictors if keys & {b.key for b in each.blocks}]
         values = model.parameters_at(
             model.rows[clusters.members.ravel()], self.posterior, self.seed
         )
@@ -62,12 +60,20 @@ class OwnGroups:
         def own_streams(purpose: str) -> np.random.Generator:
             return streams(f"integrated {purpose}")
 
-        is_normal = model.family.normal and model.link.is_identity and not model.has_censoring
-        if is_normal and moved == [model.mean]:
+        if self.has_closed_form(clusters):
             return FamilyDistribution(model.family, self._normal(clusters, values), own_streams)
         # A node may lie where the family has no density.
         with np.errstate(all="ignore"):
-            return self._by_quadrature(clusters, values, moved, own_streams)
+            return self._by_quadrature(clusters, values, own_streams, effort)
+
+    def has_closed_form(self, clusters: Clusters) -> bool:
+        model = self.model
+        is_normal = model.family.normal and model.link.is_identity and not model.has_censoring
+        return is_normal and self._moved_by(clusters) == [model.mean]
+
+    def _moved_by(self, clusters: Clusters) -> list[Predictor]:
+        keys = {self.model.exchangeable[term].key for term in clusters.terms}
+        return [each for each in self.model.predictors if keys & {b.key for b in each.blocks}]
 
     def _normal(self, clusters: Clusters, values: ParameterValues) -> ParameterValues:
         """Return each row's normal law given the others, with the random effects integrated out.
@@ -104,12 +110,12 @@ class OwnGroups:
         return ParameterValues(mean.reshape(sigma.shape), values.link, {"sigma": sigma})
 
     def _by_quadrature(
-        self, clusters: Clusters, values: ParameterValues, moved: list[Predictor], streams: Streams
+        self, clusters: Clusters, values: ParameterValues, streams: Streams, effort: int
     ) -> FamilyDistribution:
         model, members, draws = self.model, clusters.members, self.posterior.size
         rows, shape = model.rows[members.ravel()], (*members.shape, draws)
         varying = {}
-        for each in moved:
+        for each in self._moved_by(clusters):
             loadings, drawn = self._effects(clusters, each, members)
             eta = values.eta if each is model.mean else each.eta(rows, self.posterior, self.seed)
             varying[each.parameter] = Varying(eta.reshape(shape) - drawn, loadings, drawn)
@@ -130,6 +136,7 @@ class OwnGroups:
             copies.reshape(*members.shape, 1),
             clusters.scored,
             streams("nodes"),
+            effort,
         )
         scored = values.of_rows(np.arange(len(rows)) % members.shape[1] < clusters.scored)
         return _Integrated(model.family, at(scored, etas), streams, density.reshape(-1, draws))

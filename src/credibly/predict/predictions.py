@@ -111,8 +111,14 @@ class GroupIntegrals(Protocol):
     def clusters(self, others: Ints) -> list[Clusters]:
         """The pieces of work for every row in a small group, and where possible for `others`."""
 
-    def integrated(self, clusters: Clusters) -> RowDistribution:
-        """Of `clusters.rows`, whose density it gives at the observed values only."""
+    def integrated(self, clusters: Clusters, effort: int = 1) -> RowDistribution:
+        """Return the distribution of `clusters.rows`, with a density at their own values only.
+
+        A quadrature uses `effort` times the usual number of nodes.
+        """
+
+    def has_closed_form(self, clusters: Clusters) -> bool:
+        """Return whether the integrals are exact, and so need no nodes."""
 
 
 class Refits(Protocol):

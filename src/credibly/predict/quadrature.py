@@ -111,13 +111,17 @@ def integrate(
     copies: Floats,
     scored: int,
     rng: np.random.Generator,
+    effort: int,
 ) -> tuple[Floats, Etas]:
-    """Return each scored row's log density given the others, and a draw of its predictors."""
+    """Return each scored row's log density given the others, and a draw of its predictors.
+
+    It uses `effort` times the usual number of nodes.
+    """
     fitted, chosen, fewest = _adapted(log_density, varying, copies, scored)
     sources = {name: _Sources(each, chosen) for name, each in fitted.items()}
     # Nodes to spare go first to the approximation with all the rows.
     count = chosen.shape[1]
-    origins = np.resize(np.roll(np.arange(count + 2), 2), max(count + 2, fewest))
+    origins = np.resize(np.roll(np.arange(count + 2), 2), effort * max(count + 2, fewest))
     log_counts = np.log(np.bincount(origins))[:, None]
 
     def sources_at(added: Etas) -> Floats:
@@ -207,7 +211,8 @@ def _total(copies: Floats, values: Floats) -> Floats:
 def _shares(logs: Floats, axis: int) -> tuple[Floats, Floats]:
     """Return terms in proportion to exp(logs), and the log of the sum of exp(logs)."""
     top = logs.max(axis=axis, keepdims=True)
-    terms = np.exp(logs - top)
+    # An exponential that underflows takes many times as long.
+    terms = np.exp(np.maximum(logs - top, -300))
     return terms, top + np.log(terms.sum(axis=axis, keepdims=True))
 
 

@@ -20,6 +20,8 @@ from credibly.workers import Workers, in_threads
 _HEAVY_TAIL = 0.5
 # Condensed draws serve a row whose weights leave this share of them effective.
 _LEAST_EVENNESS = 0.8
+# Multiples of the usual nodes, for uneven weights on condensed draws and heavy tails on all.
+_MORE_NODES, _MOST_NODES = 4, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,25 +186,35 @@ def _of_block(
 def _of_clusters(
     predictions: Predictions, clusters: Clusters, full: bool
 ) -> tuple[Floats, RowScores, list[Floats]]:
-    """With each draw's total weight over the rows that need no refit, for each set of draws."""
-    first = predictions.condensed or predictions
-    table, scores, weights = _integrated(first, clusters, full)
-    totals = []
-    if first is not predictions:
-        for places, some in clusters.holding(_is_uneven(table, first.draws), predictions.draws):
-            table[:, places], again, own = _integrated(predictions, some, full)
-            scores.put(places, again)
-            weights[places] = 0
-            totals.append(own.sum(axis=0))
-    return table, scores, [weights.sum(axis=0), *totals]
+    """Score some clusters' rows, and give each draw's total weight in those that need no refit.
+
+    Uneven weights may be owed to the noise of quadrature, so they get more nodes and more draws.
+    """
+    assert predictions.own_groups is not None
+    few, is_noisy = predictions.condensed, not predictions.own_groups.has_closed_form(clusters)
+    rounds = [(few, 1), *[(few, _MORE_NODES)] * is_noisy] if few else []
+    rounds += [(predictions, 1), *[(predictions, _MOST_NODES)] * is_noisy]
+    count = len(clusters.rows)
+    whole, is_open = _Part.unweighted(RowScores.empty(count)), np.ones(count, bool)
+    weights = {}
+    for source, effort in rounds:
+        for places, some in clusters.holding(is_open, source.draws):
+            whole.table[:, places], scores, own = _integrated(source, some, full, effort)
+            whole.scores.put(places, scores)
+            weights.update(zip(places.tolist(), own, strict=True))
+        _, _, k, mcse, _ = whole.table
+        is_heavy = (k > _HEAVY_TAIL) & (mcse > 0)
+        is_open &= _is_uneven(whole.table, source.draws) if source is few else is_heavy
+    return whole.table, whole.scores, summed_by_length(weights.values())
 
 
 def _integrated(
-    predictions: Predictions, clusters: Clusters, full: bool
+    predictions: Predictions, clusters: Clusters, full: bool, effort: int
 ) -> tuple[Floats, RowScores, Floats]:
     """With rows x draws of weights, which sum to a row's copies, or to 0 if it needs a refit."""
     assert predictions.own_groups is not None
-    each, y = predictions.own_groups.integrated(clusters), predictions.outcome.values[clusters.rows]
+    each = predictions.own_groups.integrated(clusters, effort)
+    y = predictions.outcome.values[clusters.rows]
     psis = _weighted(predictions, each.log_density(y), True, int(clusters.rows[0]))
     (scores,) = (
         describe(predictions, y, each, [psis.weights]) if full else [RowScores.empty(len(y))]
