@@ -4,6 +4,7 @@ import math
 from types import MappingProxyType
 
 import numpy as np
+import pandas as pd
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
@@ -105,11 +106,11 @@ class NegativeBinomial(Family):
         shape = at["shape"]
         log_odds = at.log_mu - np.log(shape)
         # With one shape for all rows, the costly part is the same for equal counts.
-        counts, position = (y, None) if shape.ndim == 2 else np.unique(y, return_inverse=True)
+        position, counts = (None, y) if shape.ndim == 2 else pd.factorize(y.ravel(), False, False)
         counts = counts if position is None else counts[:, None]
         ways = -betaln(shape, counts + 1) - np.log(shape + counts)
         if position is not None:
-            ways = ways[position.ravel()].reshape(len(y), -1)
+            ways = ways[position].reshape(len(y), -1)
         return ways + y * log_odds + (y + shape) * log_expit(-log_odds)
 
     def total_log_density(self, y: Floats, at: ParameterValues, copies: Floats) -> Floats:

@@ -153,16 +153,14 @@ class PointModel:
 
     def other_scores(self, y: Floats) -> Floats:
         """Return the score for the log of each parameter but eta, as parameters x data sets."""
-        scores = []
-        for parameter in self.family.parameters(1):
+        scores, own = [], self.family.parameters(1)
+        here = self.family.log_density(y, self.parameters) if own else y
+        for parameter in own:
             others = {
                 **self.parameters.others,
                 parameter.name: self.parameters[parameter.name] * (1 - _NUDGE),
             }
-            here, there = (
-                self.family.log_density(y, parameters)
-                for parameters in (self.parameters, replace(self.parameters, others=others))
-            )
+            there = self.family.log_density(y, replace(self.parameters, others=others))
             scores.append((here - there).sum(axis=0) / _NUDGE)
         return np.reshape(scores, (-1, y.shape[1]))
 

@@ -64,17 +64,19 @@ def in_label_order(column: pd.Series) -> pd.Series:
 def _dictionary_order(label: str) -> tuple[Any, ...]:
     """Punctuation, digits, then letters; accents break ties, and then lower case comes first."""
     accented = unicodedata.normalize("NFD", label.casefold())
-    bare = [_rank(c) for c in accented if not unicodedata.combining(c)]
-    return bare, accented, label.swapcase()
+    return "".join(map(_rank, accented)), accented, label.swapcase()
 
 
 @cache
-def _rank(character: str) -> tuple[int, str]:
+def _rank(character: str) -> str:
+    """Return two characters that sort as this one should, or none for an accent."""
+    if unicodedata.combining(character):
+        return ""
     if character.isalnum():
         # A stroke, as in ł and ø, is an accent that Unicode does not take apart.
         stroked = re.fullmatch("LATIN SMALL LETTER (.) WITH .*", unicodedata.name(character, ""))
-        return len(_SIGNS) + 1, stroked[1].lower() if stroked else character
-    return _SIGNS.index(character) if character in _SIGNS else len(_SIGNS), character
+        return chr(len(_SIGNS) + 1) + (stroked[1].lower() if stroked else character)
+    return chr(_SIGNS.index(character) if character in _SIGNS else len(_SIGNS)) + character
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,10 @@ def whitener(columns: Floats, lengths: Floats | None = None) -> Floats:
     """Return the matrix that makes `columns` orthonormal, less what is tiny beside `lengths`."""
     lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns)) if lengths is None else lengths
     lengths = np.where(lengths > 0, lengths, np.inf)
+    squares, vectors = np.linalg.eigh(columns.T @ columns / lengths / lengths[:, None])
+    # Products square the condition number, so they serve only where that is modest.
+    if squares.min(initial=1) > 1e-6:
+        return vectors / np.sqrt(squares) / lengths[:, None]
     # Through the triangle, so that a tall matrix is never copied.
     _, d, vt = np.linalg.svd(qr_triangle(columns, lambda _, block: block / lengths), False)
     return vt[d > 1e-7].T / d[d > 1e-7] / lengths[:, None]

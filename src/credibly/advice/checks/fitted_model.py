@@ -27,16 +27,24 @@ from credibly.rows import MEAN
 from credibly.scoring.leave_one_out import left_out_scores
 from credibly.scoring.row_scoring import scores_given_all
 from credibly.scoring.scorable import Scorable, predictions_of, refittable
-from credibly.seeds import Streams, generator
+from credibly.seeds import Streams, generator, streams_from
 from credibly.stats.outcome import Outcome
 
 
-class DataSets(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class DataSets:
     """Observed or simulated data sets, a column each: outcomes, raw and refitted residuals."""
 
+    point: PointModel
     y: Floats | None
     raw: Floats
     residuals: Floats
+
+    @cached_property
+    def other_scores(self) -> Floats:
+        """The scores of the family's own parameters, as parameters x data sets."""
+        assert self.y is not None
+        return self.point.other_scores(self.y)
 
 
 class Variable(NamedTuple):
@@ -198,7 +206,7 @@ class FittedModel:
     @cached_property
     def observed(self) -> DataSets:
         y = self.point.y[:, None]
-        return DataSets(y, raw := self.point.residuals(y), self.projected(raw))
+        return DataSets(self.point, y, raw := self.point.residuals(y), self.projected(raw))
 
     @cached_property
     def residuals(self) -> Floats:
@@ -208,15 +216,22 @@ class FittedModel:
 
     def sets_within_reach(self, wanted: int) -> tuple[int, int]:
         """Return how many data sets to simulate at most, and how many at once."""
-        most, at_once = 4_000_000 // self.n, 1_000_000 // self.n
+        most, at_once = 4_000_000 // self.n, max(100_000 // self.n, min(1_000_000 // self.n, 10))
         return int(np.clip(most, 20, wanted)), int(np.clip(at_once, 1, 100))
 
     def simulate(self, count: int, streams: Streams) -> DataSets:
         if not self.point.discrete:
             noise = streams("noise").standard_normal((self.n, count))
-            return DataSets(None, noise, self.projected(noise))
+            return DataSets(self.point, None, noise, self.projected(noise))
         y = self.point.simulate(count, streams)
-        return DataSets(y, raw := self.point.residuals(y), self.projected(raw))
+        return DataSets(self.point, y, raw := self.point.residuals(y), self.projected(raw))
+
+    @cached_property
+    def pilots(self) -> list[DataSets]:
+        """Simulated data sets on which statistics are tuned, apart from those that test them."""
+        most, at_once = self.sets_within_reach(int(np.clip(200_000 // self.n, 20, 100)))
+        streams = streams_from(0)
+        return [self.simulate(at_once, streams) for _ in range(0, most, at_once)]
 
     def at_rows(self, values: Floats) -> Floats:
         """Return the model's rows of an array that has a row for each of the table's."""

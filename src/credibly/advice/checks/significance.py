@@ -19,6 +19,10 @@ LEAST_GAIN_PER_ROW = 0.005
 _BEYOND_CHANCE = 10.0
 # The p-value at which a misfit that would spoil an interval is worth a try.
 _SUSPECT = 0.05
+# Within the first data sets, only a count that already clears a misfit of suspicion ends a test.
+_FIRST_SETS = 100
+# Past these rows x data sets, a test also ends if the tail of its largest values gives this chance.
+_CHEAP_CELLS, _TAIL, _REMOTE = 400_000, 10, 1e-6
 
 
 class Line(NamedTuple):
@@ -63,21 +67,35 @@ def p_values(
             results[i] = Evidence(-test.statistic, p_value, p_value <= level)
     for model in dict.fromkeys(tests[i][0] for i in simulated):
         (most, at_once), streams = model.sets_within_reach(1500), streams_from(seed)
-        beyond = {i: 0 for i in simulated if tests[i][0] is model}
+        nulls = {i: np.empty(0) for i in simulated if tests[i][0] is model}
+        clearing = _SUSPECT * min(most, _FIRST_SETS)
         totals = range(at_once, most + at_once, at_once)
         for done in progress.over("Simulating from the model", totals):
-            if not beyond:
+            if not nulls:
                 break
             sets = model.simulate(at_once, streams)
-            for i in list(beyond):
-                observed = results[i].observed
-                beyond[i] += int(np.sum(~(simulated[i](sets).max(axis=0) < observed.max())))
-                p_value = (beyond[i] + 1) / (done + 1)
+            for i in list(nulls):
+                observed, nulls[i] = results[i].observed, np.r_[nulls[i], simulated[i](sets).max(0)]
+                beyond = int(np.sum(~(nulls[i] < observed.max())))
+                p_value = (beyond + 1) / (done + 1)
                 # Very many rows allow few data sets, but then what matters is far beyond them all.
-                results[i] = Evidence(observed, p_value, p_value <= level or not beyond[i])
-                if beyond[i] > 2 + 2 * level * done or (not beyond[i] and done >= 1.5 / level):
-                    del beyond[i]
+                results[i] = Evidence(observed, p_value, p_value <= level or not beyond)
+                is_chance = beyond > max(2 + 2 * level * done, clearing * (done < _FIRST_SETS))
+                is_real = done >= 1.5 / level or (
+                    done * model.n >= _CHEAP_CELLS and _is_remote(observed.max(), nulls[i])
+                )
+                if is_chance or (is_real and not beyond):
+                    del nulls[i]
     return results
+
+
+def _is_remote(observed: float, null: Floats) -> bool:
+    """Return whether an exponential tail, fitted to the largest of `null`, rules a value out."""
+    if len(null) < 2 * _TAIL:
+        return False
+    threshold, *tail = np.sort(null)[-_TAIL - 1 :]
+    scale = np.mean(tail) - threshold
+    return bool(0 < scale * np.log(_TAIL / len(null) / _REMOTE) < observed - threshold)
 
 
 def decide(model: FittedModel, test: Test, evidence: Evidence) -> tuple[Line, Finding | None]:

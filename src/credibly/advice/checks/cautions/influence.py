@@ -14,6 +14,8 @@ from credibly.scoring.leave_one_out import loo
 from credibly.scoring.scorable import predictions_of
 from credibly.views.fitted import draws_for
 
+_FEW_DRAWS = 40
+
 
 @Check.of(Part.CAUTION)
 def influence(fitted: FittedModel) -> Verdict:
@@ -41,9 +43,13 @@ def _suspects(fitted: FittedModel) -> Ints:
         with suppress(ModelError):  # Without some row, the others are fitted exactly.
             p_loo = loo(fitted.model).row_p_loo
     if p_loo is None:
-        draws = min(400, draws_for(len(fitted.table)))
-        log_lik = predictions_of(fitted.model, draws=draws).log_lik
-        p_loo = log_lik.per_row(lambda _, values: values.var(axis=1))
+        most = min(400, draws_for(len(fitted.table)))
+        # In a long table, a few draws usually show that no row comes near.
+        for draws in [_FEW_DRAWS] * (len(fitted.table) > 2000) + [most]:
+            log_lik = predictions_of(fitted.model, draws=draws).log_lik
+            if (p_loo := log_lik.per_row(lambda _, values: values.var(axis=1))).max() < 0.3:
+                break
+    assert p_loo is not None
     rest = (p_loo.sum() - p_loo) / max(len(p_loo) - 1, 1)
     times = 5.0
     if fitted.formula is None or fitted.formula.latent:

@@ -2,26 +2,17 @@
 
 import numpy as np
 
-from credibly.advice.checks.fitted_model import DataSets, FittedModel
+from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.protocol import Statistic
-from credibly.arrays import Floats
-from credibly.seeds import streams_from
 
 
 def after_refitting(fitted: FittedModel, total: Statistic) -> Statistic:
     """Return `total` less its regression on the scores of the family's own parameters."""
-    if not len(fitted.point.other_scores(fitted.point.y[:, None])):
+    if not len(fitted.observed.other_scores):
         return lambda sets: total(sets)[None]
-
-    def scores(sets: DataSets) -> Floats:
-        assert sets.y is not None
-        return fitted.point.other_scores(sets.y)
-
-    (most, at_once), streams = fitted.sets_within_reach(100), streams_from(0)
-    pilots = (fitted.simulate(at_once, streams) for _ in range(0, most, at_once))
-    measured = np.hstack([np.vstack([scores(pilot), total(pilot)]) for pilot in pilots])
+    measured = np.hstack([np.vstack([each.other_scores, total(each)]) for each in fitted.pilots])
     slopes = np.linalg.lstsq(measured[:-1].T, measured[-1])[0]
-    return lambda sets: (total(sets) - slopes @ scores(sets))[None]
+    return lambda sets: (total(sets) - slopes @ sets.other_scores)[None]
 
 
 def spread_statistic(fitted: FittedModel) -> Statistic:
