@@ -79,13 +79,14 @@ def dropped_jacobian():
     def compiled_wrongly(function):
         return _broken_density() if function is log_density else compiled(function)
 
-    def log_priors(self, values, log_jacobians, right=Coordinates.log_priors):
-        is_positive = (self.table.lower == 0) & (self.table.upper == np.inf)
-        return right(self, values, log_jacobians * ~is_positive[:, None])
+    def expanded(self, q, right=Coordinates.expanded):
+        is_positive = 1.0 * ((self.table.lower == 0) & (self.table.upper == np.inf))
+        values, log_prior, pull_back = right(self, q)
+        return values, log_prior - is_positive @ q, lambda g: pull_back(g) - is_positive[:, None]
 
     with (
         patch.object(problem, "compiled", compiled_wrongly),
-        patch.object(Coordinates, "log_priors", log_priors),
+        patch.object(Coordinates, "expanded", expanded),
     ):
         yield
 

@@ -56,7 +56,8 @@ def test_collapsed_effects_agree_with_sampled_ones(monkeypatch):
 def test_large_terms_agree_with_the_whole_factor(monkeypatch):
     scenario, rng = SCENARIOS["many groups, crossed, binomial"], np.random.default_rng(0)
     data = scenario.table.assign(y=scenario.simulate(rng, scenario.draw_truth(rng)))
-    fit = cr.fit(scenario.formula, data, family="binomial", priors=scenario.priors, seed=1)
+    options = {"family": "binomial", "priors": scenario.priors, "engine": "nuts"}
+    fit = cr.fit(scenario.formula, data, seed=1, **options)
     assert Problem(fit.model).field.is_crossed
     monkeypatch.setattr("credibly.engines.sampler.latent._MANY_LEVELS", 1000)
     monkeypatch.setattr("credibly.engines.sampler.latent._LEAN_FREE_WORK", np.inf)
@@ -73,14 +74,15 @@ def test_sharply_measured_crossed_slopes_take_the_whole_factor(monkeypatch):
     rng, (s, i) = np.random.default_rng(0), np.divmod(np.arange(240), 12)
     a, eta = (s + i) % 2, 9 + rng.normal(size=20)[s] + rng.normal(size=12)[i]
     data = {"y": rng.poisson(np.exp(eta)), "a": a, "s": s, "i": i}
-    fit = cr.fit("y ~ a + (a | s) + (a | i)", data, family="poisson", draws=500, seed=1)
+    options = {"family": "poisson", "draws": 500, "engine": "nuts"}
+    fit = cr.fit("y ~ a + (a | s) + (a | i)", data, seed=1, **options)
     assert Problem(fit.model).field.is_crossed
     assert fit.divergences < 5
 
 
 def test_other_priors_go_to_the_sampler(table):
     fit = cr.fit("y ~ x + z", table, priors={"x": "cauchy(0, 1)", "z": "exponential(1)"}, seed=1)
-    assert (fit.engine, fit.trouble) == ("nuts", None)
+    assert (fit.engine, fit.trouble) == ("hmc", None)
     assert fit.draws()["z"].min() > 0
 
 

@@ -10,6 +10,7 @@ from credibly.engines.exact import Exact
 from credibly.engines.mixed import CollapsedGibbs, MarginalMetropolis
 from credibly.engines.prior import FromPrior
 from credibly.engines.sampler import Gibbs, IndependenceMetropolis, Nuts
+from credibly.engines.split import SplitHamiltonian
 from credibly.errors import ModelError, require_choice
 from credibly.model import Model, Posterior
 
@@ -24,6 +25,7 @@ ENGINES: list[Engine] = [
     MarginalMetropolis(),
     CollapsedGibbs(),
     IndependenceMetropolis(),
+    SplitHamiltonian(),
     Nuts(),
 ]
 

@@ -39,6 +39,16 @@ class Gamma(Family):
         constant = shape * np.log(shape) - gammaln(shape)
         return constant + shape * (log_ratio - np.exp(log_ratio)) - np.log(y)
 
+    def total_log_density(self, y: Floats, at: ParameterValues, copies: Floats) -> Floats:
+        from scipy.special import gammaln
+
+        shape = at["shape"]
+        if shape.ndim == 2 or not at.link.is_log:
+            return super().total_log_density(y, at, copies)
+        logs, constant = copies @ np.log(y), shape * np.log(shape) - gammaln(shape)
+        total = copies.sum() * constant + shape * (logs - copies @ at.eta) - logs
+        return total - shape * ((copies * y) @ np.exp(np.negative(at.eta, out=at.eta), out=at.eta))
+
     def cdf(self, y: Floats, at: ParameterValues) -> Floats:
         from scipy.special import gammainc
 

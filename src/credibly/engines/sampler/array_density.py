@@ -6,6 +6,7 @@ import numpy as np
 
 from credibly.arrays import Floats, row_blocks
 from credibly.engines.sampler.coordinates import Coordinates
+from credibly.engines.sampler.packing import merged
 from credibly.engines.sampler.starts import starts_of
 from credibly.families.censoring import log_lik, log_probability
 from credibly.model import BlockDraws, Model, Posterior
@@ -34,7 +35,7 @@ class ArrayDensity:
         return Posterior({key: BlockDraws.of(values[own]) for key, own in self.places.items()})
 
     def log_density(self, points: Floats) -> Floats:
-        step = max(_CELLS_PER_TASK // len(self.model.rows), 128)
+        step = max(_CELLS_PER_TASK // sum(map(len, self.tiles)), 128)
         if len(points) <= step:
             return self._log_density(points)
         parts = np.array_split(points, -(-len(points) // step))
@@ -42,8 +43,7 @@ class ArrayDensity:
 
     @np.errstate(all="ignore")
     def _log_density(self, points: Floats) -> Floats:
-        values, log_jacobians = self.coordinates.values(points.T)
-        totals = self.coordinates.log_priors(values, log_jacobians).sum(axis=0)
+        values, totals, _ = self.coordinates.expanded(points.T)
         for tile in self.tiles:
             for block in row_blocks(len(points), len(tile)):
                 totals[block] += self._total(tile, self.posterior(values[:, block]))
@@ -70,14 +70,8 @@ class ArrayDensity:
 
         Each constant needs one difference, and each predictor one for all its coefficients.
         """
-        coordinates, count = self.coordinates, len(self.constants)
-        above, below = (
-            coordinates.log_priors(*coordinates.values(points.T + side))
-            for side in (_NUDGE, -_NUDGE)
-        )
-        gradients = (above - below) / (2 * _NUDGE)
-        values, log_jacobians = coordinates.values(points.T)
-        gradients += np.exp(log_jacobians) * self._coefficient_slopes(values)
+        (values, _, pull_back), count = self.coordinates.expanded(points.T), len(self.constants)
+        gradients = pull_back(self._coefficient_slopes(values))
         steps = _CONSTANT_NUDGE * np.eye(points.shape[1])[self.constants]
         moved = points + np.vstack([steps, -steps, np.zeros(points.shape[1])])[:, None]
         log_p = self.log_density(moved.reshape(-1, points.shape[1])).reshape(-1, len(points))
@@ -106,7 +100,7 @@ def _copies(rows: Rows) -> Floats:
 
 def _tiles(model: Model) -> list[Rows]:
     """Split the rows into tiles that fit the cache, each sorted, and all censored or all not."""
-    rows, tiles = model.rows, list[Rows]()
+    rows, tiles = merged(model.rows), list[Rows]()
     bounds, order = rows.response.bounds, np.argsort(rows.observed, kind="stable")
     censored = np.zeros(len(rows), bool) if bounds is None else is_censored(bounds)[order]
     seen = replace(rows, response=replace(rows.response, bounds=None))

@@ -32,7 +32,8 @@ from credibly.engines.sampler.compiled.target import (
     Target,
     Work,
 )
-from credibly.families.base import Batch
+from credibly.engines.split import lanes
+from credibly.families.base import Batch, Kernel
 
 # Sums may be reordered, but NaN and infinity keep their meaning: they mark the model's edge.
 _OPTIONS: dict[str, Any] = {
@@ -115,6 +116,16 @@ _SIGNATURES: dict[Callable[..., Any], Any] = {
         *_PROBLEM, *_SWEEPING, _RNG, _VECTOR, _VECTOR, _STRIDED, _INTS
     ),
 }
+_SPARSE = _MATRIX, _PLACES, _PLACES
+# These take a second or two in all, and follow a family, whose notice covers them.
+_LANE_SIGNATURES: dict[Callable[..., Any], Any] = {
+    lanes.add_multiples: types.none(*_SPARSE, _VECTOR, _MATRIX),
+    lanes.subtract_products: types.none(*_SPARSE, _MATRIX, _MATRIX, types.boolean),
+    lanes.factorise: types.none(_PLACES, types.uint32[:, ::1], _PLACES, _MATRIX, _MATRIX, _VECTOR),
+    lanes.add_log_likelihood: types.none(
+        types.FunctionType(_KERNEL), _BATCH, _VECTOR, _MATRIX, _INTS, _CUBE, _MATRIX, _MATRIX
+    ),
+}
 
 _registered: set[Callable[..., Any]] = set()
 _announced: set[Callable[..., Any] | None] = set()
@@ -126,6 +137,26 @@ def compiled(function: Callable[..., Any]) -> Any:
     """Return the machine code for one of the sampler's entry points, or for a kernel."""
     with _lock:
         return _load(function)
+
+
+class _Address(types.WrapperAddressProtocol):  # type: ignore[misc]
+    """A compiled kernel as an argument. Numba would look the kernel itself up at every call."""
+
+    _numba_type_ = types.FunctionType(_KERNEL)
+
+    def __init__(self, kernel: Any) -> None:
+        self.address = types.CompileResultWAP(*kernel.overloads.values()).address
+
+    def __wrapper_address__(self) -> int:
+        return int(self.address)
+
+    def signature(self) -> Any:
+        return _KERNEL
+
+
+def as_argument(kernel: Kernel) -> Any:
+    """Return a kernel, compiled, in the form that is quickest to pass to other compiled code."""
+    return kernel if numba.config.DISABLE_JIT else _Address(compiled(kernel))
 
 
 @cache
@@ -154,7 +185,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
         is_kernel = self.function not in _SIGNATURES
         # The parts of the sampler are compiled one after another, in a single wait.
         piece = self.function if is_kernel or self.function is gibbs.run_sweeps else None
-        if piece in _announced:
+        if piece in _announced or self.function in _LANE_SIGNATURES:
             return
         _announced.add(piece)
         what = "this family" if is_kernel else "its sampler"
@@ -166,8 +197,12 @@ class _Notice(event.Listener):  # type: ignore[misc]
         pass
 
 
+def _signature(function: Callable[..., Any]) -> Any:
+    return (_SIGNATURES | _LANE_SIGNATURES).get(function, _KERNEL)
+
+
 def _compile(function: Callable[..., Any], folder: Path | None) -> Any:
-    signature, before = _SIGNATURES.get(function, _KERNEL), numba.config.CACHE_DIR
+    signature, before = _signature(function), numba.config.CACHE_DIR
     options = _OPTIONS if function in _ALLOCATING else _OPTIONS | _NO_ALLOCATION
     # Numba reads this setting when a function is declared. It is the user's, so it is put back.
     numba.config.CACHE_DIR = str(folder or before)
@@ -235,7 +270,7 @@ def _cache_folder(function: Callable[..., Any]) -> Path | None:
         get_host_cpu_features().flatten(),
     ]
     layout = [_OPTIONS["error_model"], sorted(_OPTIONS["fastmath"]), Batch._fields]
-    signature = str(_SIGNATURES.get(function, _KERNEL))
+    signature = str(_signature(function))
     digest = hashlib.sha256(
         repr([*machine, *layout, function.__qualname__, signature, numbers]).encode()
     )

@@ -39,7 +39,7 @@ class _LaplaceSampler(IndependenceSampler):
         return self.density.log_density(points.T)
 
     def posterior(self, points: Floats, kept: Ints) -> Posterior:
-        return self.density.posterior(self.density.coordinates.values(points[:, kept])[0])
+        return self.density.posterior(self.density.coordinates.expanded(points[:, kept])[0])
 
     def fit_proposal(self) -> bool:
         """Set the proposal and the thinning from pilot runs. Return False if the fit is poor."""

@@ -13,6 +13,7 @@ import numpy as np
 from credibly.arrays import Floats, Ints, qr_blocks
 from credibly.engines.sampler.compiled.tape import Recorder, Tape
 from credibly.engines.sampler.compiled.target import Entries
+from credibly.engines.symbolic import Compressed, filled_in, minimum_degree
 from credibly.model import LatentBlock
 from credibly.rows import Columns
 
@@ -25,9 +26,6 @@ _MANY_LEVELS, _FEWEST_LEVELS = 20, 8
 _LEAN_WORK_PER_ENTRY, _LEAN_FREE_WORK = 0.25, 2000
 # The share of a design's entries, and the number of its columns, from which it counts as dense.
 _DENSE, _FEWEST_DENSE = 0.3, 12
-
-# A factor's compressed columns: where each starts, and the entries' rows.
-_Pattern = tuple[Ints, Ints]
 
 
 @dataclass(eq=False)
@@ -134,7 +132,7 @@ class LatentField:
         parts = values[own].T.ravel(), columns[:, own].ravel(), starts
         return sparse.csr_array(parts, (len(columns), self.size))
 
-    def _choose_large(self, prefers_whole: bool) -> tuple[int, _Pattern | None]:
+    def _choose_large(self, prefers_whole: bool) -> tuple[int, Compressed | None]:
         """Return how many terms are large; and if none is, the pattern of the whole factor."""
         counts = np.array([len(t.places) for t in self.terms if t.block.is_exchangeable])
         large, most = int((counts >= _MANY_LEVELS).sum()), int((counts >= _FEWEST_LEVELS).sum())
@@ -154,7 +152,7 @@ class LatentField:
             large += 1
         return large, None
 
-    def _whole_pattern(self, budget: float, reorders: bool) -> _Pattern | None:
+    def _whole_pattern(self, budget: float, reorders: bool) -> Compressed | None:
         """Return the pattern of a factor for all of theta, or None if it costs over the budget."""
         from scipy import sparse
 
@@ -169,12 +167,12 @@ class LatentField:
             graph = graph + _gram(self._design(is_used, columns, k), np.ones(len(columns)))
         if reorders:
             coded = self.firsts[len(self._coded)]
-            moved = np.r_[_minimum_degree(graph.tocsc()[:coded, :coded]), coded : self.size]
+            moved = np.r_[minimum_degree(graph.tocsc()[:coded, :coded]), coded : self.size]
             order = np.argsort(moved)
             graph = graph.tocsr()[order][:, order]
             for term in self.terms:
                 term.places = moved[term.places]
-        return _filled_in(sparse.tril(graph).tocsc(), budget)
+        return filled_in(sparse.tril(graph).tocsc(), budget)
 
     def _owners(self, term: int) -> Ints:
         parent, owners = self.terms[term], np.full(self.apart, -1)
@@ -238,17 +236,7 @@ def scattered(count: int) -> Ints:
     return np.argsort(np.arange(count) * (5**0.5 - 1) / 2 % 1)
 
 
-def _minimum_degree(graph: Any) -> Ints:
-    """Return each node's turn in a fill-reducing order: multiple minimum degree (Liu, 1985)."""
-    from scipy import sparse
-    from scipy.sparse.linalg import spilu
-
-    # SciPy gives SuperLU's order only with a factor. One that drops every entry costs least.
-    dominant = sparse.csc_matrix(graph + sparse.diags_array(graph.sum(axis=0)))
-    return spilu(dominant, 1, 1, permc_spec="MMD_AT_PLUS_A", options={"SymmetricMode": True}).perm_c
-
-
-def _within_predictors(etas: Ints) -> _Pattern:
+def _within_predictors(etas: Ints) -> Compressed:
     """Return the pattern of a factor that is dense among the places that add to the same eta."""
     columns, rows = np.nonzero(np.triu(etas[:, None] == etas))
     return columns.searchsorted(np.arange(len(etas) + 1)).astype(np.int64), rows.astype(np.int64)
@@ -266,21 +254,3 @@ def _gram(design: Any, weights: Floats) -> Any:
         part = design[block].toarray()
         total += part.T @ (part * weights[block, None])
     return sparse.csr_array(total)
-
-
-def _filled_in(lower: Any, budget: float) -> _Pattern | None:
-    """Factorise symbolically: each column passes its rows on to its parent, the first of them."""
-    inherited: dict[int, set[int]] = {}
-    starts, indices = lower.indptr.tolist(), lower.indices.tolist()
-    columns = []
-    for j in range(lower.shape[0]):
-        column = sorted(inherited.pop(j, set()).union(indices[starts[j] : starts[j + 1]]))
-        columns.append(column)
-        budget -= len(column) ** 2 / 2
-        if budget < 0:
-            return None
-        if len(column) > 1:
-            inherited.setdefault(column[1], set()).update(column[1:])
-    return np.cumsum([0, *map(len, columns)], dtype=np.int64), np.concatenate(
-        columns, dtype=np.int64
-    )

@@ -1,19 +1,22 @@
 """A model's rows and priors, packed into the arrays that the compiled code takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.engines.sampler.compiled.target import Latent, Levels, Priors, Target
 from credibly.engines.sampler.latent import LatentField, scattered
-from credibly.families.base import Batch
-from credibly.families.censoring import working_bounds
-from credibly.model import Model
+from credibly.families.base import Batch, Kernel
+from credibly.families.censoring import censored_kernel, working_bounds
+from credibly.model import Model, Predictor
 from credibly.priors import Prior
 from credibly.rows import Rows, is_censored
 
+# Rows are merged if that leaves no more than this share; and sorted for runs of this many.
+_MOST_DISTINCT, _RUN = 0.85, 4
 NO_FLOATS = np.zeros(0)
 NO_PLACES = np.zeros(0, dtype=np.uint32)
 
@@ -27,21 +30,70 @@ def kernel_ints(values: Any) -> Any:
     return np.array(values, dtype=np.int64)
 
 
-def in_kernel_order(model: Model) -> tuple[Rows, Floats]:
-    """Return the rows in the order that their kernel wants, and any gaps in time between them."""
-    rows = model.rows
+def merged(rows: Rows) -> Rows:
+    """Return each distinct row once, with the total weight of its copies."""
+    response = replace(rows.response, weights=None)
+    parts = [*vars(response).values(), *rows.offsets.values()]
+    parts += [part for each in rows.columns.values() for part in (each.values, each.codes)]
+    kinds = _kinds([part for part in parts if isinstance(part, np.ndarray)])
+    _, first, kinds = np.unique(kinds, return_index=True, return_inverse=True)
+    if len(first) > _MOST_DISTINCT * len(rows):
+        return rows
+    return rows[first].weighted(np.bincount(kinds, rows.weights).astype(float))
+
+
+def _kinds(parts: Sequence[Any]) -> Ints:
+    """Return a number for each row, which it shares only with rows that equal it in every part."""
+    tables = [part.reshape(len(part), -1) for part in parts]
+    rng = np.random.default_rng(0)
+    # Sorting by a random projection brings equal rows together. Neighbours are then compared.
+    with np.errstate(all="ignore"):
+        key = sum(np.sin(np.nan_to_num(each @ rng.random(each.shape[1]))) for each in tables)
+    order = np.argsort(key)
+    is_new = np.r_[True, np.diff(key[order]) != 0]
+    later = np.flatnonzero(~is_new)
+    for each in tables:
+        is_new[later] |= (each[order[later]] != each[order[later - 1]]).any(axis=1)
+    kinds = np.empty(len(order), np.intp)
+    kinds[order] = is_new.cumsum()
+    return kinds
+
+
+def in_kernel_order(model: Model, rows: Rows) -> tuple[Rows, Floats]:
+    """Return the rows in the order that their kernel wants, and any gaps in time between them.
+
+    A kernel keeps what it has worked out while the outcome and the other parameters are unchanged.
+    """
     if rows.times is not None:
         order, gaps = rows.times.in_order()
         return rows[order], gaps
-    if model.exchangeable and not any(
-        each.blocks for each in model.predictors if each is not model.mean
-    ):
-        rows = rows[scattered(len(rows))]
+    keys: list[Any] = [np.argsort(scattered(len(rows)))]
     if model.family.discrete or model.family.has_baseline:
-        rows = rows[np.argsort(rows.observed, kind="stable")]
+        keys.append(rows.observed)
+    for predictor in reversed(model.predictors[1:]):
+        own = [part for _, each in predictor.columns_in(rows) for part in (each.values, each.codes)]
+        if own and (kinds := _kinds([p for p in own if p is not None])).max() < len(rows) / _RUN:
+            keys.append(kinds)
     if rows.response.bounds is not None:
-        rows = rows[np.argsort(is_censored(rows.response.bounds), kind="stable")]
-    return rows, NO_FLOATS
+        keys.append(is_censored(rows.response.bounds))
+    return rows[np.lexsort(keys)], NO_FLOATS
+
+
+def kernel_of(model: Model) -> Kernel:
+    """Return the function, not yet compiled, that gives the model's log-likelihood by row."""
+    if model.correlation:
+        return model.correlation.kernel
+    return censored_kernel(model.family) if model.has_censoring else model.family.kernel
+
+
+def offsets_of(predictors: Sequence[Predictor], rows: Rows) -> Floats:
+    """Return each eta's known part, as predictors x rows."""
+    offsets = kernel_floats(
+        [rows.offsets.get(p.parameter, np.zeros(len(rows))) for p in predictors]
+    )
+    if rows.response.se is not None:
+        offsets[[each.is_known for each in predictors]] = np.log(rows.response.se)
+    return offsets
 
 
 def batch_of(model: Model, rows: Rows, gaps: Floats) -> Batch:

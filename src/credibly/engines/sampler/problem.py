@@ -8,7 +8,7 @@ from credibly.arrays import Floats, row_blocks
 from credibly.engines.sampler.compiled import density
 from credibly.engines.sampler.compiled.target import Target
 from credibly.engines.sampler.compiler import compiled
-from credibly.engines.sampler.coordinates import Coordinates
+from credibly.engines.sampler.coordinates import Coordinates, posterior_of
 from credibly.engines.sampler.latent import FieldTerm, LatentField
 from credibly.engines.sampler.packing import (
     NO_FLOATS,
@@ -16,16 +16,18 @@ from credibly.engines.sampler.packing import (
     in_kernel_order,
     kernel_floats,
     kernel_ints,
+    kernel_of,
     latent_of,
+    merged,
+    offsets_of,
     with_theta_collapsed,
 )
 from credibly.engines.sampler.space import with_own_space, without_rows
 from credibly.engines.sampler.starts import starts_of
 from credibly.engines.sampler.whitening import Whitening
 from credibly.families import LINKS
-from credibly.families.censoring import censored_kernel
-from credibly.model import BlockDraws, Model, Posterior, Predictor
-from credibly.model.covariance import cholesky_root, partial_priors
+from credibly.model import Model, Posterior, Predictor
+from credibly.model.covariance import partial_priors
 from credibly.rows import Rows
 
 
@@ -45,7 +47,7 @@ class Problem:
     def __init__(self, model: Model, prefers_whole: bool = False) -> None:
         self.model, starts = model, starts_of(model)
         self.spreads, priors = starts.spreads, dict(model.priors)
-        rows, gaps = in_kernel_order(model)
+        rows, gaps = in_kernel_order(model, model.rows if model.correlation else merged(model.rows))
         linking = model.correlation.names if model.correlation else []
         predictors = [*model.predictors, *(Predictor(name, LINKS["identity"]) for name in linking)]
         plain, joint = _coefficients(model, rows)
@@ -67,12 +69,7 @@ class Problem:
         coordinates = Coordinates(model, self.scalars, priors, starts)
         self.guesses = coordinates.guesses
 
-        offsets = kernel_floats(
-            [rows.offsets.get(p.parameter, np.zeros(len(rows))) for p in predictors]
-        )
-        offsets[[each.is_known for each in predictors]] = (
-            0 if rows.response.se is None else np.log(rows.response.se)
-        )
+        offsets = offsets_of(predictors, rows)
         for each, origin in zip(joint, self.origin, strict=True):
             offsets[each.predictor] += origin * each.column
         target = Target(
@@ -96,8 +93,7 @@ class Problem:
             target = with_theta_collapsed(target, self.field)
         self.target = with_own_space(target)
         self.density = compiled(density.log_density)
-        kernel = censored_kernel(model.family) if model.has_censoring else model.family.kernel
-        self.kernel = compiled(model.correlation.kernel if model.correlation else kernel)
+        self.kernel = compiled(kernel_of(model))
 
     def set_quadratic(self, point: Floats, curvature: Any, linear: Floats) -> None:
         """Whiten theta for this quadratic log-likelihood, near these coordinates of the scalars.
@@ -166,16 +162,8 @@ class Problem:
         named, theta = dict(zip(self.scalars, draws, strict=False)), draws[len(self.scalars) :]
         coefficients = self.origin[:, None] + theta[len(theta) - len(self.origin) :]
         named |= zip(self.in_theta, coefficients, strict=True)
-        blocks = {}
-        for term in self.field.terms if self.field else []:
-            block, root = term.block, cholesky_root(term.block.term, named)
-            effects = block.term.structure.constrained(theta[term.places])
-            own = (named[name] for name in block.term.hyperparameters)
-            blocks[block.key] = block.draws_of(effects, root, *own)
-        for each in (each for each in self.model.layout.blocks if each.key not in blocks):
-            values = np.reshape([named[name] for name in each.names], (-1, draws.shape[1]))
-            blocks[each.key] = BlockDraws.of(values)
-        return Posterior(blocks)
+        terms = self.field.terms if self.field else []
+        return posterior_of(self.model, named, {t.block.key: theta[t.places] for t in terms})
 
 
 def _coefficients(model: Model, rows: Rows) -> tuple[list[_Coefficient], list[_Coefficient]]:

@@ -17,7 +17,7 @@ def without_rows(target: Target) -> Target:
 
 def with_own_space(target: Target) -> Target:
     """Return the same target with new scratch space, for one thread to use."""
-    latent, rows = target.latent, len(target.batch.y)
+    latent = target.latent
     large, width = len(latent.large), latent.large[:, 2].max(initial=0)
     apart, rest = len(latent.levels.linear), len(latent.linear)
 
@@ -33,10 +33,12 @@ def with_own_space(target: Target) -> Target:
     level_shapes: list[Any] = [(width, apart), (width + 1, apart), apart, apart]
     spaces: list[Any] = [*tape, np.zeros((len(latent.tape.steps), 2)), *views]
     spaces += [*map(np.zeros, shapes), LevelWork(*map(np.zeros, level_shapes))]
-    batch = target.batch._replace(
-        eta=np.zeros(target.offsets.shape),
-        log_lik=np.zeros(rows),
-        d_eta=np.zeros(target.offsets.shape),
-        scratch=np.zeros(max(rows, 4 * len(target.links))),
-    )
+    batch = target.batch._replace(**kernel_space(*target.offsets.shape))
     return target._replace(batch=batch, work=Work(*spaces))
+
+
+def kernel_space(parameters: int, rows: int) -> dict[str, Any]:
+    """Return new arrays for the fields of a `Batch` that change."""
+    shapes = dict.fromkeys(("eta", "d_eta"), (parameters, rows))
+    sizes = {"log_lik": rows, "scratch": max(rows, 4 * parameters)}
+    return {name: np.zeros(shape) for name, shape in (*shapes.items(), *sizes.items())}

@@ -1,0 +1,165 @@
+"""The log-likelihood of the field, with the priors of its coefficients and constants.
+
+Points are coordinates x lanes. The rows are taken a tile at a time, so that they stay in the cache.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from credibly.arrays import Floats
+from credibly.engines.sampler.compiler import as_argument, compiled
+from credibly.engines.sampler.packing import (
+    NO_FLOATS,
+    batch_of,
+    kernel_floats,
+    kernel_ints,
+    kernel_of,
+    offsets_of,
+)
+from credibly.engines.sampler.space import kernel_space
+from credibly.engines.split import lanes
+from credibly.engines.split.field import Field
+from credibly.families.base import Batch
+
+_ROWS_PER_TILE = 4096
+_NUDGE = 1e-5
+
+
+class Quadratic(NamedTuple):
+    """A second-order expansion: its `centre`, its `slope` there, and minus its Hessian, H.
+
+    `coded` is H among the sparse part of the field, and `beside` is H's columns for the dense part.
+    """
+
+    centre: Floats
+    slope: Floats
+    coded: Any
+    beside: Floats
+
+
+class _Tile(NamedTuple):
+    """Some rows. A design has its dense part, the places for that, and its sparse entries."""
+
+    batch: Batch
+    weights: Floats
+    offsets: Floats
+    designs: list[tuple[Any, ...]]
+
+
+class Likelihood:
+    """The part of the log posterior that does not depend on the hyperparameters.
+
+    It holds scratch space, so each thread needs its own.
+    """
+
+    def __init__(self, field: Field, tiles: list[_Tile] | None = None) -> None:
+        self.field, predictors = field, field.model.predictors
+        tiles = tiles or list(_tiles(field))
+        spaces = {shape: kernel_space(*shape) for shape in {t.offsets.shape for t in tiles}}
+        self.tiles = [t._replace(batch=t.batch._replace(**spaces[t.offsets.shape])) for t in tiles]
+        formulas = list(field.designs)
+        self.slots = kernel_ints(
+            [
+                formulas.index(k) if p.blocks else -1 - p.link.code * p.is_constant
+                for k, p in enumerate(predictors)
+            ]
+        )
+        self.constants = np.flatnonzero([p.is_constant for p in predictors])
+        self.places = kernel_ints(
+            [field.dense_place(predictors[k].parameter) for k in self.constants]
+        )
+        self.kernel = as_argument(kernel_of(field.model))
+        self.add_terms = compiled(lanes.add_log_likelihood)
+        self.add_multiples = compiled(lanes.add_multiples) if field.apart else None
+
+    def __call__(self, x: Floats, nudge: Any = None, slopes: Any = None) -> tuple[Floats, Floats]:
+        """Return the log density in each lane, and its gradient.
+
+        A `nudge` is added to the formulas' etas. The list `slopes` gains the gradients in those,
+        for each tile, averaged over the lanes.
+        """
+        field, count, x = self.field, x.shape[1], np.ascontiguousarray(x)
+        first, dense = field.latent - field.apart, x[field.apart :].copy()
+        dense[first:], log_prior, pull_back = field.scalars.expanded(x[field.latent :])
+        constants, totals = np.zeros((2, len(self.slots) + 1, count))
+        constants[self.constants] = dense[self.places]
+        gradient = np.zeros(x.shape)
+        d_dense = gradient[field.apart :]
+        for tile in self.tiles:
+            etas = np.empty((len(tile.designs), len(tile.weights), count))
+            for eta, (matrix, places, rows, columns, values) in zip(
+                etas, tile.designs, strict=True
+            ):
+                np.matmul(matrix, dense[places], out=eta)
+                if self.add_multiples:
+                    self.add_multiples(eta, rows, columns, values, x)
+            if nudge is not None:
+                etas += nudge[:, None, None]
+            self.add_terms(self.kernel, *tile[:3], self.slots, etas, constants, totals)
+            for eta, (matrix, places, rows, columns, values) in zip(
+                etas, tile.designs, strict=True
+            ):
+                d_dense[places] += matrix.T @ eta
+                if self.add_multiples:
+                    self.add_multiples(gradient, columns, rows, values, eta)
+            if slopes is not None:
+                slopes.append(etas @ np.full(count, 1 / count))
+        d_dense[self.places] += totals[self.constants]
+        d_dense[first:] = pull_back(d_dense[first:])
+        return totals[-1] + log_prior, gradient
+
+    def quadratic(self, x: Floats) -> tuple[float, Quadratic]:
+        """Return the mean log density at some points, and the quadratic of its mean derivatives.
+
+        For a skewed likelihood, as of a few counts, that is nearer than the expansion at a mode.
+        """
+        field, here = self.field, list[Floats]()
+        apart, scalars, (values, gradient) = field.apart, field.scalars, self(x, slopes=here)
+        coded, beside = sparse.csr_array((apart, apart)), np.zeros((field.size, field.size - apart))
+        nudges = np.diag([_NUDGE * field.spreads[k] for k in field.designs])
+        for a, (nudge, right) in enumerate(zip(nudges, field.designs.values(), strict=True)):
+            self(x, nudge, there := list[Floats]())
+            curvatures = np.nan_to_num(np.hstack(here) - np.hstack(there)) / nudge[a]
+            curvatures[a] = curvatures[a].clip(0)
+            for weights, left in zip(curvatures, field.designs.values(), strict=True):
+                weighted = right.dense * weights[:, None]
+                beside[np.ix_(apart + left.places, right.places)] += left.dense.T @ weighted
+                if left.sparse.nnz:
+                    beside[:apart, right.places] += left.sparse.T @ weighted
+                    coded += left.sparse.T @ _scaled(right.sparse, weights)
+
+        # The coefficients were linear in their coordinates, with priors that normals stand in for.
+        own = np.arange(field.latent, field.size)
+        beside[own, own - apart] += scalars.precisions
+        beside[own] *= scalars.table.unit[:, None]
+        beside[:, own - apart] *= scalars.table.unit
+        for j in np.union1d(field.latent + scalars.bounded, apart + self.places):
+            moved = x.copy()
+            moved[j] += 10 * _NUDGE
+            beside[:, j - apart] = (gradient - self(moved)[1]).mean(axis=1) / (10 * _NUDGE)
+            beside[j] = beside[apart:, j - apart]
+        return values.mean(), Quadratic(x.mean(axis=1), gradient.mean(axis=1), coded, beside)
+
+
+def _scaled(matrix: Any, weights: Floats) -> Any:
+    values = matrix.data * weights.repeat(np.diff(matrix.indptr))
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _tiles(field: Field) -> Iterator[_Tile]:
+    model, count = field.model, len(field.rows)
+    offsets = offsets_of(model.predictors, field.rows)
+    length = -(-count // -(-count // _ROWS_PER_TILE))
+    for own in (slice(start, start + length) for start in range(0, count, length)):
+        rows, designs = field.rows[own], []
+        for design in field.designs.values():
+            entries = design.sparse[own].tocoo()
+            places = (each.astype(np.uint32) for each in entries.coords)
+            designs.append((design.dense[own], design.places, *places, entries.data))
+        weights = kernel_floats(np.ones(len(rows)) if rows.weights is None else rows.weights)
+        yield _Tile(
+            batch_of(model, rows, NO_FLOATS), weights, kernel_floats(offsets[:, own]), designs
+        )

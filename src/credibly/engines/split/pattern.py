@@ -1,0 +1,103 @@
+"""Which entries the factor of the field's precision has, and in what order it takes them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from credibly.arrays import Floats, Ints
+from credibly.engines.split.field import Field
+from credibly.engines.split.hyperparameters import Hyperparameters
+from credibly.engines.symbolic import filled_in, minimum_degree
+
+# A factor for crossed terms may take this many operations for each row, and this many more.
+_WORK_PER_ROW, _FREE_WORK = 100, 20_000
+# A term with no more levels than this is linked to all the others.
+_FEW_LEVELS = 32
+
+
+class Pattern:
+    """The entries below the diagonal, by their `rows` and `columns`, in the `order` of elimination.
+
+    Column j's entries run from `spans[0, j]` to `spans[1, j]`. Where crossed terms would fill the
+    factor in, `nests` numbers the places of the larger terms, and only equal numbers are linked.
+    """
+
+    def __init__(self, field: Field, prior: Hyperparameters) -> None:
+        size, apart = field.size, field.apart
+        used = sum(
+            (abs(d.sparse) for d in field.designs.values()),
+            sparse.csr_array((len(field.rows), apart)),
+        )
+        links = sparse.coo_array(
+            (np.ones(len(prior.rows)), (prior.rows, prior.columns)), (size,) * 2
+        )
+        links = links.tocsr()[:apart, :apart]
+        graph = sparse.csr_array(used.T @ used + links + links.T + sparse.eye_array(apart))
+        reorders = any(not (b.is_exchangeable or b.term.is_basis) for b in field.terms)
+        nests = _nests(field, graph)
+        budget = _FREE_WORK + _WORK_PER_ROW * len(field.rows) if nests.any() else np.inf
+        self.nests = None
+        if (found := _factor(graph, reorders, budget)) is None:
+            self.nests, entries = nests, graph[: len(nests), : len(nests)].tocoo()
+            graph = sparse.csr_array((nests[entries.row] == nests[entries.col], entries.coords))
+            graph.eliminate_zeros()
+            found = _factor(graph.astype(float), reorders, np.inf)
+        assert found is not None
+        order, rows, columns = found
+
+        # The rest of the field is dense, and is linked to everything.
+        coded, rest = len(order), size - len(order)
+        order = np.r_[order, coded:size]
+        later, earlier = np.tril_indices(rest, -1)
+        rows = np.r_[rows, np.tile(np.arange(coded, size), coded), coded + later]
+        columns = np.r_[columns, np.arange(coded).repeat(rest), coded + earlier]
+        keys = np.sort(columns.astype(np.int64) * size + rows)
+        columns, rows = np.divmod(keys, size)
+        turn = np.argsort(order)
+        self.spans = columns.searchsorted([turn, turn + 1]).astype(np.uint32)
+        self.order, self.rows, self.columns = (
+            each.astype(np.uint32) for each in (order, order[rows], order[columns])
+        )
+        first, second = np.sort([turn[prior.rows], turn[prior.columns]], axis=0)
+        self.prior_places = keys.searchsorted(first * size + second)
+
+    def entries_of(self, coded: Any, beside: Floats) -> tuple[Floats, Floats]:
+        """Return a symmetric matrix's entries and its diagonal, given as in a `Quadratic`."""
+        first, entries = coded.shape[0], np.empty(len(self.rows))
+        low, high = np.minimum(self.rows, self.columns), np.maximum(self.rows, self.columns)
+        is_dense = high >= first
+        entries[is_dense] = beside[low[is_dense], high[is_dense] - first]
+        if not is_dense.all():
+            entries[~is_dense] = coded[low[~is_dense], high[~is_dense]]
+        return entries, np.r_[coded.diagonal(), beside[first:].diagonal()]
+
+
+def _nests(field: Field, graph: Any) -> Ints:
+    """Return the nest of each place of the larger terms. A nest's terms are each in the next."""
+    coarsest: list[slice] = []
+    nests: list[int] = []
+    for block in field.terms:
+        term, span = block.term, field.spans[block.key]
+        if term.is_basis or term.free_levels <= _FEW_LEVELS:
+            break
+        is_within = [np.diff(graph[own, span].indptr).max() <= term.width for own in coarsest]
+        nest = [*is_within, True].index(True)
+        coarsest[nest : nest + 1] = [span]
+        nests += [nest] * (span.stop - span.start)
+    return np.array(nests, int)
+
+
+def _factor(graph: Any, reorders: bool, budget: float) -> tuple[Ints, Ints, Ints] | None:
+    """Return an order, and in it the rows and columns of the factor; None if it costs too much."""
+    order = np.arange(graph.shape[0])
+    if sparse.tril(graph, -1).nnz == 0:
+        return order, order[:0], order[:0]
+    if reorders:
+        order = np.argsort(minimum_degree(graph.tocsc()))
+        graph = graph[order][:, order]
+    if (filled := filled_in(sparse.tril(graph).tocsc(), budget)) is None:
+        return None
+    starts, rows = filled
+    columns = np.arange(len(order)).repeat(np.diff(starts))
+    return order, rows[rows != columns], columns[rows != columns]

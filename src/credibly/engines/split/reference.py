@@ -1,0 +1,146 @@
+"""The reference: the normal approximation to the field, given any hyperparameters.
+
+The log-likelihood is replaced by one quadratic, with curvature H. Given the prior precision Q, the
+field is then normal, with the precision H + Q = LDL'. Its whitened coordinates z are standard
+normal to the extent that the quadratic is right.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from credibly.arrays import Floats
+from credibly.engines.sampler.compiler import compiled
+from credibly.engines.split import lanes
+from credibly.engines.split.hyperparameters import Hyperparameters, Setting
+from credibly.engines.split.likelihood import Quadratic
+from credibly.engines.split.pattern import Pattern
+
+_MOST_ITERATIONS, _TOLERANCE = 200, 1e-10
+
+
+class Normal(NamedTuple):
+    """The reference in each lane: x is the centre plus L'⁻¹ `sds` (`shift` + z).
+
+    `sds` are the inverse roots of D, and `lower` has L's entries. `diagonal` and `below` are Q's.
+    `log_density` is the `Setting`'s, plus the log Jacobian of x in z.
+    """
+
+    points: Floats
+    log_density: Floats
+    lower: Floats
+    sds: Floats
+    shift: Floats
+    diagonal: Floats
+    below: Floats
+
+
+class Reference:
+    """The normal approximations that follow from one quadratic. Arrays are coordinates x lanes."""
+
+    def __init__(
+        self, pattern: Pattern, prior: Hyperparameters, quadratic: Quadratic, near: Floats
+    ) -> None:
+        self.pattern, self.prior = pattern, prior
+        self.subtract, self.factorise = compiled(lanes.subtract_products), compiled(lanes.factorise)
+        if pattern.nests is not None:
+            quadratic = _uncrossed(quadratic, pattern, prior, prior.at(near[:, None]).weights[:, 0])
+        self.centre, self.slope = quadratic.centre[:, None], quadratic.slope[:, None]
+        self.lower, self.pivots = pattern.entries_of(quadratic.coded, quadratic.beside)
+        self.links = prior.rows.astype(np.uint32), prior.columns.astype(np.uint32)
+
+    def given(self, setting: Setting) -> tuple[Normal, Floats]:
+        """Return the normal in each lane, and the approximate log posterior of its setting."""
+        pattern, count = self.pattern, len(setting.log_density)
+        weights = np.ascontiguousarray(setting.weights)
+        diagonal, below = self.prior.diagonal @ weights, self.prior.below @ weights
+        lower, pivots = self.lower[:, None].repeat(count, 1), self.pivots[:, None] + diagonal
+        if len(below):
+            lower[pattern.prior_places] += below
+        self.factorise(pattern.order, pattern.spans, pattern.rows, lower, pivots, np.empty(count))
+        sds = np.abs(pivots, out=pivots) ** -0.5
+        log_density = setting.log_density + np.log(sds).sum(axis=0)
+        normal = Normal(setting.points.copy(), log_density, lower, sds, sds, diagonal, below)
+        centre = self.centre.repeat(count, 1)
+        pull = self.prior_gradient(normal, centre)
+        at_centre = self.centre[:, 0] @ pull
+        normal = normal._replace(shift=self.whitened_gradient(normal, pull + self.slope))
+        return normal, log_density + (at_centre + squares(normal.shift)) / 2
+
+    def prior_gradient(self, normal: Normal, x: Floats) -> Floats:
+        """Return -Qx."""
+        gradient = normal.diagonal * x
+        np.negative(gradient, out=gradient)
+        for rows, columns in (self.links, self.links[::-1]) if len(normal.below) else ():
+            self.subtract(gradient, rows, columns, normal.below, x, False)
+        return gradient
+
+    def field(self, normal: Normal, z: Floats) -> Floats:
+        """Return x at the whitened coordinates z."""
+        x = normal.shift + z
+        x *= normal.sds
+        self.subtract(x, self.pattern.columns, self.pattern.rows, normal.lower, x, True)
+        x += self.centre
+        return x
+
+    def whitened(self, normal: Normal, x: Floats) -> Floats:
+        """Return the whitened coordinates z of x."""
+        gap, z = x - self.centre, self.centre - x
+        self.subtract(z, self.pattern.columns, self.pattern.rows, normal.lower, gap, False)
+        return -z / normal.sds - normal.shift
+
+    def whitened_gradient(self, normal: Normal, gradient: Floats) -> Floats:
+        """Turn a gradient in x into that in z, in place."""
+        pattern = self.pattern
+        self.subtract(gradient, pattern.rows, pattern.columns, normal.lower, gradient, False)
+        gradient *= normal.sds
+        return gradient
+
+
+def squares(values: Floats) -> Floats:
+    return np.einsum("ij,ij->j", values, values)
+
+
+def _uncrossed(
+    quadratic: Quadratic, pattern: Pattern, prior: Hyperparameters, weights: Floats
+) -> Quadratic:
+    """Return a quadratic without the links between nests, which would fill the factor in.
+
+    Its other links are changed so that, at these weights of Q, the mean is as it was, and so are
+    the law of the terms that are in no nest and the regression of the nests on them.
+    """
+    centre, slope, coded, beside = quadratic
+    size, nests = len(centre), pattern.nests
+    below = sparse.csr_array((prior.below @ weights, (prior.rows, prior.columns)), (size, size))
+    q = below + below.T + sparse.diags_array(prior.diagonal @ weights)
+    large, links = len(nests), coded[: len(nests), : len(nests)].tocoo()
+    is_kept = nests[links.row] == nests[links.col]
+    kept = sparse.csr_array((links.data * is_kept, links.coords), links.shape)
+    rest = np.hstack([coded[:, large:].toarray(), beside[: coded.shape[0]]])
+    rest = np.vstack([rest, np.hstack([beside[large : coded.shape[0]].T, beside[len(rest) :]])])
+    right = np.column_stack([rest[:large], (slope - q @ centre)[:large]])
+    own = q.tocsr()[:large, :large]
+    response = _solve(links.tocsr() + own, right)
+    change = (kept + own) @ response - right
+    gain = response.T @ change
+    rest = rest + np.vstack([change[:, :-1], (gain + gain.T)[:-1, :-1] / 2])
+    slope = slope + np.r_[change[:, -1], gain[:-1, -1]]
+    return Quadratic(centre, slope, kept, rest)
+
+
+def _solve(matrix: Any, right: Floats) -> Floats:
+    """Solve for many right-hand sides at once, by conjugate gradients with Jacobi's scaling."""
+    scale = 1 / matrix.diagonal()[:, None]
+    solution, residual, direction = np.zeros_like(right), right.copy(), scale * right
+    size = first = (direction * residual).sum(axis=0) + 1e-300
+    for _ in range(_MOST_ITERATIONS):
+        pushed = matrix @ direction
+        step = size / ((direction * pushed).sum(axis=0) + 1e-300)
+        solution += step * direction
+        residual -= step * pushed
+        before, size = size, (scale * residual**2).sum(axis=0) + 1e-300
+        if (size < _TOLERANCE * first + 1e-200).all():
+            break
+        direction = scale * residual + size / before * direction
+    return solution
