@@ -92,6 +92,7 @@ def analyse(options: Options) -> Analysis:
     columns = list(dict.fromkeys([*names, *filter(None, others)]))
     tables = reading.tables(data, columns, [formula.label_columns for formula in parsed])
     settings = {name: getattr(options, name) for name in ("family", "link", "weights")}
+    settings["matrices"] = reading.matrices(options.matrix_files)
     fitted = fit_each(options.formulas, tables, priors=priors, seed=options.seed, **settings)
     fits = {f"model {number}": fit for number, fit in enumerate(fitted, 1)}
 
@@ -157,7 +158,9 @@ def _scores(options: Options, fits: Sequence[Fit]) -> list[Table]:
 def _require_sense(options: Options) -> None:
     if options.data == options.test == "-":
         raise DataError("Standard input can be read only once. Give --test a file.")
-    require_new_outputs([options.report, options.save], [options.data, options.test])
+    require_new_outputs(
+        [options.report, options.save], [options.data, options.test, *options.matrix_files.values()]
+    )
     if options.save is not None and len(options.formulas) > 1:
         raise DataError("A saved file holds one fit. Give --save only the formula to keep.")
     if options.max_terms is not None and not options.select:

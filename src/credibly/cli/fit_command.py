@@ -31,6 +31,12 @@ def fit(
     weights: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="How many times each row was observed.")
     ] = None,
+    matrix: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=FILE", help="A matrix that gr() or car() names, with labels. Repeatable."
+        ),
+    ] = None,
     effect: Annotated[
         list[str] | None,
         typer.Option(
@@ -151,6 +157,7 @@ def fit(
         link=link,
         priors=prior or [],
         weights=weights,
+        matrix=matrix or [],
         seed=seed,
         order=order,
         test=test,

@@ -8,7 +8,8 @@ from credibly.cli.messages import as_options
 from credibly.cli.question import Question, why_no_original_mean
 from credibly.cli.shell import command_line
 from credibly.cli.sources import Reading
-from credibly.errors import PriorError, quoted
+from credibly.cli.values import by_column
+from credibly.errors import DataError, PriorError, quoted
 from credibly.families import family_named
 from credibly.fitting.updates import request_after
 from credibly.regression import Fit
@@ -26,6 +27,7 @@ class Options:
     link: str | None
     priors: Sequence[str]
     weights: str | None
+    matrix: Sequence[str]
     seed: int | None
     order: str | None
     test: str | None
@@ -34,6 +36,14 @@ class Options:
     suggest: bool
     select: bool
     max_terms: int | None
+
+    @property
+    def matrix_files(self) -> dict[str, str]:
+        """The file of each --matrix, by the matrix's name."""
+        files = by_column("--matrix", self.matrix, ())
+        for name in (name for name, path in files.items() if not path):
+            raise DataError(f"--matrix {quoted(name)} needs a name and a file, as in A=tree.csv.")
+        return {name: str(path) for name, path in files.items()}
 
     def command_for(self, fit: Fit, remedy: Mapping[str, Any]) -> str:
         """Return the command that fits a remedy in place of `fit`. It writes over no file."""
@@ -51,6 +61,7 @@ class Options:
             {
                 **{name: own.get(name) for name in ("family", "link", "weights")},
                 "priors": request.priors,
+                "matrix": self.matrix,
                 **vars(question),
                 "order": self.order,
                 "test": self.test,

@@ -16,6 +16,7 @@ from credibly import datasets
 from credibly.errors import CrediblyError, DataError, did_you_mean, listing, quoted
 from credibly.storage import require_writable
 from credibly.tables import read_table
+from credibly.tables.matrices import LabelledMatrix, as_matrices
 from credibly.tables.missing import Missing
 from credibly.tables.reader import Unread, read_new_rows
 from credibly.tables.typed_files import is_typed
@@ -50,6 +51,11 @@ class Reading:
             return table.set_axis(table.index + _FIRST_ROW)
         _require_file(source)
         return read_table(source, columns, labels=labels, numbered=True, **self._for(source))
+
+    def matrices(self, sources: Mapping[str, str]) -> dict[str, LabelledMatrix]:
+        """Read each matrix from its file, or from a shipped table of that name."""
+        found = {n: datasets.load(s) if _is_shipped(s) else s for n, s in sources.items()}
+        return as_matrices(found, self.encoding)
 
     def new_rows(self, source: str, kinds: Mapping[str, str]) -> tuple[pd.DataFrame, Unread]:
         """Read rows to predict, and return with them the cells that are not of their `kinds`."""

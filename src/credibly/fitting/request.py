@@ -29,6 +29,7 @@ class Request:
 
     def non_defaults(self) -> dict[str, Any]:
         given = {k: ... if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
+        given["matrices"] = ... if self.matrices else {}
         return {name: value for name, value in given.items() if value != getattr(Request(), name)}
 
     @classmethod

@@ -12,6 +12,7 @@ from credibly.plot.comparison import compare, influence
 from credibly.plot.discrete import binned_residuals, calibration, rootogram
 from credibly.plot.draws import intervals, metric, posterior, trace
 from credibly.plot.estimates import effects, means
+from credibly.plot.fields import field
 from credibly.plot.findings import finding
 from credibly.plot.fitted import observed, residuals
 from credibly.plot.forecasts import forecast
@@ -31,6 +32,7 @@ __all__ = [
     "coverage",
     "crps",
     "effects",
+    "field",
     "finding",
     "forecast",
     "forest",

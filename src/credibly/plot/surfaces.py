@@ -111,10 +111,7 @@ def surface(
     quantity = naming.quantity(view.answer, category)
     part = {"sd": "Posterior sd", "lower": "Lower limit", "upper": "Upper limit"}.get(show)
     part = f"{part} of the {percent(share)} interval" if show in ("lower", "upper") else part
-    bar = ax.figure.colorbar(filled, ax.inset_axes((1.03, 0, 0.035, 1)), format="{x:.6g}")
-    bar.set_label(wrapped(part or quantity, 0.9 * extent(ax)[1], NORMAL), **as_typed())
-    bar.ax.tick_params(color=FAINT, labelcolor=MUTED, labelsize=SMALL, length=3)
-    bar.ax.spines["outline"].set_visible(False)
+    colour_bar(ax, filled, part or quantity)
 
     against = ", ".join(naming.setting(*each) for each in view.reference.items())
     notes = [f"Against {against}."] * bool(against) + naming.notes(view.answer)
@@ -122,6 +119,14 @@ def surface(
     title = f"{quantity}, by {naming.name(view.x.name)} and {naming.name(view.y.name)}"
     title += ": its uncertainty" * bool(part)
     return heading(ax, title, " ".join(notes), [rows])
+
+
+def colour_bar(ax: Axes, shaded: Any, label: str) -> None:
+    """Draw the key to a map's colours beside its panel."""
+    bar = ax.figure.colorbar(shaded, ax.inset_axes((1.03, 0, 0.035, 1)), format="{x:.6g}")
+    bar.set_label(wrapped(label, 0.9 * extent(ax)[1], NORMAL), **as_typed())
+    bar.ax.tick_params(color=FAINT, labelcolor=MUTED, labelsize=SMALL, length=3)
+    bar.ax.spines["outline"].set_visible(False)
 
 
 def _levels(values: Floats, are_ratios: bool) -> Floats:

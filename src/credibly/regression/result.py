@@ -82,7 +82,7 @@ class Fit(FitRecord, Printable):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """The keywords that make this fit again, less defaults. An array of weights is `...`."""
+        """The keywords that make this fit again, less defaults. Arrays and matrices are `...`."""
         return self.request.non_defaults()
 
     @property
@@ -225,9 +225,9 @@ class Fit(FitRecord, Printable):
         return Refitter(self).held_out(kept, scored)
 
     def group_levels(self, name: str) -> pd.DataFrame | None:
-        """Return the `mean` and `sd` of a grouping's centred random intercepts, if it has any."""
+        """Return the `mean` and `sd` of a grouping's centred intercepts, if they are unrelated."""
         for block in self.model.mean.groups:
-            if block.term.name == name and block.basis.centring.intercept:
+            if block.term.name == name and block.basis.centring.intercept and block.is_exchangeable:
                 draws = self.posterior.blocks[block.key].effects[:, 0]
                 sds = [draws[levels].std(axis=1) for levels in row_blocks(*draws.shape)]
                 summary = {"mean": draws.mean(axis=1), "sd": np.concatenate(sds)}

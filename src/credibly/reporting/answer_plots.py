@@ -12,10 +12,12 @@ from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.scales import has_original, is_survival
 from credibly.formula.nodes import names_in
+from credibly.plot.fields import coordinates_of
 from credibly.plot.studies import height_for_studies
 from credibly.plot.survival_curves import height_for_curves
 from credibly.regression import Fit
 from credibly.reporting.figures import Planned, in_panel
+from credibly.views.fields import spatial_terms
 from credibly.writeup.asked import Asked
 
 _MOST_CURVES = 4
@@ -47,6 +49,7 @@ def answer_plots(fit: Fit, asked: Asked, words: Labels) -> Iterator[Planned]:
     if is_survival(fit):
         yield _of_survival(fit, estimand, words)
     yield from _of_curves(fit, estimand, words)
+    yield from _of_the_place(fit, words)
     yield from _of_the_future(fit, estimand, words)
 
 
@@ -143,6 +146,21 @@ def _of_curves(fit: Fit, estimand: Estimand, words: Labels) -> Iterator[Planned]
             "Each hazard is relative to the one that is marked 1."
             if scale.average == "hazard"
             else _BAND,
+        )
+
+
+def _of_the_place(fit: Fit, words: Labels) -> Iterator[Planned]:
+    """Plan the map of a field over coordinates, or of areas that are like their neighbours."""
+    table = fit.frame.used_table
+    related = [block for block in fit.model.mean.latent if not block.is_exchangeable]
+    if not related or (pair := coordinates_of(fit, table, of_surfaces=False)) is None:
+        return
+    if spatial_terms(fit, *pair, table).keys() & related:
+        yield Planned(
+            in_panel(plot.field, fit, *pair, **words.keywords),
+            f"What the place adds to {words.name(fit.design.formula.outcome_label)}, as a map.",
+            "Red places lie above what the other terms predict, and blue ones below.",
+            5.0,
         )
 
 

@@ -84,15 +84,16 @@ def code(
     if asked.data is not None:
         lines.append("population = ...  # the rows that are averaged over")
     arguments = {name: getattr(fit, "arguments", None) for name, fit in fits.items()}
-    if any(each and each.get("weights") is ... for each in arguments.values()):
-        lines.append("weights = ...  # one for each row")
+    for key, what in [("weights", "one for each row"), ("matrices", "by their names in formulas")]:
+        if any(each and each.get(key) is ... for each in arguments.values()):
+            lines.append(f"{key} = ...  # {what}")
     lines.append("models = {")
     for name, fit in fits.items():
         if (given := arguments[name]) is None:
             lines.append(f"    {name!r}: cr.from_draws(...),  # another sampler's draws")
             continue
         settings = "".join(
-            f", {key}={'weights' if value is ... else repr(value)}" for key, value in given.items()
+            f", {key}={key if value is ... else repr(value)}" for key, value in given.items()
         )
         lines.append(f"    {name!r}: cr.fit({fit.formula!r}, data{settings}),")
     options = ", test=test" * held_out

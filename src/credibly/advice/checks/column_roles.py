@@ -1,4 +1,4 @@
-"""What a column is: an ID, a time, a rating, a code, or the time for which a row was at risk.
+"""What a column is: an ID, a time, a rating, a code, a coordinate, or a row's time at risk.
 
 A column's values decide wherever they can. Its name is consulted only where they fit two roles.
 """
@@ -6,7 +6,7 @@ A column's values decide wherever they can. Its name is consulted only where the
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
@@ -34,16 +34,30 @@ _WORDS = {
     "|edad|precio|cantidad|idade|preco|eta|prezzo|leeftijd|prijs|возраст|цена|年龄|年齢|价格|価格",
     "at risk": "pyear|pyr|py|personyear|persontime|ptime|futime|followup|risk|risktime",
     "entry": "start|tstart|entry|enter|begin|piece|interval|episode",
+    "of a place": "coord|coordinate|utm|pos|position|loc|location|centroid|cent|grid|point|proj|gps"
+    "|decimal|dd|deg|degree|m|km|meter|metre|wgs",
 }
+# The words for two coordinates, across and up. Those of the first two pairs mean nothing else.
+_AXES = [
+    ("longitude|longitud|longitudine|lon|long|lng|laengengrad|langengrad|долгота|经度|経度",
+     "latitude|latitud|latitudine|lat|breitengrad|широта|纬度|緯度"),
+    ("easting|east|utme|rechtswert", "northing|north|utmn|hochwert"),
+    ("x|xcoord|coordx|utmx|xutm|xpos|xloc", "y|ycoord|coordy|utmy|yutm|ypos|yloc"),
+    ("col|column", "row"),
+]  # fmt: skip
 
 
-def _says(name: str, role: str) -> list[bool]:
-    """Return whether each word of a name speaks of a role, whatever its case and accents."""
+def _words(name: str) -> list[str]:
+    """Return the words of a name, without their case and accents."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
     plain = "".join(c for c in unicodedata.normalize("NFD", spaced) if not unicodedata.combining(c))
     joined = re.sub(r"\b(person|follow)[\W_]+(?=year|time|up)", r"\1", plain)
-    words = re.findall(r"[^\W\d_]+", joined)
-    return [bool(re.fullmatch(f"(?:{_WORDS[role]})s?", word)) for word in words]
+    return re.findall(r"[^\W\d_]+", joined)
+
+
+def _says(name: str, role: str) -> list[bool]:
+    """Return whether each word of a name speaks of a role."""
+    return [bool(re.fullmatch(f"(?:{_WORDS[role]})s?", word)) for word in _words(name)]
 
 
 def is_named_as_an_id(name: str) -> bool:
@@ -104,6 +118,40 @@ def is_index(column: Covariate) -> bool:
 def _is_even(distinct: Floats) -> bool:
     gaps = np.diff(distinct)
     return len(gaps) > 2 and bool(np.mean(gaps < 1.1 * gaps.min()) >= 0.5)
+
+
+def coordinates_among(columns: Sequence[Covariate]) -> tuple[Covariate, Covariate] | None:
+    """Return two columns that place the rows on a map, the one across first, or else None.
+
+    Any two numbers could, so their names must make a pair, such as `site_lon` and `site_lat`.
+    """
+    numbers = [column for column in columns if column.kind == "number"]
+    for rank, axes in enumerate(_AXES):
+        named = [[(c, r) for c in numbers if (r := _rest(c.name, own)) is not None] for own in axes]
+        for (across, rest), (up, other) in product(*named):
+            is_plain = rank < 2 or all(_says(" ".join(rest), "of a place"))
+            if rest == other and is_plain and _cover_a_plane(across, up, 100 if rank < 2 else 10):
+                return across, up
+    return None
+
+
+def _rest(name: str, axis: str) -> list[str] | None:
+    """Return a name's other words, if just one of them is a word for this axis."""
+    words = _words(name)
+    rest = [word for word in words if not re.fullmatch(axis, word)]
+    return rest if len(rest) == len(words) - 1 else None
+
+
+def _cover_a_plane(across: Covariate, up: Covariate, most_ratio: float) -> bool:
+    """Return whether two columns have like ranges, and are not two measures of one size."""
+    places = np.column_stack([across.values, up.values])
+    places = places[np.isfinite(places).all(axis=1)]
+    if len(places) < 10 or across.has_few_values(3) or up.has_few_values(3):
+        return False
+    ranges = np.ptp(places, axis=0)
+    if not ranges.max() < most_ratio * ranges.min():
+        return False
+    return most_ratio > 10 or bool(abs(np.corrcoef(places.T)[0, 1]) < 0.8)
 
 
 def is_rating(values: Floats, counts: Ints) -> bool:

@@ -13,6 +13,7 @@ _MODULES = [
     "mean.nonlinearity",
     "mean.interaction",
     "mean.clustering",
+    "mean.spatial",
     "mean.trend",
     "mean.seasonality",
     "mean.level_shift",

@@ -35,7 +35,7 @@ class _Grouping(NamedTuple):
     is_new: bool = False
 
 
-@Check.of(Part.MEAN, on=("main", "zeros", "groups"))
+@Check.of(Part.MEAN, on=("main", "zeros", "groups"), explains=("spatial",))
 def clustering(fitted: FittedModel) -> Verdict:
     """Apply an F test of the residuals' means, or slopes, by each of up to 40 groupings."""
     from scipy import sparse
@@ -70,7 +70,7 @@ def clustering(fitted: FittedModel) -> Verdict:
     @cache
     def effect(number: int) -> tuple[float, float]:
         scores, variance = totals(number, fitted.observed.residuals)
-        return _random_effect(fitted, scores[:, 0], sizes[number], float(variance[0]))
+        return random_effect(fitted, scores[:, 0], sizes[number], float(variance[0]))
 
     def harms(number: int) -> bool:
         """Return whether the groups double a coefficient's variance (Moulton, 1986)."""
@@ -262,7 +262,7 @@ def _slopes(fitted: FittedModel) -> Iterator[_Grouping]:
                 yield _Grouping(group.name, kept[codes], z, remedy, str(variable.node))
 
 
-def _random_effect(
+def random_effect(
     fitted: FittedModel, scores: Floats, sizes: Floats, variance: float
 ) -> tuple[float, float]:
     """Return the greatest gain from a random effect, and its variance over that of the noise."""
