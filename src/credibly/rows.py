@@ -10,6 +10,8 @@ from credibly.arrays import Bools, Floats, Ints
 
 # The parameter that the first formula is for.
 MEAN = "mu"
+# The columns of strata() and tv(), whose effects on a hazard vary with time.
+OVER_TIME = "over time"
 Which: TypeAlias = slice | Ints | Bools
 # How an outcome is read: "trials" is a count of successes, and the last two are categories.
 OutcomeKind: TypeAlias = Literal["numbers", "counts", "binary", "trials", "ordered", "unordered"]
@@ -17,7 +19,7 @@ OutcomeKind: TypeAlias = Literal["numbers", "counts", "binary", "trials", "order
 
 def prefix_of(parameter: str) -> str:
     """Return what starts the names of the coefficients and terms in a parameter's formula."""
-    return "" if parameter == MEAN else f"{parameter}_"
+    return "" if parameter in (MEAN, OVER_TIME) else f"{parameter}_"
 
 
 def _of(values: Any, which: Which) -> Any:
@@ -35,6 +37,10 @@ class Response:
     With censoring, `bounds` is rows x 2: the outcome lies above the first, and at or below the
     second. Where it was observed, both are its value. The `rounded` rows are events on a coarse
     grid of times, whose bounds are their step of it. `se` holds known standard errors.
+
+    A row was followed only after its `entry`, which is -inf if it was from the start. `causes` are
+    codes of competing events, and -1 where there was none. `subjects` are the codes of cluster().
+    A row is `continued` if a later one with the same predictors takes up its follow-up.
     """
 
     values: Floats | None = None
@@ -43,6 +49,10 @@ class Response:
     bounds: Floats | None = None
     se: Floats | None = None
     rounded: Bools | None = None
+    entry: Floats | None = None
+    causes: Ints | None = None
+    subjects: Ints | None = None
+    continued: Bools | None = None
 
     def __getitem__(self, which: Which) -> "Response":
         return Response(**{name: _of(values, which) for name, values in vars(self).items()})
@@ -59,6 +69,8 @@ class Response:
     @property
     def observations(self) -> Floats | None:
         """The number of single observations in each row, or None if all stand for one."""
+        if self.continued is not None:
+            return ~self.continued * (1.0 if self.weights is None else self.weights)
         if self.trials is None:
             return self.weights
         return self.trials if self.weights is None else self.trials * self.weights

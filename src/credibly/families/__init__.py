@@ -44,6 +44,7 @@ _REGISTRY = [
     "gamma",
     "lognormal",
     "weibull",
+    "loglogistic",
     "cox",
     "hurdle_gamma",
     "hurdle_lognormal",

@@ -14,7 +14,7 @@ from credibly.compilable import compilable
 from credibly.families.links import LINKS, Link
 from credibly.families.support import Support
 from credibly.priors import PredictorScale, Prior
-from credibly.rows import OutcomeKind, Response, Rows
+from credibly.rows import MEAN, OutcomeKind, Response, Rows
 
 # Each kind of variate has its own generator, so that draws never depend on the size of a block.
 Streams: TypeAlias = Callable[[str], np.random.Generator]
@@ -27,9 +27,10 @@ class FamilyParameter:
 
     As a constant it lies between `lower` and `upper`, and has the prior `default`. It may have a
     formula only if it has a `scale`, from which that formula's default priors follow. One that
-    `follows` is constrained to exceed the previous parameter. One with a `prefix` shares the mean's
-    formula, and its coefficients' names start with the prefix. A threshold is compared with the
-    mean's eta, and a baseline is added to it: both replace the intercept.
+    `follows` is constrained to exceed the previous parameter. One with a `prefix` shares the
+    formula of its `source`, and its coefficients' names start with the prefix; with no scale, it
+    has the mean's. A threshold is compared with the mean's eta, and a baseline is added to it: both
+    replace the intercept.
     """
 
     name: str
@@ -44,6 +45,7 @@ class FamilyParameter:
     is_baseline: bool = False
     is_dispersion: bool = False
     start: float = 0.0
+    source: str = MEAN
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ class ParameterValues:
     """A family's parameters for some rows, in some draws.
 
     `eta` is the mean's linear predictor, rows x draws. The `others`, by name, and the `trials`
-    broadcast against it. `bounds` are those of a `Response` that has censoring.
+    broadcast against it. `bounds`, `entry` and `causes` are those of a `Response` with censoring.
     """
 
     eta: Floats
@@ -59,9 +61,16 @@ class ParameterValues:
     others: Mapping[str, Floats]
     trials: Floats | float = 1.0
     bounds: Floats | None = None
+    entry: Floats | None = None
+    causes: Ints | None = None
 
     def __getitem__(self, name: str) -> Floats:
         return self.others[name]
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """What a family has worked out from these values, and will need again."""
+        return {}
 
     @cached_property
     def mu(self) -> Floats:
@@ -83,7 +92,8 @@ class ParameterValues:
 
         others = {name: part(values) for name, values in self.others.items()}
         trials, bounds = part(self.trials), part(self.bounds)
-        return ParameterValues(self.eta[which], self.link, others, trials, bounds)
+        entry, causes = (None if x is None else x[which] for x in (self.entry, self.causes))
+        return ParameterValues(self.eta[which], self.link, others, trials, bounds, entry, causes)
 
 
 class Batch(NamedTuple):
@@ -137,6 +147,8 @@ class Family(ABC):
     takes_se: ClassVar[bool] = False
     # A change of eta multiplies the hazard by the same factor at all times.
     proportional_hazards: ClassVar[bool] = False
+    # It takes strata() and tv(), by `over_time`.
+    takes_time_terms: ClassVar[bool] = False
     # `tail_kernel` leaves its derivatives in these unitless rows of eta to finite differences.
     differenced: ClassVar[Sequence[int]] = ()
     # With the first link, or any link to a probability, the likelihood has a single mode.
@@ -161,6 +173,10 @@ class Family(ABC):
     constants: Sequence[float] = ()
     # With a horizon, `mean` and `variance` are those of the time restricted to it.
     horizon: float | None = None
+    # With an origin, no row was followed before it, and a time is given that it exceeds that.
+    origin: float = 0.0
+    # The outcome is the time to the first of these competing events.
+    causes: Sequence[str] = ()
 
     @property
     def kind(self) -> OutcomeKind:
@@ -189,6 +205,10 @@ class Family(ABC):
         `remember` calls its argument only when fitting, and keeps the result in a saved fit.
         """
         return self
+
+    def over_time(self, response: Response, columns: int, remember: Remember) -> "Family":
+        """Return the adapted family in which so many columns have effects that vary with time."""
+        raise NotImplementedError
 
     @property
     def in_words(self) -> str:
@@ -253,6 +273,22 @@ class Family(ABC):
         A family may have a shortcut, which may overwrite `at.eta`, and may overflow.
         """
         return copies @ self.log_density(y[:, None], at)
+
+    def total_log_lik(self, y: Floats, at: ParameterValues, copies: Floats) -> Floats | None:
+        """Return the same total for rows that have bounds, or None if there is no shortcut."""
+        return None
+
+    def by_cause(self, at: ParameterValues) -> "list[tuple[Family, ParameterValues]]":
+        """Return each competing cause's own family and parameters, or else just these."""
+        return [(self, at)]
+
+    def log_lik_of_causes(self, y: Floats, at: ParameterValues) -> Floats:
+        """Return each row's log-likelihood of its time and its cause, if there are `causes`."""
+        raise NotImplementedError
+
+    def incidence(self, times: Sequence[float], at: ParameterValues) -> Floats:
+        """Return the chance of each of the `causes` by each time: causes x times x rows x draws."""
+        raise NotImplementedError
 
     @abstractmethod
     def cdf(self, y: Floats, at: ParameterValues) -> Floats:
@@ -329,6 +365,10 @@ class Family(ABC):
     def log_relative_hazard(self, at: ParameterValues) -> Floats:
         """Return the part of the log hazard that eta sets, if there are `proportional_hazards`."""
         return at.eta
+
+    def log_relative_hazards(self, times: Sequence[float], at: ParameterValues) -> Floats:
+        """Return that part for each cause at each time, or with no times its average over them."""
+        return np.array([self.log_relative_hazard(at)] * max(len(times), 1))
 
     def has_mass(self, y: Floats) -> Bools:
         """Return where y has a point mass, so that `log_density` is the log of a probability."""

@@ -1,9 +1,11 @@
 """Censoring, for every family that has tails: a row known only to lie between its bounds.
 
 Such a row counts by the probability of lying above its lower bound, and at or below its upper one.
+A row that entered late counts given that it outlived its entry, which is left truncation.
 """
 
 import math
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,11 +13,13 @@ import numpy as np
 from credibly.arrays import Bools, Floats
 from credibly.compilable import MARKED, compilable
 from credibly.families.base import Batch, Family, Kernel, ParameterValues, TailKernel
-from credibly.rows import is_censored
+from credibly.rows import Response, is_censored
 
 _STEP = 1e-4
 _LOG_HALF = math.log(0.5)
 _MOST_DOUBLINGS, _HALVINGS = 200, 30
+# In log time, how far back a late entrant's time may be moved.
+_FARTHEST_BACK = 64.0
 
 
 def open_ended(family: Family, bounds: Floats) -> Floats:
@@ -30,6 +34,17 @@ def working_bounds(family: Family, bounds: Floats) -> Floats:
     bounds = open_ended(family, bounds)
     bounds[np.isfinite(bounds)] = family.working(bounds[np.isfinite(bounds)])
     return bounds
+
+
+def kernel_bounds(family: Family, response: Response) -> Floats:
+    """Return a batch's bounds: the working ones, and then any entries and causes."""
+    if response.bounds is None:
+        return np.empty((0, 2))
+    columns = [working_bounds(family, response.bounds)]
+    if response.entry is not None or response.causes is not None:
+        entry = np.zeros(len(response.bounds)) if response.entry is None else response.entry
+        columns.append(working_bounds(family, entry[:, None]))
+    return np.column_stack(columns if response.causes is None else [*columns, response.causes])
 
 
 def _log_tails(family: Family, ends: Floats, at: ParameterValues, is_upper: bool) -> Floats:
@@ -64,6 +79,10 @@ def log_probability(family: Family, at: ParameterValues) -> Floats:
 
 def log_lik(family: Family, y: Floats, at: ParameterValues) -> Floats:
     """Return the log density of `y` (rows x 1), or for a censored row its log probability."""
+    if at.causes is not None:
+        return family.log_lik_of_causes(y, at)
+    if at.entry is not None:
+        return log_lik(family, y, replace(at, entry=None)) - log_entered(family, at)
     if at.bounds is None or not (censored := is_censored(at.bounds)).any():
         return family.log_density(y, at)
     result = np.empty(at.eta.shape)
@@ -73,16 +92,37 @@ def log_lik(family: Family, y: Floats, at: ParameterValues) -> Floats:
     return result
 
 
+def total_log_lik(family: Family, y: Floats, at: ParameterValues, copies: Floats) -> Floats:
+    """Return each draw's total of `log_lik`, with the rows weighted by `copies` and sorted by y."""
+    if at.bounds is None:
+        return family.total_log_density(y, at, copies)
+    total = family.total_log_lik(y, at, copies)
+    return copies @ log_lik(family, y[:, None], at) if total is None else total
+
+
+@np.errstate(all="ignore")
+def log_entered(family: Family, at: ParameterValues) -> Floats:
+    """Return each row's log probability of outliving its entry."""
+    assert at.entry is not None
+    return _log_tails(family, at.entry, at, True)
+
+
 @np.errstate(all="ignore")
 def cdf_at_bound(family: Family, at: ParameterValues, end: int) -> Floats:
-    """Return the CDF at each row's lower bound, if `end` is 0, or else at its upper one."""
+    """Return the CDF, given any entry, at each row's lower bound (`end` 0) or its upper one."""
     assert at.bounds is not None
-    return np.exp(_log_tails(family, open_ended(family, at.bounds)[:, end], at, False))
+    ends = open_ended(family, at.bounds)[:, end]
+    if at.entry is None:
+        return np.exp(_log_tails(family, ends, at, False))
+    return -np.expm1(np.fmin(_log_tails(family, ends, at, True) - log_entered(family, at), 0))
 
 
 @np.errstate(all="ignore")
 def completed(family: Family, y: Floats, at: ParameterValues, rng: np.random.Generator) -> Floats:
-    """Return `y` as rows x draws, with each censored row imputed from within its bounds."""
+    """Return `y` as rows x draws, with each censored row imputed from within its bounds.
+
+    A row that entered late gets the time that has the same quantile in a row that did not.
+    """
     result = np.repeat(y, at.eta.shape[1], axis=1)
     if at.bounds is None:
         return result
@@ -91,7 +131,19 @@ def completed(family: Family, y: Floats, at: ParameterValues, rng: np.random.Gen
     for is_upper in (True, False):
         if (rows := is_censored(bounds) & (has_floor == is_upper)).any():
             result[rows] = _within(family, at.of_rows(rows), bounds[rows], uniform[rows], is_upper)
+    if at.entry is not None and (late := np.isfinite(at.entry)).any():
+        result[late] = _from_the_start(family, result[late], at.of_rows(late))
     return result
+
+
+def _from_the_start(family: Family, y: Floats, at: ParameterValues) -> Floats:
+    """Return the times whose survival is that of `y` given the entry, by bisection."""
+    wanted = family.log_tail(y, at, True) - log_entered(family, at)
+    logs, step = np.log(y), _FARTHEST_BACK
+    for _ in range(_HALVINGS):
+        step /= 2
+        logs -= step * (family.log_tail(np.exp(logs - step), at, True) < wanted)
+    return np.exp(logs)
 
 
 def _within(
@@ -131,12 +183,17 @@ def _within(
 
 def censored_kernel(family: Family) -> Kernel:
     """Return the family's kernel for rows with bounds, of which the censored must come last."""
-    return _composed(family.kernel, family.tail_kernel, sum(2**k for k in family.differenced))
+    return family.kernel if family.causes else _composed(*compilable_kernels(family))
+
+
+def compilable_kernels(family: Family) -> tuple[Kernel, TailKernel]:
+    """Return the family's kernel, and its tail's with every derivative, for others to call."""
+    return _marked(family.kernel, family.tail_kernel, sum(2**k for k in family.differenced))
 
 
 @cache
-def _composed(plain: Kernel, tail: TailKernel, differenced: int) -> Kernel:
-    """Build a censored kernel. `differenced` has a bit for each derivative taken numerically."""
+def _marked(plain: Kernel, tail: TailKernel, differenced: int) -> tuple[Kernel, TailKernel]:
+    """Mark two kernels as compilable. `differenced` has a bit for each numerical derivative."""
     for function in (each for each in (plain, tail) if each not in MARKED):
         compilable(function)
 
@@ -153,6 +210,13 @@ def _composed(plain: Kernel, tail: TailKernel, differenced: int) -> Kernel:
                 batch.eta[k, i] = eta
         return value
 
+    return plain, with_slopes if differenced else tail
+
+
+@cache
+def _composed(plain: Kernel, tail: TailKernel) -> Kernel:
+    """Build a censored kernel. Any third column of the bounds has the rows' entries."""
+
     def kernel(batch: Batch, wants_gradient: bool) -> None:
         bounds, seen = batch.bounds, len(batch.y)
         while seen and bounds[seen - 1, 0] < bounds[seen - 1, 1]:
@@ -164,8 +228,8 @@ def _composed(plain: Kernel, tail: TailKernel, differenced: int) -> Kernel:
             is_upper = bounds[i, 0] > -math.inf
             is_interval = is_upper and bounds[i, 1] < math.inf
             near = far = 0.0
-            # The tail has one call site, since each is compiled separately. For an interval the
-            # steps choose a side, evaluate the tail at both ends, and then add both gradients.
+            # The steps share one call of the tail, since each is compiled separately. For an
+            # interval they choose a side, evaluate the tail at both ends, and add both gradients.
             for step in range(1 if not is_interval else 5 if wants_gradient else 3):
                 is_far, weight = step == 2 or step == 4, 0.0
                 if wants_gradient and not is_interval:
@@ -173,7 +237,7 @@ def _composed(plain: Kernel, tail: TailKernel, differenced: int) -> Kernel:
                 elif step > 2:
                     weight = (math.exp(far - near) if is_far else -1.0) / math.expm1(far - near)
                 end = bounds[i, 1 if is_far == is_upper else 0]
-                value = with_slopes(batch, i, end, is_upper, weight)
+                value = tail(batch, i, end, is_upper, weight)
                 if is_far:
                     far = value
                 else:
@@ -181,6 +245,9 @@ def _composed(plain: Kernel, tail: TailKernel, differenced: int) -> Kernel:
                 if step == 0:
                     is_upper = near < _LOG_HALF
             batch.log_lik[i] = near + math.log(-math.expm1(far - near)) if is_interval else near
+        for i in range(len(batch.y) if bounds.shape[1] > 2 else 0):
+            if bounds[i, 2] > -math.inf:
+                batch.log_lik[i] -= tail(batch, i, bounds[i, 2], True, -1.0 * wants_gradient)
 
     kernel.__qualname__ = f"censored.{plain.__qualname__}"
     return kernel

@@ -3,46 +3,53 @@
 `baseline[k]` is the log of time x hazard at the k-th knot, with the predictors at their means. It
 has no units. Against log time it runs straight from knot to knot, where a Weibull's is one straight
 line. So the cumulative hazard and its inverse are closed forms, and the posterior has one peak.
+
+Strata and effects that vary with time move a row's baseline along a few smooth functions of time.
+Each function has a linear predictor of its own, so all of this still holds.
 """
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats
+from credibly.arrays import Bools, Floats, Ints
 from credibly.columns import mean_and_sd
-from credibly.compilable import compilable
 from credibly.errors import DataError
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Remember,
-    Streams,
-)
-from credibly.families.links import CLOGLOG, LINKS, Link, log_probabilities
+from credibly.families.base import FamilyParameter, ParameterValues, Remember, Streams
+from credibly.families.baseline_kernel import cox_kernel, cox_tail_kernel
+from credibly.families.links import LINKS, Link
+from credibly.families.restricted import Restricted
 from credibly.families.support import TIMES
 from credibly.families.weibull import LOG_SD, log_tail_of
-from credibly.priors import Prior
-from credibly.rows import Response
+from credibly.priors import PredictorScale, Prior
+from credibly.priors.defaults import WIDTH
+from credibly.rows import OVER_TIME, Response
 from credibly.stats.survival import kaplan_meier
 
-_MOST_KNOTS = 10
-# A mean is integrated with this many Gauss-Legendre nodes between each two knots.
-_NODES = 6
+_MOST_KNOTS, _MOST_SHAPES = 10, 6
+# A power series of exp(x) is exact to rounding up to this size of x, with at most this many terms.
+_SERIES_REACH, _MOST_TERMS = 6.0, 40
+_FACTORIALS = np.cumprod(np.arange(1.0, _MOST_TERMS + 1))
+
+
+def event_times(response: Response) -> tuple[Floats, Bools, Floats]:
+    """Return each row's time, whether it ends in an event, and its weight."""
+    assert response.values is not None
+    # On a grid, only the hazard up to each of its times is known, so those are the knots.
+    times = response.values if response.rounded is not None else response.typical_values
+    ends = times if response.bounds is None else response.bounds[:, 1]
+    weights = np.ones_like(times) if response.weights is None else response.weights
+    return times, np.isfinite(ends), weights
 
 
 def _learn(response: Response) -> dict[str, Any]:
     """Choose knots at quantiles of the event times, and the outer shape and the prior's level."""
     assert response.values is not None
     bounds, is_rounded = response.bounds, response.rounded is not None
-    # On a grid, only the hazard up to each of its times is known, so those are the knots.
-    times = response.values if is_rounded else response.typical_values
-    weights = np.ones_like(times) if response.weights is None else response.weights
-    has_event = np.ones(len(times), bool) if bounds is None else np.isfinite(bounds[:, 1])
+    times, has_event, weights = event_times(response)
     logs, copies = np.log(times[has_event]), weights[has_event]
     if np.ptp(logs) == 0:
         raise DataError(
@@ -54,18 +61,24 @@ def _learn(response: Response) -> dict[str, Any]:
     inner = np.quantile(logs, shares, weights=copies, method="inverted_cdf")
     end = bounds[np.isfinite(bounds)].max() if is_rounded and bounds is not None else None
     knots = np.unique([logs.min(), *inner, np.log(end or response.values.max())])
-    power = _weibull_slope(times, has_event, weights) if is_rounded else None
+    entry = np.full(len(times), -np.inf) if response.entry is None else response.entry
+    power = _weibull_slope(times, has_event, weights, entry) if is_rounded else None
     power = power or LOG_SD / mean_and_sd(logs, copies)[1]
-    at_risk = weights @ (np.maximum(np.log(times) - knots[0], 0) + 1 / power)
-    return {"knots": knots.tolist(), "power": power, "level": math.log(copies.sum() / at_risk)}
+
+    def exposure(rows: Bools, ends: Floats) -> float:
+        return float(weights[rows] @ (np.maximum(np.log(ends[rows]) - knots[0], 0) + 1 / power))
+
+    level = math.log(copies.sum() / (exposure(times > 0, times) - exposure(entry > 0, entry)))
+    learnt = {"knots": knots.tolist(), "power": power, "level": level}
+    return learnt | ({"origin": float(entry.min())} if entry.min() > 0 else {})
 
 
-def _weibull_slope(times: Floats, has_event: Bools, weights: Floats) -> float | None:
+def _weibull_slope(times: Floats, has_event: Bools, weights: Floats, entry: Floats) -> float | None:
     """Return the slope of the log cumulative hazard in log time, by Kaplan and Meier's curve.
 
     Rounding squeezes the early times together, so the sd of their logs would overstate it.
     """
-    ends, shares = kaplan_meier(times, has_event, weights)
+    ends, shares = kaplan_meier(times, has_event, weights, entry=entry)
     ends, shares = ends[shares > 0], shares[shares > 0]
     if len(ends) < 2:
         return None
@@ -73,96 +86,68 @@ def _weibull_slope(times: Floats, has_event: Bools, weights: Floats) -> float | 
     return float(np.polyfit(np.log(ends), np.log(-np.log(shares)), 1, w=np.sqrt(events))[0])
 
 
-class _Pieces(NamedTuple):
-    """The linear pieces of the baseline, as pieces x draws, with their values at their own knots.
+def _learn_shapes(knots: Floats, response: Response, columns: int) -> list[list[float]]:
+    """Return the functions of time along which `columns` may move the hazard, as knots x functions.
 
-    The first piece runs back from the first knot, and each other runs forward from its own.
+    They come from log time and the powers of a knot's rank. Over the events' times each has a mean
+    of 0 and an sd of about 1, and they are uncorrelated. Their number grows with the events.
+    """
+    times, has_event, weights = event_times(response)
+    events = weights[has_event].sum()
+    count = round((events / (columns + 1)) ** (1 / 3) / 1.6)
+    count = min(max(count, 1), _MOST_SHAPES, len(knots) - 1)
+    hats = np.array([np.interp(np.log(times[has_event]), knots, own) for own in np.eye(len(knots))])
+    shares = weights[has_event] / events
+    # Half an event at each knot keeps one that no event is near in proportion.
+    root = np.linalg.cholesky(hats * shares @ hats.T + 0.5 / events * np.eye(len(knots))).T
+    powers = np.vander(np.linspace(-1, 1, len(knots)), count, increasing=True)
+    q, r = np.linalg.qr(root @ np.insert(powers, 1, knots - knots.mean(), axis=1))
+    shapes = np.linalg.solve(root, q * np.where(np.diag(r) < 0, -1, 1))[:, 1:]
+    return (shapes - hats @ shares @ shapes).tolist()
+
+
+class _Pieces(NamedTuple):
+    """The linear pieces of each distinct baseline, as pieces x baselines x draws.
+
+    Each has its values at its own knot. The first piece runs back from the first knot, and each
+    other runs forward from its own. `kind` is each row's baseline, or one that all rows share.
     """
 
     knot: Floats
     height: Floats
     slope: Floats
     cumulative: Floats
+    kind: Ints
 
 
-@compilable
-def _integrals(rise: float) -> tuple[float, float]:
-    """Return the integrals of exp(rise * s) and of s * exp(rise * s), for s from 0 to 1."""
-    if abs(rise) < 1e-4:
-        return 1 + rise * (1 / 2 + rise / 6), 1 / 2 + rise * (1 / 3 + rise / 8)
-    grown = math.expm1(rise)
-    return grown / rise, (grown + 1 - grown / rise) / rise
-
-
-@compilable
-def _tabulate(batch: Batch) -> None:
-    """Store four numbers for each knot in the scratch space.
-
-    They are exp(baseline), the cumulative hazard, its derivative in the knot's own baseline, and
-    the same derivative at any time past the next knot.
-    """
-    power, knots, kept = batch.constants[0], batch.constants[1:], batch.scratch
-    total = on_next = math.exp(batch.eta[1, 0]) / power
-    for k in range(len(knots)):
-        height = math.exp(batch.eta[k + 1, 0])
-        kept[4 * k], kept[4 * k + 1], kept[4 * k + 2] = height, total, on_next
-        if k + 1 < len(knots):
-            area = height * (knots[k + 1] - knots[k])
-            whole, moment = _integrals(batch.eta[k + 2, 0] - batch.eta[k + 1, 0])
-            kept[4 * k + 3] = on_next + area * (whole - moment)
-            total, on_next = total + area * whole, area * moment
-
-
-@compilable
-def _cumulative(batch: Batch, time: float) -> tuple[int, float, float, float, float]:
-    """Return a log time's knot, its share of the way to the next, and the cumulative hazard.
-
-    The last two results are that hazard's derivatives in the baselines at the two knots.
-    """
-    power, knots, kept = batch.constants[0], batch.constants[1:], batch.scratch
-    k = 0
-    while k + 1 < len(knots) and time > knots[k + 1]:
-        k += 1
-    past = time - knots[k]
-    if past <= 0:
-        total = kept[1] * math.exp(power * past)
-        return 0, 0.0, total, total, 0.0
-    share, rise = 0.0, power * past
-    if k + 1 < len(knots):
-        share = past / (knots[k + 1] - knots[k])
-        rise = share * (batch.eta[k + 2, 0] - batch.eta[k + 1, 0])
-    whole, moment = _integrals(rise)
-    added, on_next = kept[4 * k] * past * whole, kept[4 * k] * past * share * moment
-    return k, share, kept[4 * k + 1] + added, kept[4 * k + 2] + added - on_next, on_next
-
-
-@compilable
-def _add_slopes(batch: Batch, i: int, k: int, on_own: float, on_next: float, by: float) -> None:
-    """Add to `d_eta` the gradient of a cumulative hazard past the k-th knot, times `by`."""
-    for before in range(k):
-        batch.d_eta[before + 1, i] += by * batch.scratch[4 * before + 3]
-    batch.d_eta[k + 1, i] += by * on_own
-    if k + 2 < len(batch.eta):
-        batch.d_eta[k + 2, i] += by * on_next
-
-
-class Cox(Family):
+class Cox(Restricted):
     """A proportional hazards model whose log baseline is a linear spline in log time.
 
-    The `knots` are log times. Outside them the hazard is a Weibull's of the shape `power`.
-    `level` is the flat baseline that would give as many events as there were.
+    The `knots` are log times. Outside them the hazard is a Weibull's of the shape `power`, but it
+    is 0 before the `origin`. `level` is the flat baseline that would give as many events as there
+    were. So many `columns` move the baseline along the `shapes`, which are knots x functions.
     """
 
     name = "cox"
     title = "Cox proportional hazards"
     links = ("log",)
     support = TIMES
-    unimodal = proportional_hazards = True
+    unimodal = proportional_hazards = takes_time_terms = True
     has_intercept = False
 
-    def __init__(self, knots: Sequence[float] = (), power: float = 1, level: float = 0) -> None:
+    def __init__(
+        self,
+        knots: Sequence[float] = (),
+        power: float = 1,
+        level: float = 0,
+        origin: float = 0,
+        shapes: Sequence[Sequence[float]] = (),
+        columns: int = 0,
+    ) -> None:
         self.knots, self.power, self.level = np.array(knots, float), power, level
-        self.constants = (power, *knots)
+        self.origin, self.columns = origin, columns
+        self.shapes = np.array(shapes, float) if columns else np.empty((len(knots), 0))
+        self.constants = (power, len(knots), *knots, *self.shapes.ravel())
         self.horizon = math.exp(knots[-1]) if len(knots) else None
         self.details = (
             "The log of the baseline hazard was piecewise linear in log time, with "
@@ -172,13 +157,26 @@ class Cox(Family):
     def adapted(self, response: Response, levels: Sequence[str], remember: Remember) -> Self:
         return type(self)(**remember(lambda: _learn(response)))
 
+    def over_time(self, response: Response, columns: int, remember: Remember) -> Self:
+        shapes = remember(lambda: _learn_shapes(self.knots, response, columns))
+        return type(self)(self.knots.tolist(), self.power, self.level, self.origin, shapes, columns)
+
     def parameters(self, spread: float) -> list[FamilyParameter]:
         # The prior has twice an intercept's sd, since strong predictors set the outer knots apart.
         prior, link, level = Prior("normal", (self.level, 5)), LINKS["identity"], self.level
-        return [
+        found = [
             FamilyParameter(f"baseline[{k}]", link, prior, None, is_baseline=True, start=level)
             for k in range(1, len(self.knots) + 1)
         ]
+        for j in range(1, self.shapes.shape[1] + 1):
+            # All the columns together move the log hazard by a prior sd of 1 along the first
+            # function, and by less along each that bends more.
+            scale = PredictorScale(0, 0, j**-1.5 / WIDTH / math.sqrt(self.columns))
+            name = OVER_TIME + f" {j}" * (j > 1)
+            found += [
+                FamilyParameter(name, link, None, scale, prefix=f"tv[{j}]:", source=OVER_TIME)
+            ]
+        return found
 
     def scale_of_eta(self, link: Link) -> str:
         return "log hazard"
@@ -199,112 +197,167 @@ class Cox(Family):
     def log_working_slope(self, y: Floats) -> Floats:
         return -np.log(y)
 
-    def _pieces(self, at: ParameterValues) -> _Pieces:
-        from scipy.special import exprel
+    @cached_property
+    def _names(self) -> list[str]:
+        return self.parameter_names
 
-        heights = np.array([at[name] for name in self.parameter_names])
-        widths, rises = np.diff(self.knots)[:, None], np.diff(heights, axis=0)
+    def log_relative_hazards(self, times: Sequence[float], at: ParameterValues) -> Floats:
+        layers = super().log_relative_hazards(times, at)
+        for name, shape in zip(self._names[len(self.knots) :], self.shapes.T, strict=True):
+            if len(times):
+                layers += np.interp(np.log(times), self.knots, shape)[:, None, None] * at[name]
+        return layers
+
+    def _pieces(self, at: ParameterValues) -> _Pieces:
+        if self in at.memo:
+            return at.memo[self]
+        values, kind = [np.atleast_2d(at[name]) for name in self._names], np.zeros(1, np.intp)
+        if varied := [x for x in values if len(x) > 1]:
+            # Rows have the same baseline if an arbitrary sum over its draws is the same.
+            sums = sum(x @ np.cos(np.arange(x.shape[1]) + j / 7) for j, x in enumerate(varied))
+            _, firsts, kind = np.unique(sums, return_index=True, return_inverse=True)
+            values = [x[firsts] if len(x) > 1 else x for x in values]
+        mixing = np.hstack([np.eye(len(self.knots)), self.shapes])
+        heights = np.tensordot(mixing, np.array(np.broadcast_arrays(*values)), 1)
+        widths, rises = np.diff(self.knots)[:, None, None], np.diff(heights, axis=0)
         outer, first = np.full_like(heights[:1], self.power), np.exp(heights[:1]) / self.power
-        totals = np.cumsum([*first, *(widths * np.exp(heights[:-1]) * exprel(rises))], axis=0)
-        return _Pieces(
+        totals = np.cumsum([*first, *(widths * np.exp(heights[:-1]) * _exprel(rises))], axis=0)
+        at.memo[self] = _Pieces(
             np.r_[self.knots[0], self.knots],
             np.vstack([heights[:1], heights]),
             np.vstack([outer, rises / widths, outer]),
             np.vstack([first, totals]),
+            kind,
+        )
+        return at.memo[self]
+
+    def _within(self, times: Floats, pieces: _Pieces, cell: Any) -> tuple[Floats, Floats]:
+        """Return the baseline and its log cumulative hazard, at log times in given pieces."""
+        past = times - pieces.knot[cell[0]].reshape(len(cell[0]), -1)
+        height, rise = pieces.height[cell], pieces.slope[cell] * past
+        added = np.exp(height) * np.maximum(past, 0) * _exprel(rise)
+        return height + rise, np.log(pieces.cumulative[cell] + added) + self.power * past.clip(
+            max=0
         )
 
     def _baseline(self, times: Floats, at: ParameterValues) -> tuple[Floats, Floats]:
-        """Return the baseline and the log of its cumulative hazard, at some log times."""
-        from scipy.special import exprel
+        """Return each row's baseline and the log of its cumulative hazard, at log times."""
+        pieces, times = self._pieces(at), np.atleast_2d(times)
+        if times.shape[1] > 1:
+            own = np.searchsorted(self.knots, times)
+            cell = own, pieces.kind[:, None], np.arange(pieces.height.shape[2])
+            baseline, logs = self._within(times, pieces, cell)
+        else:
+            # Rows with one time and one baseline are computed once.
+            pairs, places = np.unique(times[:, 0] + 1j * pieces.kind, return_inverse=True)
+            own, kind = np.searchsorted(self.knots, pairs.real), pairs.imag.astype(np.intp)
+            baseline, logs = (
+                x[places] for x in self._within(pairs.real[:, None], pieces, (own, kind))
+            )
+        if self.origin:
+            gap = np.log(self._before_the_origin(pieces)) - logs
+            with np.errstate(divide="ignore"):
+                logs = logs + np.log(-np.expm1(np.minimum(gap, 0)))
+        return baseline, logs
 
-        pieces, own = self._pieces(at), np.searchsorted(self.knots, times)
-        cell = own, np.arange(pieces.height.shape[1])
-        past, height, slope = times - pieces.knot[own], pieces.height[cell], pieces.slope[cell]
-        added = np.exp(height) * np.maximum(past, 0) * exprel(slope * past)
-        logs = np.log(pieces.cumulative[cell] + added) + self.power * np.minimum(past, 0)
-        return height + slope * past, logs
+    def _before_the_origin(self, pieces: _Pieces) -> Floats:
+        """Return the cumulative hazard that the first piece would have reached at the origin."""
+        share = (self.origin / math.exp(self.knots[0])) ** self.power
+        return share * pieces.cumulative[0][pieces.kind]
+
+    def cumulative_hazard(self, time: float, at: ParameterValues) -> Floats:
+        return at.mu * np.exp(self._baseline(np.log([[time]]), at)[1])
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         baseline, logs = self._baseline(np.log(y), at)
         return baseline - np.log(y) + at.eta - np.exp(logs + at.eta)
 
-    def cdf(self, y: Floats, at: ParameterValues) -> Floats:
-        with np.errstate(over="ignore"):
-            return -np.expm1(self.log_tail(y, at, True))
-
     def log_tail(self, y: Floats, at: ParameterValues, is_upper: bool) -> Floats:
         return log_tail_of(self._baseline(np.log(y), at)[1] + at.eta, is_upper)
+
+    def total_log_density(self, y: Floats, at: ParameterValues, copies: Floats) -> Floats:
+        return self.total_log_lik(y, at, copies)
+
+    def total_log_lik(self, y: Floats, at: ParameterValues, copies: Floats) -> Floats:
+        """Sum the events' log hazards, less every row's cumulative hazard while it was followed."""
+        lower, upper = (y, y) if at.bounds is None else at.bounds.T
+        pieces, is_exact = self._pieces(at), lower == upper
+        kinds, draws = np.broadcast_to(pieces.kind, len(y)), pieces.height.shape[2]
+        logs, weights = np.log(y[is_exact]), copies[is_exact]
+        own = np.searchsorted(self.knots, logs)
+        cells = own * pieces.height.shape[1] + kinds[is_exact]
+        total = (copies * is_exact) @ at.eta - weights @ logs
+        for values, size in ((pieces.height, 1), (pieces.slope, logs - pieces.knot[own])):
+            total += np.bincount(cells, weights * size, values.size // draws) @ values.reshape(
+                -1, draws
+            )
+        if (rows := ~is_exact & np.isfinite(upper)).any():
+            some = at.of_rows(rows)
+            ends = (np.log(each[rows, None].clip(1e-300)) for each in (lower, upper))
+            before, after = (np.exp(self._baseline(end, some)[1]) for end in ends)
+            total += copies[rows] @ np.log(-np.expm1(some.mu * (before - after)))
+        # The hazard before the origin is in both of these terms.
+        total -= self._exposure(lower, at, copies)
+        return total if at.entry is None else total + self._exposure(at.entry, at, copies)
+
+    def _exposure(self, times: Floats, at: ParameterValues, copies: Floats) -> Floats | float:
+        """Return the weighted sum of the rows' cumulative hazards at their times.
+
+        Within a piece the cumulative hazard is a power series in log time. So the rows enter
+        through one matrix product, of their times' powers and their risks.
+        """
+        pieces, rows = self._pieces(at), np.flatnonzero(times > 0)
+        if not len(rows):
+            return 0.0
+        kinds, logs = np.broadcast_to(pieces.kind, len(times))[rows], np.log(times[rows])
+        weights = copies[rows] * np.exp(self.power * (logs - self.knots[0]).clip(max=0))
+        logs = logs.clip(self.knots[0])
+        own = np.searchsorted(self.knots, logs)
+        order = np.lexsort((own, kinds))
+        rows, kinds, logs, weights, own = (x[order] for x in (rows, kinds, logs, weights, own))
+        starts = np.flatnonzero(np.diff(own, prepend=-1) | np.diff(kinds, prepend=-1))
+        low, high = np.minimum.reduceat(logs, starts), np.maximum.reduceat(logs, starts)
+        cell, centres = (own[starts], kinds[starts]), (low + high) / 2
+        slopes = pieces.slope[cell]
+        reach = np.max(np.abs(slopes).max(axis=1) * (high - centres))
+        if not reach < _SERIES_REACH or 3 * len(starts) > len(rows):
+            hazards = np.exp(self._within(logs[:, None], pieces, (own, kinds))[1])
+            return weights @ (at.mu[rows] * hazards)
+        terms = int(np.argmax(reach ** np.arange(_MOST_TERMS) < 1e-14 * _FACTORIALS)) or _MOST_TERMS
+        steps = logs - centres.repeat(np.diff(starts, append=len(rows)))
+        powers = np.vander(steps, terms + 1, increasing=True).T * weights
+        powers[1:] /= _FACTORIALS[:terms, None]
+        sums = np.empty((terms + 1, len(starts), at.eta.shape[1]))
+        for place, (start, stop) in enumerate(zip(starts, [*starts[1:], len(rows)], strict=True)):
+            first, last = rows[start], rows[stop - 1]
+            which = slice(first, last + 1) if last - first < stop - start else rows[start:stop]
+            sums[:, place] = powers[:, start:stop] @ at.mu[which]
+        series = sums[-1]
+        for term in sums[-2:0:-1]:
+            series = series * slopes + term
+        baseline, cumulative = self._within(centres[:, None], pieces, cell)
+        return np.sum(np.exp(cumulative) * sums[0] + np.exp(baseline) * series, axis=0)
 
     @np.errstate(all="ignore")
     def simulate(self, streams: Streams, at: ParameterValues) -> Floats:
         pieces = self._pieces(at)
         reached = streams("noise").standard_exponential(at.eta.shape) * np.exp(-at.eta)
-        own = np.sum([reached > each for each in pieces.cumulative[1:]], axis=0)
-        cell = own, np.arange(pieces.height.shape[1])
+        reached += self._before_the_origin(pieces)
+        own = np.sum([reached > each[pieces.kind] for each in pieces.cumulative[1:]], axis=0)
+        cell = own, pieces.kind[:, None], np.arange(pieces.height.shape[2])
         flat = (reached - pieces.cumulative[cell]) * np.exp(-pieces.height[cell])
         slope = pieces.slope[cell]
         past = np.where(slope == 0, flat, np.log1p(np.maximum(slope * flat, -1 + 1e-16)) / slope)
-        early = np.log(reached / pieces.cumulative[0]) / self.power
+        early = np.log(reached / pieces.cumulative[0][pieces.kind]) / self.power
         return np.exp(pieces.knot[own] + np.where(own == 0, early, past))
 
-    def _moment(self, at: ParameterValues, order: int, horizon: float = math.inf) -> Floats:
-        """Return E min(T, horizon)^order, by integrating the survival function."""
-        nodes, weights = np.polynomial.legendre.leggauss(_NODES)
-        knots = np.unique(np.minimum(self.knots, math.log(horizon)))
-        nodes, weights, widths = (nodes + 1) / 2, weights / 2, np.diff(knots)[:, None]
-        # Squaring the nodes crowds them near time 0, where a falling hazard is steepest.
-        early = knots[0] + 2 * np.log(nodes)
-        times = np.r_[early, (knots[:-1, None] + widths * nodes).ravel()]
-        sizes = np.r_[2 * weights / nodes, (widths * weights).ravel()] * np.exp(order * times)
-        risk, total, term = -at.mu, np.zeros(at.eta.shape), np.empty(at.eta.shape)
-        for size, logs in zip(order * sizes, self._baseline(times[:, None], at)[1], strict=True):
-            np.exp(np.multiply(risk, np.exp(logs), out=term), out=term)
-            total += np.multiply(term, size, out=term)
-        return total
+    kernel = staticmethod(cox_kernel)
+    tail_kernel = staticmethod(cox_tail_kernel)
 
-    def mean(self, at: ParameterValues) -> Floats:
-        """Return the restricted mean, since the data say nothing of the hazard past the horizon."""
-        return self._moment(at, 1)
 
-    def restricted_mean(self, horizon: float, at: ParameterValues) -> Floats:
-        return self._moment(at, 1, horizon)
-
-    def variance(self, at: ParameterValues) -> Floats:
-        """Return the variance of the time restricted to the horizon."""
-        return np.maximum(self._moment(at, 2) - self._moment(at, 1) ** 2, 0)
-
-    @staticmethod
-    def kernel(batch: Batch, wants_gradient: bool) -> None:
-        eta, d_eta, power, knots = batch.eta, batch.d_eta, batch.constants[0], batch.constants[1:]
-        if len(batch.log_lik):
-            _tabulate(batch)
-        for k in range(1, len(eta) if wants_gradient else 0):
-            for i in range(len(batch.y)):
-                d_eta[k, i] = 0.0
-        for i in range(len(batch.y)):
-            k, share, total, on_own, on_next = _cumulative(batch, batch.y[i])
-            risk, after = math.exp(eta[0, i]), min(k + 2, len(knots))
-            rise = share * (eta[after, 0] - eta[k + 1, 0])
-            if share == 0:
-                rise = power * (batch.y[i] - knots[k])
-            batch.log_lik[i] = eta[k + 1, 0] + rise + eta[0, i] - risk * total
-            if wants_gradient:
-                d_eta[0, i] = 1 - risk * total
-                d_eta[k + 1, i] += 1 - share
-                d_eta[after, i] += share
-                _add_slopes(batch, i, k, on_own, on_next, -risk)
-
-    @staticmethod
-    def tail_kernel(batch: Batch, i: int, y: float, is_upper: bool, weight: float) -> float:
-        k, _, total, on_own, on_next = _cumulative(batch, y)
-        if is_upper:
-            value = slope = -math.exp(batch.eta[0, i]) * total
-        else:
-            value, _, slope, _ = log_probabilities(CLOGLOG, batch.eta[0, i] + math.log(total))
-        if weight != 0:
-            batch.d_eta[0, i] += weight * slope
-            _add_slopes(batch, i, k, on_own, on_next, weight * slope / total)
-        return value
+def _exprel(x: Floats) -> Floats:
+    """Return (exp(x) - 1) / x, several times as quickly as SciPy does."""
+    return np.divide(np.expm1(x), x, np.ones_like(x), where=x != 0)
 
 
 FAMILY = Cox()

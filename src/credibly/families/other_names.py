@@ -25,6 +25,7 @@ _SPELLINGS = {
     "ordinal": "cumulative polr clm ocat orderedlogit orderedlogistic ordered",
     "categorical": "multinomial multinom nominal softmax",
     "cox": "coxph",
+    "loglogistic": "llogis fisk",
 }
 # Each key is the nearest family that we have, with its purpose, to the ones named that we lack.
 _NEAREST = {
@@ -36,7 +37,7 @@ _NEAREST = {
     ),
     ("hurdle_gamma", "for amounts of which some are 0"): "tweedie tw",
     ("gamma", "for positive amounts"): "inversegaussian wald",
-    ("weibull", "for positive amounts and times"): "exponential frechet loglogistic gompertz",
+    ("weibull", "for positive amounts and times"): "exponential frechet gompertz",
     ("lognormal", "for positive amounts with a long tail"): "exgaussian shiftedlognormal",
     ("student_t", "for an outcome with long tails"): "laplace cauchy",
     ("skew_normal", "for a lopsided outcome"): "genextremevalue gev gumbel",

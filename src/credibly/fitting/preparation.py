@@ -1,7 +1,6 @@
 """From a formula, a table and a family to a model that lacks only the user's priors."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from credibly.errors import FormulaError, did_you_mean, listing, quoted, require_choice
 from credibly.families import FAMILIES, LINKS, NORMAL, Family, Link, family_named, require_support
 from credibly.families.support import TIMES
+from credibly.fitting.follow_up import adapted_family, require_room_for_follow_up
 from credibly.fitting.inputs import read_inputs, require_computable, require_frequencies
 from credibly.fitting.partly_known import require_events, require_room_for_additions
 from credibly.fitting.request import Request
@@ -42,6 +42,7 @@ def prepare(
     link = LINKS[link_name]
     formula, table, weights = read_inputs(parsed, data, request.weights)
     require_room_for_additions(formula, family)
+    require_room_for_follow_up(formula, family, link)
     _require_trials(formula, family, request.weights)
     _require_parameters(formula, family)
     _require_room_for_correlation(formula, family, link, weights is not None)
@@ -71,8 +72,7 @@ def prepare(
         require_computable(["the offset"], np.abs(offset).max(keepdims=True))
     for block in design.blocks.designs.values():
         require_computable(list(block.names), block.centring.peaks)
-    remember = partial(frame.scope.remember, "family")
-    family = family.adapted(rows.response, design.outcome_levels, remember)
+    family = adapted_family(family, design, frame)
     outline = Outline.of(family, link, design.blocks.designs.values(), rows)
     return Prepared(
         design, frame, outline, request.weights if isinstance(request.weights, str) else weights

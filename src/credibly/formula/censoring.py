@@ -1,5 +1,7 @@
 """What a table says of its censored rows, as bounds on the outcome; and known standard errors."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from credibly.arrays import Bools, Floats
@@ -17,6 +19,7 @@ from credibly.formula.censored_column import (
     stand_in,
 )
 from credibly.formula.expressions import evaluate, evaluate_numbers, numbers_with_gaps
+from credibly.formula.follow_up import CAUSES, causes_of, entry_of
 from credibly.formula.model_formula import Formula
 from credibly.formula.nodes import Literal, Node, names_in
 from credibly.formula.time_grid import TIME_GRID, TimeGrid, learn_grid
@@ -44,6 +47,10 @@ def with_bounds(formula: Formula, scope: Scope, y: Floats) -> Response:
     """Return the outcome with each row's bounds. An interval's upper end stands in for it."""
     if (spec := formula.censoring) is None:
         return Response(y)
+    if spec.censored is not None:
+        causes = causes_of(formula, scope)
+        response = _survival_times(formula, scope, y, causes >= 0)
+        return replace(response, causes=causes) if len(scope.learnt[CAUSES]) > 1 else response
     if spec.is_event:
         return _survival_times(formula, scope, y, _events(spec.code, scope))
     codes = _codes(spec.code, scope)
@@ -77,21 +84,30 @@ def _survival_times(formula: Formula, scope: Scope, y: Floats, is_event: Bools) 
     """Return right-censored times. On a coarse grid, an event lies in the step before its time."""
     # The grid is of the column, so that Surv(log(t), e) has the same intervals as Surv(t, e).
     column, *others = formula.outcome_columns
-    raw = scope.columns[column]
-    is_of_column = not others and scope.remember(
-        f"rises with {column}", lambda: direction(formula, scope, column) > 0
+    raw, start = scope.columns[column], entry_of(formula, scope, y)
+    is_of_column = (
+        not others
+        and start is None
+        and scope.remember(f"rises with {column}", lambda: direction(formula, scope, column) > 0)
     )
     times = raw if is_of_column and isinstance(raw, np.ndarray) else y
     learnt = scope.remember(TIME_GRID, lambda: learn_grid(times, is_event, scope.weights))
     upper = np.where(is_event, y, np.inf)
+    entry = None if start is None else np.where(start > 0, start, -np.inf)
     if learnt is None:
-        return Response(y, bounds=np.column_stack([y, upper]))
-    lower = TimeGrid(**learnt).last_seen_without_event(times, is_event)
-    if times is raw:
+        return Response(y, bounds=np.column_stack([y, upper]), entry=entry)
+    grid = TimeGrid(**learnt)
+    lower = grid.last_seen_without_event(times, is_event)
+    if start is not None:
+        # A row enters where one that was censored at its start would leave.
+        entry = grid.last_seen_without_event(start, np.zeros(len(y), bool))
+        entry = np.where(start > 0, entry, -np.inf)
+        lower = np.maximum(lower, entry)
+    elif times is raw:
         known = np.isfinite(lower)
         ends = outcome_with(formula, scope, column, np.where(known, lower, times))
         lower = np.where(known & ~np.isnan(ends), ends, np.where(is_event, -np.inf, y))
-    return Response(y, bounds=np.column_stack([lower, upper]), rounded=is_event)
+    return Response(y, bounds=np.column_stack([lower, upper]), rounded=is_event, entry=entry)
 
 
 def _upper_ends(formula: Formula, scope: Scope, column: str | None, is_interval: Bools) -> Floats:
@@ -135,6 +151,8 @@ def _events(node: Node, scope: Scope) -> Bools:
         raise DataError(
             f"{node} holds labels ({listing(levels, most=4)}). Say which is the event, as in "
             f"Surv(time, {node} == {Literal(levels[-1])})."
+            + f" For competing risks, say which is censored: Surv(time, {node}, censored = "
+            f"{Literal(levels[0])})." * (len(levels) > 2)
         )
     events = evaluate_numbers(node, scope)
     if (bad := (events != 0) & (events != 1)).any():
@@ -142,6 +160,8 @@ def _events(node: Node, scope: Scope) -> Bools:
         raise DataError(
             f"{node} is {found:g} {_where(bad, scope)}, and an event is coded 1, and a censored "
             f"row 0. Say which code is the event, as in Surv(time, {node} == {found:g})."
+            + f" For competing risks, write Surv(time, {node}, censored = 0)."
+            * (len(np.unique(events)) > 2)
         )
     return events == 1
 

@@ -11,6 +11,7 @@ from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, FormulaError, did_you_mean, listing, quoted
 from credibly.formula.blocks import Blocks
 from credibly.formula.censoring import standard_errors, with_bounds
+from credibly.formula.follow_up import with_subjects
 from credibly.formula.frame import (
     NEW_GROUPS,
     Frame,
@@ -97,6 +98,8 @@ class Design:
             # Only times to an event lie on a grid. A count has its own probability already.
             learnt[TIME_GRID] = None
         response = _response(formula, scope, weights, outcome=True)
+        if response.continued is not None:
+            scope = replace(scope, weights=response.observations)
         times = formula.correlation.times(scope, columns, used) if formula.correlation else None
         blocks, rows = Blocks.learn(formula, scope, response, times, reserved, not least_squares)
         kinds: dict[str, str] = {name: column.kind for name, column in columns.items()}
@@ -250,7 +253,8 @@ class Design:
 def _response(formula: Formula, scope: Scope, weights: Floats | None, outcome: bool) -> Response:
     known = with_bounds(formula, scope, outcome_values(formula, scope)) if outcome else Response()
     se = standard_errors(formula, scope, are_needed=outcome)
-    return replace(known, weights=weights, trials=trials_of(formula, scope), se=se)
+    known = replace(known, weights=weights, trials=trials_of(formula, scope), se=se)
+    return with_subjects(formula, scope, known)
 
 
 def _finite(column: Column) -> Column:

@@ -216,6 +216,14 @@ def _reordered(a: Arguments, name: str, whole: bool) -> Labels:
     return Labels(codes, tuple(first), ordered=True) if whole else Labels(codes, (*position,))
 
 
+def _strata(a: Arguments) -> Labels:
+    """Return a label for each combination of the arguments' labels that some row has."""
+    each = [as_labels(*given, a.scope) for given in a.given.values()]
+    found, codes = np.unique([labels.codes for labels in each], axis=1, return_inverse=True)
+    names = (", ".join(x.levels[k] for x, k in zip(each, own, strict=True)) for own in found.T)
+    return Labels(codes.ravel(), tuple(names))
+
+
 _SPLINE_ENDS = "Boundary.knots"
 _FACTOR = Function(lambda a: _reordered(a, "levels", whole=True), ("x", "levels"))
 FUNCTIONS = {
@@ -245,13 +253,14 @@ FUNCTIONS = {
     "bs": Function(_bs, ("x", "df", "knots", "degree", _SPLINE_ENDS)),
     "factor": _FACTOR,
     "as.factor": _FACTOR,
+    "strata": Function(_strata, ("x", "y", "z", "w")),
     "relevel": Function(lambda a: _reordered(a, "ref", whole=False), ("x", "ref"), 2),
     "c": Function(
         lambda a: Several(tuple(value for name in a.given for value in a.constants(name))),
         tuple(f"value {position}" for position in range(1, MAX_BASIS_SIZE + 1)),
     ),
 }
-LABELLING = {"factor", "as.factor", "relevel"}
+LABELLING = {"factor", "as.factor", "relevel", "strata"}
 _OTHER_SPELLINGS = {"C": "factor", "cr": "ns", "ln": "log", "logit": "qlogis"}
 
 
@@ -262,9 +271,12 @@ def unknown_function(name: str) -> FormulaError:
         return FormulaError(
             f"{name}() belongs in the outcome: Surv(time, event), y | cens(code), or y | se(s)."
         )
+    if name in {"tt", "frailty"}:
+        instead = "tv(x)" if name == "tt" else "(1 | g)"
+        return FormulaError(f"Formulas have no {name}(). Write {instead}.")
     if name in {"ti", "t2", "lo"}:
         return FormulaError(f"Formulas have no {name}(). Write s(x), or te(x, z) for a surface.")
-    if name in {"offset", "ar", "s", "te", "gp", "car", "gr"}:
+    if name in {"offset", "cluster", "tv", "ar", "s", "te", "gp", "car", "gr"}:
         return FormulaError(f"{name}() cannot be part of another term. Add it alone, with +.")
     if name in {"mo", "nl", *NAMED_CURVES}:
         return FormulaError(f"{name}() cannot be inside a function or a group term.")

@@ -31,8 +31,8 @@ from credibly.formula.nodes import (
 from credibly.formula.nonlinear import CurveTerm, NonlinearTerm, nonlinear_terms, parameters_in
 from credibly.formula.specials import CensoringSpec, offset_of, parts_of
 from credibly.formula.syntax import Equation, parse
-from credibly.formula.terms import Terms, expand, is_curve, is_monotonic
-from credibly.rows import MEAN, prefix_of
+from credibly.formula.terms import Terms, expand, is_curve, is_monotonic, product, varying_in
+from credibly.rows import MEAN, OVER_TIME, prefix_of
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,8 @@ class ParsedFormula:
             return Constant(str(node)) if is_constant else node
 
         left = rewritten(left, constant_or_column)
-        in_outcome = set(names_in(left))
+        clusters = [n for n in self.nodes if isinstance(n, Call) and n.function == "cluster"]
+        in_outcome = set(_columns_of([left, *clusters]))
         dot = [name for name in available if name not in in_outcome]
         mean, *rest = (expand(rewritten(e.right, constant_or_column), dot) for e in self.equations)
         if any(map(is_curve, mean.specials)):
@@ -110,6 +111,8 @@ class ParsedFormula:
 
 def _labelled_by(node: Node) -> Iterable[Node | None]:
     match node:
+        case Call("cluster" | "strata", arguments):
+            return [each for _, each in arguments]
         case Call(function, ((None, first), *_)) if function in LABELLING:
             return [first]
         case Call(function) if function in CORRELATIONS:
@@ -149,7 +152,30 @@ class Formula:
     @property
     def predictors(self) -> dict[str, Terms]:
         inner = {name: terms for each in self.nonlinear for name, terms in each.formulas.items()}
-        return {MEAN: self.mean, **self.others, **inner}
+        over_time = {OVER_TIME: self.over_time} if self.over_time else {}
+        return {MEAN: self.mean, **self.others, **inner, **over_time}
+
+    @property
+    def strata(self) -> list[Call]:
+        """The mean's strata(), each of whose levels has a baseline hazard of its own."""
+        return [n for n in self.mean.variables if isinstance(n, Call) and n.function == "strata"]
+
+    @cached_property
+    def over_time(self) -> Terms | None:
+        """The terms of tv() and strata(), whose effects on the hazard vary with time, if any."""
+        nodes = [*varying_in(self.mean.specials), *self.strata]
+        terms = (product(term) for node in nodes for term in expand(node, ()).terms)
+        return expand(Sum(tuple(("+", term) for term in terms)), ()) if nodes else None
+
+    @cached_property
+    def subject(self) -> Node | None:
+        """The column that cluster() names, which says whose follow-up each row is."""
+        match _calls(self.mean, "cluster"):
+            case []:
+                return None
+            case [Call(_, ((None, Name() as name),))]:
+                return name
+        raise FormulaError("A model has one cluster(), which names one column: cluster(id).")
 
     @property
     def curve(self) -> CurveTerm | None:
@@ -247,7 +273,8 @@ class Formula:
     @property
     def _additions(self) -> list[Node | None]:
         spec = self.censoring
-        return [self.trials, self.se, *((spec.code, spec.upper) if spec else (None, None))]
+        censoring = (spec.start, spec.code, spec.upper) if spec else (None,)
+        return [self.trials, self.se, self.subject, *censoring]
 
     @property
     def left_columns(self) -> list[str]:
@@ -304,6 +331,9 @@ class Formula:
                     f"{calls[0]} links the outcome's errors, so it has no place in the formula "
                     f"for {name}. Move it before the semicolon."
                 )
+            if calls := _calls(terms, "cluster", "tv"):
+                raise FormulaError(f"{calls[0]} has no place in the formula for {name}.")
+        self._check_strata()
         seen: dict[object, LatentSpec] = {}
         for spec in self.latent:
             if (first := seen.setdefault(spec.identity, spec)) is not spec:
@@ -318,6 +348,17 @@ class Formula:
             raise FormulaError(
                 f"{quoted(names_in(self.outcome)[0])} is the outcome, so it cannot also predict. "
                 "Remove it from the right of the ~."
+            )
+
+    def _check_strata(self) -> None:
+        calls = [n for n in self.parsed.nodes if isinstance(n, Call) and n.function == "strata"]
+        if len(self.strata) > 1:
+            crossed = Call("strata", tuple(each for call in self.strata for each in call.arguments))
+            raise FormulaError(f"A model has one strata(). For each combination, write {crossed}.")
+        for call in (call for call in calls if (call,) not in self.mean.terms):
+            raise FormulaError(
+                f"{call} must be a term of its own in the first formula. For an effect that "
+                f"differs by stratum, write x * {call}."
             )
 
     def without_dots(self, available: Sequence[str]) -> ParsedFormula:
@@ -376,7 +417,11 @@ class Formula:
             )
         if isinstance(self.left, Binary) and self.censoring:
             return Binary("|", left, self.left.right)
-        return Call("Surv", ((None, left), (None, self.censoring.code))) if self.censoring else left
+        if not (self.censoring and isinstance(self.left, Call)):
+            return left
+        times = 2 if self.censoring.start else 1
+        changed = [(key, with_dot(left, time)) for key, time in self.left.arguments[:times]]
+        return Call("Surv", (*changed, *self.left.arguments[times:]))
 
 
 def _changed(right: Node, before: Terms | None) -> Node:

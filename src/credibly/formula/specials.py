@@ -4,19 +4,23 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from credibly.errors import FormulaError
-from credibly.formula.nodes import Binary, Brackets, Call, Node, Sum
+from credibly.formula.nodes import Binary, Brackets, Call, Literal, Node, Sum
+from credibly.tables import number_label
 
 
 @dataclass(frozen=True)
 class CensoringSpec:
     """The censoring that `cens()` or `Surv()` declares.
 
-    `code` says how each row is censored or, if it `is_event`, which rows are not.
+    `code` says how each row is censored or, if it `is_event`, which rows are not. With the label
+    of the `censored` rows, its other labels are competing causes. Follow-up begins at any `start`.
     """
 
     code: Node
     upper: Node | None = None
     is_event: bool = False
+    start: Node | None = None
+    censored: str | None = None
 
 
 class Left(NamedTuple):
@@ -43,14 +47,8 @@ def parts_of(left: Node) -> Left:
             return _with_addition(Left(outcome), addition, left)
         case Binary("||", outcome, _):
             raise _not_understood(left)
-        case Call("Surv", ((None | "time", time), (None | "event", event))):
-            return Left(time, censoring=CensoringSpec(event, is_event=True))
         case Call("Surv"):
-            raise FormulaError(
-                f"{left} is not Surv(time, event). For left-censored rows or intervals, write "
-                "time | cens(code, upper). Late entry, as in Surv(start, stop, event), is not "
-                "offered."
-            )
+            return _survival(left)
         case Call("cbind", ((_, successes), (_, Sum(((_, trials), ("-", same)))))) if (
             same == successes
         ):
@@ -58,6 +56,28 @@ def parts_of(left: Node) -> Left:
         case Call("cbind", ((_, successes), (_, failures))):
             return Left(successes, Sum((("+", successes), ("+", Brackets(failures)))))
     return Left(left)
+
+
+def _survival(call: Call) -> Left:
+    arguments, censored = call.arguments, None
+    match arguments:
+        case (*rest, ("censored", Literal(label))):
+            arguments = tuple(rest)
+            censored = number_label(label) if isinstance(label, float) else str(label)
+    match arguments:
+        case ((None | "time", time), (None | "event", event)):
+            return Left(time, censoring=CensoringSpec(event, None, True, None, censored))
+        case (
+            (None | "time" | "start", start),
+            (None | "time2" | "stop", stop),
+            (None | "event", event),
+        ):
+            return Left(stop, censoring=CensoringSpec(event, None, True, start, censored))
+    raise FormulaError(
+        f"{call} is not Surv(time, event) or Surv(start, stop, event). For competing risks, end "
+        'with the censored rows\' label: Surv(time, cause, censored = "alive"). For left-censored '
+        "rows or intervals, write time | cens(code, upper)."
+    )
 
 
 def _with_addition(parts: Left, addition: Node, left: Node) -> Left:

@@ -20,11 +20,13 @@ from credibly.formula.nodes import (
     Sum,
     Unary,
     names_in,
+    walk,
 )
 from credibly.rows import MEAN
 
 MAX_COLUMNS = 5_000
 _MAX_PAIRS = 1_000_000
+_SPECIALS = ("offset", "cluster", "tv")
 
 Term: TypeAlias = tuple[Node, ...]
 # An ordered set of terms, each a bit mask over the variables.
@@ -69,7 +71,8 @@ def expand(node: Node, dot: Sequence[str]) -> Terms:
     """Return the terms of `node` in R's order. A dot stands for the columns `dot`."""
     expansion = _Expansion(dot)
     masks = expansion.terms(node, top=True)
-    lines = (line for spec in latent_in(expansion.specials, MEAN) for line in spec.implied_terms)
+    lines = [line for spec in latent_in(expansion.specials, MEAN) for line in spec.implied_terms]
+    lines += varying_in(expansion.specials)
     implied = {mask: None for line in lines for mask in expansion.terms(line) if mask not in masks}
     variables = list(expansion.bits)
 
@@ -81,6 +84,17 @@ def expand(node: Node, dot: Sequence[str]) -> Terms:
     masks = {mask: None for mask in masks if mask not in stepped}
     specials = (*expansion.specials, *map(product, terms(stepped)))
     return Terms(expansion.intercept, terms(masks | implied), specials, terms(implied))
+
+
+def varying_in(specials: Iterable[Node]) -> list[Node]:
+    """Return what each tv() holds: the terms whose effects vary with time."""
+    found = []
+    for call in (node for node in specials if isinstance(node, Call) and node.function == "tv"):
+        (key, inner), *rest = call.arguments or [("none", call)]
+        if key or rest or not names_in(inner) or any(map(is_special, walk(inner))):
+            raise FormulaError(f"{call} takes ordinary terms, as in tv(x) or tv(x + log(z)).")
+        found.append(inner)
+    return found
 
 
 def is_curve(node: Node) -> bool:
@@ -97,7 +111,7 @@ def is_special(node: Node) -> bool:
     return (
         bool(kind_of(node))
         or is_curve(node)
-        or (isinstance(node, Call) and node.function in {"offset", *CORRELATIONS})
+        or (isinstance(node, Call) and node.function in {*_SPECIALS, *CORRELATIONS})
     )
 
 

@@ -15,7 +15,7 @@ from credibly.model.scale import OutcomeScale
 from credibly.model.shared import with_shared_blocks
 from credibly.model.shrinkage import with_shrinkage
 from credibly.priors import Parameter, assign
-from credibly.rows import MEAN, Rows
+from credibly.rows import MEAN, OVER_TIME, Rows
 from credibly.stats import weighted
 
 
@@ -41,14 +41,15 @@ class Outline:
             if rows.response.se is not None and each.name == family.dispersion:
                 predictors.append(Predictor(each.name, each.link, is_known=True))
                 continue
-            if each.scale is None or all(design.parameter != each.name for design in designs):
+            own_scale = each.scale or (scale.predictor if each.prefix else None)
+            if own_scale is None or all(design.parameter != each.name for design in designs):
                 predictors.append(Predictor(each.name, each.link))
                 constants.append(_constant(each, rows))
                 continue
-            level = each.scale.level
+            level = own_scale.level
             if each.name in rows.offsets:
                 level -= float(weighted.mean(rows.offsets[each.name], rows.response.observations))
-            predictors.append(builder.of(each.name, each.link, replace(each.scale, level=level)))
+            predictors.append(builder.of(each.name, each.link, replace(own_scale, level=level)))
 
         predictors = with_shared_blocks(predictors)
         own, predictors = tuple(predictors), _with_inner(predictors)
@@ -93,17 +94,19 @@ def _with_inner(predictors: list[Predictor]) -> list[Predictor]:
 
 
 def _for_family(designs: list[BlockDesign], family: Family) -> list[BlockDesign]:
-    """Drop an intercept that the family lacks, and copy the mean's blocks for each category."""
+    """Drop an intercept that the family lacks, and copy the blocks that parameters share."""
     if not family.has_intercept or any(curve.has_level for curve in designs[0].curves):
         designs = [each.without_intercept() if each.key == MEAN else each for each in designs]
-    if not family.prefix:
-        return designs
-    sharing = {MEAN: family.prefix} | {p.name: p.prefix for p in family.parameters(1) if p.prefix}
+    designs = [each.without_intercept() if each.key == OVER_TIME else each for each in designs]
+    sharing = [(MEAN, MEAN, family.prefix)] * bool(family.prefix)
+    sharing += [(p.source, p.name, p.prefix) for p in family.parameters(1) if p.prefix]
     terms = sum(each.term.is_grouping for each in designs if each.term)
-    return [
-        each.shared_with(parameter, prefix, place * terms)
-        for place, (parameter, prefix) in enumerate(sharing.items())
+    sources = [source for source, _, _ in sharing]
+    return [each for each in designs if each.parameter not in sources] + [
+        each.shared_with(parameter, prefix, sources[:place].count(source) * terms)
+        for place, (source, parameter, prefix) in enumerate(sharing)
         for each in designs
+        if each.parameter == source
     ]
 
 

@@ -297,8 +297,11 @@ class Model:
 
     @property
     def has_censoring(self) -> bool:
-        bounds = self.rows.response.bounds
-        return bounds is not None and bool(is_censored(bounds).any())
+        """Whether the likelihood needs the rows' bounds, as it also does with entries or causes."""
+        response = self.rows.response
+        if response.entry is not None or response.causes is not None:
+            return True
+        return response.bounds is not None and bool(is_censored(response.bounds).any())
 
     @property
     def has_se(self) -> bool:
@@ -358,7 +361,8 @@ class Model:
         }
         trials = 1.0 if rows.response.trials is None else rows.response.trials[:, None]
         eta = self.mean.eta(rows, posterior, seed)
-        return ParameterValues(eta, self.link, others, trials, rows.response.bounds)
+        known = rows.response.bounds, rows.response.entry, rows.response.causes
+        return ParameterValues(eta, self.link, others, trials, *known)
 
     def log_prior(self, posterior: Posterior) -> Floats:
         """Return each draw's log prior density, less a constant and less the latent effects'."""

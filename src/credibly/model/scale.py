@@ -37,6 +37,8 @@ class OutcomeScale:
         if not family.models_mean:
             return cls(0, 0, 1, 1, PredictorScale(0, WIDTH * link.prior_scale, link.prior_scale))
         rows, family = family.rows_for_mean(rows), family.positive or family
+        if (continued := rows.response.continued) is not None and not continued.all():
+            rows = rows[~continued]
         y = family.working(rows.response.typical_values)
         weights, offset, seen = rows.weights, rows.offsets.get(MEAN), _share_seen(rows.response)
         observations = rows.response.observations

@@ -2,24 +2,46 @@
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats
+from credibly.arrays import Bools, Floats, Ints
 
 _MOST_STEPS, _SETTLED = 5000, 1e-7
 
 
 def kaplan_meier(
-    times: Floats, is_event: Bools, weights: Floats | None = None, ties_at_risk: bool = True
+    times: Floats,
+    is_event: Bools,
+    weights: Floats | None = None,
+    ties_at_risk: bool = True,
+    entry: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """The times of events, and the share that survives each.
+    """Return the times of events, and the share that survives each.
 
-    A row that is censored at the time of an event counts as at risk of it, if `ties_at_risk`.
+    A row that is censored at the time of an event counts as at risk of it, if `ties_at_risk`. It is
+    at risk only after any `entry`.
     """
     distinct, places = np.unique(times, return_inverse=True)
     weights = np.ones(len(times)) if weights is None else weights
     events, leaving = np.bincount(places, weights * is_event), np.bincount(places, weights)
     later = leaving.sum() - leaving.cumsum()
+    if entry is not None:
+        entering = np.bincount(np.searchsorted(distinct, entry, "right"), weights, len(later) + 1)
+        later -= entering[:0:-1].cumsum()[::-1]
     at_risk, has_event = later + (leaving if ties_at_risk else events), events > 0
     return distinct[has_event], np.cumprod(1 - events[has_event] / at_risk[has_event]).clip(0)
+
+
+def aalen_johansen(
+    times: Floats, causes: Ints, cause: int, weights: Floats, entry: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Return the times of events, and one cause's cumulative incidence (Aalen and Johansen, 1978).
+
+    Each fall of the Kaplan-Meier curve is shared among its events. A censored row's cause is -1.
+    """
+    is_event = causes >= 0
+    steps, shares = kaplan_meier(times, is_event, weights, entry=entry)
+    places, weights = np.searchsorted(steps, times[is_event]), weights[is_event]
+    own = np.bincount(places, weights * (causes[is_event] == cause)) / np.bincount(places, weights)
+    return steps, np.cumsum(-np.diff(shares, prepend=1) * own)
 
 
 def turnbull(bounds: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:

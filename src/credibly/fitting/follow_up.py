@@ -1,0 +1,100 @@
+"""What a model of follow-up must be, and its family with a hazard for each cause."""
+
+from functools import partial
+
+from credibly.errors import DataError, FormulaError, counted, listing, quoted
+from credibly.families import FAMILIES, Family, Link
+from credibly.families.competing import Competing, learn_knots, of_one_cause
+from credibly.families.cox import event_times
+from credibly.formula import Design, Formula, Frame
+from credibly.formula.follow_up import CAUSES
+from credibly.formula.matrix import variable_of
+from credibly.rows import OVER_TIME, Response
+
+_MOST_CAUSES = 10
+# With fewer events than this to a stratum, so many baselines would bias the hazard ratios.
+_EVENTS_PER_STRATUM = 5
+
+
+def require_room_for_follow_up(formula: Formula, family: Family, link: Link) -> None:
+    """Raise if the family, or the rest of the formula, does not go with its design of follow-up."""
+    spec = formula.censoring
+    if formula.subject and not (spec and spec.is_event):
+        raise FormulaError(
+            f"cluster({formula.subject}) names the subjects of a survival model, whose outcome is "
+            f"Surv(...). For other rows that are alike, write (1 | {formula.subject}), or give "
+            f"survey=Survey(clusters={str(formula.subject)!r})."
+        )
+    if formula.over_time and not family.takes_time_terms:
+        offering = listing(name for name, other in FAMILIES.items() if other.takes_time_terms)
+        own = f" Or give the predictor a place in a formula for {family.dispersion} too."
+        raise FormulaError(
+            f"strata() and tv() shape a baseline hazard, which the {family.name} family lacks. "
+            f"Use family={offering}.{own * bool(family.dispersion and spec)}"
+        )
+    if not (spec and (spec.start or spec.censored is not None)):
+        return
+    if not _is_for_times(family):
+        offering = listing(name for name, other in FAMILIES.items() if _is_for_times(other))
+        raise FormulaError(f"{formula.left} needs a family for times: one of {offering}.")
+    extras = {
+        "an offset": formula.offsets,
+        "a formula for another parameter": formula.others,
+        "a non-linear term": formula.nonlinear,
+        f"the {link.name} link": link.name != family.links[0],
+    }
+    for extra in (words for words, has in extras.items() if has and spec.censored is not None):
+        raise FormulaError(
+            f"Each competing cause has its own predictor, so such a model cannot have {extra}. "
+            f"For one cause's hazard, write Surv({formula.outcome}, {spec.code} == ...)."
+        )
+
+
+def _is_for_times(family: Family) -> bool:
+    is_positive = not family.support.spans(0) and family.support.spans(2)
+    return family.has_tails and is_positive and not family.discrete
+
+
+def adapted_family(family: Family, design: Design, frame: Frame) -> Family:
+    """Return the family with what it learns from the fitted rows, for each competing cause."""
+    response, remember = frame.rows.response, frame.scope.remember
+    columns = design.blocks.designs.get(OVER_TIME)
+
+    def adapted(own: Response, key: str) -> Family:
+        found = family.adapted(own, design.outcome_levels, partial(remember, key))
+        if columns is None:
+            return found
+        _require_events_in_strata(frame, own)
+        return found.over_time(own, len(columns.names) - 1, partial(remember, f"{key} over time"))
+
+    if response.causes is None:
+        return adapted(response, "family")
+    causes, parts = design.learnt[CAUSES], []
+    if len(causes) > _MOST_CAUSES:
+        raise DataError(
+            f"{frame.formula.left} has {len(causes):,} causes, and the limit is {_MOST_CAUSES}. "
+            "Check the column, or merge the rare ones."
+        )
+    for code, cause in enumerate(causes):
+        try:
+            parts.append(adapted(of_one_cause(response, code), f"family of cause {code}"))
+        except DataError as error:
+            count = counted(int((response.causes == code).sum()), "row")
+            raise DataError(
+                f"The cause {quoted(cause)} has too few events ({count}) for a hazard of its own. "
+                "Merge it with another cause."
+            ) from error
+    return Competing(causes, parts, remember("knots of causes", lambda: learn_knots(response)))
+
+
+def _require_events_in_strata(frame: Frame, response: Response) -> None:
+    _, has_event, weights = event_times(response)
+    for call in frame.formula.strata:
+        levels, events = len(variable_of(call, frame.scope).parts), weights[has_event].sum()
+        if events < _EVENTS_PER_STRATUM * levels:
+            factor = ":".join(str(node) for _, node in call.arguments)
+            raise DataError(
+                f"{call} has {levels:,} levels for {counted(events, 'event')}, and a baseline for "
+                f"each needs {_EVENTS_PER_STRATUM} on average. For many small groups, such as "
+                f"matched sets, write (1 | {factor})."
+            )

@@ -1,0 +1,153 @@
+"""What a table says of follow-up: each row's entry and cause, and which rows are one subject's."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Bools, Floats, Ints
+from credibly.errors import DataError, RowError, did_you_mean, listing, named_rows, quoted
+from credibly.formula.expressions import evaluate, evaluate_numbers
+from credibly.formula.model_formula import Formula
+from credibly.formula.values import Labels, Scope, Truths, as_labels, known_codes, levels_present
+from credibly.rows import Response
+
+CAUSES = "causes"
+# Times that differ by less than this share of their size are the same time.
+_TIED = 1e-9
+
+
+def causes_of(formula: Formula, scope: Scope) -> Ints:
+    """Return each row's cause as a code into those that are learnt, or -1 if it is censored."""
+    spec = formula.censoring
+    assert spec is not None
+    assert spec.censored is not None
+    labels = as_labels(evaluate(spec.code, scope), spec.code, scope)
+
+    def learn() -> list[str]:
+        assert spec.censored is not None
+        if spec.censored not in labels.levels:
+            raise DataError(
+                f"{spec.code} is never {quoted(spec.censored)}, which is to mark a censored row."
+                f"{did_you_mean(spec.censored, labels.levels)} Its values are "
+                f'{listing(labels.levels)}. If no row is censored, write censored = "".'
+            )
+        return [level for level in levels_present(labels) if level != spec.censored]
+
+    causes = scope.remember(CAUSES, learn if spec.censored else lambda: levels_present(labels))
+    return known_codes(labels, spec.code, [spec.censored, *causes], scope) - 1
+
+
+def entry_of(formula: Formula, scope: Scope, stop: Floats) -> Floats | None:
+    """Return each row's start, or None if the formula has none. Raise unless it precedes `stop`."""
+    if (node := formula.censoring and formula.censoring.start) is None:
+        return None
+    start = evaluate_numbers(node, scope)
+    faults = {
+        f"{node} is below 0": (start < 0, "Measure both times from an origin before every entry."),
+        f"{formula.outcome} is not after {node}": (
+            stop <= start,
+            "Correct the times. A row of no length says nothing, and can be left out; if it has "
+            "an event, add half the smallest unit to its stop.",
+        ),
+    }
+    for fault, (bad, remedy) in faults.items():
+        if bad.any():
+            which = "the first" if bad.sum() > 1 else "it"
+            raise RowError(
+                f"{fault} in {named_rows(scope.index[bad])}; {which} "
+                f"runs from {start[bad.argmax()]:g} to {stop[bad.argmax()]:g}. {remedy}",
+                dict.fromkeys(scope.index[bad], fault),
+            )
+    return start
+
+
+def with_subjects(formula: Formula, scope: Scope, response: Response) -> Response:
+    """Return the response with each row's subject, and a mark on rows that others continue."""
+    if response.values is None or not (formula.subject or response.entry is not None):
+        return response
+    if formula.subject:
+        labels = as_labels(evaluate(formula.subject, scope), formula.subject, scope)
+        response = replace(response, subjects=labels.codes)
+        _require_one_history(formula, scope, response, labels)
+    if (
+        response.entry is None
+        or not ((before := earlier_rows(formula, scope, response)) >= 0).any()
+    ):
+        return response
+    return replace(response, continued=np.isin(np.arange(len(before)), before))
+
+
+def earlier_rows(formula: Formula, scope: Scope, response: Response) -> Ints:
+    """Return the row that each row continues, or -1 for one that begins a spell.
+
+    A row continues one that stopped without an event at its start, if the model cannot tell them
+    apart. So cutting a subject's time into rows makes no new spell.
+    """
+    assert response.values is not None
+    assert response.bounds is not None
+    start, count = entry_of(formula, scope, response.values), len(response.values)
+    assert start is not None
+    columns = [scope.columns[name] for name in formula.columns if name in scope.columns]
+    keys = [
+        x.codes if isinstance(x, Labels) else x.values if isinstance(x, Truths) else x
+        for x in columns
+    ]
+    keys += [each for each in (response.subjects, response.weights) if each is not None]
+    # The rows' stops come first, and then their starts.
+    ends = pd.DataFrame(
+        {at: np.tile(key, 2) for at, key in enumerate(keys)} | {-1: np.r_[response.values, start]}
+    )
+    meeting = pd.Series(ends.groupby(list(ends), sort=False, dropna=False).ngroup())
+    stops, starts = meeting[:count][np.isinf(response.bounds[:, 1])], meeting[count:]
+    # Where several rows meet at one time, they are paired in the table's order.
+    first, second = (each * count + each.groupby(each).cumcount() for each in (stops, starts))
+    return np.append(stops.index, -1)[pd.Index(first).get_indexer(pd.Index(second))]
+
+
+def entrants(response: Response) -> Bools | None:
+    """Return the one row that stands for each subject or spell, or None if every row does.
+
+    A subject's is its first, so that its predictors are those that it had on entry.
+    """
+    if response.subjects is None or response.entry is None:
+        return None if response.continued is None else ~response.continued
+    assert response.values is not None
+    order = np.lexsort((response.values, response.subjects))
+    is_first = np.empty(len(order), bool)
+    is_first[order] = np.diff(response.subjects[order], prepend=-1) > 0
+    return None if is_first.all() else is_first
+
+
+def _require_one_history(formula: Formula, scope: Scope, response: Response, ids: Labels) -> None:
+    """Raise if a subject's rows overlap, or have different weights."""
+    assert response.values is not None
+    stop, weights = response.values, response.weights
+    start = entry_of(formula, scope, stop)
+    order = np.lexsort((stop if start is None else start, ids.codes))
+    earlier, later = order[:-1], order[1:]
+    is_same = ids.codes[earlier] == ids.codes[later]
+
+    def refuse(bad: Bools, fault: str, remedy: str) -> None:
+        if (bad := bad & is_same).any():
+            rows, at = scope.index[np.union1d(earlier[bad], later[bad])], bad.argmax()
+            pair = named_rows(scope.index[[earlier[at], later[at]]])
+            raise RowError(
+                f"{formula.subject} is {quoted(ids.levels[ids.codes[later[at]]])} in {pair}, which "
+                f"{fault}" + f" (in all, {named_rows(rows)})" * (len(rows) > 2) + f". {remedy}",
+                dict.fromkeys(rows, f"the rows of one {formula.subject} {fault}"),
+            )
+
+    if start is not None:
+        refuse(
+            start[later] < stop[earlier] * (1 - _TIED),
+            "overlap in time",
+            "A subject is in one row at a time: correct the times, or remove a repeated row. For "
+            f"different units that share a group, write (1 | {formula.subject}).",
+        )
+    if weights is not None:
+        refuse(
+            weights[earlier] != weights[later],
+            "differ in weight",
+            "A weight counts whole subjects, so give all their rows the same one.",
+        )
