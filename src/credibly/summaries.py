@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats, Ints, row_blocks
 from credibly.columns import LatentTerm
 from credibly.display import Block, Grid, Table, Text, fixed, matching, percent
 from credibly.errors import CrediblyError, require_choice
@@ -88,6 +88,12 @@ def crossed(index: pd.Index, values: Sequence[Any], name: str) -> pd.MultiIndex:
     return pd.MultiIndex(levels, codes, names=[*index.names, name])
 
 
+def within_tables(draws: Floats, tables: Ints) -> Floats:
+    """Return parameters x draws less their means in each draw's own imputed table."""
+    sums = np.array([np.bincount(tables, each) for each in draws])
+    return draws - (sums / np.maximum(np.bincount(tables), 1))[:, tables]
+
+
 def summarise_parameters(
     names: Sequence[str],
     draws: Floats,
@@ -96,9 +102,14 @@ def summarise_parameters(
     by_chain: bool,
     trouble: str | None,
     edf: Mapping[str, float] | None = None,
+    tables: Ints | None = None,
 ) -> Table:
-    """From parameters x chains x iterations. `edf` is a further column, for some of the names."""
-    widths = as_widths(width)
+    """From parameters x chains x iterations. `edf` is a further column, for some of the names.
+
+    Draws for different imputed `tables` should differ, so R-hat and ESS are within those.
+    """
+    widths, flat = as_widths(width), draws.reshape(len(draws), -1)
+    tested = draws if tables is None else within_tables(flat, tables)
     index = pd.Index(names, name="parameter")
     if by_chain:
         index = crossed(index, range(1, draws.shape[1] + 1), ".chain")
@@ -108,7 +119,8 @@ def summarise_parameters(
     frame = summary_frame(described, index, widths)
     mad = np.median(np.abs(pooled - described[:, :1, 2]), axis=1)
     frame.insert(3, "mad_sd", np.repeat(_MAD_TO_SD * mad, len(widths)))
-    for name, values in zip(["rhat", "ess_bulk", "ess_tail"], diagnose(draws), strict=True):
+    diagnostics = diagnose(tested.reshape(draws.shape))
+    for name, values in zip(["rhat", "ess_bulk", "ess_tail"], diagnostics, strict=True):
         frame[name] = np.repeat(values, len(widths))
     if edf:
         frame["edf"] = [edf.get(name, np.nan) for name in frame.index.get_level_values(0)]

@@ -75,7 +75,7 @@ class Estimand:
             )
         question = Question.of(averages, self._sample, held_at(averages, self.at), grid, within)
         question.require_room(1)
-        found = question.answer(means_of(question), are_effects=False, width=width)
+        found = question.answer(question.pooled(means_of), are_effects=False, width=width)
         given = self._sample.columns(fit) if self.weights else []
         notes = [
             f"Every row is set to each {name} in turn. For each {name}'s own rows, use within=."
@@ -163,7 +163,8 @@ class Estimand:
         fixed = {**held_at(averages, self.at), **(setting or {})}
         fixed.pop(name, None)
         question = Question.of(averages, self._sample, fixed, {name: grid.tolist()})
-        return Profile(averages, question.population, fixed, name, grid, curves)
+        tables = [(draws, each.averages, each.population) for draws, each in question.by_table()]
+        return Profile(averages, question.population, fixed, name, grid, curves, tables)
 
     @cached_property
     def _sample(self) -> Sample:
@@ -191,5 +192,5 @@ class Estimand:
         split, at = [name for name in by if name not in grid], held_at(averages, self.at)
         question = Question.of(averages, self._sample, at, grid, split, compared, len(terms) == 1)
         question.require_room(sum(term.count(self.pairs) for term in terms))
-        found = Comparisons(question, self.pairs).of(terms)
+        found = question.pooled(lambda each: Comparisons(each, self.pairs).of(terms))
         return replace(question.answer(found, are_effects=True, width=width), estimand=self)

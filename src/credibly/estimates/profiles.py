@@ -1,13 +1,13 @@
 """Averages at many values of one column, quickly enough for a plot of any table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.errors import ModelError
 from credibly.estimates.averages import Averages
 from credibly.estimates.population import Population
@@ -28,7 +28,8 @@ class Profile:
     """A `population`, with a `setting` and with column `name` at each point of a `grid`.
 
     It is one of `curves` that share the work that a plot may take. Results are points x draws,
-    or for categories and times points x layers x draws.
+    or for categories and times points x layers x draws. Each of any imputed `tables` has some
+    of the draws, and its own averages and rows.
     """
 
     averages: Averages
@@ -37,6 +38,7 @@ class Profile:
     name: str
     grid: Floats
     curves: int = 1
+    tables: Sequence[tuple[Ints, Averages, Population]] = ()
 
     def means(self) -> Floats:
         """Return the averages, which stay logarithms if the scale averages those."""
@@ -45,6 +47,11 @@ class Profile:
 
     def _means(self) -> Floats:
         """Return the averages in layers. Of too many rows, a sample stands in."""
+        if self.tables:
+            alone = replace(self, tables=(), curves=self.curves * len(self.tables))
+            parts = [replace(alone, averages=a, population=p)._means() for _, a, p in self.tables]
+            order = np.argsort(np.concatenate([draws for draws, _, _ in self.tables]))
+            return np.concatenate(parts, axis=-1)[..., order]
         averages, rows, grid = self.averages, self._rows, self.grid
         is_linear, points = averages.expectation.is_linear, len(grid) * self.curves
         if is_linear and averages.roles.is_bare(self.name) and not self._is_discrete:

@@ -1,14 +1,14 @@
 """An estimand put to one fit: its rows, its settings, and the words that describe them."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.errors import DataError, ModelError, counted, did_you_mean, listing, quoted
 from credibly.estimates.averages import Averages
 from credibly.estimates.cells import PRIOR_DECIDES, Cells
@@ -44,6 +44,8 @@ class Question:
     at: Mapping[str, float]
     grid: Mapping[str, Sequence[float]]
     cells: Cells
+    split: Sequence[str] = ()
+    unread: Collection[str] = ()
 
     @classmethod
     def of(
@@ -67,7 +69,43 @@ class Question:
         frame = sample.frame(averages.fit, averages.own_columns, unread, split)
         columns = [_to_split_by(averages, frame, name, sample) for name in split]
         population = Population.of(frame, columns)
-        return cls(averages, sample, frame, population, at, grid, Cells(averages))
+        return cls(averages, sample, frame, population, at, grid, Cells(averages), split, unread)
+
+    def by_table(self) -> Iterator[tuple[Ints, "Question"]]:
+        """Yield the question for each imputed table, beside the positions of that table's draws.
+
+        There is none unless the rows that are averaged over differ between the tables.
+        """
+        averages, fit = self.averages, self.averages.fit
+        if fit.imputations is None or fit.posterior.tables is None or self.sample.data is not None:
+            return
+        read = {*averages.roles.covariates} - {*self.unread} | {*self.split}
+        for draws, part in fit.by_table() if read & fit.imputations.masks.keys() else ():
+            own = replace(averages.of_draws(draws), fit=part)
+            frame = self.sample.frame(part, own.own_columns, self.unread, self.split)
+            columns = [_to_split_by(own, frame, name, self.sample) for name in self.split]
+            population = Population.of(frame, columns)
+            if len(population.labels) != len(self.population.labels):
+                raise ModelError(
+                    f"Some combination of {listing(self.split)} has rows in only some of the "
+                    "imputed tables. Split by fewer columns, or set values with by={name: values}."
+                )
+            yield draws, replace(self, averages=own, frame=frame, population=population)
+
+    def pooled(self, find: Callable[["Question"], Found]) -> Found:
+        """Return what is found, with each draw averaged over its own imputed table."""
+        size, found = self.averages.expectation.posterior.size, Found()
+        for draws, question in self.by_table():
+            own = find(question)
+            found = found or [(row, np.empty((len(values), size))) for row, values in own]
+            for (row, values), (other, part) in zip(found, own, strict=True):
+                if row.contrast != other.contrast:
+                    raise ModelError(
+                        f"The effect of {row.term} is not defined at some imputed values. Name "
+                        f"the values to compare: terms={{{row.term!r}: (from, to)}}."
+                    )
+                values[:, draws] = part
+        return found or find(self)
 
     def require_room(self, contrasts: int) -> None:
         """Raise, before any work, if the draws of so many contrasts would not fit in memory."""

@@ -1,11 +1,13 @@
 """A fit applied to rows, its own or new ones."""
 
+from functools import partial
 from typing import Any
 
 from credibly.fitting.inputs import weights_of_new_rows
 from credibly.fitting.record import FitRecord
 from credibly.fitting.refits import Refitter
 from credibly.formula import Frame, Groups
+from credibly.missing.predictions import ImputedPredictions
 from credibly.predict.condensing import thinned
 from credibly.predict.model_predictions import ModelPredictions
 from credibly.seeds import resolve_seed
@@ -17,7 +19,7 @@ def predictions_for(
     """Return predictions for the complete rows of `data`, which needs an outcome only if asked."""
     groups = record.design.checked_groups(groups)
     if data is None:
-        return _of_frame(record, record.frame.in_groups(groups), True, seed)
+        return _of_frame(record, record.frame.in_groups(groups), True, seed, is_scored=outcome)
     return _of_frame(record, record.design.apply(data, outcome, groups), False, seed)
 
 
@@ -26,7 +28,7 @@ def predictions_to_score(
 ) -> ModelPredictions:
     """Return predictions beside the outcome. New rows count by their weights, if they have any."""
     if data is None:
-        return _of_frame(record, record.frame, True, seed, draws)
+        return _of_frame(record, record.frame, True, seed, draws, is_scored=True)
     design = record.design
     table = design.read(data, design.columns_needed(outcome=True))
     weights = weights_of_new_rows(record.request.weights, table)
@@ -35,12 +37,22 @@ def predictions_to_score(
 
 
 def _of_frame(
-    record: FitRecord, frame: Frame, is_fitted: bool, seed: int | None, draws: int | None = None
+    record: FitRecord,
+    frame: Frame,
+    is_fitted: bool,
+    seed: int | None,
+    draws: int | None = None,
+    is_scored: bool = False,
 ) -> ModelPredictions:
     request, posterior = record.request, record.posterior
     seed = resolve_seed(seed, request.seed)
     is_thinned = draws is not None and draws < posterior.size
-    return ModelPredictions(
+    kind = partial(
+        ModelPredictions, refits=Refitter(record) if is_fitted and not is_thinned else None
+    )
+    if is_fitted and record.imputations and not request.prior_only:
+        kind = partial(ImputedPredictions, imputations=record.imputations, is_blind=is_scored)
+    return kind(
         record.model,
         thinned(posterior, draws, seed) if draws and is_thinned else posterior,
         1 if is_thinned else request.chains,
@@ -48,5 +60,4 @@ def _of_frame(
         seed,
         is_fitted=is_fitted,
         prior_only=request.prior_only,
-        refits=Refitter(record) if is_fitted and not is_thinned else None,
     )

@@ -9,12 +9,14 @@ from credibly.errors import FormulaError, did_you_mean, listing, quoted, require
 from credibly.families import FAMILIES, LINKS, NORMAL, Family, Link, family_named, require_support
 from credibly.families.support import TIMES
 from credibly.fitting.follow_up import adapted_family, require_room_for_follow_up
+from credibly.fitting.gaps import FirstTable, several_tables, with_true_gaps
 from credibly.fitting.inputs import read_inputs, require_computable, require_frequencies
 from credibly.fitting.partly_known import require_events, require_room_for_additions
 from credibly.fitting.request import Request
 from credibly.formula import Design, Formula, Frame, KnownDesign, ParsedFormula
 from credibly.formula.correlation import CORRELATIONS
 from credibly.formula.nodes import Name
+from credibly.missing.imputations import Imputations
 from credibly.model import Outline
 from credibly.summaries import DRAW_COLUMNS
 
@@ -23,13 +25,15 @@ from credibly.summaries import DRAW_COLUMNS
 class Prepared:
     """A model that is built and checked, but not yet drawn from.
 
-    `weights` is a column's name, or has one for each row of the table.
+    `weights` is a column's name, or has one for each row of the table. With `imputations`, the
+    frame holds the values from which imputing starts.
     """
 
     design: Design
     frame: Frame
     outline: Outline
     weights: Any
+    imputations: Imputations | None
 
 
 def prepare(
@@ -40,7 +44,9 @@ def prepare(
     link_name = family.links[0] if request.link is None else request.link
     require_choice("link", link_name, family.links)
     link = LINKS[link_name]
-    formula, table, weights = read_inputs(parsed, data, request.weights)
+    formula, table, weights = read_inputs(
+        parsed, (several_tables(data) or [data])[0], request.weights
+    )
     require_room_for_additions(formula, family)
     require_room_for_follow_up(formula, family, link)
     _require_trials(formula, family, request.weights)
@@ -54,9 +60,10 @@ def prepare(
         # Columns are coded and centred as with an intercept. Thresholds or a baseline replace it.
         formula = replace(formula, mean=replace(formula.mean, intercept=True))
     are_times = family.support is TIMES
+    first = FirstTable.of(formula, table, data, weights, request)
     design, frame = Design.learn(
         formula,
-        table,
+        first.table,
         weights,
         kind=family.kind,
         are_times=are_times,
@@ -64,6 +71,7 @@ def prepare(
         known=known,
         matrices=request.matrices,
     )
+    frame = with_true_gaps(frame, request)
     rows, label = frame.rows, formula.outcome_label
     require_support(family, rows.observed, rows.response.trials, label, frame.index)
     require_events(frame, family)
@@ -74,9 +82,8 @@ def prepare(
         require_computable(list(block.names), block.centring.peaks)
     family = adapted_family(family, design, frame)
     outline = Outline.of(family, link, design.blocks.designs.values(), rows)
-    return Prepared(
-        design, frame, outline, request.weights if isinstance(request.weights, str) else weights
-    )
+    given = request.weights if isinstance(request.weights, str) else weights
+    return Prepared(design, frame, outline, given, first.imputations(design, frame))
 
 
 def _require_trials(formula: Formula, family: Family, weights: Any) -> None:

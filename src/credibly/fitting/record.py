@@ -1,18 +1,23 @@
 """A model with its posterior, and the function that makes one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from credibly import engines
 from credibly.arrays import Ints
+from credibly.fitting.gaps import auxiliary_columns
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
 from credibly.fitting.unobserved import table_weights
 from credibly.fitting.widening import with_wide_enough_defaults
 from credibly.formula import Design, Frame, KnownDesign, ParsedFormula
 from credibly.missing.dropped import with_differences
+from credibly.missing.imputations import Imputations
+from credibly.missing.imputing import Fitter, impute
 from credibly.model import Model, Outline, Posterior
 from credibly.priors import inherit
 from credibly.seeds import generator
@@ -30,6 +35,7 @@ class FitRecord:
 
     `dropped_priors` were inherited for parameters that this model lacks. If it `is_loaded`, or
     comes from one that was, the frame's table has only the rows and columns that were saved.
+    With `imputations`, the frame and the model's rows are those of the first completed table.
     """
 
     request: Request
@@ -39,6 +45,21 @@ class FitRecord:
     posterior: Posterior
     dropped_priors: list[str]
     is_loaded: bool = False
+    imputations: Imputations | None = None
+
+    @property
+    def source(self) -> Any:
+        """The data from which it can be fitted again: with their gaps, if it was imputed."""
+        return self.frame.table if self.imputations is None else self.imputations.data
+
+    def by_table(self) -> Iterator[tuple[Ints, "FitRecord"]]:
+        """Yield the positions of each imputed table's draws, and the plain fit that they make."""
+        assert self.imputations is not None
+        whole = replace(self.with_draws(np.zeros(1, np.intp)), imputations=None)
+        for table, draws, posterior in self.posterior.by_table():
+            frame = self.imputations.frame_of(table)
+            model = replace(self.model, rows=self.model.converted(frame.rows))
+            yield draws, replace(whole, frame=frame, model=model, posterior=posterior)
 
     def with_draws(self, draws: Ints) -> "FitRecord":
         """Return the record of this fit with only some of its draws."""
@@ -48,23 +69,61 @@ class FitRecord:
 
 @one_blas_thread()
 def fit_record(
-    parsed: ParsedFormula, data: Any, request: Request, inherited: Mapping[str, str]
+    parsed: ParsedFormula,
+    data: Any,
+    request: Request,
+    inherited: Mapping[str, str],
+    executor: Any = None,
 ) -> FitRecord:
     """Fit a formula to a table. The `inherited` priors yield to the request's own."""
     prepared = prepare(parsed, data, request)
     given, dropped = inherit(prepared.outline.parameters, inherited, request.priors)
     request = replace(request, priors=given, weights=prepared.weights)
-    model, posterior = fit_outline(prepared.outline, request)
+    imputed, model, posterior = fit_with_gaps(
+        prepared.outline, request, prepared.imputations, executor
+    )
     for _ in range(_MOST_RESIZINGS):
         each = (block.term.resized(posterior.blocks[block.key].values) for block in model.latent)
         if not (bases := {key: basis for own in each for key, basis in own.items()}):
             break
         known = KnownDesign(parsed.label_columns, prepared.design.learnt | bases)
-        prepared = prepare(parsed, prepared.frame.table, request, known)
-        model, posterior = fit_outline(prepared.outline, request)
+        prepared = prepare(
+            parsed, imputed.data if imputed else prepared.frame.table, request, known
+        )
+        imputed, model, posterior = fit_with_gaps(
+            prepared.outline, request, prepared.imputations, executor
+        )
     weights = table_weights(request.weights, prepared.frame)
-    frame = with_differences(prepared.design, prepared.frame, weights)
-    return FitRecord(request, prepared.design, frame, model, posterior, dropped)
+    frame = with_differences(prepared.design, (imputed or prepared).frame, weights)
+    return FitRecord(
+        request, prepared.design, frame, model, posterior, dropped, imputations=imputed
+    )
+
+
+def fit_with_gaps(
+    outline: Outline, request: Request, start: Imputations | None, executor: Any = None
+) -> tuple[Imputations | None, Model, Posterior]:
+    """Return what `fit_outline` does, after the imputations that are made from any `start`."""
+    if start is None or request.prior_only:
+        model, posterior = fit_outline(outline, request)
+        tables = start and np.zeros(posterior.size, np.intp)
+        return start, model, replace(posterior, tables=tables)
+    fitter = Fitter(
+        priors=request.priors,
+        fit=partial(fit_outline, request=replace(request, draws=-(-2000 // request.chains))),
+        draw=partial(_at_least, request),
+        may_warm=request.engine == engines.AUTO,
+        auxiliary=auxiliary_columns(start.design.formula, request),
+        chains=request.chains,
+        draws=request.draws,
+        seed=request.seed,
+        executor=executor,
+    )
+    return impute(start, outline, fitter)
+
+
+def _at_least(request: Request, model: Model, draws: int, seed: int) -> Posterior:
+    return draw_posterior(model, replace(request, draws=-(-draws // request.chains), seed=seed))
 
 
 def fit_outline(outline: Outline, request: Request) -> tuple[Model, Posterior]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.errors import CrediblyError, ModelError
-from credibly.fitting.record import FitRecord, draw_posterior, fit_outline
+from credibly.fitting.record import FitRecord, draw_posterior, fit_with_gaps
+from credibly.missing.predictions import ImputedPredictions
 from credibly.model import Outline
 from credibly.predict.model_predictions import ModelPredictions
 from credibly.threads import one_blas_thread
@@ -42,7 +43,13 @@ class Refitter:
             outline = Outline.of(
                 model.family, model.link, design.blocks.designs.values(), fitted.rows
             )
-            (model, posterior), frame = fit_outline(outline, request), design.replay(frame)
+            start = record.imputations and record.imputations.in_refit(design, kept)
+            imputed, model, posterior = fit_with_gaps(outline, request, start)
+            if imputed:
+                return ImputedPredictions.held_out(
+                    imputed, scored, model, posterior, request.chains, request.seed
+                )
+            frame = design.replay(frame)
         else:
             model = replace(model, rows=model.rows[positions].weighted(weights))
             # With no row left there is only the prior.

@@ -8,6 +8,7 @@ import numpy as np
 
 from credibly import engines
 from credibly.errors import PriorError, whole_number
+from credibly.missing import cells
 from credibly.seeds import resolve_seed
 from credibly.tables.matrices import LabelledMatrix, as_matrices
 
@@ -25,6 +26,7 @@ class Request:
     seed: int = -1
     engine: str = engines.AUTO
     prior_only: bool = False
+    impute: cells.Impute = False
     matrices: Mapping[str, LabelledMatrix] = field(default_factory=dict)
 
     def non_defaults(self) -> dict[str, Any]:
@@ -39,6 +41,7 @@ class Request:
             raise PriorError("priors must map names to text, as in {'sigma': 'exponential(1)'}.")
         engines.require_engine(rest["engine"])
         rest["matrices"] = as_matrices(rest.get("matrices"))
+        rest["impute"] = cells.checked(rest.get("impute"))
         return cls(
             priors=dict(priors),
             chains=whole_number("chains", chains, 1),

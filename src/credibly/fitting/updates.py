@@ -12,6 +12,7 @@ from credibly.fitting.preparation import Prepared, prepare
 from credibly.fitting.record import FitRecord, fit_record
 from credibly.fitting.request import Request
 from credibly.formula import ParsedFormula
+from credibly.missing.cells import imputable
 from credibly.priors import assign, inherit
 from credibly.priors.assignment import find_name
 
@@ -24,7 +25,8 @@ class _Arguments(NamedTuple):
 
 
 def updated(record: FitRecord, formula: str | None, changes: Mapping[str, Any]) -> FitRecord:
-    new = fit_record(*_arguments(record, formula, changes))
+    arguments = _arguments(record, formula, {k: v for k, v in changes.items() if k != "executor"})
+    new = fit_record(*arguments, changes.get("executor"))
     if not record.is_loaded or "data" in changes:
         return new
     # The dropped rows were not saved, so only the old fit knows why they went.
@@ -71,7 +73,7 @@ def _arguments(record: FitRecord, formula: str | None, changes: Mapping[str, Any
             "The weights were an array for the old table, so they cannot carry over to new "
             "data. Pass weights= again, or weights=None."
         )
-    data = changes.pop("data", record.frame.table)
+    data = changes.pop("data") if has_data else record.source
     if changes.get("family", old.family) != old.family:
         changes.setdefault("link", None)
     priors = changes.pop("priors", {})
@@ -85,17 +87,22 @@ def _arguments(record: FitRecord, formula: str | None, changes: Mapping[str, Any
     own = set(family_named(request.family).formula_parameters) - set(record.frame.table.columns)
     parsed = record.design.formula.updated(formula, own)
     if record.is_loaded and not has_data:
-        _require_same_rows(record, parsed, "weights" in changes)
+        _require_same_rows(
+            record, parsed, "weights" in changes, bool(request.impute) > bool(old.impute)
+        )
     return _Arguments(parsed, data, request, inherited)
 
 
-def _require_same_rows(record: FitRecord, parsed: ParsedFormula, has_new_weights: bool) -> None:
+def _require_same_rows(
+    record: FitRecord, parsed: ParsedFormula, has_new_weights: bool, now_imputes: bool
+) -> None:
     """Refuse a model that could use rows which were dropped, and so never saved."""
     frame, formula = record.frame, parsed.resolve(list(record.frame.table.columns))
     used = {*formula.columns, *formula.left_columns}
     used |= set() if has_new_weights else {"weights"}
     if (
         frame.gaps.by_column.keys() - used
+        or (now_imputes and frame.gaps.by_column.keys() & set(imputable(formula)))
         or (frame.weightless and has_new_weights)
         or (frame.gaps.without_trials and formula.trials != frame.formula.trials)
     ):

@@ -1,7 +1,10 @@
 """What an engine returns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
+
+import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.model.blocks import BlockDraws
@@ -24,7 +27,7 @@ class Posterior:
     """Each block's draws, by its key, chain after chain.
 
     They are `independent` unless a Markov chain made them. `trouble` says why they cannot be
-    relied on, if so.
+    relied on, if so. Where missing values were imputed, `tables` numbers each draw's table.
     """
 
     blocks: dict[str, BlockDraws]
@@ -33,6 +36,7 @@ class Posterior:
     scorer: ExactScorer | None = None
     divergences: int = 0
     trouble: str | None = None
+    tables: Ints | None = None
 
     @property
     def size(self) -> int:
@@ -44,8 +48,19 @@ class Posterior:
         return values
 
     def take(self, draws: Ints) -> "Posterior":
-        return replace(self, blocks={key: b.take(draws) for key, b in self.blocks.items()})
+        blocks = {key: block.take(draws) for key, block in self.blocks.items()}
+        return replace(
+            self, blocks=blocks, tables=None if self.tables is None else self.tables[draws]
+        )
+
+    def by_table(self) -> Iterator[tuple[int, Ints, "Posterior"]]:
+        """Yield each imputed table's number, the positions of its draws, and those draws."""
+        assert self.tables is not None
+        for table in np.unique(self.tables).tolist():
+            draws = np.flatnonzero(self.tables == table)
+            yield table, draws, replace(self.take(draws), tables=None)
 
     def averaged(self) -> "Posterior":
         """Return the posterior mean, as one draw."""
-        return replace(self, blocks={key: b.averaged() for key, b in self.blocks.items()})
+        blocks = {key: block.averaged() for key, block in self.blocks.items()}
+        return replace(self, blocks=blocks, tables=None)

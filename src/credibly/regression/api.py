@@ -22,17 +22,20 @@ def fit(
     priors: Mapping[str, str] | None = None,
     weights: Any = None,
     matrices: Mapping[str, Any] | None = None,
+    impute: bool | Sequence[str] = False,
     chains: int = 4,
     draws: int = 1000,
     seed: int | None = None,
     engine: str = "auto",
     prior_only: bool = False,
+    executor: Any = None,
 ) -> Fit:
     """Fit a Bayesian regression.
 
     Args:
         formula: As in R, such as `"y ~ x * group + offset(log(t))"`.
-        data: A pandas or polars table, or the path of a file. Incomplete rows are dropped.
+        data: A pandas or polars table, or the path of a file. Incomplete rows are dropped,
+            unless `impute`. A list of tables is taken as multiple imputations of one, and pooled.
         family: The distribution of the outcome, such as `student_t`, `bernoulli` or `poisson`.
             [Choosing a family](families.md) lists them.
         link: The family's first link unless given.
@@ -41,12 +44,15 @@ def fit(
         weights: A column's name or an array: how many times each row was observed.
         matrices: The matrices that `gr()` and `car()` name, such as `{"A": A}`. Each is a frame
             or a file with labels on both axes, or for `car()` two columns of neighbours.
+        impute: Use the rows that lack predictors, by [multiple imputation](missing-values.md). A
+            list of columns does so too, with those as auxiliary columns.
         chains: The number of chains.
         draws: Draws per chain.
         seed: Makes the fit repeatable. Without it, one is chosen and kept in `Fit.seed`.
         engine: `"auto"` picks the fastest engine that is right for the model; `"nuts"` forces
             the sampler.
         prior_only: Draw from the priors, ignoring the outcome.
+        executor: From `concurrent.futures`, or a Dask client. It takes the imputations.
     """
     parsed = ParsedFormula.parse(formula)
     request = Request.checked(
@@ -55,13 +61,14 @@ def fit(
         priors=priors,
         weights=weights,
         matrices=matrices,
+        impute=impute,
         chains=chains,
         draws=draws,
         seed=seed,
         engine=engine,
         prior_only=prior_only,
     )
-    return Fit._of(fit_record(parsed, data, request, inherited={}))
+    return Fit._of(fit_record(parsed, data, request, inherited={}, executor=executor))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -12,6 +12,7 @@ from credibly.families.support import TIMES
 from credibly.fitting import FitRecord
 from credibly.fitting.widening import widened_in
 from credibly.formula.censored_column import censored_column
+from credibly.missing import wording
 from credibly.missing.dropped import dropped_rows_caution
 from credibly.model import Model, PlainBlock
 from credibly.priors import Prior, find_name
@@ -57,6 +58,8 @@ def _setting(record: FitRecord) -> list[Text]:
     rows, censoring = record.frame.describe_rows(), record.frame.describe_censoring()
     if model.rows.weights is not None:
         rows += f"; weighted to {counted(model.rows.weights.sum(), 'observation')}"
+    if record.imputations:
+        rows += f"; {wording.in_brief(record.imputations)}"
     levels = {block.term.name: len(block.term.levels) for block in model.groups}
     groups = ", ".join(f"{name} ({counted(count, 'level')})" for name, count in levels.items())
     source = "the priors alone" if request.prior_only else f"the {record.posterior.engine} engine"
@@ -144,6 +147,8 @@ def _notes(record: FitRecord) -> list[str]:
     if dates := [name for name in dates if name in formula.predictor_columns]:
         notes.append(f"Dates in {listing(dates)} count days since 1970-01-01.")
     notes += [*straight_parts(record), *design_warnings(record), *record.model.assumptions]
+    if record.imputations and not record.request.prior_only:
+        notes += wording.notes(record.imputations, model, record.posterior)
     if caution := dropped_rows_caution(record.frame):
         notes.append(f"Caution: {caution}")
     if record.dropped_priors:

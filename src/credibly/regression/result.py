@@ -69,8 +69,15 @@ class Fit(FitRecord, Printable):
 
     @property
     def data(self) -> pd.DataFrame:
-        """A copy of the rows used, with all the table's columns."""
-        return self.frame.used_table.copy()
+        """A copy of the rows used, with all the table's columns. Imputed cells are missing."""
+        table = self.imputations.with_gaps if self.imputations else self.frame.table
+        return table[self.frame.used].copy()
+
+    def imputed(self) -> list[pd.DataFrame]:
+        """Return the completed tables of an imputed fit, each with the rows of `data`."""
+        if self.imputations is None:
+            raise ModelError("Nothing was imputed in this fit. Use impute=True on rows with gaps.")
+        return [table[self.frame.used].copy() for table in self.imputations.tables()]
 
     @property
     def observed(self) -> pd.Series:
@@ -128,7 +135,14 @@ class Fit(FitRecord, Printable):
         draws = self._parameter_draws.reshape(-1, self.chains, self.request.draws)
         edf = degrees_of_freedom(self)
         return summarise_parameters(
-            self.model.layout.names, draws, width, interval, by_chain, self.trouble, edf
+            self.model.layout.names,
+            draws,
+            width,
+            interval,
+            by_chain,
+            self.trouble,
+            edf,
+            self.posterior.tables,
         )
 
     def draws(self, long: bool = False) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from credibly.formula.frame import Gaps
 from credibly.model import BlockDraws, Model, Posterior
 from credibly.saving.arviz_groups import draws_group_name, effects_name
 from credibly.saving.migrations import MIGRATIONS, Arrays
+from credibly.saving.saved_imputations import unpack_imputations, with_auxiliary
 from credibly.saving.saved_matrices import unpack_matrices
 from credibly.saving.saved_table import unpack_table
 from credibly.saving.writing import FORMAT, block_array
@@ -35,6 +36,7 @@ def read_record(path: str | os.PathLike[str]) -> FitRecord:
 @one_blas_thread()
 def _rebuilt(arrays: Arrays, saved: Any) -> FitRecord:
     table, weights = unpack_table(arrays["constant_data"], arrays["credibly"], saved["table"])
+    table = with_auxiliary(table, arrays["credibly"], saved)
     request = Request.checked(family=saved["family"], **saved["request"])
     matrices = unpack_matrices(arrays["credibly"], saved.get("matrices", {}))
     request = replace(request, matrices=matrices)
@@ -57,7 +59,7 @@ def _rebuilt(arrays: Arrays, saved: Any) -> FitRecord:
         divergences=saved["divergences"],
         trouble=saved["trouble"],
     )
-    return FitRecord(
+    record = FitRecord(
         request,
         prepared.design,
         replace(prepared.frame, gaps=gaps),
@@ -66,6 +68,11 @@ def _rebuilt(arrays: Arrays, saved: Any) -> FitRecord:
         saved["dropped_priors"],
         is_loaded=True,
     )
+    if not (about := saved.get("imputations")):
+        return record
+    imputations, tables = unpack_imputations(record.design, record.frame, arrays["credibly"], about)
+    posterior = replace(record.posterior, scorer=None, tables=tables)
+    return replace(record, posterior=posterior, imputations=imputations)
 
 
 def _blocks(arrays: Arrays, model: Model, request: Request) -> dict[str, BlockDraws]:

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from credibly import storage
 from credibly.fitting import FitRecord
 from credibly.saving.arviz_groups import DRAWS, by_chain, draws_group_name, parameter_draws
+from credibly.saving.saved_imputations import pack_imputations
 from credibly.saving.saved_matrices import pack_matrices
 from credibly.saving.saved_table import pack_table
 from credibly.storage import Group, Variable
@@ -23,7 +24,8 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
     model, posterior = fit.model, fit.posterior
     columns, own, about_table = pack_table(design, frame, request.weights)
     matrices, about_matrices = pack_matrices(request.matrices)
-    own |= matrices
+    imputations, about_imputations = pack_imputations(fit)
+    own |= matrices | imputations
     weights = request.weights if isinstance(request.weights, str) else None
 
     # Undoing the centring loses digits, so each block is also kept as it was drawn. Effects are
@@ -52,6 +54,7 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
             "seed": request.seed,
             "engine": request.engine,
             "prior_only": bool(request.prior_only),
+            "impute": request.impute,
         },
         "dropped_priors": fit.dropped_priors,
         "engine": posterior.engine,
@@ -65,6 +68,7 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
         "rows_without_trials": frame.gaps.without_trials,
         "table": about_table,
         "matrices": about_matrices,
+        **about_imputations,
     }
     outcome = Variable(("row",), frame.rows.observed)
     groups = {

@@ -9,7 +9,9 @@ import numpy as np
 from credibly import engines
 from credibly.display import Text, fixed
 from credibly.errors import counted, joined
+from credibly.fitting.gaps import auxiliary_columns
 from credibly.foreign import ForeignFit
+from credibly.missing import wording
 from credibly.regression import Fit
 from credibly.regression.printout import event_of
 from credibly.regression.smooths import degrees_of_freedom
@@ -119,6 +121,10 @@ def _rows(fit: Fit) -> Iterator[str]:
     }
     if dropped := [f"{counted(n, 'row')} for {reason}" for reason, n in reasons.items() if n]:
         yield f"We left out {'; and '.join(dropped)}."
+    if fit.imputations and not fit.request.prior_only:
+        yield from wording.for_a_paper(
+            fit.imputations, auxiliary_columns(frame.formula, fit.request)
+        )
 
 
 def _priors(fit: Fit) -> str:
@@ -166,9 +172,10 @@ def _diagnostics(fit: AnyFit) -> str:
     summary = fit.summary()
     rhat, ess = summary["rhat"].max(), summary[["ess_bulk", "ess_tail"]].min().min()
     divergences = f" There were divergent transitions: {fit.divergences:,}." * bool(fit.divergences)
+    within = " within an imputation" * bool(isinstance(fit, Fit) and fit.imputations)
     if np.isnan(rhat) or np.isnan(ess):
         return f"R-hat and the effective sample size could not be computed.{divergences}"
     return (
-        f"Among the parameters, the largest R-hat was {fixed(rhat, 3)}, and the smallest bulk or "
-        f"tail effective sample size was {ess:,.0f}.{divergences}"
+        f"Among the parameters{within}, the largest R-hat was {fixed(rhat, 3)}, and the "
+        f"smallest bulk or tail effective sample size was {ess:,.0f}.{divergences}"
     )

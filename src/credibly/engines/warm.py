@@ -1,0 +1,128 @@
+"""Quick draws for a model whose rows have changed a little since its posterior was drawn.
+
+This is independence Metropolis (Tierney, 1994). The proposal is a Student's t with the covariance
+of the earlier draws, moved by one Newton step towards the mode for the new rows.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from credibly.arrays import Floats, row_blocks
+from credibly.engines.metropolis import efficiency
+from credibly.engines.proposals import StudentT
+from credibly.families.censoring import log_lik
+from credibly.model import BlockDraws, Form, Model, Posterior
+from credibly.priors import Prior
+from credibly.rows import Rows
+
+_PROBES, _FEWEST_PROPOSALS = 100, 12
+_LEAST_EFFICIENCY, _EFFICIENCY_FOR_EVERY_STEP = 0.25, 0.8
+
+
+class Unbounded:
+    """The map of parameters x draws to the real line: by logs, or logits between two bounds."""
+
+    def __init__(self, priors: Sequence[Prior]) -> None:
+        self.bounds = [(j, p.lower, p.upper) for j, p in enumerate(priors) if p.lower > -np.inf]
+
+    def points(self, values: Floats) -> Floats:
+        points = values.copy()
+        for j, lower, upper in self.bounds:
+            points[j] = np.log((values[j] - lower) / (upper - values[j] if upper < np.inf else 1))
+        return points
+
+    def values(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the parameters, and each draw's log Jacobian less a constant."""
+        values, log_jacobian = points.copy(), np.zeros(points.shape[1])
+        for j, lower, upper in self.bounds:
+            gap = np.exp(points[j])
+            log_jacobian += points[j] - (2 * np.log1p(gap) if upper < np.inf else 0)
+            values[j] = lower + (gap * (upper - lower) / (1 + gap) if upper < np.inf else gap)
+        return values, log_jacobian
+
+
+class WarmMetropolis:
+    """A sampler for `model` on any rows that are like its own, given draws for its own."""
+
+    def __init__(self, model: Model, earlier: Posterior) -> None:
+        priors = [model.priors[name] for name in model.layout.names]
+        self.model, self.map, self.thin = model, Unbounded(priors), 1
+        self.uppers = np.array([[prior.upper] for prior in priors])
+        self.ordered = np.flatnonzero([bool(each.follows) for each in model.layout.parameters])
+        ends = np.cumsum([0, *(len(block.names) for block in model.layout.blocks)]).tolist()
+        keys = [block.key for block in model.layout.blocks]
+        self.places = dict(zip(keys, map(slice, ends, ends[1:]), strict=True))
+        points = self._points(earlier)
+        self.centre = points.mean(axis=1)
+        self.scale = np.linalg.cholesky(np.atleast_2d(np.cov(points)))
+        self.noise = StudentT(np.zeros(len(priors)), np.eye(len(priors)), 10.0 + 2 * len(priors))
+        stencil = self.centre[:, None] + np.c_[np.zeros(len(priors)), self.scale]
+        self.stencil = self._posterior(self.map.values(stencil)[0])
+        self.slopes = self._slopes(model.rows)
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def after(cls, model: Model, earlier: Posterior, rng: np.random.Generator) -> Self | None:
+        """Return a sampler, unless the model has latent terms or is far from normal."""
+        is_plain = model.forms <= {Form.COEFFICIENTS, Form.CONSTANT}
+        if not is_plain or earlier.trouble or earlier.size < 10 * len(model.priors):
+            return None
+        sampler = cls(model, earlier)
+        white = sampler.noise.draw(_PROBES, rng)
+        share = efficiency(sampler._log_weights(model.rows, sampler.centre, white)[1])
+        sampler.thin = math.ceil(_EFFICIENCY_FOR_EVERY_STEP / max(share, _LEAST_EFFICIENCY))
+        return sampler if share > 1.5 * _LEAST_EFFICIENCY else None
+
+    @np.errstate(all="ignore")
+    def draw(
+        self, rows: Rows, start: Posterior, draws: int, rng: np.random.Generator
+    ) -> Posterior | None:
+        """Continue a chain from its last draw. Return None if the proposals suit poorly."""
+        step = self._slopes(rows) - self.slopes
+        current = np.linalg.solve(self.scale, self._points(start)[:, -1] - self.centre) - step
+        white = self.noise.draw(_FEWEST_PROPOSALS + (draws - 1) * self.thin, rng)
+        centre = self.centre + self.scale @ step
+        values, log_weights = self._log_weights(rows, centre, np.column_stack([current, white]))
+        if efficiency(log_weights[1:]) < _LEAST_EFFICIENCY:
+            return None
+        weights, state, states = log_weights.tolist(), 0, []
+        for proposal, raised in enumerate(
+            (log_weights + rng.exponential(size=len(weights))).tolist()
+        ):
+            states.append(state := proposal if raised > weights[state] else state)
+        return self._posterior(values[:, states[_FEWEST_PROPOSALS :: self.thin]])
+
+    def _points(self, posterior: Posterior) -> Floats:
+        return self.map.points(np.vstack([posterior.blocks[key].values for key in self.places]))
+
+    def _posterior(self, values: Floats) -> Posterior:
+        blocks = {key: BlockDraws.of(values[own]) for key, own in self.places.items()}
+        return Posterior(blocks, engine="metropolis")
+
+    def _slopes(self, rows: Rows) -> Floats:
+        """Return the log-likelihood's change over one sd along each axis of the proposal."""
+        totals = self._log_lik(rows, self.stencil)
+        return totals[1:] - totals[0]
+
+    def _log_weights(self, rows: Rows, centre: Floats, white: Floats) -> tuple[Floats, Floats]:
+        """Return the parameters at some standardised proposals, and their importance weights."""
+        values, total = self.map.values(centre[:, None] + self.scale @ white)
+        posterior = self._posterior(values)
+        total += self.model.log_prior(posterior) + self._log_lik(rows, posterior)
+        total -= self.noise.log_density_at((white**2).sum(axis=0))
+        is_allowed = np.isfinite(total) & (values < self.uppers).all(axis=0)
+        if len(self.ordered):
+            is_allowed &= (values[self.ordered] > values[self.ordered - 1]).all(axis=0)
+        return values, np.where(is_allowed, total, -np.inf)
+
+    def _log_lik(self, rows: Rows, posterior: Posterior) -> Floats:
+        total = np.zeros(posterior.size)
+        for block in row_blocks(len(rows), posterior.size):
+            tile = rows if block.stop - block.start == len(rows) else rows[block]
+            at = self.model.parameters_at(tile, posterior, 0)
+            each = log_lik(self.model.family, tile.observed[:, None], at)
+            total += each.sum(axis=0) if tile.weights is None else tile.weights @ each
+        return total

@@ -1,0 +1,164 @@
+"""Substantive-model-compatible imputation (Bartlett, Seaman, White and Carpenter, 2015).
+
+A chain alternates two steps. Each incomplete column is drawn from its law given the other
+predictors, times the model's own likelihood of the outcome. Then the model's parameters are drawn
+given the completed table, by the engine that would fit that table, or by a warm start from it.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from credibly.arrays import Bools, Floats
+from credibly.engines.warm import WarmMetropolis
+from credibly.missing import outcome
+from credibly.missing.auxiliary import Auxiliary
+from credibly.missing.covariates import Covariates, Incomplete
+from credibly.missing.laws import Cases, NormalLaw, choose
+from credibly.missing.outcome import Batch, Effects
+from credibly.missing.replay import Replay
+from credibly.model import Model, Posterior
+
+# If one candidate has more than this share of the weight on average, a finer lattice follows.
+_COARSE, _ZOOM, _MOST_ZOOMS = 0.7, 4.0, 6
+DRAWS_TO_START = 1000
+
+# It runs the engines on a model, for at least so many draws, with a seed.
+Draw: TypeAlias = Callable[[Model, int, int], Posterior]
+
+
+class Imputation(NamedTuple):
+    """The values that were drawn for each column's gaps, and the posterior given them."""
+
+    values: dict[str, Floats]
+    posterior: Posterior
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What all the chains share. Only the `kept` rows are `fitted`.
+
+    `batches` and `effects` are by column. Unless it `may_warm`, the engines make every draw.
+    """
+
+    model: Model
+    gaps: Mapping[str, Bools]
+    kept: Bools
+    weights: Floats
+    fitted: Replay
+    batches: Mapping[str, list[Batch]]
+    effects: Mapping[str, Effects]
+    draw: Draw
+    may_warm: bool
+
+    def model_at(self, values: Mapping[str, Floats]) -> Model:
+        """Return the model with these values in the incomplete columns."""
+        rows = self.fitted.at({name: values[name][self.kept] for name in self.gaps})
+        return replace(self.model, rows=self.model.converted(rows))
+
+
+@dataclass(eq=False)
+class Chain:
+    """One chain's state. `zooms` counts the lattices that each column's likelihood calls for."""
+
+    covariates: Covariates
+    auxiliary: Auxiliary | None
+    draw: Posterior
+    rng: np.random.Generator
+    zooms: dict[str, int]
+    warm: WarmMetropolis | None = None
+
+    def branch(self, rng: np.random.Generator) -> "Chain":
+        """Return a chain that goes on from the same state, with random numbers of its own."""
+        return replace(self, covariates=self.covariates.copy(), draw=last_of(self.draw), rng=rng)
+
+    def start_from(self, problem: Problem, model: Model, posterior: Posterior) -> None:
+        """Go on from an engine's draws for the present table."""
+        self.draw = last_of(posterior)
+        self.warm = WarmMetropolis.after(model, posterior, self.rng) if problem.may_warm else None
+
+    def sweep(self, problem: Problem, draws: int = 1, is_tuning: bool = False) -> Posterior:
+        """Draw the missing values, and return that many draws of the parameters given them."""
+        self.draw_values(problem, is_tuning)
+        model = problem.model_at(self.covariates.values)
+        if not (posterior := self.warm and self.warm.draw(model.rows, self.draw, draws, self.rng)):
+            wanted = max(draws, DRAWS_TO_START) if self.warm else draws
+            posterior = problem.draw(model, wanted, int(self.rng.integers(2**62)))
+            if self.warm:
+                self.start_from(problem, model, posterior)
+            posterior = posterior.take(np.arange(draws) * posterior.size // draws)
+        self.draw = last_of(posterior)
+        return posterior
+
+    def imputation(self, problem: Problem, draws: int, sweeps: int) -> Imputation:
+        """Return the imputation that some more sweeps reach."""
+        for _ in range(sweeps - 1):
+            self.sweep(problem)
+        posterior, values = self.sweep(problem, draws), self.covariates.values
+        return Imputation({name: values[name][at] for name, at in problem.gaps.items()}, posterior)
+
+    @np.errstate(all="ignore")
+    def draw_values(self, problem: Problem, is_tuning: bool) -> None:
+        """Update each incomplete column's law, and then its missing values."""
+        covariates = self.covariates
+        if self.auxiliary:
+            self.auxiliary = self.auxiliary.updated(covariates.scores, problem.weights, self.rng)
+        for column in covariates.incomplete:
+            name, cases, level = column.name, covariates.update_law(column, self.rng), 0
+            # A group's value moves once with its effects and once alone, to suit any size of group.
+            moves = [problem.effects[name], []] if problem.effects[name] else [[]]
+            while level < self.zooms[name] and (batches := problem.batches[name]):
+                shares = [
+                    [self._choose(problem, column, cases, b, _ZOOM**level, own) for b in batches]
+                    for own in moves
+                ]
+                level += 1
+                if is_tuning and isinstance(covariates.laws[name], NormalLaw):
+                    is_coarse = np.mean(shares, axis=1).min() > _COARSE and level < _MOST_ZOOMS
+                    self.zooms[name] = level + int(is_coarse)
+
+    def _choose(
+        self,
+        problem: Problem,
+        column: Incomplete,
+        cases: Cases,
+        batch: Batch,
+        zoom: float,
+        effects: Effects,
+    ) -> float:
+        """Draw a batch's values from among candidates. Return the likeliest one's usual share."""
+        covariates, model, name = self.covariates, problem.model, column.name
+        current = covariates.values[name][column.first[batch.units]]
+        law = covariates.laws[name]
+        candidates, log_weights = law.candidates(cases.of(batch.units), current, zoom, self.rng)
+        by_row, tiled = candidates[:, batch.owners], np.concatenate([batch.rows] * len(candidates))
+        present = {other: covariates.values[other][tiled] for other in problem.gaps}
+        rows, is_undefined = batch.replay.where_defined({**present, name: by_row.ravel()}, present)
+        rows, moved, errors = model.converted(rows), {}, None
+        for predictor, block in effects:
+            rows, moved[block.key], prior = outcome.compensated(
+                predictor, block, self.draw, batch, rows
+            )
+            log_weights += prior
+        if model.correlation:
+            now = problem.model_at(covariates.values)
+            errors = outcome.error_precision(now, self.draw, problem.kept)
+        gains = outcome.log_likelihoods(model, self.draw, batch, rows, errors)
+        if self.auxiliary:
+            own = batch.rows, column.own, law.coding.scores(by_row)
+            gains += batch.count * self.auxiliary.gain(covariates.scores, *own)
+        gains[is_undefined.reshape(gains.shape) | np.isnan(gains)] = -np.inf
+        log_weights += batch.by_unit(gains)
+        chosen = choose(log_weights, self.rng)[batch.owners], batch.owners
+        covariates.set(column, batch.rows, candidates[chosen])
+        for key, values in moved.items():
+            levels = rows.columns[key].levels[: len(batch.rows)]
+            self.draw.blocks[key].effects[levels, :, 0] = values[chosen]
+        return float(np.mean(1 / np.exp(log_weights - log_weights.max(axis=0)).sum(axis=0)))
+
+
+def last_of(posterior: Posterior) -> Posterior:
+    """Return a copy of the last draw."""
+    return posterior.take(np.array([-1]))

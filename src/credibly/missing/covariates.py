@@ -1,0 +1,184 @@
+"""The predictors of the fitted rows, with a law for each incomplete one given the others."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from credibly.arrays import Bools, Floats, Ints
+from credibly.errors import DataError, quoted
+from credibly.formula import Design, Frame
+from credibly.formula.values import Labels, Truths
+from credibly.missing.laws import Cases, Coding, Law, law_for
+from credibly.predict.covariates import numbers_of
+from credibly.seeds import generator
+
+# A complete label with more levels than this is a grouping in the other columns' laws.
+MOST_LEVELS = 30
+# It takes this many pairs of equal values within groups to show that a column is the groups' own.
+_FEWEST_PAIRS = 5
+_BLIND_SWEEPS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Incomplete:
+    """A predictor with gaps. It is drawn once for each unit, which is a row or a whole group.
+
+    `units` has each row's unit, `first` a row of each unit, and `unknown` the units to draw. Its
+    scores are the columns `own` of the covariates' matrix, and its law reads the `others`.
+    """
+
+    name: str
+    units: Ints
+    first: Ints
+    unknown: Ints
+    own: slice
+    others: Ints
+    groups: tuple[Ints, ...]
+    weights: Floats
+    grouping: str | None
+
+    def cases(self, scores: Floats) -> Cases:
+        """Return each unit's predictors, which for a group are its rows' averages."""
+        x = scores[:, self.others]
+        if self.grouping is not None:
+            sums = np.column_stack([np.bincount(self.units, column) for column in x.T])
+            x = sums / sums[:, :1]
+        return Cases(x, self.groups)
+
+
+class Covariates:
+    """The present `values` of the predictors, their `scores` after a constant, and their `laws`.
+
+    `gaps` marks the missing rows of each incomplete column, and the frame has some value in them.
+    The laws count each row by its weight.
+    """
+
+    def __init__(
+        self, design: Design, frame: Frame, gaps: Mapping[str, Bools], weights: Floats, seed: int
+    ) -> None:
+        formula, columns = design.formula, frame.scope.columns
+        self.values = {name: numbers_of(columns[name]).copy() for name in formula.predictor_columns}
+        self.groupings, self.codings = _groupings(design, frame), dict[str, Coding]()
+        self.labels = {
+            name
+            for name in self.values
+            if isinstance(columns[name], Labels | Truths) or name in formula.factor_columns
+        }
+        for name, values in self.values.items():
+            seen = values[~gaps[name]] if name in gaps else values
+            if name not in self.labels or (count := len(np.unique(seen))) <= MOST_LEVELS:
+                self.codings[name] = Coding.of(seen, name in self.labels)
+            elif name in gaps:
+                raise DataError(
+                    f"{quoted(name)} has {count:,} levels, and a label of over {MOST_LEVELS} "
+                    "cannot be imputed. Merge some levels, or drop the rows that lack it."
+                )
+            else:
+                self.groupings.setdefault(name, pd.factorize(values)[0])
+        parts = {name: coding.scores(self.values[name]) for name, coding in self.codings.items()}
+        self.scores = np.asfortranarray(np.column_stack([np.ones(len(weights)), *parts.values()]))
+        ends = np.cumsum([1, *(part.shape[1] for part in parts.values())]).tolist()
+        places = dict(zip(parts, map(slice, ends, ends[1:]), strict=True))
+        self.incomplete = [self._incomplete(n, gaps[n], places[n], weights) for n in gaps]
+        self.laws: dict[str, Law] = {}
+        rng = generator(seed, "covariate models")
+        for each in self.incomplete:
+            self._choose_law(
+                each, gaps[each.name], getattr(columns[each.name], "ordered", False), rng
+            )
+
+    def _incomplete(self, name: str, gaps: Bools, own: slice, weights: Floats) -> Incomplete:
+        values, grouping, units = self.values[name], None, np.arange(len(gaps))
+        for label, codes in sorted(self.groupings.items(), key=lambda each: -each[1].max()):
+            pairs = np.count_nonzero(~gaps) - len(np.unique(codes[~gaps]))
+            if pairs >= _FEWEST_PAIRS and _is_constant_within(values[~gaps], codes[~gaps]):
+                grouping, units = label, codes
+        # A row that has the value stands for its unit, if any does.
+        order = np.argsort(gaps, kind="stable")
+        first = order[np.unique(units[order], return_index=True)[1]]
+        groups = tuple(
+            codes[first]
+            for codes in self.groupings.values()
+            if codes.max() < units.max() and (not grouping or _is_constant_within(codes, units))
+        )
+        if grouping:
+            weights = np.minimum(np.bincount(units, weights), 1)
+        others = np.delete(np.arange(self.scores.shape[1]), own)
+        unknown = np.flatnonzero(gaps[first])
+        return Incomplete(name, units, first, unknown, own, others, groups, weights, grouping)
+
+    def _choose_law(
+        self, column: Incomplete, gaps: Bools, is_ordered: bool, rng: np.random.Generator
+    ) -> None:
+        name, known = column.name, ~gaps[column.first]
+        values, sizes = self.values[name][column.first], [g.max() + 1 for g in column.groups]
+        x = column.cases(self.scores).x[known]
+        self.laws[name] = law_for(values[known], x, name in self.labels, is_ordered, sizes, rng)
+        self.codings[name] = self.laws[name].coding
+        self.set(column, slice(None), values[column.units])
+
+    def copy(self) -> "Covariates":
+        twin = copy(self)
+        twin.laws, twin.scores = dict(self.laws), self.scores.copy("F")
+        twin.values = self.values | {name: self.values[name].copy() for name in self.laws}
+        return twin
+
+    def set(self, column: Incomplete, rows: Ints | slice, values: Floats) -> None:
+        """Give some rows of a column new values."""
+        self.values[column.name][rows] = values
+        self.scores[rows, column.own] = self.codings[column.name].scores(values)
+
+    def update_law(self, column: Incomplete, rng: np.random.Generator) -> Cases:
+        """Draw the parameters of a column's law given the present values. Return its cases."""
+        cases, values = column.cases(self.scores), self.values[column.name][column.first]
+        self.laws[column.name] = self.laws[column.name].updated(cases, values, column.weights, rng)
+        return cases
+
+    def blind(
+        self,
+        rows: Ints,
+        values: dict[str, Floats],
+        gaps: Mapping[str, Bools],
+        laws: Mapping[str, Law],
+        rng: np.random.Generator,
+    ) -> None:
+        """Draw the `values` of some rows anew from the `laws` alone, with no regard to the outcome.
+
+        Rows may repeat. A group's own value stays, since its other rows tell it. Gaps in one row
+        are drawn by Gibbs sampling, from a start that owes nothing to the values that they had.
+        """
+        scores, own = self.scores[rows], []
+        for each in self.incomplete:
+            scores[:, each.own] = self.codings[each.name].scores(values[each.name])
+            if each.grouping is None and len(places := np.flatnonzero(gaps[each.name][rows])):
+                own.append((each, places))
+                scores[places, each.own] = 0
+        is_joint = len(own) > 1 and np.bincount(np.concatenate([p for _, p in own])).max() > 1
+        for each, places in own * (_BLIND_SWEEPS if is_joint else 1):
+            groups = tuple(codes[rows[places]] for codes in each.groups)
+            drawn = laws[each.name].draw(Cases(scores[places][:, each.others], groups), rng)
+            values[each.name][places] = drawn
+            scores[places, each.own] = self.codings[each.name].scores(drawn)
+
+
+def _groupings(design: Design, frame: Frame) -> dict[str, Ints]:
+    """Return each row's code in every way that the model groups its rows, by name."""
+    rows, designs, found = frame.rows, design.blocks.designs, dict[str, Ints]()
+    each = [(d.term.name, rows.columns[key].codes) for key, d in designs.items() if d.term]
+    if rows.times is not None and (correlation := design.formula.correlation):
+        each.append((str(correlation.series), rows.times.series))
+    for name, codes in each:
+        if codes is None or not 0 < (codes := pd.factorize(codes)[0]).max() < len(codes) - 1:
+            continue
+        if not any(np.array_equal(codes, other) for other in found.values()):
+            found[name] = codes
+    return found
+
+
+def _is_constant_within(values: Floats | Ints, codes: Ints) -> bool:
+    own = np.zeros(codes.max() + 1)
+    own[codes] = values
+    return bool((own[codes] == values).all())

@@ -1,0 +1,63 @@
+"""One posterior from those of several completed tables."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.engines.warm import Unbounded
+from credibly.model import BlockDraws, Form, Model, Posterior
+
+
+def pooled(
+    model: Model, posteriors: Sequence[Posterior], chains: int, draws: int, effective: float
+) -> Posterior:
+    """Return a mixture of the posteriors, widened to the variance that Rubin's (1987) rules give.
+
+    A plain mixture of m tables has the variance W + B (m - 1) / m, and understates. Moving each
+    table's draws away from the common mean makes that W + B (m + 1) / m, where m is the `effective`
+    number of tables. Every chain runs through all the tables in turn.
+    """
+    count, each = len(posteriors), posteriors[0].size
+    steps = np.arange(chains * draws).reshape(draws, chains).T.ravel()
+    tables = steps * count // len(steps)
+    kept = np.empty(len(steps), np.intp)
+    for table in range(count):
+        own = np.flatnonzero(tables == table)
+        kept[own] = table * each + np.arange(len(own)) * each // max(len(own), 1)
+    growth = np.sqrt((effective + 1) / (effective - 1)) - 1
+
+    def shifts(values: Floats) -> Floats:
+        means = values.reshape(*values.shape[:-1], count, each).mean(axis=-1)
+        return growth * (means - means.mean(axis=-1, keepdims=True))[..., tables]
+
+    blocks, latent, previous = {}, {block.key: block.term for block in model.latent}, np.zeros(0)
+    for block in model.layout.blocks:
+        parts = zip(*(vars(p.blocks[block.key]).values() for p in posteriors), strict=True)
+        every = BlockDraws(*(np.concatenate(arrays, axis=-1) for arrays in parts))
+        blocks[block.key] = own_draws = every.take(kept)
+        values, effects, root = own_draws.values, own_draws.effects, own_draws.root
+        if block.form in (Form.COEFFICIENTS, Form.CONSTANT):
+            line = Unbounded([model.priors[name] for name in block.names])
+            points = line.points(every.values)
+            values[:] = line.values(points[:, kept] + shifts(points))[0]
+            if block.parameters and block.parameters[0].follows:
+                values[0] = np.maximum(values[0], np.nextafter(previous[-1], np.inf))
+        elif term := latent.get(block.key):
+            factors = np.exp(shifts(np.log(every.values[: term.width])))
+            values[: term.width] *= factors
+            root *= factors[:, None]
+            effects += shifts(every.effects)
+        previous = values
+    return replace(
+        posteriors[0],
+        blocks=blocks,
+        scorer=None,
+        engine=Counter(p.engine for p in posteriors).most_common(1)[0][0],
+        independent=all(p.independent for p in posteriors),
+        divergences=sum(p.divergences for p in posteriors),
+        trouble=next((p.trouble for p in posteriors if p.trouble), None),
+        tables=tables,
+    )
