@@ -48,11 +48,12 @@ class Grouping:
     """The levels of all a model's group terms, numbered in one sequence."""
 
     def __init__(self, model: Model) -> None:
-        rows, blocks = model.rows, model.exchangeable
+        rows, blocks = model.rows, model.integrable
         counts = [len(block.term.levels) for block in blocks]
         self.first = np.cumsum([0, *counts])
         self.term = np.repeat(np.arange(len(blocks)), counts)
-        self.effects = np.array([len(block.term.effects) for block in blocks])[self.term]
+        self.effects = np.array([block.term.width for block in blocks])[self.term]
+        self.is_related = np.array([not block.is_exchangeable for block in blocks])[self.term]
         # Rows x terms.
         self.own = np.column_stack([rows.columns[b.key].levels for b in blocks]) + self.first[:-1]
         self.sizes = np.bincount(self.own.ravel(), minlength=len(self.term))
@@ -83,6 +84,10 @@ class Grouping:
         graph = coo_array((np.ones(len(links[0])), links), shape=(count + len(self.term),) * 2)
         parts, part = connected_components(graph, directed=False)
         is_whole = np.bincount(part[count:], self.effects, parts)[part[:count]] <= _MOST_EFFECTS
+        # Related levels are not independent given the rest, so a cluster has one of each term.
+        pairs = np.c_[part[count:], self.term][self.is_related]
+        kinds, repeats = np.unique(pairs, axis=0, return_counts=True)
+        is_whole &= ~np.isin(part[:count], kinds[repeats > 1, 0])
         whole = np.flatnonzero(self.in_small_group & is_whole)
         crossed = np.flatnonzero(self.in_small_group & ~is_whole)
         sets = [*_split(whole, part[whole]), *self._alike(crossed, self.is_small)]

@@ -28,6 +28,8 @@ _HARMLESS_ELPD = 0.3
 @one_blas_thread()
 def condensed(model: Model, posterior: Posterior) -> Posterior | None:
     """Return evenly spaced draws with the moments of all, or None if too many are needed."""
+    if model.integrable != model.exchangeable:
+        return None  # A level's law given its relatives would magnify what matching moves.
     blocks, size = posterior.blocks, posterior.size
     draws, most_joint = _FEWEST_DRAWS, _MOST_JOINT_EFFECTS
     if model.groups:

@@ -24,7 +24,7 @@ from credibly.predict.interpolation import (
 from credibly.predict.normal_average import normal_average
 from credibly.predict.parameters import (
     require_allowed,
-    variance_of_new_groups,
+    root_of_new_groups,
     with_stationary_sd,
     without_new_groups,
 )
@@ -39,6 +39,10 @@ _RUN_CELLS = 2**22
 _SD, _LESS = "sd of ", "less "
 # The variance that new groups add to the mean's predictor, where a closed form takes it in.
 _VARIANCE = "variance of new groups"
+# What one predictor gains from the normal variable of another, with which it shares a group term.
+_TIE = "{} with {}"
+# Each predictor that is tied to others multiplies the nodes of quadrature by about 15.
+_MOST_TIED = 4
 # A quantity that grows faster than exp(this x eta) is taken to have no average.
 _FASTEST_GROWTH = 20
 Blocks = Iterator[tuple[slice, Floats]]
@@ -161,6 +165,10 @@ class Expectation:
         if not spread:
             with np.errstate(over="ignore"):
                 return self.quantity.of(self.model.family, self._parameters(inputs))
+        if tied := [
+            p for p in self.predictors if _TIE.format(p.parameter, spread[-1].parameter) in inputs
+        ]:
+            return self._integrated_together(inputs, spread[-1], tied)
         if isinstance(self.quantity, Probabilities) and self.model.family.kind == "unordered":
             etas, sds = (
                 np.broadcast_arrays(
@@ -181,6 +189,15 @@ class Expectation:
     def _inputs(self, rows: Rows) -> dict[str, Floats]:
         """Return the constants, the linear predictors, and the sds that have no closed form."""
         placed, inputs = without_new_groups(self.model, rows), dict(self._constants)
+        root = root_of_new_groups(self.predictors, rows, self.posterior)
+        ties = {_TIE.format(*pair): x for pair, x in root.items() if pair[0] != pair[1]}
+        if len({k for j, k in root if j != k}) >= _MOST_TIED:
+            raise ModelError(
+                f"New groups cannot be averaged over when more than {_MOST_TIED} parameters have "
+                "correlated effects. Use groups=True for the fitted groups, or groups=False for a "
+                "typical one."
+            )
+        inputs |= ties
         for each in (each for each in self.predictors if each.blocks):
             name = each.parameter
             if name != MEAN and _are_alike(each, placed):
@@ -189,14 +206,14 @@ class Expectation:
                 inputs[name] = each.eta(placed, self.posterior, self.seed)
             if name == "sigma" and (linked := self.model.correlation):
                 inputs[name] = inputs[name] + np.log(linked.marginal_sd(np.ones(1), self.posterior))
-            if (variance := variance_of_new_groups(each, rows, self.posterior)) is None:
+            if (sd := root.get((name, name))) is None:
                 continue
             if name == MEAN and self._link_followed == "log":
-                inputs[MEAN] += variance / 2
+                inputs[MEAN] += sd**2 / 2
             elif name == MEAN and (self._link_followed == "probit" or self._adds_to_the_noise):
-                inputs[_VARIANCE] = variance
+                inputs[_VARIANCE] = sd**2
             elif each in self._to_integrate(rows):
-                inputs[_SD + name] = np.sqrt(variance)
+                inputs[_SD + name] = sd
         require_allowed(self.model, ParameterValues(inputs[MEAN], self.model.link, {}))
         return inputs
 
@@ -294,13 +311,45 @@ class Expectation:
                 lambda own: link.mean(own[name])[None], {name: rest[name]}, name, sd, width, 0
             )
             return self.at({**rest, name: link.forward(weight.clip(1e-300, 1 - 1e-16))})
+        return normal_average(self.at, rest, name, sd, width, self._finite_growth(predictor))
+
+    def _integrated_together(
+        self, inputs: Inputs, last: Predictor, tied: list[Predictor]
+    ) -> Floats:
+        """Return the average over the normal variable of one predictor, which moves others too."""
+        keys = {p.parameter: _TIE.format(p.parameter, last.parameter) for p in tied}
+        keys[last.parameter] = _SD + last.parameter
+        # The nodes are spaced for the sum of the moves, each against the width of its own bends.
+        sizes, growth = {name: inputs[key] for name, key in keys.items()}, 0.0
+        for each in [*tied, last]:
+            if each.parameter == MEAN and self._is_straight:
+                del sizes[MEAN]
+                continue
+            growth += self._finite_growth(each)
+            if each.parameter == MEAN and self._link_followed != "log":
+                with np.errstate(all="ignore"):
+                    width = self.quantity.width(self.model.family, self._parameters(inputs))
+                sizes[MEAN] = np.nan_to_num(sizes[MEAN] * LOGIT_WIDTH / width)
+        sd = sum(map(np.abs, sizes.values()), np.full((1, 1), 1e-300))
+
+        def moved(own: Inputs) -> Floats:
+            own = dict(own)
+            z = own.pop("move") / own.pop("its sd")
+            moves = {name: own[name] + own.pop(key) * z for name, key in keys.items()}
+            return self.at(own | moves)
+
+        rest = {**inputs, "move": np.zeros_like(sd), "its sd": sd}
+        return normal_average(moved, rest, "move", sd, LOGIT_WIDTH, growth)
+
+    def _finite_growth(self, predictor: Predictor) -> float:
+        name, link = predictor.parameter, predictor.link
         if (growth := self._growth(predictor)) > _FASTEST_GROWTH:
             raise ModelError(
                 f"With group terms for {'the mean' if name == MEAN else name} under the "
                 f"{link.name} link, the average over the population of groups is not finite. Use "
                 "groups=True for the fitted groups, or groups=False for a typical one."
             )
-        return normal_average(self.at, rest, name, sd, width, growth)
+        return growth
 
     @np.errstate(all="ignore")
     def _growth(self, predictor: Predictor) -> float:

@@ -86,7 +86,7 @@ class ModelPredictions(Predictions):
             self.exact = _ExactScores(posterior.scorer, None if is_fitted else rows)
         # Beside correlated errors, effects have an integral only if they add to a normal mean.
         is_normal = model.family.normal and not any(p.latent for p in model.predictors[1:])
-        if is_fitted and model.exchangeable and (is_normal or not model.correlation):
+        if is_fitted and model.integrable and (is_normal or not model.correlation):
             self.own_groups = OwnGroups(model, posterior, seed)
 
     @property

@@ -72,7 +72,7 @@ class OwnGroups:
         return is_normal and self._moved_by(clusters) == [model.mean]
 
     def _moved_by(self, clusters: Clusters) -> list[Predictor]:
-        keys = {self.model.exchangeable[term].key for term in clusters.terms}
+        keys = {self.model.integrable[term].key for term in clusters.terms}
         return [each for each in self.model.predictors if keys & {b.key for b in each.blocks}]
 
     def _normal(self, clusters: Clusters, values: ParameterValues) -> ParameterValues:
@@ -147,13 +147,34 @@ class OwnGroups:
         """Return the non-centred effects' loadings on clusters x rows, and what the draws add."""
         loadings, drawn = [], []
         for term, levels in zip(clusters.terms, clusters.levels.T, strict=True):
-            key = self.model.exchangeable[term].key
-            if any(block.key == key for block in predictor.blocks):
-                columns, draws = self.model.rows.columns[key], self.posterior.blocks[key]
-                z = columns.values[rows] * (columns.levels[rows] == levels[:, None])[:, :, None]
-                loadings.append(np.einsum("cri,ijs->crjs", z, draws.root))
-                drawn.append(np.einsum("cri,cis->crs", z, draws.effects[levels]))
+            if (block := self.model.integrable[term]) not in predictor.blocks:
+                size = block.term.width, self.posterior.size
+                loadings.append(np.zeros((*rows.shape, *size)))
+                continue
+            columns, draws = self.model.rows.columns[block.key], self.posterior.blocks[block.key]
+            own = block.columns_for(predictor.parameter, columns[rows.ravel()])
+            is_own = own.levels.reshape(rows.shape) == levels[:, None]
+            z, effects = (
+                own.values.reshape(*rows.shape, -1) * is_own[..., None],
+                draws.effects[levels],
+            )
+            loadings.append(np.einsum("cri,ijs->crjs", z, draws.root))
+            if block.key in self._given_others:
+                means, variances = self._given_others[block.key]
+                loadings[-1] *= np.sqrt(variances[levels])[:, None, None]
+                effects -= means[levels]
+            drawn.append(np.einsum("cri,cis->crs", z, effects))
         return np.concatenate(loadings, axis=2), sum(drawn[1:], drawn[0])
+
+    @cached_property
+    def _given_others(self) -> dict[str, tuple[Floats, Floats]]:
+        """The mean and variance of each related level given its term's other levels, by key."""
+        related = [(b, self.posterior.blocks[b.key]) for b in self.model.integrable]
+        return {
+            block.key: block.term.structure.given_others(own.effects, *block.hyperparameters(own))
+            for block, own in related
+            if not block.is_exchangeable
+        }
 
     @cached_property
     def _errors(self) -> Errors | None:

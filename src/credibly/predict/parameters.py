@@ -1,7 +1,8 @@
 """A family's parameters for rows, some of whose groups may be left to the population."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -22,11 +23,15 @@ def parameters_of(
     """
     placed = without_new_groups(model, rows)
     values = model.parameters_at(placed, posterior, seed)
-    for each in model.predictors:
-        if (variance := variance_of_new_groups(each, rows, posterior)) is None:
-            continue
-        noise = streams(f"new groups of {each.parameter}").standard_normal(values.eta.shape)
-        eta = each.eta(placed, posterior, seed) + np.sqrt(variance) * noise
+    root = root_of_new_groups(model.predictors, rows, posterior)
+    noise = {
+        name: streams(f"new groups of {name}").standard_normal(values.eta.shape)
+        for name, other in root
+        if name == other
+    }
+    for each in map(model.predictor, noise):
+        shifts = (x * noise[other] for (name, other), x in root.items() if name == each.parameter)
+        eta = sum(shifts, each.eta(placed, posterior, seed))
         if each.parameter == MEAN:
             values = replace(values, eta=eta)
         else:
@@ -52,18 +57,38 @@ def without_new_groups(model: Model, rows: Rows) -> Rows:
     return rows.without(unplaced) if unplaced else rows
 
 
-def variance_of_new_groups(predictor: Predictor, rows: Rows, posterior: Posterior) -> Floats | None:
-    """Return the variance that terms in which the rows have no level add to eta.
+def root_of_new_groups(
+    predictors: Sequence[Predictor], rows: Rows, posterior: Posterior
+) -> dict[tuple[str, str], Floats]:
+    """Return a Cholesky factor of what terms in which the rows have no level add to the etas.
 
-    It is rows x draws, or 1 x draws where it is the same in all rows.
+    Entry (j, k) is what eta j gains from a standard normal that belongs to eta k, which is j or a
+    later one. It is rows x draws, or 1 x draws if all rows are alike. Entries of 0 are left out, so
+    only terms that several etas share, as (1 | p | g), give any beside the sds (j, j).
     """
-    parts = []
+    each = ((p.parameter, _loadings(p, rows, posterior)) for p in reversed(predictors))
+    loadings = {name: own for name, own in each if own}
+    names = list(loadings)
+    root: dict[tuple[str, str], Floats] = {}
+    for k, j in combinations_with_replacement(names, 2):
+        shared = (key for key in loadings[j] if key in loadings[k])
+        parts = [(loadings[j][key] * loadings[k][key]).sum(axis=1) for key in shared]
+        parts += [-root[j, m] * root[k, m] for m in names if (j, m) in root and (k, m) in root]
+        if parts:
+            left = sum(parts[1:], parts[0])
+            root[j, k] = np.sqrt(left.clip(0)) if j == k else left / root[k, k].clip(1e-300)
+    return root
+
+
+def _loadings(predictor: Predictor, rows: Rows, posterior: Posterior) -> dict[str, Floats]:
+    """Return what a new group's standardised effects add to eta, as rows x effects x draws."""
+    found = {}
     for block in predictor.groups:
-        if (columns := rows.columns.get(block.key)) is not None and columns.codes is None:
-            z, root = columns.values, posterior.blocks[block.key].root
-            z = z[:1] if (z == z[:1]).all() else z
-            parts.append((np.tensordot(z, root, 1) ** 2).sum(axis=1))
-    return sum(parts[1:], parts[0]) if parts else None
+        if block.key in rows.columns and rows.columns[block.key].codes is None:
+            z = predictor.columns_of(block, rows).values
+            z = (z[:1] if (z == z[:1]).all() else z) * np.sqrt(block.term.structure.variance)
+            found[block.key] = np.tensordot(z, posterior.blocks[block.key].root, 1)
+    return found
 
 
 def require_allowed(model: Model, values: ParameterValues) -> None:

@@ -89,7 +89,8 @@ def field_of(fit: Fit, x: str, y: str, data: Any, seed: int) -> Field:
     summaries = np.full((2, len(grid)), np.nan)
     summaries[:, is_near] = _summaries(fit, list(terms), rows, seed)
     mean, sd = summaries.reshape(2, _POINTS, _POINTS)
-    return Field([block.term.name for block in terms], places, across, up, mean, sd)
+    names = ["the effects of " * b.term.is_grouping + b.term.name for b in terms]
+    return Field(names, places, across, up, mean, sd)
 
 
 def _summaries(fit: Fit, blocks: list[LatentBlock], table: pd.DataFrame, seed: int) -> Floats:

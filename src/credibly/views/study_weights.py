@@ -59,7 +59,7 @@ def _loadings(model: Model, block: LatentBlock, posterior: Posterior) -> tuple[A
     """
     from scipy import sparse
 
-    columns, draws = model.rows.columns[block.key], posterior.blocks[block.key]
+    columns, draws = model.mean.columns_of(block, model.rows), posterior.blocks[block.key]
     size, structure = len(model.rows) * posterior.size, block.term.structure
     values = np.einsum("rk,kjd->rdj", columns.values, draws.root)
     cells = np.arange(len(block.term.levels) * values[0].size).reshape(-1, *values[0].shape)

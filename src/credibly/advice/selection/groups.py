@@ -67,7 +67,7 @@ def _design(rows: Rows, roots: dict[LatentBlock, Floats]) -> Any:
 
     parts = []
     for block, root in roots.items():
-        columns, size = rows.columns[block.key], len(root)
+        columns, size = block.columns_for(MEAN, rows.columns[block.key]), len(root)
         places = columns.levels[:, None] * size + np.arange(size)
         entries = (columns.values @ root).ravel(), places.ravel(), size * np.arange(len(rows) + 1)
         parts.append(sparse.csr_matrix(entries, (len(rows), block.term.size)))

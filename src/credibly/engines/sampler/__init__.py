@@ -42,6 +42,7 @@ class Nuts(MarkovEngine):
     takes = "any model without a horseshoe or r2d2 prior"
     method = "the No-U-Turn sampler"
     forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT, Form.AR1, Form.CORRELATION}
+    forms |= {Form.SHARED}
     has_fallback = False
 
     def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:

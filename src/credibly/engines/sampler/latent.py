@@ -30,7 +30,7 @@ _DENSE, _FEWEST_DENSE = 0.3, 12
 
 @dataclass(eq=False)
 class FieldTerm:
-    """A latent term in the sampler's order of rows, and the number of the eta that it adds to.
+    """A latent term in the sampler's order of rows, and the eta that each effect adds to.
 
     Each row of Z has a few entries, its `values`. Unless the term is a basis, `levels` has their
     levels. `places` is levels x effects, and says where each is in theta. Under constraints, the
@@ -38,26 +38,31 @@ class FieldTerm:
     """
 
     block: LatentBlock
-    predictor: int
+    etas: Ints
     values: Floats
     levels: Any
     places: Ints
 
     @classmethod
-    def of(cls, block: LatentBlock, columns: Columns, predictor: int) -> "FieldTerm":
+    def of(cls, block: LatentBlock, columns: Columns, etas: Ints) -> "FieldTerm":
         term, values, basis = block.term, columns.values, block.term.structure.null_space
         places = np.arange(term.free_levels * term.width).reshape(-1, term.width)
         if term.is_basis:
-            return cls(block, predictor, values if basis is None else values @ basis, None, places)
+            return cls(block, etas, values if basis is None else values @ basis, None, places)
         if basis is None:
-            return cls(block, predictor, values, columns.levels[:, None], places)
+            return cls(block, etas, values, columns.levels[:, None], places)
         # Each row of the null space is padded with zeros to the length of the longest.
         starts, lengths = basis.indptr[columns.levels], np.diff(basis.indptr)
         steps = np.arange(lengths.max())
         entries = np.minimum(starts[:, None] + steps, basis.nnz - 1)
         shares = basis.data[entries] * (steps < lengths[columns.levels, None])
         values = (shares[:, :, None] * values[:, None]).reshape(len(values), -1)
-        return cls(block, predictor, values, basis.indices[entries], places)
+        return cls(block, etas, values, basis.indices[entries], places)
+
+    @property
+    def slot_etas(self) -> Ints:
+        """The eta that each of a row's `values` adds to."""
+        return np.resize(self.etas, self.values.shape[1])
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -89,7 +94,8 @@ class LatentField:
         self, terms: Sequence[FieldTerm], x: Floats, x_predictors: Ints, prefers_whole: bool
     ) -> None:
         self.terms = terms = sorted(terms, key=lambda term: term.rank)
-        sizes, etas = [term.places.size for term in terms], [term.predictor for term in terms]
+        sizes = [term.places.size for term in terms]
+        etas = [k for term in terms for k in term.slot_etas.tolist()]
         self.firsts = np.cumsum([0, *sizes])
         self.size = int(self.firsts[-1]) + x.shape[1]
         for term, first in zip(terms, self.firsts, strict=False):
@@ -97,12 +103,17 @@ class LatentField:
         self._coded = [term for term in terms if term.levels is not None]
         self.values = np.ascontiguousarray(np.hstack([*(term.values for term in terms), x]).T)
         slots = [term.values.shape[1] for term in terms]
-        self.predictors = np.r_[np.repeat(etas, slots), x_predictors].astype(np.int64)
+        self.predictors = np.r_[etas, x_predictors].astype(np.int64)
 
         large, pattern = self._choose_large(prefers_whole) if terms else (0, None)
         self.large, self.apart = terms[:large], int(self.firsts[large])
         if pattern is None:
-            pattern = _within_predictors(np.r_[np.repeat(etas, sizes), x_predictors][self.apart :])
+            # The etas that share a term count as one.
+            linked = np.arange(self.predictors.max(initial=0) + 1)
+            for term in terms:
+                linked[np.isin(linked, linked[term.etas])] = linked[term.etas[0]]
+            placed = np.r_[np.repeat([term.etas[0] for term in terms], sizes), x_predictors]
+            pattern = _within_predictors(linked[placed.astype(np.intp)][self.apart :])
             for k, term in enumerate(terms):
                 own = np.arange(self.firsts[k], self.firsts[k + 1])
                 term.places = own.reshape(term.places.shape, order="F" if k < large else "C")
@@ -163,7 +174,7 @@ class LatentField:
         links = np.hstack([entry[1:3] for term in self.terms for entry in term.prior_entries()])
         graph = sparse.coo_array((np.ones(links.shape[1]), tuple(links)), (self.size,) * 2)
         graph = graph + graph.T + sparse.eye_array(self.size)
-        for k in {term.predictor for term in self.terms}:
+        for k in {k for term in self.terms for k in term.etas.tolist()}:
             graph = graph + _gram(self._design(is_used, columns, k), np.ones(len(columns)))
         if reorders:
             coded = self.firsts[len(self._coded)]
@@ -179,7 +190,7 @@ class LatentField:
         for child in self.terms[:term]:
             own = np.zeros(len(child.places), np.int64)
             own[child.levels] = parent.levels
-            if (own[child.levels] == parent.levels).all() and child.predictor == parent.predictor:
+            if (own[child.levels] == parent.levels).all() and {*child.etas} & {*parent.etas}:
                 owners[child.places] = own[:, None]
         return owners
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats, Ints, row_blocks
 from credibly.engines.sampler.compiled import density
 from credibly.engines.sampler.compiled.target import Target
 from credibly.engines.sampler.compiler import compiled
@@ -26,7 +26,7 @@ from credibly.engines.sampler.space import with_own_space, without_rows
 from credibly.engines.sampler.starts import starts_of
 from credibly.engines.sampler.whitening import Whitening
 from credibly.families import LINKS
-from credibly.model import Model, Posterior, Predictor
+from credibly.model import LatentBlock, Model, Posterior, Predictor
 from credibly.model.covariance import partial_priors
 from credibly.rows import Rows
 
@@ -180,10 +180,10 @@ def _coefficients(model: Model, rows: Rows) -> tuple[list[_Coefficient], list[_C
 
 
 def _field(model: Model, rows: Rows, joint: list[_Coefficient], prefers_whole: bool) -> LatentField:
-    terms = [
-        FieldTerm.of(block, rows.columns[block.key], k)
-        for k, predictor in enumerate(model.predictors)
-        for block in predictor.latent
-    ]
+    etas: dict[LatentBlock, Ints] = {}
+    for k, predictor in enumerate(model.predictors):
+        for block in predictor.latent:
+            etas[block] = np.where(block.effects_in(predictor.parameter), k, etas.get(block, k))
+    terms = [FieldTerm.of(block, rows.columns[block.key], own) for block, own in etas.items()]
     x = np.reshape([each.column for each in joint], (len(joint), len(rows))).T
     return LatentField(terms, x, kernel_ints([each.predictor for each in joint]), prefers_whole)
