@@ -26,13 +26,17 @@ Noise: TypeAlias = Callable[[Label], Floats]
 
 
 class Hyperparameter(NamedTuple):
-    """A parameter of a structure, with its default prior as text and a value to start from."""
+    """A parameter of a structure, with its default prior as text and a value to start from.
+
+    If the structure reports another quantity under its name, `drawn_as` says what the prior is for.
+    """
 
     name: str
     prior: str
     start: float
     lower: float = -math.inf
     upper: float = math.inf
+    drawn_as: str = ""
 
 
 class Structure(ABC):
@@ -62,6 +66,10 @@ class Structure(ABC):
     def log_determinant(self, *hyperparameters: Any) -> Any:
         """Return log |R(φ)| on the space that the constraints leave, up to a constant."""
         return 0.0
+
+    def reported(self, hyperparameters: Floats) -> Floats:
+        """Return the hyperparameters x draws as a fit reports them."""
+        return hyperparameters
 
     def constraints(self) -> Sequence[Floats]:
         """Return the vectors a for which a'u = 0. R(φ) must be positive definite given these."""

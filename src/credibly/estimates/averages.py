@@ -60,6 +60,7 @@ class Averages:
         # Setting a number, such as the year of a trend, moves no row to another group.
         labels = [n for n in names if n in roles.covariates and roles.covariates[n].is_factor]
         known = roles.set_by([*labels, *held]) | {*self.own_columns}
+        known |= {name for g in terms.values() if not g.is_sample for name in g.factor_columns}
         own = {key: group for key, group in terms.items() if {*group.factor_columns} <= known}
         # A class that is known only within its school needs each row's school too.
         placed = {name for group in own.values() for name in group.factor_columns}

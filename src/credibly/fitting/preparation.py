@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from credibly.errors import FormulaError, did_you_mean, listing, quoted, require_choice
-from credibly.families import FAMILIES, LINKS, NORMAL, Family, Link, family_named, require_support
+from credibly.families import (
+    FAMILIES,
+    LINKS,
+    LONG_TAILED,
+    Family,
+    Link,
+    family_named,
+    require_support,
+)
 from credibly.families.support import TIMES
 from credibly.fitting.follow_up import adapted_family, require_room_for_follow_up
 from credibly.fitting.gaps import FirstTable, several_tables, with_true_gaps
@@ -51,11 +59,12 @@ def prepare(
     require_room_for_follow_up(formula, family, link)
     _require_trials(formula, family, request.weights)
     _require_parameters(formula, family)
-    _require_room_for_correlation(formula, family, link, weights is not None)
+    formula = _with_room_for_correlation(formula, family, link, weights is not None)
     if weights is not None:
         require_frequencies(weights, table)
     reserved = [*DRAW_COLUMNS, "*", *family.parameter_names]
-    reserved += [formula.correlation.function] if formula.correlation else []
+    linked = [spec.function for spec in [formula.correlation, *formula.groups] if spec]
+    reserved += [name for name in linked if name in CORRELATIONS]
     if not family.has_intercept:
         # Columns are coded and centred as with an intercept. Thresholds or a baseline replace it.
         formula = replace(formula, mean=replace(formula.mean, intercept=True))
@@ -131,23 +140,26 @@ def _require_parameters(formula: Formula, family: Family) -> None:
         )
 
 
-def _require_room_for_correlation(
+def _with_room_for_correlation(
     formula: Formula, family: Family, link: Link, has_weights: bool
-) -> None:
-    if formula.correlation is None:
-        return
-    term = f"{formula.correlation.function}()"
+) -> Formula:
+    """Return the formula, which now knows whether its rows have errors to correlate."""
+    obstacle = None
     if formula.censoring or formula.se:
+        obstacle = f"each row's own error, which {formula.left} does not give"
+    elif not (family.normal or family is LONG_TAILED) or not link.is_identity:
+        families = [name for name, f in FAMILIES.items() if f.normal or f is LONG_TAILED]
+        obstacle = f"the identity link and one of the families {listing(families)}"
+    elif others := set(formula.others) - {family.dispersion}:
+        obstacle = f"one value of {min(others)} for all rows"
+    formula = replace(formula, has_errors=not obstacle)
+    if (spec := formula.correlation) and obstacle:
         raise FormulaError(
-            f"{term} needs each row's own error, with one sigma, which {formula.left} does not "
-            f"give. Drop {term}, or use a group term for rows that are alike."
+            f"{spec.call} needs {obstacle}. Drop it, or use (1 | {spec.series}) for rows that are "
+            f"alike, or ar({spec.time}, {spec.series}) for a latent series."
         )
-    if not family.normal or not link.is_identity:
+    if spec and has_weights:
         raise FormulaError(
-            f"{term} needs the family {quoted(NORMAL.name)} and the identity link. To model a "
-            "log, write log(y) as the outcome."
+            f"A series has one row at each time, so {spec.call} takes no weights. Drop one."
         )
-    if has_weights:
-        raise FormulaError(
-            f"A series has one row at each time, so {term} takes no weights. Drop one."
-        )
+    return formula

@@ -1,7 +1,17 @@
 """Text and a table to a design that replays on new rows."""
 
 # Importing the module of a kind of latent term or correlation adds that kind to the language.
-from credibly.formula import areas, groups, kinship, processes, series, smooths, tensors, visits  # noqa: F401
+from credibly.formula import (  # noqa: F401
+    areas,
+    groups,
+    kinship,
+    latent_series,
+    processes,
+    series,
+    smooths,
+    tensors,
+    visits,
+)
 from credibly.formula.design import Design, KnownDesign
 from credibly.formula.frame import Frame, Groups
 from credibly.formula.matrix import INTERCEPT

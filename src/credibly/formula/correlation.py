@@ -1,7 +1,7 @@
 """The kinds of residual correlation that a formula may hold, and what is asked of each."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -32,6 +32,8 @@ class CorrelationSpec(ABC):
     call: Call
     time: Node | None
     series: Name | None
+    # Whether it asks for the latent term of the same name, even where errors could be correlated.
+    is_latent: bool = field(default=False, kw_only=True)
 
     def __init_subclass__(cls) -> None:
         if "function" in vars(cls):
@@ -64,8 +66,8 @@ class CorrelationSpec(ABC):
         """The sentence that says which multivariate law Student-t errors have."""
         whose = f"each {self.series}" if self.series else "the series"
         return (
-            f"The errors of {whose} are jointly multivariate t: they share one random scale, so "
-            "the long tails discount whole series or subjects, and not single rows."
+            f"The errors of {whose} were taken to be jointly multivariate t. They share one random "
+            "scale, so the long tails discount all of them together, and not single rows."
         )
 
 

@@ -93,6 +93,7 @@ class Design:
         learnt = {} if known is None else dict(known.learnt)
         scope = Scope(values, index, learnt, None if least_squares else weights, learning=True)
         scope = replace(scope, matrices=matrices or {})
+        scope = replace(scope, dates=frozenset(n for n, c in columns.items() if c.kind == "date"))
         learn_outcome_levels(formula, scope, kind)
         if (spec := formula.censoring) and not (are_times or (spec.is_event and kind == "numbers")):
             # Only times to an event lie on a grid. A count has its own probability already.

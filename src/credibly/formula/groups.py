@@ -79,6 +79,11 @@ class GroupSpec(LatentSpec):
         return self.name
 
     @property
+    def is_sample(self) -> bool:
+        """Whether the question is by default about other levels like these, and not just these."""
+        return True
+
+    @property
     def levels_key(self) -> str:
         """The key under which its levels are learnt."""
         return f"groups of {self.name}"

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from credibly.arrays import Floats, Ints
 from credibly.columns import LatentTerm
@@ -80,6 +80,10 @@ class LatentSpec(ABC):
     def identity(self) -> object:
         """A key that two terms share if they are one term that was written twice."""
         return self
+
+    def note(self, learnt: dict[str, Any]) -> str | None:
+        """Return the printout's note on what its parameters mean, if they need one."""
+        return None
 
     def is_curve_in(self, variable: Node) -> bool:
         """Return whether it is a curve in this variable alone, which curves by level replace."""

@@ -10,7 +10,7 @@ from credibly.errors import FormulaError, quoted
 from credibly.formula.correlation import CORRELATIONS, CorrelationSpec
 from credibly.formula.functions import FUNCTIONS, LABELLING, unknown_function
 from credibly.formula.groups import GroupSpec, require_sound_ties
-from credibly.formula.latent import LatentSpec, latent_in, with_tags
+from credibly.formula.latent import KINDS, LatentSpec, latent_in, with_tags
 from credibly.formula.matrix import label_of_variable
 from credibly.formula.nodes import (
     CONSTANTS,
@@ -145,6 +145,8 @@ class Formula:
     mean: Terms
     others: dict[str, Terms]
     nonlinear: tuple[NonlinearTerm, ...] = ()
+    # Whether the family has errors to correlate. Without them, ar() is a latent series.
+    has_errors: bool = True
 
     def __str__(self) -> str:
         return str(self.parsed)
@@ -206,18 +208,21 @@ class Formula:
     @cached_property
     def correlation(self) -> CorrelationSpec | None:
         """The correlation among the errors, as of ar(), or None if they are independent."""
-        calls = _calls(self.mean, *CORRELATIONS)
-        if len(calls) > 1:
+        specs = (CORRELATIONS[c.function].parse(c) for c in _calls(self.mean, *CORRELATIONS))
+        own = [s for s in specs if s.function not in KINDS or (self.has_errors and not s.is_latent)]
+        if len(own) > 1:
             raise FormulaError(
-                f"A model has one {calls[0].function}() term. Keep {calls[0]} or {calls[1]}."
+                f"A model's errors have one correlation. Keep {own[0].call} or {own[1].call}."
             )
-        return CORRELATIONS[calls[0].function].parse(calls[0]) if calls else None
+        return own[0] if own else None
 
     @cached_property
     def latent(self) -> list[LatentSpec]:
         """The latent terms of every parameter, the mean's first."""
         each = self.predictors.items()
-        return [spec for name, terms in each for spec in latent_in(terms.specials, name)]
+        specs = (spec for name, terms in each for spec in latent_in(terms.specials, name))
+        of_errors = self.correlation and (self.correlation.call, MEAN)
+        return [spec for spec in specs if (spec.call, spec.parameter) != of_errors]
 
     @cached_property
     def groups(self) -> list[GroupSpec]:
@@ -326,7 +331,7 @@ class Formula:
                 if isinstance(node, Call) and node.function not in FUNCTIONS:
                     raise unknown_function(node.function)
         for name, terms in list(self.predictors.items())[1:]:
-            if calls := _calls(terms, *CORRELATIONS):
+            if calls := _calls(terms, *(CORRELATIONS.keys() - KINDS)):
                 raise FormulaError(
                     f"{calls[0]} links the outcome's errors, so it has no place in the formula "
                     f"for {name}. Move it before the semicolon."

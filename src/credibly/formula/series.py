@@ -29,10 +29,7 @@ _TRUE, _FALSE = (Literal(True), Name("T")), (Literal(False), Name("F"))
 
 @dataclass(frozen=True)
 class ArSpec(CorrelationSpec):
-    """Errors that follow a stationary autoregression of some `order`.
-
-    One that `is_latent` asks for a latent series, even where the errors could be correlated.
-    """
+    """Errors that follow a stationary autoregression of some `order`."""
 
     function = "ar"
     forecasts = True
@@ -42,7 +39,6 @@ class ArSpec(CorrelationSpec):
     )
 
     order: int = 1
-    is_latent: bool = False
 
     @classmethod
     def parse(cls, call: Call) -> Self:
@@ -70,11 +66,12 @@ class ArSpec(CorrelationSpec):
             raise FormulaError(
                 f"In {call}, the first argument is the time. For row order write ar()."
             )
-        return cls(call, given.get("time"), series, int(order.value), latent in _TRUE)
+        return cls(call, given.get("time"), series, int(order.value), is_latent=latent in _TRUE)
 
     def rewritten(self, **changes: Any) -> Call:
-        """Return the call for the same series, with another `order` or `is_latent`."""
-        new, first = replace(self, **changes), "gr" if self.time is None else None
+        """Return the call with some fields changed, such as `order` or `is_latent`."""
+        new = replace(self, **changes)
+        first = "gr" if new.time is None else None
         arguments: list[tuple[str | None, Node | None]] = [(None, new.time), (first, new.series)]
         arguments += [("p", Literal(float(new.order)))] * (new.order > 1)
         arguments += [("latent", _TRUE[0])] * new.is_latent
@@ -82,18 +79,19 @@ class ArSpec(CorrelationSpec):
 
     def times(self, scope: Scope, columns: dict[str, Column], used: Bools) -> Times:
         series, _ = series_codes(self.series, scope)
-        if self.time is None:
-            steps = _row_order(self, scope, columns, used, series)
-        else:
-            is_date = isinstance(self.time, Name) and columns[self.time.name].kind == "date"
-            steps = self.steps(scope, series, is_date)
+        has_time = self.time is not None
+        steps = (
+            self.steps(scope, series)
+            if has_time
+            else _row_order(self, scope, columns, used, series)
+        )
         if scope.learning:
             self.require_length(series, steps)
         return Times(series, steps, self.function, self.order)
 
-    def steps(self, scope: Scope, series: Ints, is_date: bool, key: str = "") -> Floats:
+    def steps(self, scope: Scope, series: Ints, key: str = "") -> Floats:
         """Return each row's time, in steps since the start of its series."""
-        time, is_date = self._numbers(scope, is_date, key)
+        time, is_date = self._numbers(scope, key)
         clock = scope.remember(
             f"clock{key}", lambda: _learn_clock(self, scope, series, time, is_date)
         )
@@ -109,7 +107,7 @@ class ArSpec(CorrelationSpec):
         if not clock["regular"] and self.order > 1:
             raise DataError(
                 f"{self.call} needs times in even steps, though some may be missing, and those of "
-                f"{self.time} are irregular. Round them, or use {self.rewritten(order=1)}."
+                f"{self.time} are irregular. Round them, or use order 1."
             )
         if not clock["regular"]:
             return steps
@@ -124,7 +122,7 @@ class ArSpec(CorrelationSpec):
             )
         return np.round(steps)
 
-    def _numbers(self, scope: Scope, is_date: bool, key: str) -> tuple[Floats, bool]:
+    def _numbers(self, scope: Scope, key: str) -> tuple[Floats, bool]:
         """Return the times as numbers, and whether those count days. Visits count from 0."""
         assert self.time is not None
         if isinstance(labels := evaluate(self.time, scope), Labels):
@@ -137,7 +135,7 @@ class ArSpec(CorrelationSpec):
                     "c(...)) with the labels in order."
                 )
             return 1.0 * known_codes(labels, self.time, visits, scope), False
-        time = evaluate_numbers(self.time, scope)
+        time, is_date = evaluate_numbers(self.time, scope), scope.is_date(self.time)
         if not scope.remember(
             f"times are written as dates{key}", lambda: not is_date and _as_days(time) is not None
         ):

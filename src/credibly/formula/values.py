@@ -9,7 +9,7 @@ import pandas as pd
 
 from credibly.arrays import Floats, Ints
 from credibly.errors import FormulaError, RowError, counted, did_you_mean, listing, quoted
-from credibly.formula.nodes import Node, names_in
+from credibly.formula.nodes import Name, Node, names_in
 from credibly.tables import number_label
 from credibly.tables.matrices import LabelledMatrix
 
@@ -57,6 +57,12 @@ class Scope:
     learning: bool = False
     # The user's matrices by name, while terms are learnt.
     matrices: Mapping[str, LabelledMatrix] = field(default_factory=dict)
+    # The columns whose numbers count days since 1970, while terms are learnt.
+    dates: frozenset[str] = frozenset()
+
+    def is_date(self, node: Node) -> bool:
+        """Return whether a node is a column of dates."""
+        return isinstance(node, Name) and node.name in self.dates
 
     def remember(self, key: object, learn: Callable[[], Any]) -> Any:
         """Return a centre, knots or levels, which are learnt in fitting and looked up after."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, FormulaError, listing, quoted
 from credibly.formula.correlation import CorrelationSpec, arguments_of, series_codes
 from credibly.formula.expressions import evaluate
-from credibly.formula.nodes import Call, Name, names_in
+from credibly.formula.nodes import Call, Name, Node, names_in
 from credibly.formula.values import Labels, Scope, as_labels, known_codes, levels_present
 from credibly.rows import Times
 from credibly.tables import Column
@@ -40,6 +40,17 @@ def in_time_order(levels: Sequence[str], is_ordered: bool) -> list[str] | None:
     return first + sorted(parts, key=lambda level: float(parts[level][1]))
 
 
+def time_labels(time: Node, scope: Scope) -> Labels:
+    """Return each row's time as a label. Those of numbers and dates are `ordered`."""
+    if isinstance(value := evaluate(time, scope), Labels):
+        return value
+    labels = as_labels(value, time, scope)
+    if not scope.remember(f"{time} holds dates", lambda: scope.is_date(time)):
+        return replace(labels, ordered=True)
+    dates = (np.datetime64(round(float(days) * 86400), "s") for days in labels.levels)
+    return Labels(labels.codes, tuple(str(d).removesuffix("T00:00:00") for d in dates), True)
+
+
 @dataclass(frozen=True)
 class UnstrSpec(CorrelationSpec):
     """Errors with a correlation of their own for each pair of a subject's visits."""
@@ -62,12 +73,9 @@ class UnstrSpec(CorrelationSpec):
 
     def times(self, scope: Scope, columns: dict[str, Column], used: Bools) -> Times:
         assert self.time is not None
-        value = evaluate(self.time, scope)
-        labels = as_labels(value, self.time, scope)
-        if isinstance(self.time, Name) and columns[self.time.name].kind == "date":
-            labels = Labels(labels.codes, tuple(map(_as_date, labels.levels)))
-        present, is_ordered = levels_present(labels), labels.ordered or labels is not value
-        visits = scope.remember("visits", lambda: in_time_order(present, is_ordered) or present)
+        labels = time_labels(self.time, scope)
+        present = levels_present(labels)
+        visits = scope.remember("visits", lambda: in_time_order(present, labels.ordered) or present)
         steps = 1.0 * known_codes(labels, self.time, visits, scope)
         subjects, ids = series_codes(self.series, scope)
         if scope.learning:
@@ -116,7 +124,3 @@ class UnstrSpec(CorrelationSpec):
 
     def note(self, learnt: dict[str, Any]) -> str:
         return f"cor({self.time}:a,b) is the correlation of one {self.series}'s errors at a and b."
-
-
-def _as_date(days: str) -> str:
-    return str(np.datetime64(round(float(days) * 86400), "s")).removesuffix("T00:00:00")

@@ -254,7 +254,7 @@ class LatentBlock(_CentredBlock):
 
     def reported(self, draws: BlockDraws) -> Floats:
         named = sds_and_correlations(self.term, self.basis.named(draws.root))
-        return np.vstack([named, self.hyperparameters(draws)])
+        return np.vstack([named, self.term.structure.reported(self.hyperparameters(draws))])
 
     def reported_effects(self, draws: BlockDraws) -> Floats:
         """Return levels x effects x draws, with the predictors at 0."""

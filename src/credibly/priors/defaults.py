@@ -107,6 +107,8 @@ def latent_parameters(term: LatentTerm, scale: PredictorScale) -> list[Parameter
     )
     parameters += [replace(correlation, name=name) for name in term.cor_names]
     return parameters + [
-        Parameter(name, Prior.parse(each.prior, name), each.lower, each.upper)
+        Parameter(
+            name, Prior.parse(each.prior, name), each.lower, each.upper, drawn_as=each.drawn_as
+        )
         for name, each in term.hyperparameters.items()
     ]

@@ -86,11 +86,13 @@ def _prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
     }
     intercepts |= {each.name for each in parameters if each.is_threshold and (slopes or shrunk)}
     lines, widened = [], widened_in(model)
+    drawn_as = {each.name: each.drawn_as for each in parameters}
     for name in (name for name in model.priors if name not in hidden and name not in shrunk):
         prior = model.priors[name]
         remarks = [prior.rounded(), *_cut(prior)]
         if prior.centred or name in intercepts:
             remarks.append("at centred predictors")
+        remarks += [f"on its {drawn_as[name]}"] * bool(drawn_as.get(name))
         is_default = name not in own and not ("*" in own and name in slopes)
         origin = " (default, widened for a large effect)" if name in widened else " (default)"
         lines.append(f"{name} ~ {', '.join(remarks)}{origin * is_default}")
@@ -143,6 +145,8 @@ def _notes(record: FitRecord) -> list[str]:
         notes.append("Coefficients are log ratios of times: above 0, the event comes later.")
     if correlation := design.formula.correlation:
         notes.append(correlation.note(design.learnt))
+        notes += [correlation.student_in_words] * (not model.family.normal)
+    notes += filter(None, (spec.note(design.learnt) for spec in formula.latent))
     dates = [name for name, kind in design.kinds.items() if kind == "date"]
     if dates := [name for name in dates if name in formula.predictor_columns]:
         notes.append(f"Dates in {listing(dates)} count days since 1970-01-01.")

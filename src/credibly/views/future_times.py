@@ -1,6 +1,6 @@
 """The times that follow a series, counted as an ar() term counts them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ class Clock:
         codes, values = np.unique([series, time.values], axis=1)
         scope = Scope({"t": values}, pd.RangeIndex(len(values)), {}, learning=True)
         spec = ArSpec.parse(Call(ArSpec.function, ((None, Name("t")),)))
-        spec.steps(scope, codes.astype(np.intp), time.kind == "date")
+        spec.steps(replace(scope, dates=frozenset("t" * (time.kind == "date"))), codes.astype(int))
         clock = scope.learnt["clock"]
         is_typed = clock["dates"] and time.kind != "date"
         return cls(time, clock, "%Y%m%d"[: len(f"{values[0]:.0f}") - 2] if is_typed else None)

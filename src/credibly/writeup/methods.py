@@ -92,6 +92,7 @@ def _model(fit: Fit) -> Iterator[str]:
     yield from _curves(fit)
     if formula.correlation:
         yield formula.correlation.in_words
+        yield from [formula.correlation.student_in_words] * (not family.normal)
 
 
 def _curves(fit: Fit) -> Iterator[str]:
