@@ -1,0 +1,36 @@
+"""The engine for curves without latent terms, in NumPy, and what every engine needs for a curve."""
+
+import numpy as np
+
+from credibly.engines.curves.sampler import CurveSampler
+from credibly.engines.curves.search import modes_of
+from credibly.engines.curves.space import CurveSpace
+from credibly.engines.driver import MarkovEngine, Samplers
+from credibly.model import Form, Model, Posterior
+from credibly.threads import one_blas_thread
+
+_MOST_PARAMETERS = 30
+
+
+class CurveMetropolis(MarkovEngine):
+    name = "curve"
+    method = "an independence Metropolis sampler with an adaptive mixture proposal"
+    needs = frozenset({Form.CURVE})
+    forms = MarkovEngine.forms | needs
+    has_fallback = False
+
+    def accepts(self, model: Model) -> bool:
+        """Require few parameters, since a proposal that ignores the chain fails among many."""
+        return super().accepts(model) and len(model.priors) <= _MOST_PARAMETERS
+
+    def draw(
+        self, model: Model, chains: int, draws: int, rng: np.random.Generator
+    ) -> Posterior | None:
+        """Leave a failure to the next engine, unless the curve has modes that it would not find."""
+        posterior = super().draw(model, chains, draws, rng)
+        is_failure = posterior is not None and posterior.trouble
+        return None if is_failure and len(modes_of(model).peaks) == 1 else posterior
+
+    def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
+        with one_blas_thread():
+            yield CurveSampler(CurveSpace(model), modes_of(model), chains, rng)

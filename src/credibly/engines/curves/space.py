@@ -1,0 +1,213 @@
+"""The posterior of a curve without latent effects, at many points at once.
+
+Points are coordinates x points. Each coordinate ranges over the real line, and has a prior that is
+about standard normal, so nothing here depends on a parameter's units.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from credibly.arrays import Floats, Ints, row_blocks
+from credibly.engines.transforms import constrained, unconstrained
+from credibly.families import ParameterValues
+from credibly.families.censoring import log_lik
+from credibly.model import BlockDraws, Model, Posterior, Predictor
+from credibly.priors import Prior, kernels
+from credibly.priors.curves import typical_values
+
+_NUDGE = 1e-3
+_TYPICAL_GAPS = np.array([0.3, 1.0, 3.0])
+
+
+class _Coordinate:
+    """The map from one coordinate to a parameter, or to its gap above the one that it `follows`."""
+
+    def __init__(self, prior: Prior, follows: bool) -> None:
+        self.prior, self.follows = prior, follows
+        typical = _TYPICAL_GAPS if follows else typical_values(prior)
+        lower, upper = (0.0, np.inf) if follows else (prior.lower, prior.upper)
+        # A prior that was cut at a bound is for the parameter itself, and not for its logarithm.
+        is_soft = upper == np.inf and lower > prior.within(-np.inf, np.inf).lower
+        unit = (typical[2] - typical[0]) / 10 if is_soft else 1.0
+        self.transform = lower, upper, 0.0, unit, int(is_soft)
+        low, self.centre, high = self._on_the_line(typical)
+        self.width = (high - low) / 2
+
+    def _on_the_line(self, values: Any) -> Floats:
+        return unconstrained(values, *map(np.asarray, self.transform))
+
+    def at(self, values: Any) -> Floats:
+        return (self._on_the_line(values) - self.centre) / self.width
+
+    def value(self, u: Floats) -> tuple[Any, Any, Any]:
+        """Return the parameter, its derivative in u, and the derivative of that one's log."""
+        value, slope, log_slope = constrained(self.centre + self.width * u, *self.transform)
+        return value, slope * self.width, log_slope * self.width
+
+    def prior_slope(self, u: Floats) -> Floats:
+        """Return the derivative of the coordinate's log prior density."""
+        (value, slope, log_slope), (code, arguments) = self.value(u), self.prior.for_kernel()
+        return kernels.log_kernel(code, value, *arguments)[1] * slope + log_slope
+
+
+class CurveSpace:
+    """A model's coefficients and constants as coordinates. Any latent effects are held at 0.
+
+    The coordinates `in_curve` move the mean. The curve is linear in those that are `linear`.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.rows = model, model.rows.without([block.key for block in model.latent])
+        blocks = [b for b in model.layout.blocks if b not in (*model.latent, model.correlation)]
+        own = [parameter for block in blocks for parameter in block.parameters]
+        self.names = [each.name for each in own]
+        self.coordinates = [_Coordinate(model.priors[p.name], p.follows) for p in own]
+        self.places = {b.key: [self.names.index(name) for name in b.names] for b in blocks}
+        self.parts = [each for each in (model.mean, *model.mean.inner) if self.places_of(each)]
+        self.in_curve = [j for each in self.parts for j in self.places_of(each)]
+        self.linear: list[int] = []
+        names = [model.mean.parameter]
+        for each in self.parts:
+            free = [j for j in self.places_of(each) if self.coordinates[j].prior.lower == -np.inf]
+            if free and model.mean.expression.is_linear_in([*names, each.parameter]):
+                names.append(each.parameter)
+                self.linear += free
+
+    def places_of(self, predictor: Predictor) -> list[int]:
+        """Return the coordinates of a predictor's coefficients, or of its constant."""
+        return self.places[predictor.coefficients.key if predictor.blocks else predictor.parameter]
+
+    def of_rows(self, rows: Ints) -> "CurveSpace":
+        """Return the space of some rows, which are weighted to stand for all."""
+        weights = self.weights[rows] * self.weights.sum() / self.weights[rows].sum()
+        return CurveSpace(replace(self.model, rows=self.model.rows[rows].weighted(weights)))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The number of observations in each row."""
+        return np.ones(len(self.rows)) if self.rows.weights is None else self.rows.weights
+
+    @cached_property
+    def y(self) -> Floats:
+        """The outcome on the family's working scale, as a column."""
+        return self.model.family.working(self.rows.response.typical_values)[:, None]
+
+    @property
+    def is_location(self) -> bool:
+        """Whether the outcome is the curve plus noise, so that least squares fits it roughly."""
+        return self.model.family.has_units and self.model.link.is_identity
+
+    def start(self, sigma: float | None = None) -> Floats:
+        """Return the priors' medians, with the family's parameters at their usual starts."""
+        family, point = self.model.family, np.zeros(len(self.names))
+        starts = family.start(family.working(self.rows.observed))
+        values = dict(zip(family.parameter_names, starts, strict=True))
+        values |= {str(family.dispersion): sigma} if sigma else {}
+        for each in (p for p in self.model.own_predictors[1:] if not p.is_known):
+            value, places = values[each.parameter], self.places_of(each)
+            if each.is_constant:
+                before = self.names[places[0] - 1] if self.coordinates[places[0]].follows else ""
+                wanted = np.array([value - values.get(before, 0.0)])
+            else:
+                level = each.link.forward(np.full(len(self.rows), value))
+                level -= self.rows.offsets.get(each.parameter, 0.0)
+                wanted = np.linalg.lstsq(self.rows.columns[each.coefficients.key].values, level)[0]
+            point[places] = [self.coordinates[j].at(v) for j, v in zip(places, wanted, strict=True)]
+        return point
+
+    def at(self, posterior: Posterior) -> Floats:
+        """Return some draws as points."""
+        values = np.vstack([posterior.blocks[key].values for key in self.places])
+        gaps = values - np.roll(values, 1, 0) * [[each.follows] for each in self.coordinates]
+        return np.array([each.at(row) for each, row in zip(self.coordinates, gaps, strict=True)])
+
+    @np.errstate(all="ignore")
+    def values(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the parameters, and the derivative of each in its own coordinate."""
+        values, slopes = np.empty((2, *points.shape))
+        for j, each in enumerate(self.coordinates):
+            values[j], slopes[j], _ = each.value(points[j])
+            if each.follows:
+                values[j] += values[j - 1]
+        return values, slopes
+
+    def posterior(self, values: Floats) -> Posterior:
+        """Return parameters x points as the draws of each block."""
+        return Posterior({key: BlockDraws.of(values[own]) for key, own in self.places.items()})
+
+    @np.errstate(all="ignore")
+    def log_prior(self, values: Floats, slopes: Floats) -> Floats:
+        """Return the coordinates' log prior density, which is -inf where rates are out of order."""
+        own = (each.prior.log_kernel(v) for each, v in zip(self.coordinates, values, strict=True))
+        total = sum(own, np.log(slopes).sum(axis=0))
+        return np.where(self.model.is_in_order(self.posterior(values)), total, -np.inf)
+
+    @np.errstate(all="ignore")
+    def prior_expansion(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the log prior's slope and positive curvature, as points x `in_curve`."""
+        sides = np.array([0, _NUDGE])[:, None]
+        own = [self.coordinates[j].prior_slope(points[j] + sides) for j in self.in_curve]
+        here, beside = np.transpose(own, (1, 2, 0))
+        least = 0.2 / (1 + points[self.in_curve].T ** 2)
+        return here, np.fmax((here - beside) / _NUDGE, least)
+
+    @np.errstate(all="ignore")
+    def log_density(self, points: Floats) -> Floats:
+        """Return the log posterior density less a constant, or -inf where it is undefined."""
+        values, slopes = self.values(points)
+        totals = self.log_prior(values, slopes)
+        for block in row_blocks(len(totals), len(self.rows)):
+            totals[block] += self.weights @ self.log_lik(self.parameters(values[:, block]))
+        return np.where(np.isfinite(totals), totals, -np.inf)
+
+    def parameters(self, values: Floats) -> ParameterValues:
+        """Return the family's parameters in each row, for parameters x points."""
+        return self.model.parameters_at(self.rows, self.posterior(values), 0)
+
+    def log_lik(self, at: ParameterValues) -> Floats:
+        """Return each row's log-likelihood, which is NaN where the curve is not finite."""
+        return log_lik(self.model.family, self.rows.observed[:, None], at) + 0 * at.eta
+
+    def scores(self, at: ParameterValues) -> tuple[Floats, Floats]:
+        """Return each row's slope of the log-likelihood in eta, and its positive information."""
+        if self.is_location:
+            precision = self.weights[:, None] / at[str(self.model.family.dispersion)] ** 2
+            return precision * (self.y - at.eta), precision + 0 * at.eta
+        step = _NUDGE * (np.abs(at.eta) + 1e-300 if at.link.has_units else 1)
+        sides = (replace(at, eta=at.eta + side * step) for side in (-1, 0, 1))
+        low, middle, high = (self.weights[:, None] * self.log_lik(each) for each in sides)
+        found = (high - low) / (2 * step), np.abs(high - 2 * middle + low) / step**2
+        return np.nan_to_num(found[0], posinf=0, neginf=0), np.nan_to_num(found[1], posinf=0)
+
+    @np.errstate(all="ignore")
+    def linearised(self, points: Floats, places: list[int]) -> tuple[Floats, Floats]:
+        """Return eta as rows x points, and its derivatives as points x `places` x rows."""
+        (values, slopes), mean, rows = self.values(points), self.model.mean, self.rows
+        leaves: dict[str, Any] = {name: x[:, None] for name, x in rows.offsets.items()}
+        columns: dict[int, tuple[str, Any]] = {}
+        for each in self.parts:
+            name, own = each.parameter, self.places_of(each)
+            x = rows.columns[each.coefficients.key].values if each.blocks else np.ones((1, 1))
+            leaves[name] = x @ values[own] + leaves.get(name, 0.0)
+            columns |= {j: (name, column[:, None]) for j, column in zip(own, x.T, strict=True)}
+        leaves.setdefault(mean.parameter, 0.0)
+        eta, rates = mean.expression.with_slopes(leaves, {columns[j][0] for j in places})
+        jacobian = np.empty((points.shape[1], len(places), len(rows)))
+        for at, j in enumerate(places):
+            jacobian[:, at] = (rates[columns[j][0]] * (columns[j][1] * slopes[j])).T
+        return np.broadcast_to(eta, (len(rows), points.shape[1])), jacobian
+
+
+def gram(jacobian: Floats, weights: Floats) -> Floats:
+    """Return J W J' for each point, from points x coordinates x rows, and rows x points."""
+    return jacobian * weights.T[:, None] @ jacobian.swapaxes(1, 2)
+
+
+def sound(matrices: Floats) -> Floats:
+    """Return matrices that can be factored: with a little more diagonal, or I if not finite."""
+    eye, diagonals = np.eye(matrices.shape[1]), matrices.diagonal(axis1=1, axis2=2)
+    is_finite = np.isfinite(matrices).all(axis=(1, 2)) & (diagonals < 1e150).all(axis=1)
+    return np.where(is_finite[:, None, None], matrices * (1 + 1e-13 * eye), eye)

@@ -1,0 +1,140 @@
+"""What convergence cannot show of a curve's draws: other modes, and limits that the priors set."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.engines.curves.search import Climber, Modes, Peak, is_sharp, modes_of, sample_of
+from credibly.engines.curves.space import CurveSpace, gram, sound
+from credibly.errors import joined, listing, quoted
+from credibly.model import Model, Posterior
+
+# A mode with this share of the posterior is worth a mention.
+_NOTABLE = 0.05
+_MOST_OUT_OF_ORDER = 0.1
+# The average curve may leave this much more unexplained than the best, and still stand for it.
+_MOST_EXCESS = 0.08
+_MOST_DRAWS, _TAIL_DRAWS = 2000, 15
+
+
+@np.errstate(all="ignore")
+def judged(model: Model, posterior: Posterior, rng: np.random.Generator) -> Posterior:
+    """Return the draws of a model with a curve, with its rates in order, and any notes or trouble."""
+    is_in_order = model.is_in_order(posterior)
+    if (share := 1 - is_in_order.mean()) > _MOST_OUT_OF_ORDER:
+        assert model.mean.curve is not None
+        return _troubled(
+            posterior,
+            f"the data can hardly tell {joined([*map(quoted, model.mean.curve.order)])} apart, and "
+            f"they swap places in {share:.0%} of the draws. Try a curve with one rate.",
+        )
+    if share:
+        # The draws that are in order are draws from the posterior under that constraint.
+        kept = np.arange(posterior.size)
+        kept[~is_in_order] = rng.choice(kept[is_in_order], np.count_nonzero(~is_in_order))
+        posterior = posterior.take(kept)
+    space, modes = CurveSpace(model), modes_of(model)
+    points = space.at(posterior)[:, :: -(-posterior.size // _MOST_DRAWS)]
+    peaks, shares = _separate_peaks(space, modes, points)
+    notes = [*_on_mirrors(space, modes), *_on_limits(sample_of(space), points)]
+    if (shares > _NOTABLE).sum() > 1:
+        notes.append(_on_modes(space, [p for p, s in zip(peaks, shares, strict=True) if s > _NOTABLE]))
+    masses = np.exp([peak.log_mass - peaks[0].log_mass for peak in peaks])
+    for missed in np.flatnonzero((masses > _NOTABLE * masses.sum()) & (shares == 0))[:1]:
+        place = _where(space, peaks[missed], peaks[int(shares.argmax())])
+        words = f"the curve has another mode, with {place}, which the sampler did not visit"
+        if not model.latent:
+            return _troubled(posterior, f"{words}. Give priors that choose between the modes.")
+        notes.append(f"Without its group terms and smooths, {words}. Priors can rule one out.")
+    posterior = replace(posterior, notes=tuple(notes))
+    if (excess := _excess(space, modes.peaks[0], points)) > _MOST_EXCESS:
+        best = space.values(modes.peaks[0].point[:, None])[0][:, 0]
+        values = joined([f"{space.names[j]} = {best[j]:.4g}" for j in space.in_curve[:8]])
+        return _troubled(
+            posterior,
+            f"the curve fits best at {values}, but the average curve leaves {excess:.0%} more "
+            "unexplained. The rows are too few to rule out the far wider region that the priors "
+            "allow, so the estimates depend on how wide those are. Give narrower priors.",
+        )
+    return posterior
+
+
+def _troubled(posterior: Posterior, reason: str) -> Posterior:
+    return replace(posterior, trouble=posterior.trouble or f"Do not rely on this fit: {reason}")
+
+
+def _separate_peaks(space: CurveSpace, modes: Modes, points: Floats) -> tuple[list[Peak], Floats]:
+    """Return the peaks that have dips between them, and the share of the draws nearest to each."""
+    peaks = modes.peaks[:1]
+    for peak in modes.peaks[1:]:
+        peaks += [peak] * all(Climber(space).are_apart(peak, other) for other in peaks)
+    gaps = [(points - peak.point[:, None])[space.in_curve] for peak in peaks]
+    distances = [(p.precision @ gap * gap).sum(axis=0) for p, gap in zip(peaks, gaps, strict=True)]
+    return peaks, np.bincount(np.argmin(distances, axis=0), minlength=len(peaks)) / points.shape[1]
+
+
+def _where(space: CurveSpace, peak: Peak, other: Peak) -> str:
+    """Return the value at a peak of the parameter in which it differs most from another."""
+    variances = sum(np.linalg.inv(each.precision).diagonal() for each in (peak, other))
+    j = space.in_curve[np.argmax((peak.point - other.point)[space.in_curve] ** 2 / variances)]
+    here, there = space.values(np.column_stack([peak.point, other.point]))[0][j]
+    return f"{quoted(space.names[j])} near {here:.3g} in place of {there:.3g}"
+
+
+def _on_modes(space: CurveSpace, peaks: list[Peak]) -> str:
+    return (
+        f"The posterior has {len(peaks)} separate modes; one has {_where(space, *peaks[1::-1])}. "
+        "The draws cover them all, so a parameter's mean may lie between them, where it fits "
+        "badly. Priors can choose one."
+    )
+
+
+def _on_mirrors(space: CurveSpace, modes: Modes) -> Iterator[str]:
+    for mirror in modes.mirrors[:1]:
+        yield (
+            "The posterior has several modes with the very same curve, as when two terms swap or a "
+            f"sign changes; one has {_where(space, mirror, modes.peaks[0])}. The draws keep to one "
+            "mode, which changes no prediction."
+        )
+
+
+def _on_limits(space: CurveSpace, points: Floats) -> Iterator[str]:
+    """Yield a note on the ends of intervals where the priors give most of the curvature."""
+    if points.shape[1] < 400:
+        return
+    tail = np.linspace(0.01 * points.shape[1], 0.04 * points.shape[1], _TAIL_DRAWS).astype(int)
+    sides: dict[tuple[bool, ...], list[str]] = {}
+    shares = {each.name for each in space.model.layout.parameters if each.simplex}
+    for at, j in enumerate(space.in_curve):
+        ends = points[:, np.argsort(points[j])[np.r_[tail, ~tail]]]
+        information = space.scores(space.parameters(space.values(ends)[0]))[1]
+        prior = space.prior_expansion(ends)[1]
+        precision = gram(space.linearised(ends, space.in_curve)[1], information)
+        own = np.linalg.inv(sound(precision + prior[:, None] * np.eye(prior.shape[1])))[:, at]
+        from_priors = np.median(((own**2 * prior).sum(axis=1) / own[:, at]).reshape(2, -1), axis=1)
+        if space.names[j] not in shares:
+            sides.setdefault(tuple(from_priors > 0.5), []).append(space.names[j])
+    words = {(True, False): "the lower limit", (False, True): "the upper limit", (True, True): "both limits"}
+    if parts := [f"{words[key]} of {listing(own, most=6)}" for key, own in sides.items() if any(key)]:
+        yield (
+            f"The priors, more than the data, set {'; and '.join(parts)}. The rows show too little "
+            "of the curve, as when an ED50 or an asymptote lies beyond the values that were tried."
+        )
+
+
+def _excess(space: CurveSpace, peak: Peak, points: Floats) -> float:
+    """Return how much more the average curve leaves unexplained than a sharp least-squares peak.
+
+    A narrow peak can hold little of the posterior beside a plateau that is as wide as the priors.
+    """
+    model, dispersion = space.model, str(space.model.family.dispersion)
+    is_plain = model.family.normal and space.is_location and model.predictor(dispersion).is_constant
+    if not is_plain or model.latent or model.correlation or model.has_censoring:
+        return 0.0
+    if len(space.rows) > 500 or not is_sharp(space, peak).all():
+        return 0.0
+    average = space.linearised(points, [])[0].mean(axis=1)
+    squares = space.weights @ (space.y - np.column_stack([average, peak.eta])) ** 2
+    return float(squares[0] / squares[1] - 1)
