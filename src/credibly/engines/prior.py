@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, row_blocks
 from credibly.engines.base import Engine
 from credibly.errors import PriorError, listing
 from credibly.model import BlockDraws, Model, Posterior
@@ -16,7 +16,25 @@ class FromPrior(Engine):
     independent = True
 
     def draw(self, model: Model, chains: int, draws: int, rng: np.random.Generator) -> Posterior:
-        blocks, size = model.layout.blocks, chains * draws
+        """Draw from the priors, less any values at which a curve is undefined or out of order."""
+        size, parts = chains * draws, list[Posterior]()
+        if model.mean.curve is None:
+            return self._unconstrained(model, size, rng)
+        for _ in range(_MOST_TRIES // 4):
+            drawn = self._unconstrained(model, max(size, 1000), rng)
+            is_allowed = model.is_in_order(drawn)
+            for rows in row_blocks(len(model.rows), drawn.size):
+                is_allowed &= np.isfinite(model.mean.eta(model.rows[rows], drawn, 0)).all(axis=0)
+            parts.append(drawn.take(np.flatnonzero(is_allowed)))
+            if sum(part.size for part in parts) >= size:
+                return _joined(parts).take(np.arange(size))
+        raise PriorError(
+            "Under these priors the curve is seldom defined in every row, with any rates in order. "
+            "Give priors that keep to the values which make sense."
+        )
+
+    def _unconstrained(self, model: Model, size: int, rng: np.random.Generator) -> Posterior:
+        blocks = model.layout.blocks
         drawn = {block.key: block.draw_prior(model.priors, size, rng) for block in blocks}
         for names in _ordered_runs(model):
             values = _in_order({name: model.priors[name] for name in names}, size, rng)
@@ -26,6 +44,16 @@ class FromPrior(Engine):
         if model.shrinkage:
             model.shrinkage.draw_into(blocks, drawn, rng)
         return Posterior(drawn)
+
+
+def _joined(parts: list[Posterior]) -> Posterior:
+    """Return the draws of several posteriors, one after another."""
+
+    def block(key: str) -> BlockDraws:
+        arrays = zip(*(vars(part.blocks[key]).values() for part in parts), strict=True)
+        return BlockDraws(*(np.concatenate(each, axis=-1) for each in arrays))
+
+    return Posterior({key: block(key) for key in parts[0].blocks})
 
 
 def _ordered_runs(model: Model) -> list[list[str]]:

@@ -35,7 +35,8 @@ class Cells:
     def _null_spaces(self) -> dict[str, Floats]:
         """For each block that has any, the changes in its coefficients that no fitted row sees."""
         spaces = {}
-        for each in (each for each in self.averages.expectation.predictors if each.blocks):
+        own = (inner for p in self.averages.expectation.predictors for inner in (p, *p.inner))
+        for each in (each for each in own if each.blocks):
             x = self.averages.fit.model.rows.columns[each.coefficients.key].values
             gram = x.T @ x / len(x)
             sizes = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))

@@ -29,6 +29,9 @@ class Roles:
     frame: Frame
     parameters: Collection[str]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parameters", self.design.formula.with_inner(self.parameters))
+
     @cached_property
     def covariates(self) -> dict[str, Covariate]:
         """The columns that can be set to a value, by name."""
@@ -48,7 +51,9 @@ class Roles:
     def fixed_terms(self) -> list[Term]:
         formulas = self.design.formula.predictors
         own = [terms for name, terms in formulas.items() if name in self.parameters]
-        return [*(term for terms in own for term in terms.terms), *((s.call,) for s in self.curves)]
+        joint = [t.term for t in self.design.formula.nonlinear if t.parameter in self.parameters]
+        linear = (term for terms in own for term in terms.terms)
+        return [*joint, *linear, *((spec.call,) for spec in self.curves)]
 
     @cached_property
     def curves(self) -> list[LatentSpec]:

@@ -35,6 +35,8 @@ def slopes_of(
     apart = {*roles.varying_by_group, *elsewhere.predictors, *elsewhere.in_offsets}
     if any(each.prefix for each in averages.fit.model.family.parameters(1)):
         apart |= set(names)  # Other parameters have the mean's formula too.
+    if averages.fit.model.mean.curve:
+        apart |= set(names)  # The chain rule below is for a sum of columns.
     columns = sum(rows.values.shape[1] for rows in averages.fit.model.rows.columns.values())
     sets = len(population.labels) * expectation.layers
     has_room = sets == 1 or sets * columns * expectation.posterior.size <= _MOST_SUMS

@@ -60,7 +60,9 @@ def _require_priors(prepared: Prepared, priors: Mapping[str, str]) -> None:
             "reads it as data. Give the parameter another name."
         )
     own = (p for p in parameters if p.is_level or p.name in curve.names)
-    lacking = list(dict.fromkeys(p.unknown or p.name for p in own if not {p.name, p.unknown} & given))
+    lacking = list(
+        dict.fromkeys(p.unknown or p.name for p in own if not {p.name, p.unknown} & given)
+    )
     if not lacking or not given <= set(known):
         return
     unused = [n for n in columns if n not in prepared.design.kinds]

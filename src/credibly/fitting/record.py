@@ -9,6 +9,8 @@ import numpy as np
 
 from credibly import engines
 from credibly.arrays import Ints
+from credibly.engines.curves.verdict import judged
+from credibly.fitting.curves import require_sound_curve
 from credibly.fitting.gaps import auxiliary_columns
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
@@ -79,6 +81,7 @@ def fit_record(
     prepared = prepare(parsed, data, request)
     given, dropped = inherit(prepared.outline.parameters, inherited, request.priors)
     request = replace(request, priors=given, weights=prepared.weights)
+    require_sound_curve(prepared, given, request.prior_only)
     imputed, model, posterior = fit_with_gaps(
         prepared.outline, request, prepared.imputations, executor
     )
@@ -143,6 +146,8 @@ def draw_posterior(model: Model, request: Request) -> Posterior:
     what = f"{size:,} draws of {len(model.priors) + effects:,} parameters"
     require_room(what, size * (3 * len(model.priors) + effects), "Ask for fewer draws.")
     rng = generator(request.seed, "parameters")
-    return engines.draw(
+    posterior = engines.draw(
         model, request.engine, request.prior_only, request.chains, request.draws, rng
     )
+    has_curve = model.mean.curve and model.mean.curve.has_level and not request.prior_only
+    return judged(model, posterior, rng) if has_curve else posterior

@@ -71,6 +71,11 @@ class NonlinearTerm(ABC):
         """What a reader of its parameters must know, if anything."""
         return None
 
+    @property
+    def term(self) -> Term:
+        """All that it reads, as one product, since the effect of each depends on the rest."""
+        return (*self.variables, *(n for own in self.formulas.values() for n in own.variables))
+
     def coefficient_name(self, parameter: str, column: str) -> str:
         """Return the name of a column's coefficient in one of its `formulas`."""
         return prefix_of(parameter) + column
@@ -119,6 +124,10 @@ class CurveTerm(NonlinearTerm):
     @property
     def variables(self) -> list[Node]:
         return [node for node in self._arithmetic[1].values() if names_in(node)]
+
+    @property
+    def term(self) -> Term:
+        return (self.call, *super().term)
 
     @property
     def order(self) -> tuple[str, ...]:

@@ -20,9 +20,6 @@ from credibly.priors import Parameter, Prior
 from credibly.rows import MEAN, Columns, LinearRows, Rows, is_censored
 from credibly.threads import one_blas_thread
 
-# What is added to some predictors' sums of blocks, by their parameters.
-Shifts = Mapping[str, Floats] | None
-
 
 @dataclass(frozen=True, eq=False)
 class Curve:
@@ -43,12 +40,10 @@ class Curve:
         own = {each.parameter for each in self.parameters}
         return [name for name in self.expression.names if name not in own]
 
-    def leaves(
-        self, rows: Rows, posterior: Posterior, seed: int, shifts: Shifts = None
-    ) -> dict[str, Floats]:
+    def leaves(self, rows: Rows, posterior: Posterior, seed: int) -> dict[str, Floats]:
         """Return all that its expression reads, as arrays that broadcast to rows x draws."""
         return {name: rows.offsets[name][:, None] for name in self.columns} | {
-            each.parameter: each.eta(rows, posterior, seed, shifts)
+            each.parameter: each.eta(rows, posterior, seed)
             if each.blocks
             else posterior.constant(each.parameter)
             for each in self.parameters
@@ -128,13 +123,11 @@ class Predictor:
         """Return the columns by which one of its blocks, which others may share, adds to it."""
         return block.columns_for(self.parameter, rows.columns[block.key])
 
-    def eta(self, rows: Rows, posterior: Posterior, seed: int, shifts: Shifts = None) -> Floats:
+    def eta(self, rows: Rows, posterior: Posterior, seed: int) -> Floats:
         """Return it on the link's scale, as rows x draws. It is NaN where a curve is undefined."""
         eta = self.linear(rows, posterior, seed)
-        if shifts and self.parameter in shifts:
-            eta += shifts[self.parameter]
         if self.curve:
-            eta += self.curve.expression.value(self.curve.leaves(rows, posterior, seed, shifts))
+            eta += self.curve.expression.value(self.curve.leaves(rows, posterior, seed))
         return eta
 
     @one_blas_thread()
@@ -147,7 +140,8 @@ class Predictor:
         for part in rest:
             eta += part
         if self.parameter in rows.offsets:
-            eta += rows.offsets[self.parameter][:, None]
+            # New groups in a curve's parameter give it an offset for each draw.
+            eta += rows.offsets[self.parameter].reshape(len(eta), -1)
         return eta
 
     def values(self, rows: Rows, posterior: Posterior, seed: int) -> Floats:
@@ -264,7 +258,8 @@ class Model:
     @cached_property
     def integrable(self) -> list[LatentBlock]:
         """The latent terms whose levels can be integrated out one at a time, given the others."""
-        coded = (block for block in self.latent if not block.term.is_basis)
+        in_curves = [block for each in self.mean.inner for block in each.latent]
+        coded = (b for b in self.latent if not (b.term.is_basis or b in in_curves))
         return [b for b in coded if b.is_exchangeable or b.term.structure.has_conditionals]
 
     @property

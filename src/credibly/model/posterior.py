@@ -27,7 +27,8 @@ class Posterior:
     """Each block's draws, by its key, chain after chain.
 
     They are `independent` unless a Markov chain made them. `trouble` says why they cannot be
-    relied on, if so. Where missing values were imputed, `tables` numbers each draw's table.
+    relied on, if so, and `notes` what else a reader must know of them. Where missing values were
+    imputed, `tables` numbers each draw's table.
     """
 
     blocks: dict[str, BlockDraws]
@@ -36,6 +37,7 @@ class Posterior:
     scorer: ExactScorer | None = None
     divergences: int = 0
     trouble: str | None = None
+    notes: tuple[str, ...] = ()
     tables: Ints | None = None
 
     @property

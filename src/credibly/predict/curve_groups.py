@@ -6,13 +6,15 @@ effects enter the rows as offsets that differ from draw to draw.
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from credibly.arrays import Floats, row_blocks
 from credibly.errors import ModelError, listing
-from credibly.model import LatentBlock, Model, Posterior
+from credibly.model import LatentBlock, Model, Posterior, Predictor
+from credibly.predict.parameters import root_of_new_groups, with_effects, without_new_groups
 from credibly.rows import MEAN, Columns, Rows
 
 # Gauss-Hermite rules are tried with these many nodes in each dimension, up to this many in all.
@@ -37,64 +39,6 @@ def unplaced_in_curves(model: Model, rows: Rows) -> list[LatentBlock]:
 
 
 @dataclass(frozen=True, eq=False)
-class NewGroups:
-    """What new groups add to some predictors, in `rows` that have no level of some terms.
-
-    The predictors that come `last` are given the others by the last of the standard normals.
-    """
-
-    model: Model
-    posterior: Posterior
-    rows: Rows
-    last: Collection[str] = ()
-
-    @cached_property
-    def _loadings(self) -> dict[str, Floats]:
-        """Each predictor's loadings on standard normal effects, as effects x rows x draws."""
-        blocks, found = unplaced_in_curves(self.model, self.rows), {}
-        for each in sorted(self.model.predictors, key=lambda each: each.parameter in self.last):
-            if any(block in each.blocks for block in blocks):
-                z = [each.columns_of(b, self.rows).values * (b in each.blocks) for b in blocks]
-                z = [x[:1] for x in z] if all((x == x[:1]).all() for x in z) else z
-                roots = (self.posterior.blocks[block.key].root for block in blocks)
-                own = [np.einsum("ri,ijd->jrd", *pair) for pair in zip(z, roots, strict=True)]
-                found[each.parameter] = np.concatenate(own)
-        return found
-
-    @property
-    def names(self) -> list[str]:
-        """The predictors that the new groups move."""
-        return list(self._loadings)
-
-    @cached_property
-    def _root(self) -> list[list[Floats]]:
-        """The Cholesky factor of those predictors' covariance in each row and draw."""
-        root: list[list[Floats]] = []
-        for i, own in enumerate(loadings := list(self._loadings.values())):
-            root.append([])
-            for j in range(i + 1):
-                rest = (own * loadings[j]).sum(axis=0)
-                rest = rest - sum(root[i][k] * root[j][k] for k in range(j))
-                root[i].append(np.sqrt(rest.clip(0)) if i == j else rest / (root[j][j] + 1e-300))
-        return root
-
-    def at(self, normals: Floats) -> Rows:
-        """Return copies of the rows, one for each of predictors x copies x rows x draws of normals.
-
-        The last two axes broadcast, and any predictors that are left out take normals of 0.
-        """
-        rows, shape = self.rows, (normals.shape[1], len(self.rows), self.posterior.size)
-        keys = [block.key for block in unplaced_in_curves(self.model, rows)]
-        copies = rows.without(keys)[np.tile(np.arange(len(rows)), shape[0])]
-        offsets = dict(copies.offsets)
-        for name, factors in zip(self.names, self._root, strict=True):
-            shift = sum(factor * z for factor, z in zip(factors, normals, strict=False))
-            shift = shift + np.reshape(rows.offsets.get(name, 0.0), (-1, 1))
-            offsets[name] = np.broadcast_to(shift, shape).reshape(-1, shape[2])
-        return replace(copies, offsets=offsets)
-
-
-@dataclass(frozen=True, eq=False)
 class CurveAverage:
     """The average of a quantity over new groups, by a rule that is tested on some fitted rows.
 
@@ -112,22 +56,34 @@ class CurveAverage:
         keys = tuple(block.key for block in unplaced_in_curves(self.model, rows))
         if keys not in self._rules:
             self._rules[keys] = self._rule(keys)
-        return self._by_rule(self._groups(self.posterior, rows), *self._rules[keys])
+        return self._by_rule(self.posterior, rows, *self._rules[keys])
 
-    def _groups(self, posterior: Posterior, rows: Rows) -> NewGroups:
-        linear: list[str] = []
-        for name in NewGroups(self.model, posterior, rows[:1]).names if self.is_straight else ():
-            is_in_mean = name in self.model.mean.expression.names
-            linear += [name] * (is_in_mean and self._is_linear([*linear, name]))
-        return NewGroups(self.model, posterior, rows, linear)
+    def _moved(self, rows: Rows) -> tuple[list[Predictor], list[Predictor]]:
+        """Return the predictors that new groups move: those that need no rule, and the rest."""
+        blocks, expression = unplaced_in_curves(self.model, rows), self.model.mean.expression
+        linear, rest = list[Predictor](), list[Predictor]()
+        for each in (p for p in self.model.predictors if any(b in p.blocks for b in blocks)):
+            names = [MEAN, *(other.parameter for other in linear), each.parameter]
+            is_linear = each.parameter in expression.names and expression.is_linear_in(names)
+            (linear if is_linear and self.is_straight else rest).append(each)
+        return linear, rest
 
-    def _is_linear(self, names: list[str]) -> bool:
-        return self.model.mean.expression.is_linear_in([MEAN, *names])
-
-    def _by_rule(self, groups: NewGroups, nodes: Floats, weights: Floats) -> Floats:
-        rows, draws, totals = len(groups.rows), groups.posterior.size, [0.0, 0.0]
+    def _by_rule(self, posterior: Posterior, given: Rows, nodes: Floats, weights: Floats) -> Floats:
+        linear, rest = self._moved(given)
+        keys = [block.key for block in unplaced_in_curves(self.model, given)]
+        others = given.columns.keys() - without_new_groups(self.model, given).columns.keys()
+        # In this order, what is linear gains its mean given the rest, and its own normals are 0.
+        root = root_of_new_groups([*linear, *rest], given.without(others - {*keys}), posterior)
+        rows, draws, totals = len(given), posterior.size, list[Any]([0.0, 0.0])
         for some in row_blocks(len(weights), rows * draws):
-            values = self.evaluate(groups.posterior, groups.at(nodes[:, some, None, None]))
+            places = np.tile(np.arange(rows), len(weights[some]))
+            tiled = {pair: x if len(x) == 1 else x[places] for pair, x in root.items()}
+            normals = {
+                p.parameter: z[some].repeat(rows)[:, None] for p, z in zip(rest, nodes, strict=True)
+            }
+            values = self.evaluate(
+                posterior, with_effects(given.without(keys)[places], tiled, normals)
+            )
             values = values.reshape(len(values), -1, rows, draws).swapaxes(0, 1)
             if not (is_undefined := np.isnan(values)).any():
                 totals[1] += weights[some].sum()
@@ -144,15 +100,16 @@ class CurveAverage:
         rows = model.rows[np.unique(np.linspace(0, len(model.rows) - 1, _PROBED_ROWS).astype(int))]
         unplaced = {key: Columns(rows.columns[key].values) for key in keys}
         few = self.posterior.take(np.unique(np.arange(_PROBED_DRAWS) * size // _PROBED_DRAWS))
-        groups = self._groups(few, replace(rows, columns={**rows.columns, **unplaced}))
-        if not (count := len(groups.names) - len(groups.last)):
-            return np.zeros((1, 1)), np.ones(1)
+        rows = replace(rows, columns={**rows.columns, **unplaced})
+        names = [each.parameter for each in self._moved(rows)[1]]
+        if not (count := len(names)):
+            return np.zeros((0, 1)), np.ones(1)
         rules = [_gauss_hermite(order, count) for order in _ORDERS if order**count <= _MOST_NODES]
         if len(rules) < 3:
             rules = [_scattered(nodes, count) for nodes in (_MOST_NODES // 2, _MOST_NODES)]
-        values = self._by_rule(groups, *rules[0])
-        for rule, finer in zip(rules, rules[1:], strict=False):
-            before, values = values, self._by_rule(groups, *finer)
+        values = self._by_rule(few, rows, *rules[0])
+        for rule, finer in pairwise(rules):
+            before, values = values, self._by_rule(few, rows, *finer)
             spans = np.ptp(values, axis=1) + 0.01 * np.abs(values).max(axis=1) + 1e-300
             errors = (np.abs(values - before).max(axis=1) / spans).max(axis=0)
             if np.quantile(errors, 0.8) < _TOLERANCE:
@@ -161,7 +118,7 @@ class CurveAverage:
             return rules[-1]
         raise ModelError(
             f"The curve has no steady average over new groups, which reach values of "
-            f"{listing(groups.names)} where it is all but infinite. Give such a parameter on a log "
+            f"{listing(names)} where it is all but infinite. Give such a parameter on a log "
             "scale, as exp(log_k); or use groups=True for the fitted groups, or groups=False for a "
             "typical one."
         )

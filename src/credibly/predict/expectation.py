@@ -1,7 +1,7 @@
 """A quantity of rows' distributions, in their own groups or over the population of groups."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from credibly.arrays import BLOCK_CELLS, Floats, row_blocks
 from credibly.errors import ModelError
 from credibly.families import LINKS, ParameterValues
 from credibly.model import Model, Posterior, Predictor
+from credibly.predict.curve_groups import CurveAverage, blocks_in_curves, unplaced_in_curves
 from credibly.predict.interpolation import (
     Function,
     Inputs,
@@ -79,7 +80,7 @@ class Expectation:
         if self.quantity.is_elementary:
             self.quantity.of(model.family, ParameterValues(np.ones((1, 1)), model.link, read))
         elif not isinstance(self.quantity, TrueEffect):
-            return list(model.predictors)
+            return model.own_predictors
         return [model.predictor(name) for name in [MEAN, *read]]
 
     @cached_property
@@ -98,7 +99,8 @@ class Expectation:
     @cached_property
     def is_linear(self) -> bool:
         """True if the average over rows is the value at the average of their columns."""
-        return self._is_straight and not any(each.blocks for each in self.predictors[1:])
+        is_curved = self.model.mean.curve or any(each.blocks for each in self.predictors[1:])
+        return self._is_straight and not is_curved
 
     @cached_property
     def _link_followed(self) -> str | None:
@@ -117,6 +119,9 @@ class Expectation:
 
         A skeleton of rows is accurate enough for their average, but is not used for single rows.
         """
+        if unplaced_in_curves(self.model, rows):
+            yield from self.blocks(rows)
+            return
         step = self.rows_at_once(rows)
         for start in range(0, len(rows), step):
             run = rows[start : start + step]
@@ -129,7 +134,8 @@ class Expectation:
 
     def is_costly_over(self, new: Collection[str]) -> bool:
         """Return `is_costly` of rows that are in new groups of the terms with these keys."""
-        return self.quantity.is_costly(self.model.family) or bool(self._needing_quadrature(new))
+        is_integrated = self._needing_quadrature(new) or blocks_in_curves(self.model, new)
+        return self.quantity.is_costly(self.model.family) or bool(is_integrated)
 
     def rows_at_once(self, rows: Rows) -> int:
         """Return the most rows that `blocks` and `rates` should be given."""
@@ -139,6 +145,8 @@ class Expectation:
 
     def blocks(self, rows: Rows, less: Rows | None = None) -> Blocks:
         """Yield the values of a run of rows, `less` those of as many others, a block at a time."""
+        if unplaced_in_curves(self.model, rows):
+            return self._over_curves(rows, less)
         inputs = self._inputs(rows)
         if less is None:
             return self._evaluated(self.at, inputs, rows, [chebyshev, skeleton])
@@ -153,6 +161,33 @@ class Expectation:
             return at and (lambda b: at(b) - at(slice(count + b.start, count + b.stop)))
 
         return self._evaluated(self._difference, both, rows, [stacked, skeleton])
+
+    def _over_curves(self, rows: Rows, less: Rows | None) -> Blocks:
+        """Yield what `blocks` does, for rows that are in new groups of a curve's parameters."""
+        for block in self._row_blocks(len(rows)):
+            values = self._curve_average.of(rows[block])
+            values = values if less is None else values - self._curve_average.of(less[block])
+            if np.isnan(values).any():
+                require_allowed(
+                    self.model, ParameterValues(values[0] * np.nan, self.model.link, {})
+                )
+            yield block, values
+
+    @cached_property
+    def _curve_average(self) -> CurveAverage:
+        def evaluate(posterior: Posterior, rows: Rows) -> Floats:
+            own = self if posterior is self.posterior else replace(self, posterior=posterior)
+            inputs = own._any_inputs(rows)
+            is_allowed = np.isfinite(inputs[MEAN])
+            if self.model.link.has_units and not self.model.family.has_units:
+                is_allowed &= inputs[MEAN] > 0
+            if is_allowed.all():
+                return own.at(inputs)
+            values = own.at({**inputs, MEAN: np.where(is_allowed, inputs[MEAN], 0.5)})
+            return np.where(is_allowed, values, np.nan)
+
+        is_straight = self._is_straight and not any(each.blocks for each in self.predictors[1:])
+        return CurveAverage(self.model, self.posterior, evaluate, is_straight)
 
     def rates(self, rows: Rows) -> Blocks:
         """Yield the derivatives in the mean's linear predictor, as `blocks` yields the values."""
@@ -188,6 +223,11 @@ class Expectation:
 
     def _inputs(self, rows: Rows) -> dict[str, Floats]:
         """Return the constants, the linear predictors, and the sds that have no closed form."""
+        inputs = self._any_inputs(rows)
+        require_allowed(self.model, ParameterValues(inputs[MEAN], self.model.link, {}))
+        return inputs
+
+    def _any_inputs(self, rows: Rows) -> dict[str, Floats]:
         placed, inputs = without_new_groups(self.model, rows), dict(self._constants)
         root = root_of_new_groups(self.predictors, rows, self.posterior)
         ties = {_TIE.format(*pair): x for pair, x in root.items() if pair[0] != pair[1]}
@@ -214,7 +254,6 @@ class Expectation:
                 inputs[_VARIANCE] = sd**2
             elif each in self._to_integrate(rows):
                 inputs[_SD + name] = sd
-        require_allowed(self.model, ParameterValues(inputs[MEAN], self.model.link, {}))
         return inputs
 
     @cached_property
@@ -371,7 +410,7 @@ def _are_alike(predictor: Predictor, rows: Rows) -> bool:
     own = [columns for _, columns in predictor.columns_in(rows)]
     arrays = [each.values for each in own] + [c.codes for c in own if c.codes is not None]
     arrays += [x for name, x in rows.offsets.items() if name == predictor.parameter]
-    return all((x == x[:1]).all() for x in arrays)
+    return not predictor.curve and all((x == x[:1]).all() for x in arrays)
 
 
 def _stacked(inputs: Inputs, moved: Inputs) -> dict[str, Floats]:

@@ -30,7 +30,10 @@ def curve_slopes(model: Model, rows: Rows, point: Posterior, seed: int) -> dict[
         name = each.parameter
         leaves[name] = each.linear(rows, point, seed) if each.blocks else point.constant(name)
     slopes = model.mean.expression.with_slopes(leaves, [each.parameter for each in parts])[1]
-    return {name: np.nan_to_num(x + np.zeros((len(rows), 1)), posinf=0, neginf=0) for name, x in slopes.items()}
+    return {
+        name: np.nan_to_num(x + np.zeros((len(rows), 1)), posinf=0, neginf=0)
+        for name, x in slopes.items()
+    }
 
 
 def tangent_columns(model: Model, rows: Rows, point: Posterior, seed: int) -> dict[str, Floats]:

@@ -7,11 +7,13 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.errors import ModelError
+from credibly.errors import DataError, ModelError
 from credibly.families import ParameterValues
 from credibly.model import Model, Posterior, Predictor
-from credibly.rows import MEAN, Rows
+from credibly.rows import Rows
 from credibly.seeds import Streams
+
+_MOST_REDRAWS = 40
 
 
 def parameters_of(
@@ -21,24 +23,38 @@ def parameters_of(
 
     A row that has no level of a group term gets a new group of its own.
     """
-    placed = without_new_groups(model, rows)
-    values = model.parameters_at(placed, posterior, seed)
     root = root_of_new_groups(model.predictors, rows, posterior)
-    noise = {
-        name: streams(f"new groups of {name}").standard_normal(values.eta.shape)
-        for name, other in root
-        if name == other
-    }
-    for each in map(model.predictor, noise):
-        shifts = (x * noise[other] for (name, other), x in root.items() if name == each.parameter)
-        eta = sum(shifts, each.eta(placed, posterior, seed))
-        if each.parameter == MEAN:
-            values = replace(values, eta=eta)
-        else:
-            values = replace(values, others={**values.others, each.parameter: each.link.mean(eta)})
-    values = replace(values, others=with_stationary_sd(model, values.others, posterior))
+    placed, shape = without_new_groups(model, rows), (len(rows), posterior.size)
+
+    def drawn(seed: int) -> ParameterValues:
+        noise = {k: streams(f"new groups of {k}").standard_normal(shape) for j, k in root if j == k}
+        return model.parameters_at(with_effects(placed, root, noise), posterior, seed)
+
+    values = drawn(seed)
+    in_curve = (rows.columns.get(block.key) for each in model.mean.inner for block in each.groups)
+    has_new = any(each.codes is None or each.new for each in in_curve if each)
+    for again in range(1, _MOST_REDRAWS * has_new):
+        if (is_defined := np.isfinite(values.eta)).all():
+            break
+        # New groups come from those for which the curve is defined, as the fitted ones did.
+        values = replace(values, eta=np.where(is_defined, values.eta, drawn(seed + again).eta))
     require_allowed(model, values)
-    return values
+    return replace(values, others=with_stationary_sd(model, values.others, posterior))
+
+
+def with_effects(
+    rows: Rows, root: Mapping[tuple[str, str], Floats], normals: Mapping[str, Floats]
+) -> Rows:
+    """Return the rows with new groups' effects as offsets, from their `root` and some normals.
+
+    The normals are rows x draws, by parameter. Any that are left out are 0.
+    """
+    offsets = dict(rows.offsets)
+    for (name, other), factor in root.items():
+        if other in normals:
+            before = offsets[name].reshape(len(rows), -1) if name in offsets else 0.0
+            offsets[name] = before + factor * normals[other]
+    return replace(rows, offsets=offsets)
 
 
 def with_stationary_sd(
@@ -92,6 +108,11 @@ def _loadings(predictor: Predictor, rows: Rows, posterior: Posterior) -> dict[st
 
 
 def require_allowed(model: Model, values: ParameterValues) -> None:
+    if model.mean.curve and not np.isfinite(values.eta).all():
+        raise DataError(
+            "The curve is undefined or infinite for some of these rows, in some draws. Look for a "
+            "log, root or power of something negative, or keep to the range of the fitted rows."
+        )
     if not model.family.allows(values):
         raise ModelError(
             f"With the {model.link.name} link, the mean of some of these rows is 0 or less in "

@@ -150,6 +150,7 @@ def _notes(record: FitRecord) -> list[str]:
     dates = [name for name, kind in design.kinds.items() if kind == "date"]
     if dates := [name for name in dates if name in formula.predictor_columns]:
         notes.append(f"Dates in {listing(dates)} count days since 1970-01-01.")
+    notes += [each.note for each in formula.nonlinear if each.note]
     notes += [*straight_parts(record), *design_warnings(record), *record.model.assumptions]
     if record.imputations and not record.request.prior_only:
         notes += wording.notes(record.imputations, model, record.posterior)
@@ -165,7 +166,7 @@ def _notes(record: FitRecord) -> list[str]:
 
 def design_warnings(record: FitRecord) -> list[str]:
     """Return a note for each estimate that the design decides, and not the data."""
-    notes = []
+    notes = list(record.posterior.notes)
     for block in (each.coefficients for each in record.model.predictors if each.blocks):
         constant, collinear = _unidentified(block, record.frame.rows)
         if constant:

@@ -58,6 +58,7 @@ def _rebuilt(arrays: Arrays, saved: Any) -> FitRecord:
         saved["engine"],
         divergences=saved["divergences"],
         trouble=saved["trouble"],
+        notes=tuple(map(str, saved.get("notes", ()))),
     )
     record = FitRecord(
         request,

@@ -60,6 +60,7 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
         "engine": posterior.engine,
         "divergences": int(posterior.divergences),
         "trouble": posterior.trouble,
+        "notes": list(posterior.notes),
         "kinds": design.kinds,
         "learnt": design.learnt,
         "incomplete_rows": frame.gaps.rows,

@@ -8,6 +8,7 @@ import numpy as np
 from credibly.estimates.roles import Roles
 from credibly.formula.expressions import evaluate
 from credibly.formula.nodes import Binary, Brackets, Call, Name, Node, Sum, Unary, names_in, walk
+from credibly.formula.terms import is_curve
 
 _LINEAR_FUNCTIONS = {"I", "scale", "center", "as.numeric"}
 
@@ -62,7 +63,8 @@ def _is_linear(node: Node, name: str) -> bool:
 def _period(roles: Roles, node: Node, name: str) -> float | None:
     """Return the length, in the column's units, of a cyclic smooth, a sine or a remainder."""
     scope, extent = roles.frame.scope, np.ptp(roles.covariates[name].values)
-    for part in walk(node):
+    # A curve may have a cycle of unknown length, and anything beside it.
+    for part in () if is_curve(node) else walk(node):
         match part:
             case Call("sin" | "cos", ((_, angle),)):
                 length: Node | float = 2 * math.pi

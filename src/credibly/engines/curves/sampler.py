@@ -133,10 +133,15 @@ class CurveSampler(IndependenceSampler):
         added = [_MODES_SHARE / len(self.laplace)] * len(self.laplace) + [_PRIOR_SHARE]
         degrees = np.vstack([parts.degrees, np.full((len(added), 1), 3.0)])
         shares = np.r_[mixture.shares * (1 - sum(added)), added]
-        return replace(mixture, shares=shares, components=StudentT(np.array(centres), np.array(scales), degrees))
+        return replace(
+            mixture,
+            shares=shares,
+            components=StudentT(np.array(centres), np.array(scales), degrees),
+        )
 
     def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
         from credibly.engines.metropolis import _states
+
         thin = min(thin * self.least_thinning, 128)
         points, log_weights = self.propose(self.chains * thin * (draws + 25))
         self.eff = efficiency(log_weights)

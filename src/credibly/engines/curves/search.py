@@ -128,7 +128,10 @@ class Climber:
         eta, basis = space.linearised(points, linear)
         residuals = left = space.y - eta
         if linear:
-            products, pull = gram(basis, self.weights), basis @ (self.weights * residuals).T[..., None]
+            products, pull = (
+                gram(basis, self.weights),
+                basis @ (self.weights * residuals).T[..., None],
+            )
             # The first pass all but ignores the priors, and finds the noise to weigh them by.
             for share in (1e-8, 1):
                 ridge = share * self.variance(left)[:, None, None]
@@ -152,7 +155,9 @@ class Climber:
             scores, information = space.scores(space.parameters(space.values(points)[0]))
         slope, curvature = space.prior_expansion(points)
         precision = gram(jacobian, information) + curvature[:, None] * np.eye(len(space.in_curve))
-        gradient = np.nan_to_num(slope + (jacobian @ scores.T[..., None])[..., 0], posinf=0, neginf=0)
+        gradient = np.nan_to_num(
+            slope + (jacobian @ scores.T[..., None])[..., 0], posinf=0, neginf=0
+        )
         return gradient, sound(precision), eta, information
 
     def climbed(self, points: Floats) -> list[Peak]:
@@ -212,7 +217,9 @@ class Climber:
     def are_apart(self, first: Peak, second: Peak) -> bool:
         """Return whether the density dips clearly on the way from one peak to another."""
         shares = np.linspace(0, 1, 13)
-        heights = self.settled(np.outer(first.point, shares) + np.outer(second.point, 1 - shares))[1]
+        heights = self.settled(np.outer(first.point, shares) + np.outer(second.point, 1 - shares))[
+            1
+        ]
         return bool(heights.min() < min(heights[0], heights[-1]) - _DIP)
 
 
@@ -249,15 +256,19 @@ def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
 
 
 def _best(points: Floats, heights: Floats, count: int) -> Floats:
-    """Return the highest points, and as many from the rest of the upper half, which vary more."""
+    """Return the highest points, and as many from the rest of the upper half, to vary more."""
     order = np.argsort(-heights, kind="stable")
     later = np.geomspace(count // 2 + 1, max(len(order) // 2, count // 2 + 1), count - count // 2)
     return points[:, order[np.unique([*range(count // 2), *later.astype(int)]) % len(order)]]
 
 
-def _redrawn(climber: Climber, peaks: list[Peak], fresh: Floats, rng: np.random.Generator) -> Floats:
-    """Return copies of the highest peaks, each with a few coordinates from the `fresh` points."""
-    points = np.array([p.point for p in peaks[:3]]).T[:, rng.integers(len(peaks[:3]), size=len(fresh.T))]
+def _redrawn(
+    climber: Climber, peaks: list[Peak], fresh: Floats, rng: np.random.Generator
+) -> Floats:
+    """Return copies of the highest peaks, each with a few coordinates of a `fresh` point."""
+    points = np.array([p.point for p in peaks[:3]]).T[
+        :, rng.integers(len(peaks[:3]), size=len(fresh.T))
+    ]
     if climber.free:
         keys = rng.random((len(climber.free), points.shape[1]))
         is_new = (keys == keys.min(axis=0)) | (keys < 1 / len(keys))
@@ -319,6 +330,6 @@ def _mirror(climber: Climber, first: Peak, second: Peak, rng: np.random.Generato
 
 
 def is_sharp(space: CurveSpace, peak: Peak) -> Bools:
-    """Return which of the curve's coordinates a peak pins down far more closely than their priors."""
+    """Return which of the curve's coordinates a peak pins down far better than the priors do."""
     curvature = space.prior_expansion(peak.point[:, None])[1][0]
     return np.linalg.inv(peak.precision).diagonal() * np.maximum(curvature, 0.5) < 0.05

@@ -21,7 +21,7 @@ _MOST_DRAWS, _TAIL_DRAWS = 2000, 15
 
 @np.errstate(all="ignore")
 def judged(model: Model, posterior: Posterior, rng: np.random.Generator) -> Posterior:
-    """Return the draws of a model with a curve, with its rates in order, and any notes or trouble."""
+    """Return the draws of a curve, with its rates in order, and with any notes or trouble."""
     is_in_order = model.is_in_order(posterior)
     if (share := 1 - is_in_order.mean()) > _MOST_OUT_OF_ORDER:
         assert model.mean.curve is not None
@@ -40,7 +40,9 @@ def judged(model: Model, posterior: Posterior, rng: np.random.Generator) -> Post
     peaks, shares = _separate_peaks(space, modes, points)
     notes = [*_on_mirrors(space, modes), *_on_limits(sample_of(space), points)]
     if (shares > _NOTABLE).sum() > 1:
-        notes.append(_on_modes(space, [p for p, s in zip(peaks, shares, strict=True) if s > _NOTABLE]))
+        notes.append(
+            _on_modes(space, [p for p, s in zip(peaks, shares, strict=True) if s > _NOTABLE])
+        )
     masses = np.exp([peak.log_mass - peaks[0].log_mass for peak in peaks])
     for missed in np.flatnonzero((masses > _NOTABLE * masses.sum()) & (shares == 0))[:1]:
         place = _where(space, peaks[missed], peaks[int(shares.argmax())])
@@ -116,8 +118,14 @@ def _on_limits(space: CurveSpace, points: Floats) -> Iterator[str]:
         from_priors = np.median(((own**2 * prior).sum(axis=1) / own[:, at]).reshape(2, -1), axis=1)
         if space.names[j] not in shares:
             sides.setdefault(tuple(from_priors > 0.5), []).append(space.names[j])
-    words = {(True, False): "the lower limit", (False, True): "the upper limit", (True, True): "both limits"}
-    if parts := [f"{words[key]} of {listing(own, most=6)}" for key, own in sides.items() if any(key)]:
+    words = {
+        (True, False): "the lower limit",
+        (False, True): "the upper limit",
+        (True, True): "both limits",
+    }
+    if parts := [
+        f"{words[key]} of {listing(own, most=6)}" for key, own in sides.items() if any(key)
+    ]:
         yield (
             f"The priors, more than the data, set {'; and '.join(parts)}. The rows show too little "
             "of the curve, as when an ED50 or an asymptote lies beyond the values that were tried."
