@@ -19,8 +19,12 @@ def _cases():
     sleep = "Reaction ~ Days + "
     yield "Exact", "kidiq", *_shipped("kidiq", "kid_score ~ mom_hs * mom_iq")
     yield "Exact", "20,000 rows, 20 columns", *made_data.gaussian(20_000)
-    yield "ArGrid", "sleepstudy, ar()", *_shipped("sleepstudy", sleep + "ar(Days, Subject)")
-    yield "ArGrid", "a series of 20,000", *made_data.series(20_000)
+    yield (
+        "MarginalMetropolis",
+        "sleepstudy, ar()",
+        *_shipped("sleepstudy", sleep + "ar(Days, Subject)"),
+    )
+    yield "MarginalMetropolis", "a series of 20,000", *made_data.series(20_000)
     yield "MarginalMetropolis", "sleepstudy", *_shipped("sleepstudy", sleep + "(Days | Subject)")
     yield "MarginalMetropolis", "2,000 groups", *made_data.groups(20_000)
     yield "CollapsedGibbs", "1,000 by 100 crossed groups", *made_data.crossed(20_000)

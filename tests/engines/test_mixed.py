@@ -13,7 +13,6 @@ from support import assert_same_posterior
 import credibly as cr
 from calibration.ranks import misses_its_engine, not_uniform, simulate_once, starting_at
 from credibly.engines.mixed import gibbs
-from credibly.engines.mixed.likelihood import MarginalLikelihood
 from credibly.engines.mixed.sums import SumsOfProducts
 from credibly.engines.mixed.sweep import State, updates_of
 from credibly.rows import MEAN
@@ -67,11 +66,6 @@ class Dense:
         root = linalg.block_diag(np.diag(sds), *blocks)
         return np.pad(means, (0, len(root) - len(means))), root
 
-    def log_likelihood(self, sigma, roots):
-        mean, root = self.prior(roots)
-        covariance = (self.x @ root) @ (self.x @ root).T + sigma**2 * np.eye(len(self.y))
-        return stats.multivariate_normal.logpdf(self.y, self.x @ mean, covariance)
-
     def whitened(self, values, sigma, roots):
         """Standard normals, if `values` were drawn from their posterior given the rest."""
         mean, root = self.prior(roots)
@@ -79,30 +73,6 @@ class Dense:
         upper = linalg.cholesky(x.T @ x + np.eye(len(root)))
         pull = linalg.solve_triangular(upper, x.T @ (self.y - self.x @ mean) / sigma, trans="T")
         return upper @ linalg.solve_triangular(root, values - mean, lower=True) - pull
-
-
-@pytest.mark.parametrize(
-    "formula",
-    [
-        "y ~ x + (1 | pupil)",
-        "y ~ 0 + x + (x + z | room) + (0 + w | room)",
-        "y ~ x + (1 | school/room/pupil)",
-        DEEP,
-    ],
-)
-def test_the_integral_is_that_of_one_large_normal(data, formula):
-    model = cr.fit(formula, data, weights="w", prior_only=True, draws=2).model
-    sums, dense = SumsOfProducts(model), Dense(model)
-    integral = MarginalLikelihood(sums, sums.nest_from(sums.factors[0]))
-    point = integral.scales.at(2 * np.random.default_rng(0).normal(size=(integral.scales.size, 4)))
-    places = [(f.places, root) for f, root in zip(integral.factors, point.roots, strict=True)]
-    expected = [
-        dense.log_likelihood(
-            point.sds[0, k], {b.key: root[own, own, k] for each, root in places for b, own in each}
-        )
-        for k in range(4)
-    ]
-    assert_allclose(np.diff(integral.eliminated(point).log_likelihood), np.diff(expected), 1e-7)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -192,7 +162,7 @@ def test_gradients_match_differences(data):
 
 def test_sums_taken_once_equal_those_taken_in_every_sweep(deep, monkeypatch):
     once = sweep(deep["collapsed"].model)
-    monkeypatch.setattr("credibly.engines.mixed.sweep.MOST_ENTRIES", 0)
+    monkeypatch.setattr("credibly.engines.mixed.finest.MOST_ENTRIES", 0)
     assert_allclose(sweep(deep["collapsed"].model), once, atol=1e-9)
 
 

@@ -32,7 +32,7 @@ from credibly.families.poisson import poisson_kernel
         ("kidiq", "kid_score ~ mom_hs * mom_iq", "gaussian", "exact"),
         ("sleepstudy", "Reaction ~ Days", "lognormal", "exact"),
         ("roaches", "y ~ roach1 + treatment", "negative_binomial", "metropolis"),
-        ("sleepstudy", "Reaction ~ Days + ar(Days, Subject)", "gaussian", "metropolis"),
+        ("sleepstudy", "Reaction ~ Days + ar(Days, Subject)", "gaussian", "marginal"),
     ],
 )
 def test_nuts_agrees_with_the_faster_engines(data, formula, family, engine):

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from credibly.engines.autoregressive import ArGrid
 from credibly.engines.base import Engine
 from credibly.engines.exact import Exact
 from credibly.engines.mixed import CollapsedGibbs, MarginalMetropolis
@@ -21,7 +20,6 @@ AUTO = "auto"
 ENGINES: list[Engine] = [
     Gibbs(),
     Exact(),
-    ArGrid(),
     MarginalMetropolis(),
     CollapsedGibbs(),
     IndependenceMetropolis(),

@@ -68,6 +68,38 @@ def triangular_inverse(lower: Floats) -> Floats:
     return result
 
 
+def back_substituted(lower: Floats, right: Floats) -> Floats:
+    """Return x such that L'x = `right`. Here each L and vector has a place on the first axis."""
+    if lower.size < _FEW**2 * 4:
+        return np.linalg.solve(lower.swapaxes(1, 2), right[..., None])[..., 0]
+    x = right.copy()
+    for j in reversed(range(x.shape[1])):
+        x[:, j] /= lower[:, j, j]
+        x[:, :j] -= lower[:, j, :j] * x[:, j, None]
+    return x
+
+
+def draw_normals(precision: Floats, rhs: Floats, noise: Floats) -> None:
+    """Overwrite `rhs` with P⁻¹ rhs + L'⁻¹ noise, where P = LL'. The other arrays are spoilt.
+
+    It is Gaussian elimination, which needs under half the passes that an inverse factor does.
+    """
+    for j in range(len(rhs)):
+        if not precision[j, j].min() > 0:
+            raise np.linalg.LinAlgError("A covariance is singular to within rounding.")
+        for i in range(j + 1, len(rhs)):
+            precision[j, i] /= precision[j, j]
+            precision[i, i:] -= precision[j, i] * precision[i:, j]
+            precision[i + 1 :, i] = precision[i, i + 1 :]
+            rhs[i] -= precision[j, i] * rhs[j]
+    for j in reversed(range(len(rhs))):
+        noise[j] *= np.sqrt(precision[j, j])
+        rhs[j] += noise[j]
+        rhs[j] /= precision[j, j]
+        for i in range(j + 1, len(rhs)):
+            rhs[j] -= precision[j, i] * rhs[i]
+
+
 def log_diagonal(a: Floats) -> Floats:
     """Return the log determinants of triangular matrices."""
     return np.log(a[0, 0]) if len(a) == 1 else np.log(a.diagonal()).sum(axis=-1)

@@ -37,20 +37,24 @@ class IndependenceSampler(Sampler):
         """Return the draws of every parameter, given the `kept` ones of the last points."""
 
     def propose(self, count: int) -> tuple[Floats, Floats]:
-        """Return proposals and their log importance weights. Keep them as `last_proposals`."""
+        """Return proposals and their log importance weights."""
         points = self.proposal.draw(count, self.rng)
-        self.last_proposals = points, self.log_density(points) - self.proposal.log_density(points)
-        return self.last_proposals
+        return points, self.log_density(points) - self.proposal.log_density(points)
+
+    def propose_run(self, count: int, last: Ints) -> tuple[Floats, Floats]:
+        """Return the proposals of a run, in which a draw is kept after each of the `last` ones."""
+        return self.propose(count)
 
     def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
         """Run each chain from a new start. Return None if the weights are too uneven to trust."""
-        points, log_weights = self.propose(self.chains * thin * (draws + _BURN_IN))
+        count = self.chains * thin * (draws + _BURN_IN)
+        last = np.arange(thin - 1, count, thin).reshape(self.chains, -1)[:, _BURN_IN:].ravel()
+        self.last_proposals = points, log_weights = self.propose_run(count, last)
         share = efficiency(log_weights)
         if share < MIN_EFFICIENCY or normalised(log_weights).max() > _LARGEST_WEIGHT * thin:
             self.is_stuck = thin > 2 and share < MIN_EFFICIENCY / 2
             return None
-        states = _states(log_weights, self.chains, self.rng)
-        return self.posterior(points, states[:, thin - 1 :: thin][:, _BURN_IN:].ravel())
+        return self.posterior(points, _states(log_weights, self.chains, self.rng).ravel()[last])
 
 
 def normalised(log_weights: Floats) -> Floats:

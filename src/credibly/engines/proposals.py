@@ -8,14 +8,18 @@ from typing import Protocol
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.engines.newton import Mode
 
-_DEGREES = 10
 # A defensive component, wide and heavy-tailed, keeps the weights bounded (Hesterberg, 1995).
 _WIDE_DEGREES, _WIDE_SHARE, _WIDE_SCALE = 3, 0.06, 1.5
 _MOST_COMPONENTS = 6
 _EM_STEPS = 4
+
+
+def _degrees(size: int) -> float:
+    """Return a component's degrees of freedom. In many dimensions few would spread it too thin."""
+    return max(10.0, size)
 
 
 class Proposal(Protocol):
@@ -75,7 +79,7 @@ class Mixture:
         gaps = centres - (mean := shares @ centres)
         whole = np.tensordot(shares, covariances, 1) + gaps.T * shares @ gaps
         scales = np.linalg.cholesky([*covariances, _WIDE_SCALE**2 * whole])
-        degrees = np.r_[np.full(len(shares), 1.0 * _DEGREES), _WIDE_DEGREES][:, None]
+        degrees = np.r_[np.full(len(shares), _degrees(len(mean))), _WIDE_DEGREES][:, None]
         shares = np.r_[shares * (1 - _WIDE_SHARE), _WIDE_SHARE]
         return cls(shares, StudentT(np.vstack([centres, mean]), scales, degrees))
 
@@ -91,7 +95,28 @@ class Mixture:
         degrees = np.ravel(parts.degrees)[which]
         noise = rng.standard_normal((parts.centre.shape[1], count))
         noise *= np.sqrt(degrees / rng.chisquare(degrees))
-        return parts.centre[which].T + np.einsum("pij,jp->ip", parts.scale[which], noise, order="C")
+        return parts.centre[which].T + self._scaled(noise, which)
+
+    def moved(self, points: Floats, step: float, rng: np.random.Generator) -> Floats:
+        """Return the points after a reversible move that keeps this distribution.
+
+        Given a point's component and the scale that makes that normal, it is a preconditioned
+        Crank-Nicolson step (Cotter and others, 2013). A `step` of 1 forgets all but those two.
+        """
+        parts, (size, count) = self.components, points.shape
+        distances = parts.distances(points)
+        which = (self._log_terms(distances) + rng.gumbel(size=distances.shape)).argmax(axis=0)
+        degrees, centres = np.ravel(parts.degrees)[which], parts.centre[which].T
+        spreads = (degrees + distances[which, np.arange(count)]) / rng.chisquare(degrees + size)
+        noise = self._scaled(rng.standard_normal(points.shape) * np.sqrt(spreads), which)
+        return centres + math.sqrt(1 - step**2) * (points - centres) + step * noise
+
+    def _scaled(self, noise: Floats, which: Ints) -> Floats:
+        """Multiply each column of `noise` by the scale of its own component, in place."""
+        for k, scale in enumerate(self.components.scale):
+            own = np.flatnonzero(which == k)
+            noise[:, own] = scale @ noise[:, own]
+        return noise
 
     def log_density(self, points: Floats) -> Floats:
         terms = self._log_terms(self.components.distances(points))
@@ -119,7 +144,7 @@ class Mixture:
             terms = mixture._log_terms(distances := parts.distances(points))[:-1]
             owned = np.exp(terms - terms.max(axis=0))
             owned *= weights / owned.sum(axis=0)
-            robust = owned * (_DEGREES + size) / (_DEGREES + distances[:-1])
+            robust = owned * (_degrees(size) + size) / (_degrees(size) + distances[:-1])
             # Each component keeps a few points' worth of what it was, so none can collapse.
             kept, counts, scales = size + 2, owned.sum(axis=1), parts.scale[:-1]
             centres = robust @ points.T + kept * parts.centre[:-1]

@@ -12,7 +12,7 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.families.base import Batch, Kernel, changes
-from credibly.model.blocks import BlockDraws, Form
+from credibly.model.blocks import BlockDraws
 from credibly.model.correlation import ResidualCorrelation
 from credibly.priors import Parameter, Prior
 from credibly.rows import Times
@@ -70,10 +70,6 @@ class Autoregression(ResidualCorrelation):
         return cls(
             cls.kind, tuple(Parameter(n, prior, lower, 1, drawn_as=drawn) for n in names), times
         )
-
-    @property
-    def form(self) -> Form:  # type: ignore[override]
-        return Form.AR1 if self.times.order == 1 else Form.CORRELATION
 
     @property
     def kernel(self) -> Kernel:

@@ -27,8 +27,7 @@ class Form(Enum):
     CONSTANT = auto()  # A parameter of the family that is the same in every row.
     EXCHANGEABLE = auto()  # Random effects: a level for each row, and independent levels.
     LATENT = auto()  # Any other Gaussian effects, with a sparse design and prior precision.
-    AR1 = auto()  # First-order autoregressive errors.
-    CORRELATION = auto()  # Any other correlated errors, with a compiled likelihood.
+    CORRELATION = auto()  # Errors that are correlated within a subject.
     CURVE = auto()  # No block's: a predictor adds a non-linear expression of other predictors.
     SHARED = auto()  # Random effects that are correlated across several predictors.
     SHRINKAGE = auto()  # The hyperparameters of a horseshoe or R2D2 prior.

@@ -1,4 +1,4 @@
-"""Engines for linear mixed models: Gaussian or lognormal, with random effects. None compiles."""
+"""Engines for models that are linear and normal given their hyperparameters. None compiles."""
 
 import numpy as np
 
@@ -9,10 +9,6 @@ from credibly.model import Form, Model, Posterior
 
 
 class _Mixed(MarkovEngine):
-    needs = frozenset({Form.EXCHANGEABLE})
-    forms = MarkovEngine.forms | needs
-    needs_linear_normal = True
-
     def draw(
         self, model: Model, chains: int, draws: int, rng: np.random.Generator
     ) -> Posterior | None:
@@ -28,15 +24,28 @@ class _Mixed(MarkovEngine):
 
 class MarginalMetropolis(_Mixed):
     name = "marginal"
-    method = "an independence Metropolis sampler with the group effects integrated out"
+    method = "an independence Metropolis sampler with the coefficients and effects integrated out"
+    forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT, Form.CORRELATION}
+
+    def accepts(self, model: Model) -> bool:
+        """Require normal errors, whose covariance has no latent effects of its own."""
+        return (
+            super().accepts(model)
+            and model.has_linear_normal_mean
+            and len(model.latent) == len(model.mean.latent)
+        )
 
     def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
-        return marginal.samplers(SumsOfProducts(model), chains, rng)
+        has_rival = CollapsedGibbs().accepts(model)
+        return marginal.samplers(SumsOfProducts(model), has_rival, chains, rng)
 
 
 class CollapsedGibbs(_Mixed):
     name = "collapsed"
     method = "a collapsed Gibbs sampler"
+    needs = frozenset({Form.EXCHANGEABLE})
+    forms = MarkovEngine.forms | needs
+    needs_linear_normal = True
 
     def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
         return gibbs.samplers(SumsOfProducts(model), chains, rng)

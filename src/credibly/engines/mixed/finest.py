@@ -1,55 +1,111 @@
 """A shortcut to `Stage.eliminated` for a nest's finest factor, whose Z'Z never changes.
 
 What its effects explain is linear in its patterns' covariances, so the sums over its levels can be
-taken once, as the matrices of that map.
+taken once, as the matrices of that map. Symmetric matrices are packed as their lower triangles.
 """
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from credibly.arrays import Floats
-from credibly.engines.mixed.nest import Stage
+from credibly.arrays import Floats, Ints
+from credibly.engines import batched
+from credibly.engines.mixed.nest import Stage, summing
 
 # Entries in the map, past which it is no quicker than the sums that it saves.
-MOST_ENTRIES = 4_000_000
+MOST_ENTRIES = 6_000_000
+_MOST_ENTRIES_PER_EFFECT = 1500
+
+
+def map_size(effects: int, patterns: int, levels: int, width: int) -> int | None:
+    """Return the entries in the map to `width` shared columns, or None if it would save no time."""
+    entries = patterns * effects * (effects + 1) * width * (width + 1) // 4
+    is_quicker = entries <= min(MOST_ENTRIES, _MOST_ENTRIES_PER_EFFECT * effects * levels)
+    return entries if is_quicker else None
 
 
 class FinestStage:
+    """The linear map from a stage's covariances to what its effects explain."""
+
     def __init__(self, stage: Stage) -> None:
         self.stage, size, above = stage, stage.factor.effects, stage.effects_above
         products, patterns = stage.products[:, size:, 0], stage.patterns
         shared = np.ascontiguousarray(products[:, above:].swapaxes(1, 2))
-        self._width = width = shared.shape[2]
-        sums = np.empty((size, size, len(patterns.counts), width, width))
+        self._pairs, width = np.tril_indices(size), shared.shape[2]
+        low, high = np.sort(np.indices((width, width)), axis=0)
+        self._unpacked = high * (high + 1) // 2 + low
+        sums = np.zeros((size * (size + 1) // 2, len(patterns.counts), width * (width + 1) // 2))
         for i, j, column in np.ndindex(size, size, width):
-            sums[i, j, :, column] = patterns.adder @ (shared[i, :, column, None] * shared[j])
-        self._to_shared = sums.reshape(-1, width * width)
-        self._to_above = self._map_to_above(products) if above else None
+            pair, start = max(i, j) * (max(i, j) + 1) // 2 + min(i, j), self._unpacked[column, 0]
+            terms = shared[i, :, column, None] * shared[j, :, : column + 1]
+            sums[pair, :, start : start + column + 1] += patterns.adder @ terms
+        self._to_shared = sums.reshape(-1, sums.shape[2])
+        self._to_above = list(self._maps_to_above(products)) if above else []
+        if size == 2:
+            # The adjugate and the determinant of a sum are linear in those of its terms.
+            (a, _), (b, c) = patterns.products[:, :, 0]
+            o, one = 0 * a, 0 * a + 1
+            terms = [[c, o, o, one, o], [-b, o, -one, o, o], [a, one, o, o, o]]
+            self._to_adjugate = np.hstack([*terms, [a * c - b * b, c, -2 * b, a, one]]).T
+
+    @classmethod
+    def of(cls, stage: Stage) -> "FinestStage | None":
+        """Return the map for a stage, or None if it would save no time."""
+        factor, patterns = stage.factor, len(stage.patterns.counts)
+        width = stage.products.shape[1] - factor.effects - stage.effects_above
+        return cls(stage) if map_size(factor.effects, patterns, factor.levels, width) else None
+
+    def at(self, prior: Floats) -> tuple[Floats | None, Floats, Floats]:
+        """Return what `Stage.eliminated` does, and the log determinant of all levels' precisions.
+
+        `prior` is a level's prior precision, as effects x effects x points.
+        """
+        patterns, points = self.stage.patterns, prior.shape[2]
+        if len(prior) == 2:
+            (a, _), (b, c) = prior
+            terms = self._to_adjugate @ np.array([np.ones(points), a, b, c, a * c - b * b])
+            terms = terms.reshape(4, -1, points)
+            packed, log_determinants = terms[:3], np.log(terms[3])
+            packed *= np.reciprocal(terms[3], out=terms[3])
+        else:
+            precisions = patterns.products[:, :, 0, :, None] + prior[:, :, None]
+            covariances, log_determinants = batched.inverse(precisions)
+            packed = covariances[self._pairs]
+        return *self._applied(packed.reshape(-1, points)), patterns.counts @ log_determinants
 
     def eliminated(self, covariances: Floats) -> tuple[Floats | None, Floats]:
-        """Return what `Stage.eliminated` does, from each pattern's posterior covariance.
+        """Return what `Stage.eliminated` does, from effects x effects x points x patterns."""
+        packed = covariances[self._pairs].swapaxes(1, 2)
+        return self._applied(packed.reshape(-1, packed.shape[2]))
 
-        `covariances` is effects x effects x points x patterns.
-        """
-        flat = covariances.swapaxes(2, 3).reshape(-1, covariances.shape[2])
-        of_shared = (flat.T @ self._to_shared).reshape(-1, self._width, self._width)
-        if self._to_above is None:
+    def _applied(self, packed: Floats) -> tuple[Floats | None, Floats]:
+        of_shared = (packed.T @ self._to_shared).take(self._unpacked, axis=1)
+        if not self._to_above:
             return None, of_shared
-        shape = self.stage.effects_above, -1, self.stage.above[0][0].levels, len(of_shared)
-        return (self._to_above @ flat).reshape(shape).swapaxes(2, 3), of_shared
+        levels, points = self.stage.above[0][0].levels, packed.shape[1]
+        sums = np.empty((levels, self._to_above[0][2].shape[1], points))
+        for parents, places, matrices in self._to_above:
+            sums[parents] = matrices @ packed.take(places, axis=0)
+        sums = sums.reshape(levels, self.stage.effects_above, -1, points)
+        return sums.transpose(1, 2, 3, 0), of_shared
 
-    def _map_to_above(self, products: Floats) -> Any:
-        """Return the sparse linear map from the covariances to the coarser factors' products."""
-        from scipy.sparse import coo_array
+    def _maps_to_above(self, products: Floats) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Yield the map to the next factor's products, for its levels of about one size at a time.
 
+        With those levels come the places of the covariances that each needs, and its dense matrix.
+        """
         (parent, codes), patterns = self.stage.above[0], self.stage.patterns
-        size, above = len(products), self.stage.effects_above
-        values = np.einsum("ial,jcl->acijl", products[:, :above], products)
-        pairs = np.arange(above * products.shape[1]).reshape(above, -1, 1, 1, 1)
-        entries = np.arange(size * size).reshape(size, size, 1)
-        rows, columns = np.broadcast_arrays(
-            pairs * parent.levels + codes, entries * len(patterns.counts) + patterns.codes
-        )
-        shape = pairs.size * parent.levels, len(self._to_shared)
-        return coo_array((values.ravel(), (rows.ravel(), columns.ravel())), shape).tocsr()
+        (i, j), count = self._pairs, len(patterns.counts)
+        values = np.einsum("ial,jcl->lijac", products[:, : self.stage.effects_above], products)
+        values = values[:, i, j] + values[:, j, i] * (i != j)[:, None, None]
+        keys, slots = np.unique(codes * count + patterns.codes, return_inverse=True)
+        values = summing(slots, len(keys)) @ values.reshape(len(slots), -1)
+        sizes = np.bincount(keys // count, minlength=parent.levels)
+        starts, classes = sizes.cumsum() - sizes, np.ceil(np.log2(sizes + 1))
+        for parents in (np.flatnonzero(classes == each) for each in np.unique(classes)):
+            steps = np.arange(sizes[parents].max())
+            is_used = steps < sizes[parents, None]
+            own = (starts[parents, None] + steps) * is_used
+            places = (keys[own] % count)[..., None] + count * np.arange(len(i))
+            matrices = (values[own] * is_used[..., None]).reshape(len(parents), places[0].size, -1)
+            yield parents, places.reshape(len(parents), -1), matrices.swapaxes(1, 2)

@@ -1,120 +1,190 @@
-"""A linear mixed model's likelihood, with the coefficients and random effects integrated out."""
+"""A linear normal model's likelihood, with the coefficients and latent effects integrated out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.engines import batched
 from credibly.engines.mixed import nest
+from credibly.engines.mixed.factors import Factor, dense
 from credibly.engines.mixed.finest import FinestStage
-from credibly.engines.mixed.sums import Factor, SumsOfProducts
-from credibly.engines.mixed.variances import Point, VarianceComponents
+from credibly.engines.mixed.plan import Plan
+from credibly.engines.mixed.variances import Scalar, VarianceComponents
+
+_CELLS_AT_ONCE, _FEWEST_AT_ONCE = 250_000, 16
+
+
+class Values(NamedTuple):
+    """The hyperparameters at some points, which lie along the last axis of every array.
+
+    `roots` are the Cholesky factors of the covariances Σ, and `precisions` are sigma² Σ⁻¹.
+    `structures` are the weights of each structure that varies. `constant` is the part of the
+    log-likelihood that needs no data.
+    """
+
+    sigma: Floats
+    scalars: Floats
+    log_prior: Floats
+    constant: Floats
+    roots: dict[Factor, Floats]
+    precisions: dict[Factor, Floats]
+    structures: dict[Factor, Floats]
+
+    def part(self, which: slice | Ints) -> "Values":
+        """Return the values at some of the points."""
+        by_factor = ({factor: each[..., which] for factor, each in d.items()} for d in self[4:])
+        return Values._make([*(each[..., which] for each in self[:4]), *by_factor])
 
 
 class Eliminated(NamedTuple):
     """A block Cholesky factor of the mixed-model equations, at each of some points.
 
-    `stages` has the coarser stages' products and whiteners, and `root` is the factor for the shared
-    columns.
+    `stages` has the products and the whitener of each stage whose products vary, and `root` is the
+    factor for the shared columns. Below `least_sigma`, rounding would decide the likelihood.
     """
 
-    stages: list[tuple[Floats, Floats]]
+    stages: dict[nest.Stage, tuple[Floats, Floats]]
     root: Floats
     log_likelihood: Floats
+    least_sigma: Floats
 
-
-class MarginalLikelihood:
-    """The marginal likelihood of sigma and the covariances, by block elimination.
-
-    The factors in `nested` are eliminated level by level. The rest join the coefficients in one
-    dense block.
-    """
-
-    def __init__(self, sums: SumsOfProducts, nested: list[Factor]) -> None:
-        self.sums, self.crossed = sums, [each for each in sums.factors if each not in nested]
-        self.factors = [*nested, *self.crossed]
-        self.scales = VarianceComponents(sums, self.factors, with_sigma=True)
-        self.stages = nest.stages_of(sums, nested, self.crossed)
-        weighted = sums.columns * sums.weights[:, None]
-        self._products = sums.columns.T @ weighted
-        if self.crossed:
-            side = np.vstack([each.design @ weighted for each in self.crossed])
-            corner = sums.crossed(self.crossed, self.crossed).toarray()
-            self._products = np.block([[corner, side], [side.T, self._products]])
-        self.shared_columns = len(self._products)
-        self._finest = FinestStage(self.stages[0])
-
-    @property
-    def cells(self) -> int:
-        """About how many numbers the work for one point holds in memory."""
-        first, *rest = self.stages
-        return (
-            first.patterns.products.size + sum(s.products.size for s in rest) + self._products.size
-        )
-
-    def log_density(self, coordinates: Floats) -> Floats:
-        """Return the log posterior density of coordinates x points, less a constant."""
-        point = self.scales.at(coordinates)
-        values = point.log_prior + self.eliminated(point).log_likelihood
-        return np.where(np.isfinite(values), values, -np.inf)
-
-    def eliminated(self, point: Point) -> Eliminated:
-        """Factor the mixed-model equations at each point, which also gives its log-likelihood."""
-        sigma = point.sds[0]
-        relative = [root / sigma for root in point.roots[: len(self.stages)]]
-        total = -self.sums.count * np.log(sigma)
-        for stage, root in zip(self.stages, relative, strict=True):
-            total -= stage.factor.levels * batched.log_diagonal(root)
-
-        first, stages = self.stages[0], []
-        precision = first.patterns.products + batched.precision_of(relative[0])[..., None]
-        covariances, log_determinants = batched.inverse(precision)
-        total -= log_determinants @ first.patterns.counts / 2
-        carried, explained = self._finest.eliminated(covariances)
-        for stage, root in zip(self.stages[1:], relative[1:], strict=True):
-            assert carried is not None
-            products = np.subtract(stage.products, carried[: len(root)], order="C")
-            whitener = batched.inverse_cholesky(
-                products[:, : len(root)] + batched.precision_of(root)[..., None]
-            )
-            total += batched.log_diagonal(whitener).sum(axis=-1)
-            carried, more = stage.eliminated(products, whitener, carried)
-            explained += more
-            stages.append((products, whitener))
-
-        precision = np.subtract(self._products, explained, out=explained)
-        precision /= sigma[:, None, None] ** 2
-        start = 0
-        for factor, root in zip(self.crossed, point.roots[len(relative) :], strict=True):
-            places = start + np.arange(factor.size).reshape(factor.effects, -1)
-            precision[:, places[:, None], places] += np.moveaxis(batched.precision_of(root), 2, 0)[
-                ..., None
-            ]
-            total -= factor.levels * batched.log_diagonal(root)
-            start += factor.size
-        precision[:, start:, start:] += self.sums.prior
-        root = nest.shared_root(precision)
-        diagonal = root.diagonal(axis1=1, axis2=2)
-        total -= np.log(diagonal[:, :-1]).sum(axis=1) + diagonal[:, -1] ** 2 / 2
-        return Eliminated(stages, root, total)
-
-    def draw_coarser(
-        self, point: Point, rng: np.random.Generator
-    ) -> tuple[Floats, dict[Factor, Floats]]:
-        """Draw the shared coefficients, and the effects of all factors but the finest.
+    def draw(self, sigma: Floats, rng: np.random.Generator) -> tuple[Floats, dict[Factor, Floats]]:
+        """Draw the shared columns' coefficients, and the effects of the `stages`.
 
         The first are as `nest.draw_shared` gives them, and the effects are effects x points x
         levels.
         """
-        stages, root, _ = self.eliminated(point)
-        shared, start = nest.draw_shared(root, rng), 0
+        shared = nest.draw_shared(self.root, sigma[:, None], rng)
         effects: dict[Factor, Floats] = {}
-        for stage, (products, whitener) in zip(self.stages[:0:-1], stages[::-1], strict=True):
+        for stage, (products, whitener) in reversed(self.stages.items()):
             rhs = stage.rhs(products, effects, shared)
-            effects[stage.factor] = nest.draw_effects(whitener, rhs, point.sds[0, :, None], rng)
-        for factor in self.crossed:
-            own = -shared[:, start : start + factor.size]
-            effects[factor] = own.reshape(len(own), factor.effects, -1).swapaxes(0, 1)
-            start += factor.size
+            effects[stage.factor] = nest.draw_effects(whitener, rhs, sigma[:, None], rng)
         return shared, effects
+
+
+class MarginalLikelihood:
+    """The marginal likelihood of the hyperparameters, by block elimination.
+
+    The plan's nests are eliminated level by level. The `crossed` factors join the coefficients in
+    one dense block. The first stage of a nest is `fixed` unless the errors' precision varies.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.sums, self.noise, self.crossed = sums, noise, crossed = (
+            plan.sums,
+            plan.noise,
+            plan.crossed,
+        )
+        self.factors = [*(factor for each in plan.nests for factor in each), *crossed]
+        scalars, self.own_scalars = list(noise.parameters if noise else ()), {}
+        for factor in (each for each in crossed if each.blocks[0].term.hyperparameters):
+            own = factor.blocks[0].term.hyperparameters
+            self.own_scalars[factor] = slice(len(scalars), len(scalars) + len(own))
+            scalars += (
+                Scalar(sums.model.priors[n], h.start, abs(h.start) or 1.0) for n, h in own.items()
+            )
+        self.scales = VarianceComponents(sums, self.factors, sums.has_sigma, scalars)
+        self.nests = [nest.stages_of(sums, each, crossed) for each in plan.nests]
+        self.fixed = [] if noise else [stages[0] for stages in self.nests]
+        self._shortcuts = {stage: FinestStage.of(stage) for stage in self.fixed}
+        self._structures = {factor: _entries(factor) for factor in self.own_scalars}
+        self.shared_columns = plan.width
+        self._step = max(_CELLS_AT_ONCE // plan.work[0], _FEWEST_AT_ONCE)
+
+        if noise:
+            shared = np.vstack([*(dense(f.on_axes(f.design)) for f in crossed), sums.columns.T])
+            self._shared = noise.products(shared, np.zeros(shared.shape[1], np.intp), shared.T)
+            self._varying = {
+                stage: noise.products(
+                    stage.factor.z,
+                    stage.factor.codes,
+                    np.vstack([stage.factor.z, *(f.z for f, _ in stage.above), shared]).T,
+                )
+                for stages in self.nests
+                for stage in stages
+            }
+            return
+        self._products = sums.columns.T @ (sums.columns * sums.weights[:, None])
+        if crossed:
+            side = sums.times(crossed, sums.columns)
+            corner = np.block([list(map(dense, row)) for row in sums.crossed(crossed, crossed)])
+            self._products = np.block([[corner, side], [side.T, self._products]])
+
+    def at(self, coordinates: Floats) -> Values:
+        """Return the hyperparameters at coordinates x points, and what follows from them alone."""
+        sds, own_roots, scalars, log_prior = self.scales.at(coordinates)
+        sigma = sds[0] if self.sums.has_sigma else np.full(len(log_prior), self.sums.unit)
+        roots, structures = dict(zip(self.factors, own_roots, strict=True)), {}
+        precisions = {factor: batched.precision_of(root / sigma) for factor, root in roots.items()}
+        # The factor of the equations has each coefficient's and effect's precision times sigma².
+        unknowns = sum(factor.size for factor in roots) + len(self.sums.prior) - 1
+        constant = (unknowns - self.sums.count) * np.log(sigma)
+        for factor, root in roots.items():
+            constant -= factor.levels * batched.log_diagonal(root)
+        for factor, own in self.own_scalars.items():
+            structure, values = factor.blocks[0].term.structure, scalars[own]
+            structures[factor] = np.array(
+                np.broadcast_arrays(sigma, *structure.weights(*values))[1:]
+            )
+            constant += factor.effects * structure.log_determinant(*values) / 2
+        return Values(sigma, scalars, log_prior, constant, roots, precisions, structures)
+
+    def blocks(self, values: Values) -> list[slice]:
+        """Return the slices of some points that are best evaluated together."""
+        return [slice(at, at + self._step) for at in range(0, len(values.sigma), self._step)]
+
+    def eliminated(self, values: Values) -> Eliminated:
+        """Factor the mixed-model equations at each point, which also gives its log-likelihood."""
+        sigma, total, stages = values.sigma, values.constant.copy(), {}
+        if self.noise:
+            weights, log_determinant = self.noise.at(values.scalars)
+            least = self.noise.least_sigma(weights)
+            total += np.where(sigma > least, log_determinant, -np.inf)
+            shared = self._shared.at(weights)[..., 0].transpose(2, 0, 1)
+        else:
+            shared, least = np.tile(self._products, (len(sigma), 1, 1)), np.zeros(len(sigma))
+
+        for own_stages in self.nests:
+            carried = None
+            for stage in own_stages:
+                prior, size = values.precisions[stage.factor], stage.factor.effects
+                if shortcut := self._shortcuts.get(stage):
+                    carried, explained, log_determinant = shortcut.at(prior)
+                    total -= log_determinant / 2
+                else:
+                    products = self._varying[stage].at(weights) if self.noise else stage.products
+                    if carried is not None:
+                        products = np.subtract(products, carried[:size], order="C")
+                    whitener = batched.inverse_cholesky(products[:, :size] + prior[..., None])
+                    total += batched.log_diagonal(whitener).sum(axis=-1)
+                    carried, explained = stage.eliminated(products, whitener, carried)
+                    if stage not in self.fixed:
+                        stages[stage] = products, whitener
+                shared -= explained
+
+        start = 0
+        for factor in self.crossed:
+            rows = columns = np.arange(factor.levels)
+            entries = np.ones((1, 1))
+            if factor in values.structures:
+                rows, columns, to_entries = self._structures[factor]
+                entries = to_entries @ values.structures[factor]
+            for a, b in np.ndindex(factor.effects, factor.effects):
+                places = start + a * factor.levels + rows, start + b * factor.levels + columns
+                shared[:, *places] += (entries * values.precisions[factor][a, b]).T
+            start += factor.size
+        shared[:, start:, start:] += self.sums.prior * sigma[:, None, None] ** 2
+        root = nest.shared_root(shared, sigma)
+        diagonal = root.diagonal(axis1=1, axis2=2)
+        total -= np.log(diagonal[:, :-1]).sum(axis=1) + (diagonal[:, -1] / sigma) ** 2 / 2
+        return Eliminated(stages, root, total, least)
+
+
+def _entries(factor: Factor) -> tuple[Ints, Ints, Any]:
+    """Return the rows and columns of a structure's entries, and the map to them from weights."""
+    from scipy.sparse import vstack
+
+    flat = vstack([m.reshape(1, -1) for m in factor.blocks[0].term.structure.free_matrices], "csc")
+    places = np.flatnonzero(np.diff(flat.indptr))
+    return *np.divmod(places, factor.levels), flat[:, places].T

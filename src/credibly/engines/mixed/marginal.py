@@ -1,168 +1,186 @@
-"""Independence Metropolis on a linear mixed model's variance components.
+"""Independence Metropolis on the hyperparameters of a linear normal model.
 
-The coefficients and random effects are integrated out, and then drawn exactly given each draw of
-sigma and the covariances.
+The coefficients and latent effects are integrated out, and then drawn exactly given each draw of
+the hyperparameters.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, blocks_of, row_blocks, row_spans
-from credibly.engines import batched, metropolis
-from credibly.engines.driver import Budget, Samplers
-from credibly.engines.mixed import nest
-from credibly.engines.mixed.finest import MOST_ENTRIES
-from credibly.engines.mixed.likelihood import MarginalLikelihood
-from credibly.engines.mixed.sums import Factor, SumsOfProducts
-from credibly.engines.mixed.variances import Point
+from credibly.arrays import Floats, Ints
+from credibly.engines import metropolis
+from credibly.engines.annealing import Annealing
+from credibly.engines.driver import Budget, Sampler, Samplers
+from credibly.engines.mixed.draws import Draws
+from credibly.engines.mixed.likelihood import MarginalLikelihood, Values
+from credibly.engines.mixed.plan import Plan
+from credibly.engines.mixed.sums import SumsOfProducts
 from credibly.engines.newton import WithValues, newton
 from credibly.engines.proposals import Mixture
 from credibly.model import Posterior
 from credibly.workers import in_threads
 
-# With more sds and correlations than this, no proposal comes near enough.
-_MOST_SCALES = 12
-# Past this, a sweep of the Gibbs sampler costs less than the proposals for a draw.
-_MOST_CROSSED_EFFECTS = 80
+# With more hyperparameters than this, even finding the mode by differences takes too long.
+_MOST_SCALES = 100
+# The evaluations that a draw needs grow about as the cube of the hyperparameters past this many.
+_FEW_SCALES = 8
 # A prior at odds with the data can give the sds a second mode, far above the first.
 _STARTS = (1.0, 30.0)
-_MOST_ROUNDS = 6
-_PILOT_PER_SCALE = 300
+_MOST_ROUNDS = 12
+_PILOT_PER_SCALE, _LARGEST_PILOT = 250, 6000
 _GOOD_EFFICIENCY = 0.8
-_MOST_THINNING = 8
+_MOST_THINNING, _MOST_ANNEALING = 8, 256
+# Past this cost of an evaluation, pilot runs are halved, and in a run of so many draws the
+# hyperparameters may be held for two.
+_COSTLY, _TO_HOLD = 25_000, 4000
 
 
-def samplers(sums: SumsOfProducts, chains: int, rng: np.random.Generator) -> Samplers:
-    """Yield a sampler, unless Gibbs sampling would cost less or no proposal comes near enough."""
-    nested = max(map(sums.nest_from, sums.factors), key=lambda each: sum(f.size for f in each))
-    if _is_cheap(sums, nested):
-        sampler = _MarginalSampler(MarginalLikelihood(sums, nested), chains, rng)
-        if sampler.fit_proposal():
-            yield sampler
+def samplers(
+    sums: SumsOfProducts, has_rival: bool, chains: int, rng: np.random.Generator
+) -> Samplers:
+    """Yield a sampler, unless another engine would cost less or no proposal comes near enough.
+
+    The model `has_rival` if the collapsed Gibbs sampler can take it.
+    """
+    model, plan = sums.model, Plan.best(sums)
+    _, cost = plan.work
+    scales = len(model.layout.names) - len(model.mean.coefficients.names)
+    # What one evaluation may cost, for this engine to be as quick as the next.
+    affordable = allowed = 2.5e6 + 20 * len(sums.weights)
+    # With no more rows than effects, sigma trades off against them, and Gibbs sampling crawls.
+    if has_rival and sums.count > max(factor.size for factor in sums.factors):
+        affordable = 6e4 * len(sums.factors) + 40 * sum(factor.size for factor in sums.factors)
+        allowed = affordable / max(1, scales / _FEW_SCALES) ** 3
+    if cost > allowed or scales > _MOST_SCALES:
+        return
+    likelihood = MarginalLikelihood(plan)
+    if not scales:
+        yield _Conjugate(likelihood, chains, rng)
+        return
+    sampler = _MarginalSampler(likelihood, cost, chains, rng)
+    if sampler.fit_proposal(min(int(4 * affordable / cost), _MOST_ANNEALING)):
+        yield sampler
 
 
-def _is_cheap(sums: SumsOfProducts, nested: list[Factor]) -> bool:
-    """Return whether the marginal likelihood is cheap enough, and has few enough parameters."""
-    crossed = sum(factor.size for factor in sums.factors if factor not in nested)
-    scales = 1 + sum(len(block.names) for block in sums.model.latent)
-    if scales > _MOST_SCALES or crossed > _MOST_CROSSED_EFFECTS:
-        return False
-    first, *rest = nested
-    patterns = np.unique(sums.by_level(first, first.z.T).sum(axis=(0, 1))).size
-    entries = patterns * first.effects**2 + sum(factor.size for factor in rest)
-    return entries * (crossed + sums.columns.shape[1]) ** 2 <= MOST_ENTRIES
+class _Conjugate(Sampler):
+    """Independent draws for a model with no hyperparameters, as a common-effect meta-analysis."""
 
-
-class _MarginalSampler(metropolis.IndependenceSampler):
-    proposal: Mixture
+    budget = Budget(most_thinning=4)
 
     def __init__(
         self, likelihood: MarginalLikelihood, chains: int, rng: np.random.Generator
     ) -> None:
+        self.likelihood, self.chains, self.rng = likelihood, chains, rng
+
+    def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
+        count = self.chains * draws
+        values, room = self.likelihood.at(np.empty((0, count))), Draws(self.likelihood, count)
+        room.fill(values, np.arange(count)[None], self.rng)
+        return room.posterior(values, self.rng)
+
+
+class _MarginalSampler(metropolis.IndependenceSampler):
+    """The sampler for a likelihood of which one evaluation takes about `cost` nanoseconds."""
+
+    proposal: Mixture
+
+    def __init__(
+        self, likelihood: MarginalLikelihood, cost: float, chains: int, rng: np.random.Generator
+    ) -> None:
         super().__init__(chains, rng)
-        self.likelihood = likelihood
+        self.likelihood, self.is_costly = likelihood, cost > _COSTLY
+        self.annealing, self._may_hold = Annealing(0), False
+        self._pilots: list[tuple[Floats, Floats]] = []
 
     def log_density(self, points: Floats) -> Floats:
-        def of_block(block: slice) -> Floats:
-            with np.errstate(all="ignore"):
-                return self.likelihood.log_density(points[:, block])
+        values = self.likelihood.at(points)
+        return _total(values, self._log_likelihood(values))
 
-        blocks = list(row_blocks(points.shape[1], self.likelihood.cells))
-        return np.concatenate(in_threads("Sampling", of_block, blocks))
+    def _log_likelihood(self, values: Values) -> Floats:
+        @np.errstate(all="ignore")
+        def of_block(block: slice) -> Floats:
+            return self.likelihood.eliminated(values.part(block)).log_likelihood
+
+        return np.concatenate(in_threads("Sampling", of_block, self.likelihood.blocks(values)))
+
+    def propose(self, count: int) -> tuple[Floats, Floats]:
+        return self.annealing.run(self.proposal, self.log_density, count, self.rng)
+
+    def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
+        """Run each chain from a new start, drawing the coefficients and effects anew every time.
+
+        Where proposals are costly and nearly all accepted, they are made at every second draw.
+        """
+        holds = self._may_hold and thin == 1 and not draws % 2 and self.chains * draws >= _TO_HOLD
+        self._places = np.arange(self.chains * draws).reshape(-1, 1 + holds).T
+        self._room = Draws(self.likelihood, self._places.size)
+        return super().sample(label, draws // (1 + holds), thin)
+
+    def propose_run(self, count: int, last: Ints) -> tuple[Floats, Floats]:
+        """Draw the rest at each of the `last` proposals too, while its factor is at hand."""
+        self._drawn_at = np.full(len(last), -1) if self.annealing.steps else last
+        if self.annealing.steps:
+            return self.propose(count)
+        points, others = self.proposal.draw(count, self.rng), np.delete(np.arange(count), last)
+        values, log_likelihood = self.likelihood.at(points), np.empty(count)
+        log_likelihood[others] = self._log_likelihood(values.part(others))
+        log_likelihood[last] = self._room.fill(values.part(last), self._places, self.rng)
+        return points, _total(values, log_likelihood) - self.proposal.log_density(points)
 
     def posterior(self, points: Floats, kept: Ints) -> Posterior | None:
-        posterior = _completed(self.likelihood, points[:, kept], self.rng)
-        self.is_stuck = not self.likelihood.sums.resolves(posterior.constant("sigma"))
-        return None if self.is_stuck else posterior
+        values = self.likelihood.at(points)
+        if len(stale := np.flatnonzero(kept != self._drawn_at)):
+            self._room.fill(values.part(kept[stale]), self._places[:, stale], self.rng)
+        posterior = self._room.posterior(values.part(kept.repeat(len(self._places))), self.rng)
+        self.is_stuck = posterior is None
+        return posterior
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
         if is_repeat:
+            self._may_hold = False
             self._adapt(*self.last_proposals)
 
-    def fit_proposal(self) -> bool:
-        """Set the proposal and the thinning from pilot runs. Return False if the fit is poor."""
+    def fit_proposal(self, most_steps: int) -> bool:
+        """Set the proposal, its annealing and the thinning by pilot runs. Return False if poor."""
         scales, density = self.likelihood.scales, WithValues(self.log_density)
-        found = (newton(density, scales.start(each), np.eye(scales.size) / 10) for each in _STARTS)
+        starts = _STARTS if self.likelihood.factors else _STARTS[:1]
+        found = (newton(density, scales.start(each), np.eye(scales.size) / 10) for each in starts)
         modes = sorted((m for m in found if m.log_density > -np.inf), key=lambda m: -m.log_density)
         if not modes:
             return False
         centre, scale, top = modes[0]
         apart = (m for m in modes if np.abs(np.linalg.solve(scale, m.centre - centre)).max() > 1)
         self.proposal = Mixture.around([modes[0], *(m for m in apart if m.log_density > top - 30)])
-        before = 0.0
+        before, count = 0.0, min(_PILOT_PER_SCALE * scales.size, _LARGEST_PILOT)
         for _ in range(_MOST_ROUNDS):
-            points, log_weights = self.propose(_PILOT_PER_SCALE * scales.size)
+            points, log_weights = self.propose(count // (1 + self.is_costly))
             if not (efficiency := metropolis.efficiency(log_weights)):
                 return False
             self._adapt(points, log_weights)
-            if efficiency > _GOOD_EFFICIENCY or 0.5 < efficiency < before + 0.05:
+            if efficiency > _GOOD_EFFICIENCY or 0.45 < efficiency < before + 0.05:
                 break
+            if before and efficiency < min(max(1.5 * before, 0.1), 0.45):
+                steps = min(
+                    max(self.annealing.steps, 2) * (2 if efficiency > 0.2 else 4), most_steps
+                )
+                if steps <= self.annealing.steps:
+                    break
+                self.annealing, efficiency = Annealing(steps), 0.0
             before = efficiency
-        thin = 1 if efficiency > 0.7 else 2 if efficiency > 0.5 else 4
+        thin = 1 if efficiency > 0.7 or self.annealing.steps else 2 if efficiency > 0.5 else 4
         self.budget = Budget(thin, _MOST_THINNING)
+        self._may_hold = self.is_costly and efficiency > _GOOD_EFFICIENCY
         return max(efficiency, before) > metropolis.MIN_EFFICIENCY
 
     def _adapt(self, points: Floats, log_weights: Floats) -> None:
-        self.proposal = self.proposal.refitted(points, metropolis.normalised(log_weights), self.rng)
+        """Refit the proposal to all the runs so far, each weighted by its effective size."""
+        share = metropolis.efficiency(log_weights)
+        self._pilots = [each for each in self._pilots if each[1].mean() > share / 4]
+        self._pilots.append((points, share * metropolis.normalised(log_weights)))
+        points, weights = map(np.hstack, zip(*self._pilots, strict=True))
+        self.proposal = self.proposal.refitted(points, weights / (weights.mean() or 1), self.rng)
 
 
-def _completed(
-    likelihood: MarginalLikelihood, points: Floats, rng: np.random.Generator
-) -> Posterior:
-    """Return the whole posterior, by drawing the coefficients and effects given each point."""
-    sums, count = likelihood.sums, points.shape[1]
-    effects, shared = sums.empty_effects(count), np.empty((likelihood.shared_columns, count))
-
-    def fill(block: slice, own_rng: np.random.Generator) -> None:
-        own, drawn = likelihood.draw_coarser(likelihood.scales.at(points[:, block]), own_rng)
-        shared[:, block] = own.T
-        for factor, values in drawn.items():
-            for term, place in factor.places:
-                effects[term.key][:, :, block] = values[place].transpose(2, 0, 1)
-
-    _each_with_a_generator(fill, list(row_blocks(count, likelihood.cells)), rng)
-    point = likelihood.scales.at(points)
-    _draw_finest(likelihood.stages[0], point, shared, effects, rng)
-    roots = dict(zip(likelihood.factors, point.roots, strict=True))
-    return sums.posterior(-shared[-len(sums.prior) : -1], point.sds[0], roots, effects)
-
-
-def _draw_finest(
-    stage: nest.Stage,
-    point: Point,
-    shared: Floats,
-    effects: dict[str, Floats],
-    rng: np.random.Generator,
-) -> None:
-    """Fill in the finest factor's effects. Being most of the draws, they are made in place."""
-    factor, sigma, products = stage.factor, point.sds[0], stage.products[:, :, 0, :, None]
-    prior = batched.precision_of(point.roots[0] / sigma)[:, :, None]
-
-    def fill(span: slice, own_rng: np.random.Generator) -> None:
-        for block in blocks_of(span, 4 * prior.size):
-            own, start = products[:, :, block], factor.effects
-            rhs = own[:, -len(shared) :, :, 0].swapaxes(1, 2) @ shared
-            for above, codes in stage.above:
-                for term in above.blocks:
-                    theirs = effects[term.key][codes[block]].swapaxes(0, 1)
-                    rhs -= batched.applied(own[:, start : start + len(theirs)], theirs)
-                    start += len(theirs)
-            whitener = batched.inverse_cholesky(own[:, : factor.effects] + prior)
-            if np.isnan(whitener[-1, -1]).any():
-                raise np.linalg.LinAlgError("A covariance is singular to within rounding.")
-            drawn = nest.draw_effects(whitener, rhs, sigma, own_rng)
-            for term, place in factor.places:
-                effects[term.key][block] = drawn[place].swapaxes(0, 1)
-
-    _each_with_a_generator(fill, row_spans(factor.levels, factor.effects * len(sigma)), rng)
-
-
-def _each_with_a_generator(
-    task: Callable[[slice, np.random.Generator], None],
-    pieces: list[slice],
-    rng: np.random.Generator,
-) -> None:
-    """Run a task on threads, with a generator for each piece, so that a seed repeats its draws."""
-    jobs = list(zip(pieces, rng.spawn(len(pieces)), strict=True))
-    in_threads("Drawing effects", np.errstate(all="ignore")(lambda job: task(*job)), jobs)
+def _total(values: Values, log_likelihood: Floats) -> Floats:
+    """Return the log posterior density, which is -inf wherever it could not be computed."""
+    total = values.log_prior + log_likelihood
+    return np.where(np.isfinite(total), total, -np.inf)

@@ -17,7 +17,8 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.engines import batched
-from credibly.engines.mixed.sums import Factor, SumsOfProducts
+from credibly.engines.mixed.factors import Factor, Field, dense
+from credibly.engines.mixed.sums import SumsOfProducts
 
 
 def summing(codes: Ints, count: int) -> Any:
@@ -113,11 +114,13 @@ def stages_of(
     """Return a nest's stages, whose shared columns are the `crossed` factors' and then `sums`'."""
     stages = []
     for k, factor in enumerate(nest):
-        columns = np.vstack([each.z for each in nest[k:]]).T
-        parts = [sums.by_level(factor, columns), sums.by_level(factor, sums.columns)]
-        if crossed:
-            table = sums.crossed([factor], crossed).toarray()
-            parts.insert(1, table.reshape(factor.effects, factor.levels, -1).swapaxes(1, 2))
+        if isinstance(factor, Field):
+            parts = [factor.spectrum[0][None, None]]
+        else:
+            parts = [sums.by_level(factor, np.vstack([each.z for each in nest[k:]]).T)]
+        for table in sums.crossed([factor], crossed)[0]:
+            parts.append(dense(table).reshape(factor.effects, factor.levels, -1).swapaxes(1, 2))
+        parts.append(sums.by_level(factor, sums.columns))
         above = [(f, codes) for f in nest[k + 1 :] if (codes := factor.parents_in(f)) is not None]
         stages.append(Stage(factor, np.concatenate(parts, axis=1)[:, :, None], above))
     return stages
@@ -134,21 +137,21 @@ def draw_effects(whitener: Floats, rhs: Floats, sigma: Floats, rng: np.random.Ge
     return batched.applied(whitener.swapaxes(0, 1), noise)
 
 
-def shared_root(precision: Floats) -> Floats:
+def shared_root(precision: Floats, sigma: Floats) -> Floats:
     """Return the Cholesky factors of points x shared x shared, whose last column is the outcome's.
 
-    The square of the last entry is 1 more than the least sum of squares.
+    The square of the last entry is sigma² more than the least sum of squares.
     """
-    precision[:, -1, -1] += 1
+    precision[:, -1, -1] += sigma**2
     try:
         return np.linalg.cholesky(precision)
     except np.linalg.LinAlgError:
         return batched.cholesky(precision.transpose(1, 2, 0)).transpose(2, 0, 1)
 
 
-def draw_shared(root: Floats, rng: np.random.Generator) -> Floats:
+def draw_shared(root: Floats, sigma: Floats, rng: np.random.Generator) -> Floats:
     """Draw the shared columns' coefficients. Return a row for each point: minus those, then 1."""
-    right = root[:, -1, :-1] + rng.standard_normal((len(root), root.shape[1] - 1))
+    right = root[:, -1, :-1] + sigma * rng.standard_normal((len(root), root.shape[1] - 1))
     shared = np.ones(root.shape[:2])
-    shared[:, :-1] = -np.linalg.solve(root[:, :-1, :-1].swapaxes(1, 2), right[..., None])[..., 0]
+    shared[:, :-1] = -batched.back_substituted(root[:, :-1, :-1], right)
     return shared

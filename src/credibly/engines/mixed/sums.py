@@ -1,66 +1,17 @@
 """A linear mixed model, reduced to the sums of squares and products that the samplers need."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, qr_triangle
+from credibly.arrays import Floats, qr_triangle
+from credibly.engines.mixed.factors import Factor, factors_of
 from credibly.model import BlockDraws, Model, Posterior
-from credibly.model.blocks import LatentBlock
 from credibly.rows import MEAN
 
 # Nearly all draws of sigma must lie this far above the least that can be computed with.
 _MARGIN = 30
-
-
-@dataclass(frozen=True, eq=False)
-class Factor:
-    """A grouping factor: the random-effect terms that share their levels.
-
-    `codes` has each row's level, and `z` the terms' columns as effects x rows.
-    """
-
-    blocks: list[LatentBlock]
-    codes: Ints
-    z: Floats
-
-    @property
-    def levels(self) -> int:
-        return len(self.blocks[0].term.levels)
-
-    @property
-    def effects(self) -> int:
-        return len(self.z)
-
-    @property
-    def size(self) -> int:
-        return self.levels * self.effects
-
-    @cached_property
-    def places(self) -> list[tuple[LatentBlock, slice]]:
-        """Each term, with its slice of the factor's effects."""
-        ends = np.cumsum([len(block.term.effects) for block in self.blocks]).tolist()
-        return list(zip(self.blocks, map(slice, [0, *ends], ends), strict=False))
-
-    def parents_in(self, other: "Factor") -> Ints | None:
-        """Return the level of `other` that each level is nested in, or None if they are crossed."""
-        parents = np.zeros(self.levels, np.intp)
-        parents[self.codes] = other.codes
-        return parents if np.array_equal(parents[self.codes], other.codes) else None
-
-    @cached_property
-    def design(self) -> Any:
-        """The sparse matrix Z', with a row for each level of each effect in turn."""
-        from scipy.sparse import csc_array
-
-        # Narrow indices keep more of the tables of products in the processor's cache.
-        kind = np.int32 if max(self.z.size, self.size) < 2**31 else np.int64
-        places = (self.codes[:, None] + self.levels * np.arange(self.effects)).astype(kind)
-        starts = self.effects * np.arange(len(self.codes) + 1, dtype=kind)
-        return csc_array((self.z.T.ravel(), places.ravel(), starts), (self.size, len(self.codes)))
 
 
 class SumsOfProducts:
@@ -69,13 +20,20 @@ class SumsOfProducts:
     Sums of products lose digits, so the coefficients are measured from a rough estimate, along
     axes that make their columns nearly orthogonal. Their log prior is -v'Pv / 2, where v is those
     coordinates followed by -1, and P is `prior`. `noise` is a rough upper guess at sigma.
+
+    Unless the model `has_sigma` as a parameter, sigma stands for a fixed `unit`. Known standard
+    errors are then among the `weights`.
     """
 
     def __init__(self, model: Model) -> None:
-        self.model, self.factors = model, _factors(model)
+        self.model, self.has_sigma = model, model.predictor("sigma").is_constant
         rows, (means, sds) = model.linear_rows, model.normal_priors()
         self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        self.count = float(self.weights.sum())
+        self.count, self.unit = float(self.weights.sum()), 0.0
+        if (se := model.rows.response.se) is not None:
+            self.unit = float(se.min() / np.sqrt(self.weights @ (se.min() / se) ** 2 / self.count))
+            self.weights = self.weights * (self.unit / se) ** 2
+        self.factors = factors_of(model, self.weights)
         y, roots = rows.y_less_offset, np.sqrt(self.weights)
         spread = float(y.std() or np.abs(y).max() or 1)
 
@@ -92,12 +50,13 @@ class SumsOfProducts:
         self.prior = standardised.T @ standardised
         squares, eps = float(self.weights @ self.columns[:, -1] ** 2), float(np.finfo(float).eps)
         self.noise = float(np.sqrt(squares / self.count)) or spread
+        self.unit = self.unit or self.noise
         # Below this, the rounding of the outcome or of its squares would decide the likelihood.
         self.least_sigma = max(float(np.sqrt(eps * squares)), 2 * eps * float(np.abs(y).max()))
 
-    def resolves(self, sigma: Floats) -> bool:
+    def resolves(self, sigma: Floats, least: Floats | float = 0.0) -> bool:
         """Return whether sums of squares keep enough digits to measure so small a sigma."""
-        return bool(np.quantile(sigma, 0.01) > _MARGIN * self.least_sigma)
+        return bool(np.quantile(sigma / np.maximum(least, self.least_sigma), 0.01) > _MARGIN)
 
     def nest_from(self, first: Factor) -> list[Factor]:
         """Return a factor and those that it is nested in, each within the next."""
@@ -109,21 +68,23 @@ class SumsOfProducts:
 
     def by_level(self, factor: Factor, columns: Floats) -> Floats:
         """Return Z'W times `columns` for a factor, as effects x columns x levels."""
-        sums = factor.design @ (columns * self.weights[:, None])
+        sums = self.times([factor], columns)
         return np.ascontiguousarray(sums.reshape(factor.effects, factor.levels, -1).swapaxes(1, 2))
 
-    def crossed(self, first: Sequence[Factor], second: Sequence[Factor]) -> Any:
-        """Return the sparse cross-product Z₁'WZ₂ of two lists of factors."""
-        from scipy.sparse import vstack
+    def times(self, factors: Sequence[Factor], columns: Floats) -> Floats:
+        """Return Z'W times `columns`, for a list of factors."""
+        weighted = columns * self.weights[:, None]
+        return np.vstack([each.on_axes(each.design @ weighted) for each in factors])
 
-        left, right = (vstack([each.design for each in side], "csr") for side in (first, second))
-        right.data = right.data * self.weights[right.indices]
-        return (left @ right.T).tocsc()
+    def crossed(self, first: Sequence[Factor], second: Sequence[Factor]) -> list[list[Any]]:
+        """Return the blocks of Z₁'WZ₂ for two lists of factors. Two groupings give a sparse one."""
+        weighted = [(each, (each.design * self.weights).T) for each in second]
+        return [[f.on_axes(g.on_axes((f.design @ z).T).T) for g, z in weighted] for f in first]
 
     def empty_effects(self, draws: int) -> dict[str, Floats]:
-        """Return an empty array for each term's draws, shaped as a `Posterior` holds them."""
-        terms = {block.key: block.term for block in self.model.latent}
-        return {k: np.empty((len(t.levels), len(t.effects), draws)) for k, t in terms.items()}
+        """Return an empty array for each term's draws, as levels x effects x draws."""
+        terms = ((block, factor.levels) for factor in self.factors for block in factor.blocks)
+        return {b.key: np.empty((levels, b.term.width, draws)) for b, levels in terms}
 
     def posterior(
         self,
@@ -131,26 +92,15 @@ class SumsOfProducts:
         sigma: Floats,
         roots: Mapping[Factor, Floats],
         effects: Mapping[str, Floats],
+        hyperparameters: Mapping[Factor, Floats] | None = None,
     ) -> Posterior:
-        coefficients = self._origin[:, None] + self._axes @ coordinates
-        blocks = {MEAN: BlockDraws.of(coefficients), "sigma": BlockDraws.of(sigma[None])}
+        """Return the draws of the coefficients, of the latent terms, and of a constant sigma."""
+        blocks = {MEAN: BlockDraws.of(self._origin[:, None] + self._axes @ coordinates)}
+        if self.has_sigma:
+            blocks["sigma"] = BlockDraws.of(sigma[None])
         for factor, root in roots.items():
             for block, own in factor.places:
-                blocks[block.key] = block.draws_of(effects[block.key], root[own, own])
+                values = (hyperparameters or {}).get(factor, ())
+                drawn = factor.effects_from(effects[block.key])
+                blocks[block.key] = block.draws_of(drawn, root[own, own], *values)
         return Posterior(blocks)
-
-
-def _factors(model: Model) -> list[Factor]:
-    """Return the model's grouping factors, those with the most levels first."""
-    columns = model.rows.columns
-    alike: dict[tuple[int, bytes], list[LatentBlock]] = {}
-    for block in model.latent:
-        key = len(block.term.levels), columns[block.key].levels.tobytes()
-        alike.setdefault(key, []).append(block)
-    factors = [
-        Factor(
-            each, columns[each[0].key].levels, np.vstack([columns[b.key].values.T for b in each])
-        )
-        for each in alike.values()
-    ]
-    return sorted(factors, key=lambda factor: -factor.levels)

@@ -14,8 +14,9 @@ from credibly.arrays import Floats
 from credibly.engines import batched
 from credibly.engines.mixed import nest
 from credibly.engines.mixed.conditional import FullConditional
-from credibly.engines.mixed.finest import MOST_ENTRIES, FinestStage
-from credibly.engines.mixed.sums import Factor, SumsOfProducts
+from credibly.engines.mixed.factors import Factor
+from credibly.engines.mixed.finest import FinestStage
+from credibly.engines.mixed.sums import SumsOfProducts
 from credibly.engines.mixed.variances import VarianceComponents
 
 # Takes a stage's density and its present coordinates x chains, and gives the next.
@@ -63,15 +64,15 @@ class NestUpdate:
     def __init__(self, sums: SumsOfProducts, factors: list[Factor]) -> None:
         self.sums, self.stages = sums, nest.stages_of(sums, factors)
         self.scales = [VarianceComponents(sums, [each], each is factors[0]) for each in factors]
-        first = self.stages[0]
-        entries = first.patterns.products.size * len(sums.prior) ** 2
-        self._finest = FinestStage(first) if entries <= MOST_ENTRIES else None
+        self._finest = FinestStage.of(self.stages[0])
         self._others = [each for each in sums.factors if each not in factors]
-        weighted = sums.columns * sums.weights[:, None]
-        self._products = sums.columns.T @ weighted
+        self._products = sums.columns.T @ (sums.columns * sums.weights[:, None])
         if self._others:
-            self._table = sums.crossed([*factors, *self._others], self._others)
-            self._to_shared = np.vstack([each.design @ weighted for each in self._others])
+            from scipy.sparse import block_array, csc_array
+
+            blocks = sums.crossed([*factors, *self._others], self._others)
+            self._table = block_array([list(map(csc_array, row)) for row in blocks], format="csc")
+            self._to_shared = sums.times(self._others, sums.columns)
 
     def run(self, state: State, move: Move, rng: np.random.Generator) -> None:
         """Update the nest's covariances by `move`, and draw its effects and the coefficients."""
@@ -99,8 +100,9 @@ class NestUpdate:
             carried, explained = stage.eliminated(own, whiteners[-1], carried)
             shared -= explained
 
-        root = nest.shared_root(shared / sigma[:, None, None] ** 2 + self.sums.prior)
-        state.shared, sigma = nest.draw_shared(root, rng), sigma[:, None]
+        root = nest.shared_root(shared + self.sums.prior * sigma[:, None, None] ** 2, sigma)
+        sigma = sigma[:, None]
+        state.shared = nest.draw_shared(root, sigma, rng)
         for stage, own, whitener in reversed(list(zip(coarser, products, whiteners, strict=True))):
             rhs = stage.rhs(own, state.effects, state.shared)
             state.effects[stage.factor] = nest.draw_effects(whitener, rhs, sigma, rng)

@@ -9,10 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.mixed.sums import Factor, SumsOfProducts
-from credibly.engines.transforms import inverse_softplus, sinh_softplus
+from credibly.engines.mixed.factors import Factor, Field
+from credibly.engines.mixed.sums import SumsOfProducts
+from credibly.engines.transforms import constrained, inverse_softplus, sinh_softplus, unconstrained
 from credibly.model.covariance import partial_priors
+from credibly.priors import Prior
 from credibly.priors.kernels import log_kernel
+
+
+class Scalar(NamedTuple):
+    """A parameter that is no sd or correlation of effects, with a start and a typical change."""
+
+    prior: Prior
+    start: float
+    unit: float
 
 
 class Point(NamedTuple):
@@ -23,17 +33,24 @@ class Point(NamedTuple):
 
     sds: Floats
     roots: list[Floats]
+    scalars: Floats
     log_prior: Floats
 
 
 class VarianceComponents:
     """The map from coordinates to variance components, and their prior.
 
-    The coordinates are sigma's if `with_sigma`, then the sds', then the correlations'.
+    The coordinates are sigma's if `with_sigma`, the sds', the correlations', and the `scalars`'.
     """
 
-    def __init__(self, sums: SumsOfProducts, factors: Sequence[Factor], with_sigma: bool) -> None:
-        priors = sums.model.priors
+    def __init__(
+        self,
+        sums: SumsOfProducts,
+        factors: Sequence[Factor],
+        with_sigma: bool,
+        scalars: Sequence[Scalar] = (),
+    ) -> None:
+        priors, self._scalars = sums.model.priors, scalars
         names = ["sigma"] * with_sigma
         units, stretches, guesses = ([x] * with_sigma for x in (sums.noise, 1.0, sums.noise))
         shapes: list[float] = []
@@ -47,15 +64,21 @@ class VarianceComponents:
                 shapes += [p.arguments[0] for p in partial_priors(block.term, priors).values()]
             rows, columns = np.array(pairs, np.intp).reshape(-1, 2).T
             self._places.append((own, slice(first, len(shapes)), rows, columns))
-            sizes = np.sqrt(factor.z**2 @ sums.weights / sums.count)
-            typical = sums.noise / np.where(sizes > 0, sizes, 1)
-            units += list(typical * _error_of_a_level(sums, factor))
-            stretches += [3 * factor.levels**0.25] * factor.effects
-            guesses += list(typical / 2)
-        self.size, self._with_sigma = len(names) + len(shapes), with_sigma
+            # A basis is scaled so that its sd is that of its curve, whose broadest bend has most.
+            if isinstance(factor, Field) and factor.blocks[0].term.is_basis:
+                sizes, levels = np.ones(factor.effects), 1
+                error = float(sums.weights @ factor.has_row or 1) ** -0.5
+            else:
+                sizes, levels = np.sqrt(factor.z**2 @ sums.weights / sums.count), factor.levels
+                sizes, error = np.where(sizes > 0, sizes, 1), _error_of_a_level(sums, factor)
+            units += list(sums.unit * error / sizes)
+            stretches += [3 * levels**0.25] * factor.effects
+            guesses += list(sums.noise / 2 / sizes)
+        self.size, self._with_sigma = len(names) + len(shapes) + len(scalars), with_sigma
         self._least_sigma = sums.least_sigma
         own_priors = [priors[name] for name in names]
-        self._lower, upper = np.array([(p.lower, p.upper) for p in own_priors]).T[:, :, None]
+        bounds = np.reshape([(p.lower, p.upper) for p in own_priors], (-1, 2))
+        self._lower, upper = bounds.T[:, :, None]
         self._range = upper - self._lower
         self._width = self._range if np.isfinite(upper).any() else None
         self._units, self._stretches, self._guesses = np.array([units, stretches, guesses])[
@@ -63,7 +86,7 @@ class VarianceComponents:
         ]
         self._shapes = np.array(shapes)
         codes = np.array([prior.for_kernel()[0] for prior in own_priors])
-        arguments = np.array([prior.for_kernel()[1] for prior in own_priors]).T[:, :, None]
+        arguments = np.reshape([p.for_kernel()[1] for p in own_priors], (-1, 3)).T[:, :, None]
         self._kernels = [
             (code, np.flatnonzero(codes == code), tuple(arguments[:, codes == code]))
             for code in np.unique(codes).tolist()
@@ -74,11 +97,12 @@ class VarianceComponents:
         sds = self._guesses.copy()
         sds[self._with_sigma :] *= multiple
         soft = self._stretches * np.arcsinh(np.minimum(sds, self._range) / self._units)
-        return np.r_[inverse_softplus(soft)[:, 0], np.zeros(len(self._shapes))]
+        scalars = [unconstrained(x, p.lower, p.upper, x, unit, 0) for p, x, unit in self._scalars]
+        return np.r_[inverse_softplus(soft)[:, 0], np.zeros(len(self._shapes)), scalars]
 
     def at(self, t: Floats) -> Point:
         """Return the values at coordinates x points, with the coordinates' log prior density."""
-        count = len(self._units)
+        count, end = len(self._units), self.size - len(self._scalars)
         sds, terms = sinh_softplus(t[:count], self._units, self._stretches, self._width)
         sds += self._lower
         for code, which, arguments in self._kernels:
@@ -87,7 +111,7 @@ class VarianceComponents:
         if self._with_sigma:
             log_prior[sds[0] < self._least_sigma] = -np.inf
         if len(self._shapes):
-            partials, rests = np.tanh(t[count:]), 1 / np.cosh(t[count:])
+            partials, rests = np.tanh(t[count:end]), 1 / np.cosh(t[count:end])
             log_prior += 2 * self._shapes @ np.log(rests)
         for own, pairs, rows, columns in self._places:
             size = own.stop - own.start
@@ -102,7 +126,13 @@ class VarianceComponents:
             for j in range(1, size):
                 left[:, j] *= left[:, j - 1]
             roots.append(root * left)
-        return Point(sds, roots, log_prior)
+        scalars = np.empty_like(t[end:])
+        for j, (prior, origin, unit) in enumerate(self._scalars):
+            scalars[j], slope, _ = constrained(
+                t[end + j], prior.lower, prior.upper, origin, unit, 0
+            )
+            log_prior += prior.log_kernel(scalars[j]) + np.log(slope)
+        return Point(sds, roots, scalars, log_prior)
 
 
 def _error_of_a_level(sums: SumsOfProducts, factor: Factor) -> float:

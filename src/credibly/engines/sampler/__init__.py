@@ -41,7 +41,7 @@ class Nuts(MarkovEngine):
     name = "nuts"
     takes = "any model without a horseshoe or r2d2 prior"
     method = "the No-U-Turn sampler"
-    forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT, Form.AR1, Form.CORRELATION}
+    forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT, Form.CORRELATION}
     forms |= {Form.SHARED}
     has_fallback = False
 
