@@ -10,6 +10,7 @@ _HOMES = {
     "errors": ["CrediblyError", "DataError", "FormulaError", "ModelError", "PriorError"],
     "advice": ["Checks", "Finding", "Selection", "Suggestion", "check", "select", "suggest"],
     "estimates": ["Estimand", "Estimates", "effects", "hypothesis", "means"],
+    "fitting.survey": ["Survey"],
     "foreign": ["ForeignFit", "from_arviz", "from_draws"],
     "least_squares": ["Ols", "ols"],
     "predict": ["RowDraws"],
@@ -52,6 +53,7 @@ __all__ = [
     "RowDraws",
     "Selection",
     "Suggestion",
+    "Survey",
     "check",
     "compare",
     "coverage",
@@ -86,6 +88,7 @@ if TYPE_CHECKING:
     from credibly.advice import Checks, Finding, Selection, Suggestion, check, select, suggest
     from credibly.errors import CrediblyError, DataError, FormulaError, ModelError, PriorError
     from credibly.estimates import Estimand, Estimates, effects, hypothesis, means
+    from credibly.fitting.survey import Survey
     from credibly.foreign import ForeignFit, from_arviz, from_draws
     from credibly.least_squares import Ols, ols
     from credibly.predict import RowDraws

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from credibly.arrays import Bools, Floats, Ints
+from credibly.sampling import SampleDesign
 
 # The parameter that the first formula is for.
 MEAN = "mu"
@@ -37,6 +38,7 @@ class Response:
     With censoring, `bounds` is rows x 2: the outcome lies above the first, and at or below the
     second. Where it was observed, both are its value. The `rounded` rows are events on a coarse
     grid of times, whose bounds are their step of it. `se` holds known standard errors.
+    `weights` count copies of a row, unless there is a `sampling` design: then they average 1.
 
     A row was followed only after its `entry`, which is -inf if it was from the start. `causes` are
     codes of competing events, and -1 where there was none. `subjects` are the codes of cluster().
@@ -49,6 +51,7 @@ class Response:
     bounds: Floats | None = None
     se: Floats | None = None
     rounded: Bools | None = None
+    sampling: SampleDesign | None = None
     entry: Floats | None = None
     causes: Ints | None = None
     subjects: Ints | None = None

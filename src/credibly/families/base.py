@@ -173,6 +173,8 @@ class Family(ABC):
     constants: Sequence[float] = ()
     # With a horizon, `mean` and `variance` are those of the time restricted to it.
     horizon: float | None = None
+    # If mu is this quantile, the density is a working one, and the draws get a sandwich covariance.
+    quantile: float | None = None
     # With an origin, no row was followed before it, and a time is given that it exceeds that.
     origin: float = 0.0
     # The outcome is the time to the first of these competing events.
@@ -244,6 +246,10 @@ class Family(ABC):
     def start(self, y: Floats) -> list[float]:
         """Return where the search for the mode of `parameters` begins, given `working(y)`."""
         return [each.start for each in self.parameters(1)]
+
+    def bandwidth(self, response: Response) -> float:
+        """Return over how many posterior spreads of eta the sandwich averages the curvature."""
+        return 1.0
 
     def rows_for_mean(self, rows: Rows) -> Rows:
         """Return the rows that inform the mean's predictor: in a hurdle, only those above 0."""

@@ -7,6 +7,7 @@ import pandas as pd
 
 from credibly.arrays import Floats
 from credibly.errors import DataError, quoted
+from credibly.fitting.survey import Survey
 from credibly.formula import Formula, ParsedFormula
 from credibly.tables import as_table, get_column
 
@@ -16,10 +17,10 @@ _SIZE_LIMIT = 1e70
 
 
 def read_inputs(
-    parsed: ParsedFormula, data: Any, weights: Any
+    parsed: ParsedFormula, data: Any, weights: Any, survey: Survey | None = None
 ) -> tuple[Formula, pd.DataFrame, Floats | None]:
     """Return the formula, a snapshot of the table, and each row's weight (NaN if missing)."""
-    weight_columns = [weights] if isinstance(weights, str) else []
+    weight_columns = [weights] if isinstance(weights, str) else survey.columns if survey else []
     table = as_table(data, [*parsed.columns, *weight_columns], parsed.label_columns)
     formula = parsed.resolve([name for name in table.columns if name not in weight_columns])
     return formula, table, None if weights is None else weights_in(weights, table)
@@ -67,10 +68,8 @@ def require_frequencies(weights: Floats, table: pd.DataFrame) -> None:
         weights % 1 > 0,
         weights,
         table,
-        "A weight counts how often its row was observed, as a whole number. Survey weights are "
-        "no such counts, and rounding them would make every interval far too narrow: leave them "
-        "out, and add the variables that the survey was designed by as predictors. For precision "
-        "weights, use ols.",
+        "A weight counts how often its row was observed, as a whole number. For a survey's "
+        "weights, use survey=Survey(weights='COLUMN'). For precision weights, use ols.",
     )
     if np.nansum(weights) > MAX_TOTAL_WEIGHT:
         raise DataError(

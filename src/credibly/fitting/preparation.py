@@ -17,10 +17,12 @@ from credibly.families import (
 )
 from credibly.families.support import TIMES
 from credibly.fitting.follow_up import adapted_family, require_room_for_follow_up
+from credibly.fitting.frequencies import refuse_survey_weights
 from credibly.fitting.gaps import FirstTable, several_tables, with_true_gaps
 from credibly.fitting.inputs import read_inputs, require_computable, require_frequencies
 from credibly.fitting.partly_known import require_events, require_room_for_additions
 from credibly.fitting.request import Request
+from credibly.fitting.sandwich import require_adjustable
 from credibly.formula import Design, Formula, Frame, KnownDesign, ParsedFormula
 from credibly.formula.correlation import CORRELATIONS
 from credibly.formula.nodes import Name
@@ -53,7 +55,7 @@ def prepare(
     require_choice("link", link_name, family.links)
     link = LINKS[link_name]
     formula, table, weights = read_inputs(
-        parsed, (several_tables(data) or [data])[0], request.weights
+        parsed, (several_tables(data) or [data])[0], request.weights, request.survey or None
     )
     require_room_for_additions(formula, family)
     require_room_for_follow_up(formula, family, link)
@@ -69,7 +71,8 @@ def prepare(
         # Columns are coded and centred as with an intercept. Thresholds or a baseline replace it.
         formula = replace(formula, mean=replace(formula.mean, intercept=True))
     are_times = family.support is TIMES
-    first = FirstTable.of(formula, table, data, weights, request)
+    sampling = request.survey.read(table) if request.survey else None
+    first = FirstTable.of(formula, table, data, sampling.weights if sampling else weights, request)
     design, frame = Design.learn(
         formula,
         first.table,
@@ -78,12 +81,15 @@ def prepare(
         are_times=are_times,
         reserved=reserved,
         known=known,
+        sampling=sampling,
         matrices=request.matrices,
     )
     frame = with_true_gaps(frame, request)
     rows, label = frame.rows, formula.outcome_label
     require_support(family, rows.observed, rows.response.trials, label, frame.index)
     require_events(frame, family)
+    if request.survey is None and known is None:
+        refuse_survey_weights(frame, request.weights)
     require_computable([label], np.abs(family.working(rows.observed)).max(keepdims=True))
     for offset in (rows.offsets[name] for name in formula.predictors if name in rows.offsets):
         require_computable(["the offset"], np.abs(offset).max(keepdims=True))
@@ -91,6 +97,7 @@ def prepare(
         require_computable(list(block.names), block.centring.peaks)
     family = adapted_family(family, design, frame)
     outline = Outline.of(family, link, design.blocks.designs.values(), rows)
+    require_adjustable(family, outline.blocks, rows)
     given = request.weights if isinstance(request.weights, str) else weights
     return Prepared(design, frame, outline, given, first.imputations(design, frame))
 

@@ -14,6 +14,7 @@ from credibly.fitting.curves import require_sound_curve
 from credibly.fitting.gaps import auxiliary_columns
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
+from credibly.fitting.sandwich import adjusted, draws_needed, needs_sandwich
 from credibly.fitting.unobserved import table_weights
 from credibly.fitting.widening import with_wide_enough_defaults
 from credibly.formula import Design, Frame, KnownDesign, ParsedFormula
@@ -115,7 +116,8 @@ def fit_with_gaps(
         priors=request.priors,
         fit=partial(fit_outline, request=replace(request, draws=-(-2000 // request.chains))),
         draw=partial(_at_least, request),
-        may_warm=request.engine == engines.AUTO,
+        may_warm=request.engine == engines.AUTO
+        and not needs_sandwich(outline.family, outline.rows),
         auxiliary=auxiliary_columns(start.design.formula, request),
         chains=request.chains,
         draws=request.draws,
@@ -141,6 +143,19 @@ def fit_outline(outline: Outline, request: Request) -> tuple[Model, Posterior]:
 
 
 def draw_posterior(model: Model, request: Request) -> Posterior:
+    """Return the request's draws, with the sandwich covariance if the model needs it."""
+    if request.prior_only or not needs_sandwich(model.family, model.rows):
+        return _from_an_engine(model, request)
+    draws, rows = max(request.draws, -(-draws_needed(model) // request.chains)), model.rows
+    # Engines know only that each row's log-likelihood is multiplied by its weight.
+    plain = replace(model, rows=replace(rows, response=replace(rows.response, sampling=None)))
+    posterior = _from_an_engine(plain, replace(request, draws=draws))
+    posterior = adjusted(model, posterior, generator(request.seed, "sandwich"))
+    kept = np.arange(posterior.size).reshape(request.chains, -1)[:, : request.draws]
+    return posterior if draws == request.draws else posterior.take(kept.ravel())
+
+
+def _from_an_engine(model: Model, request: Request) -> Posterior:
     size = request.chains * request.draws
     effects = sum(block.term.size for block in model.latent)
     what = f"{size:,} draws of {len(model.priors) + effects:,} parameters"

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from credibly import engines
-from credibly.errors import PriorError, whole_number
+from credibly.errors import CrediblyError, PriorError, whole_number
+from credibly.fitting.survey import Survey
 from credibly.missing import cells
 from credibly.seeds import resolve_seed
 from credibly.tables.matrices import LabelledMatrix, as_matrices
@@ -21,6 +22,7 @@ class Request:
     link: str | None = None
     priors: Mapping[str, str] = field(default_factory=dict)
     weights: Any = None
+    survey: Survey | Literal[False] | None = None
     chains: int = 4
     draws: int = 1000
     seed: int = -1
@@ -40,6 +42,14 @@ class Request:
         if not isinstance(priors, Mapping) or not all(isinstance(name, str) for name in priors):
             raise PriorError("priors must map names to text, as in {'sigma': 'exponential(1)'}.")
         engines.require_engine(rest["engine"])
+        survey = rest.get("survey")
+        if not (isinstance(survey, Survey | None) or survey is False):
+            raise CrediblyError("survey= takes a design, such as Survey(weights='w'), or False.")
+        if survey and rest.get("weights") is not None:
+            raise CrediblyError(
+                "weights= counts copies of a row, and a survey has none. Give its weights as "
+                "survey=Survey(weights='COLUMN') alone."
+            )
         rest["matrices"] = as_matrices(rest.get("matrices"))
         rest["impute"] = cells.checked(rest.get("impute"))
         return cls(

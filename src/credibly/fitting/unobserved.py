@@ -37,7 +37,9 @@ def lacking_only_the_outcome(design: Design, frame: Frame, weights: Floats | Non
 
 
 def table_weights(weights: str | Floats | None, frame: Frame) -> Floats | None:
-    """Return a fit's weight for every row of its table, from a column's name or an array."""
+    """Return a fit's weight for every row of its table, from its design, a column or an array."""
+    if frame.sampling is not None:
+        return frame.sampling.weights
     return weights_in(weights, frame.table) if isinstance(weights, str) else weights
 
 

@@ -87,9 +87,8 @@ def _arguments(record: FitRecord, formula: str | None, changes: Mapping[str, Any
     own = set(family_named(request.family).formula_parameters) - set(record.frame.table.columns)
     parsed = record.design.formula.updated(formula, own)
     if record.is_loaded and not has_data:
-        _require_same_rows(
-            record, parsed, "weights" in changes, bool(request.impute) > bool(old.impute)
-        )
+        has_new_weights = "weights" in changes or (request.survey or None) != (old.survey or None)
+        _require_same_rows(record, parsed, has_new_weights, bool(request.impute) > bool(old.impute))
     return _Arguments(parsed, data, request, inherited)
 
 
@@ -103,7 +102,7 @@ def _require_same_rows(
     if (
         frame.gaps.by_column.keys() - used
         or (now_imputes and frame.gaps.by_column.keys() & set(imputable(formula)))
-        or (frame.weightless and has_new_weights)
+        or (frame.weightless + frame.outside and has_new_weights)
         or (frame.gaps.without_trials and formula.trials != frame.formula.trials)
     ):
         raise CrediblyError(

@@ -33,6 +33,7 @@ from credibly.formula.response import (
 from credibly.formula.time_grid import TIME_GRID
 from credibly.formula.values import Scope
 from credibly.rows import MEAN, OutcomeKind, Response
+from credibly.sampling import SampleDesign
 from credibly.tables import Column, as_table, get_column
 from credibly.tables.matrices import LabelledMatrix
 
@@ -75,20 +76,25 @@ class Design:
         are_times: bool = False,
         reserved: Collection[str] = (),
         known: KnownDesign | None = None,
+        sampling: SampleDesign | None = None,
         matrices: Mapping[str, LabelledMatrix] | None = None,
     ) -> tuple["Design", Frame]:
         """Return the design, and the table's usable rows in it.
 
         Weights count when centres and knots are learnt. For `least_squares` they are precisions,
         which do not, and no column is centred. The outcome is read as its `kind`. Coefficients
-        are kept apart from the `reserved` names.
+        are kept apart from the `reserved` names. A `sampling` design brings weights of its own.
         """
         names = dict.fromkeys([*formula.left_columns, *formula.columns])
         as_labels = formula.parsed.label_columns if known is None else known.label_columns
         columns = {name: get_column(table, name, as_labels=name in as_labels) for name in names}
         columns |= {name: _finite(columns[name]) for name in formula.upper_columns}
+        weights = weights if sampling is None else sampling.weights
         used, gaps = _informative_rows(formula, columns, weights, table.index)
         weights = None if weights is None else weights[used]
+        if sampling is not None:
+            sampling = sampling.fitted_to(used)
+            weights = sampling[used].relative_weights
         index, values = select(columns.values(), table.index, used)
         learnt = {} if known is None else dict(known.learnt)
         scope = Scope(values, index, learnt, None if least_squares else weights, learning=True)
@@ -99,12 +105,14 @@ class Design:
             # Only times to an event lie on a grid. A count has its own probability already.
             learnt[TIME_GRID] = None
         response = _response(formula, scope, weights, outcome=True)
+        response = replace(response, sampling=sampling and sampling[used])
         if response.continued is not None:
             scope = replace(scope, weights=response.observations)
         times = formula.correlation.times(scope, columns, used) if formula.correlation else None
         blocks, rows = Blocks.learn(formula, scope, response, times, reserved, not least_squares)
         kinds: dict[str, str] = {name: column.kind for name, column in columns.items()}
-        return cls(formula, blocks, kinds, learnt), Frame(formula, table, used, gaps, scope, rows)
+        frame = Frame(formula, table, used, gaps, scope, rows, sampling=sampling)
+        return cls(formula, blocks, kinds, learnt), frame
 
     def apply(
         self,

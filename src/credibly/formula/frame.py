@@ -20,6 +20,7 @@ from credibly.formula.response import OUTCOME_LEVELS
 from credibly.formula.terms import Terms
 from credibly.formula.values import Labels, Scope, Truths, Value, rows_of
 from credibly.rows import MEAN, Columns, Rows
+from credibly.sampling import SampleDesign
 from credibly.stats import weighted
 from credibly.stats.outcome import Outcome
 from credibly.tables import Column
@@ -53,6 +54,8 @@ class Frame:
     gaps: Gaps
     scope: Scope
     rows: Rows
+    # A survey's design, for all the table's rows.
+    sampling: SampleDesign | None = None
 
     @property
     def index(self) -> pd.Index:
@@ -113,12 +116,19 @@ class Frame:
             weights=self.rows.weights,
             bounds=self.rows.response.bounds,
             rounded=self.rows.response.rounded,
+            sampling=self.rows.response.sampling,
         )
 
     @property
     def weightless(self) -> int:
-        """The number of complete rows that were dropped for a weight of 0."""
-        return len(self.used) - len(self.rows) - self.gaps.rows - self.gaps.without_trials
+        """The number of rows that were dropped for a weight of 0."""
+        others = self.gaps.rows + self.gaps.without_trials + self.outside
+        return len(self.used) - len(self.rows) - others
+
+    @property
+    def outside(self) -> int:
+        """The number of rows that are outside a survey's subset."""
+        return 0 if self.sampling is None else int(self.sampling.outside.sum())
 
     def describe_rows(self) -> str:
         """Return how many rows were used, and why the others were not."""
@@ -130,11 +140,13 @@ class Frame:
             parts.append(f"{self.gaps.without_trials:,} dropped for having no trials")
         if weightless := self.weightless:
             parts.append(f"{weightless:,} dropped for a weight of 0")
+        if self.outside:
+            parts.append(f"{self.outside:,} outside the subset")
         return "; ".join(parts)
 
     def describe_censoring(self) -> list[str]:
         """Return how many observations were seen, and how many censored in each way."""
-        bounds, weights = self.rows.response.bounds, self.rows.weights
+        bounds, weights = self.rows.response.bounds, None if self.sampling else self.rows.weights
         if bounds is None or self.formula.censoring is None:
             return []
         (left, right), censored = np.isinf(bounds).T, self.outcome.censored
@@ -163,11 +175,12 @@ def usable_rows(columns: Iterable[Column], weights: Floats | None, rows: int) ->
     by_column = {}
     named = [(column.name, column.values) for column in columns]
     for name, values in named if weights is None else [*named, ("weights", weights)]:
-        missing = np.isnan(values)
+        # A row of no weight is not wanted, whatever it lacks.
+        missing = np.isnan(values) & (weights is None or weights != 0)
         if count := int(np.count_nonzero(missing)):
             by_column[name] = count
             complete &= ~missing
-    if not complete.any():
+    if by_column and not (complete & (weights is None or weights != 0)).any():
         where = ", ".join(f"{quoted(name)} is missing in {n:,}" for name, n in by_column.items())
         raise DataError(
             f"No usable rows are left of {counted(rows, 'row')}: {where}. "

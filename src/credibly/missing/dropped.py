@@ -29,6 +29,7 @@ def with_differences(design: Design, frame: Frame, weights: Floats | None) -> Fr
     columns = {n: get_column(frame.table, n, as_labels=kinds[n] == "label") for n in kinds}
     gaps = (np.isnan(c.values) for n, c in columns.items() if n not in formula.upper_columns)
     dropped = np.any(list(gaps), axis=0) | (False if weights is None else np.isnan(weights))
+    dropped &= weights is None or weights != 0
     tested = dict.fromkeys([*formula.outcome_columns, *formula.predictor_columns])
     sizes = {name: _differences(columns[name], frame.used, dropped) for name in tested}
     limit = -NormalDist().inv_cdf(_FALSE_ALARM / 2 / max(sum(map(len, sizes.values())), 1))

@@ -23,6 +23,23 @@ class ExactScorer(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Sandwich:
+    """How draws were given a sandwich covariance, with `df` degrees of freedom.
+
+    For the parameters on the real line, `bread` is the inverse of the posterior's curvature, and
+    `influence` has their change with each of a design's contrasts. The `se` and `design_effects`
+    are of the parameters as reported, and NaN for those that were not adjusted.
+    """
+
+    bread: Floats
+    covariance: Floats
+    influence: Floats
+    se: Floats
+    design_effects: Floats
+    df: float
+
+
+@dataclass(frozen=True, eq=False)
 class Posterior:
     """Each block's draws, by its key, chain after chain.
 
@@ -37,6 +54,7 @@ class Posterior:
     scorer: ExactScorer | None = None
     divergences: int = 0
     trouble: str | None = None
+    sandwich: Sandwich | None = None
     notes: tuple[str, ...] = ()
     tables: Ints | None = None
 

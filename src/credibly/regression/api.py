@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from credibly.fitting import fit_record
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
+from credibly.fitting.survey import Survey
 from credibly.formula import ParsedFormula
 from credibly.priors import inherit
 from credibly.regression.result import Fit
@@ -21,6 +22,7 @@ def fit(
     link: str | None = None,
     priors: Mapping[str, str] | None = None,
     weights: Any = None,
+    survey: Survey | Literal[False] | None = None,
     matrices: Mapping[str, Any] | None = None,
     impute: bool | Sequence[str] = False,
     chains: int = 4,
@@ -42,6 +44,8 @@ def fit(
         priors: Parameter names to text, such as `{"*": "normal(0, 1)"}`. `*` is every other
             coefficient. The `Intercept` prior applies at centred predictors.
         weights: A column's name or an array: how many times each row was observed.
+        survey: How the rows were sampled, as a [`Survey`](surveys.md). `False` confirms that
+            `weights` which look like a survey's are counts.
         matrices: The matrices that `gr()` and `car()` name, such as `{"A": A}`. Each is a frame
             or a file with labels on both axes, or for `car()` two columns of neighbours.
         impute: Use the rows that lack predictors, by [multiple imputation](missing-values.md). A
@@ -60,6 +64,7 @@ def fit(
         link=link,
         priors=priors,
         weights=weights,
+        survey=survey,
         matrices=matrices,
         impute=impute,
         chains=chains,

@@ -16,6 +16,12 @@ from credibly.missing import wording
 from credibly.missing.dropped import dropped_rows_caution
 from credibly.model import Model, PlainBlock
 from credibly.priors import Prior, find_name
+from credibly.regression.design_words import (
+    degrees_in_words,
+    design_blocks,
+    design_cautions,
+    design_in_words,
+)
 from credibly.regression.smooths import full_bases, straight_parts
 from credibly.rows import Rows
 from credibly.summaries import Printout, summary_blocks
@@ -29,6 +35,7 @@ _FAR_FROM_ZERO = 5.0
 def printout_of(record: FitRecord, summary: pd.DataFrame) -> Printout:
     columns, has_chains = ["mean", "sd", "lower", "upper"], not record.posterior.independent
     estimates = summary_blocks(summary, [0.95], "quantile", columns, diagnostics=has_chains)
+    estimates += design_blocks(record)
     priors = _prior_entries(record.model, record.request.priors)
     return Printout(_setting(record), estimates, priors, [Text(note) for note in _notes(record)])
 
@@ -56,7 +63,9 @@ def _setting(record: FitRecord) -> list[Text]:
     if design.formula.se:
         family += f"; known standard errors, {design.formula.se}"
     rows, censoring = record.frame.describe_rows(), record.frame.describe_censoring()
-    if model.rows.weights is not None:
+    if (sampled := design_in_words(record)) and record.frame.sampling:
+        sampled += f"; {degrees_in_words(record.frame.sampling.df)}"
+    elif model.rows.weights is not None:
         rows += f"; weighted to {counted(model.rows.weights.sum(), 'observation')}"
     if record.imputations:
         rows += f"; {wording.in_brief(record.imputations)}"
@@ -67,6 +76,7 @@ def _setting(record: FitRecord) -> list[Text]:
     return [
         Text(family, "Family"),
         Text(rows, "Rows"),
+        *([Text(sampled, "Design")] if sampled else []),
         *[Text(", ".join(censoring), "Outcome")] * bool(censoring),
         *[Text(groups, "Groups")] * bool(groups),
         Text(f"{draws}; seed {request.seed}", "Draws"),
@@ -156,6 +166,7 @@ def _notes(record: FitRecord) -> list[str]:
         notes += wording.notes(record.imputations, model, record.posterior)
     if caution := dropped_rows_caution(record.frame):
         notes.append(f"Caution: {caution}")
+    notes += design_cautions(record)
     if record.dropped_priors:
         notes.append(
             f"The prior for {listing(record.dropped_priors)} was dropped: this model has no such "

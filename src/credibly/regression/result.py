@@ -130,11 +130,12 @@ class Fit(FitRecord, Printable):
 
         `interval="shortest"` gives the shortest contiguous interval (the HDI). `by_chain` adds
         `.chain` to the index, and several widths add `width`. With smooths, `edf` has each one's
-        effective degrees of freedom, in the row of its sd.
+        effective degrees of freedom, in the row of its sd. A survey adds each design-based `se`,
+        and the design effect, `deff`.
         """
         draws = self._parameter_draws.reshape(-1, self.chains, self.request.draws)
         edf = degrees_of_freedom(self)
-        return summarise_parameters(
+        table = summarise_parameters(
             self.model.layout.names,
             draws,
             width,
@@ -144,6 +145,10 @@ class Fit(FitRecord, Printable):
             edf,
             self.posterior.tables,
         )
+        if self.request.survey and (sandwich := self.posterior.sandwich):
+            for column, values in [("se", sandwich.se), ("deff", sandwich.design_effects)]:
+                table[column] = values.repeat(len(table) // len(values))
+        return table
 
     def draws(self, long: bool = False) -> pd.DataFrame:
         """Return `.chain .iteration .draw` and the parameters, or `.variable .value` if long."""

@@ -60,9 +60,11 @@ def to_arviz(fit: FitRecord, log_lik: bool, predictive: bool) -> "xarray.DataTre
     rows, request = fit.model.rows, fit.request
     name, label = draws_group_name(request.prior_only), fit.design.formula.outcome_label
     # ArviZ knows no weights: its scores are right only for the expanded table.
-    copies = np.ones(len(rows), np.intp) if rows.weights is None else rows.weights.astype(np.intp)
+    counts = None if rows.response.sampling else rows.weights
+    copies = np.ones(len(rows), np.intp) if counts is None else counts.astype(np.intp)
     count, size = int(copies.sum()), fit.posterior.size
-    log_lik = log_lik and not request.prior_only
+    # Nor can it leave rows out of draws that were given a sandwich covariance.
+    log_lik = log_lik and not (request.prior_only or fit.posterior.sandwich)
     require_room(
         f"{size:,} draws of {count:,} observations",
         count * (2 + size * (log_lik + predictive)),
@@ -93,7 +95,7 @@ def to_arviz(fit: FitRecord, log_lik: bool, predictive: bool) -> "xarray.DataTre
         )
     if predictive:
         # Each copy of a row gets noise of its own.
-        data = None if rows.weights is None else fit.frame.used_table.iloc[source]
+        data = None if counts is None else fit.frame.used_table.iloc[source]
         replicated = predictions_for(fit, data, True, None, outcome=True).replicated
         groups[f"{name}_predictive"] = of_rows(as_recorded(replicated.values))
     if (bounds := rows.response.bounds) is not None:

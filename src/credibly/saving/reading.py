@@ -16,6 +16,7 @@ from credibly.formula.frame import Gaps
 from credibly.model import BlockDraws, Model, Posterior
 from credibly.saving.arviz_groups import draws_group_name, effects_name
 from credibly.saving.migrations import MIGRATIONS, Arrays
+from credibly.saving.saved_design import unpack_sandwich, unpack_survey
 from credibly.saving.saved_imputations import unpack_imputations, with_auxiliary
 from credibly.saving.saved_matrices import unpack_matrices
 from credibly.saving.saved_table import unpack_table
@@ -39,7 +40,8 @@ def _rebuilt(arrays: Arrays, saved: Any) -> FitRecord:
     table = with_auxiliary(table, arrays["credibly"], saved)
     request = Request.checked(family=saved["family"], **saved["request"])
     matrices = unpack_matrices(arrays["credibly"], saved.get("matrices", {}))
-    request = replace(request, matrices=matrices)
+    survey = unpack_survey(arrays["credibly"], saved.get("survey"), table)
+    request = replace(request, matrices=matrices, survey=survey)
     if weights is not None:
         request = replace(request, weights=weights)
     labels = [name for name, kind in saved["kinds"].items() if kind == "label"]
@@ -58,14 +60,17 @@ def _rebuilt(arrays: Arrays, saved: Any) -> FitRecord:
         saved["engine"],
         divergences=saved["divergences"],
         trouble=saved["trouble"],
+        sandwich=unpack_sandwich(arrays["credibly"]),
         notes=tuple(map(str, saved.get("notes", ()))),
     )
+    posterior = engines.restored(model, posterior, request.prior_only)
     record = FitRecord(
         request,
         prepared.design,
         replace(prepared.frame, gaps=gaps),
         model,
-        engines.restored(model, posterior, request.prior_only),
+        # Exact scores are those of the draws before any sandwich adjustment.
+        replace(posterior, scorer=None) if posterior.sandwich else posterior,
         saved["dropped_priors"],
         is_loaded=True,
     )

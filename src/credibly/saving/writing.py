@@ -6,6 +6,7 @@ from importlib.metadata import version
 from credibly import storage
 from credibly.fitting import FitRecord
 from credibly.saving.arviz_groups import DRAWS, by_chain, draws_group_name, parameter_draws
+from credibly.saving.saved_design import pack_design
 from credibly.saving.saved_imputations import pack_imputations
 from credibly.saving.saved_matrices import pack_matrices
 from credibly.saving.saved_table import pack_table
@@ -25,7 +26,8 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
     columns, own, about_table = pack_table(design, frame, request.weights)
     matrices, about_matrices = pack_matrices(request.matrices)
     imputations, about_imputations = pack_imputations(fit)
-    own |= matrices | imputations
+    sampling, about_survey = pack_design(fit)
+    own |= matrices | imputations | sampling
     weights = request.weights if isinstance(request.weights, str) else None
 
     # Undoing the centring loses digits, so each block is also kept as it was drawn. Effects are
@@ -38,7 +40,8 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
                 dims = (*DRAWS, *(f"{name} {axis}" for axis in range(values.ndim - 1)))
                 own[name] = Variable(dims, by_chain(values, request.chains))
 
-    available = [name for name in frame.table.columns if name != weights]
+    apart = request.survey.columns if request.survey else [weights]
+    available = [name for name in frame.table.columns if name not in apart]
     document = {
         "written_by": version("credibly"),
         "formula": str(design.formula.without_dots(available)),
@@ -68,6 +71,7 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
         "incomplete_rows_differ_in": list(frame.gaps.differ_in),
         "rows_without_trials": frame.gaps.without_trials,
         "table": about_table,
+        "survey": about_survey,
         "matrices": about_matrices,
         **about_imputations,
     }

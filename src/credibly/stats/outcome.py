@@ -7,6 +7,8 @@ import pandas as pd
 
 from credibly.arrays import Bools, Floats
 from credibly.rows import is_censored
+from credibly.sampling import SampleDesign
+from credibly.stats import weighted
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,7 @@ class Outcome:
     `masses` marks the rows that have a probability, which in a `discrete` outcome is them all.
     With censoring, each value lies above the first of its `bounds`, and at or below the second.
     The `rounded` rows are events on a coarse grid of times, whose bounds are their step of it.
+    With a `sampling` design, the weights are a survey's, and average 1.
     """
 
     index: pd.Index
@@ -32,6 +35,13 @@ class Outcome:
     masses: Bools | None = None
     bounds: Floats | None = None
     rounded: Bools | None = None
+    sampling: SampleDesign | None = None
+
+    def se_of_total(self, values: Floats) -> float:
+        """Return the standard error of the weighted total of a value for each row."""
+        if self.sampling is None:
+            return weighted.se_of_total(values, self.weights)
+        return self.sampling.se_of_total(values)
 
     @property
     def inexact(self) -> Bools:

@@ -13,6 +13,7 @@ from credibly.fitting.gaps import auxiliary_columns
 from credibly.foreign import ForeignFit
 from credibly.missing import wording
 from credibly.regression import Fit
+from credibly.regression.design_words import design_methods
 from credibly.regression.printout import event_of
 from credibly.regression.smooths import degrees_of_freedom
 from credibly.writeup.models import (
@@ -37,7 +38,7 @@ _ARGUMENTS = {
 def methods(fit: AnyFit, estimates: str = "") -> str:
     """`estimates` says how the results were made from the draws."""
     if isinstance(fit, Fit):
-        sentences = [*_model(fit), *_rows(fit), _priors(fit), _draws(fit)]
+        sentences = [*_model(fit), *_rows(fit), *design_methods(fit), _priors(fit), _draws(fit)]
     else:
         sentences = [_foreign_draws(fit)]
     software = (
@@ -112,13 +113,14 @@ def _curves(fit: Fit) -> Iterator[str]:
 
 def _rows(fit: Fit) -> Iterator[str]:
     frame, weighted = fit.frame, ""
-    if fit.model.rows.weights is not None:
+    if fit.model.rows.weights is not None and not fit.request.survey:
         weighted = f", which frequency weights made {counted(observations(fit), 'observation')}"
     yield f"We used {counted(fit.n, 'row')}{weighted}."
     reasons = {
         f"missing values of {joined(list(frame.gaps.by_column))}": frame.gaps.rows,
         "having no trials": frame.gaps.without_trials,
         "a weight of 0": frame.weightless,
+        "being outside the subset": frame.outside,
     }
     if dropped := [f"{counted(n, 'row')} for {reason}" for reason, n in reasons.items() if n]:
         yield f"We left out {'; and '.join(dropped)}."
@@ -148,7 +150,13 @@ def _priors(fit: Fit) -> str:
 def _draws(fit: Fit) -> str:
     request = fit.request
     if fit.posterior.independent:
-        source = "priors" if request.prior_only else "exact posterior"
+        source = (
+            "priors"
+            if request.prior_only
+            else "working posterior"
+            if fit.posterior.sandwich
+            else "exact posterior"
+        )
         return (
             f"We took {counted(request.chains * request.draws, 'independent draw')} from the "
             f"{source} (seed {fit.seed}), so there was no convergence to check."

@@ -1,0 +1,234 @@
+"""Giving draws the sandwich covariance, where the likelihood is only a working one.
+
+That is so under a survey's design (Williams and Savitsky, 2021), and in quantile regression (Yang,
+Wang and He, 2016). With H the posterior's curvature, P the prior's part of it, and J the sampling
+covariance of the total score, the draws keep their centre and get the covariance H⁻¹ (J + P) H⁻¹.
+Where the likelihood is right, J + P is H, and nothing changes.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from credibly.arrays import Floats, Ints
+from credibly.errors import DataError, ModelError, quoted
+from credibly.families import Family
+from credibly.fitting.row_derivatives import RowDerivatives
+from credibly.model import Block, Form, LatentBlock, Model, Posterior
+from credibly.model.posterior import Sandwich
+from credibly.rows import Rows
+from credibly.sampling import t_multipliers
+
+# The draws' own covariance is part of the adjustment, so it needs this many.
+_FEWEST_DRAWS, _DRAWS_PER_PARAMETER = 400, 10
+# Relative to what the draws show. Less means a direction in which the posterior is far from normal.
+_LEAST_CURVATURE = 0.3
+# With this leverage, a cluster's residuals say nothing of its own noise.
+_SOLE_SOURCE = 0.9
+# How far past its own draws a bounded parameter may be moved, on the log or logit scale.
+_FURTHEST = 3.0
+
+
+def needs_sandwich(family: Family, rows: Rows) -> bool:
+    """Return whether the posterior's own covariance is not that of the estimates."""
+    return rows.response.sampling is not None or family.quantile is not None
+
+
+def require_adjustable(family: Family, blocks: Sequence[Block], rows: Rows) -> None:
+    """Raise if a model needs the sandwich, and has a part for which that would not be sound."""
+    if not needs_sandwich(family, rows):
+        return
+    sampling = rows.response.sampling
+    subject = "a survey's design" if family.quantile is None else "quantile regression"
+    if sampling is not None and sampling.df < 1:
+        raise DataError(
+            "The design leaves no degrees of freedom: no stratum has two clusters among the rows "
+            "used, so sampling error cannot be estimated. Merge similar strata, or leave them out."
+        )
+    if (
+        sampling
+        and (subjects := rows.response.subjects) is not None
+        and not sampling.holds(subjects)
+    ):
+        raise ModelError(
+            "A subject's rows were sampled together, but lie in different clusters of the design. "
+            "Name the subjects, or units that hold them whole, in Survey(clusters=)."
+        )
+    if rows.times is not None:
+        raise ModelError(
+            f"Correlated errors cannot be combined with {subject}. Drop the term: to name the "
+            "subjects in Survey(clusters=) allows for any correlation within them."
+        )
+    for block in blocks:
+        if block.form is Form.SHRINKAGE:
+            raise ModelError(
+                f"A shrinkage prior cannot be combined with {subject}: it would choose what to "
+                "shrink by a likelihood that misjudges the precision. Use normal priors."
+            )
+        if isinstance(block, LatentBlock) and (reason := _objection(block, family, rows)):
+            name = quoted(block.term.name)
+            raise ModelError(f"The effects of {name} cannot be combined with {subject}: {reason}")
+
+
+def _objection(block: LatentBlock, family: Family, rows: Rows) -> str | None:
+    """Say why a term's levels cannot be allowed for, unless they lie within clusters."""
+    sampling, columns = rows.response.sampling, rows.columns.get(block.source)
+    if block.term.is_basis:
+        return None
+    instead = (
+        "Drop the term. If its levels were sampled, name them in Survey(clusters=), which gives "
+        "effects for the whole population; if they are few, make them an ordinary predictor."
+    )
+    if family.quantile is not None or sampling is None:
+        return f"their spread would be judged by a likelihood that is not the noise's. {instead}"
+    if not block.is_exchangeable:
+        return f"they link rows that the design takes to be independent. {instead}"
+    if not np.allclose(sampling.weights, sampling.weights[0], rtol=1e-6, atol=0):
+        return (
+            "with unequal weights, groups and the rows within them each need their own, and the "
+            f"rows' weights alone would bias the estimates. {instead}"
+        )
+    assert columns is not None
+    if not sampling.holds(columns.levels):
+        return (
+            "a group links rows of different clusters, which the design takes to be independent. "
+            "Name clusters that hold whole groups, or make the groups an ordinary predictor."
+        )
+    return None
+
+
+def draws_needed(model: Model) -> int:
+    """Return the fewest draws from which the adjustment can be made."""
+    bases = sum(block.term.size for block in model.latent if block.term.is_basis)
+    return max(_FEWEST_DRAWS, _DRAWS_PER_PARAMETER * (len(model.priors) + bases))
+
+
+def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Posterior:
+    """Return the draws with the sandwich covariance, and the tails of its degrees of freedom."""
+    rows, at_centre = model.rows, RowDerivatives(model, posterior)
+    scores, information, roots = at_centre.of(rows)
+    # All that follows is in coordinates in which the draws, z, are uncorrelated with variance 1.
+    deviations = at_centre.free - at_centre.centre[:, None]
+    basis, triangle = np.linalg.qr(deviations.T)
+    z, axes = basis.T * np.sqrt(posterior.size), triangle.T / np.sqrt(posterior.size)
+    prior = (axes.T * _prior_curvatures(at_centre)) @ axes
+    curvature = axes.T @ information @ axes + prior
+    if model.latent:
+        # The draws show the curvature with the latent terms' sds and the groups integrated out.
+        prior += _mapped(np.eye(len(z)) - curvature, lambda each: each.clip(0))
+        curvature = np.eye(len(z))
+    lacking = _mapped(curvature, lambda each: (_LEAST_CURVATURE - each).clip(0))
+    bread, prior = np.linalg.inv(curvature + lacking), prior + lacking
+
+    weights, sampling = (
+        np.ones(len(rows)) if rows.weights is None else rows.weights,
+        rows.response.sampling,
+    )
+    moves = (scores - np.average(scores, 0, weights)) @ axes @ bread
+    count = weights.sum()
+    at_random = np.sqrt(weights * count / max(count - 1, 1))[:, None] * moves
+    influence = at_random if sampling is None else sampling.contrasts(weights[:, None] * moves)
+    sampled, assumed = influence.T @ influence, bread @ prior @ bread
+    unseen = bread @ axes.T @ _unseen_scores(rows, roots).T
+    if model.groups:
+        unseen /= np.linalg.norm(unseen, axis=0).clip(1)
+    assumed += unseen @ unseen.T
+    covariance = _mapped(sampled + assumed, lambda each: each.clip(1e-12 * max(each[-1], 1)))
+
+    # Only the part of a direction's variance that was estimated from the scores is uncertain.
+    df = _degrees_of_freedom(model, roots[0])
+    # A triangular root keeps the skew of a dispersion's draws out of the coefficients'.
+    root = np.linalg.cholesky(covariance)
+    shares, turn = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, sampled).T))
+    stretch = np.sqrt(
+        1 + shares.clip(0, 1)[:, None] * (t_multipliers(df, z.shape[1], rng) ** 2 - 1)
+    )
+    moved = root @ turn @ (stretch * (turn.T @ z))
+
+    slopes = model.layout.reported(posterior) @ z.T / posterior.size
+    variances, if_random = (
+        np.vecdot(slopes @ each, slopes) for each in (covariance, at_random.T @ at_random + assumed)
+    )
+    is_free = np.isin(model.layout.names, at_centre.parameters.scalars)
+    sandwich = Sandwich(
+        bread=axes @ bread @ axes.T,
+        covariance=axes @ covariance @ axes.T,
+        influence=np.zeros((1, len(z))) if sampling is None else influence @ axes.T,
+        se=np.where(is_free, np.sqrt(variances), np.nan),
+        design_effects=np.where(is_free, variances / if_random.clip(1e-300), np.nan),
+        df=df,
+    )
+    free = _within_reach(at_centre.centre[:, None] + axes @ moved, at_centre)
+    result = at_centre.parameters.put(free, _with_groups_moved(model, posterior, z, moved))
+    return replace(result, scorer=None, sandwich=sandwich)
+
+
+def _mapped(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:
+    """Return a symmetric matrix with a function applied to its eigenvalues."""
+    values, vectors = np.linalg.eigh(symmetric)
+    return (vectors * function(values)) @ vectors.T
+
+
+def _prior_curvatures(at: RowDerivatives) -> Floats:
+    """Return each parameter's prior precision over the posterior's range; 0 for a smooth's."""
+    size, steps = len(at.parameters.scalars), np.sqrt(3) * at.free.std(axis=1)
+    curvatures = np.zeros(len(steps))
+    low, middle, high = at.parameters.natural(at.centre[:, None] + np.outer(steps, [-1, 0, 1]))[1].T
+    curvatures[:size] = np.nan_to_num(2 * middle - low - high, posinf=0).clip(0) / steps[:size] ** 2
+    return curvatures
+
+
+def _unseen_scores(rows: Rows, roots: list[Floats]) -> Floats:
+    """Return the scores' root covariance under the model, where one cluster alone informs them.
+
+    A level that occurs in a single cluster fits it exactly. Its scores then add up to 0 in every
+    sample, and the sandwich alone would call its coefficient certain.
+    """
+    sampling, size = rows.response.sampling, roots[0].shape[1] - 1
+    clusters = np.arange(len(rows)) if sampling is None else sampling.clusters
+    found = [np.empty((0, size))]
+    for root in roots:
+        basis = _orthonormal(root)
+        for cluster in np.flatnonzero(
+            np.bincount(clusters, np.vecdot(basis, basis)) > _SOLE_SOURCE
+        ):
+            own = np.flatnonzero(clusters == cluster)
+            left, values, _ = np.linalg.svd(basis[own], full_matrices=False)
+            left = left[:, values**2 > _SOLE_SOURCE]
+            if sampling is not None and rows.weights is not None:
+                left = left * np.sqrt(rows.weights[own] @ left**2)
+            found.append(left.T @ root[own, :size])
+    return np.vstack(found)
+
+
+def _orthonormal(columns: Floats) -> Floats:
+    lengths = np.linalg.norm(columns, axis=0)
+    columns = columns[:, lengths > 0] / lengths[lengths > 0]
+    values, vectors = np.linalg.eigh(columns.T @ columns)
+    return columns @ (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))
+
+
+def _degrees_of_freedom(model: Model, root: Floats) -> float:
+    sampling = model.rows.response.sampling
+    return float(sampling.df if sampling is not None else len(root))
+
+
+def _within_reach(free: Floats, at: RowDerivatives) -> Floats:
+    """Keep bounded parameters from overflowing, as a t with very few degrees would make them."""
+    priors = (at.model.priors[name] for name in at.parameters.scalars)
+    bounded: Ints = np.flatnonzero([np.isfinite(each.lower) for each in priors])
+    own = at.free[bounded]
+    low, high = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
+    free[bounded] = free[bounded].clip(low - _FURTHEST, high + _FURTHEST)
+    return free
+
+
+def _with_groups_moved(model: Model, posterior: Posterior, z: Floats, moved: Floats) -> Posterior:
+    """Move the group effects along their regression on the parameters that were moved."""
+    blocks = dict(posterior.blocks)
+    for key in (block.key for block in model.groups):
+        effects = blocks[key].effects
+        effects = effects + (effects @ z.T / posterior.size) @ (moved - z)
+        blocks[key] = replace(blocks[key], effects=effects)
+    return replace(posterior, blocks=blocks)

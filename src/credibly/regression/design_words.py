@@ -1,0 +1,95 @@
+"""What a printout and a methods paragraph say of a survey's design."""
+
+import numpy as np
+
+from credibly.display import Text, significant
+from credibly.errors import counted, joined, listing
+from credibly.fitting import FitRecord
+
+# With fewer degrees of freedom, even Student's t gives intervals that are somewhat too narrow.
+_FEW_DEGREES = 10
+_MOST_LISTED = 12
+
+
+def design_in_words(fit: FitRecord) -> str | None:
+    """Return the parts of the design, such as "weights w; 15 strata of region"."""
+    survey, sampling = fit.request.survey, fit.model.rows.response.sampling
+    if not survey or sampling is None:
+        return None
+    clusters, strata = sampling.stages[0].count()
+    first, *later = survey.named("clusters") or [None]
+    parts = {
+        f"weights {survey.weights}": survey.weights,
+        f"{strata:,} {'stratum' if strata == 1 else 'strata'} of {survey.strata}": survey.strata,
+        ", then ".join([f"{counted(clusters, 'cluster')} of {first}", *map(str, later)]): first,
+        f"finite population correction {joined(survey.named('fpc'))}": survey.fpc,
+        f"subset {survey.subset}": survey.subset,
+    }
+    return "; ".join(words for words, given in parts.items() if given) or "independent rows"
+
+
+def degrees_in_words(df: float) -> str:
+    """Return "1 degree of freedom", or the plural."""
+    return f"{counted(df, 'degree')} of freedom"
+
+
+def design_effects(fit: FitRecord) -> dict[str, float]:
+    """Return each coefficient's variance, over that from a simple random sample as large."""
+    if not fit.request.survey or (sandwich := fit.posterior.sandwich) is None:
+        return {}
+    every = dict(zip(fit.model.layout.names, sandwich.design_effects.tolist(), strict=True))
+    own = fit.model.mean.coefficients.names or every
+    return {name: every[name] for name in own if not np.isnan(every[name])}
+
+
+def range_of_design_effects(fit: FitRecord) -> str:
+    """Return the least and greatest design effect of the coefficients."""
+    effects = design_effects(fit).values()
+    return " to ".join(dict.fromkeys(significant(each(effects), 2) for each in (min, max)))
+
+
+def design_blocks(fit: FitRecord) -> list[Text]:
+    """Return the line that goes below a survey fit's estimates."""
+    if not (effects := design_effects(fit)):
+        return []
+    each = "; ".join(f"{name} {significant(value, 2)}" for name, value in effects.items())
+    if len(effects) > _MOST_LISTED:
+        each = f"from {range_of_design_effects(fit)}"
+    meaning = "each variance, over that from a simple random sample of as many rows"
+    return [Text(f"The design effect is {meaning}: {each}.")]
+
+
+def design_cautions(fit: FitRecord) -> list[str]:
+    """Return what a reader must know of lonely strata and of few degrees of freedom."""
+    if (sampling := fit.model.rows.response.sampling) is None:
+        return []
+    notes, unit = [], "cluster" if sampling.has_clusters else "row"
+    if lonely := sampling.lonely:
+        subject = "Stratum {} has" if len(lonely) == 1 else "Strata {} each have"
+        notes.append(
+            f"{subject.format(listing(lonely))} a single {unit}, whose variance is taken about the "
+            "mean of the whole sample. That errs towards wide intervals."
+        )
+    if sampling.df < _FEW_DEGREES:
+        notes.append(
+            f"The design has only {degrees_in_words(sampling.df)} ({unit}s less strata), so the "
+            "intervals are wide, and themselves uncertain."
+        )
+    return notes
+
+
+def design_methods(fit: FitRecord) -> list[str]:
+    """Return the sentences of a methods section that say how the design was allowed for."""
+    design, sandwich = design_in_words(fit), fit.posterior.sandwich
+    if not (survey := fit.request.survey) or sandwich is None:
+        return []
+    is_weighted = survey.weights or survey.fpc
+    source = "drew from the survey-weighted pseudo-posterior, and " * bool(is_weighted)
+    kind = "cluster-robust" if survey.given.keys() == {"clusters"} else "design-based"
+    return [
+        f"We allowed for the sampling design ({design}).",
+        f"We {source}gave the draws the {kind} sandwich covariance (Williams and Savitsky, 2021), "
+        f"with the tails of Student's t on {degrees_in_words(sandwich.df)}.",
+        f"The design effect of the coefficients was {range_of_design_effects(fit)}.",
+        *design_cautions(fit),
+    ]
