@@ -5,12 +5,12 @@ A fault's size is that at which its own classical test, at the 5% level, has 99.
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special, stats
+from scipy import optimize, spatial, special, stats
 
 import credibly as cr
 from calibration.scenarios import as_columns, censored, hurdle, in_brackets, ordered_beta, weibull
@@ -171,6 +171,18 @@ SOUND = {
 }
 
 
+SOUND |= {
+    f"{family} with coordinates, {rows} rows": (family, rows, OUTCOMES[family], "")
+    for family, rows in [("gaussian", 30), ("gaussian", 200), ("bernoulli", 200), ("poisson", 200)]
+}
+
+
+def with_coordinates(rng, table):
+    """z, which is in the model, rises to the east."""
+    east = table["z"] + rng.normal(size=len(table))
+    return table.assign(easting=east, northing=rng.uniform(-3, 3, len(table)))
+
+
 def _recorded(family, record, rows=200):
     return family, rows, lambda rng, eta, t: record(rng, OUTCOMES[family](rng, eta, t)), ""
 
@@ -275,6 +287,7 @@ class Fault:
     simulate: Callable
     classical_test: Callable
     record: Callable = np.asarray
+    table: pd.DataFrame = field(default_factory=lambda: TABLE)
 
 
 def unequal_odds(rng, size, shape):
@@ -517,6 +530,30 @@ FAULTS |= {
 }
 
 
+PLACED = with_coordinates(np.random.default_rng(0), TABLE)
+DISTANCES = spatial.distance_matrix(*[PLACED[["easting", "northing"]].to_numpy()] * 2)
+FIELD = np.linalg.cholesky(np.exp(-DISTANCES / 1.5))
+
+
+def moran(y):
+    """Moran's I of the residuals by each row's ten nearest, with Cliff and Ord's moments."""
+    near = (DISTANCES.argsort(axis=1).argsort(axis=1) <= 10) - np.eye(ROWS)
+    weights, df = residuals(residuals(near + near.T).T), ROWS - DESIGN.shape[1]
+    mean, r = np.trace(weights) / df, residuals(y)
+    variance = 2 * (np.sum(weights**2) - df * mean**2) / (df * (df + 2))
+    return stats.norm.sf(np.sum(r * (weights @ r), 0) / np.sum(r * r, 0), mean, np.sqrt(variance))
+
+
+FAULTS["a spatial field (Moran)"] = Fault(
+    "spatial",
+    "gaussian",
+    3,
+    lambda rng, s, shape: rng.normal(ETA + s * FIELD @ rng.normal(size=shape)),
+    moran,
+    table=PLACED,
+)
+
+
 @cache
 def size_of(name):
     fault = FAULTS[name]
@@ -539,9 +576,11 @@ def simulate_once(name, number):
         table = predictors(rng, rows)
         if " + w" in added:
             table = with_columns_of_sites(rng, table)
+        if "coordinates" in name:
+            table = with_coordinates(rng, table)
         y = draw(rng, line(table), table)
     else:
-        family, table, added = FAULTS[name].family, TABLE, ""
+        family, table, added = FAULTS[name].family, FAULTS[name].table, ""
         y = FAULTS[name].simulate(rng, size_of(name), (ROWS, 1))[:, 0]
         y = FAULTS[name].record(y)
     outcome = "y | trials(n)" if family in ("binomial", "beta_binomial") else "y"

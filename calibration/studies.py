@@ -390,6 +390,18 @@ def a_stepped_wedge_in_better_times(rng):
 
 
 @study
+def treated_where_the_soil_is_good(rng):
+    """A spatial confounder. Nobody measured the soil, but the table has each plot's place."""
+    places = rng.uniform(0, 10, (250, 2))
+    waves = places @ rng.normal(0, 1 / 2.5, (2, 100)) + rng.uniform(0, 2 * np.pi, 100)
+    soil = np.sqrt(2 / 100) * np.cos(waves).sum(axis=1)
+    t = rng.binomial(1, expit(1.5 * (soil - soil.mean())))
+    y = rng.normal(0.5 * t + soil)
+    columns = {"easting": places[:, 0], "northing": places[:, 1], "treated": t, "y": y}
+    return "y ~ treated", "gaussian", 0.5, columns
+
+
+@study
 def interrupted_series(rng):
     month = np.arange(120)
     t = 1 * (month >= 70)

@@ -40,6 +40,17 @@ KINDS = {
     "censored": ("y | cens(w - 1) ~ x", {}),
     "standard_errors": ("y | se(t) ~ x + (1 | k)", {}),
     "smooths": ("y ~ s(x, k = 5, by = flag) + s(t, k = 4, period = 3)", {}),
+    "related": (
+        "y ~ x + (1 | gr(k, cov = A)) + car(W, g)",
+        {
+            "matrices": {
+                "A": pd.DataFrame(0.3 + np.eye(6), *[[7, *range(100, 105)]] * 2),
+                "W": pd.DataFrame({"area": [*"abc"], "neighbour": [*"bcd"]}),
+            }
+        },
+    ),
+    "surfaces": ("y ~ gp(x) + te(x, t, k = 3) + s(t, by = count, k = 4)", {}),
+    "shared_effects": ("y ~ x + (x | p | k); sigma ~ (1 | p | k)", {}),
     "shrinkage": ("y ~ x + t + g", {"priors": {"*": "horseshoe(1)"}}),
 }
 
