@@ -4,14 +4,11 @@
 autocorrelations, which keeps the series stationary; a fit reports the coefficients.
 """
 
-import math
 from typing import Any, Self
 
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.compilable import compilable
-from credibly.families.base import Batch, Kernel, changes
 from credibly.model.blocks import BlockDraws
 from credibly.model.correlation import ResidualCorrelation
 from credibly.priors import Parameter, Prior
@@ -21,7 +18,6 @@ from credibly.stats.autoregression import autocorrelations, coefficient_names, d
 AR = "ar"
 
 
-@compilable
 def transition(ar: Any, gap: Any) -> tuple[Any, Any]:
     """Return the correlation of errors across a gap, and the share of variance that it leaves.
 
@@ -30,29 +26,6 @@ def transition(ar: Any, gap: Any) -> tuple[Any, Any]:
     follows = gap > 0
     log_size = np.log(np.maximum(np.abs(ar), 1e-300))
     return follows * ar**gap, (1 - follows) - np.expm1(2 * gap * log_size)
-
-
-def ar_kernel(batch: Batch, wants_gradient: bool) -> None:
-    """Fill in the log-likelihood of rows in time order, and its gradient; ar is a third eta."""
-    log_sigma, ar = batch.eta[1, 0], batch.eta[2, 0]
-    before = carried = d_carried = precision = constant = d_log_sd = 0.0
-    for i in range(len(batch.y)):
-        gap, error = batch.gaps[i], batch.y[i] - batch.eta[0, i]
-        if changes(batch.gaps, i):
-            carried, fresh = transition(ar, gap)
-            d_carried = gap * ar ** (gap - 1) if gap else 0.0
-            precision = (1 - ar * ar) / fresh * math.exp(-2 * log_sigma)
-            constant = 0.5 * math.log(precision)
-            d_log_sd = ar / (1 - ar * ar) - carried * d_carried / fresh
-        surprise = error - carried * before
-        pull = surprise * precision
-        batch.log_lik[i] = constant - 0.5 * pull * surprise
-        batch.d_eta[0, i] = pull
-        if gap:
-            batch.d_eta[0, i - 1] -= carried * pull
-        batch.d_eta[1, i] = pull * surprise - 1
-        batch.d_eta[2, i] = (pull * surprise - 1) * d_log_sd + pull * d_carried * before
-        before = error
 
 
 class Autoregression(ResidualCorrelation):
@@ -70,10 +43,6 @@ class Autoregression(ResidualCorrelation):
         return cls(
             cls.kind, tuple(Parameter(n, prior, lower, 1, drawn_as=drawn) for n in names), times
         )
-
-    @property
-    def kernel(self) -> Kernel:
-        return ar_kernel
 
     @property
     def memory(self) -> int:

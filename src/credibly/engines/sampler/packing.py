@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from credibly.arrays import Floats, Ints
+from credibly.engines.sampler.compiled.correlated import correlated_kernel
 from credibly.engines.sampler.compiled.target import Latent, Levels, Priors, Target
+from credibly.engines.sampler.correlated import plan_of
 from credibly.engines.sampler.latent import LatentField, scattered
 from credibly.families.base import Batch, Kernel
 from credibly.families.censoring import censored_kernel, working_bounds
@@ -59,14 +61,13 @@ def _kinds(parts: Sequence[Any]) -> Ints:
     return kinds
 
 
-def in_kernel_order(model: Model, rows: Rows) -> tuple[Rows, Floats]:
-    """Return the rows in the order that their kernel wants, and any gaps in time between them.
+def in_kernel_order(model: Model, rows: Rows) -> Rows:
+    """Return the rows in the order that their kernel wants.
 
     A kernel keeps what it has worked out while the outcome and the other parameters are unchanged.
     """
-    if rows.times is not None:
-        order, gaps = rows.times.in_order()
-        return rows[order], gaps
+    if model.correlation:
+        return rows[model.correlation.timetable.order]
     keys: list[Any] = [np.argsort(scattered(len(rows)))]
     if model.family.discrete or model.family.has_baseline:
         keys.append(rows.observed)
@@ -76,13 +77,13 @@ def in_kernel_order(model: Model, rows: Rows) -> tuple[Rows, Floats]:
             keys.append(kinds)
     if rows.response.bounds is not None:
         keys.append(is_censored(rows.response.bounds))
-    return rows[np.lexsort(keys)], NO_FLOATS
+    return rows[np.lexsort(keys)]
 
 
 def kernel_of(model: Model) -> Kernel:
     """Return the function, not yet compiled, that gives the model's log-likelihood by row."""
     if model.correlation:
-        return model.correlation.kernel
+        return correlated_kernel
     return censored_kernel(model.family) if model.has_censoring else model.family.kernel
 
 
@@ -96,18 +97,19 @@ def offsets_of(predictors: Sequence[Predictor], rows: Rows) -> Floats:
     return offsets
 
 
-def batch_of(model: Model, rows: Rows, gaps: Floats) -> Batch:
-    """Return the rows as a kernel reads them, with no space yet for it to fill."""
+def batch_of(model: Model, rows: Rows) -> Batch:
+    """Return the rows as a kernel reads them, before it has space of its own to fill."""
     family, trials, bounds = model.family, rows.response.trials, rows.response.bounds
+    plan = model.correlation and plan_of(model.correlation, not family.normal)
     return Batch(
         model.link.code,
         kernel_floats(family.working(rows.observed)),
         kernel_floats(np.ones(len(rows)) if trials is None else trials),
-        kernel_floats(gaps),
+        plan.packed() if plan else NO_FLOATS,
         eta=NO_FLOATS,
         log_lik=NO_FLOATS,
         d_eta=NO_FLOATS,
-        scratch=NO_FLOATS,
+        scratch=np.zeros(plan.space if plan else 0),
         bounds=NO_FLOATS.reshape(0, 2)
         if bounds is None
         else kernel_floats(working_bounds(family, bounds)),

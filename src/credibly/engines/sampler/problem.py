@@ -25,8 +25,7 @@ from credibly.engines.sampler.packing import (
 from credibly.engines.sampler.space import with_own_space, without_rows
 from credibly.engines.sampler.starts import starts_of
 from credibly.engines.sampler.whitening import Whitening
-from credibly.families import LINKS
-from credibly.model import LatentBlock, Model, Posterior, Predictor
+from credibly.model import LatentBlock, Model, Posterior
 from credibly.model.covariance import partial_priors
 from credibly.rows import Rows
 
@@ -47,9 +46,11 @@ class Problem:
     def __init__(self, model: Model, prefers_whole: bool = False) -> None:
         self.model, starts = model, starts_of(model)
         self.spreads, priors = starts.spreads, dict(model.priors)
-        rows, gaps = in_kernel_order(model, model.rows if model.correlation else merged(model.rows))
+        rows = in_kernel_order(model, model.rows if model.correlation else merged(model.rows))
         linking = model.correlation.names if model.correlation else []
-        predictors = [*model.predictors, *(Predictor(name, LINKS["identity"]) for name in linking)]
+        if model.correlation:
+            priors |= zip(linking, model.correlation.sampled_priors(priors), strict=True)
+        predictors = model.predictors
         plain, joint = _coefficients(model, rows)
         self.in_theta = [each.name for each in joint]
         self.origin = np.array([starts.guesses[0][name] for name in self.in_theta])
@@ -61,7 +62,7 @@ class Problem:
         self.whitening: Whitening | None = None
 
         constants = [each.parameter for each in predictors if each.is_constant]
-        self.scalars = [*(each.name for each in plain), *constants]
+        self.scalars = [*(each.name for each in plain), *constants, *linking]
         for term in field.terms:
             self.scalars += term.block.names
             priors |= partial_priors(term.block.term, priors)
@@ -79,10 +80,11 @@ class Problem:
             offsets=offsets,
             constants=kernel_ints(
                 [self.scalars.index(p.parameter) if p.is_constant else -1 for p in predictors]
+                + [self.scalars.index(name) for name in linking]
             ),
             links=kernel_ints([each.link.code for each in predictors]),
             weights=NO_FLOATS if rows.weights is None else kernel_floats(rows.weights),
-            batch=batch_of(model, rows, gaps),
+            batch=batch_of(model, rows),
             latent=latent_of(field, self.scalars, [priors[n] for n in self.in_theta], self.origin),
             collapsed=False,
             squares=0.0,

@@ -34,6 +34,7 @@ def with_own_space(target: Target) -> Target:
     spaces: list[Any] = [*tape, np.zeros((len(latent.tape.steps), 2)), *views]
     spaces += [*map(np.zeros, shapes), LevelWork(*map(np.zeros, level_shapes))]
     batch = target.batch._replace(**kernel_space(*target.offsets.shape))
+    batch = batch._replace(scratch=np.zeros(max(len(batch.scratch), len(target.batch.scratch))))
     return target._replace(batch=batch, work=Work(*spaces))
 
 

@@ -48,7 +48,7 @@ def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
     """Yield the chains, unless no normal approximation is found."""
     with one_blas_thread(), Progress() as progress, np.errstate(all="ignore"):
         starts = starts_of(model)
-        field = Field(model, in_kernel_order(model, merged(model.rows))[0], starts)
+        field = Field(model, in_kernel_order(model, merged(model.rows)), starts)
         prior, likelihood = Hyperparameters(field, starts), Likelihood(field)
         if found := search(likelihood, Pattern(field, prior), prior):
             yield _Chains(likelihood, *found, chains, rng, progress)

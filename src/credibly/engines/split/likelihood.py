@@ -12,7 +12,6 @@ from scipy import sparse
 from credibly.arrays import Floats
 from credibly.engines.sampler.compiler import as_argument, compiled
 from credibly.engines.sampler.packing import (
-    NO_FLOATS,
     batch_of,
     kernel_floats,
     kernel_ints,
@@ -160,6 +159,4 @@ def _tiles(field: Field) -> Iterator[_Tile]:
             places = (each.astype(np.uint32) for each in entries.coords)
             designs.append((design.dense[own], design.places, *places, entries.data))
         weights = kernel_floats(np.ones(len(rows)) if rows.weights is None else rows.weights)
-        yield _Tile(
-            batch_of(model, rows, NO_FLOATS), weights, kernel_floats(offsets[:, own]), designs
-        )
+        yield _Tile(batch_of(model, rows), weights, kernel_floats(offsets[:, own]), designs)

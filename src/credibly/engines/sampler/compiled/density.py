@@ -188,6 +188,9 @@ def _log_likelihood(kernel: Kernel, target: Target, wants_gradient: bool) -> flo
     ):
         _add_columns(batch.eta, predictors, factors, columns)
     _add_effects(latent, work.theta, batch.eta)
+    linking = target.constants[len(target.links) :]
+    for j in range(len(linking)):
+        batch.scratch[j - len(linking)] = work.values[linking[j]]
     if len(batch.y):
         kernel(batch, wants_gradient)
     total = dot(weights, batch.log_lik) if len(weights) else total_of(batch.log_lik)
@@ -200,6 +203,8 @@ def _log_likelihood(kernel: Kernel, target: Target, wants_gradient: bool) -> flo
             d_eta[i] *= weights[i]
         if at >= 0:
             work.slopes[at] += total_of(d_eta) * eta_and_slope(target.links[k], work.values[at])[1]
+    for j in range(len(linking)):
+        work.slopes[linking[j]] += batch.scratch[j - 2 * len(linking)]
     for j in range(len(target.x)):
         work.slopes[j] += dot(target.x[j], batch.d_eta[target.predictors[j]])
     _add_theta_slopes(target.latent, batch.d_eta, work.d_theta)

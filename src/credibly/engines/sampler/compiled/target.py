@@ -138,7 +138,8 @@ class Target(NamedTuple):
     The scalars are the coefficients of `x` (columns x rows), each adding to the eta that
     `predictors` names; then the constants; then each latent term's parameters. Each
     eta starts from its `offsets`, or is the link (`links`) of the scalar at `constants`, which is
-    otherwise -1. `weights` are empty if all are 1.
+    otherwise -1. Any further `constants` are a residual correlation's parameters, which its kernel
+    reads from the end of `Batch.scratch`. `weights` are empty if all are 1.
 
     In a `collapsed` normal model theta is integrated out: H and `linear` are exact for sigma = 1,
     and `squares` and `observations` are the sum of squares of the outcome, and its count.
