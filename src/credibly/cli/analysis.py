@@ -89,10 +89,11 @@ def analyse(options: Options) -> Analysis:
     priors = parse_priors(options.priors)
     names = [name for formula in parsed for name in formula.columns]
     others = [options.weights, options.order, *by_column("--by", options.question.by, names)]
-    columns = list(dict.fromkeys([*names, *filter(None, others)]))
+    columns = list(dict.fromkeys([*names, *options.auxiliary, *filter(None, others)]))
     tables = reading.tables(data, columns, [formula.label_columns for formula in parsed])
     settings = {name: getattr(options, name) for name in ("family", "link", "weights")}
     settings["matrices"] = reading.matrices(options.matrix_files)
+    settings["impute"] = options.auxiliary or options.impute
     fitted = fit_each(options.formulas, tables, priors=priors, seed=options.seed, **settings)
     fits = {f"model {number}": fit for number, fit in enumerate(fitted, 1)}
 

@@ -37,6 +37,13 @@ def fit(
             metavar="NAME=FILE", help="A matrix that gr() or car() names, with labels. Repeatable."
         ),
     ] = None,
+    impute: Annotated[
+        bool, typer.Option("--impute", help="Use the rows that lack predictors, by imputing those.")
+    ] = False,
+    auxiliary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Impute with this column's help too. Repeatable."),
+    ] = None,
     effect: Annotated[
         list[str] | None,
         typer.Option(
@@ -157,6 +164,8 @@ def fit(
         link=link,
         priors=prior or [],
         weights=weights,
+        impute=impute,
+        auxiliary=auxiliary or [],
         matrix=matrix or [],
         seed=seed,
         order=order,

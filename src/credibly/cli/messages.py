@@ -17,7 +17,7 @@ from credibly.display import Block, Text
 _RENAMED = {"terms": "effect", "priors": "prior", "labels": "label", "units": "unit"}
 _KEYWORDS = [
     *_RENAMED,
-    *("family", "link", "weights", "seed", "order", "max_terms", "width"),
+    *("family", "link", "weights", "impute", "seed", "order", "max_terms", "width"),
     *("by", "at", "scale", "groups", "horizon", "times", "original"),
     *("missing", "sep", "decimal", "encoding", "sheet"),
 ]

@@ -27,6 +27,8 @@ class Options:
     link: str | None
     priors: Sequence[str]
     weights: str | None
+    impute: bool
+    auxiliary: Sequence[str]
     matrix: Sequence[str]
     seed: int | None
     order: str | None
@@ -60,6 +62,8 @@ class Options:
         options = as_options(
             {
                 **{name: own.get(name) for name in ("family", "link", "weights")},
+                "impute": bool(request.impute),
+                "auxiliary": self.auxiliary,
                 "priors": request.priors,
                 "matrix": self.matrix,
                 **vars(question),

@@ -92,6 +92,7 @@ def _faults(options: Options, fit: Fit, checks: Checks) -> Iterator[Block]:
     for caution in checks.cautions:
         if caution.message != fit.trouble:
             yield Text(_in_full(caution), "Caution")
+            yield from _remedy(options, fit, caution) * (caution.name == "dropped_rows")
 
 
 def _likeliest_fault(options: Options, fit: Fit, checks: Checks) -> Iterator[Block]:

@@ -11,14 +11,14 @@ from typing import Self
 import numpy as np
 
 from credibly.arrays import Floats, row_blocks
-from credibly.engines.metropolis import efficiency
+from credibly.engines.metropolis import efficiency, normalised
 from credibly.engines.proposals import StudentT
 from credibly.families.censoring import log_lik
 from credibly.model import BlockDraws, Form, Model, Posterior
 from credibly.priors import Prior
 from credibly.rows import Rows
 
-_PROBES, _FEWEST_PROPOSALS = 100, 12
+_PROBES, _FARTHEST, _FEWEST_PROPOSALS = 60, 20, 16
 _LEAST_EFFICIENCY, _EFFICIENCY_FOR_EVERY_STEP = 0.25, 0.8
 
 
@@ -68,13 +68,23 @@ class WarmMetropolis:
     def after(cls, model: Model, earlier: Posterior, rng: np.random.Generator) -> Self | None:
         """Return a sampler, unless the model has latent terms or is far from normal."""
         is_plain = model.forms <= {Form.COEFFICIENTS, Form.CONSTANT}
-        if not is_plain or earlier.trouble or earlier.size < 10 * len(model.priors):
+        if not is_plain or earlier.trouble or earlier.size < 10 * len(model.priors) + _PROBES:
             return None
         sampler = cls(model, earlier)
-        white = sampler.noise.draw(_PROBES, rng)
-        share = efficiency(sampler._log_weights(model.rows, sampler.centre, white)[1])
-        sampler.thin = math.ceil(_EFFICIENCY_FOR_EVERY_STEP / max(share, _LEAST_EFFICIENCY))
-        return sampler if share > 1.5 * _LEAST_EFFICIENCY else None
+        # The mean weight of proposals over that of the posterior's own draws is their efficiency.
+        # The draws that lie furthest out also show any tail that proposals would not reach.
+        own = np.linalg.solve(sampler.scale, sampler._points(earlier) - sampler.centre[:, None])
+        order = np.argsort(-(own**2).sum(axis=0))
+        far, near = order[:_FARTHEST], order[_FARTHEST :: len(order) // _PROBES + 1]
+        white = np.hstack([own[:, far], own[:, near], sampler.noise.draw(_PROBES, rng)])
+        weights = normalised(sampler._log_weights(model.rows, sampler.centre, white)[1])
+        tails, bulk, proposed = np.split(weights, [len(far), -_PROBES])
+        total = tails.sum() + bulk.mean() * (len(order) - len(far))
+        share = proposed.mean() * len(order) / total
+        if not share > _LEAST_EFFICIENCY:
+            return None
+        sampler.thin = math.ceil(_EFFICIENCY_FOR_EVERY_STEP / share)
+        return sampler
 
     @np.errstate(all="ignore")
     def draw(
@@ -86,7 +96,7 @@ class WarmMetropolis:
         white = self.noise.draw(_FEWEST_PROPOSALS + (draws - 1) * self.thin, rng)
         centre = self.centre + self.scale @ step
         values, log_weights = self._log_weights(rows, centre, np.column_stack([current, white]))
-        if efficiency(log_weights[1:]) < _LEAST_EFFICIENCY:
+        if efficiency(log_weights[1:]) < _LEAST_EFFICIENCY / 2:
             return None
         weights, state, states = log_weights.tolist(), 0, []
         for proposal, raised in enumerate(

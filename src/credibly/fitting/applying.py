@@ -47,9 +47,7 @@ def _of_frame(
     request, posterior = record.request, record.posterior
     seed = resolve_seed(seed, request.seed)
     is_thinned = draws is not None and draws < posterior.size
-    kind = partial(
-        ModelPredictions, refits=Refitter(record) if is_fitted and not is_thinned else None
-    )
+    kind = partial(ModelPredictions)
     if is_fitted and record.imputations and not request.prior_only:
         kind = partial(ImputedPredictions, imputations=record.imputations, is_blind=is_scored)
     return kind(
@@ -60,4 +58,5 @@ def _of_frame(
         seed,
         is_fitted=is_fitted,
         prior_only=request.prior_only,
+        refits=Refitter(record) if is_fitted and not is_thinned else None,
     )

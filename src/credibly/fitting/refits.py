@@ -24,7 +24,7 @@ class Refitter:
         rows = self.record.model.rows
         kept = np.ones(len(rows)) if rows.weights is None else rows.weights.copy()
         kept[positions] -= 1
-        return self._refit(kept, positions, relearn=False)
+        return self._refit(kept, positions, relearn=self.record.imputations is not None)
 
     def held_out(self, kept: Floats, scored: Ints) -> ModelPredictions:
         """Predict the `scored` rows, with knots and default priors from the `kept` alone."""

@@ -44,6 +44,7 @@ def imputable(formula: Formula) -> list[str]:
     """Return the predictors, less those that are part of the outcome or place a row in a term."""
     placing = [*formula.grouping_columns, *formula.left_columns]
     placing += [n for s in formula.curves if s.has_levels for v in s.variables for n in names_in(v)]
+    placing += names_in(formula.subject) if formula.subject else []
     if spec := formula.correlation:
         placing += [n for node in (spec.time, spec.series) if node for n in names_in(node)]
     return [name for name in formula.predictor_columns if name not in placing]

@@ -13,6 +13,7 @@ from credibly.formula import Design, Frame
 from credibly.formula.values import Labels, Truths
 from credibly.missing.laws import Cases, Coding, Law, law_for
 from credibly.predict.covariates import numbers_of
+from credibly.rows import Response
 from credibly.seeds import generator
 
 # A complete label with more levels than this is a grouping in the other columns' laws.
@@ -79,16 +80,20 @@ class Covariates:
             else:
                 self.groupings.setdefault(name, pd.factorize(values)[0])
         parts = {name: coding.scores(self.values[name]) for name, coding in self.codings.items()}
-        self.scores = np.asfortranarray(np.column_stack([np.ones(len(weights)), *parts.values()]))
+        every = [np.ones(len(weights)), *parts.values(), *_entry_scores(frame.rows.response)]
+        self.scores = np.asfortranarray(np.column_stack(every))
         ends = np.cumsum([1, *(part.shape[1] for part in parts.values())]).tolist()
         places = dict(zip(parts, map(slice, ends, ends[1:]), strict=True))
         self.incomplete = [self._incomplete(n, gaps[n], places[n], weights) for n in gaps]
         self.laws: dict[str, Law] = {}
         rng = generator(seed, "covariate models")
+        # The values that stand in other columns' gaps must have no say in the choice of a law.
+        is_complete = np.ones(self.scores.shape[1], bool)
         for each in self.incomplete:
-            self._choose_law(
-                each, gaps[each.name], getattr(columns[each.name], "ordered", False), rng
-            )
+            is_complete[each.own] = False
+        for each in self.incomplete:
+            is_ordered = getattr(columns[each.name], "ordered", False)
+            self._choose_law(each, gaps[each.name], is_ordered, is_complete[each.others], rng)
 
     def _incomplete(self, name: str, gaps: Bools, own: slice, weights: Floats) -> Incomplete:
         values, grouping, units = self.values[name], None, np.arange(len(gaps))
@@ -111,11 +116,16 @@ class Covariates:
         return Incomplete(name, units, first, unknown, own, others, groups, weights, grouping)
 
     def _choose_law(
-        self, column: Incomplete, gaps: Bools, is_ordered: bool, rng: np.random.Generator
+        self,
+        column: Incomplete,
+        gaps: Bools,
+        is_ordered: bool,
+        is_complete: Bools,
+        rng: np.random.Generator,
     ) -> None:
         name, known = column.name, ~gaps[column.first]
         values, sizes = self.values[name][column.first], [g.max() + 1 for g in column.groups]
-        x = column.cases(self.scores).x[known]
+        x = column.cases(self.scores).x[known] * is_complete
         self.laws[name] = law_for(values[known], x, name in self.labels, is_ordered, sizes, rng)
         self.codings[name] = self.laws[name].coding
         self.set(column, slice(None), values[column.units])
@@ -170,12 +180,21 @@ def _groupings(design: Design, frame: Frame) -> dict[str, Ints]:
     each = [(d.term.name, rows.columns[key].codes) for key, d in designs.items() if d.term]
     if rows.times is not None and (correlation := design.formula.correlation):
         each.append((str(correlation.series), rows.times.series))
+    each.append((str(design.formula.subject), rows.response.subjects))
     for name, codes in each:
         if codes is None or not 0 < (codes := pd.factorize(codes)[0]).max() < len(codes) - 1:
             continue
         if not any(np.array_equal(codes, other) for other in found.values()):
             found[name] = codes
     return found
+
+
+def _entry_scores(response: Response) -> list[Floats]:
+    """Return the scores of any late entry, since those who last until then are a select few."""
+    if response.entry is None or response.subjects is not None:
+        return []
+    entry = np.maximum(response.entry, 0)
+    return [Coding.of(entry, False).scores(entry)]
 
 
 def _is_constant_within(values: Floats | Ints, codes: Ints) -> bool:

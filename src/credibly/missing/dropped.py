@@ -8,6 +8,7 @@ import numpy as np
 from credibly.arrays import Bools, Floats
 from credibly.errors import joined
 from credibly.formula import Design, Frame
+from credibly.missing.cells import imputable
 from credibly.tables import Column, get_column
 
 _LARGE_SHARE = 0.1
@@ -56,6 +57,13 @@ def _differences(column: Column, used: Bools, dropped: Bools) -> Floats:
     g = 2 * (counts * np.log(np.maximum(counts, 1e-9) / np.maximum(expected, 1e-9))).sum((0, 1))
     z = np.sqrt(np.maximum(g, 0))
     return z * (z * np.sqrt(len(lost) / len(kept)) >= _LEAST_SHIFT)
+
+
+def imputing_would_help(frame: Frame) -> bool:
+    """Return whether some of the dropped rows seem to lack only predictors."""
+    counts, drawn = frame.gaps.by_column, imputable(frame.formula)
+    others = [count for name, count in counts.items() if name not in drawn]
+    return len(others) < len(counts) and frame.gaps.rows > max(others, default=0)
 
 
 def dropped_rows_caution(frame: Frame) -> str | None:

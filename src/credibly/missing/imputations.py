@@ -10,6 +10,7 @@ import pandas as pd
 from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, quoted
 from credibly.formula import Design, Frame
+from credibly.formula.follow_up import with_subjects
 from credibly.formula.nodes import names_in
 from credibly.missing.cells import Cells, emptied, filled, mask_of
 from credibly.missing.covariates import Covariates
@@ -130,6 +131,9 @@ class Imputations:
         if self.lacks_outcome.any():
             response = self.design.apply(whole[frame.used], outcome=True).rows.response
             rows = replace(rows, response=response).weighted(rows.weights)
+        # Whether a row of follow-up continues another depends on their predictors.
+        response = with_subjects(frame.formula, scope, replace(rows.response, continued=None))
+        rows = replace(rows, response=response)
         return replace(frame, table=whole, scope=scope, rows=rows)
 
     def kept_rows(self, frame: Frame) -> Rows:

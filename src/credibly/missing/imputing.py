@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.diagnosis import Diagnosis
+from credibly.engines.diagnosis import MAX_RHAT, MIN_ESS
 from credibly.errors import FormulaError, quoted
 from credibly.missing import outcome
 from credibly.missing.auxiliary import Auxiliary
@@ -104,9 +104,10 @@ def _drawn(start: Imputations, outline: Outline, fitter: Fitter) -> _Run:
     # The last of a chain is the furthest from its start, and the first table stands for them all.
     every = [each for round_ in zip(*found, strict=True) for each in round_][::-1]
     posteriors = [each.posterior for each in every]
+    if first.warm and not _mixes_within_tables(problem.model, posteriors):
+        return _drawn(start, outline, replace(fitter, may_warm=False))
     result = start.with_values([each.values for each in every], first.covariates, mixing.effective)
-    trouble = mixing.trouble or (first.warm and _trouble_within(problem.model, posteriors))
-    return result, problem.model, posteriors, trouble
+    return result, problem.model, posteriors, mixing.trouble
 
 
 def _advance(problem: Problem, job: tuple[Chain, int, int, int]) -> tuple[Chain, list[Imputation]]:
@@ -175,17 +176,9 @@ def _require_fixed_errors(start: Imputations, model: Model) -> None:
         )
 
 
-def _trouble_within(model: Model, posteriors: Sequence[Posterior]) -> str | None:
+def _mixes_within_tables(model: Model, posteriors: Sequence[Posterior]) -> bool:
     """Test R-hat and ESS as for any fit, on each draw's departure from its own table's mean."""
     draws: Floats = np.stack([model.layout.reported(each) for each in posteriors], axis=1)
-    rhat, *sizes = diagnose(
-        (draws - draws.mean(axis=2, keepdims=True)).reshape(len(draws), CHAINS, -1)
-    )
-    rhat, ess, names = (
-        np.nan_to_num(rhat, nan=np.inf),
-        np.nan_to_num(np.min(sizes, 0)),
-        model.layout.names,
-    )
-    return Diagnosis(
-        (rhat.max(), names[rhat.argmax()]), (ess.min(), names[ess.argmin()]), 0
-    ).trouble
+    draws -= draws.mean(axis=2, keepdims=True)
+    rhat, bulk, tail = diagnose(draws.reshape(len(draws), CHAINS, -1))
+    return bool(rhat.max() <= MAX_RHAT and np.minimum(bulk, tail).min() >= MIN_ESS)

@@ -21,7 +21,7 @@ from credibly.model import Model, Posterior, Predictor
 from credibly.predict.clusters import Clusters
 from credibly.predict.model_predictions import ModelPredictions
 from credibly.predict.point_model import PointModel
-from credibly.predict.predictions import FamilyDistribution, GroupIntegrals, RowDistribution
+from credibly.predict.predictions import FamilyDistribution, GroupIntegrals, Refits, RowDistribution
 from credibly.rows import MEAN, Rows
 from credibly.seeds import generator, streams_from
 
@@ -67,20 +67,27 @@ class _ByTable(Predictor):
 
     tables: _Tables | None = None
 
-    def eta(self, rows: Rows, posterior: Posterior, seed: int, shifts: Any = None) -> Floats:
-        eta, tables = super().eta(rows, posterior, seed, shifts), self.tables
+    def eta(self, rows: Rows, posterior: Posterior, seed: int) -> Floats:
+        eta, tables = super().eta(rows, posterior, seed), self.tables
         if tables is None or posterior.tables is None or _PLACE not in rows.offsets:
             return eta
         places = rows.offsets[_PLACE].astype(np.intp)
         if not len(at := np.flatnonzero(tables.is_incomplete[places])):
             return eta
         own, places = np.empty((len(at), posterior.size)), tables.places[places[at]]
-        moves = {name: np.broadcast_to(x, eta.shape)[at] for name, x in (shifts or {}).items()}
+        # An offset with a value for each draw holds new groups' effects, beside any of the table's.
+        first = tables.rows[0][places].offsets
+        effects = {
+            name: offset[at] - (first[name][:, None] if name in first else 0)
+            for name, offset in rows.offsets.items()
+            if offset.ndim > 1
+        }
         for table, draws, part in tables.parts(posterior):
             completed = tables.rows[table][places].without(rows.left_out)
-            own[:, draws] = super().eta(
-                completed, part, seed, {n: x[:, draws] for n, x in moves.items()}
-            )
+            offsets = dict(completed.offsets)
+            for name, values in effects.items():
+                offsets[name] = values[:, draws] + np.reshape(offsets.get(name, 0.0), (-1, 1))
+            own[:, draws] = super().eta(replace(completed, offsets=offsets), part, seed)
         eta[at] = own
         return eta
 
@@ -131,6 +138,7 @@ class ImputedPredictions(ModelPredictions):
         is_blind: bool,
         is_fitted: bool,
         prior_only: bool = False,
+        refits: Refits | None = None,
     ) -> None:
         places = np.flatnonzero(frame.used[imputations.frame.used])
         placed, own = replace(frame, rows=_placed(frame.rows, places)), by_table(imputations, model)
@@ -143,6 +151,8 @@ class ImputedPredictions(ModelPredictions):
             is_blind,
             model,
         )
+        # A refit imputes again, which is quick only for a model of independent rows.
+        self.refits = None if model.latent or model.correlation else refits
         self.tables, self.condensed = _Tables(imputations, model), None
         caveats = [
             _CAVEAT * bool(imputations.gaps),
@@ -192,6 +202,9 @@ class ImputedPredictions(ModelPredictions):
     def _given_the_rest(self, rows: slice | Ints, streams: Streams) -> FamilyDistribution:
         return self.blinded(super()._given_the_rest(rows, streams), rows)
 
+    def given_earlier(self, span: slice) -> FamilyDistribution:
+        return self.blinded(super().given_earlier(span), span)
+
     def _by_itself(self, block: slice) -> FamilyDistribution:
         return self.blinded(super()._by_itself(block), block)
 
@@ -218,21 +231,31 @@ class ImputedPredictions(ModelPredictions):
         ]
         if len(at := np.flatnonzero(np.any([np.zeros(len(y), bool), *drawn], axis=0))):
             values, nodes = self._at_fresh_values(values, at, places[at])
-            fresh = FamilyDistribution(each.family, values.of_rows(at), each.streams).log_density(
-                y[at]
-            )
-            own, levels = density[at], np.empty((len(at), self.draws))
-            for _, draws, _ in self.tables.parts(self.posterior):
-                levels[:, draws] = _log_mean_exp(own[:, draws])
-            level = np.logaddexp(np.log(nodes) + _log_mean_exp(fresh), levels[:, :1]) - np.log(
-                nodes + 1
-            )
-            density[at] = level + np.nan_to_num(own - levels, neginf=-np.inf)
+            fresh = FamilyDistribution(each.family, values.of_rows(at), each.streams)
+            total = np.log(nodes) + _log_mean_exp(fresh.log_density(y[at]))
+            level = np.logaddexp(total, _log_mean_exp(density[at])) - np.log(nodes + 1)
+            density[at] = level + self._variation(density[at])
         if unseen.any():
             # Its probability is 1 on the scale of the outcome's own column, on which models meet.
             slope = self.outcome.log_jacobian
             density[unseen] = 0 if slope is None else -slope[rows][unseen, None]
         return _Marginal(each.family, values, each.streams, density)
+
+    def _variation(self, density: Floats) -> Floats:
+        """Return how some log densities vary within the tables, with a mean density of 1.
+
+        Every table gets the spread of the average one. Their differences are owed to the drawn
+        values, and would pass for the heavy tail of an influential row.
+        """
+        change, spread = np.empty_like(density), np.zeros((len(density), 1))
+        for _, draws, _ in self.tables.parts(self.posterior):
+            own = np.maximum(density[:, draws], -1e100)
+            own -= own.mean(axis=1, keepdims=True)
+            squares = (own**2).mean(axis=1, keepdims=True)
+            change[:, draws] = own / np.sqrt(np.where(squares > 0, squares, 1))
+            spread += squares * len(draws) / self.draws
+        change *= np.sqrt(spread)
+        return change - _log_mean_exp(change)
 
     def _at_fresh_values(
         self, values: ParameterValues, at: Ints, places: Ints
@@ -283,8 +306,8 @@ class _BlindGroups:
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self)["groups"], name) if vars(self) else super().__getattribute__(name)
 
-    def integrated(self, clusters: Clusters) -> RowDistribution:
-        each = self.groups.integrated(clusters)
+    def integrated(self, clusters: Clusters, effort: int = 1) -> RowDistribution:
+        each = self.groups.integrated(clusters, effort)
         assert isinstance(each, FamilyDistribution)
         return self.predictions.blinded(each, clusters.rows)
 

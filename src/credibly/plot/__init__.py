@@ -17,6 +17,7 @@ from credibly.plot.findings import finding
 from credibly.plot.fitted import observed, residuals
 from credibly.plot.forecasts import forecast
 from credibly.plot.groups import group_effects
+from credibly.plot.imputations import imputed
 from credibly.plot.predictive import coverage, crps, pit, qq
 from credibly.plot.relation import regression
 from credibly.plot.selections import selection
@@ -38,6 +39,7 @@ __all__ = [
     "forest",
     "funnel",
     "group_effects",
+    "imputed",
     "influence",
     "intervals",
     "means",

@@ -124,6 +124,13 @@ class ModelPredictions(Predictions):
             rows, cache(lambda purpose: generator(self.seed, f"{purpose} of rows from {first}"))
         )
 
+    def given_earlier(self, span: slice) -> FamilyDistribution:
+        """Return the distribution of each row of a series, given only the rows before it."""
+        assert self._errors is not None
+        streams = streams_from(self.seed, span)
+        values = self._errors.one_step(span, self._parameters(self.rows[span], streams))
+        return FamilyDistribution(self.model.family, values, streams)
+
     def _given_the_rest(self, rows: slice | Ints, streams: Streams) -> FamilyDistribution:
         values = self._parameters(self.rows[rows], streams)
         if self._errors is not None:

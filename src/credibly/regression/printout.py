@@ -13,7 +13,7 @@ from credibly.fitting import FitRecord
 from credibly.fitting.widening import widened_in
 from credibly.formula.censored_column import censored_column
 from credibly.missing import wording
-from credibly.missing.dropped import dropped_rows_caution
+from credibly.missing.dropped import dropped_rows_caution, imputing_would_help
 from credibly.model import Model, PlainBlock
 from credibly.priors import Prior, find_name
 from credibly.regression.design_words import (
@@ -165,7 +165,8 @@ def _notes(record: FitRecord) -> list[str]:
     if record.imputations and not record.request.prior_only:
         notes += wording.notes(record.imputations, model, record.posterior)
     if caution := dropped_rows_caution(record.frame):
-        notes.append(f"Caution: {caution}")
+        remedy = " To use the rows that lack only predictors, give impute=True."
+        notes.append(f"Caution: {caution}{remedy * imputing_would_help(record.frame)}")
     notes += design_cautions(record)
     if record.dropped_priors:
         notes.append(

@@ -136,6 +136,15 @@ def misfit_plots(
             "Points outside the band mean that the errors have another shape than the model "
             "assumes, such as longer tails.",
         )
+    if isinstance(fit, Fit) and fit.imputations:
+        yield Planned(
+            lambda figure: plot.imputed(fit, figure=figure, **naming),
+            "The distribution of each column's imputed values, beside that of its observed ones.",
+            "They differ if the rows with gaps differ from the rest. Look for values that could "
+            "not be true.",
+            max(_HEIGHT, 1.2 + 2.4 * min(-(-len(fit.imputations.masks) // 3), 3)),
+            is_wide=True,
+        )
     if design and (groups := design.formula.groups):
         levels = len(design.levels_of(groups[0]))
         yield Planned(

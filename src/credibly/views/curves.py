@@ -108,6 +108,11 @@ def regression_curves(
 
     y = _outcome(model, averages)
     shown, chosen, held = np.ones(len(y), dtype=bool), {}, {}
+    if imputations := getattr(model, "imputations", None):
+        # A row has no one place in the plot if what would set that was imputed.
+        shown &= ~np.any(
+            [imputations.lacks_outcome, *(imputations.masks.get(n, ~shown) for n in varied)], axis=0
+        )
     for name, value in settings.items():
         predictor = predictors[name]
         if predictor.has_few_values(_FEW_VALUES) and value in predictor.distinct:

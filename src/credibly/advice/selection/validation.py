@@ -207,6 +207,10 @@ def _require_projectable(fit: Fit) -> None:
     instead = "Fit the models that you have in mind, and rank them with compare."
     if fit.request.prior_only:
         raise ModelError("select needs a posterior. Fit the model without prior_only.")
+    if fit.imputations:
+        raise ModelError(
+            "select projects onto one table of predictors, and an imputed fit has many. " + instead
+        )
     if not model.family.models_mean:
         raise ModelError(
             f"select projects each row's mean, which the {fit.family} family does not model. "

@@ -81,16 +81,25 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
     # The mean of a yes or no is all of its distribution. Rows of a series are not independent.
     if model.family.kind == "binary" or model.correlation or question.scale == "hazard_ratio":
         return None
-    columns = model.rows.columns[MEAN].values
-    columns = orthonormal(np.column_stack([np.ones(len(columns)), columns]))
+    columns, counts = orthonormal(_with_a_constant(fit)), np.ones((len(model.rows), 1))
     # A row counts by its precision, where that is known.
     if (se := model.rows.response.se) is not None:
-        columns = columns / (se**2 + _heterogeneity(fit, se))[:, None]
+        counts /= (se**2 + _heterogeneity(fit, se))[:, None]
     if (trials := model.rows.response.trials) is not None:
-        columns = columns * trials[:, None]
+        counts *= trials[:, None]
     if _DRAWS_FOR_A_COLUMN * columns.shape[1] > fit.posterior.size:
         return None
-    expected, residual = _moments(question, fit, columns)
+    rng = generator(fit.request.seed, "Bayesian bootstrap")
+    if fit.imputations is None:
+        expected, residual = _moments(question, fit, counts * columns, rng)
+    else:
+        # Each draw has its own table's columns, in the first one's basis.
+        basis, found = np.linalg.lstsq(_with_a_constant(fit), columns)[0], []
+        for draws, part in fit.by_table():
+            own = counts * (_with_a_constant(part) @ basis)
+            found.append((draws, _moments(question, part, own, rng)))
+        order = np.argsort(np.concatenate([draws for draws, _ in found]))
+        expected, residual = np.concatenate([sums for _, sums in found], axis=-1)[..., order]
     is_ratio = bool(estimates.no_effect)
     effects = np.log(estimates.values) if is_ratio else estimates.values.copy()
     layers = [(row.category, row.time) for row in estimates.rows]
@@ -99,6 +108,11 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
         weights = np.linalg.lstsq(centred(expected[place].T), centred(effects[own].T), 1e-9)[0]
         effects[own] += weights.T @ residual[place]
     return Correction(estimates, np.exp(effects) if is_ratio else effects)
+
+
+def _with_a_constant(fit: FitRecord) -> Floats:
+    columns = fit.model.rows.columns[MEAN].values
+    return np.column_stack([np.ones(len(columns)), columns])
 
 
 def _heterogeneity(fit: FitRecord, se: Floats) -> float:
@@ -111,12 +125,14 @@ def _heterogeneity(fit: FitRecord, se: Floats) -> float:
     return max(float(excess / max(total - precisions @ precisions / total, 1e-300)), 0.0)
 
 
-def _moments(question: Estimand, fit: FitRecord, columns: Floats) -> tuple[Floats, Floats]:
+def _moments(
+    question: Estimand, fit: FitRecord, columns: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Sum the columns' products with the expected outcome, and with the bootstrapped residuals.
 
     Each sum is layers x columns x draws, where the layers are categories or times, or just one.
     """
-    rng, counts = generator(fit.request.seed, "Bayesian bootstrap"), fit.model.rows.weights
+    counts = fit.model.rows.weights
     of_expected = of_residuals = np.zeros(())
     for rows, expected, observed in expected_and_observed(question, fit):
         copies = 1.0 if counts is None else counts[rows, None]

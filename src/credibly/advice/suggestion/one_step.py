@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from credibly.arrays import row_blocks
+from credibly.fitting.applying import predictions_to_score
 from credibly.regression import Fit
 from credibly.stats import Loo
 from credibly.stats.psis import loo_of, psis_block
@@ -18,13 +18,10 @@ _CAVEAT = "Each row is predicted from those before it in time, and not from thos
 
 
 def one_step_scores(fit: Fit) -> Loo:
-    model, posterior, predictions = fit.model, fit.posterior, fit.predictions()
-    errors, y = model.errors(model.rows, posterior, fit.seed), model.rows.observed
-    assert errors is not None
+    predictions = predictions_to_score(fit, None, None, None)
     chains, tables = None if predictions.independent_draws else predictions.chains, []
-    for block in row_blocks(len(y), posterior.size):
-        alone = model.parameters_at(model.rows[block], posterior, fit.seed)
-        log_lik = model.family.log_density(y[block, None], errors.one_step(block, alone))
+    for block in predictions.spans:
+        log_lik = predictions.given_earlier(block).log_density(predictions.rows.observed[block])
         tables.append(psis_block(log_lik, chains=chains, first_row=block.start).table)
-    result = loo_of(np.hstack(tables), posterior.size)
+    result = loo_of(np.hstack(tables), predictions.draws)
     return replace(result, outcome=predictions.outcome, caveat=_CAVEAT, trouble=fit.trouble)

@@ -3,7 +3,8 @@
 from credibly.advice.checks.finding import Finding, Part
 from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.protocol import Check, Verdict
-from credibly.missing.dropped import dropped_rows_caution
+from credibly.advice.checks.remedy import Remedy
+from credibly.missing.dropped import dropped_rows_caution, imputing_would_help
 
 
 @Check.of(Part.CAUTION)
@@ -13,9 +14,8 @@ def dropped_rows(fitted: FittedModel) -> Verdict:
         return "another sampler's draws do not say which rows were dropped"
     if (message := dropped_rows_caution(fit.frame)) is None:
         return None
-    return Finding(
-        message,
-        "Report how many rows were dropped. Where the outcome itself is missing, put whatever "
-        "predicts that in the model.",
-        picture="intervals",
-    )
+    remedy = fitted.remedy(Remedy().using(impute=True)) if imputing_would_help(fit.frame) else None
+    advice = "Imputing the missing predictors would use their rows."
+    if remedy is None:
+        advice = "Report their number, and put whatever predicts a missing value in the model."
+    return Finding(message, advice, remedy, picture="intervals")
