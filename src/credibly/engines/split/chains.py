@@ -5,7 +5,6 @@ fit's chains is several of them, end to end.
 """
 
 import math
-from itertools import chain
 from statistics import NormalDist
 
 import numpy as np
@@ -20,10 +19,11 @@ from credibly.engines.sampler.coordinates import posterior_of
 from credibly.engines.sampler.packing import in_kernel_order, merged
 from credibly.engines.sampler.starts import starts_of
 from credibly.engines.split.field import Field
-from credibly.engines.split.hyperparameters import Hyperparameters, Setting
+from credibly.engines.split.hyperparameters import Hyperparameters
 from credibly.engines.split.likelihood import Likelihood
 from credibly.engines.split.pattern import Pattern
-from credibly.engines.split.reference import Reference
+from credibly.engines.split.proposal import Proposer
+from credibly.engines.split.reference import Drift, Reference
 from credibly.engines.split.search import search
 from credibly.engines.split.team import Record, Schedule, Team
 from credibly.model import Model, Posterior
@@ -31,17 +31,23 @@ from credibly.threads import one_blas_thread
 from credibly.workers import in_threads
 
 _LANES = 32
-# From this many rows, or a third as many coordinates, two threads gain more than they cost.
-_ROWS_FOR_TWO_TEAMS = 2400
-# Iterations in each window of warm-up, and whether it ends by refitting the reference.
-_WINDOWS = ((3, False), (4, True), (5, False), (6, True), (6, False), (6, False))
+# A model's size is its rows and three times its coordinates. Under the first, more precise draws
+# cost nothing that a user would notice. Over the second, two threads gain more than they cost.
+_SMALL, _LARGE = 1200, 2400
+# Iterations that settle the number of steps; and those in each window over which mixing is judged.
+_FIRST_WINDOWS, _WINDOWS = (3, 4, 4), (14, 28, 56, 112)
 _BURN_IN, _DRAWS_AT_ONCE = 8, 16
+# Draws are spaced so that their autocorrelation time is no longer than this.
+_LONGEST_TIME = 5.0
 # A reference that needs this many steps, or proposals accepted so seldom, would not beat NUTS.
 _MOST_STEPS, _LEAST_RATE = 24, 0.12
+# An iteration makes enough proposals for this many to be accepted, on average.
+_ACCEPTED = 0.6
 # A turn that carries a proposal may be accepted less often, by this factor.
 _JOINT_SHARE = 0.75
 # With fewer coordinates than this, rejections come from one or two that are far from normal.
 _FEW_COORDINATES = 40
+_NUDGE = 1e-3
 
 
 def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
@@ -55,7 +61,7 @@ def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
 
 
 class _Chains(Sampler):
-    budget = Budget(1, 4, acceptance_rates=(0.75, 0.93, 0.98), most_runs=4)
+    budget = Budget(1, 4, acceptance_rates=(0.75, 0.93, 0.98), most_runs=4, retunes=True)
 
     def __init__(
         self,
@@ -68,97 +74,102 @@ class _Chains(Sampler):
     ) -> None:
         field, prior = self.field, self.prior = likelihood.field, reference.prior
         self.reference, self.chains, self.rng, self.progress = reference, chains, rng, progress
-        teams = 1 + (len(field.rows) + 3 * field.size > _ROWS_FOR_TWO_TEAMS)
-        self.teams = [Team(Likelihood(field, likelihood.tiles), each) for each in rng.spawn(teams)]
-        self.lanes = _LANES // teams
         self.schedule = Schedule(math.ceil(1 + field.size**0.25 / 2), int(bool(prior.names)))
         centre, scale, _ = mode = prior.straightened(mode)
-        self.proposal = Mixture.around([mode._replace(scale=1.1 * scale)]) if prior.names else None
-        for team in self.teams:
-            points = centre[:, None] + scale @ rng.uniform(-2, 2, (len(centre), self.lanes))
-            team.start(reference, self._setting(points))
+        mixture = Mixture.around([mode._replace(scale=1.1 * scale)]) if prior.names else None
+        self.proposer, size = Proposer(prior, mixture), len(field.rows) + 3 * field.size
+        self.longest_time, count = _LONGEST_TIME / (1 + (size < _SMALL)), 1 + (size > _LARGE)
+        starts = centre[:, None] + scale @ rng.uniform(-2, 2, (len(centre), _LANES))
+        self.teams = [
+            Team(Likelihood(field, likelihood.tiles), reference, self.proposer, points, own)
+            for points, own in zip(np.hsplit(starts, count), rng.spawn(count), strict=True)
+        ]
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
-        seen, fewest, rate = Record(), 1, 1.0
-        for window, (length, refits) in enumerate(self.progress.over(label, _WINDOWS)):
-            record, steps = self._run(length * (1 + is_repeat)), self.schedule.steps
-            wanted = target_rate * (1 if record.turns else _JOINT_SHARE)
-            if self.field.size < _FEW_COORDINATES and record.turns:
-                wanted = (1 + wanted) / 2
-            needed = _steps_needed(steps, _chances(record.turns or record.proposals).mean(), wanted)
-            if needed > steps and window > 1:
-                fewest = steps + 1
-            self.schedule = self.schedule._replace(steps=max(needed, fewest))
-            if refits:
-                self._refit_reference()
-            if self.proposal and window:
-                seen.points += record.points
-                seen.proposals += record.proposals
-                # Weighting both ends of each move by their chances wastes no rejected proposal.
-                chances, points = _chances(seen.proposals), np.concatenate(seen.points, axis=2)
-                weights, rate = np.r_[1 - chances, chances], _chances(record.proposals).mean()
-                self.proposal = self.proposal.refitted(np.hstack(points), weights, self.rng)
-            for team in self.teams:
-                team.place(self.reference, self._setting(team.normal.points), team.state.x)
-        if self.proposal and self.schedule.steps > 1:
-            self.schedule = self.schedule._replace(proposals=math.ceil(0.6 / max(rate, 0.15)))
-        self.is_stuck = self.schedule.steps >= _MOST_STEPS or rate < _LEAST_RATE
+        """Adapt in windows, each twice as long as the last, until the chains mix within one."""
+        self.target_rate, self.fewest_steps, self.is_stuck = target_rate, 1, True
+        scalars = len(self.field.names) + len(self.prior.names)
+        for length in self.progress.over(label, () if is_repeat else _FIRST_WINDOWS):
+            self._adapt(self._run(np.empty((scalars, _LANES, length))), Record())
+            self.fewest_steps = 1
+        for length in self.progress.over(label, _WINDOWS[is_repeat:]):
+            self._refit_reference()
+            traces, seen = np.empty((scalars, _LANES, length)), Record()
+            for into in (traces[..., : length // 3], *np.split(traces, 2, axis=2)):
+                self._adapt(record := self._run(into), seen)
+                seen += record
+            rate = _chances(record.proposals).mean() if record.proposals else 1.0
+            if self.schedule.steps >= _MOST_STEPS or rate < _LEAST_RATE:
+                return
+            if self.schedule.proposals:
+                self.schedule = self.schedule._replace(proposals=math.ceil(_ACCEPTED / rate))
+            if (time := _autocorrelation_time(traces)) < _LONGEST_TIME * length / _WINDOWS[0]:
+                self.spacing, self.is_stuck = math.ceil(time / self.longest_time), False
+                return
 
     def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
         if self.is_stuck:
             return None
-        field, total = self.field, self.chains * draws
-        length = -(-total // _LANES)
-        kept = np.empty((field.size + len(self.prior.names), len(self.teams), self.lanes, length))
-        self._run(_BURN_IN * thin)
+        field, total, thin = self.field, self.chains * draws, thin * self.spacing
+        kept = np.empty((field.size + len(self.prior.names), _LANES, -(-total // _LANES)))
+        self._run(kept[..., :_BURN_IN], thin)
         self.divergences = 0
-        for start in self.progress.over(label, range(0, length, _DRAWS_AT_ONCE)):
-            own = kept[..., start : start + _DRAWS_AT_ONCE]
-            record = self._run(own.shape[-1] * thin, own)
-            self.divergences += int(
-                (np.array(record.turns + record.finer) < -DIVERGENT_ENERGY).sum()
-            )
+        for start in self.progress.over(label, range(0, kept.shape[2], _DRAWS_AT_ONCE)):
+            record = self._run(kept[..., start : start + _DRAWS_AT_ONCE], thin)
+            ratios = np.array(record.turns + record.finer)
+            self.divergences += int((ratios < -DIVERGENT_ENERGY).sum())
         x, points = np.split(kept.reshape(len(kept), -1)[:, :total], [field.size])
         named = dict(zip(field.names, field.scalars.expanded(x[field.latent :])[0], strict=True))
         free = {b.key: x[field.spans[b.key]].reshape(-1, b.term.width, total) for b in field.terms}
         return posterior_of(field.model, named | self.prior.named(points), free)
 
-    def _setting(self, points: Floats) -> Setting:
-        """Return the hyperparameters at some points, with their density over the proposal's."""
-        setting = self.prior.at(points)
-        if self.proposal:
-            setting.log_density[:] -= self.proposal.log_density(points)
-        return setting
+    def _run(self, into: Floats, thin: int = 1) -> Record:
+        """Move every team, and fill coordinates x lanes x draws."""
+        jobs = list(zip(self.teams, np.hsplit(into, len(self.teams)), strict=True))
+        records = in_threads("Sampling", lambda job: job[0].run(self.schedule, thin, job[1]), jobs)
+        return sum(records, Record())
+
+    def _adapt(self, record: Record, earlier: Record) -> None:
+        """Set the number of steps from a record, and the proposer from it and an earlier one."""
+        steps, wanted = self.schedule.steps, self.target_rate
+        if not record.turns:
+            wanted *= _JOINT_SHARE
+        elif self.field.size < _FEW_COORDINATES:
+            wanted = (1 + wanted) / 2
+        needed = _steps_needed(steps, _chances(record.turns or record.proposals).mean(), wanted)
+        if needed > steps:
+            self.fewest_steps = steps + 1
+        self.schedule = self.schedule._replace(steps=max(needed, self.fewest_steps))
+        if record.proposals:
+            seen = earlier + record
+            self.proposer = self.proposer.refitted(seen.points, np.hstack(seen.proposals), self.rng)
+            self._share()
 
     def _refit_reference(self) -> None:
+        """Match the reference to the likelihood's mean slope and curvature over the chains."""
         x = np.hstack([team.state.x for team in self.teams])
-        near = np.hstack([team.normal.points for team in self.teams]).mean(axis=1)
+        points = np.hstack([team.normal.points for team in self.teams])
         value, quadratic = self.teams[0].likelihood.quadratic(x)
-        if np.isfinite(value + quadratic.beside.sum()):
-            self.reference = Reference(self.reference.pattern, self.prior, quadratic, near)
+        if not np.isfinite(value + quadratic.beside.sum()):
+            return
+        self.reference = Reference(self.reference.pattern, self.prior, quadratic, points.mean(1))
+        self._share()
+        if len(points) and self.schedule.steps > 1:
+            steps = _NUDGE * points.std(axis=1)
+            slopes = np.dstack([team.force_slopes(steps) for team in self.teams]) / _NUDGE
+            z = np.hstack([team.state.z for team in self.teams])
+            self.reference.drift = Drift.of(points, z, slopes)
+            self._share()
 
-    def _run(self, iterations: int, kept: Floats | None = None) -> Record:
-        """Move every team, and fill any array of coordinates x teams x lanes x draws."""
-        count = iterations * self.schedule.proposals * self.lanes
+    def _share(self) -> None:
+        for team in self.teams:
+            team.adopt(self.reference, self.proposer)
 
-        @np.errstate(all="ignore")
-        def run(number: int) -> Record:
-            team, record, states = self.teams[number], Record(), []
-            if self.proposal:
-                drawn = self._setting(self.proposal.draw(count, team.rng))
-            proposed = (drawn.of(slice(at, at + self.lanes)) for at in range(0, count, self.lanes))
-            for iteration in range(1, iterations + 1):
-                team.iterate(self.schedule, proposed, record)
-                if kept is not None and iteration * kept.shape[-1] % iterations == 0:
-                    states.append(np.vstack([team.state.x, team.normal.points]))
-            if kept is not None:
-                kept[:, number] = np.moveaxis(np.array(states), 0, -1)
-            return record
 
-        records = (
-            vars(each).values() for each in in_threads("Sampling", run, range(len(self.teams)))
-        )
-        return Record(*([*chain(*each)] for each in zip(*records, strict=True)))
+def _autocorrelation_time(traces: Floats) -> float:
+    """Return the longest among coordinates x lanes x iterations, by the method of batch means."""
+    shares = traces.mean(axis=2).var(axis=1, ddof=1) / traces.var(axis=(1, 2))
+    return float(traces.shape[2] * np.nan_to_num(shares, nan=1).max())
 
 
 def _chances(log_ratios: list[Floats]) -> Floats:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.engines.sampler.compiler import compiled
 from credibly.engines.split import lanes
 from credibly.engines.split.hyperparameters import Hyperparameters, Setting
@@ -18,6 +18,8 @@ from credibly.engines.split.likelihood import Quadratic
 from credibly.engines.split.pattern import Pattern
 
 _MOST_ITERATIONS, _TOLERANCE = 200, 1e-10
+# A drift levels off at about this many of its units.
+_REACH = 5.0
 
 
 class Normal(NamedTuple):
@@ -36,6 +38,35 @@ class Normal(NamedTuple):
     below: Floats
 
 
+class Drift(NamedTuple):
+    """How the field's mean and log sd, when whitened, move with the hyperparameters.
+
+    One quadratic misses that, where a level has only a few yes-or-no outcomes or small counts.
+    `means` and `log_sds` are coordinates x hyperparameters, per `units` of those from `origin`.
+    """
+
+    origin: Floats
+    units: Floats
+    means: Floats
+    log_sds: Floats
+
+    @classmethod
+    def of(cls, points: Floats, z: Floats, slopes: Floats) -> "Drift":
+        """Estimate it from some chains, and their force's `slopes` in each hyperparameter's sd.
+
+        If z is normal with mean at and log sd bt, the force's slope in t is a + 2bz.
+        """
+        tilt = _shrunk_mean(slopes * (z - z.mean(axis=1, keepdims=True))) / z.var(axis=1)
+        means = _shrunk_mean(slopes - tilt[..., None] * z)
+        return cls(points.mean(axis=1)[:, None], points.std(axis=1)[:, None], means.T, tilt.T / 2)
+
+
+def _shrunk_mean(values: Floats) -> Floats:
+    """Return the means over the lanes, each shrunk towards 0 by its own noise."""
+    mean, noise = values.mean(axis=-1), values.var(axis=-1) / values.shape[-1]
+    return np.nan_to_num(mean * (1 - noise / mean**2).clip(0), posinf=0, neginf=0)
+
+
 class Reference:
     """The normal approximations that follow from one quadratic. Arrays are coordinates x lanes."""
 
@@ -43,9 +74,12 @@ class Reference:
         self, pattern: Pattern, prior: Hyperparameters, quadratic: Quadratic, near: Floats
     ) -> None:
         self.pattern, self.prior = pattern, prior
+        self.drift: Drift | None = None
         self.subtract, self.factorise = compiled(lanes.subtract_products), compiled(lanes.factorise)
         if pattern.nests is not None:
-            quadratic = _uncrossed(quadratic, pattern, prior, prior.at(near[:, None]).weights[:, 0])
+            quadratic = _uncrossed(
+                quadratic, pattern.nests, prior, prior.at(near[:, None]).weights[:, 0]
+            )
         self.centre, self.slope = quadratic.centre[:, None], quadratic.slope[:, None]
         self.lower, self.pivots = pattern.entries_of(quadratic.coded, quadratic.beside)
         self.links = prior.rows.astype(np.uint32), prior.columns.astype(np.uint32)
@@ -65,8 +99,16 @@ class Reference:
         centre = self.centre.repeat(count, 1)
         pull = self.prior_gradient(normal, centre)
         at_centre = self.centre[:, 0] @ pull
-        normal = normal._replace(shift=self.whitened_gradient(normal, pull + self.slope))
-        return normal, log_density + (at_centre + squares(normal.shift)) / 2
+        shift = self.whitened_gradient(normal, pull + self.slope)
+        marginal = log_density + (at_centre + squares(shift)) / 2
+        if drift := self.drift:
+            away = _REACH * np.tanh((setting.points - drift.origin) / drift.units / _REACH)
+            stretch = np.exp(drift.log_sds @ away)
+            shift += drift.means @ away
+            shift /= stretch
+            sds *= stretch
+            log_density += drift.log_sds.sum(axis=0) @ away
+        return normal._replace(shift=shift), marginal
 
     def prior_gradient(self, normal: Normal, x: Floats) -> Floats:
         """Return -Qx."""
@@ -103,7 +145,7 @@ def squares(values: Floats) -> Floats:
 
 
 def _uncrossed(
-    quadratic: Quadratic, pattern: Pattern, prior: Hyperparameters, weights: Floats
+    quadratic: Quadratic, nests: Ints, prior: Hyperparameters, weights: Floats
 ) -> Quadratic:
     """Return a quadratic without the links between nests, which would fill the factor in.
 
@@ -111,7 +153,7 @@ def _uncrossed(
     the law of the terms that are in no nest and the regression of the nests on them.
     """
     centre, slope, coded, beside = quadratic
-    size, nests = len(centre), pattern.nests
+    size = len(centre)
     below = sparse.csr_array((prior.below @ weights, (prior.rows, prior.columns)), (size, size))
     q = below + below.T + sparse.diags_array(prior.diagonal @ weights)
     large, links = len(nests), coded[: len(nests), : len(nests)].tocoo()

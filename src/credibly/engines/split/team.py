@@ -1,18 +1,16 @@
 """Chains that move in step, each in a lane of the same arrays.
 
-A move is split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal, 2014) in the reference's
+A turn is split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal, 2014) in the reference's
 whitened coordinates z. The standard normal's part of the motion is a rotation, which is exact, so
 the steps need only follow what the reference gets wrong (Casas, Sanz-Serna and Shaw, 2022).
 
-A move may also propose new hyperparameters, independently of the old. It keeps z, so the effects
-shrink or spread to suit them: a partially non-centred update (Papaspiliopoulos, Roberts and Sköld,
-2007). Metropolis' rule corrects every move by the exact posterior.
+A proposal of new hyperparameters keeps z, so the effects shrink or spread to suit them: a partially
+non-centred update (Papaspiliopoulos, Roberts and Sköld, 2007). Metropolis' rule corrects every move
+by the exact posterior.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +18,14 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.engines.split.hyperparameters import Setting
 from credibly.engines.split.likelihood import Likelihood
+from credibly.engines.split.proposal import Proposer
 from credibly.engines.split.reference import Normal, Reference, squares
 
 # After a quarter turn, a normal draw has forgotten its start. Its length varies by this much.
 _TURN, _JITTER = math.pi / 2, (0.75, 1.25)
-# Long steps are seldom accepted in a tail that is heavier than a normal's, and finer ones leave it.
-_FINER_EVERY = 4
+# Long steps and independent proposals seldom enter or leave a heavy tail. So one iteration in this
+# many has finer steps, and a random walk of the hyperparameters.
+_CAREFUL_EVERY = 4
 _MOST_SHRINKS = 20
 
 
@@ -39,7 +39,7 @@ class State(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """What an iteration does: a quarter turn in some `steps`, then some `proposals`.
+    """What an iteration does: a turn in some `steps`, and then some independent `proposals`.
 
     A turn of one step carries the proposal with it, so that one pass over the rows serves both.
     """
@@ -52,8 +52,8 @@ class Schedule(NamedTuple):
 class Record:
     """The log acceptance ratios of some moves, each with a value for every lane.
 
-    `turns` have the schedule's steps, and `finer` ones twice as many. `proposals` are of the
-    hyperparameters, and `points` has the current and the proposed ones for each.
+    `turns` have the schedule's steps, and `finer` ones twice as many. `points` has the current and
+    the proposed hyperparameters for each of the `proposals`.
     """
 
     turns: list[Floats] = field(default_factory=list)
@@ -61,20 +61,25 @@ class Record:
     proposals: list[Floats] = field(default_factory=list)
     points: list[Floats] = field(default_factory=list)
 
+    def __add__(self, other: "Record") -> "Record":
+        return Record(**{name: own + getattr(other, name) for name, own in vars(self).items()})
+
 
 class Team:
     """Several chains, with their own scratch space and random numbers, for one thread to move."""
 
-    state: State
-    normal: Normal
-
-    def __init__(self, likelihood: Likelihood, rng: np.random.Generator) -> None:
-        self.likelihood, self.rng, self.iterations = likelihood, rng, 0
-
-    def start(self, reference: Reference, setting: Setting) -> None:
-        """Put the chains at draws from the reference, each shrunk until its density is not tiny."""
-        self.reference, self.normal = reference, reference.given(setting)[0]
-        z = self.rng.standard_normal(self.normal.sds.shape)
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        reference: Reference,
+        proposer: Proposer,
+        points: Floats,
+        rng: np.random.Generator,
+    ) -> None:
+        """Start at these hyperparameters, with the reference's draws shrunk until they fit."""
+        self.likelihood, self.reference, self.proposer = likelihood, reference, proposer
+        self.normal, self.rng, self.iterations = reference.given(proposer.at(points))[0], rng, 0
+        z = rng.standard_normal(self.normal.sds.shape)
         floor = self._at(self.normal, 0 * z).log_density - squares(z) - 10
         for _ in range(_MOST_SHRINKS):
             self.state = self._at(self.normal, z)
@@ -82,26 +87,46 @@ class Team:
                 break
             z = z * np.where(is_sound, 1, 0.6)
 
-    def place(self, reference: Reference, setting: Setting, x: Floats) -> None:
-        """Put the chains at these hyperparameters and this field, under a new reference."""
-        self.reference, self.normal = reference, reference.given(setting)[0]
-        self.state = self._at(self.normal, reference.whitened(self.normal, x))
+    def adopt(self, reference: Reference, proposer: Proposer) -> None:
+        """Keep the chains where they are, but move them by another reference and proposer."""
+        self.reference, self.proposer = reference, proposer
+        self.normal = reference.given(proposer.at(self.normal.points))[0]
+        self.state = self._at(self.normal, reference.whitened(self.normal, self.state.x))
 
-    def iterate(self, schedule: Schedule, proposed: Iterator[Setting], record: Record) -> None:
-        """Make one iteration's moves, and add them to the record."""
-        self.iterations += 1
-        is_finer = self.iterations % _FINER_EVERY == 0
+    @np.errstate(all="ignore")
+    def run(self, schedule: Schedule, thin: int, into: Floats) -> Record:
+        """Fill coordinates x lanes x draws with the end of x, and then the hyperparameters."""
+        record, (size, lanes, draws), states = Record(), into.shape, []
+        proposed = self.proposer.independent(draws * thin * schedule.proposals, lanes, self.rng)
         is_joint = schedule.steps == 1 and schedule.proposals > 0
-        if is_finer:
-            record.finer.append(self._move(2 * schedule.steps))
-        elif not is_joint:
-            record.turns.append(self._move(schedule.steps))
-        for setting in islice(proposed, 0 if is_joint and is_finer else schedule.proposals):
-            record.points.append(np.array([self.normal.points, setting.points]))
-            record.proposals.append(self._move(int(is_joint), setting))
+        for iteration in range(1, draws * thin + 1):
+            self.iterations += 1
+            if is_careful := self.iterations % _CAREFUL_EVERY == 0:
+                record.finer.append(self._move(2 * schedule.steps))
+                if schedule.proposals:
+                    self._move(0, *self.proposer.near(self.normal.points, self.rng))
+            elif not is_joint:
+                record.turns.append(self._move(schedule.steps))
+            for _ in range(schedule.proposals - (is_careful and is_joint)):
+                setting = next(proposed)
+                record.points.append(np.array([self.normal.points, setting.points]))
+                record.proposals.append(self._move(int(is_joint), setting))
+            if iteration % thin == 0:
+                points = self.normal.points
+                states.append(np.vstack([self.state.x[len(points) - size :], points]))
+        into[:] = np.moveaxis(np.array(states), 0, -1)
+        return record
 
-    def _move(self, steps: int, proposed: Setting | None = None) -> Floats:
-        """Make one Metropolis move, and return each lane's log acceptance ratio.
+    def force_slopes(self, steps: Floats) -> Floats:
+        """Return the change in the force as each hyperparameter takes its step, along axis 0."""
+        moved = self.normal.points + np.diag(steps)[..., None]
+        normals = (self.reference.given(self.proposer.at(each))[0] for each in moved)
+        return np.array([self._at(each, self.state.z).force - self.state.force for each in normals])
+
+    def _move(
+        self, steps: int, proposed: Setting | None = None, bias: Floats | float = 0
+    ) -> Floats:
+        """Make one Metropolis move, and return each lane's log acceptance ratio, with any `bias`.
 
         With `proposed` hyperparameters, it may have one step at most.
         """
@@ -109,7 +134,7 @@ class Team:
         normal = self.normal if proposed is None else self.reference.given(proposed)[0]
         if not steps:
             new = self._at(normal, old.z)
-            ratio = new.log_density - old.log_density
+            ratio = new.log_density - old.log_density + bias
         else:
             angle = _TURN / steps * rng.uniform(*_JITTER, len(old.log_density))
             # A kick of tan(angle / 2), in place of angle / 2, is exact for a constant force.

@@ -22,7 +22,7 @@ class Warp:
 
     def __init__(self, mode: Mode, levels: Ints, is_boxed: Bools) -> None:
         self.sds, self.boxed, centre = (levels > 0) & ~is_boxed, is_boxed, mode.centre.copy()
-        self.stretch, self.shift = 3 * levels[self.sds, None] ** 0.25, 0.0
+        self.stretch, self.shift = 3 * levels[self.sds, None] ** 0.25, np.zeros(1)
         centre[self.sds] = 1 / np.linalg.norm(mode.scale[self.sds], axis=1).clip(max=1)
         centre[is_boxed] = ndtri(expit(centre[is_boxed].clip(-30, 30)))
         old, log_slopes = self(centre[:, None])

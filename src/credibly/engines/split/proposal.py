@@ -1,0 +1,54 @@
+"""Proposals for the hyperparameters: independent ones from an adapted mixture, and local steps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.engines.proposals import Mixture
+from credibly.engines.split.hyperparameters import Hyperparameters, Setting
+
+_LARGEST_LOG_WEIGHT = 2.0
+
+
+@dataclass(frozen=True)
+class Proposer:
+    """Its settings have their density divided by the `mixture`'s, as Metropolis' rule needs."""
+
+    prior: Hyperparameters
+    mixture: Mixture | None
+
+    def at(self, points: Floats) -> Setting:
+        setting = self.prior.at(points)
+        if self.mixture:
+            setting.log_density[:] -= self.mixture.log_density(points)
+        return setting
+
+    def independent(self, count: int, lanes: int, rng: np.random.Generator) -> Iterator[Setting]:
+        """Yield `count` settings for each lane, all of which are worked out at once."""
+        assert self.mixture is not None
+        drawn = self.at(self.mixture.draw(count * lanes, rng))
+        for start in range(0, count * lanes, lanes):
+            yield drawn.of(slice(start, start + lanes))
+
+    def near(self, points: Floats, rng: np.random.Generator) -> tuple[Setting, Floats]:
+        """Return a random walk's step, and what its log ratio needs to cancel the mixture."""
+        assert self.mixture is not None
+        scale = self.mixture.components.scale[-1] / np.sqrt(len(points))
+        moved = points + scale @ rng.standard_normal(points.shape)
+        before, after = np.split(self.mixture.log_density(np.hstack([points, moved])), 2)
+        setting = self.prior.at(moved)
+        setting.log_density[:] -= after
+        return setting, after - before
+
+    def refitted(self, moves: list[Floats], ratios: Floats, rng: np.random.Generator) -> "Proposer":
+        """Fit the mixture to both ends of some independent moves, given their log ratios.
+
+        A proposal's acceptance ratio is an unbiased importance weight for it, so a tail that the
+        mixture lacks is found before any chain has stayed there.
+        """
+        assert self.mixture is not None
+        weights = np.r_[np.ones(len(ratios)), np.exp(np.minimum(ratios, _LARGEST_LOG_WEIGHT))]
+        points = np.hstack(list(np.concatenate(moves, axis=2)))
+        return Proposer(self.prior, self.mixture.refitted(points, weights, rng))
