@@ -81,9 +81,9 @@ def require_choice(argument: str, value: object, choices: Collection[str]) -> No
         )
 
 
-def named_rows(labels: Collection[object]) -> str:
+def named_rows(labels: Collection[object], noun: str = "row") -> str:
     """`row 3`, or `rows 3, 8 and 9`, with a count in place of those past the fifth."""
-    return f"{'row' if len(labels) == 1 else 'rows'} {listing(labels, most=5)}"
+    return f"{noun}{'s' * (len(labels) != 1)} {listing(labels, most=5)}"
 
 
 def whole_number(name: str, value: object, least: int) -> int:

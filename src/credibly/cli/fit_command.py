@@ -82,7 +82,9 @@ def fit(
     ] = None,
     times: Annotated[
         list[float] | None,
-        typer.Option(metavar="TIME", help="Give the share that survive past it. Repeatable."),
+        typer.Option(
+            metavar="TIME", help="Give survival, incidence or tv() ratios then. Repeatable."
+        ),
     ] = None,
     label: Annotated[
         list[str] | None,

@@ -54,7 +54,8 @@ class Options:
         own, question = request.non_defaults(), self.question
         if not question.asked_of([fit]).applies_to(fit):
             question = replace(question, terms=(), at=(), by=())
-        if question.scale == "hazard_ratio" and (";" in str(formula) or "family" in changes):
+        is_proportional = family_named(request.family).proportional_hazards
+        if question.scale == "hazard_ratio" and (";" in str(formula) or not is_proportional):
             # The remedy may be to give up proportional hazards. If not, this is the default.
             question = replace(question, scale=None)
         if why_no_original_mean(fit, family_named(request.family)):

@@ -80,7 +80,9 @@ def effects(
         original: Use the units of the outcome's column, where the formula takes a log or a root.
         horizon: For survival, the time up to which the mean is taken. By default it is the longest
             follow-up, and `math.inf` lifts it.
-        times: For survival, compare the probability of surviving past each of these instead.
+        times: For survival, compare the probability of surviving past each of these instead; with
+            competing risks, each cause's incidence by then. With `scale="hazard_ratio"`, the times
+            at which to give that ratio.
         width: The share that each interval holds.
         seed: Draws the effect of any group in `data` that was not fitted.
     """

@@ -79,7 +79,7 @@ def terms_of(roles: Roles, given: Any, held: Collection[str], split: Collection[
     """The terms that were asked for; with None, each predictor that is not `held` or `split`."""
     wanted = as_mapping("terms", given)
     if given is None:
-        wanted = dict.fromkeys(n for n in roles.predictors if n not in held and n not in split)
+        wanted = dict.fromkeys(n for n in roles.usual_terms if n not in held and n not in split)
     if not wanted:
         raise ModelError(
             f"There is no predictor left to give the effect of. The model has "

@@ -116,7 +116,7 @@ class Estimand:
         """
         averages = self.averages(first)
         roles, named = averages.roles, as_mapping("terms", self.terms)
-        is_free = set(roles.predictors) - {*as_mapping("by", self.by), *(self.at or {})}
+        is_free = set(roles.usual_terms) - {*as_mapping("by", self.by), *(self.at or {})}
         terms = {
             term.name: [roles.covariates[term.name].native(value) for value in term.values] or None
             for term in (self._terms(averages) if named or is_free else [])

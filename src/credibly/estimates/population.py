@@ -15,6 +15,7 @@ from credibly.fitting import FitRecord
 from credibly.fitting.inputs import weights_in, weights_of_new_rows
 from credibly.fitting.unobserved import lacking_only_the_outcome, table_weights
 from credibly.formula import Frame
+from credibly.formula.follow_up import one_row_each
 from credibly.formula.groups import GroupSpec
 from credibly.formula.values import Scope, Value, rows_of
 from credibly.predict.covariates import Covariate, numbers_of
@@ -228,6 +229,11 @@ class Sample:
 
 
 def with_predictors(fit: FitRecord) -> Bools:
-    """Return a mask of the rows of a fit's table that were fitted, or lack only the outcome."""
+    """Return a mask of the rows of a fit's table that were fitted, or lack only the outcome.
+
+    Of a subject's several rows it has one, so that cutting follow-up into rows moves no average.
+    """
+    if not (chosen := one_row_each(fit.frame.rows.response)).all():
+        return fit.frame.aligned(1.0 * chosen) == 1
     weights = table_weights(fit.request.weights, fit.frame)
     return fit.frame.used | lacking_only_the_outcome(fit.design, fit.frame, weights)

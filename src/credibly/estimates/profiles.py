@@ -67,7 +67,10 @@ class Profile:
             return draws
         # The few rows give the uncertainty, and the many, at one draw, put it in the right place.
         wanted, got = (self._along(self._at_the_centre, each, grid) for each in (many, few))
-        if averages.fit.model.link.is_to_probability or averages.scale.average == "survival":
+        if averages.fit.model.link.is_to_probability or averages.scale.average in (
+            "survival",
+            "incidence",
+        ):
             link = LINKS["logit"]
         else:
             link = LINKS["log" if min(draws.min(), wanted.min(), got.min()) >= 0 else "identity"]

@@ -12,16 +12,23 @@ from credibly.arrays import Floats, Ints
 from credibly.errors import DataError, ModelError, counted, did_you_mean, listing, quoted
 from credibly.estimates.averages import Averages
 from credibly.estimates.cells import PRIOR_DECIDES, Cells
-from credibly.estimates.population import Population, Sample, with_predictors
+from credibly.estimates.population import Population, Sample, joint_codes, with_predictors
 from credibly.estimates.prior_limits import prior_notes
 from credibly.estimates.result import Estimate, Estimates
+from credibly.fitting import FitRecord
 from credibly.formula import Frame
+from credibly.formula.follow_up import one_row_each
 from credibly.formula.frame import NEW_GROUPS
-from credibly.predict.covariates import Covariate, covariate_named
+from credibly.predict.covariates import Covariate, covariate_named, numbers_of
+from credibly.predict.survival import follow_up_notes
 from credibly.summaries import Widths, require_room
 
 # An estimate's labels take as much memory as this many draws.
 _CELLS_OF_WORDS = 200
+_ON_AVERAGE = (
+    "This hazard ratio changes with time, and is given as its geometric mean over the times of the "
+    "events. For its course, give times=."
+)
 # Estimates, each with its draws as layers x draws.
 Found = list[tuple[Estimate, Floats]]
 
@@ -149,6 +156,11 @@ class Question:
             else replace(row, notes=row.notes + own)
             for row, own in zip(rows, prior_notes(averages, values), strict=True)
         ]
+        if scale.average == "hazard" and scale.times is None:
+            varying = averages.roles.over_time
+            rows = [
+                replace(r, notes=(*r.notes, *[_ON_AVERAGE] * (r.term in varying))) for r in rows
+            ]
         held = {n: averages.roles.covariates[n].describe(value) for n, value in self.at.items()}
         where = ", ".join(f"{name} = {value}" for name, value in held.items())
         population, groups = self._rows_in_words(), averages.groups
@@ -177,6 +189,7 @@ class Question:
             trouble=fit.posterior.trouble,
             population=population,
             horizon=scale.horizon,
+            has_causes=bool(fit.model.family.causes),
             columns=tuple(map(str, fit.frame.table.columns)),
             new_groups=tuple(dict.fromkeys(g.name for g in averages.new_groups.values())),
             fitted_groups=tuple(dict.fromkeys(g.name for g in averages.own_groups.values())),
@@ -191,6 +204,8 @@ class Question:
             if unobserved := int(lacking.sum()):
                 verb = "lacks" if unobserved == 1 else "lack"
                 words = f"{counted(count, 'row')}, of which {unobserved:,} {verb} only the outcome"
+        if self.sample.data is None and not one_row_each(own_rows := fit.frame.rows.response).all():
+            words = counted(count, "spell" if own_rows.subjects is None else "subject")
         if self.sample.weights is not None:
             return f"{words}, weighted by {self.sample.weights}"
         counts = ["weight"] * (response.weights is not None)
@@ -210,6 +225,8 @@ class Question:
             notes.append(f"The mean is restricted to the time up to {scale.horizon:.6g}.")
         elif scale.average == "hazard":
             within = " within a group" * bool(self.averages.roles.groups)
+            if fit.model.family.causes:
+                notes.append("Each cause's hazard is among those who have had no event.")
             notes.append(
                 f"A hazard ratio is the exponential of the mean difference in log hazard{within}."
             )
@@ -217,10 +234,12 @@ class Question:
             notes.append(f"{scale.outcome} is taken to be a log ratio, and is exponentiated.")
         elif first.model.has_censoring and scale.times is None:
             notes.append("The mean is of the outcome as it would be with no censoring.")
-        if max(scale.horizon or 0, *scale.times or [0]) > max(longest * (1 + 1e-5), 0):
-            notes.append(
-                f"Follow-up ended at {longest:.6g}, and the data say nothing of later times."
+        if scale.average != "hazard" and (scale.horizon or scale.times):
+            notes += follow_up_notes(
+                fit.model, max(scale.horizon or 0, *scale.times or [0]), longest
             )
+        if scale.average != "hazard" and self.sample.data is None and _has_changes(fit):
+            notes.append("Predictors that changed during follow-up are held at their first values.")
         if fit.request.prior_only:
             notes.append("These are from the priors alone.")
         return notes
@@ -234,6 +253,16 @@ class Question:
             f"Any {name} that was not fitted has its effect drawn from the population of groups."
             for name in dict.fromkeys(g.name for g in own if self.population.codes(roles, g)[1])
         ]
+
+
+def _has_changes(fit: FitRecord) -> bool:
+    """Return whether some subject's predictors differ among its rows."""
+    response = fit.frame.rows.response
+    if response.entry is None or response.subjects is None:
+        return False
+    columns = (numbers_of(fit.frame.scope.columns[n]) for n in fit.design.formula.predictor_columns)
+    kinds = joint_codes([response.subjects, *columns], len(response.subjects))
+    return bool(kinds.max() >= len(np.unique(response.subjects)))
 
 
 def groups_in_words(averages: Averages, fixed: Collection[str]) -> list[str]:

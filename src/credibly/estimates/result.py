@@ -100,7 +100,8 @@ class Estimates(Printable):
     `rows` says what each is, and `values` has their draws, as rows x draws. They answer the
     `estimand`. Each is, or compares, the `average` of the `outcome`: a `"mean"`, up to any
     `horizon`; a `"geometric mean"`; the `"probability"` of its `event`; a meta-analysis's pooled
-    `"ratio"`; the `"hazard"`; or `"survival"` past a time. `scale` is None for means.
+    `"ratio"`; the `"hazard"`; `"survival"` past a time; or, if the outcome `has_causes` that
+    compete, each one's `"incidence"` by a time. `scale` is None for means.
 
     They average over `n` rows, the `population` in words, with some columns held `at` a value. The
     group terms in `new_groups` are integrated out, and those in `fitted_groups` keep their effects.
@@ -124,6 +125,7 @@ class Estimates(Printable):
     estimand: Asking | None = None
     population: str = ""
     horizon: float | None = None
+    has_causes: bool = False
     new_groups: tuple[str, ...] = ()
     fitted_groups: tuple[str, ...] = ()
     columns: tuple[str, ...] = field(default=(), repr=False)
@@ -146,9 +148,11 @@ class Estimates(Printable):
             return "hazard of the event"
         if self.average == "survival":
             return "probability of survival past each time"
+        if self.average == "incidence":
+            return "cumulative incidence of each cause"
         if self.average != "probability":
             until = f" up to {self.horizon:.6g}" if self.horizon else ""
-            return f"{self.average} {self.outcome}{until}"
+            return f"{self.average} {self.outcome}{' free of any event' * self.has_causes}{until}"
         if self.rows[0].category is not None:
             return f"probability of each category of {self.outcome}"
         if self.event is None:
@@ -160,7 +164,7 @@ class Estimates(Printable):
         if self.scale is None:
             return self.quantity[0].upper() + self.quantity[1:]
         if self.average == "hazard":
-            return "Hazard ratios"
+            return "Cause-specific hazard ratios" if self.has_causes else "Hazard ratios"
         return f"{_SCALES_IN_WORDS.get(self.scale, 'Odds ratios for')} the {self.quantity}"
 
     def summary(self, width: Widths | None = None, interval: str = "quantile") -> Table:

@@ -81,6 +81,18 @@ class Roles:
         return _columns(self._variables)
 
     @cached_property
+    def usual_terms(self) -> list[str]:
+        """The predictors whose effects are given by default: those that are not only strata."""
+        strata = self.design.formula.strata
+        return [n for n in self.predictors if any(node not in strata for node in self.reading(n))]
+
+    @cached_property
+    def over_time(self) -> list[str]:
+        """The columns of tv() and strata(), whose hazard ratios change with time."""
+        terms = self.design.formula.over_time
+        return _columns(terms.variables if terms else [])
+
+    @cached_property
     def in_offsets(self) -> list[str]:
         return _columns(self._offsets)
 

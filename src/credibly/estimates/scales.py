@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from itertools import product
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
@@ -18,17 +19,19 @@ from credibly.formula.matrix import label_of_variable
 from credibly.formula.nodes import Brackets, Call, Name, Node
 from credibly.predict.category_draws import categories_of
 from credibly.predict.quantities import (
-    LogHazard,
     Mean,
     Probabilities,
     Quantity,
+    log_hazard_at,
     mean_of,
     survival_past,
 )
-from credibly.predict.survival import as_times
+from credibly.predict.survival import as_times, causes_in
 from credibly.predict.transforms import Transform, WrittenOutcome
 
-Average: TypeAlias = Literal["mean", "probability", "geometric mean", "ratio", "hazard", "survival"]
+Average: TypeAlias = Literal[
+    "mean", "probability", "geometric mean", "ratio", "hazard", "survival", "incidence"
+]
 SCALES = ("difference", "ratio", "odds_ratio", "hazard_ratio")
 _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 
@@ -38,8 +41,9 @@ class Scale:
     """What is averaged over rows, and how two averages are compared, which is the scale's `name`.
 
     The `quantity` gives the `average` of the `outcome`, which is a `transform` of the formula's:
-    up to any `horizon`, past some `times`, or for each of its `categories`. A geometric mean, a
-    meta-analysis's ratio and a hazard are averaged as logarithms, to the base exp(`log_of_base`).
+    up to any `horizon`, past some `times`, or for each of its `categories`, which may be competing
+    causes. A geometric mean, a meta-analysis's ratio and a hazard are averaged as logarithms, to
+    the base exp(`log_of_base`).
     """
 
     name: str
@@ -116,8 +120,8 @@ class Scale:
     @property
     def layers(self) -> list[dict[str, Any]]:
         """For each of the quantity's layers, the fields of an `Estimate` that tell it apart."""
-        layers = [{"category": label} for label in self.categories]
-        return layers or [{"time": time} for time in self.times or ()] or [{}]
+        each = product(self.categories or [None], self.times or [None])
+        return [{"category": category, "time": time} for category, time in each]
 
     def require_of_means(self) -> None:
         if not (self.is_difference or self.average in ("geometric mean", "ratio")):
@@ -174,8 +178,10 @@ def _of_survival(
     fit: FitRecord, scale: Scale, horizon: Any, times: Any, is_transformed: bool
 ) -> Scale:
     family = fit.model.family
-    given = {"scale='hazard_ratio'": scale.name == "hazard_ratio"}
-    given |= {"horizon=": horizon is not None, "times=": times is not None}
+    is_hazard, causes = scale.name == "hazard_ratio", tuple(causes_in(family))
+    given = {"scale='hazard_ratio'": is_hazard, "horizon=": horizon is not None}
+    given["times="] = times is not None and not is_hazard
+    own = None if times is None else tuple(as_times(times).unique().tolist())
     asked, *others = (words for words, is_given in given.items() if is_given)
     is_amount = family.has_tails and not fit.model.link.is_to_probability
     is_positive = not family.support.spans(0)
@@ -196,15 +202,17 @@ def _of_survival(
                 "hazard ratio. Use family='cox' or 'weibull', or compare the mean time up to a "
                 "horizon, with scale='difference'."
             )
-        return replace(scale, average="hazard", quantity=LogHazard())
+        if not (own and is_transformed):
+            quantity = log_hazard_at(fit.model, own, scale.transform)
+            return replace(scale, average="hazard", quantity=quantity, times=own, categories=causes)
     if is_transformed:
         raise ModelError(
             f"{asked} takes times, and the outcome is {scale.outcome}. Add original=True."
         )
-    if times is not None:
-        own = tuple(as_times(times).unique().tolist())
+    if own:
+        average: Average = "incidence" if causes else "survival"
         quantity = survival_past(fit.model, own, scale.transform)
-        return replace(scale, average="survival", quantity=quantity, times=own)
+        return replace(scale, average=average, quantity=quantity, times=own, categories=causes)
     if not isinstance(horizon, Real) or isinstance(horizon, bool) or not float(horizon) > 0:
         raise ModelError(f"horizon= takes one time above 0, such as 365, not {quoted(horizon)}.")
     return replace(scale, horizon=float(horizon) if math.isfinite(horizon) else None)

@@ -13,6 +13,7 @@ from credibly.predict.quantities import (
     Mean,
     Probabilities,
     Quantity,
+    log_hazard_at,
     mean_of,
     survival_past,
 )
@@ -51,9 +52,9 @@ def _quantity(scale: Scale, first: FitRecord, later: FitRecord) -> Quantity:
         raise ModelError("One counts successes in trials that the other does not have.")
     limits = _new_limits(first, later)
     if isinstance(scale.quantity, LogHazard):
-        if not after.proportional_hazards or transform.steps:
+        if not after.proportional_hazards or transform.steps != scale.transform.steps:
             raise ModelError("Its hazards are not proportional.")
-        return scale.quantity
+        return log_hazard_at(later.model, scale.times, scale.transform)
     if scale.times is not None:
         return survival_past(later.model, scale.times, transform)
     return mean_of(later.model, transform, scale.horizon, *limits)

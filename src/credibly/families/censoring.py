@@ -12,7 +12,7 @@ import numpy as np
 
 from credibly.arrays import Bools, Floats
 from credibly.compilable import MARKED, compilable
-from credibly.families.base import Batch, Family, Kernel, ParameterValues, TailKernel
+from credibly.families.base import Batch, Family, Kernel, ParameterValues, Streams, TailKernel
 from credibly.rows import Response, is_censored
 
 _STEP = 1e-4
@@ -144,6 +144,18 @@ def _from_the_start(family: Family, y: Floats, at: ParameterValues) -> Floats:
         step /= 2
         logs -= step * (family.log_tail(np.exp(logs - step), at, True) < wanted)
     return np.exp(logs)
+
+
+@np.errstate(all="ignore")
+def simulated_after_entry(family: Family, at: ParameterValues, streams: Streams) -> Floats:
+    """Draw each row's time, given that it outlives its entry."""
+    assert at.entry is not None
+    times = family.simulate(streams, at)
+    if (late := np.isfinite(at.entry)).any():
+        bounds = np.column_stack([at.entry[late], np.full(late.sum(), np.inf)])
+        uniform = streams("entry").random((len(bounds), times.shape[1]))
+        times[late] = _within(family, at.of_rows(late), bounds, uniform, True)
+    return times
 
 
 def _within(

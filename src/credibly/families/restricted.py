@@ -38,7 +38,7 @@ class Restricted(Family):
         # Squaring the nodes crowds them near the start, where a falling hazard is steepest.
         times = np.r_[start + first * nodes**2, later.ravel()]
         sizes = np.r_[2 * first * nodes * weights, (later * widths * weights).ravel()]
-        total = np.full(at.eta.shape, start**order)
+        total = np.full(at.eta.shape, start**order, float)
         for time, size in zip(times, order * times ** (order - 1) * sizes, strict=True):
             term = self.cumulative_hazard(time, at)
             total += np.exp(np.subtract(np.log(size) if size > 0 else -np.inf, term, term), term)

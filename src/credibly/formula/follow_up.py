@@ -1,12 +1,13 @@
 """What a table says of follow-up: each row's entry and cause, and which rows are one subject's."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from credibly.arrays import Bools, Floats, Ints
-from credibly.errors import DataError, RowError, did_you_mean, listing, named_rows, quoted
+from credibly.errors import DataError, RowError, counted, did_you_mean, listing, named_rows, quoted
 from credibly.formula.expressions import evaluate, evaluate_numbers
 from credibly.formula.model_formula import Formula
 from credibly.formula.values import Labels, Scope, Truths, as_labels, known_codes, levels_present
@@ -105,18 +106,60 @@ def earlier_rows(formula: Formula, scope: Scope, response: Response) -> Ints:
     return np.append(stops.index, -1)[pd.Index(first).get_indexer(pd.Index(second))]
 
 
-def entrants(response: Response) -> Bools | None:
-    """Return the one row that stands for each subject or spell, or None if every row does.
+def one_row_each(response: Response, last: bool = False) -> Bools:
+    """Return the one row that stands for each subject, or without cluster() for each spell.
 
-    A subject's is its first, so that its predictors are those that it had on entry.
+    A subject's is its first, with the predictors that it had on entry, or else its `last`.
     """
-    if response.subjects is None or response.entry is None:
-        return None if response.continued is None else ~response.continued
     assert response.values is not None
-    order = np.lexsort((response.values, response.subjects))
-    is_first = np.empty(len(order), bool)
-    is_first[order] = np.diff(response.subjects[order], prepend=-1) > 0
-    return None if is_first.all() else is_first
+    chosen = np.ones(len(response.values), bool)
+    if response.subjects is None or response.entry is None:
+        return chosen if response.continued is None else ~response.continued
+    order = np.lexsort((-response.values if last else response.values, response.subjects))
+    chosen[order] = np.diff(response.subjects[order], prepend=-1) > 0
+    return chosen
+
+
+class Counts(NamedTuple):
+    """The numbers of events, in all and by cause, and of the `units` that were followed.
+
+    Of those, some were `censored` at the end, and some entered `late`. Each is a `noun`.
+    """
+
+    events: int
+    by_cause: dict[str, int]
+    units: int
+    censored: int
+    late: int
+    noun: str
+
+    @classmethod
+    def of(cls, response: Response, scope: Scope) -> "Counts":
+        def count(rows: Bools) -> int:
+            return round(rows.sum() if response.weights is None else rows @ response.weights)
+
+        last, first = one_row_each(response, last=True), one_row_each(response)
+        is_open = ~last if response.bounds is None else np.isinf(response.bounds[:, 1])
+        causes = [] if response.causes is None else scope.learnt[CAUSES]
+        by_cause = {name: count(response.causes == code) for code, name in enumerate(causes)}
+        noun, late = "observation", 0
+        if response.entry is not None:
+            noun = "spell" if response.subjects is None else "subject"
+            # Without subjects, each row that is continued stands for one start that is no entry.
+            joins = count(~first) if response.subjects is None else 0
+            late = count((response.entry > 0) & (first | (response.subjects is None))) - joins
+        return cls(count(~is_open), by_cause, count(last), count(last & is_open), late, noun)
+
+    @property
+    def events_in_words(self) -> str:
+        each = ", ".join(f"{name}: {count:,}" for name, count in self.by_cause.items())
+        return counted(self.events, "event") + f" ({each})" * bool(each)
+
+    def in_words(self) -> list[str]:
+        parts = [self.events_in_words, f"{self.censored:,} censored"]
+        if self.noun != "observation":
+            parts.insert(0, counted(self.units, self.noun))
+        return parts + [f"{self.late:,} with late entry"] * bool(self.late)
 
 
 def _require_one_history(formula: Formula, scope: Scope, response: Response, ids: Labels) -> None:

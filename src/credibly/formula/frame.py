@@ -12,6 +12,7 @@ from credibly.arrays import Bools, Floats, Ints
 from credibly.columns import term_key
 from credibly.errors import DataError, RowError, counted, quoted
 from credibly.formula.expressions import log_derivative
+from credibly.formula.follow_up import Counts
 from credibly.formula.groups import GroupSpec
 from credibly.formula.matrix import build_matrix
 from credibly.formula.model_formula import Formula
@@ -116,6 +117,9 @@ class Frame:
             weights=self.rows.weights,
             bounds=self.rows.response.bounds,
             rounded=self.rows.response.rounded,
+            entry=self.rows.response.entry,
+            causes=self.rows.response.causes,
+            subjects=self.rows.response.subjects,
             sampling=self.rows.response.sampling,
         )
 
@@ -153,7 +157,7 @@ class Frame:
         kinds = ~censored, right, left, censored & ~left & ~right
         seen, *counts = (float(weighted.total(1.0 * rows, weights)) for rows in kinds)
         if self.formula.censoring.is_event:
-            return [counted(seen, "event"), f"{counts[0]:,.0f} censored"]
+            return Counts.of(self.rows.response, self.scope).in_words()
         each = zip(counts, ["right", "left", "interval"], strict=True)
         return [f"{seen:,.0f} observed", *(f"{n:,.0f} {kind}-censored" for n, kind in each if n)]
 

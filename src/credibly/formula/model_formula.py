@@ -170,7 +170,7 @@ class Formula:
         return expand(Sum(tuple(("+", term) for term in terms)), ()) if nodes else None
 
     @cached_property
-    def subject(self) -> Node | None:
+    def subject(self) -> Name | None:
         """The column that cluster() names, which says whose follow-up each row is."""
         match _calls(self.mean, "cluster"):
             case []:
@@ -178,6 +178,10 @@ class Formula:
             case [Call(_, ((None, Name() as name),))]:
                 return name
         raise FormulaError("A model has one cluster(), which names one column: cluster(id).")
+
+    @property
+    def subject_column(self) -> str | None:
+        return self.subject.name if self.subject else None
 
     @property
     def curve(self) -> CurveTerm | None:

@@ -103,6 +103,8 @@ def quantity(answer: Estimates, category: object = None) -> str:
     """Return what some means or effects are of, for an axis. Ratios have no unit."""
     if answer.average == "hazard":
         return "Hazard ratio"
+    if answer.has_causes and category is not None:
+        return f"Cumulative incidence of {category}"
     if answer.average == "ratio" and answer.scale is None:
         return ratio(answer.outcome)
     if category is not None:

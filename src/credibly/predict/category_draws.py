@@ -1,6 +1,7 @@
 """An outcome's categories, and predictions of them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,6 +87,9 @@ class CategoryDraws(RowDraws):
 
 def categories_of(frame: Frame) -> pd.Index:
     """The outcome's categories: numbers if they all are, and otherwise text."""
-    levels = frame.scope.learnt[OUTCOME_LEVELS]
+    return as_categories(frame.scope.learnt[OUTCOME_LEVELS])
+
+
+def as_categories(levels: Sequence[str]) -> pd.Index:
     is_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", level) for level in levels)
     return pd.Index([int(level) for level in levels] if is_whole else levels, name="category")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from credibly.arrays import Floats
 from credibly.display import Block, Grid, Text, matching, warning
-from credibly.errors import counted
+from credibly.errors import counted, joined
 from credibly.predict.row_draws import PREVIEW_ROWS, USE_LESS, RowDraws
 from credibly.stats.intervals import as_widths
 from credibly.summaries import Widths, crossed, describe, draw_columns, require_room, summary_frame
@@ -15,13 +15,18 @@ from credibly.summaries import Widths, crossed, describe, draw_columns, require_
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LayeredDraws(RowDraws):
-    """Draws x rows x `layers`, whose name the tables gain. Each block is rows x layers x draws."""
+    """Draws x rows x `layers`, whose names the tables gain.
+
+    Each block is rows x layers x draws. Layers with two names are all their combinations.
+    """
 
     layers: pd.Index
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.draws, len(self.table), len(self.layers)
+        levels = (self.layers.get_level_values(at) for at in range(1, self.layers.nlevels))
+        inner = [each.nunique() for each in levels]
+        return self.draws, len(self.table), len(self.layers) // int(np.prod(inner)), *inner
 
     @property
     def values(self) -> Floats:
@@ -31,9 +36,10 @@ class LayeredDraws(RowDraws):
             int(np.prod(self.shape)),
             USE_LESS,
         )
-        return self.per_row(lambda _, draws: draws, (len(self.layers), self.draws)).transpose(
-            2, 0, 1
-        )
+        return self._flat().transpose(2, 0, 1).reshape(self.shape)
+
+    def _flat(self) -> Floats:
+        return self.per_row(lambda _, draws: draws, (len(self.layers), self.draws))
 
     def summary(self, width: Widths = 0.95, interval: str = "quantile") -> pd.DataFrame:
         """`mean sd median lower upper` for each row and layer."""
@@ -43,7 +49,9 @@ class LayeredDraws(RowDraws):
         def described(_: object, draws: Floats) -> Floats:
             return describe(draws.reshape(-1, self.draws), widths, interval).reshape(-1, *shape)
 
-        index = crossed(self.index, self.layers, self.layers.name)
+        index = self.index
+        for at, count in enumerate(self.shape[2:]):
+            index = crossed(index, self._level(at)[:count], self.layers.names[at])
         return summary_frame(self.per_row(described, shape), index, widths)
 
     def long(self) -> pd.DataFrame:
@@ -51,22 +59,31 @@ class LayeredDraws(RowDraws):
         rows, layers = len(self.table), len(self.layers)
         self._require_room_for_lines(layers * self.draws)
         added = {
-            self.layers.name: np.tile(self.layers.repeat(self.draws), rows),
+            **{
+                str(name): np.tile(self.layers.get_level_values(at).repeat(self.draws), rows)
+                for at, name in enumerate(self.layers.names)
+            },
             **draw_columns(self.chains, self.draws, rows * layers),
-            ".value": self.values.transpose(1, 2, 0).ravel(),
+            ".value": self._flat().ravel(),
         }
         return self._beside_the_table(layers * self.draws, added)
+
+    def _level(self, at: int) -> pd.Index:
+        """Return the values of one of the layers' names, in their order, again and again."""
+        return self.layers.get_level_values(at)[:: int(np.prod(self.shape[3 + at :]))]
 
     def blocks(self) -> list[Block]:
         block, first = next(self.source())
         means = first[:PREVIEW_ROWS].mean(axis=2)
         labels = self.index[np.flatnonzero(self.usable)[block][: len(means)]]
         rows = [[str(at), *matching(row, 0.01)] for at, row in zip(labels, means, strict=True)]
+        names = list(map(str, self.layers.names))
+        layers = self.layers.to_frame().itertuples(index=False)
         size = f"{counted(self.draws, 'draw')} x {counted(len(self.table), 'row')}"
         return [
             *warning(self.trouble),
-            Text(f"{self.label}: {size} x {len(self.layers):,}, by {self.layers.name}"),
-            Grid(["row", *map(str, self.layers)], rows),
+            Text(f"{self.label}: {size} x {len(self.layers):,}, by {joined(names)}"),
+            Grid(["row", *(", ".join(map(str, each)) for each in layers)], rows),
             *map(Text, self.notes),
             Text("The first rows' means. For everything, use .summary(), .values or .long()."),
         ]

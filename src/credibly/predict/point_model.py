@@ -62,12 +62,21 @@ class PointModel:
     def completed(self) -> "PointModel":
         """Return the model with each censored outcome drawn from within its bounds.
 
-        If the model is right, the data are then distributed as if no row had been censored.
+        If the model is right, the data are then distributed as if no row had been censored, or had
+        entered late.
         """
         if self.parameters.bounds is None:
             return self
         rng = generator(self.seed, "censored")
-        return replace(self, y=completed(self.family, self.y[:, None], self.parameters, rng)[:, 0])
+        y = completed(self.family, self.recorded[:, None], self.parameters, rng)
+        return replace(self, y=y[:, 0])
+
+    @property
+    def recorded(self) -> Floats:
+        """The outcome as the likelihood reads it. In `y`, a late entrant's time has been moved."""
+        if self.parameters.entry is None or (bounds := self.parameters.bounds) is None:
+            return self.y
+        return np.where(bounds[:, 0] == bounds[:, 1], bounds[:, 0], self.y)
 
     def shifted(self, change: Floats | float) -> ParameterValues:
         return replace(self.parameters, eta=self.parameters.eta + np.reshape(change, (-1, 1)))

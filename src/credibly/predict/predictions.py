@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from credibly.arrays import Bools, Floats, Ints, row_spans
 from credibly.families import Family, ParameterValues, Streams
-from credibly.families.censoring import cdf_at_bound, log_lik
+from credibly.families.censoring import cdf_at_bound, log_lik, simulated_after_entry
 from credibly.predict.clusters import Clusters
 from credibly.predict.recording import as_recorded
 from credibly.predict.row_draws import BlockSource, RowDraws
@@ -72,6 +72,8 @@ class FamilyDistribution:
     ) -> Floats:
         at = self.parameters.of_rows(rows)
         result = cdf(y[rows, None], at)
+        if at.entry is not None:
+            return cdf_at_bound(self.family, at, end)
         if at.bounds is not None and (censored := is_censored(at.bounds)).any():
             result[censored] = cdf_at_bound(self.family, at.of_rows(censored), end)
         return result
@@ -90,6 +92,11 @@ class FamilyDistribution:
     def simulate(self) -> Floats:
         with np.errstate(over="ignore"):
             return self.family.simulate(self.streams, self.parameters)
+
+
+def _after_entry(each: RowDistribution) -> Floats:
+    assert isinstance(each, FamilyDistribution)
+    return simulated_after_entry(each.family, each.parameters, each.streams)
 
 
 class ExactScores(Protocol):
@@ -223,7 +230,11 @@ class Predictions(ABC):
         if outcome.rounded is not None:
             bounds = bounds.copy()
             bounds[outcome.censored, 0] = outcome.values[outcome.censored]
-        return as_recorded(self.predictive, bounds, self.seed)
+        draws = self.predictive
+        if outcome.entry is not None:
+            each = self._all_distributions
+            draws = replace(draws, source=lambda: ((b, _after_entry(d)) for b, d in each()))
+        return as_recorded(draws, bounds, self.seed)
 
     @property
     def log_lik(self) -> RowDraws:

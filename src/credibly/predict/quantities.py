@@ -96,13 +96,30 @@ class Survival(Quantity):
 
 
 @dataclass(frozen=True)
-class LogHazard(Quantity):
-    """The part of the log hazard that the mean's predictor sets, under proportional hazards."""
+class Incidence(Quantity):
+    """The probability of each competing cause's event by each of some `times`."""
 
+    times: Sequence[float]
+
+    def of(self, family: Family, at: ParameterValues) -> Floats:
+        return family.incidence(self.times, at).reshape(-1, *at.eta.shape)
+
+    def layers(self, family: Family) -> int:
+        return len(family.causes) * len(self.times)
+
+
+@dataclass(frozen=True)
+class LogHazard(Quantity):
+    """The part of each cause's log hazard that predictors set, at some `times` or on average."""
+
+    times: Sequence[float] = ()
     is_elementary = True
 
     def of(self, family: Family, at: ParameterValues) -> Floats:
-        return family.log_relative_hazard(at)[None]
+        return family.log_relative_hazards(self.times, at)
+
+    def layers(self, family: Family) -> int:
+        return max(len(family.causes), 1) * max(len(self.times), 1)
 
     def is_costly(self, family: Family) -> bool:
         return False
@@ -177,12 +194,32 @@ def mean_of(
 
 
 def survival_past(model: Model, times: Sequence[float], transform: Transform) -> Quantity:
-    """Return the probability that a transform of the model's outcome exceeds some times."""
+    """Return the probability that a transform of the model's outcome exceeds some times.
+
+    With competing risks, it is each cause's incidence by then.
+    """
+    own = _own_times(model, times, transform, "survival needs times")
+    return Incidence(own) if model.family.causes else Survival(own)
+
+
+def log_hazard_at(model: Model, times: Sequence[float] | None, transform: Transform) -> Quantity:
+    """Return the log relative hazard at some times, or with None its average over the events'."""
+    own = _own_times(model, times, transform, "a hazard ratio needs times") if times else []
+    if own and min(own) <= model.family.origin:
+        raise ModelError(
+            f"A hazard ratio needs times after {model.family.origin:.6g}, when follow-up began."
+        )
+    return LogHazard(own)
+
+
+def _own_times(
+    model: Model, times: Sequence[float], transform: Transform, need: str
+) -> list[float]:
     if not transform.rises:
         raise ModelError("The outcome falls as the time grows. Model the time itself, or its log.")
     own = np.nan_to_num(transform.inverse()(np.array(times)), nan=-1e300)
-    _require_followed(model.family, transform, own.max(), "survival needs times")
-    return Survival(own.tolist())
+    _require_followed(model.family, transform, own.max(), need)
+    return own.tolist()
 
 
 def _require_followed(family: Family, transform: Transform, time: float, need: str) -> None:
@@ -190,7 +227,9 @@ def _require_followed(family: Family, transform: Transform, time: float, need: s
     # The longest follow-up is printed to six digits, and may be typed back so.
     if family.horizon and not time <= family.horizon * (1 + 1e-5):
         raise ModelError(
-            f"A {family.name} model says nothing of times after its longest follow-up, "
-            f"{float(transform(np.array(family.horizon))):.6g}, so {need} of at most that. To "
-            "extrapolate, use family='weibull'."
+            f"A {'competing risks' if family.causes else family.name} model says nothing of times "
+            "after its longest follow-up, "
+            f"{float(transform(np.array(family.horizon))):.6g}, so {need} of at most that."
+            + " To extrapolate, use family='weibull'."
+            * (not family.causes)
         )

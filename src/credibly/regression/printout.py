@@ -1,5 +1,6 @@
 """What a fit's printout says about its setting, its priors and its design."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from credibly.arrays import qr_triangle
 from credibly.display import Labels, Text
-from credibly.errors import counted, listing, quoted
+from credibly.errors import counted, joined, listing, quoted
 from credibly.families.support import TIMES
 from credibly.fitting import FitRecord
 from credibly.fitting.widening import widened_in
@@ -108,8 +109,9 @@ def _prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
         lines.append(f"{name} ~ {', '.join(remarks)}{origin * is_default}")
     baselines = model.family.baseline_names
     if baselines and not own & set(baselines):
-        lines = [line for line in lines if line.partition(" ~ ")[0] not in baselines[1:]]
-        lines = [line.replace(f"{baselines[0]} ~", "each baseline[k] ~") for line in lines]
+        later = [name for name in baselines if not name.endswith("[1]")]
+        lines = [line for line in lines if line.partition(" ~ ")[0] not in later]
+        lines = [re.sub(r"^(.*baseline)\[1\] ~", r"each \1[k] ~", line) for line in lines]
     if model.shrinkage:
         shared, meaning = model.priors[next(iter(shrunk))], model.shrinkage.prior.described()
         lines.append(
@@ -153,6 +155,16 @@ def _notes(record: FitRecord) -> list[str]:
         )
     elif model.family.support is TIMES and formula.censoring:
         notes.append("Coefficients are log ratios of times: above 0, the event comes later.")
+    if model.family.causes:
+        notes.append(
+            "Each cause has its own coefficients, among those who have had no event. They do not "
+            "say how its incidence changes, which effects gives with times=."
+        )
+    if terms := formula.over_time:
+        notes.append(
+            f"The hazard ratios of {joined(list(map(str, terms.variables)))} change with time. A "
+            "plain coefficient is the average over the events' times. The tv[j] shape its course."
+        )
     if correlation := design.formula.correlation:
         notes.append(correlation.note(design.learnt))
         notes += [correlation.student_in_words] * (not model.family.normal)

@@ -22,7 +22,7 @@ from credibly.predict import Predictions, RowDraws
 from credibly.predict.category_draws import categories_of
 from credibly.predict.layered_draws import LayeredDraws
 from credibly.predict.point_model import PointModel
-from credibly.predict.survival import survival_draws
+from credibly.predict.survival import incidence_draws, survival_draws
 from credibly.predict.transforms import Transform, WrittenOutcome
 from credibly.regression.printout import printout_of
 from credibly.regression.smooths import degrees_of_freedom
@@ -217,9 +217,20 @@ class Fit(FitRecord, Printable):
         """Return draws of the probability that each row's outcome exceeds each of the `times`.
 
         They are on the scale of the model's outcome. `.values` is draws x rows x times, and the
-        tables gain `time`. `groups` is as in `predict`.
+        tables gain `time`. `groups` is as in `predict`. A row's predictors hold from the start, and
+        with competing risks this is the probability of no event.
         """
         return survival_draws(predictions_for(self, data, groups, seed), times)
+
+    def incidence(
+        self, times: Any, data: Any = None, groups: Groups = True, seed: int | None = None
+    ) -> LayeredDraws:
+        """Return draws of each competing cause's cumulative incidence: its chance by each time.
+
+        `.values` is draws x rows x times x causes, and the tables gain `time` and `category`. The
+        arguments are those of `survival`.
+        """
+        return incidence_draws(predictions_for(self, data, groups, seed), times)
 
     def residuals(self) -> RowDraws:
         """Return draws of the outcome less its mean; for categories, of each one's 0 or 1.

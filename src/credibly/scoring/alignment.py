@@ -97,6 +97,11 @@ def _by_position(results: Mapping[str, Loo], outcomes: Mapping[str, Outcome]) ->
 
 def _order(first_name: str, first: Outcome, name: str, other: Outcome) -> Ints | slice:
     """Where each of the first model's rows stands among the other's."""
+    if first.unit != other.unit:
+        raise ModelError(
+            f"{quoted(first_name)} scores each {first.unit}, and {quoted(name)} each {other.unit}. "
+            "Give all the models the same cluster(id), and the same table."
+        )
     if first.index.equals(other.index):
         return slice(None)
     mine, theirs = first.index.to_flat_index(), other.index.to_flat_index()

@@ -5,11 +5,12 @@ from weakref import WeakKeyDictionary
 
 from credibly.predict import Predictions
 
-_RESULTS: WeakKeyDictionary[object, dict[int, dict[str, Any]]] = WeakKeyDictionary()
+_RESULTS: WeakKeyDictionary[object, dict[tuple[int, str], dict[str, Any]]] = WeakKeyDictionary()
 
 
 def results_for(predictions: Predictions) -> dict[str, Any]:
     """What has been worked out for these rows and this seed. Nothing is kept for new rows."""
     if predictions.fitted_by is None:
         return {}
-    return _RESULTS.setdefault(predictions.fitted_by, {}).setdefault(predictions.seed, {})
+    key = predictions.seed, predictions.outcome.unit
+    return _RESULTS.setdefault(predictions.fitted_by, {}).setdefault(key, {})

@@ -3,12 +3,13 @@
 import numpy as np
 
 from credibly.arrays import Bools, Floats, Ints
-from credibly.errors import ModelError, quoted
+from credibly.errors import ModelError, named_rows, quoted
 from credibly.stats.outcome import Outcome
 
 WITHHELD = (
-    "r2, rmse, mae and crps are not given where rows are censored, since they need each row's "
-    "exact outcome. The elpd holds, and so does coverage, which is randomised for those rows."
+    "r2, rmse, mae and crps are not given where rows are censored or enter late, since they need "
+    "each row's exact outcome. The elpd holds, and so does coverage, which is randomised for "
+    "censored rows."
 )
 
 
@@ -18,10 +19,24 @@ def require_exact(outcome: Outcome, what: str) -> None:
             f"{what} needs each row's exact outcome, and {outcome.label} is censored in {count:,} "
             f"of {len(outcome.values):,} rows. Use loo, compare or plot.pit, which allow for that."
         )
+    if outcome.is_partial:
+        raise ModelError(
+            f"{what} needs rows that were followed from the start, and these entered late. Use "
+            "loo, compare or plot.pit, which allow for that."
+        )
 
 
 def require_same_censoring(pair: str, first: Outcome, other: Outcome, order: Ints | slice) -> None:
     """The bounds may be on different scales, of which one may run backwards."""
+    for what, mine, theirs in zip(
+        ["entry", "cause"], _designs(first), _designs(other), strict=True
+    ):
+        if (unlike := mine != theirs[order]).any():
+            raise ModelError(
+                f"{pair} differ in the {what} of {named_rows(first.index[unlike], first.unit)}, so "
+                "they give probabilities of different things, which cannot be ranked. Give "
+                "every model the same Surv()."
+            )
     if not (first.inexact.any() or other.inexact.any()):
         return
     mine, theirs = _bounds(first), _bounds(other)[order]
@@ -35,6 +50,13 @@ def require_same_censoring(pair: str, first: Outcome, other: Outcome, order: Int
             "probabilities of different things, which cannot be ranked. Give every model the same "
             "cens() or Surv()."
         )
+
+
+def _designs(outcome: Outcome) -> tuple[Bools, Bools]:
+    """Return which rows entered late, and which are scored on their event's cause too."""
+    none = np.zeros(len(outcome.values), bool)
+    late = none if outcome.entry is None else outcome.entry > 0
+    return late, none if outcome.causes is None else outcome.causes >= 0
 
 
 def _bounds(outcome: Outcome) -> Floats:

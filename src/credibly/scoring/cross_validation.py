@@ -1,6 +1,6 @@
 """Cross-validation by refitting, with nothing learnt from the rows that are scored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, ModelError, counted, quoted, whole_number
 from credibly.predict import Predictions
+from credibly.predict.subjects import SubjectPredictions, by_subject
 from credibly.scoring.monte_carlo import mcse_of_held_out
 from credibly.scoring.row_scoring import require_posterior, scores_given_all
 from credibly.scoring.scorable import Refittable, refittable
@@ -66,6 +67,7 @@ def kfold(
     so that models of the same rows get the same folds. `executor`, from `concurrent.futures` or a
     Dask client, takes the refits.
     """
+    fit = _by_subject(fit)
     plan = row_folds(fit, k, seed)
     k, folds, weights = plan.k, plan.folds, plan.weights
     if by is None:
@@ -94,7 +96,7 @@ def leave_future_out(
             times are left, the model is refitted 100 times and forecasts several at once.
         executor: From `concurrent.futures`, or a Dask client. It takes the refits.
     """
-    own = _fitted_rows(fit)
+    own = _fitted_rows(fit := _by_subject(fit))
     outcome, rows = own.outcome, len(own.table)
     if not isinstance(start, float) or not 0 < start < 1:
         raise DataError(f"start is a share of the times, between 0 and 1, not {quoted(start)}.")
@@ -124,6 +126,28 @@ def leave_future_out(
     )
     plan = Plan(fit, weights, folds, len(origins), only_earlier=True)
     return _cross_validate(plan, scheme, executor)
+
+
+@dataclass(frozen=True, eq=False)
+class _Subjects:
+    """A model whose units are its subjects. `codes` has each row's."""
+
+    fit: Refittable
+    codes: Ints
+
+    def predictions(
+        self, data: Any = None, seed: int | None = None, draws: int | None = None
+    ) -> Predictions:
+        return by_subject(self.fit.predictions(data, seed, draws))
+
+    def held_out(self, kept: Floats, scored: Ints) -> Predictions:
+        rows = np.flatnonzero(np.isin(self.codes, scored))
+        return by_subject(self.fit.held_out(kept[self.codes], rows))
+
+
+def _by_subject(fit: Refittable) -> Refittable:
+    own = by_subject(_fitted_rows(fit))
+    return _Subjects(fit, own.codes) if isinstance(own, SubjectPredictions) else fit
 
 
 def _fitted_rows(fit: Refittable) -> Predictions:
@@ -175,12 +199,10 @@ def _cross_validate(plan: Plan, scheme: Scheme, executor: Any) -> Loo:
         trouble = trouble or (fold_trouble and f"In one refit: {fold_trouble}")
     scored: Bools = counts > 0
     elpd = totals[scored] / counts[scored]
-    outcome = own.outcome
-    parts = {name: v[scored] for name, v in vars(outcome).items() if isinstance(v, np.ndarray)}
     return Loo(
         elpd,
         scores_given_all(own, full=False).elpd[scored] - elpd,
-        outcome=replace(outcome, index=outcome.index[scored], **parts),  # type: ignore[arg-type]
+        outcome=own.outcome.of_rows(scored),
         caveat=own.caveat if scheme.predicts == Scheme().predicts else None,
         trouble=trouble,
         scheme=scheme,

@@ -10,6 +10,7 @@ import numpy as np
 from credibly.arrays import Floats, Ints
 from credibly.errors import ModelError, listing, require_choice
 from credibly.predict import Predictions
+from credibly.predict.subjects import by_subject
 from credibly.scoring.cache import results_for
 from credibly.scoring.importance import LeftOut, by_importance, importance_means
 from credibly.scoring.row_scoring import (
@@ -36,10 +37,11 @@ def loo(fit: Scorable, method: str = "auto", *, executor: Any = None) -> Loo:
     high it refits without the row; past 20 refits, without several rows at a time. `"psis"` is
     plain importance sampling on every draw, which flatters small groups. The design and the priors
     stay those of the full fit. With weights, one copy of a row is left out. `executor`, from
-    `concurrent.futures` or a Dask client, takes the blocks of rows and the refits.
+    `concurrent.futures` or a Dask client, takes the blocks of rows and the refits. With
+    `cluster(id)`, a subject's rows are left out together, and the result is by subject.
     """
     require_choice("method", method, ["auto", "exact", "psis"])
-    predictions = predictions_of(fit)
+    predictions = by_subject(predictions_of(fit))
     require_posterior(predictions)
     if method == "psis":
         predictions = copy(predictions)
@@ -53,7 +55,7 @@ def loo(fit: Scorable, method: str = "auto", *, executor: Any = None) -> Loo:
 
 def loo_without_refits(fit: Scorable, executor: Any = None) -> Loo:
     """`loo`, except that rows whose Pareto k is high stay marked as unreliable."""
-    predictions = predictions_of(fit)
+    predictions = by_subject(predictions_of(fit))
     if predictions.exact is not None:
         return loo(fit, executor=executor)
     return by_importance(Workers(predictions, executor), full=False, integrate=True).result

@@ -10,6 +10,7 @@ import pandas as pd
 
 from credibly.display import Block, Grid, Table, Text, fixed, matching
 from credibly.errors import counted
+from credibly.predict.subjects import by_subject
 from credibly.scoring.categories import for_categories
 from credibly.scoring.censored import WITHHELD
 from credibly.scoring.classification import binary_scores
@@ -54,7 +55,7 @@ def score(
         _sound(rows, scored.outcome),
         _sound(scores_given_all(own, executor=executor), own.outcome),
     )
-    is_censored = scored.outcome.censored.any() or own.outcome.censored.any()
+    is_censored = scored.outcome.is_partial or own.outcome.is_partial
     withheld = [WITHHELD] if is_censored else _reasons(rows, in_sample)
     frame = pd.DataFrame.from_dict(
         for_categories(_totals(rows, scored.outcome), rows, scored),
@@ -65,6 +66,14 @@ def score(
         value
         for value, _ in for_categories(_totals(in_sample, own.outcome), in_sample, own).values()
     ]
+    if (subjects := by_subject(scored)) is not scored or by_subject(own) is not own:
+        # A subject's rows are left out together, and count as one in the standard error.
+        given_all = scores_given_all(by_subject(own), False, executor)
+        found = left_out(subjects, False, executor) if data is None else None
+        each = found.scores if found else scores_given_all(subjects, False, executor)
+        in_all = float(weighted.total(given_all.elpd, by_subject(own).outcome.weights))
+        frame.loc["elpd"] = [*_totals(each, subjects.outcome)["elpd"], in_all]
+        cautions = found.result.cautions() if found else []
     if own.has_single_trials and scored.has_single_trials:
         given_all = (in_sample if data is None else rows).mean
         fitted = binary_scores(own.outcome, in_sample.mean, in_sample.mean)
@@ -90,7 +99,7 @@ def score(
 def _sound(rows: RowScores, outcome: Outcome) -> RowScores:
     """With NaN for the means, or the CRPS, if a few draws decide them or rows are censored."""
     unknown = np.full_like(rows.mean, np.nan)
-    if outcome.censored.any():
+    if outcome.is_partial:
         return replace(rows, mean=unknown, crps=unknown)
     return replace(
         rows,

@@ -149,6 +149,10 @@ class Loo(Printable):
         return None if self.outcome is None else self.outcome.weights
 
     @property
+    def _unit(self) -> str:
+        return "row" if self.outcome is None else self.outcome.unit
+
+    @property
     def _index(self) -> pd.Index:
         if self.outcome is not None:
             return self.outcome.index
@@ -165,7 +169,7 @@ class Loo(Printable):
         ]
         return [
             *warning(self.trouble),
-            Text(f"{self.scheme.title}{subject}, {counted(len(self.row_elpd), 'row')}, {how}"),
+            Text(f"{self.scheme.title}{subject}, {counted(len(self.row_elpd), self._unit)}, {how}"),
             Grid(["", "estimate", "se"], [[name, fixed(a), fixed(b)] for name, a, b in totals]),
             *self.cautions(),
         ]
@@ -185,7 +189,7 @@ class Loo(Printable):
             )
         if (refitted := self._by("refit", "joint refit")).any():
             manner = "several of them at a time" if self._by("joint refit").any() else "each one"
-            rows = named_rows(self._index[refitted])
+            rows = named_rows(self._index[refitted], self._unit)
             notes.append(
                 Text(f"Pareto k was high for {rows}, so the model was refitted without {manner}.")
             )
@@ -205,8 +209,8 @@ class Loo(Printable):
         ]
         return [
             Text(
-                f"Pareto k {fault} for {named_rows(self._index[rows])}, so the elpd {effect} "
-                "there.",
+                f"Pareto k {fault} for {named_rows(self._index[rows], self._unit)}, so the elpd "
+                f"{effect} there.",
                 warning=True,
             )
             for rows, fault, effect in faults

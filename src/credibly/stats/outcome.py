@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Bools, Floats
+from credibly.arrays import Bools, Floats, Ints
 from credibly.rows import is_censored
 from credibly.sampling import SampleDesign
 from credibly.stats import weighted
@@ -21,6 +21,7 @@ class Outcome:
     `masses` marks the rows that have a probability, which in a `discrete` outcome is them all.
     With censoring, each value lies above the first of its `bounds`, and at or below the second.
     The `rounded` rows are events on a coarse grid of times, whose bounds are their step of it.
+    `entry`, `causes` and `subjects` are as in a `Response`. `unit` is the word for one row.
     With a `sampling` design, the weights are a survey's, and average 1.
     """
 
@@ -35,6 +36,10 @@ class Outcome:
     masses: Bools | None = None
     bounds: Floats | None = None
     rounded: Bools | None = None
+    entry: Floats | None = None
+    causes: Ints | None = None
+    subjects: Ints | None = None
+    unit: str = "row"
     sampling: SampleDesign | None = None
 
     def se_of_total(self, values: Floats) -> float:
@@ -57,6 +62,15 @@ class Outcome:
     def has_mass(self) -> Bools:
         """The rows that are scored by a probability, and not by a density."""
         return np.full(len(self.values), self.discrete) if self.masses is None else self.masses
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether some rows are censored or entered late, so that their means cannot be scored."""
+        return bool(self.censored.any() or (self.entry is not None and (self.entry > 0).any()))
+
+    def of_rows(self, rows: Bools | Ints) -> "Outcome":
+        parts = {name: x[rows] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+        return replace(self, index=self.index[rows], **parts)  # type: ignore[arg-type]
 
     def with_masses(self, rows: Bools) -> "Outcome":
         """A probability is the same on any one-to-one scale, so those rows have no Jacobian."""

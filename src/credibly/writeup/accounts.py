@@ -48,6 +48,12 @@ class Account:
             return []
         return [name for name in self.form.partners if name not in (self.estimand.at or {})]
 
+    @property
+    def varies_with_time(self) -> bool:
+        """True if the estimates are averages of a hazard ratio that changes with time."""
+        is_average = self.estimates.average == "hazard" and self.estimates.rows[0].time is None
+        return is_average and self.term in self.roles.over_time
+
     def means(self, values: Sequence[float] | None = None, shape: Shape | None = None) -> Estimates:
         """Return the averages at the term's levels, or at some `values` along one of its shapes."""
         own = as_mapping("terms", self.estimand.terms)[self.term]

@@ -66,7 +66,7 @@ class Asked:
         terms = as_mapping("terms", self.terms)
         if self.terms is None:
             fixed = {*as_mapping("by", self.by), *as_mapping("at", self.at)}
-            terms = {n: None for n in estimand.roles(fit).predictors if n not in fixed}
+            terms = {n: None for n in estimand.roles(fit).usual_terms if n not in fixed}
         estimand = replace(estimand, terms=terms, scale=self.scale or self._usual_scale(fit, terms))
         # Beside a hazard ratio or a horizon, the times only say where survival is given.
         is_apart = estimand.scale == "hazard_ratio" or self.horizon is not None

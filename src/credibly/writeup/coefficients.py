@@ -7,9 +7,11 @@ import numpy as np
 
 from credibly.display import Labels
 from credibly.errors import ModelError, quoted
+from credibly.formula.follow_up import Counts, one_row_each
 from credibly.formula.functions import LABELLING
 from credibly.formula.nodes import names_in
 from credibly.regression import Fit
+from credibly.rows import OVER_TIME
 from credibly.stats import weighted
 from credibly.writeup.markup import TableText
 from credibly.writeup.models import (
@@ -74,8 +76,14 @@ def _coefficients(fit: AnyFit) -> list[str]:
 
 
 def _baselines(fit: AnyFit) -> list[str]:
-    """A baseline hazard's parameters, which no reader wants."""
-    return fit.model.family.baseline_names if isinstance(fit, Fit) else []
+    """Return the parameters of the hazard's course in time, strata's too, which no reader wants."""
+    if not isinstance(fit, Fit):
+        return []
+    own = [each.name for each in fit.model.family.parameters(1) if each.source == OVER_TIME]
+    shapes = [name for each in own for name in fit.model.predictor(each).coefficients.names]
+    strata = [f"{call}[" for call in fit.design.formula.strata]
+    levels = [n for n in _coefficients(fit) if ":" not in n and any(each in n for each in strata)]
+    return [*fit.model.family.baseline_names, *shapes, *levels]
 
 
 def _cells(fit: AnyFit, ratios: Ratios | None, width: float) -> dict[str, Cell]:
@@ -99,17 +107,21 @@ def _facts(fits: list[AnyFit], words: Labels) -> Iterator[list[str]]:
         if len(set(levels) - {""}) > 1:
             yield [f"Reference level of {words.name(column)}", *levels]
     yield ["Observations", *(f"{observations(fit):,}" for fit in fits)]
+    counts = [Counts.of(f.frame.rows.response, f.frame.scope) for f in fits if isinstance(f, Fit)]
+    if len(counts) == len(fits) and {each.noun for each in counts} in ({"subject"}, {"spell"}):
+        yield [f"{counts[0].noun.title()}s", *(f"{each.units:,}" for each in counts)]
     if any(censored := [_censored(fit) for fit in fits]):
         yield ["Censored", *(f"{count:,}" for count in censored)]
     sizes = [group_sizes(fit) for fit in fits]
     for group in dict.fromkeys(name for own in sizes for name in own):
-        counts = (f"{own[group]:,}" if group in own else "" for own in sizes)
-        yield [f"Levels of {words.name(group)}", *counts]
+        levels = (f"{own[group]:,}" if group in own else "" for own in sizes)
+        yield [f"Levels of {words.name(group)}", *levels]
 
 
 def _censored(fit: AnyFit) -> int:
     outcome = fit.frame.outcome if isinstance(fit, Fit) else fit.outcome
-    return round(float(weighted.total(1.0 * outcome.censored, outcome.weights)))
+    ends = one_row_each(fit.frame.rows.response, last=True) if isinstance(fit, Fit) else True
+    return round(float(weighted.total(1.0 * (outcome.censored & ends), outcome.weights)))
 
 
 def _settings(fits: list[AnyFit], words: Labels) -> dict[str, list[str]]:

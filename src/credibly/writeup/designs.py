@@ -9,17 +9,18 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.display import percent, with_interval
-from credibly.errors import counted, joined
+from credibly.errors import counted, joined, quoted
 from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.pooling import pooled
 from credibly.estimates.scales import has_original
+from credibly.families.cox import event_times
+from credibly.formula.follow_up import Counts, one_row_each
 from credibly.predict.transforms import Transform, WrittenOutcome
 from credibly.regression import Fit
 from credibly.stats import weighted
 from credibly.writeup.accounts import Account, levels_of
 from credibly.writeup.asked import in_original_times
-from credibly.writeup.models import observations
 from credibly.writeup.sentences import (
     Style,
     capitalised,
@@ -30,22 +31,46 @@ from credibly.writeup.sentences import (
     where,
 )
 
-_MOST_LEVELS = 4
+_MOST_LEVELS, _MOST_COURSES = 4, 6
+_EARLY_AND_LATE = np.array([0.1, 0.5, 0.9])
 # A time is named only while this share of the rows is still followed.
 _STILL_FOLLOWED = 0.1
 
 
 def events(fit: Fit, style: Style) -> str:
     """Return the sentence that counts the events and the censored times."""
-    bounds, total = fit.frame.rows.response.bounds, observations(fit)
-    is_open = np.zeros(fit.n) if bounds is None else 1.0 * np.isinf(bounds[:, 1])
-    censored = round(float(weighted.total(is_open, fit.frame.rows.weights)))
-    one, several = style.voice[:2]
+    counts, (one, several) = Counts.of(fit.frame.rows.response, fit.frame.scope), style.voice[:2]
+    censored = counts.censored
     return (
-        f"There {one if total - censored == 1 else several} {counted(total - censored, 'event')} "
-        f"in {counted(total, 'observation')}; "
+        f"There {one if counts.events == 1 else several} {counts.events_in_words} "
+        f"in {counted(counts.units, counts.noun)}; "
         f"{f'{censored:,}' if censored else 'none'} {several if censored > 1 else one} censored."
     )
+
+
+def course(account: Account, times: Any, style: Style) -> list[str]:
+    """Return the sentences on a changing hazard ratio, at given times or early, midway and late."""
+    fit, estimand = account.fit, account.estimand
+    if not account.varies_with_time or len(account.estimates.rows) > _MOST_COURSES:
+        return []
+    ends, has_event, weights = event_times(fit.model.rows.response)
+    original = in_original_times(fit, estimand)
+    ends = (WrittenOutcome.of(fit.frame).transform.inverse() if original else Transform())(ends)
+    if times is None:
+        typical = weighted.quantiles(ends[has_event], weights[has_event], _EARLY_AND_LATE)
+        unit = 10.0 ** math.floor(math.log10(np.ptp(typical) / 5 or typical[0]))
+        steps = np.minimum(unit, 10.0 ** np.floor(np.log10(typical)))
+        times = [float(f"{time:.6g}") for time in steps * np.floor(typical / steps + 1e-9)]
+    terms = {account.term: as_mapping("terms", estimand.terms)[account.term]}
+    found = replace(estimand, terms=terms, times=times, original=original).effects(fit)
+    count, pairs = (
+        len({row.time for row in found.rows}),
+        zip(found.rows, limits_of(found, style.width), strict=True),
+    )
+    return [
+        sentence(found, row, limits, style, follows=at % count > 0)
+        for at, (row, limits) in enumerate(pairs)
+    ]
 
 
 def survival(account: Account, times: Any, style: Style) -> list[str]:
@@ -53,9 +78,10 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
     fit, estimand, rows = account.fit, account.estimand, account.estimates.rows
     original, transform = in_original_times(fit, estimand), WrittenOutcome.of(fit.frame).transform
     followed = (transform.inverse() if original else Transform())(fit.model.rows.observed)
+    followed = followed[one_row_each(fit.model.rows.response, last=True)]
     if times is None:
         is_stated = estimand.horizon is not None and math.isfinite(estimand.horizon)
-        times = [estimand.horizon] if is_stated else _round_times(followed)
+        times = [estimand.horizon] if is_stated else _round_times(followed, fit.model.family.origin)
     if not np.size(times) or (original and transform.steps and not has_original(fit)):
         return []
     by = {}
@@ -69,30 +95,34 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
     times = list(dict.fromkeys(row.time for row in rows))
     for start in range(0, len(rows), len(times)):
         parts = [
-            f"past {time_in_words(found.outcome, time, style.words)} {style.voice.one} "
+            f"{'by' if found.has_causes else 'past'} "
+            f"{time_in_words(found.outcome, time, style.words)} {style.voice.one} "
             + size(found, limits[start + at], style)
             for at, time in enumerate(times)
         ]
         opening = ["over all the rows"] * bool(estimand.by and account.term)
         opening += where(found, rows[start], style)
-        sentences.append(capitalised(", ".join([*opening, f"survival {joined(parts)}."])))
+        cause = rows[start].category
+        what = f"the cumulative incidence of {quoted(cause)}" if found.has_causes else "survival"
+        sentences.append(capitalised(", ".join([*opening, f"{what} {joined(parts)}."])))
     return sentences + [
-        note for note in found.notes if note not in account.estimates.notes and "Follow-up" in note
+        note for note in found.notes if note not in account.estimates.notes and "ollow-up" in note
     ]
 
 
-def _round_times(followed: Floats) -> list[float]:
-    """Return a round time late in the follow-up, and about half of it."""
+def _round_times(followed: Floats, origin: float) -> list[float]:
+    """Return a round time late in the follow-up, and one about halfway from its `origin`."""
     late = float(np.quantile(followed, 1 - _STILL_FOLLOWED, method="lower"))
-    if late <= 0:
+    if late <= origin:
         return []
-    unit = 10.0 ** math.floor(math.log10(late))
-    unit /= 5 if late < 2 * unit else 1
+    unit = 10.0 ** math.floor(math.log10(late - origin))
+    unit /= 5 if late - origin < 2 * unit else 1
     is_whole = not (followed % 1).any()
     unit = max(unit, 1) if is_whole else unit
     late = unit * math.floor(late / unit + 1e-9)
-    half = late // 2 if is_whole else late / 2
-    return [float(f"{time:.6g}") for time in (half, late) if time]
+    half = (late + unit * math.ceil(origin / unit - 0.5)) / 2
+    half = half // 1 if is_whole else half
+    return [float(f"{time:.6g}") for time in (half, late) if time > origin]
 
 
 def pooled_means(

@@ -70,6 +70,13 @@ def _model(fit: Fit) -> Iterator[str]:
             f"We allowed for censoring ({', '.join(fit.frame.describe_censoring())}), and took it "
             "to be independent of the outcome given the predictors."
         )
+    if model.rows.response.entry is not None:
+        yield "Each row counted only from its start (left truncation), with its own predictors."
+    if formula.over_time:
+        yield (
+            f"Through {joined(list(map(str, formula.over_time.variables)))}, the log hazard could "
+            "also change along smooth functions of time, with priors that favoured slow change."
+        )
     if model.rows.response.rounded is not None:
         yield "We took each event to have come after the previous recorded time, and by its own."
     if formula.se:
@@ -138,7 +145,8 @@ def _priors(fit: Fit) -> str:
         opening += " credibly's weakly informative defaults:"
         listed = [line.removesuffix(_DEFAULT) for line in listed]
     # One line stands for all the baseline's priors, or all the coefficients that share one.
-    shared = len(fit.model.family.parameter_names) - 1 if "each baseline" in "".join(listed) else 0
+    shared = sum(line.startswith("each ") for line in listed)
+    shared = shared and len(fit.model.family.baseline_names) - shared
     shared += len(fit.model.shrinkage.units) - 1 if fit.model.shrinkage else 0
     if more := len(fit.priors) - len(listed) - shared:
         listed.append(f"and those of {counted(more, 'more coefficient')}")

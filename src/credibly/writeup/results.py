@@ -128,7 +128,14 @@ class Results:
         if self.are_given or self.estimand.times is not None:
             return []
         if is_survival(self.fit):
-            return designs.survival(self.accounts[0], self.asked.times, style)
+            return [
+                *(
+                    text
+                    for a in self.accounts
+                    for text in designs.course(a, self.asked.times, style)
+                ),
+                *designs.survival(self.accounts[0], self.asked.times, style),
+            ]
         if self.fit.model.has_se:
             return designs.prediction_interval(self.fit, self.estimand, style.width)
         return []

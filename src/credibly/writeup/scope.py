@@ -32,12 +32,14 @@ def estimand_in_words(estimates: Estimates, style: Style, rows_differ: bool) -> 
     """Return the sentences of a methods paragraph that say what was estimated, and of whom."""
     words, row, is_odds = style.words, estimates.rows[0], estimates.scale == "odds_ratio"
     what, rows = quantity(estimates, row, style, is_odds), averaged_over(estimates, words)
-    if row.category is not None:
+    if row.category is not None and not estimates.has_causes:
         noun = "odds" if is_odds else "probability"
         what = f"the {noun} of each category of {words.name(estimates.outcome)}"
     if times := dict.fromkeys(each.time for each in estimates.rows if each.time is not None):
         past = joined([time_in_words(estimates.outcome, time, words) for time in times])
         what = f"the {'odds' if is_odds else 'probability'} of survival past {past}"
+        if estimates.has_causes:
+            what = f"the {'odds' if is_odds else 'cumulative incidence'} of each cause by {past}"
     if not rows_differ and estimates.new_groups:
         rows = f"over the population from which {_levels(estimates.new_groups, words)} came"
     elif not rows_differ:
@@ -61,8 +63,9 @@ def estimand_in_words(estimates: Estimates, style: Style, rows_differ: bool) -> 
     how = f"In each row we {' or '.join(ways)}, left other predictors alone, and averaged"
     if estimates.average == "hazard":
         return (
-            f"The estimand was the hazard ratio for {named}: the exponential of the difference in "
-            f"log hazard, {rows}. {how} within each draw."
+            f"The estimand was the {'cause-specific ' * estimates.has_causes}hazard ratio for "
+            f"{named}: the exponential of the difference in log hazard, {rows}. {how} within each "
+            "draw."
         )
     contrast = "difference in" if estimates.scale == "difference" else "ratio of"
     return (

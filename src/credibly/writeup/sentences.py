@@ -85,12 +85,12 @@ def sentence(
     verb = style.voice.several if is_odds else style.voice.one
     if follows:
         subject = "they" if is_odds else "it"
-        which = f"For {quoted(row.category)}"
-        if row.time is not None:
-            which = f"Past {time_in_words(estimates.outcome, row.time, style.words)}"
+        parts = [f"for {quoted(row.category)}"] * (row.category is not None)
+        which = capitalised(" ".join([*parts, *_when(estimates, row, style)]))
         return f"{which} {subject} {verb} {size(estimates, values, style)}."
     opening = [*where(estimates, row, style), *conditions]
     if estimates.average == "hazard":
+        opening += _when(estimates, row, style)
         text = _hazard_ratio(estimates, row, values, style)
     else:
         between = _between(estimates, row, style) if row.term else ""
@@ -99,19 +99,32 @@ def sentence(
     return capitalised(", ".join([*opening, text])) + "."
 
 
+def _when(estimates: Estimates, row: Estimate, style: Style) -> list[str]:
+    """Return words such as `past 365 days`, if the estimate has a time."""
+    if row.time is None:
+        return []
+    word = {"hazard": "at", "incidence": "by"}.get(estimates.average, "past")
+    return [f"{word} {time_in_words(estimates.outcome, row.time, style.words)}"]
+
+
 def quantity(estimates: Estimates, row: Estimate, style: Style, as_odds: bool = False) -> str:
     """Return what is averaged, such as `the mean of yield`."""
     outcome = style.words.name(estimates.outcome)
     if style.noun:
         return f"the {style.noun}"
-    if row.time is not None:
-        odds = "the odds of " * as_odds
-        return f"{odds}survival past {time_in_words(estimates.outcome, row.time, style.words)}"
-    if estimates.average in ("hazard", "ratio"):
-        return "the hazard" if estimates.average == "hazard" else "the pooled ratio"
+    when, cause = _when(estimates, row, style), f"of {quoted(row.category)}"
+    if estimates.average == "hazard":
+        return " ".join(["the hazard", *[cause] * estimates.has_causes, *when])
+    if estimates.average == "incidence":
+        return " ".join(["the odds" if as_odds else "the cumulative incidence", cause, *when])
+    if when:
+        return f"{'the odds of ' * as_odds}survival {when[0]}"
+    if estimates.average == "ratio":
+        return "the pooled ratio"
     if estimates.horizon:
         until = time_in_words(estimates.outcome, estimates.horizon, style.words)
-        return f"the restricted mean survival time (up to {until})"
+        free = "event-free " * estimates.has_causes
+        return f"the restricted mean {free}survival time (up to {until})"
     if estimates.average != "probability":
         return f"the {estimates.average} of {without_i(outcome)}"
     event = f"{outcome} per trial"
@@ -183,7 +196,7 @@ def per(row: Estimate, words: Labels) -> str:
 
 
 def _is_share(estimates: Estimates) -> bool:
-    return estimates.average in ("probability", "survival")
+    return estimates.average in ("probability", "survival", "incidence")
 
 
 def _amount(estimates: Estimates, number: str, style: Style) -> str:
@@ -220,8 +233,9 @@ def _hazard_ratio(estimates: Estimates, row: Estimate, values: Limits, style: St
         *(words.amount(row.term, v) for v in (row.high, row.low)),
     )
     number = size(estimates, values, style, f"per {per(row, words)}" * bool(row.unit))
+    ratio = "the hazard ratio" + f" of {quoted(row.category)}" * estimates.has_causes
     if row.unit:
-        return f"the hazard ratio for {name} {verb} {number}"
+        return f"{ratio} for {name} {verb} {number}"
     if row.kind == "levels":
-        return f"the hazard ratio for {name}, {high} against {low}, {verb} {number}"
-    return f"with {name} at {high} against {low}, the hazard ratio {verb} {number}"
+        return f"{ratio} for {name}, {high} against {low}, {verb} {number}"
+    return f"with {name} at {high} against {low}, {ratio} {verb} {number}"

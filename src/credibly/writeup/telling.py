@@ -38,6 +38,8 @@ def told(account: Account, style: Style, with_means: bool, with_details: bool) -
     is_held = account.term in estimates.by or account.term in estimates.at
     if rows[0].unit and not (averaged or is_held or account.form.is_straight):
         averaged = [f"averaged along the curve in {name}"]
+    if account.varies_with_time:
+        averaged = [*averaged, "on average over the follow-up"]
     if len(rows) > _MOST_SENTENCES:
         subject = f"comparisons for {name}" if account.term else "means"
         yield f"Of the {len(rows):,} {subject}, the next two are the extremes."

@@ -81,6 +81,9 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
     # The mean of a yes or no is all of its distribution. Rows of a series are not independent.
     if model.family.kind == "binary" or model.correlation or question.scale == "hazard_ratio":
         return None
+    # A row that entered late, or whose causes compete, has no value of the quantity of its own.
+    if model.rows.response.entry is not None or model.family.causes:
+        return None
     columns, counts = orthonormal(_with_a_constant(fit)), np.ones((len(model.rows), 1))
     # A row counts by its precision, where that is known.
     if (se := model.rows.response.se) is not None:

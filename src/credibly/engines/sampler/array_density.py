@@ -8,9 +8,9 @@ from credibly.arrays import Floats, row_blocks
 from credibly.engines.sampler.coordinates import Coordinates
 from credibly.engines.sampler.packing import merged
 from credibly.engines.sampler.starts import starts_of
-from credibly.families.censoring import log_lik, log_probability
+from credibly.families.censoring import log_lik, total_log_lik
 from credibly.model import BlockDraws, Model, Posterior
-from credibly.rows import Rows, is_censored
+from credibly.rows import Rows
 from credibly.workers import in_threads
 
 _ROWS_PER_TILE = 1024
@@ -52,9 +52,7 @@ class ArrayDensity:
     def _total(self, tile: Rows, posterior: Posterior) -> Floats:
         """Return a tile's total log-likelihood in each draw."""
         family, at = self.model.family, self.model.parameters_at(tile, posterior, 0)
-        if at.bounds is not None:
-            return _copies(tile) @ log_probability(family, at)
-        totals = family.total_log_density(tile.observed, at, _copies(tile))
+        totals = total_log_lik(family, tile.observed, at, _copies(tile))
         if not np.isfinite(totals).all():
             # A family's shortcut may overflow where the density does not.
             return _copies(tile) @ self._log_lik(tile, posterior)
@@ -99,12 +97,7 @@ def _copies(rows: Rows) -> Floats:
 
 
 def _tiles(model: Model) -> list[Rows]:
-    """Split the rows into tiles that fit the cache, each sorted, and all censored or all not."""
-    rows, tiles = merged(model.rows), list[Rows]()
-    bounds, order = rows.response.bounds, np.argsort(rows.observed, kind="stable")
-    censored = np.zeros(len(rows), bool) if bounds is None else is_censored(bounds)[order]
-    seen = replace(rows, response=replace(rows.response, bounds=None))
-    for source, own in [(seen, order[~censored]), (rows, order[censored])]:
-        if len(own):
-            tiles += [source[part] for part in np.array_split(own, -(-len(own) // _ROWS_PER_TILE))]
-    return tiles
+    """Split the rows into tiles that fit the cache, each sorted by the outcome."""
+    rows = merged(model.rows)
+    order = np.argsort(rows.observed, kind="stable")
+    return [rows[part] for part in np.array_split(order, -(-len(order) // _ROWS_PER_TILE))]

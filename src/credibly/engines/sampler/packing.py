@@ -12,7 +12,7 @@ from credibly.engines.sampler.compiled.target import Latent, Levels, Priors, Tar
 from credibly.engines.sampler.correlated import plan_of
 from credibly.engines.sampler.latent import LatentField, scattered
 from credibly.families.base import Batch, Kernel
-from credibly.families.censoring import censored_kernel, working_bounds
+from credibly.families.censoring import censored_kernel, kernel_bounds
 from credibly.model import Model, Predictor
 from credibly.priors import Prior
 from credibly.rows import Rows, is_censored
@@ -75,6 +75,8 @@ def in_kernel_order(model: Model, rows: Rows) -> Rows:
         own = [part for _, each in predictor.columns_in(rows) for part in (each.values, each.codes)]
         if own and (kinds := _kinds([p for p in own if p is not None])).max() < len(rows) / _RUN:
             keys.append(kinds)
+    if rows.response.causes is not None:
+        keys.append(rows.response.causes)
     if rows.response.bounds is not None:
         keys.append(is_censored(rows.response.bounds))
     return rows[np.lexsort(keys)]
@@ -99,7 +101,7 @@ def offsets_of(predictors: Sequence[Predictor], rows: Rows) -> Floats:
 
 def batch_of(model: Model, rows: Rows) -> Batch:
     """Return the rows as a kernel reads them, before it has space of its own to fill."""
-    family, trials, bounds = model.family, rows.response.trials, rows.response.bounds
+    family, trials = model.family, rows.response.trials
     plan = model.correlation and plan_of(model.correlation, not family.normal)
     return Batch(
         model.link.code,
@@ -110,9 +112,7 @@ def batch_of(model: Model, rows: Rows) -> Batch:
         log_lik=NO_FLOATS,
         d_eta=NO_FLOATS,
         scratch=np.zeros(plan.space if plan else 0),
-        bounds=NO_FLOATS.reshape(0, 2)
-        if bounds is None
-        else kernel_floats(working_bounds(family, bounds)),
+        bounds=kernel_floats(kernel_bounds(family, rows.response)),
         constants=kernel_floats(family.constants),
     )
 
