@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.engines.base import Engine
+from credibly.engines.curves import CurveMetropolis
 from credibly.engines.exact import Exact
 from credibly.engines.mixed import CollapsedGibbs, MarginalMetropolis
 from credibly.engines.prior import FromPrior
@@ -23,6 +24,7 @@ ENGINES: list[Engine] = [
     MarginalMetropolis(),
     CollapsedGibbs(),
     IndependenceMetropolis(),
+    CurveMetropolis(),
     SplitHamiltonian(),
     Nuts(),
 ]

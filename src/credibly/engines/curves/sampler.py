@@ -14,7 +14,7 @@ from credibly.engines.curves.search import Climber, Modes, Peak
 from credibly.engines.curves.space import CurveSpace, gram, sound
 from credibly.engines.driver import Budget
 from credibly.engines.exact import perfect_fit
-from credibly.engines.metropolis import IndependenceSampler, efficiency, normalised
+from credibly.engines.metropolis import IndependenceSampler, _states, efficiency, normalised
 from credibly.engines.newton import Mode, WithValues, newton
 from credibly.engines.proposals import Mixture, StudentT
 from credibly.model import Posterior
@@ -23,7 +23,7 @@ from credibly.model import Posterior
 _MOST_WORK = 200_000
 _PILOT_PROPOSALS, _MOST_ROUNDS = 2000, 8
 _GOOD_EFFICIENCY = 0.6
-_MOST_THINNING = 64
+_MOST_THINNING, _BURN_IN = 96, 25
 # These shares of the proposals come from the priors, and from long tails around the modes.
 _PRIOR_SHARE, _MODES_SHARE = 0.04, 0.04
 
@@ -38,7 +38,7 @@ class CurveSampler(IndependenceSampler):
         with np.errstate(all="ignore"):
             self.laplace = [self._laplace(peak) for peak in modes.peaks]
         self.fitted = Mixture.around(self.laplace)
-        self.budget = Budget(1, _MOST_THINNING, most_runs=6, retunes=True)
+        self.budget = Budget(1, 32, most_runs=5, retunes=True)
 
     def _laplace(self, peak: Peak) -> Mode:
         """Return the normal approximation near a peak, now in all the parameters."""
@@ -107,14 +107,15 @@ class CurveSampler(IndependenceSampler):
             self._refit()
         for number in range(_MOST_ROUNDS):
             self.proposal = self._defended(self.fitted)
-            share = efficiency(self.propose(count)[1])
+            self.last_proposals = self.propose(count)
+            share = efficiency(self.last_proposals[1])
             best = max(best, (share * (1 + number / 4), self.fitted), key=lambda each: each[0])
             if share > _GOOD_EFFICIENCY:
                 break
             self._refit()
         self.fitted = best[1] if share <= _GOOD_EFFICIENCY else self.fitted
         self.proposal = self._defended(self.fitted)
-        self.least_thinning = int(np.clip(1.5 / max(share, 0.01), 2, 16))
+        self.least_thinning = int(np.clip(2.6 / max(share, 0.01), 3, 16))
 
     def _refit(self) -> None:
         points, log_weights = self.last_proposals
@@ -139,11 +140,10 @@ class CurveSampler(IndependenceSampler):
             components=StudentT(np.array(centres), np.array(scales), degrees),
         )
 
-    def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
-        from credibly.engines.metropolis import _states
-
-        thin = min(thin * self.least_thinning, 128)
-        points, log_weights = self.propose(self.chains * thin * (draws + 25))
-        self.eff = efficiency(log_weights)
-        states = _states(log_weights, self.chains, self.rng)
-        return self.posterior(points, states[:, thin - 1 :: thin][:, 25:].ravel())
+    def sample(self, label: str, draws: int, thin: int) -> Posterior:
+        """Run each chain from a new start. Uneven weights lengthen the run, and never end it."""
+        thin = min(thin * self.least_thinning, _MOST_THINNING)
+        self.last_proposals = self.propose(self.chains * thin * (draws + _BURN_IN))
+        states = _states(self.last_proposals[1], self.chains, self.rng)
+        kept = states[:, thin - 1 :: thin][:, _BURN_IN:].ravel()
+        return self.posterior(self.last_proposals[0], kept)

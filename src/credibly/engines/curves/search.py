@@ -248,9 +248,9 @@ def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
     if not peaks:
         raise ModelError(
             "No values of the curve's parameters were found under which every row is possible "
-            f"with the {space.model.link.name} link and these priors. Look for a log, root or power "
-            "of something negative, or a mean that the family cannot have; and give priors that "
-            "keep to the values which make sense."
+            f"with the {space.model.link.name} link and these priors. Look for a log, root or "
+            "power of something negative, or a mean that the family cannot have; and give "
+            "priors that keep to the values which make sense."
         )
     return _without_mirrors(climber, peaks, rng)
 

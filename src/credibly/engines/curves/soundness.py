@@ -60,12 +60,14 @@ def confounded(model: Model) -> list[str]:
 
 
 def _independent(space: CurveSpace, predictor: Predictor) -> list[int]:
-    """Return the coordinates of a predictor whose columns the earlier ones do not span."""
+    """Return the coordinates of a predictor whose columns are not spanned by the rest."""
     places = space.places_of(predictor)
     if predictor.is_constant:
         return places
-    x, kept = space.rows.columns[predictor.coefficients.key].values, list[int]()
-    triangle = np.linalg.qr(x / np.abs(x).max(axis=0).clip(1e-300), mode="r")
-    for j in range(len(places)):
-        kept += [j] * bool(np.linalg.matrix_rank(triangle[:, [*kept, j]], 1e-8) > len(kept))
-    return [places[j] for j in kept]
+    x = space.rows.columns[predictor.coefficients.key].values
+    triangle = np.linalg.qr(x / np.linalg.norm(x, axis=0).clip(1e-300), mode="r")
+    if (rank := np.linalg.matrix_rank(triangle, 1e-8)) == len(places):
+        return places
+    from scipy.linalg import qr
+
+    return [places[j] for j in sorted(qr(triangle, mode="r", pivoting=True)[1][:rank])]

@@ -42,7 +42,7 @@ class Nuts(MarkovEngine):
     takes = "any model without a horseshoe or r2d2 prior"
     method = "the No-U-Turn sampler"
     forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT, Form.CORRELATION}
-    forms |= {Form.SHARED}
+    forms |= {Form.SHARED, Form.CURVE}
     has_fallback = False
 
     def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:

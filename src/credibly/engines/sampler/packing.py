@@ -8,12 +8,13 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.engines.sampler.compiled.correlated import correlated_kernel
+from credibly.engines.sampler.compiled.curves import curved_kernel, packed_curves
 from credibly.engines.sampler.compiled.target import Latent, Levels, Priors, Target
 from credibly.engines.sampler.correlated import plan_of
 from credibly.engines.sampler.latent import LatentField, scattered
 from credibly.families.base import Batch, Kernel
 from credibly.families.censoring import censored_kernel, kernel_bounds
-from credibly.model import Model, Predictor
+from credibly.model import Form, Model, Predictor
 from credibly.priors import Prior
 from credibly.rows import Rows, is_censored
 
@@ -84,9 +85,9 @@ def in_kernel_order(model: Model, rows: Rows) -> Rows:
 
 def kernel_of(model: Model) -> Kernel:
     """Return the function, not yet compiled, that gives the model's log-likelihood by row."""
-    if model.correlation:
-        return correlated_kernel
-    return censored_kernel(model.family) if model.has_censoring else model.family.kernel
+    kernel = censored_kernel(model.family) if model.has_censoring else model.family.kernel
+    kernel = correlated_kernel if model.correlation else kernel
+    return curved_kernel(kernel) if Form.CURVE in model.forms else kernel
 
 
 def offsets_of(predictors: Sequence[Predictor], rows: Rows) -> Floats:
@@ -103,6 +104,7 @@ def batch_of(model: Model, rows: Rows) -> Batch:
     """Return the rows as a kernel reads them, before it has space of its own to fill."""
     family, trials = model.family, rows.response.trials
     plan = model.correlation and plan_of(model.correlation, not family.normal)
+    curves, space = packed_curves(model, rows) if Form.CURVE in model.forms else (NO_FLOATS, 0)
     return Batch(
         model.link.code,
         kernel_floats(family.working(rows.observed)),
@@ -111,9 +113,9 @@ def batch_of(model: Model, rows: Rows) -> Batch:
         eta=NO_FLOATS,
         log_lik=NO_FLOATS,
         d_eta=NO_FLOATS,
-        scratch=np.zeros(plan.space if plan else 0),
+        scratch=np.zeros(space + (plan.space if plan else 0)),
         bounds=kernel_floats(kernel_bounds(family, rows.response)),
-        constants=kernel_floats(family.constants),
+        constants=kernel_floats(np.r_[curves, family.constants]),
     )
 
 

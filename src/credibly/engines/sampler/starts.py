@@ -7,6 +7,7 @@ import numpy as np
 
 from credibly.arrays import Floats, qr_blocks
 from credibly.columns import mean_and_sd
+from credibly.engines.curves.starts import curve_starts
 from credibly.model import Model, Predictor
 from credibly.rows import MEAN
 from credibly.stats import weighted
@@ -42,9 +43,15 @@ def starts_of(model: Model) -> Starts:
         units[each.name] = 1.0
         values[each.name] -= float(rows.offsets[MEAN].mean()) if MEAN in rows.offsets else 0.0
 
+    in_curves, own_spreads = curve_starts(model)
+    spreads |= own_spreads
+    for name in (name for name in own_spreads if model.predictor(name).is_constant):
+        is_positive = model.priors[name].lower == 0
+        units[name] = in_curves[name] if is_positive else own_spreads[name]
+
     for predictor in (each for each in model.predictors if each.blocks):
         name, block = predictor.parameter, predictor.coefficients
-        level = scale.level if name == MEAN else float(predictor.link.forward(values[name]))
+        level = scale.level if name == MEAN else float(predictor.link.forward(values.get(name, 0)))
         level -= float(rows.offsets[name].mean()) if name in rows.offsets else 0.0
         values |= zip(block.names, _flat(model, predictor, level).tolist(), strict=True)
         units |= zip(block.names, spreads[name] / _sizes(model, block.key), strict=True)
@@ -58,7 +65,7 @@ def starts_of(model: Model) -> Starts:
             values |= named
             units |= {key: abs(value) or 1.0 for key, value in named.items()}
 
-    guesses = [values]
+    guesses = [values := values | in_curves]
     if family.positive:
         model, y = replace(model, rows=rows[np.flatnonzero(rows.observed)]), y[rows.observed > 0]
     if (estimates := _rough_least_squares(model, y)) is not None:
@@ -91,7 +98,7 @@ def _rough_least_squares(model: Model, y: Floats) -> Floats | None:
     The normal equations lose digits that a fit needs, but this only asks for a start.
     """
     scale, trials = model.scale, model.rows.response.trials
-    if model.family.has_categories or not model.family.has_intercept:
+    if not model.family.models_mean or (model.mean.curve and model.mean.curve.has_level):
         return None
     if not model.link.is_identity:
         per_row = 1.0 if trials is None else float(weighted.mean(trials, model.rows.weights))

@@ -15,7 +15,7 @@ _MOST_HYPERPARAMETERS = 12
 class SplitHamiltonian(MarkovEngine):
     name = "hmc"
     method = "split Hamiltonian Monte Carlo, with Metropolis updates of any variance components"
-    forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT, Form.SHARED}
+    forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT, Form.SHARED, Form.CURVE}
 
     def accepts(self, model: Model) -> bool:
         count = sum(len(block.names) for block in model.latent)

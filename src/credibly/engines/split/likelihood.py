@@ -57,7 +57,8 @@ class Likelihood:
     def __init__(self, field: Field, tiles: list[_Tile] | None = None) -> None:
         self.field, predictors = field, field.model.predictors
         tiles = tiles or list(_tiles(field))
-        spaces = {shape: kernel_space(*shape) for shape in {t.offsets.shape for t in tiles}}
+        more = max(len(tile.batch.scratch) for tile in tiles)
+        spaces = {shape: kernel_space(*shape, more) for shape in {t.offsets.shape for t in tiles}}
         self.tiles = [t._replace(batch=t.batch._replace(**spaces[t.offsets.shape])) for t in tiles]
         formulas = list(field.designs)
         self.slots = kernel_ints(
