@@ -31,6 +31,7 @@ nav:
       - Means and effects: effects.md
       - Many predictors: many-predictors.md
       - Survival and censoring: survival.md
+      - Rows that depend on each other: dependence.md
       - Meta-analysis: meta-analysis.md
       - Checks: checks.md
       - The sampler: sampler.md

@@ -118,12 +118,6 @@ class Times:
     def __getitem__(self, which: Which) -> "Times":
         return replace(self, series=self.series[which], steps=self.steps[which])
 
-    def in_order(self) -> tuple[Ints, Floats]:
-        """Return the rows' order by series and time, and their gaps: 0 where a series starts."""
-        order = np.lexsort((self.steps, self.series))
-        follows = np.diff(self.series[order]) == 0
-        return order, np.r_[0, np.where(follows, np.diff(self.steps[order]), 0)]
-
 
 @dataclass(frozen=True, eq=False)
 class Rows:

@@ -71,7 +71,7 @@ def test_the_compiled_density_and_its_gradient(term, family):
     points = problem.guesses[0] + np.random.default_rng(1).normal(0, 0.4, (3, problem.size))
     steps, found = 1e-5 * np.eye(problem.size), []
     for point in points:
-        ((height,), (gradient,)) = problem.evaluate(point[None])
+        gradient = problem.evaluate(point[None])[1][0]
         slopes = (problem.evaluate(point + steps)[0] - problem.evaluate(point - steps)[0]) / 2e-5
         assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-5)
         problem.evaluate(point[None])
@@ -168,7 +168,7 @@ def test_visits_go_by_their_labels_in_the_order_of_their_numbers():
     again = fit.update(data=labelled)
     assert "cor(t:VISIT9,VISIT10)" in again.draws()
     assert_allclose(again.log_lik().summary().loc[VISITS.index], fit.log_lik().summary())
-    with pytest.raises(cr.DataError, match="'VISIT13'.*has not seen"):
+    with pytest.raises(cr.DataError, match=r"'VISIT13'.*has not seen"):
         again.predict(labelled.assign(t="VISIT13"))
 
 

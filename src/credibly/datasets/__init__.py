@@ -11,8 +11,10 @@ __all__ = ["load", "names"]
 
 _LABEL_COLUMNS = {
     "bcg": ["trial"],
+    "btheb": ["id", "drug", "treatment", "visit"],
     "cbpp": ["herd", "period"],
     "hitters": ["League", "Division", "NewLeague"],
+    "huron": [],
     "indo": ["outcome", "rx", "gender", "site"],
     "kidiq": [],
     "lung": ["sex"],
@@ -21,6 +23,7 @@ _LABEL_COLUMNS = {
     "oats": ["B", "V", "N"],
     "radon": ["county"],
     "roaches": [],
+    "seatbelts": ["month"],
     "sids": ["area"],
     "sids_neighbours": ["area", "neighbour"],
     "sleepstudy": ["Subject"],

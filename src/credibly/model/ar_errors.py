@@ -4,7 +4,7 @@
 autocorrelations, which keeps the series stationary; a fit reports the coefficients.
 """
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,18 +14,6 @@ from credibly.model.correlation import ResidualCorrelation
 from credibly.priors import Parameter, Prior
 from credibly.rows import Times
 from credibly.stats.autoregression import autocorrelations, coefficient_names, durbin_levinson
-
-AR = "ar"
-
-
-def transition(ar: Any, gap: Any) -> tuple[Any, Any]:
-    """Return the correlation of errors across a gap, and the share of variance that it leaves.
-
-    A gap of 0 starts a series. Over a fraction of a step, 1 - carried² would round to 0.
-    """
-    follows = gap > 0
-    log_size = np.log(np.maximum(np.abs(ar), 1e-300))
-    return follows * ar**gap, (1 - follows) - np.expm1(2 * gap * log_size)
 
 
 class Autoregression(ResidualCorrelation):
