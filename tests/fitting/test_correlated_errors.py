@@ -134,6 +134,17 @@ def test_other_times_are_predicted_jointly_from_the_subject(term, family, subjec
     assert_allclose(fit.predict(new).values, predicted)
 
 
+def test_a_refit_predicts_a_row_from_the_rows_that_are_left():
+    fit = fitted(*CASES[3])
+    without = fit.predictions().refits.without(np.array([2]))
+    draw = dict(
+        zip(fit.priors, without.model.layout.reported(without.posterior)[:, 7], strict=True)
+    )
+    own = VISITS[VISITS["id"] == VISITS["id"].iloc[2]]
+    expected = log_likelihood(draw, own) - log_likelihood(draw, own.drop(VISITS.index[2]))
+    assert without.log_lik.values[7, 0] == pytest.approx(expected)
+
+
 def test_a_lognormal_is_the_same_model_of_the_logarithm():
     plain = fitted(*CASES[1])
     logged = plain.update("exp(y) ~ .", family="lognormal", seed=1)

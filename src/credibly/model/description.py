@@ -266,10 +266,12 @@ class Model:
     def shrinkage(self) -> ShrinkageBlock | None:
         return next((b for b in self.layout.blocks if isinstance(b, ShrinkageBlock)), None)
 
-    @property
+    @cached_property
     def correlation(self) -> ResidualCorrelation | None:
         """The correlation among the rows' errors, or None if they are independent."""
-        return next((b for b in self.layout.blocks if isinstance(b, ResidualCorrelation)), None)
+        block = next((b for b in self.layout.blocks if isinstance(b, ResidualCorrelation)), None)
+        # A refit keeps the layout, but has fewer rows.
+        return replace(block, times=self.rows.times) if block and self.rows.times else block
 
     def errors(self, rows: Rows, posterior: Posterior, seed: int) -> Errors | None:
         """Return the rows' correlated errors, or None if they are independent or in no series."""
