@@ -85,7 +85,7 @@ class Comparisons:
         settings = question.settings()
         at = [{value: {**setting, name: value} for value in term.values} for setting, _ in settings]
         pairs = list(term.pairs(self.pairs))
-        means = [_means(question.averages, rows, each, pairs) for each in at]
+        means = [_means(question, rows, each, pairs) for each in at]
         found: Found = []
         for low, high in pairs:
             estimate = Estimate(
@@ -115,12 +115,17 @@ class Comparisons:
         for at, (setting, point) in enumerate(self.question.settings()):
             if slopes is not None:
                 draws, moved, step = slopes[at], nudged(averages.roles, setting, name, 1), NUDGE
+                sampled = self.question.sampled_rows
+                if sampled and len(averages.for_a_difference(rows, setting, name)) > len(
+                    rows.labels
+                ):
+                    draws = sampled.slope(draws, setting, name)
             else:
                 moved = {**setting, name: setting[name] + 1 if name in setting else lambda x: x + 1}
                 alike = rows
                 if self.scale.is_logged:
                     alike = averages.for_a_difference(rows, setting, name)
-                means = _means(averages, alike, {0: setting, 1: moved}, [(0, 1)])
+                means = _means(self.question, alike, {0: setting, 1: moved}, [(0, 1)])
                 draws, step = self.scale.compare(means[1], means[0]), 1.0
             own = self.question.cells.notes(rows, [setting, moved], self._differing(name), step)
             found += _by_stratum(estimate, point, rows, draws, own)
@@ -132,7 +137,7 @@ class Comparisons:
 
 def means_of(question: Question) -> Found:
     rows, settings = question.rows_given(), question.settings()
-    means = _means(question.averages, rows, {k: each for k, (each, _) in enumerate(settings)})
+    means = _means(question, rows, {k: each for k, (each, _) in enumerate(settings)})
     found: Found = []
     for (setting, point), mean in zip(settings, means.values(), strict=True):
         draws = question.averages.scale.level(mean)
@@ -142,12 +147,13 @@ def means_of(question: Question) -> Found:
 
 
 def _means(
-    averages: Averages,
+    question: Question,
     rows: Population,
     settings: Mapping[float, Setting],
     pairs: Sequence[tuple[float, float]] = (),
 ) -> Mapping[float, Floats]:
     """Return the average at each setting, to be compared in `pairs`, or else shown as it is."""
+    averages = question.averages
 
     def sums(own: Averages, population: Population) -> dict[float, Floats]:
         return {key: own.mean(population, setting) for key, setting in settings.items()}
@@ -157,7 +163,10 @@ def _means(
         # Users take differences between means.
         return compared or [*means.values(), *np.diff(list(means.values()), axis=0)]
 
-    return from_a_coreset(sums, reported, averages, rows, next(iter(settings.values())))
+    means = from_a_coreset(sums, reported, averages, rows, next(iter(settings.values())))
+    if len(rows) == len(rows.labels) or not (sampled := question.sampled_rows):
+        return means
+    return {key: sampled.mean(means[key], setting) for key, setting in settings.items()}
 
 
 def _by_stratum(

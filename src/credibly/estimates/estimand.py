@@ -164,7 +164,8 @@ class Estimand:
         fixed.pop(name, None)
         question = Question.of(averages, self._sample, fixed, {name: grid.tolist()})
         tables = [(draws, each.averages, each.population) for draws, each in question.by_table()]
-        return Profile(averages, question.population, fixed, name, grid, curves, tables)
+        sampled = question.sampled_rows
+        return Profile(averages, question.population, fixed, name, grid, curves, tables, sampled)
 
     @cached_property
     def _sample(self) -> Sample:

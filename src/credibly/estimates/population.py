@@ -205,7 +205,7 @@ class Sample:
             table = self._table(fit)
             needed = design.columns_needed(outcome=False, groups=groups)
             trials = [c for c in design.formula.trials_columns if c not in design.formula.columns]
-            weights = None if self.weights else weights_of_new_rows(fit.request.weights, table)
+            weights = None if self.weights else _weights_of_new_rows(fit, table)
             still_read = {*by, self.weights, *design.formula.trials_columns} & set(table.columns)
             stand_ins = [name for name in unread if name in needed and name not in still_read]
             if not set(trials) <= set(table.columns):
@@ -219,6 +219,9 @@ class Sample:
             frame = replace(frame, rows=replace(frame.rows, response=response))
         else:
             frame = design.apply(table, groups=groups, weights=weights)
+            if self.data is None and (sampling := fit.frame.sampling):
+                response = replace(frame.rows.response, sampling=sampling[rows][frame.used])
+                frame = replace(frame, rows=replace(frame.rows, response=response))
         if (counts := frame.rows.response.observations) is None or (counts > 0).all():
             return frame
         if not len(kept := np.flatnonzero(counts > 0)):
@@ -226,6 +229,13 @@ class Sample:
                 "Every row of data= has no weight or 0 trials. Leave those out to count each once."
             )
         return replace(frame.only(kept), rows=frame.rows[kept])
+
+
+def _weights_of_new_rows(fit: FitRecord, table: pd.DataFrame) -> Floats | None:
+    """Return new rows' weights, if they have the column of the fit's own or of its survey's."""
+    if not (survey := fit.request.survey):
+        return weights_of_new_rows(fit.request.weights, table)
+    return weights_in(survey.weights, table) if survey.weights in table.columns else None
 
 
 def with_predictors(fit: FitRecord) -> Bools:

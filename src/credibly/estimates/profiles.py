@@ -11,6 +11,7 @@ from credibly.arrays import Floats, Ints
 from credibly.errors import ModelError
 from credibly.estimates.averages import Averages
 from credibly.estimates.population import Population
+from credibly.estimates.sampled_rows import SampledRows
 from credibly.families import LINKS, ParameterValues
 from credibly.formula.frame import chosen_groups
 from credibly.formula.response import trials_of
@@ -39,10 +40,13 @@ class Profile:
     grid: Floats
     curves: int = 1
     tables: Sequence[tuple[Ints, Averages, Population]] = ()
+    sampled: SampledRows | None = None
 
     def means(self) -> Floats:
         """Return the averages, which stay logarithms if the scale averages those."""
         means = self._means()
+        if self.sampled and len(self._rows) > 1:
+            means = self.sampled.along(means, self.setting, self.name, self.grid)
         return means[:, 0] if self.averages.scale.layers == [{}] else means
 
     def _means(self) -> Floats:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -15,6 +16,7 @@ from credibly.estimates.cells import PRIOR_DECIDES, Cells
 from credibly.estimates.population import Population, Sample, joint_codes, with_predictors
 from credibly.estimates.prior_limits import prior_notes
 from credibly.estimates.result import Estimate, Estimates
+from credibly.estimates.sampled_rows import SampledRows
 from credibly.fitting import FitRecord
 from credibly.formula import Frame
 from credibly.formula.follow_up import one_row_each
@@ -77,6 +79,11 @@ class Question:
         columns = [_to_split_by(averages, frame, name, sample) for name in split]
         population = Population.of(frame, columns)
         return cls(averages, sample, frame, population, at, grid, Cells(averages), split, unread)
+
+    @cached_property
+    def sampled_rows(self) -> SampledRows | None:
+        """The design of the population's rows, if they are a survey's sample."""
+        return SampledRows.of(self.averages, self.frame, self.population)
 
     def by_table(self) -> Iterator[tuple[Ints, "Question"]]:
         """Yield the question for each imputed table, beside the positions of that table's draws.
@@ -172,6 +179,7 @@ class Question:
             scale=scale.name if are_effects else None,
             average=scale.average,
             outcome=scale.outcome,
+            quantile=fit.model.family.quantile_in_words,
             event=scale.event,
             n=len(self.population),
             at=held,
@@ -209,6 +217,8 @@ class Question:
         if self.sample.weights is not None:
             return f"{words}, weighted by {self.sample.weights}"
         counts = ["weight"] * (response.weights is not None)
+        if fit.request.survey and response.weights is not None:
+            counts = ["survey weight"] * bool(np.ptp(response.weights))
         counts += ["trials"] * (response.trials is not None and bool(np.ptp(response.trials)))
         return words + f", each counting by its {' and '.join(counts)}" * bool(counts)
 
@@ -240,6 +250,11 @@ class Question:
             )
         if scale.average != "hazard" and self.sample.data is None and _has_changes(fit):
             notes.append("Predictors that changed during follow-up are held at their first values.")
+        if (name := fit.model.family.quantile_in_words) and self.averages.roles.predictors:
+            notes.append(
+                f"Each row has its own {name}, given its predictors. Their average is not the "
+                f"{name} of all the rows together."
+            )
         if fit.request.prior_only:
             notes.append("These are from the priors alone.")
         return notes

@@ -125,6 +125,8 @@ class Estimates(Printable):
     estimand: Asking | None = None
     population: str = ""
     horizon: float | None = None
+    # In quantile regression, the words that stand for "mean", such as "median".
+    quantile: str | None = None
     has_causes: bool = False
     new_groups: tuple[str, ...] = ()
     fitted_groups: tuple[str, ...] = ()
@@ -152,7 +154,8 @@ class Estimates(Printable):
             return "cumulative incidence of each cause"
         if self.average != "probability":
             until = f" up to {self.horizon:.6g}" if self.horizon else ""
-            return f"{self.average} {self.outcome}{' free of any event' * self.has_causes}{until}"
+            noun = f"{self.quantile} of" if self.quantile else self.average
+            return f"{noun} {self.outcome}{' free of any event' * self.has_causes}{until}"
         if self.rows[0].category is not None:
             return f"probability of each category of {self.outcome}"
         if self.event is None:

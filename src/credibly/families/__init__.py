@@ -9,6 +9,7 @@ from credibly.errors import DataError, counted, quoted, require_choice
 from credibly.families.base import Family, FamilyParameter, ParameterValues, Streams
 from credibly.families.links import LINKS, Link
 from credibly.families.other_names import refuse_known_name
+from credibly.families.quantile import quantile_named
 from credibly.families.support import TIMES
 
 __all__ = [
@@ -79,8 +80,10 @@ FOR_OUTCOMES = {
 
 def family_named(name: str) -> Family:
     if isinstance(name, str) and name not in FAMILIES:
+        if family := quantile_named(name):
+            return family
         refuse_known_name(name, FAMILIES)
-    require_choice("family", name, sorted(FAMILIES))
+    require_choice("family", name, sorted([*FAMILIES, "quantile(q)"]))
     return FAMILIES[name]
 
 

@@ -213,6 +213,13 @@ class Family(ABC):
         raise NotImplementedError
 
     @property
+    def quantile_in_words(self) -> str | None:
+        """The name of the `quantile` that mu is, such as "median", or None if it is none."""
+        if self.quantile is None:
+            return None
+        return "median" if self.quantile == 0.5 else f"{self.quantile!r} quantile"
+
+    @property
     def in_words(self) -> str:
         return vars(type(self)).get("title") or self.name.replace("_", " ")
 

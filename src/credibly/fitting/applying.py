@@ -1,5 +1,6 @@
 """A fit applied to rows, its own or new ones."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,8 +32,13 @@ def predictions_to_score(
         return _of_frame(record, record.frame, True, seed, draws, is_scored=True)
     design = record.design
     table = design.read(data, design.columns_needed(outcome=True))
-    weights = weights_of_new_rows(record.request.weights, table)
+    sampling = record.request.survey.read_new(table) if record.request.survey else None
+    weights = sampling.weights if sampling else weights_of_new_rows(record.request.weights, table)
     frame = design.apply(table, outcome=True, weights=weights, scored=True)
+    if sampling:
+        own = sampling[frame.used]
+        response = replace(frame.rows.response, weights=own.relative_weights, sampling=own)
+        frame = replace(frame, rows=replace(frame.rows, response=response))
     return _of_frame(record, frame, False, seed, draws)
 
 
@@ -50,6 +56,8 @@ def _of_frame(
     kind = partial(ModelPredictions)
     if is_fitted and record.imputations and not request.prior_only:
         kind = partial(ImputedPredictions, imputations=record.imputations, is_blind=is_scored)
+    # No importance sampling can leave rows out of draws with a sandwich covariance.
+    may_refit = is_fitted and (posterior.sandwich or not is_thinned)
     return kind(
         record.model,
         thinned(posterior, draws, seed) if draws and is_thinned else posterior,
@@ -58,5 +66,5 @@ def _of_frame(
         seed,
         is_fitted=is_fitted,
         prior_only=request.prior_only,
-        refits=Refitter(record) if is_fitted and not is_thinned else None,
+        refits=Refitter(record) if may_refit else None,
     )

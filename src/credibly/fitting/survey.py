@@ -74,7 +74,7 @@ class Survey:
     def read(self, table: pd.DataFrame) -> SampleDesign:
         """Return the design of a table's rows. Only those in the subset need a complete one."""
         inside = self._inside(table)
-        weights = self.weights_in(table, inside)
+        weights = self._weights(table, inside)
         needed = weights > 0
         names = [*self.named("strata"), *self.named("clusters")]
         labels = {name: _labels(table, name) for name in names}
@@ -116,7 +116,13 @@ class Survey:
             weights[rows] /= chances
         return SampleDesign(weights, tuple(stages), ~inside, tuple(lonely))
 
-    def weights_in(self, table: pd.DataFrame, inside: Bools) -> Floats:
+    def read_new(self, table: pd.DataFrame) -> SampleDesign | None:
+        """Return the design of new rows, by whichever of its columns they have, or None."""
+        present = (name for name in self.given if set(self.named(name)) <= set(table.columns))
+        parts = {name: self.given[name] for name in present if name != "fpc"}
+        return Survey(**parts).read(table) if parts else None
+
+    def _weights(self, table: pd.DataFrame, inside: Bools) -> Floats:
         """Return the weights of the rows that are `inside` the subset, and 0 for the others."""
         if self.weights is None:
             return 1.0 * inside

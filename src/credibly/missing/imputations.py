@@ -130,6 +130,7 @@ class Imputations:
         )
         if self.lacks_outcome.any():
             response = self.design.apply(whole[frame.used], outcome=True).rows.response
+            response = replace(response, sampling=rows.response.sampling)
             rows = replace(rows, response=response).weighted(rows.weights)
         # Whether a row of follow-up continues another depends on their predictors.
         response = with_subjects(frame.formula, scope, replace(rows.response, continued=None))
@@ -190,7 +191,8 @@ class Imputations:
                         "cannot tell its values there from the effect of that level. Drop those "
                         f"rows, merge that level with another, or leave {name} out of the model."
                     )
-            if (weights := frame.rows.weights) is not None and (many := mask & (weights > 1)).any():
+            weights = None if frame.sampling else frame.rows.weights
+            if weights is not None and (many := mask & (weights > 1)).any():
                 raise DataError(
                     f"Row {quoted(frame.index[many.argmax()])} lacks {quoted(name)}, and stands "
                     f"for {weights[many.argmax()]:g} observations, each of which needs a value of "

@@ -51,8 +51,18 @@ def pooled(
             root *= factors[:, None]
             effects += shifts(every.effects)
         previous = values
+    if sandwich := posteriors[0].sandwich:
+        parts = [p.sandwich for p in posteriors if p.sandwich]
+        means = [model.layout.reported(p).mean(axis=1) for p in posteriors]
+        between = np.var(means, axis=0) * (1 + growth) ** 2
+        sandwich = replace(
+            sandwich,
+            se=np.sqrt(np.mean([part.se**2 for part in parts], axis=0) + between),
+            design_effects=np.mean([part.design_effects for part in parts], axis=0),
+        )
     return replace(
         posteriors[0],
+        sandwich=sandwich,
         blocks=blocks,
         scorer=None,
         engine=Counter(p.engine for p in posteriors).most_common(1)[0][0],

@@ -190,6 +190,7 @@ def _at_levels(ax: Axes, grid: Floats, curve: Curve, colour: str, half: float) -
 def _meanings(view: Curves, of: str, colour: str) -> list[Entry]:
     average, curve = view.answer.average if view.answer else "mean", view.curves[0]
     noun = {"hazard": "ratio", "probability": "mean"}.get(average, average)
+    noun = (view.answer and view.answer.quantile) or noun
     subject = f"the {noun}" if of == "expected" else "a new observation"
     source = "Prior" if view.from_prior else "Fitted"
     entries: list[Entry] = [(line(colour, lw=2), f"{source} {noun}")]

@@ -102,7 +102,7 @@ class ModelPredictions(Predictions):
             require_support(family, outcome.values, trials, outcome.label, outcome.index)
         outcome = outcome.with_masses(family.has_mass(outcome.values) | outcome.inexact)
         if not family.discrete:
-            return outcome
+            return replace(outcome, quantile=family.quantile)
         if self.categories is not None:
             # What two models must agree on is each row's category, whatever its code.
             is_number = self.categories.dtype.kind == "i"

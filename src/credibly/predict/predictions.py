@@ -129,6 +129,10 @@ class GroupIntegrals(Protocol):
 
 
 class Refits(Protocol):
+    @property
+    def folds(self) -> Ints | None:
+        """Each row's fold, if rows can be left out only by `without`, a fold at a time."""
+
     def without(self, positions: Ints) -> "Predictions":
         """Some fitted rows, as the same model predicts them when one copy of each is left out."""
 

@@ -172,6 +172,14 @@ def mean_of(
     The outcome is first clipped to `lower` and `upper`, and its transform then to any `horizon`.
     """
     family = model.family
+    if family.quantile is not None:
+        if not transform.rises:
+            raise ModelError(
+                "The formula's outcome falls as its column rises, so this would be the opposite "
+                "quantile of the column. Leave out original=, or model the column itself."
+            )
+        # A quantile, unlike a mean, passes through a rising transform.
+        return Mean(transform)
     if horizon is not None:
         limit = float(transform.inverse()(np.array(horizon)))
         lower, upper = (lower, min(upper, limit)) if transform.rises else (max(lower, limit), upper)

@@ -131,6 +131,20 @@ def _require_same_kind(
     first_name: str, first: Outcome, name: str, other: Outcome, order: Ints | slice
 ) -> None:
     pair = f"{quoted(first_name)} and {quoted(name)}"
+    if first.quantile != other.quantile:
+        aims = (
+            f"the {o.quantile!r} quantile" if o.quantile else "the whole distribution"
+            for o in (first, other)
+        )
+        raise ModelError(
+            f"{pair} predict different things, {' and '.join(aims)}, so they cannot be ranked. "
+            "Compare models of the same quantile."
+        )
+    if first.quantile and not _equal(first.values, other.values[order]):
+        raise ModelError(
+            f"The check losses of {pair} are of different values, {first.label} and {other.label}, "
+            "so they cannot be ranked. Give both the same outcome, on the same scale."
+        )
     if first.discrete != other.discrete:
         raise ModelError(
             f"Of {pair}, one gives probabilities of whole values and the other a density, and "
@@ -149,7 +163,7 @@ def _require_same_kind(
             "at their crps in score."
         )
     mine, theirs = (np.ones(len(o.raw)) if o.weights is None else o.weights for o in (first, other))
-    if not np.array_equal(mine, theirs[order]):
+    if not np.allclose(mine, theirs[order], rtol=1e-13, atol=0):
         raise ModelError(f"{pair} give the rows different weights. Use the same weights for all.")
 
 

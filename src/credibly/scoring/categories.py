@@ -5,7 +5,6 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.errors import ModelError
 from credibly.predict import Predictions
-from credibly.stats import weighted
 from credibly.stats.row_scores import RowScores
 
 
@@ -27,9 +26,8 @@ def for_categories(
     """The scores that apply, from those of the codes; for other outcomes, those as they are."""
     if predictions.categories is None:
         return totals
-    weights = predictions.outcome.weights
     own = {
-        name: (float(weighted.mean(values, weights)), weighted.se_of_mean(values, weights))
+        name: predictions.outcome.average(values)
         for name, values in [("brier", rows.brier), ("accuracy", rows.hit)]
     }
     if not predictions.ordered:

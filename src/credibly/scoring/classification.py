@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from credibly.arrays import Floats, Ints
+from credibly.sampling import SampleDesign
 from credibly.stats import weighted
 from credibly.stats.outcome import Outcome
 
@@ -17,20 +18,26 @@ def binary_scores(
     `given_all` holds the same rows' probabilities from one posterior, which shows the rows that
     the model cannot tell apart.
     """
-    y, weights = outcome.values, outcome.weights
-    squares = (y - predicted) ** 2
+    y = outcome.values
+    weights = np.ones(len(y)) if outcome.weights is None else outcome.weights
     return {
-        "brier": (float(weighted.mean(squares, weights)), weighted.se_of_mean(squares, weights)),
-        "auc": auc(y, predicted, given_all, np.ones(len(y)) if weights is None else weights),
+        "brier": outcome.average((y - predicted) ** 2),
+        "auc": auc(y, predicted, given_all, weights, outcome.sampling),
     }
 
 
-def auc(y: Floats, predicted: Floats, given_all: Floats, weights: Floats) -> tuple[float, float]:
+def auc(
+    y: Floats,
+    predicted: Floats,
+    given_all: Floats,
+    weights: Floats,
+    sampling: SampleDesign | None = None,
+) -> tuple[float, float]:
     """The share of pairs of a yes and a no in which the yes is given the higher probability.
 
     Two rows with the same `given_all` count as a tie, as they would if both were left out.
     Leaving out one at a time always ranks them wrongly, and would give `y ~ 1` an area of 0.
-    The standard error is that of DeLong, DeLong and Clarke-Pearson (1988).
+    The standard error is that of DeLong, DeLong and Clarke-Pearson (1988), or that of a design.
     """
     if y.min() == y.max() or not np.isfinite(predicted).all():
         return math.nan, math.nan
@@ -43,7 +50,12 @@ def auc(y: Floats, predicted: Floats, given_all: Floats, weights: Floats) -> tup
         lead = _lead(ranks, np.zeros_like(alike), others) - _lead(ranks, alike, others)
         shares.append((0.5 + sign * lead[own] / (2 * others.sum()), weights[own]))
     se = math.hypot(*(weighted.se_of_mean(*each) for each in shares))
-    return float(weighted.mean(*shares[0])), se
+    area, departures = float(weighted.mean(*shares[0])), np.zeros(len(y))
+    if sampling is None:
+        return area, se
+    for own, (values, own_weights) in zip([y == 1, y == 0], shares, strict=True):
+        departures[own] = (values - area) / own_weights.sum()
+    return area, sampling.se_of_total(departures)
 
 
 def _lead(ranks: Ints, sets: Ints, weights: Floats) -> Floats:

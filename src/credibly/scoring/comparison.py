@@ -50,6 +50,8 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
     aligned = align(results)
     caveats = list(dict.fromkeys(result.caveat for result in results.values() if result.caveat))
     names, weights = list(results), aligned.weights
+    # The rows are in the order of the first result that knows them.
+    first = min(results.values(), key=lambda result: result.outcome is None)
     totals = weighted.total(aligned.elpd, weights)
     order = np.argsort(-totals, kind="stable")
     differences = aligned.elpd - aligned.elpd[:, order[:1]]
@@ -58,7 +60,7 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
     rows = []
     for j in order:
         gap = float(weighted.total(differences[:, j], weights))
-        se = 0.0 if j == order[0] else weighted.se_of_total(differences[:, j], weights)
+        se = 0.0 if j == order[0] else first.se_of_total(differences[:, j])
         noise = math.hypot(results[names[j]].draws_error, results[names[order[0]]].draws_error)
         verdict = "best"
         if j != order[0]:
@@ -74,7 +76,7 @@ def compare(models: Mapping[str, Scorable | Loo]) -> Table:
         rows.append(
             (
                 totals[j],
-                weighted.se_of_total(aligned.elpd[:, j], weights),
+                first.se_of_total(aligned.elpd[:, j]),
                 results[names[j]].p_loo,
                 gap,
                 se,

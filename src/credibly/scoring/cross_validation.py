@@ -10,7 +10,9 @@ from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, ModelError, counted, quoted, whole_number
 from credibly.predict import Predictions
 from credibly.predict.subjects import SubjectPredictions, by_subject
+from credibly.scoring.folds import units_left_out
 from credibly.scoring.monte_carlo import mcse_of_held_out
+from credibly.scoring.quantiles import check_losses, losses_as_elpd
 from credibly.scoring.row_scoring import require_posterior, scores_given_all
 from credibly.scoring.scorable import Refittable, refittable
 from credibly.seeds import generator
@@ -44,15 +46,23 @@ class Plan:
         held = self.held(fold)
         kept = self.weights * (self.folds < fold) if self.only_earlier else self.weights - held
         predictions = self.fit.held_out(kept, np.flatnonzero(held))
-        elpd = scores_given_all(predictions, full=False).elpd
+        scores = scores_given_all(predictions, full=False)
+        if predictions.outcome.quantile is not None:
+            # The losses of all the folds are put on one scale later.
+            return check_losses(scores.mean, predictions.outcome), 0.0, predictions.trouble
+        elpd = scores.elpd
         return elpd, mcse_of_held_out(predictions, elpd, held[held > 0]), predictions.trouble
 
 
 def row_folds(fit: Refittable, k: int, seed: int) -> Plan:
-    """At most `k` folds of the observations, stratified by the outcome."""
+    """At most `k` folds of the observations, stratified by the outcome, or of whole clusters."""
     own = _fitted_rows(fit)
     outcome, rng = own.outcome, generator(whole_number("seed", seed, 0), "folds")
     weights = np.ones(len(own.table)) if outcome.weights is None else outcome.weights
+    if outcome.sampling is not None:
+        clusters = np.unique(outcome.sampling.clusters, return_inverse=True)[1]
+        k = min(whole_number("k", k, 2), int(clusters.max()) + 1)
+        return Plan(fit, weights, _balanced(np.bincount(clusters, weights), k, rng)[clusters], k)
     k = min(whole_number("k", k, 2), int(weights.sum()))
     return Plan(fit, weights, _stratified(outcome.raw, weights, k, rng), k, deals_copies=True)
 
@@ -71,7 +81,9 @@ def kfold(
     plan = row_folds(fit, k, seed)
     k, folds, weights = plan.k, plan.folds, plan.weights
     if by is None:
-        scheme = Scheme("kfold", "left-out rows", f"{k}-fold cross-validation", folds)
+        scheme = Scheme(
+            "kfold", units_left_out(fit.predictions().outcome), f"{k}-fold cross-validation", folds
+        )
     else:
         table, rng = fit.predictions().table, generator(seed, "folds")
         codes = np.unique(_complete_column(table, by, as_labels=True), return_inverse=True)[1]
@@ -80,7 +92,7 @@ def kfold(
         scheme = Scheme("kfold", f"new values of {by}", f"{k}-fold cross-validation by {by}", folds)
     if k < 2:
         raise DataError("Cross-validation needs at least two rows, or with by=, two groups.")
-    plan = Plan(fit, weights, folds, k, deals_copies=by is None)
+    plan = Plan(fit, weights, folds, k, deals_copies=plan.deals_copies and by is None)
     return _cross_validate(plan, scheme, executor)
 
 
@@ -199,10 +211,13 @@ def _cross_validate(plan: Plan, scheme: Scheme, executor: Any) -> Loo:
         trouble = trouble or (fold_trouble and f"In one refit: {fold_trouble}")
     scored: Bools = counts > 0
     elpd = totals[scored] / counts[scored]
+    outcome = own.outcome.of_rows(scored)
+    if outcome.quantile is not None:
+        elpd = losses_as_elpd(elpd, outcome.quantile, outcome.weights)
     return Loo(
         elpd,
         scores_given_all(own, full=False).elpd[scored] - elpd,
-        outcome=own.outcome.of_rows(scored),
+        outcome=outcome,
         caveat=own.caveat if scheme.predicts == Scheme().predicts else None,
         trouble=trouble,
         scheme=scheme,

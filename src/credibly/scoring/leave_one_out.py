@@ -12,6 +12,7 @@ from credibly.errors import ModelError, listing, require_choice
 from credibly.predict import Predictions
 from credibly.predict.subjects import by_subject
 from credibly.scoring.cache import results_for
+from credibly.scoring.folds import by_folds
 from credibly.scoring.importance import LeftOut, by_importance, importance_means
 from credibly.scoring.row_scoring import (
     exact_given_all,
@@ -36,13 +37,19 @@ def loo(fit: Scorable, method: str = "auto", *, executor: Any = None) -> Loo:
     the effects of a row's own groups integrated out if those are small. Where Pareto k is still
     high it refits without the row; past 20 refits, without several rows at a time. `"psis"` is
     plain importance sampling on every draw, which flatters small groups. The design and the priors
-    stay those of the full fit. With weights, one copy of a row is left out. `executor`, from
+    stay those of the full fit. With weights, one copy of a row is left out, and under a
+    survey's design its whole cluster. `executor`, from
     `concurrent.futures` or a Dask client, takes the blocks of rows and the refits. With
     `cluster(id)`, a subject's rows are left out together, and the result is by subject.
     """
     require_choice("method", method, ["auto", "exact", "psis"])
     predictions = by_subject(predictions_of(fit))
     require_posterior(predictions)
+    if method == "psis" and _folds(predictions) is not None:
+        raise ModelError(
+            "Importance sampling cannot leave rows out of a survey's or a quantile's draws, which "
+            "do not follow the likelihood. Use method='auto'."
+        )
     if method == "psis":
         predictions = copy(predictions)
         predictions.condensed = None
@@ -56,7 +63,7 @@ def loo(fit: Scorable, method: str = "auto", *, executor: Any = None) -> Loo:
 def loo_without_refits(fit: Scorable, executor: Any = None) -> Loo:
     """`loo`, except that rows whose Pareto k is high stay marked as unreliable."""
     predictions = by_subject(predictions_of(fit))
-    if predictions.exact is not None:
+    if predictions.exact is not None or _folds(predictions) is not None:
         return loo(fit, executor=executor)
     return by_importance(Workers(predictions, executor), full=False, integrate=True).result
 
@@ -66,9 +73,15 @@ def left_out(predictions: Predictions, full: bool = True, executor: Any = None) 
     require_posterior(predictions)
     workers, memo = Workers(predictions, executor), results_for(predictions)
     key = "full" if full or "full" in memo else "elpd"
-    if key not in memo:
+    if key not in memo and (folds := _folds(predictions)) is not None:
+        memo[key] = by_folds(workers, folds, full)
+    elif key not in memo:
         memo[key] = (_exactly if predictions.exact else _repaired)(workers, full)
     return memo[key]
+
+
+def _folds(predictions: Predictions) -> Ints | None:
+    return predictions.refits.folds if predictions.refits else None
 
 
 def left_out_scores(predictions: Predictions) -> RowScores:
@@ -77,7 +90,7 @@ def left_out_scores(predictions: Predictions) -> RowScores:
 
 def left_out_means(predictions: Predictions) -> Floats:
     """For pictures, which need no refits."""
-    if predictions.exact is not None or "full" in results_for(predictions):
+    if predictions.exact or "full" in results_for(predictions) or _folds(predictions) is not None:
         return left_out_scores(predictions).mean
     require_posterior(predictions)
     if predictions.own_groups is not None and predictions.own_groups.in_small_group.any():

@@ -12,6 +12,7 @@ from credibly.predict import Predictions
 from credibly.predict.predictions import RowDistribution
 from credibly.scoring.cache import results_for
 from credibly.scoring.categories import describe_categories
+from credibly.scoring.quantiles import quantile_scores
 from credibly.stats.crps import sorted_crps
 from credibly.stats.row_scores import RowScores
 from credibly.stats.tail_parts import beyond_tails, crps_tail
@@ -45,6 +46,10 @@ def scores_given_all(
     memo = results_for(predictions)
     if known := memo.get("full") or (not full and memo.get("elpd")):
         return known.given_all
+    if (outcome := predictions.outcome).quantile is not None:
+        expected = (predictions.condensed or predictions).expected
+        means = expected.per_row(lambda _, draws: draws.mean(axis=1))
+        return quantile_scores(means[expected.usable], outcome)
     run = partial(Workers(predictions, executor).map, "Scoring rows")
     if predictions.exact is None:
         return RowScores.joined(run(partial(_from_draws, full=full), spans_to_score(predictions)))

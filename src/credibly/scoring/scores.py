@@ -15,6 +15,7 @@ from credibly.scoring.categories import for_categories
 from credibly.scoring.censored import WITHHELD
 from credibly.scoring.classification import binary_scores
 from credibly.scoring.leave_one_out import left_out
+from credibly.scoring.quantiles import check_losses
 from credibly.scoring.row_scoring import require_posterior, scores_given_all
 from credibly.scoring.scorable import Scorable, predictions_of
 from credibly.scoring.soundness import NO_CRPS, NO_MEAN, has_crps, has_mean
@@ -24,8 +25,9 @@ from credibly.stats.row_scores import RowScores
 
 _COVERAGES = {"coverage_50": 0.5, "coverage_90": 0.9, "coverage_95": 0.95}
 _BETTER = {
+    "below": "near the quantile",
     **dict.fromkeys(["elpd", "r2", "accuracy", "auc"], "higher"),
-    **dict.fromkeys(["rmse", "mae", "crps", "rps", "brier"], "lower"),
+    **dict.fromkeys(["rmse", "mae", "crps", "rps", "brier", "check_loss"], "lower"),
     **{name: f"near {width:.2f}" for name, width in _COVERAGES.items()},
 }
 
@@ -40,13 +42,14 @@ def score(
     (1 - RSS / TSS), `rmse` and `mae` are those of the predictive mean. For a discrete outcome,
     coverage is randomised, so that a right model reaches the nominal share. A score that a few
     extreme draws would decide is NaN, and the printout says why. `executor` is as in `loo`.
-    A yes-or-no outcome also gets `brier` and `auc`.
+    A yes-or-no outcome also gets `brier` and `auc`. A quantile has `elpd`, its mean `check_loss`,
+    and the share of the rows `below` it.
     """
     own = predictions_of(fit, None, seed)
     require_posterior(own)
     if data is None:
         without = left_out(own, executor=executor)
-        scored, rows, kind = own, without.scores, "Leave-one-out"
+        scored, rows, kind = own, without.scores, without.result.scheme.title
         cautions = without.result.cautions()
     else:
         scored = predictions_of(fit, data, seed)
@@ -56,7 +59,9 @@ def score(
         _sound(scores_given_all(own, executor=executor), own.outcome),
     )
     is_censored = scored.outcome.is_partial or own.outcome.is_partial
-    withheld = [WITHHELD] if is_censored else _reasons(rows, in_sample)
+    withheld = (
+        [WITHHELD] if is_censored else [] if own.outcome.quantile else _reasons(rows, in_sample)
+    )
     frame = pd.DataFrame.from_dict(
         for_categories(_totals(rows, scored.outcome), rows, scored),
         "index",
@@ -121,21 +126,18 @@ def _reasons(*columns: RowScores) -> list[str]:
 
 def _totals(rows: RowScores, outcome: Outcome) -> dict[str, tuple[float, float]]:
     """Each score and its standard error over rows; for `r2` and `rmse`, by the delta method."""
-    y, weights = outcome.values, outcome.weights
-
-    def average(values: Any) -> tuple[float, float]:
-        return float(weighted.mean(values, weights)), weighted.se_of_mean(values, weights)
-
+    y, weights, average = outcome.values, outcome.weights, outcome.average
+    elpd = float(weighted.total(rows.elpd, weights)), outcome.se_of_total(rows.elpd)
+    if outcome.quantile is not None:
+        losses, below = check_losses(rows.mean, outcome), 1.0 * (y < rows.mean)
+        return {"elpd": elpd, "check_loss": average(losses), "below": average(below)}
     squared_error, squared_spread = (y - rows.mean) ** 2, (y - weighted.mean(y, weights)) ** 2
     (mse, mse_se), (spread, _) = average(squared_error), average(squared_spread)
     r2 = (math.nan, math.nan)
     if y.min() < y.max():
         r2 = 1 - mse / spread, average(squared_error - mse / spread * squared_spread)[1] / spread
     return {
-        "elpd": (
-            float(weighted.total(rows.elpd, weights)),
-            weighted.se_of_total(rows.elpd, weights),
-        ),
+        "elpd": elpd,
         "r2": r2,
         "rmse": (math.sqrt(mse), mse_se / (2 * math.sqrt(mse)) if mse else 0.0),
         "mae": average(np.abs(y - rows.mean)),
@@ -150,7 +152,7 @@ def _totals(rows: RowScores, outcome: Outcome) -> dict[str, tuple[float, float]]
 def _blocks(frame: pd.DataFrame, title: str, cautions: list[Text]) -> list[Block]:
     rows = []
     for name, *values in frame.itertuples():
-        if name in {"rmse", "mae", "crps"}:
+        if name in {"rmse", "mae", "crps", "check_loss"}:
             cells = matching(values, values[1])
         else:
             cells = [fixed(value, 1 if name == "elpd" else 3) for value in values]

@@ -42,6 +42,7 @@ class Scheme:
     predicts: str = "left-out rows"
     title: str = "Leave-one-out"
     folds: Ints | None = None
+    how: str = "by refitting"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +66,10 @@ class Loo(Printable):
 
     @property
     def method(self) -> str:
-        """`"exact"`, `"psis"`, `"integrated psis"`, `"psis with refits"`, `"kfold"`, `"future"`."""
+        """`"exact"`, `"psis"`, `"integrated psis"`, `"psis with refits"`, `"kfold"`, `"future"`.
+
+        For a survey or a quantile, it is `"folds"`.
+        """
         if self.psis is None:
             return self.scheme.method or "exact"
         if self._by("refit", "joint refit").any():
@@ -88,7 +92,7 @@ class Loo(Printable):
 
     @property
     def se(self) -> float:
-        return weighted.se_of_total(self.row_elpd, self._weights)
+        return self.se_of_total(self.row_elpd)
 
     @property
     def p_loo(self) -> float:
@@ -97,7 +101,13 @@ class Loo(Printable):
 
     @property
     def p_loo_se(self) -> float:
-        return weighted.se_of_total(self.row_p_loo, self._weights)
+        return self.se_of_total(self.row_p_loo)
+
+    def se_of_total(self, values: Floats) -> float:
+        """Return the standard error of the total of a value for each row, under any design."""
+        if self.outcome is None:
+            return weighted.se_of_total(values, None)
+        return self.outcome.se_of_total(values)
 
     @property
     def looic(self) -> float:
@@ -161,7 +171,7 @@ class Loo(Printable):
     def blocks(self) -> list[Block]:
         subject = "" if self.outcome is None else f" for {self.outcome.label}"
         how = "exact" if self.psis is None else "by Pareto-smoothed importance sampling (PSIS)"
-        how = "by refitting" if self.scheme.method else how
+        how = self.scheme.how if self.scheme.method else how
         totals = [
             ("elpd", self.elpd, self.se),
             ("p_loo", self.p_loo, self.p_loo_se),

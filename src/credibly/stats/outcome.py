@@ -41,12 +41,42 @@ class Outcome:
     subjects: Ints | None = None
     unit: str = "row"
     sampling: SampleDesign | None = None
+    # The quantile that is predicted, by a model that gives no more of the distribution.
+    quantile: float | None = None
 
     def se_of_total(self, values: Floats) -> float:
         """Return the standard error of the weighted total of a value for each row."""
         if self.sampling is None:
             return weighted.se_of_total(values, self.weights)
         return self.sampling.se_of_total(values)
+
+    def average(self, values: Floats) -> tuple[float, float]:
+        """Return the weighted mean of a value for each row, and its standard error."""
+        count = weighted.count(values, self.weights)
+        return float(weighted.mean(values, self.weights)), self.se_of_total(values) / count
+
+    def copies(self, rng: np.random.Generator) -> Ints | None:
+        """Return how often to repeat each row so that they need no weights, or None for once.
+
+        A survey's rows are drawn systematically, to Kish's effective sample size.
+        """
+        if self.weights is None or self.sampling is None:
+            return None if self.weights is None else self.weights.astype(np.int64)
+        expected = self.weights * self.weights.sum() / (self.weights @ self.weights)
+        ends = np.floor(np.cumsum(expected) + rng.random())
+        return np.diff(ends, prepend=0).astype(np.int64)
+
+    def effective_weights(self, values: Floats) -> Floats:
+        """Return how many independent observations each row is worth, for an average of `values`.
+
+        A survey's weights are divided by the design effect, or by Kish's if that is larger.
+        """
+        weights = np.ones(len(values)) if self.weights is None else self.weights
+        if self.sampling is None:
+            return weights
+        at_random = weighted.se_of_total(values, weights)
+        effect = (self.se_of_total(values) / at_random) ** 2 if at_random > 0 else 1
+        return weights / max(effect, weights @ weights / weights.sum())
 
     @property
     def inexact(self) -> Bools:
@@ -70,7 +100,8 @@ class Outcome:
 
     def of_rows(self, rows: Bools | Ints) -> "Outcome":
         parts = {name: x[rows] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
-        return replace(self, index=self.index[rows], **parts)  # type: ignore[arg-type]
+        sampling = self.sampling and self.sampling[rows]
+        return replace(self, index=self.index[rows], sampling=sampling, **parts)  # type: ignore[arg-type]
 
     def with_masses(self, rows: Bools) -> "Outcome":
         """A probability is the same on any one-to-one scale, so those rows have no Jacobian."""

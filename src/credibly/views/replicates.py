@@ -71,7 +71,8 @@ def replicating(model: Scorable, count: int, seed: int | None) -> Predictions:
                 f"The weights stand for {weights.sum():,.0f} observations, and replicates hold at "
                 f"most {_MOST_OBSERVATIONS:,}. plot.pit and plot.qq check the same at any size."
             )
-        copies = np.arange(len(weights)).repeat(weights.astype(np.intp))
+        counts = predictions.outcome.copies(generator(predictions.seed, "resampling"))
+        copies = np.arange(len(weights)).repeat(counts)
         predictions = predictions_of(model, predictions.expected.table.iloc[copies], seed, count)
     return predictions
 

@@ -70,7 +70,9 @@ def exponentiated(fit: AnyFit) -> Ratios | None:
         return None
     is_column = scale.outcome in fit.design.formula.outcome_columns
     of = "" if is_column else f" of {scale.outcome}"
-    return Ratios(f"ratios of geometric means{of}", scale.log_of_base)
+    return Ratios(
+        f"ratios of {family.quantile_in_words or 'geometric mean'}s{of}", scale.log_of_base
+    )
 
 
 def event_in_words(outcome: str, event: str) -> str:

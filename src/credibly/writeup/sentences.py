@@ -126,7 +126,7 @@ def quantity(estimates: Estimates, row: Estimate, style: Style, as_odds: bool = 
         free = "event-free " * estimates.has_causes
         return f"the restricted mean {free}survival time (up to {until})"
     if estimates.average != "probability":
-        return f"the {estimates.average} of {without_i(outcome)}"
+        return f"the {estimates.quantile or estimates.average} of {without_i(outcome)}"
     event = f"{outcome} per trial"
     if estimates.event:
         event = event_in_words(outcome, style.words.spelt(estimates.outcome, estimates.event))

@@ -56,7 +56,10 @@ def accuracy(scores: pd.DataFrame, outcome: str) -> str:
     """Only the scores that are defined are spoken of."""
     known = {name: value for name, value in scores["estimate"].items() if math.isfinite(value)}
     parts = []
-    if "brier" in known:
+    if "check_loss" in known:
+        parts.append(f"it has a check loss of {significant(known['check_loss'])} (lower is better)")
+        parts.append(f"{known['below']:.0%} of the rows lie below their predicted quantile")
+    elif "brier" in known:
         brier, against = known["brier"], ""
         if known.get("r2", 1) < 1:
             against = f"; the overall rate alone gets {significant(brier / (1 - known['r2']))}"
@@ -75,7 +78,8 @@ def accuracy(scores: pd.DataFrame, outcome: str) -> str:
             parts.append(f"its 90% intervals hold {known['coverage_90']:.0%} of the rows")
     if not parts:
         parts.append(f"it has an elpd of {fixed(scores.loc['elpd', 'estimate'])}")
-    rows = "held-out rows" if scores.attrs["kind"] == "held-out" else "each row from the others"
+    kinds = {"held-out": "held-out rows", "leave-cluster-out": "each cluster from the others"}
+    rows = kinds.get(scores.attrs["kind"], "each row from the others")
     text = f"Predicting {rows}, {', and '.join(parts)}."
     if known.get("r2", 1) < _LEAST_R2:
         return f"{text} It does no better than their overall mean."

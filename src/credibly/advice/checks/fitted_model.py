@@ -11,6 +11,7 @@ import pandas as pd
 
 from credibly.advice.checks.algebra import centred, orthonormal
 from credibly.advice.checks.column_roles import is_named_as_an_id, is_time_at_risk
+from credibly.advice.checks.dependence import Dependence
 from credibly.advice.checks.remedy import Remedy
 from credibly.arrays import Floats, Ints
 from credibly.errors import CrediblyError, DataError, quoted
@@ -24,6 +25,7 @@ from credibly.predict.covariates import Covariate
 from credibly.predict.point_model import PointModel
 from credibly.regression import Fit
 from credibly.rows import MEAN
+from credibly.sampling import is_nested
 from credibly.scoring.leave_one_out import left_out_scores
 from credibly.scoring.row_scoring import scores_given_all
 from credibly.scoring.scorable import Scorable, predictions_of, refittable
@@ -65,7 +67,9 @@ class FittedModel:
 
     `positions` are the model's rows in `table`, and `labels` name those rows for the reader. A
     sample of the rows knows its `source`, and its own places there. With a `unit`, the rows stand
-    for the levels of that grouping. The `variables` are those of the `parameter`.
+    for the levels of that grouping. The `variables` are those of the `parameter`. A survey's
+    rows are drawn again by their weights, from those `as_sampled`. If it `flips_signs`, its data
+    sets are not simulated, but made from its own residuals.
     """
 
     model: Scorable
@@ -79,6 +83,8 @@ class FittedModel:
     unit: str | None = None
     source: "tuple[FittedModel, Ints] | None" = None
     parameter: str = MEAN
+    as_sampled: "FittedModel | None" = None
+    flips_signs: bool = False
     _columns: dict[tuple[str, bool], Covariate] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -95,14 +101,15 @@ class FittedModel:
         fitted = cls(model, point, outcome, table, labels, np.arange(len(table)), mean, order)
         if order is not None:
             _require_time(fitted.column(order), outcome)
-        if outcome.weights is None:
+        if (copies := outcome.copies(generator(seed, "resampling"))) is None:
             return fitted
-        copies, most = outcome.weights.astype(np.int64), max(200_000, len(table))
-        if copies.sum() > most:
+        if copies.sum() > (most := max(200_000, len(table))):
             copies = generator(seed, "copies").binomial(copies, most / copies.sum())
-        fitted = fitted.of_rows(fitted.positions.repeat(copies))
+        repeated = fitted.of_rows(fitted.positions.repeat(copies))
+        if outcome.sampling is not None:
+            return replace(repeated, as_sampled=fitted)
         # The copies of a censored row differ in their outcomes.
-        return replace(fitted, point=fitted.point.completed())
+        return replace(repeated, point=repeated.point.completed())
 
     def of_rows(self, rows: Ints) -> "FittedModel":
         point, positions = self.point.of_rows(rows), self.positions[rows]
@@ -219,11 +226,36 @@ class FittedModel:
         most, at_once = 4_000_000 // self.n, max(100_000 // self.n, min(1_000_000 // self.n, 10))
         return int(np.clip(most, 20, wanted)), int(np.clip(at_once, 1, 100))
 
+    @cached_property
+    def dependence(self) -> Dependence | None:
+        """How a survey's design ties the rows together, or None if there is none."""
+        if (sampling := self.outcome.sampling) is None:
+            return None
+        residuals = self.observed.residuals[:, 0]
+        return Dependence(sampling.clusters[self.positions], self.positions, residuals)
+
+    @cached_property
+    def for_tests_of_the_mean(self) -> "FittedModel":
+        """The model whose data sets suit a test that reads only the residuals' signed sizes."""
+        return replace(self, flips_signs=True) if self.dependence else self
+
+    def is_allowed_for(self, groups: Ints) -> bool:
+        """Return whether a survey's design already allows for any likeness within some groups."""
+        if (sampling := self.outcome.sampling) is None:
+            return False
+        own = sampling[self.positions]
+        return own.holds(groups) or (own.strata.any() and is_nested(groups, own.strata))
+
     def simulate(self, count: int, streams: Streams) -> DataSets:
+        linked = self.dependence
+        if linked and (self.flips_signs or not self.point.discrete):
+            noise = (linked.flipped if self.flips_signs else linked.normal)(count, streams("noise"))
+            return DataSets(self.point, None, noise, self.projected(noise))
         if not self.point.discrete:
             noise = streams("noise").standard_normal((self.n, count))
             return DataSets(self.point, None, noise, self.projected(noise))
         y = self.point.simulate(count, streams)
+        y = linked.rearranged(y, streams("copula")) if linked else y
         return DataSets(self.point, y, raw := self.point.residuals(y), self.projected(raw))
 
     @cached_property
@@ -249,6 +281,7 @@ class FittedModel:
         """Return the readable columns outside the model, less copies of the outcome or weights."""
         formula, weights = self.formula, self.outcome.weights
         used = {*formula.columns, *formula.left_columns} if formula else {self.label}
+        used |= set(self.fit.request.survey.columns if self.fit and self.fit.request.survey else ())
         own = [self.at_rows(v) for v in (self.outcome.values, weights) if v is not None]
         columns = []
         for name in (name for name in self.table.columns if name not in used):

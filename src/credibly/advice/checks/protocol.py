@@ -26,6 +26,7 @@ class Test(NamedTuple):
         gain: For a candidate, what mending it would add to the log-likelihood, less a penalty.
         finding: For a candidate, the finding in words.
         harms: For a candidate, whether it spoils the intervals even though its gain is small.
+        reads_outcomes: Whether a test of the mean needs more of a data set than its residuals.
     """
 
     detail: str
@@ -33,6 +34,7 @@ class Test(NamedTuple):
     gain: Callable[[int], float]
     finding: Wording
     harms: Callable[[int], bool] | None = None
+    reads_outcomes: bool = False
 
 
 # A test that is yet to be run, a finding, the reason for skipping the check, or None for a pass.

@@ -41,7 +41,8 @@ def checks_of(fit: Scorable, order: str | None, seed: int | None, labels: pd.Ind
     misfits = [each for each in CHECKS if each.part != Part.CAUTION]
     others = [each for each in CHECKS if each.part == Part.CAUTION]
     with Progress() as progress:
-        found, cautions = (Tally(c, fitted, seed, progress).settled() for c in (misfits, others))
+        found = Tally(misfits, fitted, seed, progress).settled()
+        cautions = Tally(others, fitted.as_sampled or fitted, seed, progress).settled()
     lines, names = found.lines | cautions.lines, [each.name for each in CHECKS]
     table = pd.DataFrame([lines[name] for name in names], pd.Index(names, name="check"))
     shown = Table.of(table, table_blocks)

@@ -57,6 +57,8 @@ def p_values(
 
     A Monte Carlo test stops as soon as its result is plain (Besag and Clifford, 1991).
     """
+    from scipy.special import ndtr, ndtri
+
     results, simulated = {}, {}
     for i, (model, test) in enumerate(tests):
         if callable(test.statistic):
@@ -64,6 +66,8 @@ def p_values(
             results[i] = Evidence(test.statistic(model.observed)[:, 0], np.nan, False)
         else:
             p_value = min(1, float(test.statistic.min()))
+            if model.dependence:  # This is Rao and Scott's first-order correction.
+                p_value = 2 * float(ndtr(ndtri(p_value / 2) / model.dependence.inflation**0.5))
             results[i] = Evidence(-test.statistic, p_value, p_value <= level)
     for model in dict.fromkeys(tests[i][0] for i in simulated):
         (most, at_once), streams = model.sets_within_reach(1500), streams_from(seed)

@@ -93,9 +93,14 @@ class Tally:
                 model = sample(model) if check.is_sampled else model
                 if check.part != Part.CAUTION and model.df < _FEWEST_SPARE_ROWS:
                     self.record(check, Line("skipped", detail="there are too few rows"))
+                elif model.outcome.quantile and check.part in (Part.NOISE, Part.OUTCOME):
+                    self._enter(check, "quantile regression assumes nothing of the noise")
                 elif isinstance(verdict := check.run(model), Test):
                     owners.append(check)
-                    tests.append((model, verdict))
+                    is_of_the_mean = check.part == Part.MEAN and not verdict.reads_outcomes
+                    tests.append(
+                        (model.for_tests_of_the_mean if is_of_the_mean else model, verdict)
+                    )
                 else:
                     self._enter(check, verdict)
             if check.is_decisive and (found := self.findings.get(check.name)):

@@ -22,6 +22,7 @@ from credibly.scoring.comparison import SMALL_DIFFERENCE
 from credibly.scoring.cross_validation import Plan, row_folds
 from credibly.seeds import resolve_seed
 from credibly.stats import weighted
+from credibly.stats.outcome import Outcome
 from credibly.threads import one_blas_thread
 from credibly.workers import Workers
 
@@ -50,17 +51,17 @@ class _Scores:
     """Each size's `elpd` by row, and its loss for new groups. The whole model's come last."""
 
     elpd: Floats
-    weights: Floats
+    outcome: Outcome
     group_loss: Floats
     group_variance: Floats
 
     @property
     def totals(self) -> Floats:
-        return self.elpd @ self.weights - self.group_loss
+        return weighted.total(self.elpd.T, self.outcome.weights) - self.group_loss
 
     def se_between(self, one: int, other: int) -> float:
         """Return the standard error of the difference between two sizes' totals."""
-        of_rows = weighted.se_of_total(self.elpd[one] - self.elpd[other], self.weights)
+        of_rows = self.outcome.se_of_total(self.elpd[one] - self.elpd[other])
         of_groups = abs(self.group_variance[one] - self.group_variance[other])
         return float(np.sqrt(of_rows**2 + of_groups))
 
@@ -158,7 +159,9 @@ def select(
     for number, fold in enumerate(folds):
         held = plan.held(number)
         elpd[:, held > 0] += fold.elpd * (held / plan.weights)[held > 0]
-    scores = _Scores(elpd, plan.weights, *np.mean([f.new_groups for f in folds], axis=0).T)
+    scores = _Scores(
+        elpd, fit.predictions().outcome, *np.mean([f.new_groups for f in folds], axis=0).T
+    )
     totals = scores.totals
     shares = [np.mean([k in f.order[:n] for f in folds]) for n, k in enumerate(order, 1)]
     path = pd.DataFrame(

@@ -18,6 +18,7 @@ from credibly.estimates import Estimand, Estimates
 from credibly.estimates.rowwise import expected_and_observed
 from credibly.fitting import FitRecord
 from credibly.rows import MEAN
+from credibly.sampling import t_multipliers
 from credibly.seeds import generator
 from credibly.threads import one_blas_thread
 
@@ -78,6 +79,8 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
     products with the expected outcome, so that what is left to the model is what they cannot tell.
     """
     model = fit.model
+    if model.family.quantile is not None:
+        return None
     # The mean of a yes or no is all of its distribution. Rows of a series are not independent.
     if model.family.kind == "binary" or model.correlation or question.scale == "hazard_ratio":
         return None
@@ -137,9 +140,18 @@ def _moments(
     """
     counts = fit.model.rows.weights
     of_expected = of_residuals = np.zeros(())
+    if sampling := fit.model.rows.response.sampling:
+        # A cluster's rows share one multiplier, whose tails are those of the design.
+        size, codes = fit.posterior.size, np.unique(sampling.clusters, return_inverse=True)[1]
+        tails = t_multipliers(sampling.df, size, rng) * np.sqrt(1 + 1 / codes.max())
+        shared = rng.standard_normal((codes.max() + 1, size)) if sampling.has_clusters else None
     for rows, expected, observed in expected_and_observed(question, fit):
         copies = 1.0 if counts is None else counts[rows, None]
-        weights = rng.standard_gamma(copies, expected.shape[1:])
+        if sampling is None:
+            weights = rng.standard_gamma(copies, expected.shape[1:])
+        else:
+            own = rng.standard_normal(expected.shape[1:]) if shared is None else shared[codes[rows]]
+            weights = copies * (1 + tails * own)
         of_expected = of_expected + (copies * columns[rows]).T @ expected
         of_residuals = of_residuals + columns[rows].T @ (weights * (observed - expected))
     return of_expected, of_residuals

@@ -59,5 +59,5 @@ def _difference(old: Loo, new: Loo) -> Gain | None:
     except ModelError:
         return None
     rows, weights = aligned.elpd[:, 1] - aligned.elpd[:, 0], aligned.weights
-    total, se = float(weighted.total(rows, weights)), weighted.se_of_total(rows, weights)
+    total, se = float(weighted.total(rows, weights)), old.se_of_total(rows)
     return Gain(total, se, max(_doubt(new) - _doubt(old), 0.0))

@@ -22,6 +22,8 @@ def influence(fitted: FittedModel) -> Verdict:
     """Caution if leaving out the most influential rows would move an estimate by over one sd."""
     if "log_lik" in predictions_of(fitted.model).lacks:
         return "there is no log-likelihood"
+    if fitted.fit and fitted.fit.posterior.sandwich:
+        return "a sandwich covariance already takes in each row's influence"
     if not len(rows := _suspects(fitted)):
         return None
     part = main(fitted)[0]

@@ -85,4 +85,10 @@ def chi_square_test(
 ) -> Test:
     """Return the test whose candidates have score statistics on `df` degrees of freedom."""
     gains = ((chi_squares(fitted.observed) - df) * fitted.whole.n / fitted.n - df)[:, 0] / 2
-    return Test(detail, lambda sets: as_z(chi_squares(sets) / df, df), gains.item, finding)
+    return Test(
+        detail,
+        lambda sets: as_z(chi_squares(sets) / df, df),
+        gains.item,
+        finding,
+        reads_outcomes=True,
+    )

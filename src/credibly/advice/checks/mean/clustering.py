@@ -112,6 +112,9 @@ def _mend(fitted: FittedModel, grouping: _Grouping) -> tuple[Remedy, str]:
     """Return the remedy, and the same in words."""
     name, remedy = grouping.name, grouping.remedy
     advice = f"Give each {name} its own {'slope' if grouping.slope else 'effect'}"
+    has_sandwich = fitted.fit and fitted.fit.posterior.sandwich
+    if grouping.is_new and has_sandwich and remedy.added() != [Name(name)]:
+        return remedy, f"If rows were sampled by {name}, say so: survey=Survey(clusters={name!r})."
     if not grouping.is_new:
         return remedy, f"{advice}."
     if remedy.added() != [Name(name)] and (factor := _splitting_factor(fitted, grouping)):
@@ -140,6 +143,8 @@ def _unused(fitted: FittedModel) -> Iterator[_Grouping]:
             continue
         codes, levels = _codes(column), len(column.distinct)
         if not 1 < levels <= 0.75 * min(rows, np.count_nonzero(codes >= 0)):
+            continue
+        if fitted.is_allowed_for(np.where(codes < 0, codes.max() + 1 + fitted.positions, codes)):
             continue
         # A model that already has a coefficient for each group leaves nothing to find.
         if fitted.absorbs(np.cos(codes * 2.4) - 1) or _restates_the_outcome(fitted, codes):

@@ -1,0 +1,149 @@
+"""Quantile regression: mu is the q-th quantile of y, and nothing is assumed of the noise.
+
+The working likelihood is the asymmetric Laplace, whose log is the check loss over sigma. Its kink
+is rounded as in Fasiolo and others (2021), over less than a standard error of the quantile, so
+that every engine can draw from it. The draws then get the sandwich covariance.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from credibly.arrays import Floats
+from credibly.errors import CrediblyError, DataError, ModelError, quoted
+from credibly.families.base import (
+    Batch,
+    Family,
+    FamilyParameter,
+    ParameterValues,
+    Remember,
+    Streams,
+)
+from credibly.families.location_scale import LocationScale, scale_parameter
+from credibly.rows import Response
+from credibly.stats import weighted
+
+_WRITTEN = re.compile(r"\s*quantile\s*(?:\((?:\s*(?:q|tau)\s*=)?(.*)\))?\s*")
+# With fewer observations expected beyond a quantile, the data do not bound it on that side.
+_FEWEST_BEYOND = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Quantile(LocationScale):
+    """The family for one `quantile`. Its kink is rounded over `rounding` times sigma."""
+
+    quantile: float
+    rounding: float = 0.1
+    unimodal = True
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"quantile({self.quantile!r})"
+
+    @property
+    def in_words(self) -> str:
+        return "asymmetric Laplace working"
+
+    @property
+    def details(self) -> str:  # type: ignore[override]
+        return (
+            f"That is quantile regression for the {self.quantile_in_words}, which assumes nothing "
+            "of the noise. We rounded the likelihood's kink slightly (Fasiolo and others, 2021), "
+            "and gave the draws the sandwich covariance (Yang, Wang and He, 2016)."
+        )
+
+    @property
+    def constants(self) -> Sequence[float]:  # type: ignore[override]
+        return self.quantile, self.rounding
+
+    def adapted(self, response: Response, levels: Sequence[str], remember: Remember) -> Family:
+        q, count = self.quantile, weighted.count(response.typical_values, response.weights)
+        if (beyond := min(q, 1 - q)) * count < _FEWEST_BEYOND - 1e-9:
+            raise DataError(
+                f"The {self.quantile_in_words} needs at least "
+                f"{math.ceil(_FEWEST_BEYOND / beyond - 1e-9):,} observations, so that a few lie "
+                f"beyond it, and this table has {count:,.0f}. Ask for a quantile nearer the middle."
+            )
+        # For normal noise, sigma is this height times the sd.
+        height = NormalDist().pdf(NormalDist().inv_cdf(q))
+        return replace(self, rounding=0.4 * math.sqrt(q * (1 - q) / count) / height**2)
+
+    def parameters(self, spread: float) -> list[FamilyParameter]:
+        return [replace(scale_parameter("sigma", spread), scale=None)]
+
+    def start(self, y: Floats) -> list[float]:
+        return [float(np.mean(self._loss(y - np.quantile(y, self.quantile), 1e-9)) or 1)]
+
+    def bandwidth(self, response: Response) -> float:
+        """Return a window that shrinks at Hall and Sheather's (1988) rate, and not as the sd."""
+        q, count = self.quantile, weighted.count(response.typical_values, response.weights)
+        return WIDTH * (4 * q * (1 - q) * count) ** (1 / 6)
+
+    def _loss(self, z: Floats, rounding: float) -> Floats:
+        """Return the check loss with its kink rounded."""
+        sizes = np.abs(z)
+        rounded = np.log1p(np.exp(-np.minimum(sizes / rounding, 50)))
+        return np.asarray(sizes / 2 + (self.quantile - 0.5) * z + rounding * rounded)
+
+    def log_density(self, y: Floats, at: ParameterValues) -> Floats:
+        q, r = self.quantile, self.rounding
+        log_area = math.log(r) + math.lgamma(r * q) + math.lgamma(r * (1 - q)) - math.lgamma(r)
+        return -self._loss((y - at.mu) / at["sigma"], r) - (np.log(at["sigma"]) + log_area)
+
+    @staticmethod
+    def kernel(batch: Batch, wants_gradient: bool) -> None:
+        q, rounding = batch.constants[0], batch.constants[1]
+        precision = math.exp(-batch.eta[1, 0])
+        for i in range(len(batch.y)):
+            z = (batch.y[i] - batch.eta[0, i]) * precision
+            tail = math.exp(-min(abs(z) / rounding, 50.0))
+            loss = abs(z) / 2 + (q - 0.5) * z + rounding * math.log1p(tail)
+            batch.log_lik[i] = -batch.eta[1, i] - loss
+            if wants_gradient:
+                slope = q - (tail if z > 0 else 1.0) / (1 + tail)
+                batch.d_eta[0, i] = slope * precision
+                batch.d_eta[1, i] = slope * z - 1
+
+    def normal_scores(self, y: Floats, at: ParameterValues) -> Floats:
+        """Return the side of its quantile on which each row lies, with mean 0 and variance 1."""
+        q = self.quantile
+        return np.asarray((q - (y < at.mu)) / math.sqrt(q * (1 - q)))
+
+    def cdf(self, y: Floats, at: ParameterValues) -> Floats:
+        raise self._no_distribution()
+
+    def simulate(self, streams: Streams, at: ParameterValues) -> Floats:
+        raise self._no_distribution()
+
+    def variance(self, at: ParameterValues) -> Floats:
+        raise self._no_distribution()
+
+    def _no_distribution(self) -> ModelError:
+        return ModelError(
+            f"A model of the {self.quantile_in_words} says nothing else of how the outcome is "
+            "spread, so it cannot give new observations, or what is made from them. For that "
+            "quantile, use expected (--expected). For a range, fit a quantile for each end."
+        )
+
+
+WIDTH = 1.0
+
+
+def quantile_named(name: str) -> Quantile | None:
+    """Return the family that text such as `quantile(0.75)` names, or None if it is no quantile."""
+    if not (written := _WRITTEN.fullmatch(name)):
+        return None
+    try:
+        q = float(written[1] or "")
+    except ValueError:
+        q = math.nan
+    if not 0 < q < 1:
+        raise CrediblyError(
+            f"{quoted(name)} needs one share between 0 and 1. For the median, write "
+            "family='quantile(0.5)'."
+        )
+    return Quantile(q)
