@@ -91,7 +91,7 @@ class PointModel:
 
     @cached_property
     def mean(self) -> Floats:
-        return self._moments(self.parameters)[0]
+        return self.family.mean(self.parameters)[:, 0]
 
     @cached_property
     def sd(self) -> Floats:

@@ -23,7 +23,8 @@ _REACH, _STEP = 6.0, 1.4
 def by_subject(predictions: Predictions) -> Predictions:
     """Return the predictions with a row for each subject, or as they are if rows are subjects."""
     codes = predictions.outcome.subjects
-    if codes is None or len(np.unique(codes)) == len(codes):
+    # A survey's clusters hold whole subjects, and are left out in their place.
+    if codes is None or predictions.outcome.sampling or len(np.unique(codes)) == len(codes):
         return predictions
     assert isinstance(predictions, ModelPredictions)
     return SubjectPredictions(predictions, is_left_out=predictions.fitted_by is not None)

@@ -148,7 +148,7 @@ def coverage(
         inside, held = _inside(draws, y, widths, interval)
         if predictions.has_ties and of == "predictive":
             attainable = weighted.mean(held, weights)
-    n = weighted.count(y, weights)
+    n = round(min(predictions.outcome.effective_weights(each).sum() for each in inside.T))
     frame = pd.DataFrame(
         {
             "coverage": weighted.mean(inside, weights),

@@ -69,8 +69,9 @@ def sorted_pit(model: Scorable, seed: int | None) -> SortedPit:
     predictions = predictions_to_leave_out(model, seed)
     outcome, pit = predictions.outcome, left_out_scores(predictions).pit
     order = np.argsort(pit)
-    counts = np.cumsum(np.ones(len(pit)) if outcome.weights is None else outcome.weights[order])
-    n = counts[-1]
+    counts = np.cumsum(outcome.effective_weights(pit)[order])
+    n = max(np.round(counts[-1]), 1)
+    counts *= n / counts[-1]
     spaced = np.r_[np.geomspace(1, n, _BAND_POINTS // 4), np.linspace(1, n, _BAND_POINTS // 2)]
     ranks = np.unique(np.round(np.r_[spaced, n + 1 - spaced]))
     return SortedPit(outcome.label, pit[order], counts, ranks, *order_statistic_band(n, ranks))

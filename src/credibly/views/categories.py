@@ -27,8 +27,8 @@ def calibration_by_category(model: Scorable, bins: int | None) -> list[CategoryB
     predictions = predictions_to_leave_out(model)
     require_posterior(predictions)
     assert predictions.categories is not None
-    y, weights = predictions.outcome.values, predictions.outcome.weights
-    weights = np.ones(len(y)) if weights is None else weights
+    y = predictions.outcome.values
+    weights = predictions.outcome.effective_weights(y)
     count = bins or int(np.clip(np.sqrt(weights.sum()) / 4, 3, 10))
     left_out, fitted = _probabilities(predictions)
     found = []

@@ -111,7 +111,7 @@ def binned(model: Scorable, x: str | None, bins: int | None, as_shares: bool) ->
     ).T
     if "expected" not in predictions.lacks:
         variance += spread
-    weights = np.ones(len(mean)) if outcome.weights is None else outcome.weights
+    weights = outcome.effective_weights(outcome.values - mean)
     sizes = trials if as_shares and trials is not None else np.ones(len(mean))
     label, first = on_an_axis(predictions)
     with np.errstate(invalid="ignore"):
