@@ -19,7 +19,6 @@ __all__ = [
     "LONG_TAILED",
     "NORMAL",
     "SKEWED",
-    "TIME_VARYING",
     "YES_OR_NO",
     "Family",
     "FamilyParameter",
@@ -64,8 +63,6 @@ FAMILIES: dict[str, Family] = {
 # The checks compare residuals with these families.
 NORMAL, LONG_TAILED, SKEWED = (FAMILIES[name] for name in ("gaussian", "student_t", "skew_normal"))
 YES_OR_NO = FAMILIES["bernoulli"]
-# A Weibull whose shape has a formula has hazard ratios that change with time.
-TIME_VARYING = FAMILIES["weibull"]
 # Each kind of outcome has a first family to try. A gamma, unlike a lognormal, models the mean.
 FOR_OUTCOMES = {
     "two values": FAMILIES["bernoulli"],

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from credibly.errors import DataError, FormulaError, counted, listing, quoted
 from credibly.families import FAMILIES, Family, Link
 from credibly.families.competing import Competing, learn_knots, of_one_cause
@@ -53,6 +55,19 @@ def require_room_for_follow_up(formula: Formula, family: Family, link: Link) -> 
 def _is_for_times(family: Family) -> bool:
     is_positive = not family.support.spans(0) and family.support.spans(2)
     return family.has_tails and is_positive and not family.discrete
+
+
+def has_linked_events(frame: Frame) -> bool:
+    """Return whether a subject may have several events, whose likeness the model leaves out.
+
+    Its likelihood is then a working one (Andersen and Gill, 1982; Lin and Wei, 1989).
+    """
+    response, formula = frame.rows.response, frame.formula
+    if response.subjects is None or formula.subject_column in formula.grouping_columns:
+        return False
+    # Rows without starts are followed side by side, as two eyes are.
+    counted_rows = event_times(response)[1] | (response.entry is None)
+    return bool(np.bincount(response.subjects, counted_rows).max() > 1)
 
 
 def adapted_family(family: Family, design: Design, frame: Frame) -> Family:

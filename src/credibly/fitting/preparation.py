@@ -1,11 +1,12 @@
 """From a formula, a table and a family to a model that lacks only the user's priors."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from credibly.errors import FormulaError, did_you_mean, listing, quoted, require_choice
+from credibly.errors import FormulaError, ModelError, did_you_mean, listing, quoted, require_choice
 from credibly.families import (
     FAMILIES,
     LINKS,
@@ -16,13 +17,14 @@ from credibly.families import (
     require_support,
 )
 from credibly.families.support import TIMES
-from credibly.fitting.follow_up import adapted_family, require_room_for_follow_up
+from credibly.fitting.follow_up import adapted_family, has_linked_events, require_room_for_follow_up
 from credibly.fitting.frequencies import refuse_survey_weights
 from credibly.fitting.gaps import FirstTable, several_tables, with_true_gaps
 from credibly.fitting.inputs import read_inputs, require_computable, require_frequencies
 from credibly.fitting.partly_known import require_events, require_room_for_additions
 from credibly.fitting.request import Request
 from credibly.fitting.sandwich import require_adjustable
+from credibly.fitting.survey import Survey
 from credibly.formula import Design, Formula, Frame, KnownDesign, ParsedFormula
 from credibly.formula.correlation import CORRELATIONS
 from credibly.formula.nodes import Name
@@ -44,6 +46,7 @@ class Prepared:
     outline: Outline
     weights: Any
     imputations: Imputations | None
+    survey: Any
 
 
 def prepare(
@@ -90,6 +93,8 @@ def prepare(
     require_events(frame, family)
     if request.survey is None and known is None:
         refuse_survey_weights(frame, request.weights)
+        if has_linked_events(frame):
+            return _with_robust_intervals(parsed, data, request, str(formula.subject_column))
     require_computable([label], np.abs(family.working(rows.observed)).max(keepdims=True))
     for offset in (rows.offsets[name] for name in formula.predictors if name in rows.offsets):
         require_computable(["the offset"], np.abs(offset).max(keepdims=True))
@@ -99,7 +104,21 @@ def prepare(
     outline = Outline.of(family, link, design.blocks.designs.values(), rows)
     require_adjustable(family, outline.blocks, rows)
     given = request.weights if isinstance(request.weights, str) else weights
-    return Prepared(design, frame, outline, given, first.imputations(design, frame))
+    return Prepared(design, frame, outline, given, first.imputations(design, frame), request.survey)
+
+
+def _with_robust_intervals(
+    parsed: ParsedFormula, data: Any, request: Request, name: str
+) -> Prepared:
+    """Prepare the model with its subjects as a survey's clusters, as R's cluster() has them."""
+    if request.weights is None:
+        with suppress(ModelError):
+            return prepare(parsed, data, replace(request, survey=Survey(clusters=name)))
+    raise ModelError(
+        f"One {name} can have several events, which may be alike. Cluster-robust intervals would "
+        "allow for that, but cannot go with this model's weights or group terms. Add "
+        f"(1 | {Name(name)}), or give survey=False to take the events as independent."
+    )
 
 
 def _require_trials(formula: Formula, family: Family, weights: Any) -> None:

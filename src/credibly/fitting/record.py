@@ -81,7 +81,7 @@ def fit_record(
     """Fit a formula to a table. The `inherited` priors yield to the request's own."""
     prepared = prepare(parsed, data, request)
     given, dropped = inherit(prepared.outline.parameters, inherited, request.priors)
-    request = replace(request, priors=given, weights=prepared.weights)
+    request = replace(request, priors=given, weights=prepared.weights, survey=prepared.survey)
     require_sound_curve(prepared, given, request.prior_only)
     imputed, model, posterior = fit_with_gaps(
         prepared.outline, request, prepared.imputations, executor

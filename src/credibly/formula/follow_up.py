@@ -83,7 +83,8 @@ def earlier_rows(formula: Formula, scope: Scope, response: Response) -> Ints:
     """Return the row that each row continues, or -1 for one that begins a spell.
 
     A row continues one that stopped without an event at its start, if the model cannot tell them
-    apart. So cutting a subject's time into rows makes no new spell.
+    apart. So cutting a subject's time into rows makes no new spell. But without cluster(), rows
+    that enter late may meet others by chance, and where they show signs of that none is joined.
     """
     assert response.values is not None
     assert response.bounds is not None
@@ -100,7 +101,12 @@ def earlier_rows(formula: Formula, scope: Scope, response: Response) -> Ints:
         {at: np.tile(key, 2) for at, key in enumerate(keys)} | {-1: np.r_[response.values, start]}
     )
     meeting = pd.Series(ends.groupby(list(ends), sort=False, dropna=False).ngroup())
-    stops, starts = meeting[:count][np.isinf(response.bounds[:, 1])], meeting[count:]
+    is_open, starts = np.isinf(response.bounds[:, 1]), meeting[count:]
+    stops = meeting[:count][is_open]
+    enters_late = (~np.isin(start, response.values) & (start > start.min())).any()
+    # Nothing continues an event, so rows that meet one show how easily they meet by chance.
+    if response.subjects is None and enters_late and meeting[:count][~is_open].isin(starts).any():
+        return np.full(count, -1)
     # Where several rows meet at one time, they are paired in the table's order.
     first, second = (each * count + each.groupby(each).cumcount() for each in (stops, starts))
     return np.append(stops.index, -1)[pd.Index(first).get_indexer(pd.Index(second))]
@@ -144,7 +150,8 @@ class Counts(NamedTuple):
         by_cause = {name: count(response.causes == code) for code, name in enumerate(causes)}
         noun, late = "observation", 0
         if response.entry is not None:
-            noun = "spell" if response.subjects is None else "subject"
+            noun = noun if response.continued is None else "spell"
+            noun = noun if response.subjects is None else "subject"
             # Without subjects, each row that is continued stands for one start that is no entry.
             joins = count(~first) if response.subjects is None else 0
             late = count((response.entry > 0) & (first | (response.subjects is None))) - joins

@@ -17,7 +17,7 @@ from credibly.model.posterior import Posterior
 from credibly.model.scale import OutcomeScale
 from credibly.model.shrinkage import ShrinkageBlock
 from credibly.priors import Parameter, Prior
-from credibly.rows import MEAN, Columns, LinearRows, Rows, is_censored
+from credibly.rows import MEAN, OVER_TIME, Columns, LinearRows, Rows, is_censored
 from credibly.threads import one_blas_thread
 
 
@@ -299,6 +299,12 @@ class Model:
         if response.entry is not None or response.causes is not None:
             return True
         return response.bounds is not None and bool(is_censored(response.bounds).any())
+
+    @property
+    def shape_names(self) -> list[str]:
+        """The coefficients of tv() and strata() that shape a hazard ratio's course in time."""
+        own = (each.name for each in self.family.parameters(1) if each.source == OVER_TIME)
+        return [name for each in own for name in self.predictor(each).coefficients.names]
 
     @property
     def has_se(self) -> bool:

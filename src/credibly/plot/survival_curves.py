@@ -1,7 +1,7 @@
 """Survival curves over those of the data, with the numbers at risk."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ from credibly.plot.style import (
 from credibly.predict.survival import as_times
 from credibly.regression import Fit
 from credibly.stats.intervals import as_widths
-from credibly.views.survival import FollowUp, SurvivalCurves, survival_curves
+from credibly.views.survival import FollowUp, SurvivalCurve, SurvivalCurves, survival_curves
 
 _MOST_TICKS = 300
 # More bands than this would hide each other, and are drawn fainter.
@@ -70,7 +70,8 @@ def survival(
     """Draw the model's survival curves over the Kaplan-Meier ones, with the numbers at risk.
 
     Where rows are censored from the left or to intervals, the data's curve is Turnbull's, and the
-    numbers at risk are not known.
+    numbers at risk are not known. With competing risks it draws each cause's cumulative incidence,
+    over the Aalen-Johansen curves.
 
     Args:
         fit: The result of `fit`.
@@ -96,21 +97,42 @@ def survival(
     asked = Estimand(None, by, at, data, weights, groups, original=original, horizon=horizon)
     view = survival_curves(fit, asked, adjusted, share)
     ticks = None if times is None else np.unique(as_times(times))
-    ax, by = panel(ax, (6.4, height_for_curves(len(view.curves)))), view.by
+    ax, by = panel(ax, (6.4, height_for_curves(len({c.label for c in view.curves})))), view.by
     legend = _draw_curves(ax, view, share)
     start, end = view.curves[0].grid[0], max(curve.grid[-1] for curve in view.curves)
     if ticks is None:
         ticks = _round_times(ax, view, start, end)
-    ax.set(xlim=(start, end + 0.01 * (end - start)), ylim=(0, 1.02))
+    ax.set(xlim=(start, end + 0.01 * (end - start)), ylim=(0, _top(view)))
     ax.set_xticks(ticks)
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    is_counted = view.estimator == "Kaplan-Meier" and any(each.observed for each in view.curves)
+    is_counted = view.estimator != "Turnbull" and any(each.observed for each in view.curves)
     beside = _numbers_at_risk(ax, view, ticks) if at_risk and is_counted else None
     is_adjusted = bool(by and view.is_adjusted and view.others)
-    quantity = "Adjusted probability of survival" if is_adjusted else "Probability of survival"
-    label_axes(ax, naming.with_unit(view.label), quantity)
-    title = "Survival" + (f", by {naming.name(by)}" if by else "")
+    has_causes = view.answer.has_causes
+    quantity = "Adjusted " * is_adjusted + (
+        "cumulative incidence" if has_causes else "probability of survival"
+    )
+    label_axes(ax, naming.with_unit(view.label), quantity.capitalize())
+    title = ("Incidence of each cause" if has_causes else "Survival") + (
+        f", by {naming.name(by)}" if by else ""
+    )
     return heading(ax, title, " ".join(_notes(view)), legend, beside)
+
+
+def _top(view: SurvivalCurves) -> float:
+    """Return the top of the axis, which leaves rare causes room to be seen."""
+    seen = (curve.observed.shares for curve in view.curves if curve.observed)
+    highest = max(each.max(initial=0) for each in [*seen, *(curve.band for curve in view.curves)])
+    return min(1.02, 1.1 * highest) if view.answer.has_causes else 1.02
+
+
+def _styled(view: SurvivalCurves) -> Iterator[tuple[SurvivalCurve, str, Any]]:
+    """Yield each curve, its colour and its dashes. Colours are for `by`, or else for the causes."""
+    causes = list(dict.fromkeys(curve.cause for curve in view.curves))
+    for at, curve in enumerate(view.curves):
+        part, cause = divmod(at, len(causes))
+        dashes = (0, (2.5, 1, *(0.7, 1) * (cause - 1))) if view.by and cause else "-"
+        yield curve, COLOURS[(part if view.by else cause) % len(COLOURS)], dashes
 
 
 def _round_times(ax: Axes, view: SurvivalCurves, start: float, end: float) -> Floats:
@@ -137,16 +159,23 @@ def _draw_curves(ax: Axes, view: SurvivalCurves, width: float) -> list[Entry]:
     observed = [curve.observed for curve in view.curves if curve.observed]
     has_marks = 0 < sum(len(np.unique(each.censored)) for each in observed) <= _MOST_TICKS
     alpha, legend = 0.2 if len(view.curves) <= _MOST_BOLD_BANDS else 0.08, list[Entry]()
-    for curve, colour in zip(view.curves, COLOURS, strict=False):
+    first_cause, causes = view.curves[0].cause, dict[str, Entry]()
+    is_coloured = bool(view.by or first_cause)
+    for curve, colour, dashes in _styled(view):
         lower, median, upper = curve.band
         ax.fill_between(curve.grid, lower, upper, color=colour, alpha=alpha, lw=0, gid="band")
-        ax.plot(curve.grid, median, color=colour, lw=2, gid="model")
+        ax.plot(curve.grid, median, color=colour, lw=2, ls=dashes, gid="model")
         if curve.observed:
-            _draw_steps(ax, curve.observed, curve.grid[0], colour if view.by else INK, has_marks)
-        if view.by:
+            _draw_steps(
+                ax, curve.observed, curve.grid[0], colour if is_coloured else INK, has_marks
+            )
+        if curve.cause is not None:
+            causes[curve.cause] = line(MUTED if view.by else colour, lw=2, ls=dashes), curve.cause
+        if view.by and curve.cause == first_cause:
             legend.append((line(colour, lw=2), _name(view.by, curve.label)))
-    model, data = (MUTED, MUTED) if view.by else (MODEL, INK)
-    legend += [(line(model, lw=2), "The model"), (patch(model, 0.2), f"{percent(width)} interval")]
+    model, data = (MUTED, MUTED) if is_coloured else (MODEL, INK)
+    legend += list(causes.values()) or [(line(model, lw=2), "The model")]
+    legend += [(patch(model, 0.2), f"{percent(width)} interval")]
     legend += [(line(data, lw=1), view.estimator)] * bool(observed)
     return legend + [(line(data, marker="|", ms=6, ls="none"), "Censored")] * has_marks
 
@@ -170,8 +199,8 @@ def _numbers_at_risk(ax: Axes, view: SurvivalCurves, times: Floats) -> tuple[flo
             [f"{count:,.0f}" for count in curve.observed.at_risk(times)],
             colour if view.by else INK,
         )
-        for curve, colour in zip(view.curves, COLOURS, strict=False)
-        if curve.observed
+        for curve, colour, _ in _styled(view)
+        if curve.observed and curve.cause == view.curves[0].cause
     ]
     first = width_of(counts[0] for _, counts, _ in lines) / 2
     left = max(_Y_AXIS, width_of(name for name, _, _ in lines) + _GAP + first)
@@ -193,6 +222,11 @@ def _numbers_at_risk(ax: Axes, view: SurvivalCurves, times: Floats) -> tuple[flo
 
 def _notes(view: SurvivalCurves) -> list[str]:
     notes = naming.notes(view.answer)
+    if view.since is not None:
+        notes = [note for note in notes if not note.startswith("Follow-up began")]
+        notes.insert(
+            0, f"Rows entered late, so the curves are of those with no event by {view.since:.6g}."
+        )
     if not (view.by and view.others):
         return notes
     names = list(map(naming.name, view.others))

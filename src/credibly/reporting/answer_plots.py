@@ -105,7 +105,8 @@ def _of_survival(fit: Fit, estimand: Estimand, words: Labels) -> Planned:
             {by: terms[by]} if by and terms[by] else by,
             **_keywords(estimand, words),
         ),
-        "The model's survival curves over those of the data, with the numbers at risk.",
+        f"The model's {'incidence' if fit.model.family.causes else 'survival'} curves over those "
+        "of the data, with the numbers at risk.",
         f"{reading} The steps wander late, where few are at risk.",
         height_for_curves(counts[by] if by else 1),
         is_wide=True,

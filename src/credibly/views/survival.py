@@ -1,6 +1,7 @@
 """A model's survival curves beside those of the data."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from credibly.estimates.contrasts import as_mapping, encoded
 from credibly.estimates.population import Population
 from credibly.estimates.question import held_at
 from credibly.fitting import FitRecord
+from credibly.formula.follow_up import one_row_each
 from credibly.predict.covariates import Covariate, covariate_named
 from credibly.predict.transforms import WrittenOutcome
 from credibly.regression import Fit
-from credibly.stats.survival import kaplan_meier, turnbull
+from credibly.stats.survival import aalen_johansen, kaplan_meier, turnbull
 from credibly.views.asked import with_draws
 from credibly.views.curves import MOST_GROUPS, split_by
 
@@ -29,7 +31,8 @@ _FEW_VALUES = 5
 class FollowUp:
     """Some fitted rows, which end at their `times` and count by their `weights`.
 
-    Their curve falls to `shares` at `steps`, and rows leave it at `censored`.
+    They are at risk after their `entry`. Their curve moves from its `start` to `shares` at `steps`,
+    and rows leave it at `censored`.
     """
 
     times: Floats
@@ -37,27 +40,34 @@ class FollowUp:
     steps: Floats
     shares: Floats
     censored: Floats
+    entry: Floats
+    start: float = 1.0
 
     def survival_at(self, times: Floats) -> Floats:
-        """Return the share that outlives each time. An event at that very time has happened."""
-        return np.r_[1, self.shares][np.searchsorted(self.steps, times, "right")]
+        """Return the curve's height at each time. An event at that very time has happened."""
+        return np.r_[self.start, self.shares][np.searchsorted(self.steps, times, "right")]
 
     def at_risk(self, times: Floats) -> Floats:
         """Return how many were still followed, with no event, just before each time."""
-        return np.array([self.weights @ (self.times >= time) for time in times])
+        first = self.entry == self.entry.min()
+        has_entered = ((self.entry < time) | (first & (self.entry == time)) for time in times)
+        pairs = zip(times, has_entered, strict=True)
+        return np.array([self.weights @ (rows & (self.times >= time)) for time, rows in pairs])
 
 
 @dataclass(frozen=True, eq=False)
 class SurvivalCurve:
-    """An average survival over the `grid`, as lower, median and upper x points.
+    """An average survival, or a `cause`'s incidence, over the `grid`.
 
-    `observed` is None for a value of `by` that has no rows of its own.
+    The `band` is lower, median and upper x points. `observed` is None for a value of `by` that has
+    no rows of its own.
     """
 
     label: str
     grid: Floats
     band: Floats
     observed: FollowUp | None
+    cause: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +75,8 @@ class SurvivalCurves:
     """The curves for each value of `by`, with an `answer` whose words say of whom they are.
 
     If they are `adjusted`, each is of all the rows set to its value, and else of its own rows.
-    `others` are the predictors for which that makes a difference.
+    `others` are the predictors for which that makes a difference. With late entry, they are of
+    those who had had no event by the time `since`.
     """
 
     label: str
@@ -75,6 +86,7 @@ class SurvivalCurves:
     is_adjusted: bool
     others: list[str]
     answer: Estimates
+    since: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +114,19 @@ def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) 
         horizon = replace(estimand, horizon=horizon).averages(fit).scale.horizon
     grid = _grid(y, horizon or y.max(), starts_at_0=original or not fit.model.family.has_units)
     parts, can_be_set = _parts(fit, averages.roles.covariates, by, values)
+    entry = np.full(fit.n, -np.inf) if outcome.entry is None else outcome.entry
+    entry = (
+        np.where(entry > 0, scale.transform(entry.clip(0)), -np.inf) if entry.max() > 0 else entry
+    )
+    is_right = (
+        np.zeros(fit.n, bool) if outcome.bounds is None else np.isposinf(outcome.bounds[:, 1])
+    )
+    since = _common_start(y, ~is_right, entry, [part.rows for part in parts])
+    if since is not None and since < grid[-1]:
+        grid = np.unique(np.r_[np.linspace(since, grid[-1], _POINTS // 2), grid[grid > since]])
+        entry = entry.clip(since)
+    else:
+        since = None
     is_adjusted = can_be_set and (adjusted or values is not None)
     if not is_adjusted and (estimand.data is not None or estimand.weights is not None):
         raise ModelError(
@@ -114,33 +139,63 @@ def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) 
     asked = replace(estimand, times=grid)
     if is_adjusted:
         answer = replace(asked, by=by and {by: [part.value for part in parts]}).means(few)
-        draws = answer.values.reshape(len(parts), len(grid), -1)
+        draws = answer.values
     else:
         draws = _of_their_own_rows(few, asked, parts)
         grouping = [by] if by and by in averages.roles.only_grouping else []
         answer = replace(asked.in_words(few, grouping), population="each curve's own fitted rows")
 
+    causes = fit.model.family.causes
+    draws = draws.reshape(len(parts), len(causes) or 1, len(grid), -1)
+    if since is not None:
+        first = draws[:, :, :1]
+        draws = (
+            (draws - first) / (1 - first.sum(axis=1, keepdims=True)) if causes else draws / first
+        )
     bounds = np.column_stack([y, y]) if outcome.bounds is None else scale.transform(outcome.bounds)
-    is_right = np.isposinf(bounds[:, 1])
     is_simple = np.array_equal(is_right, outcome.censored)
     weights, curves = np.ones(fit.n) if outcome.weights is None else outcome.weights, []
-    for part, own in zip(parts, draws, strict=True):
-        rows, observed, shown = part.rows, None, slice(None)
+    leaves = is_right & one_row_each(fit.frame.rows.response, last=True)
+    for (place, part), (code, cause) in product(enumerate(parts), enumerate(causes or [None])):
+        rows, observed, shown = part.rows & (y > entry), None, slice(None)
         if rows.any():
-            steps = (
-                kaplan_meier(y[rows], ~is_right[rows], weights[rows])
-                if is_simple
-                else turnbull(bounds[rows], weights[rows])
+            if outcome.causes is not None:
+                steps = aalen_johansen(
+                    y[rows], outcome.causes[rows], code, weights[rows], entry[rows]
+                )
+            elif is_simple:
+                steps = kaplan_meier(y[rows], ~is_right[rows], weights[rows], entry=entry[rows])
+            else:
+                steps = turnbull(bounds[rows], weights[rows])
+            start = 0.0 if causes else 1.0
+            observed = FollowUp(
+                y[rows], weights[rows], *steps, y[rows & leaves], entry[rows], start
             )
-            observed = FollowUp(y[rows], weights[rows], *steps, y[rows & is_right])
             if horizon is None:
                 # Each curve ends with its rows' follow-up.
                 shown = slice(int(np.searchsorted(grid, y[rows].max())) + 1)
-        band = np.quantile(own[shown], [(1 - width) / 2, 0.5, (1 + width) / 2], axis=1)
-        curves.append(SurvivalCurve(part.label, grid[shown], band, observed))
+        band = np.quantile(
+            draws[place, code, shown], [(1 - width) / 2, 0.5, (1 + width) / 2], axis=1
+        )
+        curves.append(SurvivalCurve(part.label, grid[shown], band, observed, cause))
     others = [name for name in averages.roles.predictors if name != by]
-    estimator = "Kaplan-Meier" if is_simple else "Turnbull"
-    return SurvivalCurves(scale.outcome, by, estimator, curves, is_adjusted, others, answer)
+    estimator = "Aalen-Johansen" if causes else "Kaplan-Meier" if is_simple else "Turnbull"
+    return SurvivalCurves(scale.outcome, by, estimator, curves, is_adjusted, others, answer, since)
+
+
+def _common_start(y: Floats, is_event: Bools, entry: Floats, parts: list[Bools]) -> float | None:
+    """Return the time from which curves with late entry can be drawn, or None for the start.
+
+    That is the first entry. But an early event with nobody else at risk takes a Kaplan-Meier curve
+    to 0 for good, so it is after any such event.
+    """
+    since = float(entry.min())
+    for rows in (rows for rows in parts if is_event[rows].any() and entry.max() > -np.inf):
+        times, counts = np.unique(y[rows & is_event], return_counts=True)
+        entered, left = (np.searchsorted(np.sort(ends[rows]), times) for ends in (entry, y))
+        early = (entered - left == counts) & (times < np.median(y[rows & is_event]))
+        since = times[early].max(initial=since)
+    return since if since > -np.inf else None
 
 
 def _one_column(by: Any) -> tuple[str | None, Any]:

@@ -11,7 +11,6 @@ from credibly.formula.follow_up import Counts, one_row_each
 from credibly.formula.functions import LABELLING
 from credibly.formula.nodes import names_in
 from credibly.regression import Fit
-from credibly.rows import OVER_TIME
 from credibly.stats import weighted
 from credibly.writeup.markup import TableText
 from credibly.writeup.models import (
@@ -79,11 +78,9 @@ def _baselines(fit: AnyFit) -> list[str]:
     """Return the parameters of the hazard's course in time, strata's too, which no reader wants."""
     if not isinstance(fit, Fit):
         return []
-    own = [each.name for each in fit.model.family.parameters(1) if each.source == OVER_TIME]
-    shapes = [name for each in own for name in fit.model.predictor(each).coefficients.names]
     strata = [f"{call}[" for call in fit.design.formula.strata]
     levels = [n for n in _coefficients(fit) if ":" not in n and any(each in n for each in strata)]
-    return [*fit.model.family.baseline_names, *shapes, *levels]
+    return [*fit.model.family.baseline_names, *fit.model.shape_names, *levels]
 
 
 def _cells(fit: AnyFit, ratios: Ratios | None, width: float) -> dict[str, Cell]:

@@ -72,6 +72,7 @@ class Finding(Printable):
         preference: What is added to the gain in ranking, for a remedy that is easy to read.
         check_options: Arguments of `check` that are worth giving, each with an example.
         explains: The names of the findings that it can cause.
+        unasked: A column, and the remedy to prefer where its effect is no part of the question.
     """
 
     message: str
@@ -85,6 +86,7 @@ class Finding(Printable):
     name: str = ""
     part: Part = Part.CAUTION
     model: Any = None
+    unasked: tuple[str, Remedy] | None = None
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [Text(f"{self.message} {self.advice}", self.name)]

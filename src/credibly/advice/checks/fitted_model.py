@@ -17,7 +17,8 @@ from credibly.arrays import Floats, Ints
 from credibly.errors import CrediblyError, DataError, quoted
 from credibly.families import Family
 from credibly.foreign.drawn_counts import DrawnCounts
-from credibly.formula import Formula
+from credibly.formula import Formula, Frame
+from credibly.formula.follow_up import earlier_rows
 from credibly.formula.nodes import Name, Node, names_in
 from credibly.formula.terms import Terms
 from credibly.predict import Predictions
@@ -69,7 +70,8 @@ class FittedModel:
     sample of the rows knows its `source`, and its own places there. With a `unit`, the rows stand
     for the levels of that grouping. The `variables` are those of the `parameter`. A survey's
     rows are drawn again by their weights, from those `as_sampled`. If it `flips_signs`, its data
-    sets are not simulated, but made from its own residuals.
+    sets are not simulated, but made from its own residuals. With a `cause`, it is the model of that
+    competing event alone.
     """
 
     model: Scorable
@@ -83,6 +85,7 @@ class FittedModel:
     unit: str | None = None
     source: "tuple[FittedModel, Ints] | None" = None
     parameter: str = MEAN
+    cause: str | None = None
     as_sampled: "FittedModel | None" = None
     flips_signs: bool = False
     _columns: dict[tuple[str, bool], Covariate] = field(default_factory=dict, init=False)
@@ -99,17 +102,37 @@ class FittedModel:
             mean = predictions.centre.per_row(lambda _, draws: draws.mean(axis=1))
             point = _from_draws(predictions, mean)
         fitted = cls(model, point, outcome, table, labels, np.arange(len(table)), mean, order)
+        if fit and fit.frame.rows.response.continued is not None:
+            fitted = fitted._by_spell(fit.frame)
         if order is not None:
             _require_time(fitted.column(order), outcome)
         if (copies := outcome.copies(generator(seed, "resampling"))) is None:
             return fitted
+        copies = copies[fitted.positions]
         if copies.sum() > (most := max(200_000, len(table))):
             copies = generator(seed, "copies").binomial(copies, most / copies.sum())
-        repeated = fitted.of_rows(fitted.positions.repeat(copies))
+        repeated = fitted.of_rows(np.arange(fitted.n).repeat(copies))
         if outcome.sampling is not None:
             return replace(repeated, as_sampled=fitted)
         # The copies of a censored row differ in their outcomes.
         return replace(repeated, point=repeated.point.completed())
+
+    def _by_spell(self, frame: Frame) -> "FittedModel":
+        """Join the rows that continue one another, so that cutting them up changes no check."""
+        response, point = frame.rows.response, self.point
+        assert response.entry is not None
+        assert response.continued is not None
+        before = earlier_rows(frame.formula, frame.scope, response)
+        first = np.where(before < 0, np.arange(self.n), before)
+        while (first != first[first]).any():
+            first = first[first]
+        point = replace(point, parameters=replace(point.parameters, entry=response.entry[first]))
+        return replace(self, point=point.completed()).of_rows(np.flatnonzero(~response.continued))
+
+    @property
+    def of_cause(self) -> str:
+        """The words that follow a hazard ratio's name, where causes compete."""
+        return f" for {quoted(self.cause)}" * (self.cause is not None)
 
     def of_rows(self, rows: Ints) -> "FittedModel":
         point, positions = self.point.of_rows(rows), self.positions[rows]
@@ -313,7 +336,8 @@ class FittedModel:
     @property
     def is_follow_up(self) -> bool:
         """Return whether each row is a stretch of time at risk, with at most one event."""
-        return bool(self.time_at_risk and self.whole.point.y.max() <= 1)
+        has_starts = self.point.parameters.entry is not None
+        return has_starts or bool(self.time_at_risk and self.whole.point.y.max() <= 1)
 
     @cached_property
     def variables(self) -> list[Variable]:

@@ -57,7 +57,7 @@ class Likelihood:
         links = ((name, self.links[name]) for name in shifts if name != MEAN)
         others = {k: link.mean(link.forward(at[k]) + shifts[k][:, None]) for k, link in links}
         at = replace(at, others={**at.others, **others})
-        values = log_lik(self.point.family, self.point.y[:, None], at)[:, 0]
+        values = log_lik(self.point.family, self.point.recorded[:, None], at)[:, 0]
         return np.where(np.isfinite(values), values, -1e4) * self.kept
 
     def _with_slopes(self, shifts: ByParameter) -> tuple[float, ByParameter]:

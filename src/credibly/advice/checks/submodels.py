@@ -28,8 +28,19 @@ def main(fitted: FittedModel) -> list[FittedModel]:
 
 
 def categories(fitted: FittedModel) -> list[FittedModel]:
-    """Return the six commonest unordered categories, each against the rest; or else the model."""
+    """Return the six commonest unordered categories, each against the rest; or else the model.
+
+    Of competing causes it returns each, with the others' events as censoring.
+    """
     point, parts = fitted.point, []
+    if causes := point.family.causes:
+        for cause, (family, at) in zip(
+            causes, point.family.by_cause(point.parameters), strict=True
+        ):
+            own = PointModel(family, at, point.recorded, point.x, seed=point.seed).completed()
+            outcome = replace(fitted.outcome, label=f"{fitted.label} to {cause}")
+            parts.append(replace(fitted, point=own, outcome=outcome, mean=own.mean, cause=cause))
+        return parts
     if fitted.fit is None or point.family.kind != "unordered":
         return [fitted]
     shares, levels = point.family.probabilities(point.parameters), fitted.fit.design.outcome_levels

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from credibly.advice.checks import Checks, Finding, Part, check
@@ -25,6 +26,7 @@ from credibly.display import Table
 from credibly.display.progress import Progress
 from credibly.errors import CrediblyError, ModelError, counted, whole_number
 from credibly.estimates import Estimand, Estimates
+from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.estimand import Names
 from credibly.regression import Fit
 from credibly.scoring.comparison import SMALL_DIFFERENCE, compare
@@ -158,11 +160,20 @@ class _Search:
             return False
         return other.gain >= _RIVAL_SHARE * first.gain
 
+    def _for_the_question(self, finding: Finding) -> Finding:
+        """Return the finding with its other remedy, if that gives up only an unwanted effect."""
+        question = self.original.question
+        if finding.unasked is None or question is None:
+            return finding
+        name, remedy = finding.unasked
+        named = {*as_mapping("terms", question.terms), *as_mapping("by", question.by)}
+        return finding if name in named else replace(finding, remedy=remedy)
+
     def _fitted(self, findings: Sequence[Finding]) -> Iterator[Candidate]:
         """Fit each remedy from the original in one call, so that the call shown is exact."""
         fit, wanted = self.original.fit, {}
         seen = [combined(fit, model.path) for model in self.models.values()]
-        for finding in findings:
+        for finding in map(self._for_the_question, findings):
             if discounts_rows(finding) and self.current is self.needs_its_tails:
                 self.skipped[finding.name] = "It too would discount distant rows."
                 continue

@@ -24,6 +24,8 @@ def prior_sensitivity(fitted: FittedModel) -> Verdict:
     if shrinkage := fitted.fit.model.shrinkage:
         # The data are not expected to settle these. What counts is whether the estimates move.
         draws = draws.drop(columns=shrinkage.names)
+    # The priors of a hazard ratio's course are there to smooth it.
+    draws = draws.drop(columns=fitted.fit.model.shape_names)
     log_prior = fitted.fit.log_prior()
     if len(draws) < 100:
         return "there are too few draws"
