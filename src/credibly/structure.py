@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.symbolic import elimination_tree
 
 # A level that was not fitted: its label in each of the columns that name it.
 Label: TypeAlias = tuple[str, ...]
@@ -108,23 +109,24 @@ class Structure(ABC):
     def _free_nodes(self) -> Any:
         """A sparse basis for the nodes' values that meet the constraints; None if there are none.
 
-        Each constraint is met exactly, by taking successive differences of the levels that it
-        involves. They are taken in the reverse Cuthill-McKee order, which keeps N'RN sparse.
+        Each constraint is met exactly, by taking the difference of each node that it involves and
+        that node's parent in an elimination tree. N'RN then has a factor nearly as sparse as R's.
         """
         if not len(constraints := self.constraints()):
             return None
         from scipy import sparse
-        from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-        graph = sparse.csr_array(sum(abs(matrix) for matrix in self.matrices()))
-        basis = sparse.eye_array(graph.shape[0], format="csc")[:, reverse_cuthill_mckee(graph)]
+        order, parents = elimination_tree(sum(abs(matrix) for matrix in self.matrices()))
+        basis, nodes = sparse.eye_array(len(order), format="csc")[:, order], np.arange(len(order))
         for constraint in constraints:
             a = constraint @ basis
             involved, size = np.flatnonzero(np.abs(a) > 1e-12 * np.abs(a).max()), len(a)
-            left, right = involved[:-1], involved[1:]
+            left = involved[:-1]
+            right = involved[nodes[involved].searchsorted(parents[nodes[left]]).clip(max=len(left))]
             step = sparse.eye_array(size, format="csc")
             step -= sparse.csc_array((a[left] / a[right], (right, left)), (size, size))
-            basis = basis @ step[:, np.arange(size) != involved[-1]]
+            is_kept = np.arange(size) != involved[-1]
+            basis, nodes = basis @ step[:, is_kept], nodes[is_kept]
         return sparse.csr_array(basis)
 
     @cached_property

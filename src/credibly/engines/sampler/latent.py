@@ -13,9 +13,9 @@ import numpy as np
 from credibly.arrays import Floats, Ints, qr_blocks
 from credibly.engines.sampler.compiled.tape import Recorder, Tape
 from credibly.engines.sampler.compiled.target import Entries
-from credibly.engines.symbolic import Compressed, filled_in, minimum_degree
 from credibly.model import LatentBlock
 from credibly.rows import Columns
+from credibly.symbolic import Compressed, filled_in, minimum_degree
 
 # A collapsed model's factor may cost this many operations per entry of the design, or in all.
 _WORK_PER_ENTRY = 30

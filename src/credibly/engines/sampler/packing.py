@@ -51,7 +51,7 @@ def _kinds(parts: Sequence[Any]) -> Ints:
     rng = np.random.default_rng(0)
     # Sorting by a random projection brings equal rows together. Neighbours are then compared.
     with np.errstate(all="ignore"):
-        key = sum(np.sin(np.nan_to_num(each @ rng.random(each.shape[1]))) for each in tables)
+        key = np.sin(np.nan_to_num([each @ rng.random(each.shape[1]) for each in tables])).sum(0)
     order = np.argsort(key)
     is_new = np.r_[True, np.diff(key[order]) != 0]
     later = np.flatnonzero(~is_new)

@@ -35,7 +35,7 @@ _LANES = 32
 # cost nothing that a user would notice. Over the second, two threads gain more than they cost.
 _SMALL, _LARGE = 1200, 2400
 # Iterations that settle the number of steps; and those in each window over which mixing is judged.
-_FIRST_WINDOWS, _WINDOWS = (3, 4, 4), (14, 28, 56, 112)
+_FIRST_WINDOWS, _WINDOWS = (3, 4, 4), (14, 28, 56)
 _BURN_IN, _DRAWS_AT_ONCE = 8, 16
 # Draws are spaced so that their autocorrelation time is no longer than this.
 _LONGEST_TIME = 5.0

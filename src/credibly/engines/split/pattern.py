@@ -8,7 +8,7 @@ from scipy import sparse
 from credibly.arrays import Floats, Ints
 from credibly.engines.split.field import Field
 from credibly.engines.split.hyperparameters import Hyperparameters
-from credibly.engines.symbolic import filled_in, minimum_degree
+from credibly.symbolic import filled_in, minimum_degree
 
 # A factor for crossed terms may take this many operations for each row, and this many more.
 _WORK_PER_ROW, _FREE_WORK = 100, 20_000

@@ -36,3 +36,16 @@ def filled_in(lower: Any, budget: float) -> Compressed | None:
     return np.cumsum([0, *map(len, columns)], dtype=np.int64), np.concatenate(
         columns, dtype=np.int64
     )
+
+
+def elimination_tree(matrix: Any) -> tuple[Ints, Ints]:
+    """Return a fill-reducing order, and in it each node's parent. A root's is the next node."""
+    from scipy import sparse
+
+    graph = sparse.csc_array(abs(matrix) + sparse.eye_array(matrix.shape[0]))
+    order = np.argsort(minimum_degree(graph))
+    found = filled_in(sparse.tril(graph[order][:, order]).tocsc(), np.inf)
+    assert found is not None
+    starts, rows = found
+    second = rows[np.minimum(starts[:-1] + 1, len(rows) - 1)]
+    return order, np.where(np.diff(starts) > 1, second, np.arange(len(order)) + 1)
