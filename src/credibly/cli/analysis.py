@@ -12,7 +12,7 @@ from credibly.cli.sources import require_new_outputs
 from credibly.cli.values import by_column
 from credibly.display import Table
 from credibly.errors import CrediblyError, DataError
-from credibly.estimates import Estimand
+from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.scales import has_original
 from credibly.formula import ParsedFormula
@@ -28,7 +28,7 @@ class Analysis:
     """All that `credibly fit` computed.
 
     `chosen` names the best model that has the effects asked for, and `results` are its own.
-    `source` is Python that reads the same table.
+    `source` is Python that reads the same table. `means` are those of a population, if asked.
     """
 
     options: Options
@@ -42,6 +42,7 @@ class Analysis:
     results: Results | str
     suggestion: Suggestion | None
     selection: Selection | None
+    means: Estimates | None
 
     @property
     def has_findings(self) -> bool:
@@ -83,21 +84,26 @@ class Analysis:
 
 
 def analyse(options: Options) -> Analysis:
-    data, reading = options.data, options.reading
+    data, reading, sampling = options.data, options.reading, options.sampling
     _require_sense(options)
     parsed = [ParsedFormula.parse(formula) for formula in options.formulas]
     priors = parse_priors(options.priors)
     names = [name for formula in parsed for name in formula.columns]
     others = [options.weights, options.order, *by_column("--by", options.question.by, names)]
     columns = list(dict.fromkeys([*names, *options.auxiliary, *filter(None, others)]))
-    tables = reading.tables(data, columns, [formula.label_columns for formula in parsed])
+    columns = list(dict.fromkeys([*columns, *sampling.design.columns]))
+    labels = [
+        sampling.design.with_labels(formula.label_columns, formula.columns) for formula in parsed
+    ]
+    tables = reading.tables(data, columns, labels)
     settings = {name: getattr(options, name) for name in ("family", "link", "weights")}
     settings["matrices"] = reading.matrices(options.matrix_files)
+    settings["survey"] = sampling.survey
     settings["impute"] = options.auxiliary or options.impute
     fitted = fit_each(options.formulas, tables, priors=priors, seed=options.seed, **settings)
     fits = {f"model {number}": fit for number, fit in enumerate(fitted, 1)}
 
-    asked = options.question.asked_of(fitted)
+    asked = sampling.of_the_population(options.question.asked_of(fitted), reading, fitted)
     # Before the slow work, so that a term which no model has is reported at once.
     first = model_to_show(fits, list(fits), asked)
     results = Results.or_reason(fits[first], asked) if len(fits) == 1 else None
@@ -115,7 +121,9 @@ def analyse(options: Options) -> Analysis:
     if options.suggest:
         question = _as_answered(results) if isinstance(results, Results) else None
         suggestion = suggestion_for(fits[chosen], checks[chosen], options.order, question=question)
-    source = reading.as_code(data, columns, _labels_throughout(parsed))
+    source = reading.as_code(
+        data, columns, sampling.design.with_labels(_labels_throughout(parsed), names)
+    )
     return Analysis(
         options,
         source,
@@ -128,6 +136,7 @@ def analyse(options: Options) -> Analysis:
         results,
         suggestion,
         selection,
+        sampling.means(fits[chosen], asked),
     )
 
 
@@ -157,16 +166,16 @@ def _scores(options: Options, fits: Sequence[Fit]) -> list[Table]:
 
 
 def _require_sense(options: Options) -> None:
-    if options.data == options.test == "-":
-        raise DataError("Standard input can be read only once. Give --test a file.")
-    require_new_outputs(
-        [options.report, options.save], [options.data, options.test, *options.matrix_files.values()]
-    )
+    tables = [options.data, options.test, options.sampling.population]
+    if tables.count("-") > 1:
+        other = "--test" if options.test == "-" else "--population"
+        raise DataError(f"Standard input can be read only once. Give {other} a file.")
+    require_new_outputs([options.report, options.save], [*tables, *options.matrix_files.values()])
     if options.save is not None and len(options.formulas) > 1:
         raise DataError("A saved file holds one fit. Give --save only the formula to keep.")
     if options.max_terms is not None and not options.select:
         raise CrediblyError("--max-terms limits the search of --select. Add that, or leave it out.")
-    options.reading.require_use(options.data, options.test)
+    options.reading.require_use(*tables)
 
 
 def _labels_throughout(parsed: Sequence[ParsedFormula]) -> list[str]:

@@ -31,6 +31,43 @@ def fit(
     weights: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="How many times each row was observed.")
     ] = None,
+    survey_weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A survey's sampling weights.")
+    ] = None,
+    strata: Annotated[str | None, typer.Option(metavar="COLUMN", help="A survey's strata.")] = None,
+    clusters: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN", help="What was sampled together. Repeat it for later stages."
+        ),
+    ] = None,
+    fpc: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="A stratum's population, or its sampled share. One for each stage.",
+        ),
+    ] = None,
+    subset: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="True for the rows of a survey to analyse.")
+    ] = None,
+    no_survey: Annotated[
+        bool, typer.Option("--no-survey", help="Confirm that large --weights are counts.")
+    ] = False,
+    population: Annotated[
+        str | None,
+        typer.Option(metavar="DATA", help="Average over these rows, and give their mean."),
+    ] = None,
+    population_weights: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="The size of each of those rows' cells (post-stratification)."
+        ),
+    ] = None,
+    within: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Give the mean within each of its values. Repeatable."),
+    ] = None,
     matrix: Annotated[
         list[str] | None,
         typer.Option(
@@ -143,6 +180,7 @@ def fit(
     from credibly.cli.json_output import to_json
     from credibly.cli.options import Options
     from credibly.cli.question import Question
+    from credibly.cli.sampling import Sampling
     from credibly.cli.sources import Reading
     from credibly.cli.text_output import to_screen
 
@@ -166,6 +204,17 @@ def fit(
         link=link,
         priors=prior or [],
         weights=weights,
+        sampling=Sampling(
+            survey_weights,
+            strata,
+            clusters or [],
+            fpc or [],
+            subset,
+            no_survey,
+            population,
+            population_weights,
+            within or [],
+        ),
         impute=impute,
         auxiliary=auxiliary or [],
         matrix=matrix or [],

@@ -52,6 +52,8 @@ def to_json(analysis: Analysis) -> str:
         if isinstance(results := analysis.results_of(name), Results):
             kind = "means" if results.estimates.scale is None else "effects"
             result[kind] += _estimates(name, results.estimates)
+    if analysis.means is not None:
+        result["population_means"] = _estimates(analysis.chosen, analysis.means)
     result["answer"] = _answer(analysis.results)
     if (search := analysis.selection) is not None:
         result["selection"] = {

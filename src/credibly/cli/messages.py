@@ -25,6 +25,8 @@ GROUPS: dict[str, bool | str] = {"new": "new", "fitted": True, "typical": False}
 _GROUPS_TO_PREDICT = {"new": "--new-groups", True: "--groups", False: "--no-groups"}
 # Where Python has a call or an attribute, what the command has in its place.
 _COUNTERPARTS = {
+    "survey=False": "--no-survey",
+    "use within=": "use --within",
     "select(fit, max_terms=)": "max_terms=",
     "pass weights to fit as weights=": "name a column of weights with weights=",
     "Give a file that Fit.save or --save wrote": "Give a file that --save wrote",
@@ -49,6 +51,7 @@ _KEYWORD = re.compile(
     rf"{_QUOTED}|\w\([^()]*\)|(?<![\w.-])(?P<name>{'|'.join(_KEYWORDS)})="
     rf"(?:(?P<value>{_VALUE})|(?=[\s.,;:)]|$))(?: \(--[\w-]+\))?"
 )
+_SURVEY = re.compile(rf"(?:survey=)?Survey\((?P<name>\w+)=(?P<value>{_STRING})?\)")
 _PYTHON = re.compile(
     r"\b(?:pandas|credibly)\.\w|\b(?:the|a) DataFrame|[Ii]n Python|ordered categorical"
     r"|\bread_table\b|(?<!\w)(?:cr)?\.\w+\(|\b(?:data|engine|pairs)="
@@ -92,7 +95,14 @@ def for_command(text: str, predicting: bool = False) -> str:
 
     for python, own in _COUNTERPARTS.items():
         text = text.replace(python, own)
-    return _KEYWORD.sub(rewritten, text)
+    return _KEYWORD.sub(rewritten, _SURVEY.sub(_survey_option, text))
+
+
+def _survey_option(found: re.Match[str]) -> str:
+    name = "survey-weights" if found["name"] == "weights" else found["name"]
+    if not found["value"]:
+        return f"--{name}"
+    return command_line(option_words(name, ast.literal_eval(found["value"])))
 
 
 def blocks_for_command(blocks: Iterable[Block]) -> list[Block]:

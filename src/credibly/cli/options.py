@@ -6,6 +6,7 @@ from typing import Any
 
 from credibly.cli.messages import as_options
 from credibly.cli.question import Question, why_no_original_mean
+from credibly.cli.sampling import Sampling
 from credibly.cli.shell import command_line
 from credibly.cli.sources import Reading
 from credibly.cli.values import by_column
@@ -27,6 +28,7 @@ class Options:
     link: str | None
     priors: Sequence[str]
     weights: str | None
+    sampling: Sampling
     impute: bool
     auxiliary: Sequence[str]
     matrix: Sequence[str]
@@ -63,6 +65,7 @@ class Options:
         options = as_options(
             {
                 **{name: own.get(name) for name in ("family", "link", "weights")},
+                **vars(self.sampling),
                 "impute": bool(request.impute),
                 "auxiliary": self.auxiliary,
                 "priors": request.priors,

@@ -16,7 +16,12 @@ def save_report(analysis: Analysis, path: str) -> None:
     given, fits = analysis.options, analysis.fits
     data, test = os.path.basename(given.data), given.test and os.path.basename(given.test)
     matrix = [f"{name}={os.path.basename(path)}" for name, path in given.matrix_files.items()]
-    shown = replace(analysis, options=replace(given, data=data, test=test, matrix=matrix))
+    shown = replace(
+        analysis,
+        options=replace(
+            given, data=data, test=test, sampling=given.sampling.without_folders(), matrix=matrix
+        ),
+    )
     titles = list(named(list(fits.values()), "report"))
 
     def titled(by_number: dict[str, Any]) -> dict[str, Any]:

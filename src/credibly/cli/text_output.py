@@ -14,6 +14,7 @@ from credibly.cli.shell import command_line
 from credibly.display import END_OF_LIST, Block, Code, Grid, Heading, Labels, Text, to_text, warning
 from credibly.errors import CrediblyError
 from credibly.regression import Fit
+from credibly.regression.design_words import design_cautions, range_of_design_effects
 from credibly.scoring import loo
 from credibly.scoring.censored import WITHHELD
 from credibly.writeup.results import Results
@@ -24,6 +25,8 @@ _MOST_ROWS = 12
 
 def to_screen(analysis: Analysis, details: bool) -> str:
     blocks = [*_ranking(analysis), *_answer(analysis)]
+    if analysis.means is not None:
+        blocks += analysis.means.blocks()
     if analysis.selection is not None:
         blocks += analysis.selection.blocks()
     if analysis.suggestion is not None:
@@ -64,6 +67,10 @@ def _answer(analysis: Analysis) -> Iterator[Block]:
     }
     groups = f"; groups: {setting['Groups']}" if "Groups" in setting else ""
     yield Text(f"{setting['Family']}; rows: {setting['Rows']}{groups}; seed {fit.seed}", "Fit")
+    if "Design" in setting and fit.posterior.sandwich:
+        design = f"{setting['Design']}; design effect {range_of_design_effects(fit)}"
+        yield Text(design, "Design")
+        yield from (Text(caution, " ") for caution in design_cautions(fit))
     outcome = Labels(analysis.asked.labels or {}).name(fit.design.formula.outcome_label)
     yield Text(accuracy(scores, outcome), "Score")
     yield from (Text(why, " ") for why in scores.attrs["withheld"] if why != WITHHELD)

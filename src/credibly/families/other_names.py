@@ -25,6 +25,7 @@ _SPELLINGS = {
     "ordinal": "cumulative polr clm ocat orderedlogit orderedlogistic ordered",
     "categorical": "multinomial multinom nominal softmax",
     "cox": "coxph",
+    "quantile(0.5)": "asymlaplace asymmetriclaplace median rq quantreg",
     "loglogistic": "llogis fisk",
 }
 # Each key is the nearest family that we have, with its purpose, to the ones named that we lack.
@@ -48,16 +49,13 @@ _NEAREST = {
     ("hurdle_poisson", "which given no zeros is truncated"): "truncatedpoisson",
     ("hurdle_negative_binomial", "which given no zeros is truncated"): "truncatednbinom2",
 }
-_UNLIKE_ANY = (
-    "vonmises dirichlet dirichletmultinomial logisticnormal wiener asymlaplace asymmetriclaplace "
-    "mixture quasi"
-)
+_UNLIKE_ANY = "vonmises dirichlet dirichletmultinomial logisticnormal wiener mixture quasi"
 
 
 def refuse_known_name(name: str, families: Collection[str]) -> None:
     """Raise if `name` is another spelling of one of the `families`, or a family that we lack."""
     key, given = _bare(name), f"family={quoted(name)}"
-    for own in families:
+    for own in [*families, "quantile(0.5)"]:
         if key in [_bare(own), *_SPELLINGS.get(own, "").split()]:
             raise CrediblyError(f"{given} goes by another name here. Use family={own!r}.")
     lacking = f"{given} is a family that credibly lacks."

@@ -21,7 +21,8 @@ def read_inputs(
 ) -> tuple[Formula, pd.DataFrame, Floats | None]:
     """Return the formula, a snapshot of the table, and each row's weight (NaN if missing)."""
     weight_columns = [weights] if isinstance(weights, str) else survey.columns if survey else []
-    table = as_table(data, [*parsed.columns, *weight_columns], parsed.label_columns)
+    labels = (survey or Survey()).with_labels(parsed.label_columns, parsed.columns)
+    table = as_table(data, [*parsed.columns, *weight_columns], labels)
     formula = parsed.resolve([name for name in table.columns if name not in weight_columns])
     return formula, table, None if weights is None else weights_in(weights, table)
 

@@ -10,6 +10,12 @@ from credibly.formula.censored_column import censored_column
 
 def require_room_for_additions(formula: Formula, family: Family) -> None:
     """Raise if the family, or the rest of the formula, does not go with cens() or se()."""
+    if formula.censoring and family.quantile is not None:
+        raise FormulaError(
+            "Quantile regression cannot be censored: a censored row counts by the probability of "
+            "a tail, and this model says nothing of the tails. Use a family that does, such as "
+            "'lognormal' or 'student_t', whose predictions give any quantile."
+        )
     if formula.censoring and not family.has_tails:
         offering = listing((name for name, other in FAMILIES.items() if other.has_tails), most=20)
         raise FormulaError(

@@ -17,6 +17,7 @@ from credibly.fitting.request import Request
 from credibly.fitting.sandwich import adjusted, draws_needed, needs_sandwich
 from credibly.fitting.unobserved import table_weights
 from credibly.fitting.widening import with_wide_enough_defaults
+from credibly.fitting.wild_rows import with_wild_rows_drawn_in
 from credibly.formula import Design, Frame, KnownDesign, ParsedFormula
 from credibly.missing.dropped import with_differences
 from credibly.missing.imputations import Imputations
@@ -146,16 +147,18 @@ def draw_posterior(model: Model, request: Request) -> Posterior:
     """Return the request's draws, with the sandwich covariance if the model needs it."""
     if request.prior_only or not needs_sandwich(model.family, model.rows):
         return _from_an_engine(model, request)
-    draws, rows = max(request.draws, -(-draws_needed(model) // request.chains)), model.rows
-    # Engines know only that each row's log-likelihood is multiplied by its weight.
-    plain = replace(model, rows=replace(rows, response=replace(rows.response, sampling=None)))
-    posterior = _from_an_engine(plain, replace(request, draws=draws))
+    draws = max(request.draws, -(-draws_needed(model) // request.chains))
+    draw = partial(_from_an_engine, request=replace(request, draws=draws))
+    model, posterior = with_wild_rows_drawn_in(model, draw)
     posterior = adjusted(model, posterior, generator(request.seed, "sandwich"))
     kept = np.arange(posterior.size).reshape(request.chains, -1)[:, : request.draws]
     return posterior if draws == request.draws else posterior.take(kept.ravel())
 
 
 def _from_an_engine(model: Model, request: Request) -> Posterior:
+    if (rows := model.rows).response.sampling:
+        # Engines know only that each row's log-likelihood is multiplied by its weight.
+        model = replace(model, rows=replace(rows, response=replace(rows.response, sampling=None)))
     size = request.chains * request.draws
     effects = sum(block.term.size for block in model.latent)
     what = f"{size:,} draws of {len(model.priors) + effects:,} parameters"

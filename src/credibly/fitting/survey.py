@@ -1,6 +1,6 @@
 """`Survey`: the columns that say how a table's rows were sampled, and their reading."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -67,6 +67,14 @@ class Survey:
     def columns(self) -> list[str]:
         """All the columns that the design reads."""
         return list(dict.fromkeys(column for name in self.given for column in self.named(name)))
+
+    def with_labels(self, labels: Collection[str], read: Collection[str]) -> list[str]:
+        """Return a model's `labels`, and the strata and clusters that it does not `read` itself.
+
+        In a file, the clusters 1.1 and 1.10 differ only if they are read as labels.
+        """
+        own = [*self.named("strata"), *self.named("clusters")]
+        return [*labels, *(name for name in own if name not in read)]
 
     def __repr__(self) -> str:
         return f"Survey({', '.join(f'{name}={value!r}' for name, value in self.given.items())})"

@@ -95,6 +95,7 @@ def code(
         settings = "".join(
             f", {key}={key if value is ... else repr(value)}" for key, value in given.items()
         )
+        settings = settings.replace(", survey=Survey(", ", survey=cr.Survey(")
         lines.append(f"    {name!r}: cr.fit({fit.formula!r}, data{settings}),")
     options = ", test=test" * held_out
     for key, value in asked.non_defaults().items():
