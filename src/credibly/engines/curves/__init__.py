@@ -4,7 +4,6 @@ import numpy as np
 
 from credibly.engines.curves.sampler import CurveSampler
 from credibly.engines.curves.search import modes_of
-from credibly.engines.curves.space import CurveSpace
 from credibly.engines.driver import MarkovEngine, Samplers
 from credibly.model import Form, Model, Posterior
 from credibly.threads import one_blas_thread
@@ -33,4 +32,4 @@ class CurveMetropolis(MarkovEngine):
 
     def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
         with one_blas_thread():
-            yield CurveSampler(CurveSpace(model), modes_of(model), chains, rng)
+            yield CurveSampler(model, chains, rng)

@@ -5,40 +5,55 @@ parameters move with the others. So each linear parameter is drawn as its distan
 value, in its own sds. The change of variables is exact, and leaves little for the mixture to learn.
 """
 
-from dataclasses import replace
+from contextlib import suppress
 
 import numpy as np
 
 from credibly.arrays import Floats, Ints, row_blocks
-from credibly.engines.curves.search import Climber, Modes, Peak
-from credibly.engines.curves.space import CurveSpace, gram, sound
+from credibly.engines.curves.search import Climber, Modes, Peak, modes_of, modes_with
+from credibly.engines.curves.space import CurveSpace, equilibrated, gram, inverse
 from credibly.engines.driver import Budget
 from credibly.engines.exact import perfect_fit
 from credibly.engines.metropolis import IndependenceSampler, _states, efficiency, normalised
 from credibly.engines.newton import Mode, WithValues, newton
 from credibly.engines.proposals import Mixture, StudentT
-from credibly.model import Posterior
+from credibly.model import Model, Posterior
 
 # Past this many operations for each point, solving for the linear parameters costs too much.
 _MOST_WORK = 200_000
 _PILOT_PROPOSALS, _MOST_ROUNDS = 2000, 8
 _GOOD_EFFICIENCY = 0.6
 _MOST_THINNING, _BURN_IN = 96, 25
+# A table of more rows than this affords less thinning, in proportion.
+_FEW_ROWS = 50
 # These shares of the proposals come from the priors, and from long tails around the modes.
 _PRIOR_SHARE, _MODES_SHARE = 0.04, 0.04
+# A proposal with this many times the mean weight may lie in a mode that the search missed.
+_SUSPECT_WEIGHT = 200
 
 
 class CurveSampler(IndependenceSampler):
-    """Chains for the `modes` of a curve. They keep away from any mirror images."""
+    """Chains for all the modes of a curve. They keep away from any mirror images."""
 
-    def __init__(self, space: CurveSpace, modes: Modes, chains: int, rng: np.random.Generator):
+    def __init__(self, model: Model, chains: int, rng: np.random.Generator) -> None:
         super().__init__(chains, rng)
-        self.space, self.modes, work = space, modes, len(space.rows) * len(space.linear) ** 2
-        self.linear = space.linear if space.is_location and work <= _MOST_WORK else []
-        with np.errstate(all="ignore"):
-            self.laplace = [self._laplace(peak) for peak in modes.peaks]
+        space = self.space = CurveSpace(model)
+        is_cheap = len(space.rows) * len(space.linear) ** 2 <= _MOST_WORK
+        self.linear = space.linear if space.is_location and is_cheap else []
+        self.most_thinning = int(
+            np.clip(_MOST_THINNING * _FEW_ROWS / len(space.rows), 6, _MOST_THINNING)
+        )
+        self.budget = Budget(1, self.most_thinning // 3, most_runs=5, retunes=True)
+        self._start(modes_of(model))
+
+    @np.errstate(all="ignore")
+    def _start(self, modes: Modes) -> None:
+        """Propose from a normal approximation at each peak that holds any of the posterior."""
+        self.modes = modes
+        found = [self._laplace(peak) for peak in modes.peaks]
+        masses = np.array([mode.log_density + np.linalg.slogdet(mode.scale)[1] for mode in found])
+        self.laplace = [found[k] for k in np.flatnonzero(masses >= masses.max() - 15)]
         self.fitted = Mixture.around(self.laplace)
-        self.budget = Budget(1, 32, most_runs=5, retunes=True)
 
     def _laplace(self, peak: Peak) -> Mode:
         """Return the normal approximation near a peak, now in all the parameters."""
@@ -50,81 +65,82 @@ class CurveSampler(IndependenceSampler):
                 raise perfect_fit()
             point = space.start(np.sqrt(variance))
             point[places] = peak.point[places]
-        covariance = 0.01 * np.eye(len(point))
-        covariance[np.ix_(places, places)] = np.linalg.inv(peak.precision)
+        covariance = 0.04 * np.eye(len(point))
+        covariance[np.ix_(places, places)] = inverse(peak.precision)
         point[self.linear] = covariance[self.linear] = covariance[:, self.linear] = 0
         covariance[self.linear, self.linear] = 1
         sds = np.sqrt(np.abs(covariance.diagonal()))
         values, vectors = np.linalg.eigh(covariance / sds / sds[:, None])
-        mode = Mode(point, sds[:, None] * vectors * np.sqrt(values.clip(1e-14)), 0.0)
-        return newton(WithValues(self.log_density), mode.centre, mode.scale)
+        root = sds[:, None] * vectors * np.sqrt(values.clip(1e-12))
+        # Whitened, since the search for the mode limits its steps in absolute terms.
+        density = WithValues(lambda white: self.log_density(point[:, None] + root @ white))
+        centre, scale, height = newton(density, np.zeros(len(point)), np.eye(len(point)))
+        return Mode(point + root @ centre, root @ scale, height)
 
     @np.errstate(all="ignore")
     def _unsheared(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the points in the space's own coordinates, and the change's log Jacobian."""
         space, linear, moved = self.space, self.linear, points.copy()
         log_jacobians = np.zeros(points.shape[1])
+        if not linear:
+            return moved, log_jacobians
         # Measuring from the first peak keeps the digits of a very close fit.
         moved[linear] = origin = self.modes.peaks[0].point[linear, None]
-        noise = space.model.predictor(str(space.model.family.dispersion)) if linear else None
-        for block in row_blocks(points.shape[1], len(space.rows)) if noise else ():
+        noise = space.model.predictor(str(space.model.family.dispersion))
+        for block in row_blocks(points.shape[1], len(space.rows)):
             eta, basis = space.linearised(moved[:, block], linear)
             sigma = noise.values(space.rows, space.posterior(space.values(moved[:, block])[0]), 0)
             weights = space.weights[:, None] / sigma**2
-            root = np.linalg.cholesky(sound(gram(basis, weights) + np.eye(len(linear))))
+            unit, sizes = equilibrated(gram(basis, weights) + np.eye(len(linear)))
+            root = np.linalg.cholesky(unit)
             pull = basis @ (weights * (space.y - eta)).T[..., None] - origin
-            white = np.linalg.solve(root, pull) + points[linear, block].T[..., None]
-            moved[linear, block] += np.linalg.solve(root.swapaxes(1, 2), white)[..., 0].T
-            log_jacobians[block] = -np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
+            white = np.linalg.solve(root, pull / sizes) + points[linear, block].T[..., None]
+            moved[linear, block] += (np.linalg.solve(root.swapaxes(1, 2), white) / sizes)[..., 0].T
+            log_jacobians[block] = -np.log(root.diagonal(0, 1, 2) * sizes[..., 0]).sum(axis=1)
         return moved, log_jacobians
 
     @np.errstate(all="ignore")
     def log_density(self, points: Floats) -> Floats:
-        moved, log_jacobians = self._unsheared(points)
-        self._last = moved
-        totals = self.space.log_density(moved) + log_jacobians
-        return np.where(self._is_own(moved), totals, -np.inf)
-
-    def _is_own(self, points: Floats) -> Floats:
-        """Return which points lie on the first peak's side of each of its mirror images."""
-        is_own, space, peak = np.ones(points.shape[1], bool), self.space, self.modes.peaks[0]
-        values = space.values(points)[0][space.in_curve] if self.modes.mirrors else points
-        for mirror in self.modes.mirrors:
-            ends, slopes = space.values(np.column_stack([peak.point, mirror.point]))
-            ends, slopes = ends[space.in_curve], slopes[space.in_curve]
-            variances = [np.linalg.inv(each.precision).diagonal() for each in (peak, mirror)]
-            across = (ends[:, 0] - ends[:, 1]) / (slopes.T**2 * variances).sum(axis=0)
-            is_own &= across @ (values - ends.mean(axis=1, keepdims=True)) > 0
-        return is_own
+        self.last_points, log_jacobians = self._unsheared(points)
+        totals = self.space.log_density(self.last_points) + log_jacobians
+        return np.where(self.modes.holds(self.space, self.last_points), totals, -np.inf)
 
     def posterior(self, points: Floats, kept: Ints) -> Posterior:
-        return self.space.posterior(self.space.values(self._last[:, kept])[0])
+        return self.space.posterior(self.space.values(self.last_points[:, kept])[0])
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
-        """Refit the mixture to its own weighted draws, until it is efficient or stops improving."""
-        count, best = _PILOT_PROPOSALS * (1 + 3 * is_repeat), (-1.0, self.fitted)
+        """Refit the mixture to its own weighted draws, until it is efficient or the rounds end."""
         if is_repeat:
             self._refit()
+        best = -1.0, self.fitted, self.modes
         for number in range(_MOST_ROUNDS):
             self.proposal = self._defended(self.fitted)
-            self.last_proposals = self.propose(count)
+            self.last_proposals = self.propose(_PILOT_PROPOSALS * (1 + 3 * is_repeat))
             share = efficiency(self.last_proposals[1])
-            best = max(best, (share * (1 + number / 4), self.fitted), key=lambda each: each[0])
-            if share > _GOOD_EFFICIENCY:
+            # A later mixture has seen more of the tails, so it is preferred.
+            if (merit := share * (1 + number / 4)) > best[0] or best[2] is not self.modes:
+                best, self.share = (merit, self.fitted, self.modes), share
+            if share > _GOOD_EFFICIENCY or number == _MOST_ROUNDS - 1:
                 break
             self._refit()
-        self.fitted = best[1] if share <= _GOOD_EFFICIENCY else self.fitted
+        self.fitted = best[1]
         self.proposal = self._defended(self.fitted)
-        self.least_thinning = int(np.clip(2.6 / max(share, 0.01), 3, 16))
 
     def _refit(self) -> None:
-        points, log_weights = self.last_proposals
-        if (weights := normalised(log_weights)).any():
-            kept = weights > 1e-6
-            try:
+        """Refit the mixture to the last proposals; or start again, if they reveal a new mode."""
+        points, weights = self.last_proposals[0], normalised(self.last_proposals[1])
+        if weights.max() > _SUSPECT_WEIGHT:
+            known, suspects = self.modes, self.last_points[:, np.argsort(-weights)[:4]]
+            modes = modes_with(self.space.model, suspects)
+            if (
+                len(modes.mirrors) > len(known.mirrors)
+                or modes.highest.height > known.highest.height + 1
+            ):
+                self._start(modes)
+                return
+        if (kept := weights > 1e-6).any():
+            with suppress(np.linalg.LinAlgError):
                 self.fitted = self.fitted.refitted(points[:, kept], weights[kept], self.rng)
-            except np.linalg.LinAlgError:
-                self.is_stuck = True
 
     def _defended(self, mixture: Mixture) -> Mixture:
         """Return the mixture with parts that reach every mode's tails, and all of the priors."""
@@ -134,15 +150,12 @@ class CurveSampler(IndependenceSampler):
         added = [_MODES_SHARE / len(self.laplace)] * len(self.laplace) + [_PRIOR_SHARE]
         degrees = np.vstack([parts.degrees, np.full((len(added), 1), 3.0)])
         shares = np.r_[mixture.shares * (1 - sum(added)), added]
-        return replace(
-            mixture,
-            shares=shares,
-            components=StudentT(np.array(centres), np.array(scales), degrees),
-        )
+        return Mixture(shares, StudentT(np.array(centres), np.array(scales), degrees))
 
     def sample(self, label: str, draws: int, thin: int) -> Posterior:
         """Run each chain from a new start. Uneven weights lengthen the run, and never end it."""
-        thin = min(thin * self.least_thinning, _MOST_THINNING)
+        least = (2.6 if len(self.space.rows) < 40 * _FEW_ROWS else 1.3) / max(self.share, 0.15)
+        thin = min(thin * round(least), self.most_thinning)
         self.last_proposals = self.propose(self.chains * thin * (draws + _BURN_IN))
         states = _states(self.last_proposals[1], self.chains, self.rng)
         kept = states[:, thin - 1 :: thin][:, _BURN_IN:].ravel()

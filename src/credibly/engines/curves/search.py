@@ -7,14 +7,14 @@ so far, as in basin hopping, and the search ends when those find nothing new.
 """
 
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from credibly.arrays import Bools, Floats, row_blocks
-from credibly.engines.curves.space import CurveSpace, gram, sound
+from credibly.engines.curves.space import CurveSpace, equilibrated, finite, gram, inverse, solved
 from credibly.errors import ModelError
 from credibly.model import Model
 
@@ -24,7 +24,9 @@ _CANDIDATES, _CLIMBERS = 300, 10
 _MOST_ROUNDS, _MOST_STEPS = 10, 150
 # After every so many steps, the worse half of the climbers stop.
 _PATIENCE = 15
-_MOST_MODES = 6
+_MOST_MODES, _MOST_PEAKS, _MOST_EXCHANGED = 6, 48, 8
+# Two curves are the same if they differ by this many squared standard errors for each parameter.
+_SAME_CURVE = 0.1
 # A mode is dropped if its log mass and its log density are both this far below the best.
 _NEGLIGIBLE = 12.0
 # Modes are apart if the log density between them dips by this much.
@@ -46,18 +48,29 @@ class Peak(NamedTuple):
     @property
     def log_mass(self) -> float:
         """The Laplace approximation to the log of its probability, less a constant."""
-        return self.height - float(np.linalg.slogdet(self.precision)[1]) / 2
+        unit, sizes = equilibrated(self.precision)
+        return self.height - float(np.linalg.slogdet(unit)[1] / 2 + np.log(sizes).sum())
 
 
 @dataclass(frozen=True, eq=False)
 class Modes:
-    """The `peaks` that matter, the highest first, and any `mirrors`.
+    """The `peaks` that matter, the likeliest first; any `mirrors`; and the `highest` peak.
 
-    A mirror has other parameters than a peak but the very same curve, as when two terms swap.
+    A mirror has other parameters than the first peak but the very same curve, as when two terms swap.
     """
 
     peaks: list[Peak]
     mirrors: list[Peak]
+    highest: Peak
+    # The peaks' side of each mirror is where `across` times the parameters exceeds `halfway`.
+    across: Floats
+    halfway: Floats
+
+    def holds(self, space: CurveSpace, points: Floats) -> Bools:
+        """Return which points are nearer to the first peak than to any of its mirrors."""
+        if not self.mirrors:
+            return np.ones(points.shape[1], bool)
+        return (self.across @ space.values(points)[0][space.in_curve] > self.halfway).all(axis=0)
 
 
 _FOUND: WeakKeyDictionary[Model, Modes] = WeakKeyDictionary()
@@ -68,6 +81,15 @@ def modes_of(model: Model) -> Modes:
     if model not in _FOUND:
         with np.errstate(all="ignore"):
             _FOUND[model] = _search(CurveSpace(model), np.random.default_rng(0))
+    return _FOUND[model]
+
+
+@np.errstate(all="ignore")
+def modes_with(model: Model, points: Floats) -> Modes:
+    """Return a model's modes, and remember them, with any more that some points climb to."""
+    climber, known = Climber(CurveSpace(model)), modes_of(model)
+    peaks = [*known.peaks, *known.mirrors, known.highest, *climber.climbed(points)]
+    _FOUND[model] = _without_mirrors(climber, _with_images(climber, climber.distinct(peaks)))
     return _FOUND[model]
 
 
@@ -135,8 +157,8 @@ class Climber:
             # The first pass all but ignores the priors, and finds the noise to weigh them by.
             for share in (1e-8, 1):
                 ridge = share * self.variance(left)[:, None, None]
-                precision = sound(products + ridge * np.eye(len(linear)))
-                step = np.linalg.solve(precision, pull - ridge * points[linear].T[..., None])
+                precision = products + ridge * np.eye(len(linear))
+                step = solved(precision, pull - ridge * points[linear].T[..., None])
                 left = residuals - (step.swapaxes(1, 2) @ basis)[:, 0].T
             points[linear] += step[..., 0].T
         fit = self.count * np.log(self.variance(left))
@@ -158,7 +180,7 @@ class Climber:
         gradient = np.nan_to_num(
             slope + (jacobian @ scores.T[..., None])[..., 0], posinf=0, neginf=0
         )
-        return gradient, sound(precision), eta, information
+        return gradient, finite(precision), eta, information
 
     def climbed(self, points: Floats) -> list[Peak]:
         """Return the peaks that some points climb to, the highest first."""
@@ -173,7 +195,7 @@ class Climber:
             # Each point tries a bolder step and a more careful one, and keeps the better.
             tried = damping[active] * np.array([[0.1], [3]])
             damped = precision * (1 + tried[..., None, None] * is_damped)
-            moves = np.linalg.solve(damped, gradient[..., None])[..., 0]
+            moves = solved(damped, gradient[..., None])[..., 0]
             moved = np.tile(points[:, active], 2)
             moved[places] += moves.reshape(-1, len(places)).T
             moved, reached = self.settled(moved)
@@ -184,7 +206,7 @@ class Climber:
             heights[active[rising]] = reached[better[rising]]
             damping[active] = np.where(rising, tried.ravel()[better], 100 * damping[active])
             damping[active] = damping[active].clip(1e-14)
-            newton = np.linalg.solve(precision, gradient[..., None])[..., 0]
+            newton = solved(precision, gradient[..., None])[..., 0]
             is_near = (newton * gradient).sum(axis=1) < 0.01
             is_done[active] = is_near | (damping[active] > 1e8) | (rising & (gains < 1e-5))
             active = active[~is_done[active]]
@@ -208,9 +230,8 @@ class Climber:
         height, mass = max(p.height for p in peaks), max(p.log_mass for p in peaks)
         kept: list[Peak] = []
         for peak in sorted(peaks, key=lambda peak: -peak.height):
-            gaps = (((peak.point - p.point)[self.space.in_curve], p.precision) for p in kept)
             matters = max(peak.height - height, peak.log_mass - mass) > -_NEGLIGIBLE
-            if matters and all(gap @ precision @ gap > 1 for gap, precision in gaps):
+            if matters and not _is_near(self.space, peak.point, kept):
                 kept.append(peak)
         return kept
 
@@ -235,16 +256,16 @@ def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
         pools = [from_the_prior(space, count, rng)]
         pools += [_redrawn(climber, peaks, pools[0], rng)] if peaks else []
         starts = [_best(*climber.settled(pool), climbers // len(pools)) for pool in pools]
-        starts += [_exchanged(climber, peaks[0])] if peaks else []
         best = peaks[0].height if peaks else -np.inf
         peaks = climber.distinct([*peaks, *climber.climbed(np.hstack(starts))])
         if not peaks or peaks[0].height > best + 0.5:
             rounds_left = 1 + is_rugged * min(size, 4) if size > 1 or not peaks else 1
         if not (rounds_left := rounds_left - bool(peaks)):
             break
+    peaks = _with_images(climber, peaks) if is_rugged else peaks
     if space is not whole and peaks:
         climber = Climber(whole)
-        peaks = climber.distinct(climber.climbed(np.array([p.point for p in peaks[:12]]).T))
+        peaks = climber.distinct(climber.climbed(_points(peaks[:12])))
     if not peaks:
         raise ModelError(
             "No values of the curve's parameters were found under which every row is possible "
@@ -252,7 +273,7 @@ def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
             "power of something negative, or a mean that the family cannot have; and give "
             "priors that keep to the values which make sense."
         )
-    return _without_mirrors(climber, peaks, rng)
+    return _without_mirrors(climber, peaks)
 
 
 def _best(points: Floats, heights: Floats, count: int) -> Floats:
@@ -266,9 +287,7 @@ def _redrawn(
     climber: Climber, peaks: list[Peak], fresh: Floats, rng: np.random.Generator
 ) -> Floats:
     """Return copies of the highest peaks, each with a few coordinates of a `fresh` point."""
-    points = np.array([p.point for p in peaks[:3]]).T[
-        :, rng.integers(len(peaks[:3]), size=len(fresh.T))
-    ]
+    points = _points(peaks[:3])[:, rng.integers(len(peaks[:3]), size=len(fresh.T))]
     if climber.free:
         keys = rng.random((len(climber.free), points.shape[1]))
         is_new = (keys == keys.min(axis=0)) | (keys < 1 / len(keys))
@@ -276,60 +295,91 @@ def _redrawn(
     return points
 
 
-def _exchanged(climber: Climber, peak: Peak) -> Floats:
-    """Return the best few copies of a peak in which a value changes sign, or two change places."""
-    space, free = climber.space, climber.free[:12]
-    values = space.values(peak.point[:, None])[0][:, 0]
-    changes = [{j: -values[j]} for j in free]
-    changes += [{j: values[k], k: values[j]} for j, k in combinations(free, 2)]
-    points = np.repeat(peak.point[:, None], len(changes) + 1, axis=1)
-    for point, change in zip(points.T, changes, strict=False):
-        point[list(change)] = [space.coordinates[j].at(value) for j, value in change.items()]
-    points, heights = climber.settled(points)
-    return points[:, np.argsort(-heights)[:6]]
+def _with_images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
+    """Return the peaks, with those that come of changing a value's sign or swapping two values."""
+    space, free, tried = climber.space, climber.free[:_MOST_EXCHANGED], list[Peak]()
+    while len(tried) < _MOST_PEAKS and (
+        new := [p for p in peaks if not _is_near(space, p.point, tried)]
+    ):
+        images = []
+        for peak in new[:_MOST_PEAKS]:
+            values = space.values(peak.point[:, None])[0][:, 0]
+            changes = [{j: -values[j]} for j in free]
+            changes += [{j: values[k], k: values[j]} for j, k in combinations(free, 2)]
+            for change in changes:
+                images.append(point := peak.point.copy())
+                point[list(change)] = [space.coordinates[j].at(v) for j, v in change.items()]
+        tried += new
+        if not images:
+            break
+        points, heights = climber.settled(np.transpose(images))
+        high = (points[:, j] for j in np.flatnonzero(heights > peaks[0].height - _NEGLIGIBLE))
+        if starts := [point for point in high if not _is_near(space, point, peaks)]:
+            peaks = climber.distinct(
+                [*peaks, *climber.climbed(np.transpose(starts[: 2 * _MOST_PEAKS]))]
+            )
+    return peaks
 
 
-def _without_mirrors(climber: Climber, peaks: list[Peak], rng: np.random.Generator) -> Modes:
-    """Keep one of each set of peaks that give one curve: the one with most values above 0."""
-    space, sets = climber.space, list[list[Peak]]()
-    for peak in peaks:
-        own = next((each for each in sets if _mirror(climber, each[0], peak, rng)), None)
-        sets.append([peak]) if own is None else own.append(peak)
+def _is_near(space: CurveSpace, point: Floats, peaks: list[Peak]) -> bool:
+    """Return whether a point is within an sd or so of any peak."""
+    gaps = (((point - peak.point)[space.in_curve], peak.precision) for peak in peaks)
+    return any(gap @ precision @ gap < 1 for gap, precision in gaps)
+
+
+def _without_mirrors(climber: Climber, peaks: list[Peak]) -> Modes:
+    """Keep one of the images of the most probable peak: the one with most values above 0."""
+    space, by_mass = climber.space, sorted(peaks, key=lambda peak: -peak.log_mass)
 
     def preference(peak: Peak) -> float:
-        return peak.height + 0.5 * (space.values(peak.point[:, None])[0][space.in_curve] > 0).sum()
+        values = space.values(peak.point[:, None])[0][space.in_curve]
+        return peak.height + 0.5 * float((values > 0).sum())
 
-    first, *others = (sorted(each, key=preference, reverse=True) for each in sets)
-    # Changes of sign do not depend on each other, so the search may have missed the best of them.
-    values = space.values(first[0].point[:, None])[0][:, 0]
-    for j in (j for j in climber.free if values[j] < 0 and len(first) > 1):
-        point = first[0].point.copy()
-        point[j] = space.coordinates[j].at(-values[j])
-        for peak in climber.distinct(climber.peaks(*climber.settled(point[:, None]))):
-            if preference(peak) > preference(first[0]) and _mirror(climber, first[0], peak, rng):
-                first.insert(0, peak)
-    lesser = sorted((each[0] for each in others), key=lambda peak: -peak.log_mass)
-    mirrors = [peak for each in (first, *others) for peak in each[1:]]
-    return Modes([first[0], *lesser[: _MOST_MODES - 1]], mirrors)
+    first, *mirrors = sorted(_images(climber, by_mass), key=preference, reverse=True)
+    centres, slopes = (x[space.in_curve].T for x in space.values(_points([first, *mirrors])))
+    # In a metric that all the images share, each has the same part of the space nearest to it.
+    variances = slopes**2 * [inverse(each.precision).diagonal() for each in (first, *mirrors)]
+    across = (centres[0] - centres[1:]) / variances.sum(axis=0)
+    halfway = (across * (centres[0] + centres[1:]) / 2).sum(axis=1, keepdims=True)
+    modes = Modes([], mirrors, peaks[0], across, halfway)
+    inside = list(compress(by_mass, modes.holds(space, _points(by_mass))))
+    for peak in (each for each in by_mass if each.log_mass > first.log_mass - 3):
+        if min(_distance(peak, each) for each in inside) > len(space.in_curve):
+            # A mode with no image on this side shows that the symmetry is not the whole curve's.
+            return Modes(by_mass[:_MOST_MODES], [], peaks[0], across[:0], halfway[:0])
+    others = [peak for peak in inside if peak is not first][: _MOST_MODES - 1]
+    return replace(modes, peaks=[first, *others], highest=max(inside, key=lambda p: p.height))
 
 
-def _mirror(climber: Climber, first: Peak, second: Peak, rng: np.random.Generator) -> bool:
-    """Return whether two sharp peaks are apart, yet give one curve at and between the rows."""
-    space, points = climber.space, np.column_stack([first.point, second.point])
-    if first.information @ (first.eta - second.eta) ** 2 > 0.2:
-        return False
-    if not (is_sharp(space, first).all() and is_sharp(space, second).all()):
-        return False
-    rows, shares = space.model.rows, rng.random(len(space.rows))
-    others = rng.permutation(len(rows))
+def _images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
+    """Return the first peak, and if it is sharp, any others with its curve at and between rows."""
+    space, first, rng = climber.space, peaks[0], np.random.default_rng(0)
+    free = [space.in_curve.index(j) for j in climber.free]
+    if len(peaks) == 1 or not is_sharp(space, first)[free].all():
+        return [first]
+    rows, limit = space.model.rows, _SAME_CURVE * len(space.in_curve)
+    shares, others = rng.random(len(rows)), rng.permutation(len(rows))
     mixed = {name: shares * x + (1 - shares) * x[others] for name, x in rows.offsets.items()}
     between = CurveSpace(replace(space.model, rows=replace(rows, offsets=mixed)))
-    gaps = np.nan_to_num(np.diff(between.linearised(points, [])[0])[:, 0])
-    spread = np.median(np.abs(gaps)) ** 2 * first.information.sum()
-    return bool(spread < 1) and climber.are_apart(first, second)
+    curves = np.nan_to_num(between.linearised(_points(peaks), [])[0])
+    elsewhere = np.median(np.abs(curves - curves[:, :1]), axis=0) ** 2 * first.information.sum()
+    alike = (p for p, gap in zip(peaks, elsewhere, strict=True) if gap < limit and p is not first)
+    return [
+        first,
+        *(p for p in alike if _distance(first, p) < limit and climber.are_apart(first, p)),
+    ]
+
+
+def _distance(first: Peak, second: Peak) -> float:
+    """Return the sum over the rows of the squared gaps between two curves, in standard errors."""
+    return float(first.information @ (first.eta - second.eta) ** 2)
+
+
+def _points(peaks: list[Peak]) -> Floats:
+    return np.transpose([peak.point for peak in peaks])
 
 
 def is_sharp(space: CurveSpace, peak: Peak) -> Bools:
     """Return which of the curve's coordinates a peak pins down far better than the priors do."""
     curvature = space.prior_expansion(peak.point[:, None])[1][0]
-    return np.linalg.inv(peak.precision).diagonal() * np.maximum(curvature, 0.5) < 0.05
+    return inverse(peak.precision).diagonal() * np.maximum(curvature, 0.5) < 0.05

@@ -206,8 +206,29 @@ def gram(jacobian: Floats, weights: Floats) -> Floats:
     return jacobian * weights.T[:, None] @ jacobian.swapaxes(1, 2)
 
 
-def sound(matrices: Floats) -> Floats:
-    """Return matrices that can be factored: with a little more diagonal, or I if not finite."""
-    eye, diagonals = np.eye(matrices.shape[1]), matrices.diagonal(axis1=1, axis2=2)
-    is_finite = np.isfinite(matrices).all(axis=(1, 2)) & (diagonals < 1e150).all(axis=1)
-    return np.where(is_finite[:, None, None], matrices * (1 + 1e-13 * eye), eye)
+def finite(matrices: Floats) -> Floats:
+    """Return some precision matrices, with the identity in place of any that has overflowed."""
+    is_finite = (np.abs(matrices) < 1e200).all(axis=(-2, -1))
+    return np.where(is_finite[..., None, None], matrices, np.eye(matrices.shape[-1]))
+
+
+def equilibrated(matrices: Floats) -> tuple[Floats, Floats]:
+    """Return precision matrices scaled to a diagonal just over 1, and the columns of the scales.
+
+    Their entries can span hundreds of orders of magnitude. Like this, each can be factored.
+    """
+    matrices, eye = finite(matrices), np.eye(matrices.shape[-1])
+    sizes = np.sqrt(matrices.diagonal(axis1=-2, axis2=-1).clip(1e-200))[..., None]
+    unit = (matrices / sizes / sizes.swapaxes(-1, -2)).clip(-1, 1)
+    return unit * (1 - eye) + (1 + 1e-13) * eye, sizes
+
+
+def solved(matrices: Floats, right: Floats) -> Floats:
+    """Return the solution for each precision matrix and its columns on the `right`."""
+    unit, sizes = equilibrated(matrices)
+    return np.linalg.solve(unit, right / sizes) / sizes
+
+
+def inverse(matrices: Floats) -> Floats:
+    """Return the covariance of each precision matrix."""
+    return solved(matrices, np.eye(matrices.shape[-1]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.engines.curves.search import Climber, Modes, Peak, is_sharp, modes_of, sample_of
-from credibly.engines.curves.space import CurveSpace, gram, sound
+from credibly.engines.curves.space import CurveSpace, gram, inverse
 from credibly.errors import joined, listing, quoted
 from credibly.model import Model, Posterior
 
@@ -51,8 +51,8 @@ def judged(model: Model, posterior: Posterior, rng: np.random.Generator) -> Post
             return _troubled(posterior, f"{words}. Give priors that choose between the modes.")
         notes.append(f"Without its group terms and smooths, {words}. Priors can rule one out.")
     posterior = replace(posterior, notes=tuple(notes))
-    if (excess := _excess(space, modes.peaks[0], points)) > _MOST_EXCESS:
-        best = space.values(modes.peaks[0].point[:, None])[0][:, 0]
+    if (excess := _excess(space, modes.highest, points)) > _MOST_EXCESS:
+        best = space.values(modes.highest.point[:, None])[0][:, 0]
         values = joined([f"{space.names[j]} = {best[j]:.4g}" for j in space.in_curve[:8]])
         return _troubled(
             posterior,
@@ -79,7 +79,7 @@ def _separate_peaks(space: CurveSpace, modes: Modes, points: Floats) -> tuple[li
 
 def _where(space: CurveSpace, peak: Peak, other: Peak) -> str:
     """Return the value at a peak of the parameter in which it differs most from another."""
-    variances = sum(np.linalg.inv(each.precision).diagonal() for each in (peak, other))
+    variances = sum(inverse(each.precision).diagonal() for each in (peak, other))
     j = space.in_curve[np.argmax((peak.point - other.point)[space.in_curve] ** 2 / variances)]
     here, there = space.values(np.column_stack([peak.point, other.point]))[0][j]
     return f"{quoted(space.names[j])} near {here:.3g} in place of {there:.3g}"
@@ -114,7 +114,7 @@ def _on_limits(space: CurveSpace, points: Floats) -> Iterator[str]:
         information = space.scores(space.parameters(space.values(ends)[0]))[1]
         prior = space.prior_expansion(ends)[1]
         precision = gram(space.linearised(ends, space.in_curve)[1], information)
-        own = np.linalg.inv(sound(precision + prior[:, None] * np.eye(prior.shape[1])))[:, at]
+        own = inverse(precision + prior[:, None] * np.eye(prior.shape[1]))[:, at]
         from_priors = np.median(((own**2 * prior).sum(axis=1) / own[:, at]).reshape(2, -1), axis=1)
         if space.names[j] not in shares:
             sides.setdefault(tuple(from_priors > 0.5), []).append(space.names[j])
@@ -141,7 +141,7 @@ def _excess(space: CurveSpace, peak: Peak, points: Floats) -> float:
     is_plain = model.family.normal and space.is_location and model.predictor(dispersion).is_constant
     if not is_plain or model.latent or model.correlation or model.has_censoring:
         return 0.0
-    if len(space.rows) > 500 or not is_sharp(space, peak).all():
+    if len(space.rows) > 500 or not is_sharp(space, peak).any():
         return 0.0
     average = space.linearised(points, [])[0].mean(axis=1)
     squares = space.weights @ (space.y - np.column_stack([average, peak.eta])) ** 2
