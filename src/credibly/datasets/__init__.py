@@ -10,9 +10,12 @@ from credibly.tables import read_table
 __all__ = ["load", "names"]
 
 _LABEL_COLUMNS = {
+    "apipop_cells": ["county"],
+    "apistrat": ["county"],
     "bcg": ["trial"],
     "btheb": ["id", "drug", "treatment", "visit"],
     "cbpp": ["herd", "period"],
+    "engel": [],
     "hitters": ["League", "Division", "NewLeague"],
     "huron": [],
     "indo": ["outcome", "rx", "gender", "site"],
@@ -20,6 +23,7 @@ _LABEL_COLUMNS = {
     "lung": ["sex"],
     "mcycle": [],
     "newcomb": [],
+    "nhanes": [],
     "oats": ["B", "V", "N"],
     "radon": ["county"],
     "roaches": [],

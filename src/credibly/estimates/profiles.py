@@ -44,10 +44,10 @@ class Profile:
 
     def means(self) -> Floats:
         """Return the averages, which stay logarithms if the scale averages those."""
-        means = self._means()
+        means, scale = self._means(), self.averages.scale
         if self.sampled and len(self._rows) > 1:
             means = self.sampled.along(means, self.setting, self.name, self.grid)
-        return means[:, 0] if self.averages.scale.layers == [{}] else means
+        return means[:, 0] if not (scale.categories or scale.times) else means
 
     def _means(self) -> Floats:
         """Return the averages in layers. Of too many rows, a sample stands in."""

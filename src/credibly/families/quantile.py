@@ -46,12 +46,12 @@ class Quantile(LocationScale):
 
     @property
     def in_words(self) -> str:
-        return "asymmetric Laplace working"
+        return f"working asymmetric Laplace ({self.quantile_in_words})"
 
     @property
     def details(self) -> str:  # type: ignore[override]
         return (
-            f"That is quantile regression for the {self.quantile_in_words}, which assumes nothing "
+            "That is quantile regression, which assumes nothing "
             "of the noise. We rounded the likelihood's kink slightly (Fasiolo and others, 2021), "
             "and gave the draws the sandwich covariance (Yang, Wang and He, 2016)."
         )

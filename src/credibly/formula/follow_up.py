@@ -142,7 +142,8 @@ class Counts(NamedTuple):
     @classmethod
     def of(cls, response: Response, scope: Scope) -> "Counts":
         def count(rows: Bools) -> int:
-            return round(rows.sum() if response.weights is None else rows @ response.weights)
+            weights = None if response.sampling else response.weights
+            return round(rows.sum() if weights is None else rows @ weights)
 
         last, first = one_row_each(response, last=True), one_row_each(response)
         is_open = ~last if response.bounds is None else np.isinf(response.bounds[:, 1])

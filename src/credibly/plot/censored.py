@@ -11,9 +11,11 @@ from credibly.scoring import Scorable
 from credibly.views.fitted import quantile_residuals
 
 
-def rows_and_censored(ax: Axes, x: Floats, y: Floats, censored: Bools, meaning: str) -> list[Entry]:
+def rows_and_censored(
+    ax: Axes, x: Floats, y: Floats, censored: Bools, meaning: str, weights: Floats | None = None
+) -> list[Entry]:
     if not censored.any():
-        return [marks.cloud(ax, x, y)]
+        return [marks.cloud(ax, x, y, weights)]
     legend = [marks.points(ax, x[~censored], y[~censored], among=len(x))] * (not censored.all())
     hollow(ax, x[censored], y[censored], len(x))
     return [*legend, (hollow_dot(), meaning)]

@@ -37,7 +37,7 @@ def observed(
         return calibration(fit, ax=ax)
     view = fitted_rows(fit, data)
     ax = panel(ax, (5.2, 5.4))
-    rows = rows_and_censored(ax, view.mean, view.y, view.censored, "Censored there")
+    rows = rows_and_censored(ax, view.mean, view.y, view.censored, "Censored there", view.weights)
     low, high = min(view.y.min(), view.mean.min()), max(view.y.max(), view.mean.max())
     margin = 0.04 * (high - low) or 0.5
     ends = low - margin, high + margin
@@ -83,7 +83,7 @@ def residuals(
     places = marks.positions(along, along.values, spread=0.5)
     is_scaled = np.ndim(view.sd) > 0 and bool(np.isfinite(view.sd).all())
     unit, sigma = (view.sd, 1.0) if is_scaled else (1.0, float(np.max(view.sd)))
-    legend = [marks.cloud(ax, places, view.residuals / unit)]
+    legend = [marks.cloud(ax, places, view.residuals / unit, view.weights)]
 
     notes = []
     if view.bounds is not None:

@@ -33,7 +33,13 @@ _SHADES = LinearSegmentedColormap.from_list("rows", ["#C8C8C8", "#3A3A3A"])
 
 
 def points(
-    ax: Axes, x: Floats, y: Floats, colour: str = INK, marker: str = "o", among: int = 0
+    ax: Axes,
+    x: Floats,
+    y: Floats,
+    colour: str = INK,
+    marker: str = "o",
+    among: int = 0,
+    weights: Floats | None = None,
 ) -> Entry:
     """One dot per row, smaller and fainter the more there are in the whole panel.
 
@@ -44,7 +50,7 @@ def points(
     ax.scatter(
         x[shown],
         y[shown],
-        s=float(np.clip(300 / np.sqrt(count), 7, 20)),
+        s=np.clip(300 / np.sqrt(count), 7, 20) * (1 if weights is None else weights[shown]),
         alpha=float(np.clip(12 / np.sqrt(count), 0.35, 0.75)),
         color=colour,
         marker=marker,
@@ -53,7 +59,7 @@ def points(
         zorder=2,
         gid="points",
     )
-    return dot(colour, marker), "Rows"
+    return dot(colour, marker), "Rows" + ", sized by their weights" * (weights is not None)
 
 
 def rug(ax: Axes, x: Floats, colour: str) -> None:
@@ -75,14 +81,16 @@ def scattered(count: int, step: float = 0.618033988749895) -> Floats:
     return (np.arange(count) * step) % 1
 
 
-def cloud(ax: Axes, x: Floats, y: Floats) -> Entry:
+def cloud(ax: Axes, x: Floats, y: Floats, weights: Floats | None = None) -> Entry:
     """Dots, or for a crowd, cells shaded by count, in which a lone outlier still shows."""
     known = np.isfinite(x) & np.isfinite(y)
     if len(x) <= CROWD or np.ptp(x[known]) == 0:
-        return points(ax, x, y)
+        return points(ax, x, y, weights=weights)
     ax.hexbin(
         x[known],
         y[known],
+        None if weights is None else weights[known],
+        reduce_C_function=np.sum,
         gridsize=(80, 34),
         mincnt=1,
         cmap=_SHADES,
@@ -92,7 +100,9 @@ def cloud(ax: Axes, x: Floats, y: Floats) -> Entry:
         zorder=0.5,
         gid="points",
     )
-    return dot(MUTED, "h"), "Rows (darker where there are more)"
+    return dot(
+        MUTED, "h"
+    ), f"Rows (darker where there {'are more' if weights is None else 'is more weight'})"
 
 
 def x_axis(ax: Axes, predictor: Covariate) -> None:

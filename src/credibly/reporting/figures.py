@@ -115,6 +115,8 @@ def misfit_plots(
             "About 19 points in 20 should lie within their bars. A run on one side suggests a "
             "missing term."
             if discrete
+            else "The same share of the rows should lie below 0 all along. Their spread may vary."
+            if fit.predictions().outcome.quantile
             else "Look for a level, even cloud. A bend suggests a missing term, and a funnel "
             "suggests that the noise varies.",
         )
@@ -124,7 +126,7 @@ def misfit_plots(
             f"The observed share of {outcome} against its predicted probability.",
             "Near the diagonal, events given a probability of 70% happen 70% of the time.",
         )
-    else:
+    elif fit.predictions().outcome.quantile is None:
         yield Planned(
             in_panel(plot.replicates, fit, **naming),
             f"The distribution of {outcome} among those of data sets simulated from the model.",

@@ -93,7 +93,7 @@ def to_arviz(fit: FitRecord, log_lik: bool, predictive: bool) -> "xarray.DataTre
         groups["log_likelihood"] = of_rows(
             predictions_for(fit, None, True, None).log_lik.values[:, source]
         )
-    if predictive:
+    if predictive and fit.model.family.quantile is None:
         # Each copy of a row gets noise of its own.
         data = None if counts is None else fit.frame.used_table.iloc[source]
         replicated = predictions_for(fit, data, True, None, outcome=True).replicated

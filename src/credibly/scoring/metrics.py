@@ -13,6 +13,7 @@ from credibly.errors import ModelError, counted, require_choice
 from credibly.predict import Predictions, RowDraws
 from credibly.scoring.categories import require_numbers
 from credibly.scoring.censored import require_exact
+from credibly.scoring.quantiles import require_distribution
 from credibly.scoring.row_scoring import scores_given_all
 from credibly.scoring.scorable import Scorable, predictions_of
 from credibly.scoring.soundness import NO_CRPS, NO_MEAN, has_mean
@@ -46,6 +47,7 @@ def r2(
     require_choice("kind", kind, ["model", "residual", "classic"])
     predictions = predictions_of(fit)
     require_numbers(predictions, "R²")
+    require_distribution(predictions.outcome, "R²")
     require_exact(predictions.outcome, "R²")
     y, weights = predictions.outcome.values, predictions.outcome.weights
     if not weighted.variance(y, weights) > 0:
@@ -87,6 +89,7 @@ def rmse(fit: Scorable, data: Any = None, collapse: bool = False) -> pd.Series |
     """
     predictions = predictions_of(fit, data)
     require_numbers(predictions, "RMSE")
+    require_distribution(predictions.outcome, "RMSE")
     require_exact(predictions.outcome, "RMSE")
     y, weights = predictions.outcome.values, predictions.outcome.weights
     squares = ((b, (y[b, None] - mu) ** 2) for b, mu in _source(predictions.expected, collapse))

@@ -5,9 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.errors import ModelError
 from credibly.stats import weighted
 from credibly.stats.outcome import Outcome
 from credibly.stats.row_scores import RowScores
+
+
+def require_distribution(outcome: Outcome, what: str) -> None:
+    """Raise if the model predicts only a quantile."""
+    if outcome.quantile is not None:
+        raise ModelError(
+            f"{what} judges more of the outcome's distribution than the one quantile that this "
+            "model predicts. score gives its check loss, and the share of the rows below it."
+        )
 
 
 def check_losses(predicted: Floats, outcome: Outcome) -> Floats:

@@ -66,6 +66,11 @@ class Outcome:
         ends = np.floor(np.cumsum(expected) + rng.random())
         return np.diff(ends, prepend=0).astype(np.int64)
 
+    @property
+    def unequal_weights(self) -> Floats | None:
+        """A survey's weights, if they differ. Plots size its rows by them."""
+        return self.weights if self.sampling and np.ptp(self.sampling.weights) else None
+
     def effective_weights(self, values: Floats) -> Floats:
         """Return how many independent observations each row is worth, for an average of `values`.
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from credibly.arrays import Bools, Floats
 from credibly.scoring.leave_one_out import left_out_scores
+from credibly.scoring.quantiles import require_distribution
 from credibly.scoring.scorable import Scorable
 from credibly.stats.uniformity import order_statistic_band
 from credibly.views.fitted import predictions_to_leave_out
@@ -67,6 +68,7 @@ def _normal_quantile(probability: Floats) -> Floats:
 
 def sorted_pit(model: Scorable, seed: int | None) -> SortedPit:
     predictions = predictions_to_leave_out(model, seed)
+    require_distribution(predictions.outcome, "This plot")
     outcome, pit = predictions.outcome, left_out_scores(predictions).pit
     order = np.argsort(pit)
     counts = np.cumsum(outcome.effective_weights(pit)[order])

@@ -65,6 +65,7 @@ class Curves:
     from_prior: bool
     censored: Bools
     reference: str | None
+    weights: Floats | None
 
 
 def regression_curves(
@@ -169,6 +170,7 @@ def regression_curves(
         averages is not None and averages.fit.request.prior_only,
         model.frame.outcome.censored & ~is_past_the_horizon,
         along.describe(reference) if answer and answer.average == "hazard" else None,
+        model.frame.outcome.unequal_weights,
     )
 
 

@@ -32,6 +32,7 @@ class Fitted:
     sd: Floats
     censored: Bools
     bounds: tuple[Floats, Floats] | None = None
+    weights: Floats | None = None
 
     @property
     def residuals(self) -> Floats:
@@ -81,7 +82,9 @@ def fitted_rows(model: Scorable, data: Any = None, width: float | None = None) -
     outcome, expected = predictions.outcome, predictions.expected
     label, first = on_an_axis(predictions)
     usable = expected.usable
-    if predictions.exact_variance:
+    if outcome.quantile is not None:
+        sd = np.full(1, np.nan)
+    elif predictions.exact_variance:
         sd = predictions.variance.per_row(_typical_sd)[usable]
     else:
         sd = (
@@ -103,6 +106,7 @@ def fitted_rows(model: Scorable, data: Any = None, width: float | None = None) -
         sd[0] if is_constant else sd,
         outcome.censored,
         bounds,
+        outcome.unequal_weights,
     )
 
 

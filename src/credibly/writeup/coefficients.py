@@ -11,6 +11,7 @@ from credibly.formula.follow_up import Counts, one_row_each
 from credibly.formula.functions import LABELLING
 from credibly.formula.nodes import names_in
 from credibly.regression import Fit
+from credibly.regression.design_words import design_in_words
 from credibly.stats import weighted
 from credibly.writeup.markup import TableText
 from credibly.writeup.models import (
@@ -117,8 +118,9 @@ def _facts(fits: list[AnyFit], words: Labels) -> Iterator[list[str]]:
 
 def _censored(fit: AnyFit) -> int:
     outcome = fit.frame.outcome if isinstance(fit, Fit) else fit.outcome
+    counts = None if outcome.sampling else outcome.weights
     ends = one_row_each(fit.frame.rows.response, last=True) if isinstance(fit, Fit) else True
-    return round(float(weighted.total(1.0 * (outcome.censored & ends), outcome.weights)))
+    return round(float(weighted.total(1.0 * (outcome.censored & ends), counts)))
 
 
 def _settings(fits: list[AnyFit], words: Labels) -> dict[str, list[str]]:
@@ -160,6 +162,7 @@ def _notes(
     for label, values in _settings(fits, words).items():
         if len(set(values)) == 1 and values[0]:
             yield f"{label}: {values[0]}."
+    yield from dict.fromkeys(f"Design: {said}." for fit in own if (said := design_in_words(fit)))
     if ratios:
         yield from _notes_on_ratios(own, ratios)
     yield from dict.fromkeys(

@@ -214,7 +214,7 @@ def _require_projectable(fit: Fit) -> None:
         raise ModelError(
             "select projects onto one table of predictors, and an imputed fit has many. " + instead
         )
-    if not model.family.models_mean:
+    if not model.family.models_mean or model.family.quantile is not None:
         raise ModelError(
             f"select projects each row's mean, which the {fit.family} family does not model. "
             + instead
