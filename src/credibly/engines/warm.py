@@ -19,7 +19,7 @@ from credibly.priors import Prior
 from credibly.rows import Rows
 
 _PROBES, _FARTHEST, _FEWEST_PROPOSALS = 60, 20, 16
-_LEAST_EFFICIENCY, _EFFICIENCY_FOR_EVERY_STEP = 0.25, 0.8
+_LEAST_EFFICIENCY, _EFFICIENCY_FOR_EVERY_STEP = 0.25, 0.7
 
 
 class Unbounded:
@@ -49,7 +49,7 @@ class WarmMetropolis:
 
     def __init__(self, model: Model, earlier: Posterior) -> None:
         priors = [model.priors[name] for name in model.layout.names]
-        self.model, self.map, self.thin = model, Unbounded(priors), 1
+        self.model, self.map = model, Unbounded(priors)
         self.uppers = np.array([[prior.upper] for prior in priors])
         self.ordered = np.flatnonzero([bool(each.follows) for each in model.layout.parameters])
         ends = np.cumsum([0, *(len(block.names) for block in model.layout.blocks)]).tolist()
@@ -81,10 +81,7 @@ class WarmMetropolis:
         tails, bulk, proposed = np.split(weights, [len(far), -_PROBES])
         total = tails.sum() + bulk.mean() * (len(order) - len(far))
         share = proposed.mean() * len(order) / total
-        if not share > _LEAST_EFFICIENCY:
-            return None
-        sampler.thin = math.ceil(_EFFICIENCY_FOR_EVERY_STEP / share)
-        return sampler
+        return sampler if share > _LEAST_EFFICIENCY else None
 
     @np.errstate(all="ignore")
     def draw(
@@ -93,17 +90,21 @@ class WarmMetropolis:
         """Continue a chain from its last draw. Return None if the proposals suit poorly."""
         step = self._slopes(rows) - self.slopes
         current = np.linalg.solve(self.scale, self._points(start)[:, -1] - self.centre) - step
-        white = self.noise.draw(_FEWEST_PROPOSALS + (draws - 1) * self.thin, rng)
+        white = self.noise.draw(_FEWEST_PROPOSALS + draws - 1, rng)
         centre = self.centre + self.scale @ step
         values, log_weights = self._log_weights(rows, centre, np.column_stack([current, white]))
-        if efficiency(log_weights[1:]) < _LEAST_EFFICIENCY / 2:
+        # The proposals alone decide how long the run is, so that its start has no say in that.
+        if (share := efficiency(log_weights[1:])) < _LEAST_EFFICIENCY:
             return None
+        if (thin := math.ceil(_EFFICIENCY_FOR_EVERY_STEP / share**1.5)) > 1 and draws > 1:
+            more = self._log_weights(rows, centre, self.noise.draw((draws - 1) * (thin - 1), rng))
+            values, log_weights = np.hstack([values, more[0]]), np.r_[log_weights, more[1]]
         weights, state, states = log_weights.tolist(), 0, []
         for proposal, raised in enumerate(
             (log_weights + rng.exponential(size=len(weights))).tolist()
         ):
             states.append(state := proposal if raised > weights[state] else state)
-        return self._posterior(values[:, states[_FEWEST_PROPOSALS :: self.thin]])
+        return self._posterior(values[:, states[_FEWEST_PROPOSALS::thin]])
 
     def _points(self, posterior: Posterior) -> Floats:
         return self.map.points(np.vstack([posterior.blocks[key].values for key in self.places]))

@@ -16,13 +16,13 @@ from credibly.engines.warm import WarmMetropolis
 from credibly.missing import outcome
 from credibly.missing.auxiliary import Auxiliary
 from credibly.missing.covariates import Covariates, Incomplete
-from credibly.missing.laws import Cases, NormalLaw, choose
+from credibly.missing.laws import Cases, Lattice, NormalLaw, choose
 from credibly.missing.outcome import Batch, Effects
 from credibly.missing.replay import Replay
 from credibly.model import Model, Posterior
 
-# If one candidate has more than this share of the weight on average, a finer lattice follows.
-_COARSE, _ZOOM, _MOST_ZOOMS = 0.7, 4.0, 6
+# If a tenth of the rows have a candidate with more than this share, their lattice is made finer.
+_COARSE, _MOST_ZOOM = 0.75, 8**3
 DRAWS_TO_START = 1000
 
 # It runs the engines on a model, for at least so many draws, with a seed.
@@ -61,13 +61,13 @@ class Problem:
 
 @dataclass(eq=False)
 class Chain:
-    """One chain's state. `zooms` counts the lattices that each column's likelihood calls for."""
+    """One chain's state. `lattices` are those that each column's likelihood calls for."""
 
     covariates: Covariates
     auxiliary: Auxiliary | None
     draw: Posterior
     rng: np.random.Generator
-    zooms: dict[str, int]
+    lattices: dict[str, list[Lattice]]
     warm: WarmMetropolis | None = None
 
     def branch(self, rng: np.random.Generator) -> "Chain":
@@ -106,18 +106,29 @@ class Chain:
         if self.auxiliary:
             self.auxiliary = self.auxiliary.updated(covariates.scores, problem.weights, self.rng)
         for column in covariates.incomplete:
-            name, cases, level = column.name, covariates.update_law(column, self.rng), 0
-            # A group's value moves once with its effects and once alone, to suit any size of group.
-            moves = [problem.effects[name], []] if problem.effects[name] else [[]]
-            while level < self.zooms[name] and (batches := problem.batches[name]):
-                shares = [
-                    [self._choose(problem, column, cases, b, _ZOOM**level, own) for b in batches]
-                    for own in moves
-                ]
-                level += 1
-                if is_tuning and isinstance(covariates.laws[name], NormalLaw):
-                    is_coarse = np.mean(shares, axis=1).min() > _COARSE and level < _MOST_ZOOMS
-                    self.zooms[name] = level + int(is_coarse)
+            name, cases = column.name, covariates.update_law(column, self.rng)
+            for lattice in self.lattices[name]:
+                share = self._draw_column(problem, column, cases, lattice)
+            is_tuned = is_tuning and isinstance(covariates.laws[name], NormalLaw)
+            while is_tuned and share > _COARSE and lattice.zoom < _MOST_ZOOM:
+                lattice = lattice.finer()
+                kept = [each for each in self.lattices[name] if each.zoom < lattice.zoom]
+                self.lattices[name] = [*kept, lattice]
+                share = self._draw_column(problem, column, cases, lattice)
+
+    def _draw_column(
+        self, problem: Problem, column: Incomplete, cases: Cases, lattice: Lattice
+    ) -> float:
+        """Draw a column's missing values. Return the largest share of a candidate, in a sharp row."""
+        effects, batches = problem.effects[column.name], problem.batches[column.name]
+        # A group's value moves once with its effects and once alone, to suit any size of group.
+        shares = [
+            np.concatenate(
+                [[0], *(self._choose(problem, column, cases, b, lattice, own) for b in batches)]
+            )
+            for own in ([effects, []] if effects else [[]])
+        ]
+        return min(float(np.sort(each)[len(each) * 9 // 10]) for each in shares)
 
     def _choose(
         self,
@@ -125,17 +136,19 @@ class Chain:
         column: Incomplete,
         cases: Cases,
         batch: Batch,
-        zoom: float,
+        lattice: Lattice,
         effects: Effects,
-    ) -> float:
-        """Draw a batch's values from among candidates. Return the likeliest one's usual share."""
+    ) -> Floats:
+        """Draw a batch's values from among candidates. Return the likeliest ones' shares."""
         covariates, model, name = self.covariates, problem.model, column.name
         current = covariates.values[name][column.first[batch.units]]
         law = covariates.laws[name]
-        candidates, log_weights = law.candidates(cases.of(batch.units), current, zoom, self.rng)
+        candidates, log_weights = law.candidates(cases.of(batch.units), current, lattice, self.rng)
         by_row, tiled = candidates[:, batch.owners], np.concatenate([batch.rows] * len(candidates))
         present = {other: covariates.values[other][tiled] for other in problem.gaps}
-        rows, is_undefined = batch.replay.where_defined({**present, name: by_row.ravel()}, present)
+        rows, is_undefined = batch.replay(len(candidates)).where_defined(
+            {**present, name: by_row.ravel()}, present
+        )
         rows, moved, errors = model.converted(rows), {}, None
         for predictor, block in effects:
             rows, moved[block.key], prior = outcome.compensated(
@@ -156,7 +169,7 @@ class Chain:
         for key, values in moved.items():
             levels = rows.columns[key].levels[: len(batch.rows)]
             self.draw.blocks[key].effects[levels, :, 0] = values[chosen]
-        return float(np.mean(1 / np.exp(log_weights - log_weights.max(axis=0)).sum(axis=0)))
+        return np.nan_to_num(1 / np.exp(log_weights - log_weights.max(axis=0)).sum(axis=0))
 
 
 def last_of(posterior: Posterior) -> Posterior:

@@ -14,6 +14,7 @@ from credibly.missing.auxiliary import Auxiliary
 from credibly.missing.chains import Chain, Draw, Imputation, Problem, last_of
 from credibly.missing.covariates import Covariates
 from credibly.missing.imputations import Imputations
+from credibly.missing.laws import Lattice
 from credibly.missing.mixing import Mixing
 from credibly.missing.pooling import pooled
 from credibly.missing.replay import Replay
@@ -25,7 +26,7 @@ from credibly.workers import Workers
 
 CHAINS, ROUNDS = 4, 10
 # The most sweeps between one imputation and the next: with a warm start, and by the engines.
-_MOST_WARM_SWEEPS, _MOST_SWEEPS = 64, 8
+_MOST_WARM_SWEEPS, _MOST_SWEEPS = 64, 16
 _DRAWS_TO_JUDGE = 2000
 _ROWS_FOR_THREADS = 5000
 
@@ -65,13 +66,12 @@ _Run = tuple[Imputations, Model, list[Posterior], str | None]
 def _given(start: Imputations, outline: Outline, fitter: Fitter) -> _Run:
     """Fit each of the tables that were imputed elsewhere, under the first one's priors."""
     model = fitter.fit(outline)[0]
-    workers = Workers((start, model, replace(fitter, executor=None)), fitter.executor)
-    return (
-        start,
-        model,
-        workers.map("Fitting each table", _fit_table, range(start.count), False),
-        None,
-    )
+    return start, model, _fit_each(start, model, fitter), None
+
+
+def _fit_each(imputations: Imputations, model: Model, fitter: Fitter) -> list[Posterior]:
+    workers = Workers((imputations, model, replace(fitter, executor=None)), fitter.executor)
+    return workers.map("Fitting each table", _fit_table, range(imputations.count), threads=False)
 
 
 def _fit_table(shared: tuple[Imputations, Model, Fitter], table: int) -> Posterior:
@@ -104,9 +104,9 @@ def _drawn(start: Imputations, outline: Outline, fitter: Fitter) -> _Run:
     # The last of a chain is the furthest from its start, and the first table stands for them all.
     every = [each for round_ in zip(*found, strict=True) for each in round_][::-1]
     posteriors = [each.posterior for each in every]
-    if first.warm and not _mixes_within_tables(problem.model, posteriors):
-        return _drawn(start, outline, replace(fitter, may_warm=False))
     result = start.with_values([each.values for each in every], first.covariates, mixing.effective)
+    if first.warm and not _mixes_within_tables(problem.model, posteriors):
+        posteriors = _fit_each(result, problem.model, fitter)
     return result, problem.model, posteriors, mixing.trouble
 
 
@@ -131,14 +131,7 @@ def _warmed_up(start: Imputations, outline: Outline, fitter: Fitter) -> tuple[Pr
     draw = last_of(fitter.draw(replace(model, rows=rows) if is_plain else model, 1, fitter.seed))
     links = (outcome.error_precision(model, draw, kept) or [None])[0]
     every, columns = model.converted(frame.rows), covariates.incomplete
-    batches = {
-        c.name: [
-            *outcome.batches_of(
-                c, design, frame, kept, covariates.laws[c.name].candidate_count, links
-            )
-        ]
-        for c in columns
-    }
+    batches = {c.name: [*outcome.batches_of(c, design, frame, kept, links)] for c in columns}
     effects = {c.name: outcome.effects_of_units(model, c, every) for c in columns}
     fitted = replace(Replay.of(design, frame, np.flatnonzero(kept)), fitted=outline.rows)
     problem = Problem(
@@ -146,7 +139,7 @@ def _warmed_up(start: Imputations, outline: Outline, fitter: Fitter) -> tuple[Pr
     )
     others = [get_column(frame.used_table, name) for name in fitter.auxiliary]
     auxiliary = Auxiliary.of(others, model.family, frame.rows.response) if others else None
-    chain = Chain(covariates, auxiliary, draw, rng, dict.fromkeys(gaps, 1))
+    chain = Chain(covariates, auxiliary, draw, rng, {name: [Lattice()] for name in gaps})
     for _ in range(2):
         chain.draw_values(problem, is_tuning=True)
     rows = fitted.at({name: covariates.values[name][kept] for name in gaps})

@@ -14,10 +14,25 @@ from credibly.arrays import Floats, Ints
 # A column has no normal law if one value holds this share of it.
 _MOST_TIES = 0.15
 _MOST_BINS = 20
-_LATTICE = 8
+# Draws from a normal law lie within about this many of its sds.
+_REACH = 4.5
 # Prior sds, with every column standardised.
 _SLOPE_SD, _LEVEL_SD, _GROUP_SD = 2.5, 10.0, 0.3
 _NEWTON_STEPS, _GROUP_STEPS = 50, 3
+
+
+class Lattice(NamedTuple):
+    """Evenly spaced candidates for a number: how many, and how many times narrower than its law."""
+
+    size: int = 8
+    zoom: int = 1
+
+    def finer(self) -> "Lattice":
+        return (
+            Lattice(2 * self.size)
+            if self.size < 32 and self.zoom == 1
+            else Lattice(16, 8 * self.zoom)
+        )
 
 
 class Cases(NamedTuple):
@@ -77,8 +92,6 @@ class NormalLaw:
     Its draws are rounded if the column `is_whole`, and are never below `lowest`.
     """
 
-    candidate_count = _LATTICE
-
     coding: Coding
     is_whole: bool
     lowest: float
@@ -112,20 +125,25 @@ class NormalLaw:
         return replace(self, effects=tuple(effects), slopes=slopes, sd=sd)
 
     def candidates(
-        self, cases: Cases, current: Floats, zoom: float, rng: np.random.Generator
+        self, cases: Cases, current: Floats, lattice: Lattice, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """Return a lattice through each current value, which comes first, and its log densities.
 
-        The lattice's window is placed at random, so a choice among its points in proportion to the
-        posterior leaves that invariant. `zoom` makes it finer.
+        Any of its points would have given the same lattice with the same chance, so a choice among
+        them in proportion to the posterior leaves that invariant.
         """
-        step, place, jitter = rng.random((3, len(current)))
+        (size, zoom), mean = lattice, self._mean(cases)
+        width, place, jitter = rng.random((3, len(current)))
         unrounded = current + jitter - 0.5 if self.is_whole else current
-        first = (_LATTICE * place).astype(np.intp)
-        steps = (np.arange(_LATTICE)[:, None] + first) % _LATTICE - first
-        z = self.coding.scores(unrounded)[:, 0] + steps * (self.sd * (0.6 + 0.6 * step) / zoom)
-        values, log_density = self._values(z), -(((z - self._mean(cases)) / self.sd) ** 2) / 2
-        values[0], is_allowed = current, values >= self.lowest
+        start = (self.coding.scores(unrounded)[:, 0] - mean) / self.sd
+        width, steps = 2 * _REACH * (1 + width / 4) / zoom, np.arange(size)[:, None] / size
+        # The widest lattice spans the whole law, and so every mode. A finer one lies at random.
+        low = -width / 2 if zoom == 1 else start - width * place
+        z = low + (start - low + width * steps) % width
+        values, log_density = self._values(mean + self.sd * z), -(z**2) / 2
+        is_allowed = values >= self.lowest
+        is_allowed[0] = np.abs(z[0] - start) < 1e-6
+        values[0] = current
         return np.where(is_allowed, values, current), np.where(is_allowed, log_density, -np.inf)
 
     def draw(self, cases: Cases, rng: np.random.Generator) -> Floats:
@@ -188,12 +206,8 @@ class LogitLaw:
             law = law._with_moved_effects(at, cases, bins, weights, rng)
         return law
 
-    @property
-    def candidate_count(self) -> int:
-        return len(self.starts)
-
     def candidates(
-        self, cases: Cases, current: Floats, zoom: float, rng: np.random.Generator
+        self, cases: Cases, current: Floats, lattice: Lattice, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """Return the current values and one from each other bin, with their log probabilities."""
         count, every = len(self.starts), np.arange(len(current))

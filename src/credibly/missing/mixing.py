@@ -16,7 +16,7 @@ from credibly.model import Model
 
 # A statistic passes if its tables are worth this many independent ones, or if their Monte Carlo
 # error is at most this many of its sds.
-_GOOD_TABLES, _GOOD_ERROR = 20, 0.16
+_GOOD_TABLES, _GOOD_ERROR = 16, 0.17
 _FEWEST_TABLES, _MOST_ERROR = 8, 0.25
 # The chains' first tables may be this many standard errors from their later ones.
 _MOST_DRIFT = 4.0

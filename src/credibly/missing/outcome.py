@@ -1,7 +1,7 @@
 """How likely the outcome is under each candidate for a missing value: the model's part."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -24,15 +24,25 @@ Effects: TypeAlias = list[tuple[Predictor, LatentBlock]]
 class Batch:
     """Units of one column that can be drawn at once, since their outcomes are independent.
 
-    Their `rows` are in order of the units. `owners` has each row's place among the `units`, and
-    `replay` a copy of the rows for each candidate. Only rows that `count` use their outcome.
+    Their `rows` are in order of the units. `owners` has each row's place among the `units`. Only
+    the rows that `count` use their outcome.
     """
 
     units: Ints
     rows: Ints
     owners: Ints
     count: Bools
-    replay: Replay
+    design: Design
+    frame: Frame
+    _replays: dict[int, Replay] = field(default_factory=dict)
+
+    def replay(self, candidates: int) -> Replay:
+        """Return a copy of the rows for each candidate. A small one is kept for the next sweep."""
+        if (replay := self._replays.get(candidates)) is None:
+            replay = Replay.of(self.design, self.frame, np.tile(self.rows, candidates))
+            if len(self.frame.rows) <= _ROWS_AT_ONCE:
+                self._replays[candidates] = replay
+        return replay
 
     def by_unit(self, values: Floats) -> Floats:
         """Sum candidates x rows x ... over each unit's rows."""
@@ -48,7 +58,7 @@ class Batch:
 
 
 def batches_of(
-    column: Incomplete, design: Design, frame: Frame, kept: Bools, candidates: int, links: Any
+    column: Incomplete, design: Design, frame: Frame, kept: Bools, links: Any
 ) -> Iterator[Batch]:
     """Yield a column's unknown units, keeping apart those whose errors have sparse `links`."""
     colours = np.full(len(column.first), -1)
@@ -70,9 +80,7 @@ def batches_of(
         cuts = np.flatnonzero(np.diff(ends // _ROWS_AT_ONCE)) + 1
         for some, own in zip(np.split(units, cuts), np.split(rows, ends[cuts - 1]), strict=True):
             owners = np.searchsorted(some, column.units[own])
-            yield Batch(
-                some, own, owners, kept[own], Replay.of(design, frame, np.tile(own, candidates))
-            )
+            yield Batch(some, own, owners, kept[own], design, frame)
 
 
 def error_precision(model: Model, draw: Posterior, kept: Bools) -> tuple[Any, Floats] | None:

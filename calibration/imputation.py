@@ -1,0 +1,114 @@
+"""Whether intervals cover the truth when predictors are missing by the outcome, and imputed."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit
+
+import credibly as cr
+from calibration import store
+
+LEAST, MOST = 0.92, 0.98
+ROWS, SHARE_MISSING = 300, 0.4
+
+
+class Study(NamedTuple):
+    """A model, its true coefficients, a maker of tables, and its share of the data sets."""
+
+    formula: str
+    truth: dict[str, float]
+    table: Callable[[np.random.Generator], pd.DataFrame]
+    options: dict
+    effort: float = 1.0
+
+
+def missing_by(y, rng):
+    """Return a mask of 40% of the rows, with log odds that rise by 1.5 for each sd of y."""
+    z = 1.5 * (y - y.mean()) / y.std()
+    level = brentq(lambda a: expit(a + z).mean() - SHARE_MISSING, -9, 9)
+    return rng.random(len(y)) < expit(level + z)
+
+
+def _curved(rng):
+    z = rng.normal(size=ROWS)
+    x = 0.5 * z + rng.normal(size=ROWS)
+    y = rng.normal(1 + x + 0.5 * x**2 + 0.5 * z + 0.5 * x * z)
+    return pd.DataFrame({"y": y, "x": np.where(missing_by(y, rng), np.nan, x), "z": z})
+
+
+def _labelled(rng, is_binary=False):
+    z = rng.normal(size=ROWS)
+    codes = (np.outer(z, [0, 0.7, -0.5]) + rng.gumbel(size=(ROWS, 3))).argmax(axis=1)
+    eta = -0.3 + np.array([0, 1, -0.5])[codes] + 0.5 * z
+    y = 1.0 * (rng.random(ROWS) < expit(eta)) if is_binary else rng.normal(eta)
+    label = pd.Series(np.array(["a", "b", "c"])[codes]).mask(missing_by(y, rng))
+    return pd.DataFrame({"y": y, "label": label, "z": z})
+
+
+def _grouped(rng, groups=60, size=5):
+    g, w = np.repeat(np.arange(groups), size), rng.normal(size=groups)
+    x = rng.normal(0.4 * w[g] + rng.normal(0, 0.7, groups)[g])
+    y = rng.normal(x + 0.8 * w[g] + rng.normal(0, 0.6, groups)[g])
+    w = np.where(missing_by(y.reshape(groups, size).mean(axis=1), rng), np.nan, w)
+    return pd.DataFrame({"y": y, "x": np.where(missing_by(y, rng), np.nan, x), "w": w[g], "g": g})
+
+
+_LABELS = {"Intercept": -0.3, "label[T.b]": 1, "label[T.c]": -0.5, "z": 0.5}
+STUDIES = {
+    "a square and a product": Study(
+        "y ~ x * z + I(x^2)",
+        {"Intercept": 1, "x": 1, "z": 0.5, "I(x^2)": 0.5, "x:z": 0.5},
+        _curved,
+        {},
+    ),
+    "a label": Study("y ~ label + z", _LABELS, _labelled, {}),
+    "a label, yes or no": Study(
+        "y ~ label + z", _LABELS, partial(_labelled, is_binary=True), {"family": "bernoulli"}
+    ),
+    "a row's and a group's": Study("y ~ x + w + (1 | g)", {"x": 1, "w": 0.8}, _grouped, {}, 0.4),
+}
+
+
+def simulate_once(name, number):
+    """Return each coefficient's error in sds, whether its interval covers, and any trouble."""
+    study = STUDIES[name]
+    table = study.table(np.random.default_rng([25, number]))
+    fit = cr.fit(study.formula, table, impute=True, draws=500, seed=number, **study.options)
+    found, truth = fit.summary().loc[list(study.truth)], pd.Series(study.truth)
+    return {
+        "errors": ((found["mean"] - truth) / found["sd"]).tolist(),
+        "covers": truth.between(found["lower"], found["upper"]).tolist(),
+        "unreliable": bool(fit.trouble),
+    }
+
+
+def results_of(count, name):
+    sets = max(round(STUDIES[name].effort * count), 2)
+    return store.results(f"imputation {name}", sets, partial(simulate_once, name))
+
+
+def verdict(name, found):
+    """Return the lines that report a study, and whether it passes."""
+    covers, errors = (
+        np.mean([each[key] for each in found], axis=0) for key in ("covers", "errors")
+    )
+    is_good = (covers >= LEAST) & (covers <= MOST)
+    lines = [f"{name}: {len(found):,} data sets, {sum(r['unreliable'] for r in found)} unreliable"]
+    for term, share, error, good in zip(STUDIES[name].truth, covers, errors, is_good, strict=True):
+        lines.append(f"  {term:12} {share:.1%}, bias {error:+.2f} sds" + "  MISSED" * (not good))
+    return "\n".join(lines), bool(is_good.all())
+
+
+def imputation(pool, count):
+    # With 1,000 data sets, the limits are four standard errors from 95%.
+    print("\nImputation: the coverage of 95% intervals, with 40% missing by the outcome\n")
+    passed, every = True, pool.map(partial(results_of, 5 * count // 2), STUDIES)
+    for name, found in zip(STUDIES, every, strict=True):
+        text, is_good = verdict(name, found)
+        print(text)
+        passed &= is_good
+    return passed
