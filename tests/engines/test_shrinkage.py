@@ -18,8 +18,15 @@ def table(rows, columns, seed=0):
 
 
 @pytest.mark.parametrize("prior", ["horseshoe(1, 1.5)", "r2d2(0.3, 4, 0.5)"])
-@pytest.mark.parametrize("family", ["gaussian", "poisson"])
-def test_posterior_is_that_of_importance_sampling(family, prior):
+@pytest.mark.parametrize(
+    ("family", "has_surrogate"), [("gaussian", False), ("poisson", False), ("poisson", True)]
+)
+def test_posterior_is_that_of_importance_sampling(family, prior, has_surrogate, monkeypatch):
+    if has_surrogate:
+        # On so few rows the quadratic is poor, so any flaw in its correction shows.
+        settings = {"_FEWEST_ROWS": 0, "_ROWS_PER_MOVE": 1, "_JOINT_ERROR": 9, "_EXACT_MOVES": 1}
+        for name, value in settings.items():
+            monkeypatch.setattr(f"credibly.engines.sampler.surrogates.{name}", value)
     rng, size = np.random.default_rng(1), 2_000_000 if family == "gaussian" else 200_000
     x = rng.normal(size=(8, 3))
     x[:, 1] = -x[:, 0] + 0.3 * x[:, 1]

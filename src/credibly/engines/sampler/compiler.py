@@ -98,9 +98,13 @@ _SWEEPING = (
         [types.boolean, _VECTOR, types.float64, types.float64, _INTS, types.int64], gibbs.Shrinkage
     ),
     types.NamedTuple(
-        [_VECTOR, _MATRIX, _MATRIX, _INTS, _VECTOR, *[types.float64] * 4, types.int64], gibbs.Tuning
+        [
+            *[types.int64, _VECTOR, _MATRIX, _MATRIX, _VECTOR, types.int64],
+            *[_VECTOR, _MATRIX, _MATRIX, _INTS, _VECTOR, *[types.float64] * 4, types.int64],
+        ],
+        gibbs.Tuning,
     ),
-    types.NamedTuple([_MATRIX, _MATRIX, *[_VECTOR] * 8, _MATRIX, _INTS], gibbs.Workspace),
+    types.NamedTuple([_MATRIX, _MATRIX, *[_VECTOR] * 13, _MATRIX, _INTS], gibbs.Workspace),
 )
 _KERNEL = types.none(_BATCH, types.boolean)
 _DENSITY = types.float64(types.FunctionType(_KERNEL), _TARGET, _VECTOR, _VECTOR)

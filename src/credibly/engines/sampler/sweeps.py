@@ -16,6 +16,7 @@ from credibly.engines.sampler.mode import best_guess, step_in_theta
 from credibly.engines.sampler.parallel import run_chains
 from credibly.engines.sampler.problem import Problem
 from credibly.engines.sampler.space import with_own_space
+from credibly.engines.sampler.surrogates import is_long, with_surrogate
 from credibly.model import BlockDraws, Model, Posterior, ShrinkageBlock
 from credibly.priors.shrinkage import R2D2, Horseshoe
 
@@ -56,8 +57,6 @@ def _standardised(problem: Problem, block: ShrinkageBlock) -> gibbs.Shrinkage:
 
 
 class _Chains(Sampler):
-    budget = Budget(first_thinning=2, most_thinning=32)
-
     def __init__(
         self,
         problem: Problem,
@@ -82,6 +81,8 @@ class _Chains(Sampler):
         if self.shrunk.is_horseshoe:
             self.scales[:, gibbs.SLAB] = math.log(self.shrunk.arguments[1] / self.shrunk.spread)
         self.tuning: gibbs.Tuning
+        # A long table's sweeps are dear, and with the surrogate each goes further.
+        self.budget = Budget(first_thinning=1 if is_long(problem, size) else 2, most_thinning=32)
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
         if is_repeat:
@@ -101,7 +102,9 @@ class _Chains(Sampler):
         for length in _LATE:
             measures.append(self._measured())
             self._tune(measures)
-            self._run(label, length, target_rate)
+            draws = self._run(label, length, target_rate)
+        points = draws[: gibbs.GLOBAL].reshape(problem.size, -1).T
+        self.tuning = with_surrogate(self.tuning, problem, self.shrunk.places, points)
 
     def sample(self, label: str, draws: int, thin: int) -> Posterior:
         found = self._run(label, draws, 0.0, thin).reshape(-1, len(self.rngs) * draws)
@@ -155,12 +158,22 @@ class _Chains(Sampler):
         values, vectors = np.linalg.eigh(curvature / sizes / sizes[:, None])
         curvature = (vectors * np.abs(values)) @ vectors.T * sizes * sizes[:, None] + np.diag(floor)
 
-        own = np.abs(held.diagonal()[places]) + floor[places]
-        alike = held[np.ix_(places, places)] / np.sqrt(np.outer(own, own))
+        anchor, leans = self._leans(held)
+        crossed = np.outer(leans, held[anchor, places] + held[anchor, anchor] * leans / 2)
+        products = held[np.ix_(places, places)] + (crossed + crossed.T)
+        own = np.abs(products.diagonal()) + floor[places]
+        np.fill_diagonal(products, own)
+        alike = products / np.sqrt(np.outer(own, own))
         np.fill_diagonal(alike, 0)
         partners = np.abs(alike).argmax(axis=1)
         nearest = alike[np.arange(len(places)), partners]
         self.tuning = gibbs.Tuning(
+            anchor=anchor,
+            leans=leans,
+            products=products,
+            ranges=np.zeros((len(places), 3)),
+            exact_shares=np.ones(len(places)),
+            inner_moves=0,
             own=own,
             curvature=np.ascontiguousarray(curvature),
             shear=np.ascontiguousarray(shear),
@@ -172,3 +185,17 @@ class _Chains(Sampler):
             target_rate=0.0,
             thin=1,
         )
+
+    def _leans(self, curvature: Floats) -> tuple[int, Floats]:
+        """Return the intercept's place, and how far its mode moves with each shrunk coefficient.
+
+        Columns are centred on all the rows, but the likelihood may rest on a few, as with rare
+        events or separation. Nothing moves an intercept that is bounded, or among the effects.
+        """
+        target, places = self.problem.target, self.shrunk.places
+        for at in np.flatnonzero((target.x == 1).all(axis=1)).tolist():
+            is_alike = target.predictors[places] == target.predictors[at]
+            is_usable = target.priors.lower[at] == -np.inf and at not in places
+            if is_usable and is_alike.any() and curvature[at, at] > 0:
+                return at, -curvature[at, places] / curvature[at, at] * is_alike
+        return 0, np.zeros(len(places))

@@ -5,6 +5,7 @@ defeats NUTS. Each sweep makes these moves, all exact by Metropolis' rule:
 
 - each coefficient with its own sd, from the normal that the likelihood's slope suggests;
 - a swap between columns that are nearly the same;
+- in a long table, many such moves under a quadratic likelihood, which are then tested as one;
 - the global scale and the slab, both with the local sds held and with the coefficients following;
 - sigma;
 - all but sigma at once, by Hamiltonian Monte Carlo whose mass matrix follows the sds.

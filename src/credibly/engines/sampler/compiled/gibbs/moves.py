@@ -25,9 +25,11 @@ from credibly.engines.sampler.compiled.gibbs.state import (
 from credibly.engines.sampler.compiled.target import Target
 from credibly.engines.sampler.compiled.vectors import copy
 from credibly.families.base import Kernel
+from credibly.priors.kernels import log_kernel
 
 # The moves before these are of the global scale.
 _SLAB_MOVE, _RADIAL_MOVE, _SIGMA_MOVE = 4, 5, 6
+_PRIOR_SHARE = 0.15
 
 
 @compilable
@@ -46,21 +48,66 @@ def _log_likelihood(kernel: Kernel, target: Target) -> float:
 
 
 @compilable
-def _shift(target: Target, at: int, change: float) -> None:
-    """Update eta for a change in one coefficient's coordinate."""
-    eta, column = target.batch.eta[target.predictors[at]], target.x[at]
-    change *= target.priors.unit[at]
-    for i in range(len(eta)):
-        eta[i] += change * column[i]
+def place(shrunk: Shrinkage, tuning: Tuning, q: Floats, j: int, value: float) -> None:
+    """Set the j-th shrunk coefficient, and move the intercept with it."""
+    q[tuning.anchor] += tuning.leans[j] * (value - q[shrunk.places[j]])
+    q[shrunk.places[j]] = value
 
 
 @compilable
-def _slope(target: Target, at: int, slopes: Floats) -> float:
-    """Return the log-likelihood's derivative in one coefficient's coordinate."""
-    own, column, total = slopes[target.predictors[at]], target.x[at], 0.0
+def _shift(target: Target, shrunk: Shrinkage, tuning: Tuning, j: int, change: float) -> None:
+    """Update eta for a change in the j-th shrunk coefficient, and so in the intercept."""
+    at, units = shrunk.places[j], target.priors.unit
+    eta, column = target.batch.eta[target.predictors[at]], target.x[at]
+    own, common = change * units[at], change * tuning.leans[j] * units[tuning.anchor]
+    for i in range(len(eta)):
+        eta[i] += own * column[i] + common
+
+
+@compilable
+def _slope(target: Target, shrunk: Shrinkage, tuning: Tuning, j: int, slopes: Floats) -> float:
+    """Return the log-likelihood's derivative along the line of `_shift`."""
+    at, units, total = shrunk.places[j], target.priors.unit, 0.0
+    own, column = slopes[target.predictors[at]], target.x[at]
+    unit, common = units[at], tuning.leans[j] * units[tuning.anchor]
     for i in range(len(own)):
-        total += own[i] * column[i]
-    return total * target.priors.unit[at]
+        total += own[i] * (unit * column[i] + common)
+    return total
+
+
+@compilable
+def _intercept_ratio(target: Target, tuning: Tuning, q: Floats, change: float) -> float:
+    """Return the log ratio of the intercept's prior, for a change in its coordinate."""
+    if change == 0:
+        return 0.0
+    priors, at = target.priors, tuning.anchor
+    (a, b, c), old = priors.arguments[at], priors.origin[at] + priors.unit[at] * q[at]
+    new = log_kernel(priors.codes[at], old + priors.unit[at] * change, a, b, c)[0]
+    return new - log_kernel(priors.codes[at], old, a, b, c)[0]
+
+
+@compilable
+def proposed_sd(
+    shrunk: Shrinkage,
+    rng: np.random.Generator,
+    scales: Floats,
+    j: int,
+    total: float,
+    log_noise: float,
+) -> tuple[float, float, float]:
+    """Return a new log sd, the log ratio of its prior and proposal, and the others' variance."""
+    u, overall = scales[j], scales[GLOBAL]
+    others = max(total - math.exp(2 * u), 1e-300)
+    if rng.random() < 0.7:
+        step = math.log(math.tan(0.5 * math.pi * (1 - rng.random())))
+        if shrunk.is_horseshoe:  # This is a draw from the prior.
+            return overall + step, 0.0, others
+        centre = 0.5 * math.log(others / (2 * len(shrunk.places) - 2))
+        new_u, log_ratio = centre + step, log_sech(u - centre) - log_sech(step)
+    else:
+        new_u, log_ratio = u + 2 * rng.standard_normal(), 0.0
+    log_ratio += log_local_prior(shrunk, new_u, overall, others, log_noise)
+    return new_u, log_ratio - log_local_prior(shrunk, u, overall, others, log_noise), others
 
 
 @compilable
@@ -90,50 +137,51 @@ def move_coefficients(
 
     In a normal model, this is a move of each sd with its coefficient integrated out.
     """
-    places, overall, slab = shrunk.places, scales[GLOBAL], slab_precision(shrunk, scales)
+    places, slab = shrunk.places, slab_precision(shrunk, scales)
     log_noise = log_noise_of(shrunk, target.work.values[max(shrunk.sigma, 0)])
     log_p, total = _log_likelihood(kernel, target), total_variance(scales)
     _settle(target, space, True)
     for j in range(len(places)):
-        at, u, curvature = places[j], scales[j], weight * tuning.own[j]
-        others = max(total - math.exp(2 * u), 1e-300)
-        centre = overall if shrunk.is_horseshoe else 0.5 * math.log(others / (2 * len(places) - 2))
-        if rng.random() < 0.7:
-            new_u = centre + math.log(math.tan(0.5 * math.pi * (1 - rng.random())))
-            log_ratio = log_sech(u - centre) - log_sech(new_u - centre)
-        else:
-            new_u, log_ratio = u + 2 * rng.standard_normal(), 0.0
-        log_ratio += log_local_prior(shrunk, new_u, overall, others, log_noise)
-        log_ratio -= log_local_prior(shrunk, u, overall, others, log_noise)
-
+        if rng.random() > tuning.exact_shares[j]:
+            continue
+        # A draw from the prior crosses the plateau that separation leaves in the likelihood.
+        trust = 1.0 * (rng.random() > _PRIOR_SHARE)
+        at, u, curvature = places[j], scales[j], trust * weight * tuning.own[j]
+        new_u, log_ratio, others = proposed_sd(shrunk, rng, scales, j, total, log_noise)
         old, before, after = q[at], math.exp(-2 * u) + slab, math.exp(-2 * new_u) + slab
-        rhs, noise = _slope(target, at, space.slopes) + curvature * old, rng.standard_normal()
+        rhs = trust * _slope(target, shrunk, tuning, j, space.slopes) + curvature * old
+        noise = rng.standard_normal()
         new = (rhs + noise * math.sqrt(curvature + after)) / (curvature + after)
-        _shift(target, at, new - old)
+        _shift(target, shrunk, tuning, j, new - old)
         new_log_p = _log_likelihood(kernel, target)
-        rhs = _slope(target, at, target.batch.d_eta) + curvature * new
+        rhs = trust * _slope(target, shrunk, tuning, j, target.batch.d_eta) + curvature * new
         back = (old * (curvature + before) - rhs) ** 2 / (curvature + before)
         log_ratio += new_log_p - log_p + 0.5 * (before * old * old - after * new * new)
         log_ratio += 0.5 * (noise * noise - back)
+        log_ratio += _intercept_ratio(target, tuning, q, tuning.leans[j] * (new - old))
         log_ratio += 0.5 * math.log((1 + curvature / before) / (1 + curvature / after))
         accepted = math.isfinite(log_ratio) and log_ratio > -rng.standard_exponential()
         _settle(target, space, accepted)
         if accepted:
-            q[at], scales[j], log_p = new, new_u, new_log_p
-            total = others + math.exp(2 * new_u)
+            place(shrunk, tuning, q, j, new)
+            scales[j], log_p, total = new_u, new_log_p, others + math.exp(2 * new_u)
 
-        # The prior treats all coefficients alike, so only the likelihood judges a swap.
+        # The prior treats all coefficients alike, so theirs has no part in judging a swap.
         other = tuning.partners[j]
         if other >= 0 and rng.random() < 0.5:
-            there, sign = places[other], tuning.signs[j]
-            _shift(target, at, sign * q[there] - q[at])
-            _shift(target, there, sign * q[at] - q[there])
+            here, there = tuning.signs[j] * q[places[other]], tuning.signs[j] * q[at]
+            _shift(target, shrunk, tuning, j, here - q[at])
+            _shift(target, shrunk, tuning, other, there - q[places[other]])
             new_log_p = _log_likelihood(kernel, target)
-            accepted = new_log_p - log_p > -rng.standard_exponential()
+            change = tuning.leans[j] * (here - q[at])
+            change += tuning.leans[other] * (there - q[places[other]])
+            log_ratio = new_log_p - log_p + _intercept_ratio(target, tuning, q, change)
+            accepted = log_ratio > -rng.standard_exponential()
             _settle(target, space, accepted)
             if accepted:
-                q[at], q[there], log_p = sign * q[there], sign * q[at], new_log_p
-                scales[j], scales[other] = scales[other], scales[j]
+                place(shrunk, tuning, q, j, here)
+                place(shrunk, tuning, q, other, there)
+                scales[j], scales[other], log_p = scales[other], scales[j], new_log_p
 
 
 @compilable
@@ -151,7 +199,15 @@ def move_scales_alone(
         log_ratio -= log_local_prior(shrunk, u, scales[GLOBAL], others, log_noise)
         if log_ratio > -rng.standard_exponential():
             scales[j], total = new_u, others + math.exp(2 * new_u)
-    log_p = -math.inf
+    move_global_scale(shrunk, rng, scales, log_noise)
+
+
+@compilable
+def move_global_scale(
+    shrunk: Shrinkage, rng: np.random.Generator, scales: Floats, log_noise: float
+) -> None:
+    """Update the horseshoe's global scale given the local sds."""
+    log_p, size = -math.inf, len(shrunk.places)
     for attempt in range(3 if shrunk.is_horseshoe else 0):
         # The first attempt stays where it is, to find the density there.
         old = scales[GLOBAL]
@@ -166,9 +222,9 @@ def move_scales_alone(
 
 
 @compilable
-def _grow(
+def grow(
     shrunk: Shrinkage,
-    tuning: Tuning,
+    own: Floats,
     rng: np.random.Generator,
     scales: Floats,
     change: float,
@@ -180,7 +236,7 @@ def _grow(
     """
     log_ratio, growth = 0.0, math.exp(2 * change)
     for j in range(len(shrunk.places)):
-        odds = weight * tuning.own[j] * math.exp(2 * scales[j]) if shrunk.is_horseshoe else 0.0
+        odds = weight * own[j] * math.exp(2 * scales[j]) if shrunk.is_horseshoe else 0.0
         if rng.random() * (1 + odds) < 1:
             scales[j] += change
             log_ratio += math.log((1 + odds) / (1 + odds * growth))
@@ -188,6 +244,32 @@ def _grow(
             local = scales[j] - scales[GLOBAL]
             log_ratio += log_sech(local - change) - log_sech(local)
     scales[GLOBAL] += change
+    return log_ratio
+
+
+@compilable
+def stretch_with(
+    shrunk: Shrinkage,
+    tuning: Tuning,
+    own: Floats,
+    q: Floats,
+    scales: Floats,
+    proposed: Floats,
+    weight: float,
+) -> float:
+    """Stretch each coefficient as its posterior sd would. Return that part of the log ratio.
+
+    One follows its prior if its `own` curvature is slight, and stays if that is great.
+    """
+    old_slab, new_slab = slab_precision(shrunk, scales), slab_precision(shrunk, proposed)
+    log_ratio = 0.0
+    for j in range(len(shrunk.places)):
+        old, curvature = q[shrunk.places[j]], weight * own[j]
+        before, after = math.exp(-2 * scales[j]) + old_slab, math.exp(-2 * proposed[j]) + new_slab
+        squared = (curvature + before) / (curvature + after)
+        place(shrunk, tuning, q, j, old * math.sqrt(squared))
+        log_ratio += 0.5 * math.log(squared * after / before)
+        log_ratio += 0.5 * (before - after * squared) * old * old
     return log_ratio
 
 
@@ -206,13 +288,13 @@ def move_scales(
 ) -> float:
     """Update the global scale, the slab and sigma by partly non-centred moves. Return sigma.
 
-    Each coefficient stretches as its posterior sd would: with its prior if the data say little of
-    it, and not at all if they say much. Move 0 stays where it is, to find the density there.
+    Move 0 stays where it is, to find the density there.
     """
     trial, proposed, size = space.trial, space.trial_scales, len(shrunk.places)
     log_p, sigma = -math.inf, 1.0
     for move in range(_SIGMA_MOVE + 3 * (shrunk.sigma >= 0)):
-        if move == _SLAB_MOVE and not shrunk.is_horseshoe:
+        is_spare = tuning.inner_moves > 0 and 1 < move < _SLAB_MOVE
+        if is_spare or (move == _SLAB_MOVE and not shrunk.is_horseshoe):
             continue
         copy(trial, q)
         copy(proposed, scales)
@@ -228,20 +310,15 @@ def move_scales(
             for j in range(size + 2):
                 proposed[j] += change
             for j in range(size):
-                trial[shrunk.places[j]] *= stretch
+                place(shrunk, tuning, trial, j, stretch * q[shrunk.places[j]])
         elif move == _SLAB_MOVE:
             proposed[SLAB] += 0.8 * change
         elif move:
-            log_ratio = _grow(shrunk, tuning, rng, proposed, (0.2 + 0.15 * move) * change, weight)
-        old_slab, new_slab = slab_precision(shrunk, scales), slab_precision(shrunk, proposed)
-        for j in range(size if 0 < move < _RADIAL_MOVE else 0):
-            at, curvature = shrunk.places[j], weight * tuning.own[j]
-            before = math.exp(-2 * scales[j]) + old_slab
-            after = math.exp(-2 * proposed[j]) + new_slab
-            squared_stretch = (curvature + before) / (curvature + after)
-            trial[at] *= math.sqrt(squared_stretch)
-            log_ratio += 0.5 * math.log(squared_stretch * after / before)
-            log_ratio += 0.5 * (before * q[at] ** 2 - after * trial[at] ** 2)
+            log_ratio = grow(
+                shrunk, tuning.own, rng, proposed, (0.2 + 0.15 * move) * change, weight
+            )
+        if 0 < move < _RADIAL_MOVE:
+            log_ratio += stretch_with(shrunk, tuning, tuning.own, trial, scales, proposed, weight)
         new_log_p = density(kernel, target, trial, trial[:0])
         new_sigma = target.work.values[shrunk.sigma] if shrunk.sigma >= 0 else 1.0
         new_log_p += log_hyperprior(shrunk, proposed, log_noise_of(shrunk, new_sigma))

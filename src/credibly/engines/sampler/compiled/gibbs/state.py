@@ -33,12 +33,22 @@ class Shrinkage(NamedTuple):
 class Tuning(NamedTuple):
     """The posterior's curvature where 1 / sigma² is `precision`. It affects only the speed.
 
-    `own` is each shrunk coefficient's curvature with all else held. `curvature` is that of the
-    scalars when the group effects follow them by `shear` (scalars x effects). A coefficient may
-    swap with its partner, if that is not -1, times its sign. The step size adapts to any
-    `target_rate` of acceptance.
+    A shrunk coefficient takes the intercept, at `anchor`, with it by its entry of `leans`. `own` is
+    its curvature with all else held. `curvature` is that of the scalars when the group effects
+    follow them by `shear` (scalars x effects). A coefficient may swap with its partner, if that is
+    not -1, times its sign. The step size adapts to any `target_rate` of acceptance.
+
+    The surrogate makes `inner_moves` under a quadratic whose matrix is `products`. `ranges` has
+    each coefficient's lower limit, centre and upper limit there, and `exact_shares` its chance of
+    an exact move in a sweep.
     """
 
+    anchor: int
+    leans: Floats
+    products: Floats
+    ranges: Floats
+    exact_shares: Floats
+    inner_moves: int
     own: Floats
     curvature: Floats
     shear: Floats
@@ -58,6 +68,11 @@ class Workspace(NamedTuple):
     slopes: Floats
     trial: Floats
     trial_scales: Floats
+    inner: Floats
+    inner_scales: Floats
+    firmness: Floats
+    pulls: Floats
+    old_pulls: Floats
     precisions: Floats
     gradient: Floats
     momentum: Floats
@@ -75,8 +90,8 @@ def space_for(target: Target, shrunk: Shrinkage, size: int) -> Workspace:
     shapes: list[Any] = [
         rows,
         rows,
-        size,
-        len(places) + 2,
+        *[size, len(places) + 2] * 2,
+        *[len(places)] * 3,
         count,
         *[size] * 4,
         dense,

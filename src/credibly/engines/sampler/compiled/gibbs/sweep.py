@@ -21,6 +21,7 @@ from credibly.engines.sampler.compiled.gibbs.state import (
     log_noise_of,
     total_variance,
 )
+from credibly.engines.sampler.compiled.gibbs.surrogate import move_by_surrogate
 from credibly.engines.sampler.compiled.target import DIVERGENT_ENERGY, Target
 from credibly.families.base import Kernel
 
@@ -51,7 +52,12 @@ def run_sweeps(
         sigma = target.work.values[shrunk.sigma] if shrunk.sigma >= 0 else 1.0
         weight = 1 / (sigma * sigma * tuning.precision)
         move_coefficients(kernel, target, shrunk, tuning, space, rng, q, scales, weight)
-        move_scales_alone(shrunk, rng, q, scales, log_noise_of(shrunk, sigma))
+        log_noise = log_noise_of(shrunk, sigma)
+        if tuning.inner_moves:
+            move_by_surrogate(
+                density, kernel, target, shrunk, tuning, space, rng, q, scales, weight, log_noise
+            )
+        move_scales_alone(shrunk, rng, q, scales, log_noise)
         sigma = move_scales(density, kernel, target, shrunk, tuning, space, rng, q, scales, weight)
         weight = 1 / (sigma * sigma * tuning.precision)
         size = set_metric(target, shrunk, tuning, space, scales, weight)
