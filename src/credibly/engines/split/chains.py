@@ -74,7 +74,7 @@ class _Chains(Sampler):
     ) -> None:
         field, prior = self.field, self.prior = likelihood.field, reference.prior
         self.reference, self.chains, self.rng, self.progress = reference, chains, rng, progress
-        self.schedule = Schedule(math.ceil(1 + field.size**0.25 / 2), int(bool(prior.names)))
+        self.schedule = Schedule(math.ceil(1 + field.apart**0.25 / 3), int(bool(prior.names)))
         centre, scale, _ = mode = prior.straightened(mode)
         mixture = Mixture.around([mode._replace(scale=1.1 * scale)]) if prior.names else None
         self.proposer, size = Proposer(prior, mixture), len(field.rows) + 3 * field.size

@@ -17,7 +17,7 @@ from credibly.engines.split.likelihood import Likelihood
 from credibly.engines.split.pattern import Pattern
 from credibly.engines.split.reference import Normal, Reference, squares
 
-_MOST_ROUNDS = 40
+_MOST_ROUNDS = 60
 # The longest step in a coordinate that is a logarithm.
 _LONGEST_STEP = 1.5
 
@@ -41,8 +41,8 @@ def search(
             mode = newton(WithValues(_within_reach(reference, before)), *mode[:2], steps=1)
         normal = reference.given(prior.at(mode.centre[:, None]))[0]
         decrement = squares(normal.shift)[0]
-        moved = np.abs(np.linalg.solve(mode.scale, mode.centre - before)).max(initial=0)
-        if spread.any() and moved < 0.5 and decrement < 0.5 + 0.01 * field.latent:
+        moved = np.r_[mode.centre - before, np.linalg.solve(mode.scale, mode.centre - before)]
+        if spread.any() and (np.abs(moved) < 0.25).all() and decrement < 0.5 + 0.01 * field.latent:
             return reference, mode
         mean = reference.field(normal, 0 * centre)
         centre = _line_search(likelihood, reference, normal, spread, mean - centre, value)

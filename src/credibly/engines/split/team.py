@@ -25,7 +25,7 @@ from credibly.engines.split.reference import Normal, Reference, squares
 _TURN, _JITTER = math.pi / 2, (0.75, 1.25)
 # Long steps and independent proposals seldom enter or leave a heavy tail. So one iteration in this
 # many has finer steps, and a random walk of the hyperparameters.
-_CAREFUL_EVERY = 4
+_CAREFUL_EVERY = 6
 _MOST_SHRINKS = 20
 
 
