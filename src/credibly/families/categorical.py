@@ -1,6 +1,5 @@
 """Multinomial logit: each category has its own eta, the log of its odds against the first."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ from credibly.arrays import Floats
 from credibly.families.base import Batch, FamilyParameter, ParameterValues
 from credibly.families.categories import Categories
 from credibly.families.links import LINKS
+from credibly.families.special import exp, log
 from credibly.families.support import COUNTS
 from credibly.priors import PredictorScale
 from credibly.rows import MEAN
@@ -48,18 +48,29 @@ class Categorical(Categories):
 
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:
-        eta, d_eta = batch.eta, batch.d_eta
-        for i in range(len(batch.y)):
-            code, top = int(batch.y[i]), 0.0
-            for k in range(len(eta)):
-                top = max(top, eta[k, i])
-            total = math.exp(-top)
-            for k in range(len(eta)):
-                d_eta[k, i] = math.exp(eta[k, i] - top)
-                total += d_eta[k, i]
-            batch.log_lik[i] = (eta[code - 1, i] if code else 0.0) - top - math.log(total)
-            for k in range(len(eta)):
-                d_eta[k, i] = (k + 1 == code) - d_eta[k, i] / total
+        # The rows are the inner loops, so that those can be vectorised.
+        y, tops, totals = batch.y, batch.scratch, batch.log_lik
+        for i in range(len(y)):
+            tops[i] = 0.0
+        for k in range(len(batch.eta)):
+            eta = batch.eta[k]
+            for i in range(len(y)):
+                tops[i] = max(tops[i], eta[i])
+        for i in range(len(y)):
+            totals[i] = exp(-tops[i])
+        for k in range(len(batch.eta)):
+            eta, odds = batch.eta[k], batch.d_eta[k]
+            for i in range(len(y)):
+                odds[i] = exp(eta[i] - tops[i])
+                totals[i] += odds[i]
+        for k in range(len(batch.eta)):
+            eta, d_eta = batch.eta[k], batch.d_eta[k]
+            for i in range(len(y)):
+                is_chosen = 1.0 if y[i] == k + 1 else 0.0
+                tops[i] -= is_chosen * eta[i]
+                d_eta[i] = is_chosen - d_eta[i] / totals[i]
+        for i in range(len(y)):
+            totals[i] = -tops[i] - log(totals[i])
 
 
 FAMILY = Categorical()

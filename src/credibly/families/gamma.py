@@ -12,11 +12,11 @@ from credibly.families.base import (
     FamilyParameter,
     ParameterValues,
     Streams,
-    changes,
     precision_parameter,
 )
 from credibly.families.incomplete import gamma_tail, log_gamma_tail
 from credibly.families.links import LOG, log_mean_and_slope
+from credibly.families.runs import end_of_run, fill_log_means, fill_run
 from credibly.families.special import digamma, exp, log, log_gamma
 from credibly.families.support import POSITIVE
 
@@ -71,16 +71,13 @@ class Gamma(Family):
     def kernel(batch: Batch, wants_gradient: bool) -> None:
         y, log_shapes, log_lik, shapes = batch.y, batch.eta[1], batch.log_lik, batch.scratch
         eta, d_mean, d_shape = batch.eta[0], batch.d_eta[0], batch.d_eta[1]
-        shape = constant = d_constant = 0.0
-        # The loop is split so that its second half has no branch and can be vectorised. In between,
-        # d_mean holds the log of the mean.
-        for i in range(len(y)):
-            if changes(log_shapes, i):
-                shape = math.exp(log_shapes[i])
-                constant = shape * (log_shapes[i] - 1) - log_gamma(shape)
-                d_constant = shape * (log_shapes[i] - digamma(shape))
-            shapes[i], log_lik[i], d_shape[i] = shape, constant, d_constant
-            d_mean[i] = log_mean_and_slope(batch.link, eta[i])[0]
+        start = 0
+        while start < len(y):
+            end, shape = end_of_run(log_shapes, start, len(y)), math.exp(log_shapes[start])
+            constant = shape * (log_shapes[start] - 1) - log_gamma(shape)
+            d_constant = shape * (log_shapes[start] - digamma(shape))
+            start = fill_run(batch, 1, start, end, shape, constant, d_constant)
+        fill_log_means(batch)
         for i in range(len(y)):
             log_ratio = log(y[i]) - d_mean[i]
             excess = exp(log_ratio) - 1

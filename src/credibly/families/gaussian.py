@@ -8,9 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import Batch, ParameterValues, Streams, changes
+from credibly.families.base import Batch, ParameterValues, Streams
 from credibly.families.links import mean_and_slope
-from credibly.families.location_scale import LocationScale
+from credibly.families.location_scale import LocationScale, standardise
 from credibly.families.special import LOG_ROOT_TWO_PI, log_normal_cdf
 from credibly.stats.mixture import normal_mixture_crps
 
@@ -59,16 +59,20 @@ class Gaussian(LocationScale):
 
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:
-        precision = 0.0
+        standardise(batch)
+        log_sigmas, log_lik, d_mean, d_sigma = (
+            batch.eta[1],
+            batch.log_lik,
+            batch.d_eta[0],
+            batch.d_eta[1],
+        )
         for i in range(len(batch.y)):
-            if changes(batch.eta[1], i):
-                precision = math.exp(-batch.eta[1, i])
-            mean, slope = mean_and_slope(batch.link, batch.eta[0, i])
-            z = (batch.y[i] - mean) * precision
-            batch.log_lik[i] = -batch.eta[1, i] - 0.5 * z * z
-            if wants_gradient:
-                batch.d_eta[0, i] = slope * z * precision
-                batch.d_eta[1, i] = z * z - 1
+            z = d_sigma[i]
+            log_lik[i], d_mean[i], d_sigma[i] = (
+                -log_sigmas[i] - 0.5 * z * z,
+                d_mean[i] * z,
+                z * z - 1,
+            )
 
     def log_tail(self, y: Floats, at: ParameterValues, is_upper: bool) -> Floats:
         from scipy.special import log_ndtr

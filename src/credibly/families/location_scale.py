@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from credibly.arrays import Floats
-from credibly.families.base import Family, FamilyParameter, ParameterValues
-from credibly.families.links import LINKS
+from credibly.compilable import compilable
+from credibly.families.base import Batch, Family, FamilyParameter, ParameterValues
+from credibly.families.links import LINKS, mean_and_slope
+from credibly.families.special import exp
 from credibly.families.support import REAL
 from credibly.priors import PredictorScale, Prior
 
@@ -17,6 +19,24 @@ def scale_parameter(name: str, size: float) -> FamilyParameter:
     if size > 0:
         prior, scale = Prior("exponential", (1 / size,)), PredictorScale(math.log(size), 2.5, 1)
     return FamilyParameter(name, LINKS["log"], prior, scale, lower=0, is_dispersion=True)
+
+
+@compilable
+def standardise(batch: Batch) -> None:
+    """Put each row's z = (y - mu) / sigma in `d_eta[1]`, and -dz / d eta in `d_eta[0]`."""
+    y, eta, log_sigmas, slopes, z = (
+        batch.y,
+        batch.eta[0],
+        batch.eta[1],
+        batch.d_eta[0],
+        batch.d_eta[1],
+    )
+    # The loop is split so that its second half has no branch and can be vectorised.
+    for i in range(len(y)):
+        z[i], slopes[i] = mean_and_slope(batch.link, eta[i])
+    for i in range(len(y)):
+        precision = exp(-log_sigmas[i])
+        z[i], slopes[i] = (y[i] - z[i]) * precision, slopes[i] * precision
 
 
 class LocationScale(Family):

@@ -14,12 +14,12 @@ from credibly.families.base import (
     FamilyParameter,
     ParameterValues,
     Streams,
-    changes,
     precision_parameter,
 )
 from credibly.families.incomplete import beta_tail, log_beta_tail
-from credibly.families.links import log_expit, log_mean_and_slope
+from credibly.families.links import LOG, log_expit, log_mean_and_slope
 from credibly.families.poisson import poisson_draws
+from credibly.families.runs import end_of_run, fill_log_means, fill_run
 from credibly.families.special import digamma, log_add, log_gamma
 from credibly.families.support import COUNTS
 
@@ -52,27 +52,28 @@ def log_rising(shape: float, y: float, wants_gradient: bool) -> tuple[float, flo
 def negative_binomial_kernel(batch: Batch, wants_gradient: bool) -> None:
     y, log_shapes, log_lik, shapes = batch.y, batch.eta[1], batch.log_lik, batch.scratch
     d_mean, d_shape = batch.d_eta[0], batch.d_eta[1]
-    shape = rising = d_rising = 0.0
-    # The loop is split so that its second half has no branch and can be vectorised. In between,
-    # d_mean holds the log of the mean over the shape.
+    eta, start = batch.eta[0], 0
+    while start < len(y):
+        stop, shape = end_of_run(log_shapes, start, len(y)), math.exp(log_shapes[start])
+        count = rising = d_rising = 0.0
+        while start < stop:
+            # The counts are mostly in order, and a few more factors cost less than a log-gamma.
+            if y[start] < count:
+                count = rising = d_rising = 0.0
+            more, d_more = log_rising(shape + count, y[start] - count, wants_gradient)
+            count, rising, d_rising = y[start], rising + more, d_rising + d_more
+            start = fill_run(batch, 1, start, end_of_run(y, start, stop), shape, rising, d_rising)
+    # The loops are split so that they can be vectorised. d_mean holds log(mean / shape) at first.
+    fill_log_means(batch)
     for i in range(len(y)):
-        if changes(log_shapes, i):
-            shape = math.exp(log_shapes[i])
-        if changes(log_shapes, i) or y[i] < y[i - 1]:
-            rising, d_rising = log_rising(shape, y[i], wants_gradient)
-        elif changes(y, i):
-            # The counts are in order, and a few more factors cost less than a log-gamma.
-            more, d_more = log_rising(shape + y[i - 1], y[i] - y[i - 1], wants_gradient)
-            rising, d_rising = rising + more, d_rising + d_more
-        shapes[i], log_lik[i], d_shape[i] = shape, rising, d_rising
-        d_mean[i] = log_mean_and_slope(batch.link, batch.eta[0, i])[0] - log_shapes[i]
+        d_mean[i] -= log_shapes[i]
     for i in range(len(y)):
         log_sum, share = log_add(d_mean[i], 0.0)
         log_lik[i] += y[i] * d_mean[i] - (y[i] + shapes[i]) * log_sum
         d_mean[i] = y[i] - (y[i] + shapes[i]) * share
         d_shape[i] = shapes[i] * (d_shape[i] - log_sum) - d_mean[i]
-    for i in range(len(y) if wants_gradient else 0):
-        d_mean[i] *= log_mean_and_slope(batch.link, batch.eta[0, i])[1]
+    for i in range(len(y) if batch.link != LOG else 0):
+        d_mean[i] *= log_mean_and_slope(batch.link, eta[i])[1]
 
 
 def _total_log_rising(shape: Floats, y: Floats, copies: Floats) -> Floats:

@@ -6,10 +6,11 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import Batch, FamilyParameter, ParameterValues, Streams, changes
+from credibly.families.base import Batch, FamilyParameter, ParameterValues, Streams
 from credibly.families.incomplete import beta_tail, log_beta_tail
 from credibly.families.links import LINKS, mean_and_slope
-from credibly.families.location_scale import LocationScale
+from credibly.families.location_scale import LocationScale, standardise
+from credibly.families.runs import end_of_run, fill_run
 from credibly.families.special import digamma, log1p, log_gamma
 from credibly.priors import PredictorScale, Prior
 from credibly.stats.weighted import robust_sd
@@ -65,25 +66,18 @@ class StudentT(LocationScale):
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:
         y, log_lik, nus = batch.y, batch.log_lik, batch.scratch
-        eta, log_sigmas, log_nus = batch.eta[0], batch.eta[1], batch.eta[2]
+        log_sigmas, log_nus, start = batch.eta[1], batch.eta[2], 0
         d_mean, d_sigma, d_nu = batch.d_eta[0], batch.d_eta[1], batch.d_eta[2]
-        precision = nu = constant = d_constant = 0.0
-        # The loop is split so that its second half has no branch and can be vectorised. In between,
-        # d_mean holds -dz / d eta, and d_sigma holds z.
-        for i in range(len(y)):
-            if changes(log_sigmas, i):
-                precision = math.exp(-log_sigmas[i])
-            if changes(log_nus, i):
-                nu = math.exp(log_nus[i])
-                constant = log_gamma((nu + 1) / 2) - log_gamma(nu / 2) - 0.5 * log_nus[i]
-                d_constant = 0.5 * (nu * (digamma((nu + 1) / 2) - digamma(nu / 2)) - 1)
-            mean, slope = mean_and_slope(batch.link, eta[i])
-            nus[i], log_lik[i], d_nu[i] = nu, constant - log_sigmas[i], d_constant
-            d_mean[i], d_sigma[i] = slope * precision, (y[i] - mean) * precision
+        while start < len(y):
+            end, nu = end_of_run(log_nus, start, len(y)), math.exp(log_nus[start])
+            constant = log_gamma((nu + 1) / 2) - log_gamma(nu / 2) - 0.5 * log_nus[start]
+            d_constant = 0.5 * (nu * (digamma((nu + 1) / 2) - digamma(nu / 2)) - 1)
+            start = fill_run(batch, 2, start, end, nu, constant, d_constant)
+        standardise(batch)
         for i in range(len(y)):
             z, own = d_sigma[i], nus[i]
             log_tail, pull = log1p(z * z / own), (own + 1) * z / (own + z * z)
-            log_lik[i] -= (own + 1) / 2 * log_tail
+            log_lik[i] -= (own + 1) / 2 * log_tail + log_sigmas[i]
             d_mean[i] *= pull
             d_sigma[i] = pull * z - 1
             d_nu[i] += 0.5 * (pull * z - own * log_tail)

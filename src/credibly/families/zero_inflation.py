@@ -12,7 +12,6 @@ from credibly.families.base import (
     FamilyParameter,
     ParameterValues,
     Streams,
-    changes,
     probability_parameter,
 )
 from credibly.families.special import log_add
@@ -23,18 +22,19 @@ from credibly.families.support import COUNTS
 def inflate(batch: Batch) -> None:
     """Add the extra zeros to what the counts' kernel has filled in. zi is the last parameter."""
     last = len(batch.eta) - 1
-    log_odds = batch.eta[last]
-    log_sum = zi = 0.0
-    for i in range(len(batch.y)):
-        if changes(log_odds, i):
-            log_sum, zi = log_add(log_odds[i], 0.0)
-        extra = 0.0
-        if batch.y[i] == 0:
-            batch.log_lik[i], extra = log_add(log_odds[i], batch.log_lik[i])
-            for k in range(last):
-                batch.d_eta[k, i] *= 1 - extra
-        batch.log_lik[i] -= log_sum
-        batch.d_eta[last, i] = extra - zi
+    y, log_odds, log_lik, d_zi = batch.y, batch.eta[last], batch.log_lik, batch.d_eta[last]
+    # At first d_zi holds the chance that a row is an extra zero.
+    for i in range(len(y)):
+        counted = log_lik[i]
+        either, extra = log_add(log_odds[i], counted)
+        log_lik[i], d_zi[i] = either if y[i] == 0 else counted, extra if y[i] == 0 else 0.0
+    for k in range(last):
+        d_eta = batch.d_eta[k]
+        for i in range(len(y)):
+            d_eta[i] *= 1 - d_zi[i]
+    for i in range(len(y)):
+        log_sum, zi = log_add(log_odds[i], 0.0)
+        log_lik[i], d_zi[i] = log_lik[i] - log_sum, d_zi[i] - zi
 
 
 class ZeroInflated(Family):
