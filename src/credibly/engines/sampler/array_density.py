@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import BLOCK_CELLS, Floats, row_blocks
 from credibly.engines.sampler.coordinates import Coordinates
 from credibly.engines.sampler.packing import merged
 from credibly.engines.sampler.starts import starts_of
@@ -15,7 +15,7 @@ from credibly.workers import in_threads
 
 _ROWS_PER_TILE = 1024
 # Less work than this many rows times points is not worth handing to a thread.
-_CELLS_PER_TASK = 500_000
+_CELLS_PER_TASK = 700_000
 # A large shape brings log-gammas that cancel many digits, so constants are moved further.
 _NUDGE, _CONSTANT_NUDGE = 1e-5, 1e-3
 
@@ -35,18 +35,22 @@ class ArrayDensity:
         return Posterior({key: BlockDraws.of(values[own]) for key, own in self.places.items()})
 
     def log_density(self, points: Floats) -> Floats:
-        step = max(_CELLS_PER_TASK // sum(map(len, self.tiles)), 128)
-        if len(points) <= step:
-            return self._log_density(points)
-        parts = np.array_split(points, -(-len(points) // step))
-        return np.concatenate(in_threads("Sampling", self._log_density, parts))
-
-    @np.errstate(all="ignore")
-    def _log_density(self, points: Floats) -> Floats:
         values, totals, _ = self.coordinates.expanded(points.T)
-        for tile in self.tiles:
-            for block in row_blocks(len(points), len(tile)):
-                totals[block] += self._total(tile, self.posterior(values[:, block]))
+
+        @np.errstate(all="ignore")
+        def add(blocks: list[slice]) -> None:
+            for block in blocks:
+                posterior = self.posterior(values[:, block])
+                totals[block] += sum(self._total(tile, posterior) for tile in self.tiles)
+
+        blocks = list(row_blocks(len(points), len(self.tiles[0])))
+        step = -(-_CELLS_PER_TASK // (BLOCK_CELLS * len(self.tiles)))
+        if len(blocks) <= step:
+            add(blocks)
+        else:
+            in_threads(
+                "Sampling", add, [blocks[at : at + step] for at in range(0, len(blocks), step)]
+            )
         return np.where(np.isfinite(totals), totals, -np.inf)
 
     def _total(self, tile: Rows, posterior: Posterior) -> Floats:
