@@ -141,8 +141,9 @@ class _Chains(Sampler):
             self.fewest_steps = steps + 1
         self.schedule = self.schedule._replace(steps=max(needed, self.fewest_steps))
         if record.proposals:
-            seen = earlier + record
-            self.proposer = self.proposer.refitted(seen.points, np.hstack(seen.proposals), self.rng)
+            seen, guide = earlier + record, self.reference if steps == 1 else None
+            ratios = np.hstack(seen.proposals)
+            self.proposer = self.proposer.refitted(seen.points, ratios, guide, self.rng)
             self._share()
 
     def _refit_reference(self) -> None:

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, row_blocks
+from credibly.engines.metropolis import normalised
 from credibly.engines.proposals import Mixture
 from credibly.engines.split.hyperparameters import Hyperparameters, Setting
+from credibly.engines.split.reference import Reference
 
 _LARGEST_LOG_WEIGHT = 2.0
+# Importance samples for each hyperparameter.
+_GUIDED = 200
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,25 @@ class Proposer:
         setting.log_density[:] -= after
         return setting, after - before
 
-    def refitted(self, moves: list[Floats], ratios: Floats, rng: np.random.Generator) -> "Proposer":
+    def refitted(
+        self, moves: list[Floats], ratios: Floats, guide: Reference | None, rng: np.random.Generator
+    ) -> "Proposer":
         """Fit the mixture to both ends of some independent moves, given their log ratios.
 
         A proposal's acceptance ratio is an unbiased importance weight for it, so a tail that the
-        mixture lacks is found before any chain has stayed there.
+        mixture lacks is found before any chain has stayed there. A reference that is near the
+        posterior can `guide` it too, by importance sampling that needs no pass over the rows.
         """
         assert self.mixture is not None
         weights = np.r_[np.ones(len(ratios)), np.exp(np.minimum(ratios, _LARGEST_LOG_WEIGHT))]
         points = np.hstack(list(np.concatenate(moves, axis=2)))
+        if guide:
+            drawn = self.at(self.mixture.draw(_GUIDED * len(points), rng))
+            blocks = row_blocks(len(drawn.log_density), len(guide.lower) // 4)
+            logs = np.nan_to_num(
+                np.hstack([guide.given(drawn.of(b))[1] for b in blocks]), nan=-np.inf
+            )
+            # Rounding ruins the approximation where an sd is all but 0.
+            own = normalised(np.minimum(logs, np.quantile(logs, 0.9) + _LARGEST_LOG_WEIGHT))
+            points, weights = np.hstack([points, drawn.points]), np.r_[weights, 3 * own]
         return Proposer(self.prior, self.mixture.refitted(points, weights, rng))
