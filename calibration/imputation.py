@@ -57,6 +57,16 @@ def _grouped(rng, groups=60, size=5):
     return pd.DataFrame({"y": y, "x": np.where(missing_by(y, rng), np.nan, x), "w": w[g], "g": g})
 
 
+def _sampled(rng, clusters=40, size=12):
+    """Return clusters of a population, within which rows with a high outcome are oversampled."""
+    g = np.repeat(np.arange(clusters), 8 * size)
+    x = rng.normal(rng.normal(0, 0.6, clusters)[g])
+    y = rng.normal(1 + x + rng.normal(0, 0.5, clusters)[g])
+    chance = expit(-2.3 + 0.5 * (y - 1) + rng.normal(0, 0.3, len(g)))
+    table = pd.DataFrame({"y": y, "x": x, "g": g, "w": 1 / chance})[rng.random(len(g)) < chance]
+    return table.assign(x=table["x"].mask(missing_by(table["y"], rng)))
+
+
 _LABELS = {"Intercept": -0.3, "label[T.b]": 1, "label[T.c]": -0.5, "z": 0.5}
 STUDIES = {
     "a square and a product": Study(
@@ -70,6 +80,13 @@ STUDIES = {
         "y ~ label + z", _LABELS, partial(_labelled, is_binary=True), {"family": "bernoulli"}
     ),
     "a row's and a group's": Study("y ~ x + w + (1 | g)", {"x": 1, "w": 0.8}, _grouped, {}, 0.4),
+    "a survey": Study(
+        "y ~ x",
+        {"Intercept": 1, "x": 1},
+        _sampled,
+        {"survey": cr.Survey(weights="w", clusters="g")},
+        0.4,
+    ),
 }
 
 

@@ -35,7 +35,12 @@ class Auxiliary:
     precision: Floats
 
     @classmethod
-    def of(cls, columns: Sequence[Column], family: Family, response: Response) -> "Auxiliary":
+    def of(
+        cls, columns: Sequence[Column], family: Family, response: Response
+    ) -> "Auxiliary | None":
+        """Return these columns with a survey's weights and strata, or None if there are none."""
+        if not (columns := [*columns, *_design_columns(response)]):
+            return None
         scores = np.hstack([_scores_of(column) for column in columns])
         y = family.working(response.typical_values)
         y = y if response.trials is None else y / response.trials
@@ -78,6 +83,15 @@ class Auxiliary:
         change, pull = candidates - x[:, own], self.precision @ slopes.T
         rest = self.scores[rows] - x @ self.slopes
         return (change * (rest @ pull - change @ (slopes @ pull) / 2)).sum(axis=-1)
+
+
+def _design_columns(response: Response) -> list[Column]:
+    """Return what set each row's chance of being sampled, which may bear on its missing values."""
+    if (design := response.sampling) is None:
+        return []
+    has_strata = 1 < len(np.unique(design.strata)) <= MOST_LEVELS
+    weights = [Column("weights", "number", np.log(design.weights))] * bool(np.ptp(design.weights))
+    return weights + [Column("strata", "label", 1.0 * design.strata)] * has_strata
 
 
 def _scores_of(column: Column) -> Floats:

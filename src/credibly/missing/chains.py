@@ -119,7 +119,7 @@ class Chain:
     def _draw_column(
         self, problem: Problem, column: Incomplete, cases: Cases, lattice: Lattice
     ) -> float:
-        """Draw a column's missing values. Return the largest share of a candidate, in a sharp row."""
+        """Draw a column's missing values. Return the best candidate's share in a sharp row."""
         effects, batches = problem.effects[column.name], problem.batches[column.name]
         # A group's value moves once with its effects and once alone, to suit any size of group.
         shares = [

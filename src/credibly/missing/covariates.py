@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ MOST_LEVELS = 30
 # It takes this many pairs of equal values within groups to show that a column is the groups' own.
 _FEWEST_PAIRS = 5
 _BLIND_SWEEPS = 6
+_CLUSTER = "cluster of the design"
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +108,11 @@ class Covariates:
         first = order[np.unique(units[order], return_index=True)[1]]
         groups = tuple(
             codes[first]
-            for codes in self.groupings.values()
-            if codes.max() < units.max() and (not grouping or _is_constant_within(codes, units))
+            for label, codes in self.groupings.items()
+            # The model for the outcome has no effects for a design's clusters, so the law has none.
+            if label != _CLUSTER
+            and codes.max() < units.max()
+            and (not grouping or _is_constant_within(codes, units))
         )
         if grouping:
             weights = np.minimum(np.bincount(units, weights), 1)
@@ -155,23 +160,28 @@ class Covariates:
         laws: Mapping[str, Law],
         rng: np.random.Generator,
     ) -> None:
-        """Draw the `values` of some rows anew from the `laws` alone, with no regard to the outcome.
+        """Draw the `values` of some rows anew in their `gaps`, with no regard to the outcome.
 
-        Rows may repeat. A group's own value stays, since its other rows tell it. Gaps in one row
-        are drawn by Gibbs sampling, from a start that owes nothing to the values that they had.
+        Rows may repeat. Several gaps in one row are drawn by Gibbs sampling, from a start that owes
+        nothing to the values that they had.
         """
         scores, own = self.scores[rows], []
         for each in self.incomplete:
             scores[:, each.own] = self.codings[each.name].scores(values[each.name])
-            if each.grouping is None and len(places := np.flatnonzero(gaps[each.name][rows])):
+            if len(places := np.flatnonzero(gaps[each.name][rows])):
                 own.append((each, places))
                 scores[places, each.own] = 0
         is_joint = len(own) > 1 and np.bincount(np.concatenate([p for _, p in own])).max() > 1
         for each, places in own * (_BLIND_SWEEPS if is_joint else 1):
-            groups = tuple(codes[rows[places]] for codes in each.groups)
-            drawn = laws[each.name].draw(Cases(scores[places][:, each.others], groups), rng)
-            values[each.name][places] = drawn
+            units = each.units[rows[places]]
+            cases = Cases(scores[places][:, each.others], tuple(g[units] for g in each.groups))
+            cases = self._of_groups[each.name].of(units) if each.grouping else cases
+            values[each.name][places] = drawn = laws[each.name].draw(cases, rng)
             scores[places, each.own] = self.codings[each.name].scores(drawn)
+
+    @cached_property
+    def _of_groups(self) -> dict[str, Cases]:
+        return {each.name: each.cases(self.scores) for each in self.incomplete if each.grouping}
 
 
 def _groupings(design: Design, frame: Frame) -> dict[str, Ints]:
@@ -181,6 +191,8 @@ def _groupings(design: Design, frame: Frame) -> dict[str, Ints]:
     if rows.times is not None and (correlation := design.formula.correlation):
         each.append((str(correlation.series), rows.times.series))
     each.append((str(design.formula.subject), rows.response.subjects))
+    if sampling := rows.response.sampling:
+        each.append((_CLUSTER, sampling.clusters))
     for name, codes in each:
         if codes is None or not 0 < (codes := pd.factorize(codes)[0]).max() < len(codes) - 1:
             continue

@@ -69,6 +69,9 @@ class Imputations:
     def weights(self) -> Floats:
         """How much each of the frame's rows counts in the fit."""
         weights = self.frame.rows.weights if self.kept is None else self.kept
+        if weights is not None and self.frame.sampling:
+            # A survey's weights add up to its effective size (Kish, 1965).
+            return weights * weights.sum() / (weights @ weights)
         return np.ones(len(self.frame.rows)) if weights is None else weights
 
     @property

@@ -138,7 +138,7 @@ def _warmed_up(start: Imputations, outline: Outline, fitter: Fitter) -> tuple[Pr
         model, gaps, kept, start.weights, fitted, batches, effects, fitter.draw, fitter.may_warm
     )
     others = [get_column(frame.used_table, name) for name in fitter.auxiliary]
-    auxiliary = Auxiliary.of(others, model.family, frame.rows.response) if others else None
+    auxiliary = Auxiliary.of(others, model.family, frame.rows.response)
     chain = Chain(covariates, auxiliary, draw, rng, {name: [Lattice()] for name in gaps})
     for _ in range(2):
         chain.draw_values(problem, is_tuning=True)

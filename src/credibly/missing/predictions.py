@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, row_blocks
+from credibly.arrays import Bools, Floats, Ints, row_blocks
 from credibly.families import ParameterValues, Streams
 from credibly.formula import Frame
 from credibly.formula.nodes import names_in
@@ -152,7 +152,8 @@ class ImputedPredictions(ModelPredictions):
             model,
         )
         # A refit imputes again, which is quick only for a model of independent rows.
-        self.refits = None if model.latent or model.correlation else refits
+        is_slow = (model.latent or model.correlation) and not posterior.sandwich
+        self.refits = None if is_slow else refits
         self.tables, self.condensed = _Tables(imputations, model), None
         caveats = [
             _CAVEAT * bool(imputations.gaps),
@@ -221,14 +222,12 @@ class ImputedPredictions(ModelPredictions):
         more of those, so that a sharp likelihood cannot be missed. From draw to draw the density
         varies as the completed row's does, which is what leaving the row out has to undo.
         """
-        places, y, gaps = self.places[rows], self.rows.observed[rows], self.imputations.gaps
+        places, y = self.places[rows], self.rows.observed[rows]
         unseen = self.imputations.lacks_outcome[places]
         if not self.is_blind or not (self.tables.is_incomplete[places] | unseen).any():
             return each
         values, density = each.parameters, each.log_density(y).copy()
-        drawn = [
-            gaps[c.name][places] for c in self.imputations.laws[0].incomplete if not c.grouping
-        ]
+        drawn = [gaps[places] for gaps in self._to_draw.values()]
         if len(at := np.flatnonzero(np.any([np.zeros(len(y), bool), *drawn], axis=0))):
             values, nodes = self._at_fresh_values(values, at, places[at])
             fresh = FamilyDistribution(each.family, values.of_rows(at), each.streams)
@@ -240,6 +239,18 @@ class ImputedPredictions(ModelPredictions):
             slope = self.outcome.log_jacobian
             density[unseen] = 0 if slope is None else -slope[rows][unseen, None]
         return _Marginal(each.family, values, each.streams, density)
+
+    @cached_property
+    def _to_draw(self) -> dict[str, Bools]:
+        """The gaps that get fresh values. A group's value stays if rows that are fitted tell it."""
+        own, result = self.imputations, {}
+        for column in own.laws[0].incomplete if own.gaps else ():
+            sizes = np.bincount(column.units)
+            out = 1 if self.fitted_by else np.bincount(column.units[self.places], None, len(sizes))
+            result[column.name] = (own.gaps[column.name][column.first] & (sizes == out))[
+                column.units
+            ]
+        return result
 
     def _variation(self, density: Floats) -> Floats:
         """Return how some log densities vary within the tables, with a mean density of 1.
@@ -278,7 +289,7 @@ class ImputedPredictions(ModelPredictions):
             drawn = own.values(table, copies)
             fresh = {name: column.copy() for name, column in drawn.items()}
             later = {name: column[len(at) :] for name, column in fresh.items()}
-            covariates.blind(copies[len(at) :], later, own.gaps, laws[table], rng)
+            covariates.blind(copies[len(at) :], later, self._to_draw, laws[table], rng)
             rows = model.converted(replay.where_defined(fresh, drawn)[0])
             every = np.arange(len(draws))
             for move, predictor in zip(moves, moved, strict=True):
