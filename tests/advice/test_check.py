@@ -22,7 +22,7 @@ def faulty(name, size):
     fault = findings.FAULTS[name]
     # Seed 0 made the predictors, and would make the noise equal to them.
     y = fault.simulate(np.random.default_rng(1), size, (200, 1))[:, 0]
-    return cr.fit("y ~ x + z + g", findings.TABLE.assign(y=y), family=fault.family, seed=1)
+    return cr.fit("y ~ x + z + g", fault.table.assign(y=y), family=fault.family, seed=1)
 
 
 def test_newcomb_has_two_outliers():
@@ -70,6 +70,7 @@ def test_sleepstudy_clusters_by_subject():
         ("gamma errors (skewness test)", 1.2),
         ("a weekly wave (F test)", 1),
         ("a step in time (F test)", 2),
+        ("a spatial field (Moran)", 1),
         ("an outcome that needs its log (Box-Cox)", 0.5),
         ("negative binomial (Dean)", 0.6),
         ("binomial counts (Dean)", 0.7),

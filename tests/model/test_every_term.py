@@ -29,6 +29,12 @@ NEW = pd.DataFrame({"g": [0, 3, 99, 5], "t": [2, 10, 4, 12], "x": [-0.5, 0.1, 0.
 
 # By the function that writes each kind of latent term or correlation.
 LATENT = {"|": "(x | g)", "s": "s(x, k = 6)", "rw": "rw(t)"}
+LATENT |= {"gr": "(x | gr(g, cov = A))", "car": "car(W, g)", "gp": "gp(x)", "te": "te(x, t, k = 3)"}
+LAGS, LABELS = np.abs(np.subtract.outer(*[np.arange(13)] * 2)), [*range(12), 99]
+MATRICES = {
+    "A": pd.DataFrame(0.5**LAGS, LABELS, LABELS),
+    "W": pd.DataFrame(LAGS == 1, LABELS, LABELS),
+}
 CORRELATED = {"ar": "ar(t, g)"}
 PLACES = {
     "mean": ("y ~ x + z + {}", "gaussian"),
@@ -38,12 +44,13 @@ PLACES = {
 }
 MODELS = [(term, place) for term in LATENT.values() for place in PLACES]
 MODELS += [(term, "mean") for term in CORRELATED.values()]
+MODELS += [("s(x, by = t, k = 4)", "mean"), ("(1 | p | g); sigma ~ (1 | p | g)", "mean")]
 
 
 @cache
 def fitted(term, place):
     formula, family = PLACES[place]
-    return cr.fit(formula.format(term), DATA, family=family, draws=500, seed=1)
+    return cr.fit(formula.format(term), DATA, family=family, matrices=MATRICES, draws=500, seed=1)
 
 
 def average(fit, groups, **setting):
@@ -97,6 +104,7 @@ def check_finds_a_planted_fault(fit, term, tmp_path):
 
 def describe_names_the_term_and_gives_the_effect(fit, term, tmp_path):
     text = " ".join(str(cr.describe(fit, groups=True)).split())
+    term = "(x | g)" if "|" in term or "car" in term else term
     assert {"(x | g)": "varied by g", "ar(t, g)": "autoregression"}.get(
         term, f"term {term}"
     ) in text
