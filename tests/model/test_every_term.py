@@ -29,7 +29,12 @@ NEW = pd.DataFrame({"g": [0, 3, 99, 5], "t": [2, 10, 4, 12], "x": [-0.5, 0.1, 0.
 
 # By the function that writes each kind of latent term or correlation.
 LATENT = {"|": "(x | g)", "s": "s(x, k = 6)", "rw": "rw(t)"}
-LATENT |= {"gr": "(x | gr(g, cov = A))", "car": "car(W, g)", "gp": "gp(x)", "te": "te(x, t, k = 3)"}
+LATENT |= {
+    "gr": "(x | gr(g, cov = A))",
+    "car": "car(W, g)",
+    "gp": "gp(t, c = 2)",
+    "te": "te(x, t, k = 3)",
+}
 LAGS, LABELS = np.abs(np.subtract.outer(*[np.arange(13)] * 2)), [*range(12), 99]
 MATRICES = {
     "A": pd.DataFrame(0.5**LAGS, LABELS, LABELS),

@@ -45,7 +45,12 @@ _FIRST = {1: (1.5, 1 / 16, 0.6), 2: (1.25, 1 / 6, 0.32)}
 _PADDING = 1.25
 # A resized basis suits length scales that are this many times shorter and longer than the last.
 _SLACK = 1.5
-_MOST_WAVES = {1: 400, 2: 900}
+# By the number of axes: the waves that resizing allows for each distinct place, since finer ones
+# would only follow noise; and the least and the most that this comes to. A given k may go further.
+_ALLOWED = {1: (1.0, 70, 300), 2: (2.5, 200, 440)}
+_MOST_WAVES = 1000
+# A basis with this share of a kernel's cutoff is the least that Riutort-Mayol et al. advise.
+_ADEQUATE = 0.7
 # A wave's variance is kept above this share of the process's, so that its precision is finite.
 _FLOOR = 1e-12
 
@@ -67,7 +72,7 @@ class ProcessSpec(CurveSpec):
     def parse(cls, call: Node, parameter: str) -> list[Self]:
         assert isinstance(call, Call)
         axes, given = cls.arguments_of(call, (1, 2), ("k", "c", "cov"))
-        k = cls.size_in(call, given["k"], 3, _MOST_WAVES[1]) if "k" in given else None
+        k = cls.size_in(call, given["k"], 3, cls.most_k(axes)) if "k" in given else None
         match given.get("c", Literal(_FIRST[len(axes)][0])):
             case Literal(float(c)) if 1 <= c <= 20:
                 pass
@@ -77,6 +82,11 @@ class ProcessSpec(CurveSpec):
             case Literal(str(kernel)) if kernel in _KERNELS:
                 return [cls(call, parameter, axes, k, c, kernel)]
         raise FormulaError(f"In {call}: cov must be one of {listing(_KERNELS)}, in quotes.")
+
+    @staticmethod
+    def most_k(axes: Sequence[Node]) -> int:
+        """Return the k at which a basis on these axes has about `_MOST_WAVES` functions."""
+        return _MOST_WAVES if len(axes) == 1 else int(np.sqrt(4 / np.pi * _MOST_WAVES))
 
     @property
     def variables(self) -> list[Node]:
@@ -117,18 +127,21 @@ class ProcessSpec(CurveSpec):
                 f"te({self.axes[0]}, {self.axes[1]})."
             )
         box = Box(lower.tolist(), upper.tolist(), (self.c - 1) * extent / 2, 0, 0, 0)
-        box = replace(box, most=min(_MOST_WAVES[len(self.axes)], MAX_CELLS // len(x)))
+        each, least, most = _ALLOWED[len(self.axes)]
+        box = replace(box, most=int(np.clip(each * len(np.unique(x, axis=0)), least, most)))
+        if len(x) * max(box.most, (self.k or 0) ** len(self.axes)) > MAX_CELLS:
+            raise FormulaError(f"{self.call} has too many columns for {len(x):,} rows. Use s().")
         return self.suited(box, shortest * extent, longest * extent)
 
     def suited(self, box: "Box", shortest: float, longest: float) -> "Box":
-        """Return the box for length scales in this range, as far as its `most` waves allow."""
+        """Return the box for length scales in this range, as far as `most` waves or k allow."""
         box = replace(box, padding=_PADDING * longest)
         asked = np.pi * ((self.k or 0) + 0.5) / box.widths.max()
         affordable = np.pi * box.most / box.widths[0]
         if len(self.axes) > 1:
             affordable = np.sqrt(4 * np.pi * box.most / box.widths.prod())
-        wanted = max(_KERNELS[self.kernel].cutoff / shortest, asked)
-        return replace(box, frequency=float(min(wanted, affordable)))
+        wanted = min(_KERNELS[self.kernel].cutoff / shortest, affordable)
+        return replace(box, frequency=float(max(wanted, asked)))
 
     def larger_bases(self, scope: Scope) -> list[LargerBasis]:
         """Return finer waves, for detail so far past the basis that a fit takes it for noise."""
@@ -138,7 +151,7 @@ class ProcessSpec(CurveSpec):
             return finer.columns(self.positions(scope)[rows])
 
         for times in (2, 4) if len(self.axes) == 1 else (1.5,):
-            k = min(int(times * box.k), _MOST_WAVES[1])
+            k = min(int(times * box.k), self.most_k(self.axes))
             finer = replace(self, k=k).suited(box, np.inf, box.padding / _PADDING)
             if finer.k > box.k:
                 found[finer.k] = partial(columns, finer)
@@ -149,8 +162,8 @@ class ProcessSpec(CurveSpec):
 class Box:
     """The data run from `lower` to `upper`, and the boundary of predictions is a `margin` beyond.
 
-    The walls are a `padding` further. The basis has every wave up to a `frequency`, and may have
-    no more than about `most`.
+    The walls are a `padding` further. The basis has every wave up to a `frequency`, and is
+    resized to no more than about `most`.
     """
 
     lower: list[float]
@@ -262,29 +275,30 @@ class ProcessTerm(LatentTerm):
 
     def resized(self, values: Floats) -> dict[str, Any]:
         length = float(np.median(values[1]))
-        if self._suits(length):
+        if not (self._is_coarse(length) or self._is_narrow(length)):
             return {}
         # A basis that is too coarse leaves the length scale too long, so it gets more room.
         shortest = length / _SLACK ** (1 + self._is_coarse(_SLACK * length))
         box = self.spec.suited(self.box, shortest, _SLACK * length)
-        is_better = self._is_narrow(length) or box.frequency > 1.1 * self.box.frequency
+        is_better = self._is_narrow(length) or box.frequency > 1.25 * self.box.frequency
         return {self.spec.box_key: asdict(box)} if is_better else {}
 
     def caution(self, edf: float, values: Floats) -> str | None:
-        if self._suits(length := float(np.median(values[1]))):
+        length = float(np.median(values[1]))
+        if not (self._is_coarse(length / _ADEQUATE) or self._is_narrow(length * _ADEQUATE)):
             return None
+        k = min(2 * self.box.k, self.spec.most_k(self.spec.axes))
         return (
             f"{self.name} has a length scale of about {length:.2g}, which its basis of {self.size} "
-            "functions cannot follow, so that estimate is rough and the curve may miss detail. "
-            "Compare it with a spline, or fit a smaller part of the range."
+            "functions cannot follow, so that estimate is rough. It may be taking up noise that "
+            "the model lacks, such as overdispersion"
+            + f". If the detail is real, compare it with {self.spec.with_k(k)}" * (k > self.box.k)
+            + "."
         )
 
     def points_along(self, column: str, extent: float) -> float:
         is_along = any(column in names_in(axis) for axis in self.spec.axes)
         return is_along * self.box.frequency * self.box.extent / 2
-
-    def _suits(self, length: float) -> bool:
-        return not (self._is_coarse(length) or self._is_narrow(length))
 
     def _is_coarse(self, length: float) -> bool:
         return length * self.box.frequency < _KERNELS[self.spec.kernel].cutoff
