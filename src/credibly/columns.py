@@ -7,6 +7,7 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.curve import CurveDesign
+from credibly.rows import Times
 from credibly.structure import Hyperparameter, Label, Structure
 
 # The relative errors that our own arithmetic can leave, and that of a file with 15 digits.
@@ -152,6 +153,11 @@ class LatentTerm:
     def in_words(self) -> str:
         """The words for the term, or for a grouping's deviations, in a paper's methods."""
         return f"a latent Gaussian field with {len(self.levels):,} levels"
+
+    @property
+    def times(self) -> Times | None:
+        """Each level's series and step, if the levels follow an autoregression."""
+        return None
 
     @property
     def new_level(self) -> str:

@@ -142,7 +142,7 @@ def test_a_refit_predicts_a_row_from_the_rows_that_are_left():
     )
     own = VISITS[VISITS["id"] == VISITS["id"].iloc[2]]
     expected = log_likelihood(draw, own) - log_likelihood(draw, own.drop(VISITS.index[2]))
-    assert without.log_lik.values[7, 0] == pytest.approx(expected)
+    assert np.nansum(without.log_lik.values[7]) == pytest.approx(expected)
 
 
 def test_a_lognormal_is_the_same_model_of_the_logarithm():

@@ -68,7 +68,7 @@ class CorrelationSpec(ABC):
         return (
             f"The errors of {whose} were taken to be jointly multivariate t. They share one random "
             "scale, so the long tails discount all of them together, and not single rows."
-        )
+        ) + " One series says nothing of nu, which is left to its prior." * (not self.series)
 
 
 CORRELATIONS: dict[str, type[CorrelationSpec]] = {}

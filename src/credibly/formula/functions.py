@@ -276,7 +276,7 @@ def unknown_function(name: str) -> FormulaError:
         return FormulaError(f"Formulas have no {name}(). Write {instead}.")
     if name in {"ti", "t2", "lo"}:
         return FormulaError(f"Formulas have no {name}(). Write s(x), or te(x, z) for a surface.")
-    if name in {"offset", "cluster", "tv", "ar", "s", "te", "gp", "car", "gr"}:
+    if name in {"offset", "cluster", "tv", "ar", "unstr", "s", "te", "gp", "car", "gr"}:
         return FormulaError(f"{name}() cannot be part of another term. Add it alone, with +.")
     if name in {"mo", "nl", *NAMED_CURVES}:
         return FormulaError(f"{name}() cannot be inside a function or a group term.")

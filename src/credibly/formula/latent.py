@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from credibly.arrays import Floats, Ints
 from credibly.columns import LatentTerm
+from credibly.formula.correlation import CorrelationSpec
 from credibly.formula.nodes import Binary, Brackets, Call, Node, Sum, Unary
 from credibly.formula.values import Scope
 
@@ -75,6 +76,11 @@ class LatentSpec(ABC):
     def implied_terms(self) -> list[Node]:
         """The ordinary terms that come with it, for the directions that its prior leaves out."""
         return []
+
+    @property
+    def serial(self) -> CorrelationSpec | None:
+        """The time and series along which its levels are correlated, if they are."""
+        return None
 
     @property
     def identity(self) -> object:

@@ -21,7 +21,7 @@ from credibly.formula.series import ArSpec
 from credibly.formula.terms import Terms
 from credibly.formula.values import Scope
 from credibly.formula.visits import time_labels
-from credibly.rows import prefix_of
+from credibly.rows import Times, prefix_of
 from credibly.stats.autoregression import (
     autocorrelations,
     coefficient_names,
@@ -50,11 +50,15 @@ class LatentSeriesSpec(GroupSpec):
         ar = ArSpec.parse(call)
         factors = tuple(node for node in (ar.series, ar.time) if node)
         intercept = Terms(True, (), ())
-        return [cls(call, parameter, factors, intercept, True, None, replace(ar, is_latent=True))]
+        return [cls(call, parameter, factors, intercept, True, None, ar)]
 
     @property
     def is_sample(self) -> bool:
         return self.ar.series is not None
+
+    @property
+    def serial(self) -> ArSpec:
+        return self.ar
 
     @property
     def identity(self) -> object:
@@ -88,7 +92,7 @@ class LatentSeriesSpec(GroupSpec):
                 f"Number the rows in a column t, and name it first, as in ar(t)."
             )
         series, names = series_codes(self.ar.series, scope, self._key)
-        keys = series + 1j * self.ar.steps(scope, series, self._key)
+        keys = series + 1j * replace(self.ar, is_latent=True).steps(scope, series, self._key)
         if self.levels_key not in scope.learnt:
             self._learn_levels(scope, keys, names)
         known = np.array([1, 1j]) @ scope.learnt[f"steps{self._key}"]
@@ -140,6 +144,12 @@ class LatentSeries(GroupTerm):
     """A latent series, whose parameters are named as those of correlated errors are."""
 
     spec: LatentSeriesSpec
+    structure: "Autoregressive"
+
+    @property
+    def times(self) -> Times:
+        own = self.structure
+        return Times(own.series, own.steps, self.spec.function, own.order)
 
     @property
     def in_words(self) -> str:

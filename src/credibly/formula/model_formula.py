@@ -220,6 +220,12 @@ class Formula:
             )
         return own[0] if own else None
 
+    @property
+    def serial(self) -> CorrelationSpec | None:
+        """The term that orders the rows in time: the errors' correlation, or the mean's series."""
+        own = (spec.serial for spec in self.latent if spec.parameter == MEAN)
+        return self.correlation or next(filter(None, own), None)
+
     @cached_property
     def latent(self) -> list[LatentSpec]:
         """The latent terms of every parameter, the mean's first."""

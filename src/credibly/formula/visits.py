@@ -119,7 +119,8 @@ class UnstrSpec(CorrelationSpec):
     def in_words(self) -> str:
         return (
             f"The errors of each {self.series} had an unstructured correlation among the values "
-            f"of {self.time}."
+            f"of {self.time}. We took any missed visits to be missing at random, given the "
+            "predictors and the outcomes that were observed."
         )
 
     def note(self, learnt: dict[str, Any]) -> str:

@@ -23,7 +23,8 @@ def ols(formula: str, data: Any, weights: Any = None) -> "Ols":
     resolved, table, row_weights = read_inputs(ParsedFormula.parse(formula), data, weights)
     if resolved.groups or resolved.correlation or resolved.others or resolved.trials:
         raise FormulaError(
-            "Least squares has no group terms, ar(), trials or formula for sigma. Use credibly.fit."
+            "Least squares has no group terms, correlated errors, trials or formula for sigma. "
+            "Use credibly.fit."
         )
     if resolved.censoring or resolved.se:
         raise FormulaError(

@@ -121,7 +121,7 @@ class Errors:
             near = neighbours[block]
             multiples = self._whitening(times.steps[block], steps, near)
             old = np.unique(near[(near >= 0) & (near < count)])
-            at_hand = dict(zip(old.tolist(), self._standardised(old), strict=True)) | drawn
+            at_hand = dict(zip(old.tolist(), self.standardised(old), strict=True)) | drawn
             z = rng.standard_normal((len(near), draws))
             for i, row in enumerate(range(block.start, block.stop)):
                 if starts[row] and self.nu is not None:
@@ -157,7 +157,8 @@ class Errors:
     def _others(self) -> Ints:
         return side_by_side(self._earlier, self.correlation.timetable.after(self.times))
 
-    def _standardised(self, rows: Ints) -> Floats:
+    def standardised(self, rows: Ints) -> Floats:
+        """Return some fitted rows' residuals over their sigma."""
         return self.residuals(rows) / self.fitted_sigma(rows)
 
     def _given(self, rows: slice | Ints, neighbours: Ints) -> Conditional:

@@ -83,12 +83,14 @@ class ResidualCorrelation(ConstantBlock, ABC):
         own = self.pair_codes(np.zeros(1), np.zeros(1))
         return sigma * np.sqrt(self.covariances(posterior.blocks[self.key].values, own)[0])
 
-    def matrix(self, posterior: Posterior, steps: Floats) -> Floats:
-        """Return the correlations of the errors at some times, as times x times x draws."""
-        codes, places = np.unique(self.pair_codes(steps[:, None], steps), return_inverse=True)
-        table = self.covariances(posterior.blocks[self.key].values, codes)
-        covariance = table[places.reshape(len(steps), -1)]
-        return covariance / covariance[0, 0]
+    def between(self, posterior: Posterior, first: Floats, second: Floats) -> Floats:
+        """Return the correlation of the errors at each pair of times, with draws on a last axis."""
+        pairs = self.pair_codes(first, second)
+        codes, places = np.unique(pairs, return_inverse=True)
+        covariances = self.covariances(posterior.blocks[self.key].values, codes)
+        return (
+            covariances[places.reshape(pairs.shape)] / self.marginal_sd(np.ones(1), posterior) ** 2
+        )
 
     @cached_property
     def timetable(self) -> Timetable:

@@ -9,6 +9,7 @@ A plot that names a column takes `labels=` and `units=`, as in `labels={"age": "
 
 from credibly.plot.coefficients import forest
 from credibly.plot.comparison import compare, influence
+from credibly.plot.correlation_matrix import correlations
 from credibly.plot.discrete import binned_residuals, calibration, rootogram
 from credibly.plot.draws import intervals, metric, posterior, trace
 from credibly.plot.estimates import effects, means
@@ -30,6 +31,7 @@ __all__ = [
     "binned_residuals",
     "calibration",
     "compare",
+    "correlations",
     "coverage",
     "crps",
     "effects",

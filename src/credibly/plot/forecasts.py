@@ -82,7 +82,7 @@ def forecast(
     count, title = len(view.series), f"Forecast of {naming.name(view.outcome)}"
     axis_names = naming.with_unit(view.time), naming.with_unit(view.outcome)
     notes = [*naming.doubts(fit), "The bands are for new observations."]
-    notes += ["Errors are taken to be independent."] * (not fit.model.correlation)
+    notes += ["Errors are taken to be independent."] * (not fit.design.formula.serial)
     if view.given:
         notes.append(f"Future values of {joined(list(map(naming.name, view.given)))} are as given.")
     if count == 1 and figure is None:

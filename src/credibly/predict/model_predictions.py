@@ -75,7 +75,7 @@ class ModelPredictions(Predictions):
         self.usable = np.ones(len(self.table), bool) if is_fitted else frame.used
         self.fitted_by = posterior if is_fitted else None
         self.trouble, self.independent_draws = posterior.trouble, posterior.independent
-        spec = frame.formula.correlation
+        spec = frame.formula.serial
         self.caveat = spec.caveat if spec else _GROUP_CAVEAT if model.groups else None
         self.trials = np.ones(len(rows)) if model.family.kind == "binary" else rows.response.trials
         self.piles = model.family.piles

@@ -27,9 +27,9 @@ def survival_draws(predictions: ModelPredictions, times: Any) -> LayeredDraws:
     model = predictions.model
     if not model.family.has_tails or model.correlation or model.has_se:
         raise ModelError(
-            f"Survival is for a time or another plain amount, with no ar() or se(), and this is "
-            f"{predictions.frame.formula} with the {model.family.name} family. For any model, the "
-            "share of predict()'s draws above a value estimates the same."
+            f"Survival is for a time or another plain amount, with no correlated errors or se(), "
+            f"and this is {predictions.frame.formula} with the {model.family.name} family. For "
+            "any model, the share of predict()'s draws above a value estimates the same."
         )
     layers = as_times(times)
 

@@ -176,7 +176,7 @@ class Fit(FitRecord, Printable):
 
         A group that was fitted has its own effect, and a new one gets an effect drawn for it.
         `groups="new"` averages over the population of groups. `False` is a typical group, whose
-        effects are 0, and a list of columns keeps those groups' alone. With ar(), a time that was
+        effects are 0, and a list of columns keeps those groups' alone. In a series, a time that was
         not observed follows its series only if `groups=True`.
 
         `original=True` gives the mean of the outcome's own column, where the formula takes a log, a

@@ -17,6 +17,7 @@ from credibly.plot.studies import height_for_studies
 from credibly.plot.survival_curves import height_for_curves
 from credibly.regression import Fit
 from credibly.reporting.figures import Planned, in_panel
+from credibly.views.correlations import correlations_in
 from credibly.views.fields import spatial_terms
 from credibly.writeup.asked import Asked
 
@@ -50,6 +51,7 @@ def answer_plots(fit: Fit, asked: Asked, words: Labels) -> Iterator[Planned]:
         yield _of_survival(fit, estimand, words)
     yield from _of_curves(fit, estimand, words)
     yield from _of_the_place(fit, words)
+    yield from _of_correlations(fit, words)
     yield from _of_the_future(fit, estimand, words)
 
 
@@ -165,9 +167,21 @@ def _of_the_place(fit: Fit, words: Labels) -> Iterator[Planned]:
         )
 
 
+def _of_correlations(fit: Fit, words: Labels) -> Iterator[Planned]:
+    """Plan the first matrix that has more than one correlation."""
+    for view in [each for each in correlations_in(fit) if len(each.labels) > 2][:1]:
+        yield Planned(
+            in_panel(plot.correlations, fit, view.term, **words.keywords),
+            f"The correlations among the {view.of}, from {view.term}.",
+            "The darker a cell, the more one of its pair says about the other, once the "
+            "predictors are allowed for.",
+            5.0,
+        )
+
+
 def _of_the_future(fit: Fit, estimand: Estimand, words: Labels) -> Iterator[Planned]:
     """Plan the forecast of a single series, unless it needs other predictors' future values."""
-    formula, correlation = fit.design.formula, fit.design.formula.correlation
+    formula, correlation = fit.design.formula, fit.design.formula.serial
     if not correlation or correlation.series or not (time := correlation.time_column):
         return
     if set(formula.columns) - {*formula.left_columns} == {time}:

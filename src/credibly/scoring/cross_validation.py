@@ -1,6 +1,6 @@
 """Cross-validation by refitting, with nothing learnt from the rows that are scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, ModelError, counted, quoted, whole_number
+from credibly.formula.visits import in_time_order
 from credibly.predict import Predictions
 from credibly.predict.subjects import SubjectPredictions, by_subject
 from credibly.scoring.folds import units_left_out
@@ -103,7 +104,7 @@ def leave_future_out(
 
     Args:
         fit: The model.
-        time: A column of numbers or dates; by default the order of the rows.
+        time: A column of numbers, dates or numbered visits; by default the order of the rows.
         start: The share of the times that is only fitted, and never scored. If more than 100
             times are left, the model is refitted 100 times and forecasts several at once.
         executor: From `concurrent.futures`, or a Dask client. It takes the refits.
@@ -173,7 +174,13 @@ def _fitted_rows(fit: Refittable) -> Predictions:
 def _complete_column(table: pd.DataFrame, name: str, as_labels: bool) -> Floats:
     column = get_column(table, name, as_labels=as_labels)
     if column.kind == "label" and not as_labels:
-        raise DataError(f"{quoted(name)} holds labels. Times must be numbers or dates.")
+        if (order := in_time_order(column.levels, column.ordered)) is None:
+            raise DataError(
+                f"{quoted(name)} holds labels that do not show their order. Times must be numbers, "
+                "dates, numbered visits or an ordered categorical."
+            )
+        ranks = np.array([*map(order.index, column.levels), np.nan])
+        column = replace(column, values=ranks[np.nan_to_num(column.values, nan=-1).astype(int)])
     if (missing := np.isnan(column.values)).any():
         row = quoted(table.index[missing.argmax()])
         raise DataError(

@@ -33,7 +33,7 @@ class FittedSeries:
     @classmethod
     def of(cls, fit: Fit, time: str | None, by: str | None) -> "FittedSeries":
         """Take the columns that are not named from ar(), or else from the predictors."""
-        if (spec := fit.design.formula.correlation) is None:
+        if (spec := fit.design.formula.serial) is None:
             time = time or _default_time(fit)
             return cls(fit, time, by or _default_series(fit, time))
         own = spec.time.name if isinstance(spec.time, Name) else None
@@ -42,7 +42,7 @@ class FittedSeries:
     @property
     def name(self) -> str:
         """The name of the time axis."""
-        spec = self.fit.design.formula.correlation
+        spec = self.fit.design.formula.serial
         return self.time or (str(spec.time) if spec and spec.time else "Row of the series")
 
     @property
@@ -129,10 +129,12 @@ class FittedSeries:
                 raise DataError(f"data= must give {self.time} as a {self._clock.time.kind}.")
             return self._clock.places(column.values)
         frame = frame if table is None else design.apply(table)
-        spec, times = design.formula.correlation, frame.rows.times
-        assert spec is not None
-        assert times is not None
-        places = evaluate_numbers(spec.time, frame.scope) if spec.time else times.steps + 1
+        spec, times = design.formula.serial, frame.rows.times
+        if spec and spec.time:
+            places = evaluate_numbers(spec.time, frame.scope)
+        else:
+            assert times is not None
+            places = times.steps + 1
         # An incomplete row is kept, to be refused by name.
         return places if table is None else np.nan_to_num(frame.aligned(places), nan=np.inf)
 

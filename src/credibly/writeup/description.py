@@ -120,6 +120,7 @@ def _paragraph(results: Results) -> str:
         *results.remarks(),
         *results.row_notes(),
         *parameters.of_groups(results.fit, style),
+        *parameters.of_correlations(results.fit, style),
     ]
     return " ".join(sentences)
 

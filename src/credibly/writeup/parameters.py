@@ -18,6 +18,7 @@ from credibly.formula.nodes import Name, Node
 from credibly.model import Predictor
 from credibly.predict.quantities import Quantity
 from credibly.regression import Fit
+from credibly.views.correlations import correlations_in
 from credibly.writeup.accounts import accounts_of
 from credibly.writeup.models import AnyFit, other_formulas
 from credibly.writeup.results import Results
@@ -106,6 +107,27 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
             listed = joined(_first_few(parts, "{:,} more are not given here"))
             sentences.append(f"Between levels of {words.name(term.name)}, {listed}{scale}.")
     return sentences
+
+
+def of_correlations(fit: Fit, style: Style) -> Iterator[str]:
+    """Yield a sentence on the correlation in each series, and on its range among visits."""
+    shares = [0.5, (1 - style.width) / 2, (1 + style.width) / 2]
+    for view in (each for each in correlations_in(fit) if each.along):
+        along, (later, earlier) = (
+            style.words.name(str(view.along)),
+            np.tri(len(view.labels), k=-1).nonzero(),
+        )
+        limits = np.quantile(view.draws[later, earlier], shares, axis=1).T.tolist()
+        pairs = [
+            f"{style.number(own)} between {view.labels[a]} and {view.labels[b]}"
+            for own, a, b in zip(limits, earlier, later, strict=True)
+        ]
+        least, most = (pairs[limits.index(extreme(limits))] for extreme in (min, max))
+        if view.is_series:
+            yield f"The correlation of {view.of} one step apart in {along} was {style.number(limits[0])}."
+        else:
+            size = f"was {least}" if len(pairs) == 1 else f"ranged from {least} to {most}"
+            yield f"Across {along}, the correlation of one subject's {view.of} {size}."
 
 
 def _scale_of(fit: Fit, predictor: Predictor, words: Labels) -> str:

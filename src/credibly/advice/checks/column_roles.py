@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats, Ints
+from credibly.formula.visits import in_time_order
 from credibly.predict.covariates import Covariate
 
 # Fewer groups are better served by a fixed effect each, and fewer values may be any scale.
@@ -89,6 +90,17 @@ def is_time(column: Covariate) -> bool:
     if column.kind not in {"number", "date"} or np.isnan(column.values).any():
         return False
     return column.kind == "date" or (any(_says(column.name, "time")) and _is_even(column.distinct))
+
+
+def visit_ranks(column: Covariate) -> Floats | None:
+    """Return each row's place in time, if a column holds labels of visits that show their order."""
+    if not (column.levels and any(_says(column.name, "time"))) or np.isnan(column.values).any():
+        return None
+    present = [column.describe(value) for value in column.distinct]
+    if (order := in_time_order(present, is_ordered=False)) is None:
+        return None
+    ranks = np.array([order.index(label) for label in present], float)
+    return ranks[column.distinct.searchsorted(column.values)]
 
 
 def is_period(column: Covariate) -> bool:

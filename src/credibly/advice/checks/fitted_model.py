@@ -15,7 +15,7 @@ from credibly.advice.checks.dependence import Dependence
 from credibly.advice.checks.remedy import Remedy
 from credibly.arrays import Floats, Ints
 from credibly.errors import CrediblyError, DataError, quoted
-from credibly.families import Family
+from credibly.families import LONG_TAILED, Family
 from credibly.foreign.drawn_counts import DrawnCounts
 from credibly.formula import Formula, Frame
 from credibly.formula.follow_up import earlier_rows
@@ -32,6 +32,8 @@ from credibly.scoring.row_scoring import scores_given_all
 from credibly.scoring.scorable import Scorable, predictions_of, refittable
 from credibly.seeds import Streams, generator, streams_from
 from credibly.stats.outcome import Outcome
+
+_FEWEST_SERIES_FOR_TAILS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -389,6 +391,12 @@ class FittedModel:
 
     def other_family(self, *families: Family) -> Remedy | None:
         """Return a remedy that changes to the first of `families` which can be fitted."""
+        if self.fit and (linked := self.fit.model.correlation):
+            # Other errors would leave only a latent series, which is hard to tell from them.
+            # Multivariate t errors discount whole series, so they need several.
+            has_many = len(np.unique(linked.times.series)) >= _FEWEST_SERIES_FOR_TAILS
+            keeps = (f for f in families if f.normal or (f is LONG_TAILED and has_many))
+            families = (*keeps, *(family for family in families if not family.has_units))
         return self.remedy(*map(self.to_family, families))
 
 

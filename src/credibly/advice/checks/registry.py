@@ -18,6 +18,7 @@ _MODULES = [
     "mean.seasonality",
     "mean.level_shift",
     "mean.autocorrelation",
+    "mean.visits",
     "mean.proportional_odds",
     "mean.proportional_hazards",
     "noise.unequal_variance",

@@ -41,6 +41,11 @@ class Candidate:
         return self.fit.design.formula
 
     @property
+    def is_forecast(self) -> bool:
+        """Whether its errors are a series, so that a row is scored from the earlier ones alone."""
+        return bool(self.formula.correlation and self.formula.correlation.forecasts)
+
+    @property
     def complexity(self) -> int:
         """The number of its parameters, with more for those that are hard to read."""
         calls = [node for node in self.formula.parsed.nodes if isinstance(node, Call)]

@@ -82,7 +82,11 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
     if model.family.quantile is not None:
         return None
     # The mean of a yes or no is all of its distribution. Rows of a series are not independent.
-    if model.family.kind == "binary" or model.correlation or question.scale == "hazard_ratio":
+    if (
+        model.family.kind == "binary"
+        or fit.design.formula.serial
+        or question.scale == "hazard_ratio"
+    ):
         return None
     # A row that entered late, or whose causes compete, has no value of the quantity of its own.
     if model.rows.response.entry is not None or model.family.causes:

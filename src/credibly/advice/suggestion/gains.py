@@ -32,7 +32,7 @@ class Scorer:
         if model.score is None:
             model.score = (
                 one_step_scores(model.thinned)
-                if model.formula.correlation
+                if model.is_forecast
                 else loo_without_refits(model.thinned, self.executor)
             )
         return model.score

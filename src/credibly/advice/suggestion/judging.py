@@ -65,7 +65,7 @@ def judged(old: Candidate, new: Candidate, scorer: Scorer) -> Step | str:
 
 
 def scheme_of(model: Candidate) -> str:
-    return "one-step prediction" if model.formula.correlation else "leave-one-out"
+    return "one-step prediction" if model.is_forecast else "leave-one-out"
 
 
 def objection(old: Candidate, new: Candidate, checked: Checks) -> str | None:

@@ -14,7 +14,7 @@ class Exact(Engine):
     name = "exact"
     takes = (
         "Gaussian and lognormal models with normal priors on the coefficients, and no group "
-        "terms, smooths, ar() or formula for sigma"
+        "terms, smooths, correlated errors or formula for sigma"
     )
     independent = needs_linear_normal = True
 

@@ -13,7 +13,7 @@ def row_order(fitted: FittedModel) -> Verdict:
     """Caution if the lag-1 correlation is over three standard errors, and explains over 1%."""
     if isinstance(timeline := timeline_of(fitted), str):
         return timeline
-    if timeline.time is not None or (fitted.formula and fitted.formula.correlation):
+    if timeline.time is not None or (fitted.formula and fitted.formula.serial):
         return "the rows have an order in time; see autocorrelation"
     if fitted.n < 12:
         return "there are too few rows"
@@ -26,7 +26,8 @@ def row_order(fitted: FittedModel) -> Verdict:
         "The table may be sorted by something that the model lacks, such as a place, a batch or "
         "time.",
         "If it is a place or a batch, add it to the model. If it is time, "
-        + "add ar() to take the rows as they come, or " * bool(fitted.formula)
+        + "add ar() to take the rows as they come, or "
+        * bool(fitted.formula and fitted.formula.has_errors)
         + "name its column as the order.",
         check_options={"order": "day"},
         picture=Pattern("Row", np.arange(1.0, fitted.n + 1), residuals, joined=True),

@@ -1,23 +1,32 @@
 """Residuals that resemble the ones before them in time."""
 
+from typing import cast
+
 import numpy as np
 
 from credibly.advice.checks.finding import Finding, Part, Pattern
 from credibly.advice.checks.fitted_model import DataSets, FittedModel
+from credibly.advice.checks.mean.higher_order import higher_order
 from credibly.advice.checks.mean.timeline import Timeline, timeline_of
 from credibly.advice.checks.protocol import Check, Test, Verdict
 from credibly.advice.checks.remedy import Remedy, call, group_term
 from credibly.arrays import Floats
 from credibly.formula.nodes import Name
+from credibly.formula.series import ArSpec
 from credibly.seeds import generator
 
 
-@Check.of(Part.MEAN, on=("categories",))
+@Check.of(Part.MEAN, on=("categories",), precedes=("visits",))
 def autocorrelation(fitted: FittedModel) -> Verdict:
-    """Test the correlation of the residuals at lag 1, within each series."""
+    """Test the correlation of the residuals at lag 1, or at lags beyond the model's order."""
     if isinstance(timeline := timeline_of(fitted), str):
         return timeline
-    modelled = fitted.formula.correlation if fitted.formula else None
+    modelled = fitted.formula.serial if fitted.formula else None
+    if modelled and not modelled.forecasts:
+        return "each pair of visits has a correlation of its own"
+    is_own = isinstance(modelled, ArSpec) and fitted.order in (None, modelled.time_column)
+    if is_own and (test := higher_order(fitted, cast(ArSpec, modelled))):
+        return test
     if timeline.time is None and not modelled:
         return "no column looks like time; see row_order"
     series = np.zeros(fitted.n) if timeline.series is None else timeline.series.values
@@ -75,16 +84,20 @@ def _mend(fitted: FittedModel, timeline: Timeline, is_shared: bool) -> tuple[str
     advice = "Let each error depend on the one before."
     if fitted.formula is None:
         return f"{advice} If the model already does, ignore this: its draws cannot show it.", None
-    if fitted.formula.correlation or timeline.time is None:
+    if fitted.formula.serial or timeline.time is None:
         return "Look for a missing trend or season.", None
     columns = [Name(timeline.time), *([Name(timeline.series.name)] if timeline.series else [])]
-    if remedy := fitted.remedy(Remedy().add(call("ar", *columns))):
+    if not fitted.formula.has_errors:
+        advice = "Add a latent series, in which each value depends on the one before."
+    # The data can hardly tell a latent series from long-tailed or skewed errors beside it.
+    is_suited = fitted.formula.has_errors or not fitted.point.family.has_units
+    if is_suited and (remedy := fitted.remedy(Remedy().add(call("ar", *columns)))):
         return advice, remedy
     time = Name(timeline.time)
     if is_shared:
         advice = f"Several rows share each {timeline.time}, so give each its own effect."
         return advice, fitted.remedy(Remedy().add(group_term(time)))
-    advice = "This model cannot take ar()."
+    advice = "ar() does not suit this model."
     if timeline.series or timeline.time in fitted.terms.smoothed_columns:
         return f"{advice} Look for a missing trend, season or group.", None
     advice += f" Let {timeline.time} have a curve, which takes up slow changes."

@@ -35,7 +35,7 @@ class _Grouping(NamedTuple):
     is_new: bool = False
 
 
-@Check.of(Part.MEAN, on=("main", "zeros", "groups"), explains=("spatial",))
+@Check.of(Part.MEAN, on=("main", "zeros", "groups"), explains=("spatial",), precedes=("visits",))
 def clustering(fitted: FittedModel) -> Verdict:
     """Apply an F test of the residuals' means, or slopes, by each of up to 40 groupings."""
     from scipy import sparse

@@ -1,14 +1,14 @@
 """The order of a model's rows in time, if they have one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from credibly.advice.checks.column_roles import is_index, is_time, runs
+from credibly.advice.checks.column_roles import is_index, is_time, runs, visit_ranks
 from credibly.advice.checks.finding import Pattern
 from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.remedy import call
@@ -36,14 +36,21 @@ def timeline_of(fitted: FittedModel) -> Timeline | str:
     if fitted.order is not None:
         time = fitted.column(fitted.order)
         return _within(time, [*groups, *unused]) or Timeline(time.name, time.values)
-    if formula and (correlation := formula.correlation):
+    if formula and (correlation := formula.serial):
         series = fitted.column(correlation.series.name, True) if correlation.series else None
         name = correlation.time_column
         times = fitted.column(name).values if name else np.arange(fitted.n) * 1.0
+        if fitted.fit and (own := fitted.fit.model.rows.times):
+            times = fitted.at_rows(own.steps)
         return Timeline(name, times, series)
 
     for time in chain(filter(is_time, [*predictors, *unused]), filter(is_index, predictors)):
         if timeline := _within(time, groups):
+            return timeline
+    subjects = groups[: len(formula.grouping_columns)] if formula else []
+    for visit in [*predictors, *unused] if subjects else []:
+        ranks = visit_ranks(visit)
+        if ranks is not None and (timeline := _within(replace(visit, values=ranks), subjects)):
             return timeline
     return _row_order(fitted, [*groups, *unused])
 
@@ -118,7 +125,7 @@ class Series:
         if timeline.time is None:
             return "no column looks like time"
         time = fitted.column(timeline.time)
-        if timeline.series is not None or len(time.distinct) < fitted.n:
+        if timeline.series is not None or time.levels or len(time.distinct) < fitted.n:
             return "this is for one series, with one row at each time"
         if fitted.df < 20:
             return "the series is too short"
