@@ -3,8 +3,12 @@
 import time
 from unittest.mock import patch
 
+import pandas as pd
+
 import credibly as cr
 from benchmarks import made_data
+from benchmarks.mixed_models import DATA
+from benchmarks.mixed_models import MODELS as MIXED
 from credibly import engines as drawing
 
 _REPEATS = 3
@@ -34,6 +38,10 @@ def _cases():
     roaches = _shipped("roaches", "y ~ roach1 + treatment", "negative_binomial")
     yield "IndependenceMetropolis", "roaches", *roaches
     yield "IndependenceMetropolis", "logistic, 10,000 rows", *made_data.bernoulli(10_000)
+    for name in ("contraception", "verbagg"):
+        model = MIXED[name]
+        table = pd.read_csv(*DATA.glob(f"{name}.csv*"))
+        yield "SplitHamiltonian", name, table, {key: model[key] for key in ("formula", "family")}
 
 
 def _efficiency(table, model, allowed):

@@ -614,6 +614,16 @@ SCENARIOS |= {
     f"groups, {name}, NUTS": replace(SCENARIOS[f"groups, {name}"], options=_NUTS)
     for name in _MIXED[:2]
 }
+# These go to split Hamiltonian Monte Carlo, and NUTS takes whatever that declines.
+for _name in (
+    "groups, slopes, poisson",
+    "many groups, nested, poisson",
+    "many groups, crossed, binomial",
+):
+    SCENARIOS[f"{_name}, NUTS"] = replace(
+        SCENARIOS[_name], options=SCENARIOS[_name].options | _NUTS
+    )
+    SCENARIOS[_name] = replace(SCENARIOS[_name], engine="hmc")
 SCENARIOS |= {
     f"groups, {name}, Gibbs": replace(SCENARIOS[f"groups, {name}"], engine="collapsed")
     for name in _MIXED[2:]
