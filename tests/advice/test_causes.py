@@ -186,7 +186,7 @@ def test_a_count_that_starts_at_zero_has_a_logarithm_too(rng):
     ("name", "family", "remedy"),
     [
         ("autocorrelation", "poisson", {"formula": ". ~ . + s(day)"}),
-        ("underdispersion", "poisson", {"family": "ordinal"}),
+        ("underdispersion", "poisson", {"family": "com_poisson"}),
         ("overdispersion", "negative_binomial", {"formula": ". ~ .; shape ~ x"}),
         ("heavy_tails", "lognormal", {"formula": "log(.) ~ .", "family": "student_t"}),
     ],

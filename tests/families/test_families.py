@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 from scipy.special import gammaln
 
 from credibly.families import FAMILIES, LINKS, ParameterValues
@@ -71,6 +71,31 @@ def negative_binomial(mu):
     return stats.nbinom(0.7, 0.7 / (0.7 + mu))
 
 
+class ComPoisson:
+    """By summing the first 400 terms, at the rate that gives the mean."""
+
+    def __init__(self, mu, shape):
+        self.k, self.shape = np.arange(400), shape
+        self.log_rate = optimize.brentq(self._excess, -9, 9 * shape, (mu,), xtol=1e-14)
+
+    def _excess(self, log_rate, mu):
+        self.log_rate = log_rate
+        return self.mean() - mu
+
+    def logpmf(self, y):
+        own, every = (k * self.log_rate - self.shape * gammaln(k + 1) for k in (y, self.k))
+        return own - special.logsumexp(every)
+
+    def cdf(self, y):
+        return (self.k <= y[:, None]) @ np.exp(self.logpmf(self.k))
+
+    def mean(self):
+        return self.k @ np.exp(self.logpmf(self.k))
+
+    def var(self):
+        return self.k**2 @ np.exp(self.logpmf(self.k)) - self.mean() ** 2
+
+
 ZERO = stats.bernoulli(0)
 REALS, POSITIVES = [-1e4, -60, -12, -3, 0, 1, 9, 70, 1e4], [1e-30, 1e-3, 0.5, 4, 300, 1e6]
 COUNTS = [0, 1, 2, 7, 60, 5000]
@@ -131,6 +156,8 @@ CASES = [
         [0, *POSITIVES],
     ),
     ("poisson", {}, stats.poisson, COUNTS),
+    *(("com_poisson", {"shape": nu}, partial(ComPoisson, shape=nu), COUNTS) for nu in (0.1, 3)),
+    ("loglogistic", {"shape": 3.5}, lambda mu: stats.fisk(3.5, scale=mu), POSITIVES[:5]),
     ("negative_binomial", {"shape": 0.7}, negative_binomial, COUNTS),
     (
         "zero_inflated_poisson",

@@ -92,6 +92,11 @@ CASES = {
         lambda y: of_hazard((y * mp.gamma(1 + 1 / 1.7) / MU) ** 1.7),
         POSITIVES,
     ),
+    "loglogistic": (
+        {"shape": 1.7},
+        lambda y: (1 / (1 + (MU / y) ** 1.7), 1 / (1 + (y / MU) ** 1.7)),
+        POSITIVES,
+    ),
     "cox": (BASELINE, lambda y: of_hazard(cumulative_hazard(y)), [1e-9, 0.5, 1.2, 5, 900]),
     "poisson": ({}, lambda y: of_gamma(y + 1, MU)[::-1], COUNTS),
     "negative_binomial": ({"shape": 30}, lambda y: of_beta(30, y + 1, 30 / (30 + MU)), COUNTS),

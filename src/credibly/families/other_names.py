@@ -24,6 +24,7 @@ _SPELLINGS = {
     "hurdle_lognormal": "zeroinflatedlognormal",
     "ordinal": "cumulative polr clm ocat orderedlogit orderedlogistic ordered",
     "categorical": "multinomial multinom nominal softmax",
+    "com_poisson": "compois cmp conwaymaxwellpoisson",
     "cox": "coxph",
     "quantile(0.5)": "asymlaplace asymmetriclaplace median rq quantreg",
     "loglogistic": "llogis fisk",
@@ -31,8 +32,9 @@ _SPELLINGS = {
 # Each key is the nearest family that we have, with its purpose, to the ones named that we lack.
 _NEAREST = {
     ("negative_binomial", "for counts that vary more than a Poisson's"): (
-        "quasipoisson nbinom1 geometric compois genpois compoisson discreteweibull"
+        "quasipoisson nbinom1 geometric"
     ),
+    ("com_poisson", "for counts that vary too little or too much"): "genpois discreteweibull",
     ("beta_binomial", "for successes that vary more than a binomial's"): (
         "quasibinomial zeroinflatedbinomial zeroinflatedbetabinomial"
     ),

@@ -88,7 +88,9 @@ class Expectation:
         """The values of an elementary quantity where eta is 1, 2 and 3; of any other, NaN."""
         if not self.quantity.is_elementary or self.quantity.is_costly(self.model.family):
             return np.full(3, np.nan)
-        at = ParameterValues(np.arange(1.0, 4)[:, None], self.model.link, _Recording())
+        # Where the search for a parameter starts, the family has a mean.
+        own = {p.name: np.array([p.start]) for p in self.model.family.parameters(1) if p.start > 1}
+        at = ParameterValues(np.arange(1.0, 4)[:, None], self.model.link, _Recording(own))
         return self.quantity.of(self.model.family, at)[0, :, 0]
 
     @cached_property

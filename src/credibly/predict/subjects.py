@@ -44,6 +44,7 @@ class _Whole(FamilyDistribution):
 class _SubjectRefits:
     rows: Refits
     codes: Ints
+    folds: Ints | None = None
 
     def without(self, positions: Ints) -> Predictions:
         found = self.rows.without(np.flatnonzero(np.isin(self.codes, positions)))

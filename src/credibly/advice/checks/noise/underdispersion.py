@@ -23,9 +23,13 @@ def underdispersion(fitted: FittedModel) -> Verdict:
         )
         advice = "If the counts have a ceiling, use y | trials(n) with the binomial family."
         remedy, has_few_values = None, len(np.unique(fitted.point.y)) <= 12 and not fitted.offsets
+        own, narrow = fitted.fit and fitted.fit.model.family, FOR_OUTCOMES["narrow counts"]
+        # A model of extra zeros would lose them in the other family for counts.
+        families = [narrow] * bool(own and own is not narrow and not own.zero_parameter)
+        families += [FOR_OUTCOMES["ratings"]] * has_few_values
         if fitted.point.family.kind == "trials":
             advice = "Check the numbers of trials, and whether counts were averaged or fixed."
-        elif has_few_values and (remedy := fitted.other_family(FOR_OUTCOMES["ratings"])):
+        elif remedy := fitted.other_family(*families):
             advice = f"Use the {remedy.family} family, which learns the spread. {advice}"
         return Finding(message, advice, remedy, "rootogram")
 
