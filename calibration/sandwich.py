@@ -1,0 +1,162 @@
+"""Coverage and false alarms of the fits whose draws get a sandwich covariance.
+
+Surveys are drawn from one finite population, in two stages, with chances that depend on the
+outcome. The truth is what a census would give.
+"""
+
+from collections import Counter
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+import credibly as cr
+
+LEAST, MOST = 0.92, 0.98
+MOST_FALSE_ALARMS, LEAST_POWER = 0.05, 0.85
+CLUSTERS, MEMBERS = 3000, 100
+# For each number of clusters that is sampled: the strata, and the rows taken from each cluster.
+DESIGNS = {15: (1, 40), 100: (10, 12)}
+OUTCOMES = {"gaussian": "y", "bernoulli": "event"}
+SURVEY = cr.Survey(weights="w", strata="stratum", clusters="cluster")
+
+
+@cache
+def population():
+    """Return rows whose x varies within clusters and whose z does not. Both models are right."""
+    rng, cluster = np.random.default_rng(25), np.arange(CLUSTERS).repeat(MEMBERS)
+    shared, z, centres = rng.standard_normal((3, CLUSTERS))
+    own, x = rng.standard_normal((2, len(cluster)))
+    x = 0.4 * centres[cluster] + x
+    noise = np.sqrt(0.15) * shared[cluster] + np.sqrt(0.85) * own
+    eta = 0.7 * x + 0.4 * z[cluster] - 0.5
+    columns = {"y": eta + noise, "event": 1 * (special.ndtr(-noise) < special.expit(eta))}
+    # A cluster's chance follows its shared noise, and a row's its own.
+    chances = {"size": np.exp(0.3 * shared)[cluster], "chance": 0.3 + special.expit(1.5 * own)}
+    return pd.DataFrame({"cluster": cluster, "x": x, "z": z[cluster], **columns, **chances})
+
+
+def _systematic(sizes, count, rng):
+    """Return positions drawn in proportion to `sizes`, in a random order, and their chances."""
+    order, chances = rng.permutation(len(sizes)), count * sizes / sizes.sum()
+    chosen = order[np.searchsorted(np.cumsum(chances[order]), rng.random() + np.arange(count))]
+    return chosen, chances[chosen]
+
+
+def sample(clusters, rng):
+    """Return a stratified two-stage sample, with its weights."""
+    everyone, (strata, each), parts = population(), DESIGNS[clusters], []
+    sizes = everyone["size"].to_numpy()[::MEMBERS].reshape(strata, -1)
+    chances = everyone["chance"].to_numpy().reshape(CLUSTERS, MEMBERS)
+    for stratum, own in enumerate(sizes):
+        for place, first in zip(*_systematic(own, clusters // strata, rng), strict=True):
+            cluster = stratum * len(own) + place
+            members, second = _systematic(chances[cluster], each, rng)
+            parts.append([cluster * MEMBERS + members, 1 / (first * second), [stratum] * each])
+    rows, weights, stratum = np.hstack(parts)
+    table = everyone.iloc[rows.astype(int)].drop(columns=["size", "chance"])
+    return table.assign(w=weights, stratum=stratum)
+
+
+@cache
+def census(family):
+    """Return the population's coefficients, mean and average slope, by Newton's method."""
+    everyone, is_linear = population(), family == "gaussian"
+    x, y = (
+        np.c_[np.ones(len(everyone)), everyone[["x", "z"]]],
+        everyone[OUTCOMES[family]].to_numpy(),
+    )
+    b = np.zeros(3)
+    for _ in range(8):
+        mean = x @ b if is_linear else special.expit(x @ b)
+        slopes = np.ones(len(y)) if is_linear else mean * (1 - mean)
+        b += np.linalg.solve(x.T * slopes @ x, x.T @ (y - mean))
+    return {
+        "Intercept": b[0],
+        "x": b[1],
+        "z": b[2],
+        "mean": y.mean(),
+        "slope": slopes.mean() * b[1],
+    }
+
+
+def _holds(draws, truth):
+    lower, upper = np.quantile(draws, [0.025, 0.975])
+    return bool(lower < truth < upper)
+
+
+def _fitted(family, clusters, number, bend=0.0):
+    table = sample(clusters, np.random.default_rng([25, clusters, number]))
+    table["y"] += bend * table["x"] ** 2
+    formula = f"{OUTCOMES[family]} ~ x + z"
+    table = table[[OUTCOMES[family], "x", "z", *SURVEY.columns]]
+    return cr.fit(formula, table, family=family, survey=SURVEY, draws=500, seed=number)
+
+
+def survey_covers(family, clusters, number):
+    """Return whether each interval holds the census value, and the names of any findings."""
+    fit = _fitted(family, clusters, number)
+    draws = {**fit.draws(), "mean": cr.means(fit).values, "slope": cr.effects(fit, "x").values}
+    held = {name: _holds(draws[name], truth) for name, truth in census(family).items()}
+    return held, [finding.name for finding in cr.check(fit).findings]
+
+
+def finds_a_curve(clusters, number):
+    findings = cr.check(_fitted("gaussian", clusters, number, bend=0.3)).findings
+    return [finding.name for finding in findings][:1] == ["nonlinearity"]
+
+
+# Each noise, and how its scale grows with a predictor that runs from 0 to 2.
+NOISES = {
+    "unequal": (stats.norm(), 1.0),
+    "skewed": (stats.expon(), 0.0),
+    "unequal and skewed": (stats.lognorm(0.7), 1.0),
+}
+QUANTILES = [(0.5, 100), (0.25, 400), (0.75, 200), (0.9, 400)]
+
+
+def quantile_covers(noise, q, rows, number):
+    """Return whether each coefficient's interval holds the truth, and the names of any findings."""
+    rng, (law, growth) = np.random.default_rng([26, rows, number]), NOISES[noise]
+    x, g = rng.uniform(0, 2, rows), rng.integers(0, 2, rows)
+    y = 1 + 2 * x + g + (0.5 + growth * (x + g / 2)) * law.ppf(rng.random(rows))
+    table, height = {"y": y, "x": x, "g": g}, law.ppf(q)
+    fit = cr.fit("y ~ x + g", table, family=f"quantile({q})", draws=500, seed=number)
+    truths = {"Intercept": 1 + height / 2, "x": 2 + growth * height, "g": 1 + growth * height / 2}
+    held = {name: _holds(fit.draws()[name], truth) for name, truth in truths.items()}
+    return held, [finding.name for finding in cr.check(fit).findings]
+
+
+def _report(title, found):
+    shares = pd.DataFrame([held for held, _ in found]).mean()
+    alarms = np.mean([bool(names) for _, names in found])
+    good = shares.between(LEAST, MOST).all() and alarms <= MOST_FALSE_ALARMS
+    each = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
+    named = Counter(name for _, names in found for name in names).most_common(3)
+    print(f"{title:40} {each}; any finding {alarms:.1%}" + ("" if good else f"  MISSED {named}"))
+    return bool(good)
+
+
+def surveys(pool, count):
+    # With 1,000 samples, the limits are four standard errors from 95%.
+    sets, passed = 5 * count // 2, True
+    print(f"\nSurveys: 95% intervals, and findings on a sound model, in {sets:,} samples\n")
+    for clusters in DESIGNS:
+        for family in OUTCOMES:
+            found = list(pool.map(partial(survey_covers, family, clusters), range(sets)))
+            passed &= _report(f"{family}, {clusters} clusters", found)
+        power = np.mean(list(pool.map(partial(finds_a_curve, clusters), range(sets // 10))))
+        print(f"A curve is found first in {power:.0%}" + "  MISSED" * int(power < LEAST_POWER))
+        passed &= power >= LEAST_POWER
+    return bool(passed)
+
+
+def quantiles(pool, count):
+    sets, passed = 5 * count // 2, True
+    print(f"\nQuantiles: 95% intervals, and findings on a sound model, in {sets:,} data sets\n")
+    for noise in NOISES:
+        for q, rows in QUANTILES:
+            found = list(pool.map(partial(quantile_covers, noise, q, rows), range(sets)))
+            passed &= _report(f"{noise}, {q} of {rows} rows", found)
+    return passed
