@@ -88,7 +88,14 @@ class Frame:
         return replace(self, used=used, scope=scope, rows=self.rows[positions].weighted(None))
 
     def variables(self, parameter: str = MEAN) -> list[tuple[Node, str, Floats]]:
-        nodes = (node for node in self.formula.predictors[parameter].variables if names_in(node))
+        own = [
+            n
+            for t in self.formula.nonlinear
+            if t.parameter == parameter
+            for n in t.axes(self.scope)
+        ]
+        own += self.formula.predictors[parameter].variables
+        nodes = (node for node in dict.fromkeys(own) if names_in(node))
         matrices = ((n, build_matrix(Terms(True, ((n,),), ()), self.scope).values) for n in nodes)
         return [(node, names_in(node)[0], x[:, 1:].copy()) for node, x in matrices]
 

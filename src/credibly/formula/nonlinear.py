@@ -12,7 +12,7 @@ from credibly import expression as ops
 from credibly.arrays import Floats
 from credibly.columns import mean_and_sd
 from credibly.curve import CurveDesign, Unknown
-from credibly.errors import DataError, FormulaError, counted, listing, quoted
+from credibly.errors import DataError, FormulaError, counted, joined, quoted
 from credibly.expression import Expression
 from credibly.formula.arithmetic import MAX_PARTS, Arithmetic
 from credibly.formula.expressions import evaluate, numbers_with_gaps
@@ -76,6 +76,10 @@ class NonlinearTerm(ABC):
         """All that it reads, as one product, since the effect of each depends on the rest."""
         return (*self.variables, *(n for own in self.formulas.values() for n in own.variables))
 
+    def axes(self, scope: Scope) -> list[Node]:
+        """Return the variables along which `check` looks for misfit. Each is finite."""
+        return list(self.term)
+
     def coefficient_name(self, parameter: str, column: str) -> str:
         """Return the name of a column's coefficient in one of its `formulas`."""
         return prefix_of(parameter) + column
@@ -129,6 +133,17 @@ class CurveTerm(NonlinearTerm):
     def term(self) -> Term:
         return (self.call, *super().term)
 
+    def axes(self, scope: Scope) -> list[Node]:
+        logs = {
+            names_in(node)[0]: node
+            for node in self.variables
+            if isinstance(node, Call) and node.function.startswith("log")
+            if np.isfinite(numbers_with_gaps(node, scope)).all()
+        }
+        columns = (name for node in self.variables for name in names_in(node))
+        inner = (node for own in self.formulas.values() for node in own.variables)
+        return [*(logs.get(name, Name(name)) for name in columns), *inner]
+
     @property
     def order(self) -> tuple[str, ...]:
         """Two parameters that could swap, the lesser first; or nothing."""
@@ -161,16 +176,12 @@ class CurveTerm(NonlinearTerm):
 
     @property
     def in_words(self) -> str:
-        arithmetic: Node = self.call
-        if self.named:
-            arithmetic = parse_expression(self.named.arithmetic)
-        given = {Name(key): _bracketed(node) for key, node in self._arguments.items()}
         if self.named is None:
-            return f"The predictor was a non-linear function of {listing(self.names)}."
-        written = rewritten(arithmetic, lambda leaf: given.get(leaf, leaf))  # type: ignore[arg-type]
+            return f"The curve had the parameter{'s' * (len(self.names) > 1)} {joined(self.names)}."
+        given: dict[Node, Node] = {Name(k): _bracketed(n) for k, n in self._arguments.items()}
+        written = rewritten(parse_expression(self.named.arithmetic), lambda n: given.get(n, n))
         logistic = ", where plogis(z) is 1/(1 + exp(-z))" * ("plogis" in self.named.arithmetic)
-        parts = [f"{self.call.function} is {self.named.title}, {written}{logistic}.", self.note]
-        return " ".join(filter(None, parts))
+        return f"{self.call.function} is {self.named.title}: {written}{logistic}."
 
     @property
     def note(self) -> str | None:

@@ -30,6 +30,8 @@ def condensed(model: Model, posterior: Posterior) -> Posterior | None:
     """Return evenly spaced draws with the moments of all, or None if too many are needed."""
     if model.integrable != model.exchangeable:
         return None  # A level's law given its relatives would magnify what matching moves.
+    if model.mean.curve:
+        return None  # Matching moments would move draws off a bent ridge.
     blocks, size = posterior.blocks, posterior.size
     draws, most_joint = _FEWEST_DRAWS, _MOST_JOINT_EFFECTS
     if model.groups:

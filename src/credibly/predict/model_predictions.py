@@ -17,7 +17,7 @@ from credibly.predict.category_draws import CategoryDraws, categories_of
 from credibly.predict.clusters import LARGE_TABLE
 from credibly.predict.expectation import Expectation
 from credibly.predict.layered_draws import LayeredDraws
-from credibly.predict.linearisation import tangent_columns, typical_draw
+from credibly.predict.linearisation import typical_curve, with_tangent
 from credibly.predict.own_groups import OwnGroups
 from credibly.predict.parameters import parameters_of, without_new_groups
 from credibly.predict.point_model import PointModel
@@ -280,18 +280,16 @@ class ModelPredictions(Predictions):
         is_shrunken = self.model.latent
         point = condensing.thinned(self.posterior, 1, self.seed) if is_shrunken else self._centre()
         values = parameters_of(self.model, rows, point, self.seed, streams_from(self.seed))
-        x = self._design(point)
-        if (errors := self.model.errors(rows, point, self.seed)) is None:
-            return PointModel(family, values, rows.observed, x, seed=self.seed).completed()
-        earlier = errors.given_earlier(slice(None)).neighbours
-        return PointModel(family, errors.one_step(slice(None), values), rows.observed, x, earlier)
-
-    def _design(self, point: Posterior) -> Floats:
-        """Return the mean's columns, with those of its bases if they leave most rows over."""
+        own = PointModel(family, values, rows.observed, self._design(), seed=self.seed)
         if self.model.mean.curve:
-            return np.column_stack(
-                [*tangent_columns(self.model, self.rows, point, self.seed).values()]
-            )
+            own = with_tangent(own, self.model, rows, point)
+        if (errors := self.model.errors(rows, point, self.seed)) is None:
+            return own.completed()
+        earlier = errors.given_earlier(slice(None)).neighbours
+        return replace(own, parameters=errors.one_step(slice(None), values), earlier=earlier)
+
+    def _design(self) -> Floats:
+        """Return the mean's columns, with those of its bases if they leave most rows over."""
         bases = [block.source for block in self.model.mean.latent if block.term.is_basis]
         parts = [self.frame.rows.columns[key].values for key in (MEAN, *bases)]
         has_room = 2 * sum(part.shape[1] for part in parts) <= len(self.rows)
@@ -301,12 +299,7 @@ class ModelPredictions(Predictions):
         """Return the posterior mean, but each constant's median, since a shape has a long tail."""
         point = self.posterior.averaged()
         if self.model.mean.curve:
-            typical = typical_draw(self.model, self.posterior).blocks
-            keys = [
-                b.key for each in (self.model.mean, *self.model.mean.inner) for b in each.blocks
-            ]
-            keys += [each.parameter for each in self.model.mean.inner if each.is_constant]
-            point.blocks.update({key: typical[key] for key in keys})
+            point.blocks.update(typical_curve(self.model, self.posterior))
         for each in (each for each in self.model.own_predictors if each.is_constant):
             point.constant(each.parameter)[:] = np.median(self.posterior.constant(each.parameter))
         return point

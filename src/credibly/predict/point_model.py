@@ -1,7 +1,7 @@
 """A model at one value of its parameters: what a check tests, and simulates from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,9 @@ class PointModel:
     x: Floats
     earlier: Sequence[tuple[Ints, Floats]] = ()
     seed: int = 0
+    # In a curve, x is the tangent: its columns' names, and eta's slope in each of its parameters.
+    names: Sequence[str] = ()
+    slopes: Mapping[str, Floats] = field(default_factory=dict)
 
     @classmethod
     def standard(cls, scores: Floats, x: Floats) -> "PointModel":
@@ -56,8 +59,9 @@ class PointModel:
 
     def of_rows(self, rows: Ints) -> "PointModel":
         """Return the model of some rows, which lose any earlier neighbours in their series."""
-        parameters = self.parameters.of_rows(rows)
-        return PointModel(self.family, parameters, self.y[rows], self.x[rows], seed=self.seed)
+        parameters, y, x = self.parameters.of_rows(rows), self.y[rows], self.x[rows]
+        slopes = {name: values[rows] for name, values in self.slopes.items()}
+        return PointModel(self.family, parameters, y, x, (), self.seed, self.names, slopes)
 
     def completed(self) -> "PointModel":
         """Return the model with each censored outcome drawn from within its bounds.

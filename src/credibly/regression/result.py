@@ -284,7 +284,8 @@ class Fit(FitRecord, Printable):
         """Return what `update` needs for a family: its name, and the link if that can stay."""
         own = self.model.family
         is_alike = own.support is family.support and own.has_units == family.has_units
-        keeps_link = is_alike and self.link in family.links[1:]
+        # A curve is written for one scale.
+        keeps_link = (is_alike or self.design.formula.curve) and self.link in family.links[1:]
         return {"family": family.name} | ({"link": self.link} if keeps_link else {})
 
     def update(self, formula: str | None = None, **changes: Any) -> "Fit":

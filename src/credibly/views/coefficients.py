@@ -41,9 +41,13 @@ def coefficient_draws(
 
 
 def _slopes(fit: Fit) -> list[str]:
-    """The coefficients of the first formula, for every category that has them, less intercepts."""
+    """The coefficients of the first formula, for every category that has them, less intercepts.
+
+    Every parameter of a curve is among them, and the average step of a monotonic term.
+    """
     blocks = [each.coefficients for each in fit.model.predictors if each.blocks]
-    return [
+    in_curve = (p.coefficients.names if p.blocks else [p.parameter] for p in fit.model.mean.inner)
+    return [name for names in in_curve for name in names] + [
         name
         for block in blocks
         if block.source == MEAN

@@ -60,6 +60,11 @@ def _meaning(name: str, fit: AnyFit) -> Ratios:
             f"The link of {quoted(name)} is not known, since another sampler made it. Leave out "
             "exponentiate, and ask for a ratio with hypothesis(fit, 'exp(b)')."
         )
+    if curve := fit.design.formula.curve:
+        raise ModelError(
+            f"exponentiate has no meaning for the parameters of {curve.call}. Leave it out, and "
+            f"ask for any one with hypothesis(fit, 'exp({curve.names[-1]})')."
+        )
     raise ModelError(
         f"exponentiate has no meaning for {quoted(name)}, a {fit.family} model with the {fit.link} "
         "link: its coefficients are not logs of ratios. Leave it out, or use "
@@ -71,8 +76,10 @@ def _coefficients(fit: AnyFit) -> list[str]:
     """Those of the first formula, which may have a set for each category."""
     if not isinstance(fit, Fit):
         return []
-    own = (each for each in fit.model.predictors if each.blocks and each not in other_formulas(fit))
-    return [name for each in own for name in each.coefficients.names]
+    first = (each for each in fit.model.own_predictors if each not in other_formulas(fit))
+    own = [inner for each in first for inner in (each, *each.inner)]
+    in_curve = fit.design.formula.curve.names if fit.design.formula.curve else []
+    return [*in_curve, *(name for each in own if each.blocks for name in each.coefficients.names)]
 
 
 def _baselines(fit: AnyFit) -> list[str]:

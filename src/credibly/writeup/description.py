@@ -11,6 +11,7 @@ from credibly.formula import Groups
 from credibly.regression import Fit
 from credibly.writeup import parameters
 from credibly.writeup.asked import Asked
+from credibly.writeup.curves import of_a_curve
 from credibly.writeup.methods import methods
 from credibly.writeup.models import AnyFit, doubts, labels_for
 from credibly.writeup.results import Results
@@ -119,6 +120,7 @@ def _paragraph(results: Results) -> str:
         *([] if results.are_given else parameters.of_other_formulas(results, style)),
         *results.remarks(),
         *results.row_notes(),
+        *of_a_curve(results.fit, style),
         *parameters.of_groups(results.fit, style),
         *parameters.of_correlations(results.fit, style),
     ]

@@ -30,6 +30,7 @@ _ARGUMENTS = {
     "lognormal": "the mean and standard deviation of a lognormal's log",
     "exponential": "an exponential's rate",
     "gamma": "a gamma's shape and rate",
+    "dirichlet": "a share's concentration in a Dirichlet distribution",
     "horseshoe": "a regularised horseshoe's expected number of effects and its slab's scale",
     "r2d2": "the mean and precision of R2D2's prior on R² and its Dirichlet's concentration",
 }
@@ -87,7 +88,8 @@ def _model(fit: Fit) -> Iterator[str]:
         if each in other_formulas(fit):
             yield f"The parameter {each.parameter} had a formula, with the {each.link.name} link."
         for term in each.group_terms:
-            owner = "" if each not in other_formulas(fit) else f" for {each.parameter}"
+            is_named = each in other_formulas(fit) or each not in model.own_predictors
+            owner = f" for {each.parameter}" * is_named
             names = [e.removeprefix(f"{each.parameter}_" * bool(owner)) for e in term.effects]
             effects = joined(
                 ["the intercept" if e == "Intercept" else f"the coefficient of {e}" for e in names]
@@ -98,6 +100,7 @@ def _model(fit: Fit) -> Iterator[str]:
                 f"with deviations that were {term.in_words}."
             )
     yield from _curves(fit)
+    yield from (each.in_words for each in formula.nonlinear)
     if formula.correlation:
         yield formula.correlation.in_words
         yield from [formula.correlation.student_in_words] * (not family.normal)
@@ -109,7 +112,7 @@ def _curves(fit: Fit) -> Iterator[str]:
         terms = [
             b.term for b in fit.model.latent if b.term.number == number and not b.term.is_grouping
         ]
-        owner = f" for {spec.parameter}" * (spec.parameter in fit.design.formula.others)
+        owner = f" for {spec.parameter}" * (spec.parameter in [*fit.design.formula.predictors][1:])
         used = [fixed(edf[term.sd_names[0]], 1) for term in terms if term.sd_names[0] in edf]
         yield (
             f"The term {spec.call}{owner} was {terms[0].in_words}"

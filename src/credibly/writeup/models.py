@@ -57,7 +57,7 @@ class Ratios(NamedTuple):
 
 def exponentiated(fit: AnyFit) -> Ratios | None:
     """Return what the exponentials of the coefficients are, if they are anything."""
-    if not isinstance(fit, Fit):
+    if not isinstance(fit, Fit) or fit.design.formula.curve:
         return None
     family, link = fit.model.family, fit.model.link
     if family.scale_of_eta(link) != "identity":

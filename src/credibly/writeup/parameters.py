@@ -90,7 +90,9 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
     model, words, sentences = fit.model, style.words, []
     limits = _limits(fit, style.width) if model.groups else {}
     for each in (each for each in model.predictors if each.blocks):
-        is_mean, scale = each not in other_formulas(fit), _scale_of(fit, each, words)
+        is_inner = each not in model.own_predictors
+        is_mean = not is_inner and each not in other_formulas(fit)
+        scale = "" if is_inner else _scale_of(fit, each, words)
         unit = "" if scale or not is_mean else fit.design.formula.outcome_label
         for term in each.group_terms:
             parts: list[str] = []
@@ -100,6 +102,8 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
                 if column == "Intercept":
                     what = _intercept(fit, fit.design.formula.groups[term.number].variables, words)
                 what += "" if is_mean else f" for {each.parameter}"
+                if is_inner and term.effects == (f"{each.parameter}_Intercept",):
+                    what = each.parameter
                 number = style.number(limits[name], unit * (column == "Intercept"))
                 parts.append(
                     f"{'that' if parts else 'the standard deviation'} of {what} was {number}"

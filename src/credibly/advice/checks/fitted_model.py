@@ -20,6 +20,7 @@ from credibly.foreign.drawn_counts import DrawnCounts
 from credibly.formula import Formula, Frame
 from credibly.formula.follow_up import earlier_rows
 from credibly.formula.nodes import Name, Node, names_in
+from credibly.formula.nonlinear import CurveTerm
 from credibly.formula.terms import Terms
 from credibly.predict import Predictions
 from credibly.predict.covariates import Covariate
@@ -178,6 +179,11 @@ class FittedModel:
     def terms(self) -> Terms:
         """Return the mean's terms, of which another sampler's model has none."""
         return self.formula.mean if self.formula else Terms(True, (), ())
+
+    @property
+    def curve(self) -> CurveTerm | None:
+        """Return the nl() or named curve that these rows follow, if there is one."""
+        return self.formula.curve if self.formula and self.point.slopes else None
 
     @property
     def offsets(self) -> list[Node]:
@@ -350,7 +356,8 @@ class FittedModel:
         if self.fit is None:
             mean = Covariate(f"the predicted {self.label}", "number", self.mean)
             return [Variable(Name(mean.name), centred(self.mean[:, None]), mean)]
-        found, waiting = [], self.fit.variables(self.parameter) if self.terms.terms else []
+        has_any = self.terms.terms or (self.parameter == MEAN and self.fit.model.mean.curve)
+        found, waiting = [], self.fit.variables(self.parameter) if has_any else []
         while waiting:  # Each is let go as soon as it is centred.
             node, name, columns = waiting.pop(0)
             if self.time_at_risk.isdisjoint(names_in(node)):
@@ -379,7 +386,7 @@ class FittedModel:
         """Return the first of `options` that makes a model which can be fitted."""
         if (fit := self.fit) is None:
             return None
-        for option in options:
+        for option in (each for each in options if not each.spoils_the_curve_of(fit)):
             with suppress(CrediblyError):
                 if fit.accepts(**(remedy := option.for_fit(fit))):
                     return remedy

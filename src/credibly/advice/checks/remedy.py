@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from credibly.families import LINKS, family_named
 from credibly.fitting import FitRecord
 from credibly.fitting.carried_priors import prior_changes
 from credibly.formula import Formula, ParsedFormula
 from credibly.formula.nodes import Binary, Brackets, Call, Dot, Literal, Name, Node, with_dot
+from credibly.formula.terms import Terms, is_special
 from credibly.rows import MEAN
 
 
@@ -86,10 +88,23 @@ class Remedy(dict[str, Any]):
             return remedy
         return remedy.using(priors=None if priors == dict.fromkeys(fit.request.priors) else priors)
 
+    def spoils_the_curve_of(self, fit: FitRecord) -> bool:
+        """Return whether it would put a fit's curve on another scale, or add a shape to it."""
+        if fit.design.formula.curve is None:
+            return False
+        old, new = fit.model.family, family_named(self.family or fit.model.family.name)
+        link = self.options.get("link") or (new.links[0] if self.family else fit.model.link.name)
+        is_rescaled = new.scale_of_eta(LINKS[link]) != old.scale_of_eta(fit.model.link)
+        shapes = (t for t in self.added() if not is_special(t) or Terms(True, (), (t,)).curves)
+        return bool(
+            is_rescaled or new.models_mean != old.models_mean or self.outcome or any(shapes)
+        )
+
     @property
     def changes_the_noise(self) -> bool:
         """Whether it changes the family, the outcome, or the formula of another parameter."""
-        has_others = any(change.parameter != MEAN for change in self.terms)
+        of_the_mean = [MEAN, *(self.base.curve.names if self.base and self.base.curve else ())]
+        has_others = any(change.parameter not in of_the_mean for change in self.terms)
         return bool(self.family or self.outcome or self.censoring or has_others)
 
     def added(self, parameter: str = MEAN) -> list[Node]:
@@ -98,7 +113,7 @@ class Remedy(dict[str, Any]):
 
     def _formula(self) -> str | None:
         """Write the change as `update` reads it, or return None if the formula stays."""
-        left, kept = self.outcome or Dot(), set(self.base.others if self.base else ())
+        left, kept = self.outcome or Dot(), set(self.base.predictors if self.base else ())
         if self.censoring and self.base:
             left = Binary("|", with_dot(left, self.base.outcome), call("cens", self.censoring))
         sides = {MEAN: "."}

@@ -68,7 +68,7 @@ class _Zeros(FittedModel):
     def formula(self) -> Formula:
         assert self.hurdle.formula is not None
         terms = self.hurdle.formula.others.get(self.parameter, Terms(True, (), ()))
-        return replace(self.hurdle.formula, mean=terms, others={})
+        return replace(self.hurdle.formula, mean=terms, others={}, nonlinear=())
 
     @cached_property
     def unused_columns(self) -> list[Covariate]:

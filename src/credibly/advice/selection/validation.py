@@ -18,6 +18,7 @@ from credibly.fitting.refits import Refitter
 from credibly.model import Posterior
 from credibly.predict.condensing import thinned
 from credibly.regression import Fit
+from credibly.rows import MEAN
 from credibly.scoring.comparison import SMALL_DIFFERENCE
 from credibly.scoring.cross_validation import Plan, row_folds
 from credibly.seeds import resolve_seed
@@ -210,6 +211,8 @@ def _require_projectable(fit: Fit) -> None:
     instead = "Fit the models that you have in mind, and rank them with compare."
     if fit.request.prior_only:
         raise ModelError("select needs a posterior. Fit the model without prior_only.")
+    for term in (each for each in fit.design.formula.nonlinear if each.parameter == MEAN):
+        raise ModelError(f"select projects onto linear terms, and {term.call} is none. {instead}")
     if fit.imputations:
         raise ModelError(
             "select projects onto one table of predictors, and an imputed fit has many. " + instead

@@ -32,7 +32,7 @@ def is_in_doubt(model: Candidate, checked: Checks) -> bool:
     has_new_noise = any(each.remedy and each.remedy.changes_the_noise for each in model.path)
     shows_misfit = bool(checked.findings) or (checked.table["p_value"] <= _DETECTABLE).any()
     own = fit.model.mean.coefficients.names
-    has_own_priors = any(find_name(name, own) for name in fit.request.priors)
+    has_own_priors = any(find_name(n, own) or fit.model.mean.curve for n in fit.request.priors)
     is_sensitive = any(caution.name == "prior_sensitivity" for caution in checked.cautions)
     heeds_priors = fit.model.shrinkage is not None or (has_own_priors and is_sensitive)
     return bool(has_new_noise or shows_misfit) and not heeds_priors

@@ -56,7 +56,7 @@ class Peak(NamedTuple):
 class Modes:
     """The `peaks` that matter, the likeliest first; any `mirrors`; and the `highest` peak.
 
-    A mirror has other parameters than the first peak but the very same curve, as when two terms swap.
+    A mirror has the first peak's very curve from other parameters, as when two terms swap.
     """
 
     peaks: list[Peak]

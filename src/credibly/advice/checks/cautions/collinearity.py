@@ -13,6 +13,8 @@ from credibly.formula.nodes import names_in
 @Check.of(Part.CAUTION)
 def collinearity(fitted: FittedModel) -> Verdict:
     """Name the variance inflation factors over 10. Powers and products are alike by design."""
+    if fitted.curve:
+        return "this is for a linear predictor"
     single = {
         v.predictor.name: v.columns[:, 0]
         for v in reversed(fitted.variables)

@@ -67,6 +67,7 @@ def _named_shifts(fitted: FittedModel, rows: Ints) -> list[tuple[float, str]]:
     if fitted.fit is None:
         return [(float((shifts / sds).max()), "the predictions")]
     names = {place: str(v.node) for v in fitted.variables for place in fitted.places_of(v)}
+    names = dict(enumerate(fitted.point.names)) or names
     if fitted.fit.design.formula.has_levels:  # Their effects add to the uncertainty.
         draws = fitted.fit.draws()
         for place, name in names.items():

@@ -27,6 +27,11 @@ def prior_sensitivity(fitted: FittedModel) -> Verdict:
     # The priors of a hazard ratio's course are there to smooth it.
     draws = draws.drop(columns=fitted.fit.model.shape_names)
     log_prior = fitted.fit.log_prior()
+    for each in (each for each in fitted.fit.model.mean.inner if each.is_constant):
+        # A lognormal is a normal prior for a log. To raise its Jacobian to a power says nothing.
+        if fitted.fit.model.priors[each.parameter].name == "lognormal":
+            draws[each.parameter] = np.log(draws[each.parameter])
+            log_prior = log_prior + draws[each.parameter].to_numpy()
     if len(draws) < 100:
         return "there are too few draws"
     z = ((draws - draws.mean()) / draws.std()).to_numpy()

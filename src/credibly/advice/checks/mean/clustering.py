@@ -19,6 +19,7 @@ from credibly.display import significant
 from credibly.errors import counted
 from credibly.formula.groups import GroupSpec
 from credibly.formula.nodes import Binary, Name, names_in
+from credibly.formula.nonlinear import CurveTerm
 from credibly.predict.covariates import Covariate
 from credibly.rows import MEAN
 
@@ -33,6 +34,8 @@ class _Grouping(NamedTuple):
     slope: str | None = None
     trend: Floats | None = None
     is_new: bool = False
+    # The parameter of a curve that varies, in which case `z` is eta's slope in it.
+    parameter: str | None = None
 
 
 @Check.of(Part.MEAN, on=("main", "zeros", "groups"), explains=("spatial",), precedes=("visits",))
@@ -42,7 +45,7 @@ def clustering(fitted: FittedModel) -> Verdict:
 
     unused = [*islice(_unused(fitted), 40)]
     every = chain(_slopes(fitted), _cells(fitted), unused, _nested(fitted, unused))
-    groupings = [*islice(every, 40)]
+    groupings = [*islice(_in_curve(fitted, fitted.curve, unused) if fitted.curve else every, 40)]
     if not groupings:
         return "the table has no unused column of labels or repeated IDs"
     sums, sizes = [], []
@@ -90,6 +93,7 @@ def clustering(fitted: FittedModel) -> Verdict:
         ratio = effect(number)[1] * size.sum() / fitted.n
         share = significant(100 * ratio / (1 + ratio), 2)
         subject = f"slopes of {grouping.slope}" if grouping.slope else f"levels of {fitted.label}"
+        subject = f"values of {grouping.parameter}" if grouping.parameter else subject
         # Beside known standard errors, this share is not that of the heterogeneity.
         if not (fitted.formula and fitted.formula.se):
             subject += f", which make up {share}% of what is left unexplained"
@@ -111,6 +115,8 @@ def clustering(fitted: FittedModel) -> Verdict:
 def _mend(fitted: FittedModel, grouping: _Grouping) -> tuple[Remedy, str]:
     """Return the remedy, and the same in words."""
     name, remedy = grouping.name, grouping.remedy
+    if grouping.parameter:
+        return remedy, f"Give each {name} its own {grouping.parameter}."
     advice = f"Give each {name} its own {'slope' if grouping.slope else 'effect'}"
     has_sandwich = fitted.fit and fitted.fit.posterior.sandwich
     if grouping.is_new and has_sandwich and remedy.added() != [Name(name)]:
@@ -157,6 +163,24 @@ def _unused(fitted: FittedModel) -> Iterator[_Grouping]:
         # A row without a label is in no group, so it counts for nothing.
         codes, z = np.maximum(codes, 0), 1.0 * (codes >= 0)
         yield _Grouping(column.name, codes, z, Remedy().add(term), trend=trend, is_new=True)
+
+
+def _in_curve(
+    fitted: FittedModel, curve: CurveTerm, unused: list[_Grouping]
+) -> Iterator[_Grouping]:
+    """Yield each grouping, unused or the model's own, for each parameter that does not have it."""
+    assert fitted.formula is not None
+    groups = [g for g in fitted.formula.groups if list(g.factor_columns) == [g.name]]
+    for name in dict.fromkeys(group.name for group in groups):
+        codes, remedy = _codes(fitted.column(name, True)), Remedy().add(group_term(Name(name)))
+        unused = [_Grouping(name, codes, np.ones(fitted.n), remedy), *unused]
+    for each in unused:
+        taken = {group.parameter for group in groups if group.name == each.name}
+        for name in (name for name in curve.names if name not in taken):
+            z, remedy = each.z * fitted.point.slopes[name][:, 0], Remedy()
+            yield each._replace(
+                z=z, remedy=remedy.add(*each.remedy.added(), to=name), parameter=name
+            )
 
 
 def _restates_the_outcome(fitted: FittedModel, codes: Ints) -> bool:

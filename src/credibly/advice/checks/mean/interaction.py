@@ -14,7 +14,8 @@ from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
 from credibly.errors import counted
 from credibly.formula.bases import natural_splines
-from credibly.formula.nodes import Binary
+from credibly.formula.nodes import Binary, names_in
+from credibly.formula.nonlinear import CurveTerm
 
 _MOST_VARIABLES = 12
 
@@ -22,6 +23,8 @@ _MOST_VARIABLES = 12
 @Check.of(Part.MEAN, on=("main", "zeros", "groups"), is_sampled=True)
 def interaction(fitted: FittedModel) -> Verdict:
     """Add each product of two predictors, and bends that differ by the levels of a factor."""
+    if fitted.curve:
+        return _in_parameters(fitted, fitted.curve)
     own, whole = fitted.variables, fitted.whole
     pairs = [
         (a, b)
@@ -54,6 +57,35 @@ def interaction(fitted: FittedModel) -> Verdict:
     crossed = {frozenset([*pairs, *bent][number]) for number in added.usable}
     detail = f"{counted(len(crossed), 'pair')} of predictors"
     return Test(detail, added.statistic, added.gain, finding, added.harms)
+
+
+def _in_parameters(fitted: FittedModel, curve: CurveTerm) -> Verdict:
+    """Add each predictor, other than the curve's own inputs, to each of the curve's parameters."""
+    inputs, whole = {name for node in curve.variables for name in names_in(node)}, fitted.whole
+    others = [j for j, v in enumerate(fitted.variables) if v.predictor.name not in inputs]
+    pairs = [(name, j) for name in curve.names for j in others[:_MOST_VARIABLES]]
+
+    def columns(name: str, j: int, model: FittedModel) -> Floats:
+        return model.point.slopes[name] * model.variables[j].columns
+
+    added = AddedTerms(fitted, [partial(columns, *pair) for pair in pairs])
+    if not added.usable:
+        return "no predictor is left for a parameter of the curve to vary with"
+
+    def finding(candidate: int) -> Finding:
+        name, j = pairs[added.usable[candidate]]
+        variable, share = whole.variables[j], added.gain_and_share(candidate)[1]
+        along = next((v for v in whole.variables if v.predictor.name in inputs), variable)
+        return Finding(
+            f"The curve's {name} depends on {variable.predictor.name}: letting it vary accounts "
+            f"for {share:.0%} of what is left unexplained. One estimate of {name} is an average.",
+            f"Add {variable.node} to a formula for {name}.",
+            fitted.remedy(Remedy().add(variable.node, to=name)),
+            Pattern.along(along.predictor, whole.residuals).split(variable.predictor),
+        )
+
+    names = ", ".join(dict.fromkeys(pairs[number][0] for number in added.usable))
+    return Test(f"in {names}", added.statistic, added.gain, finding, added.harms)
 
 
 def _product(first: int, second: int, fitted: FittedModel) -> Floats:

@@ -10,6 +10,7 @@ from credibly.advice.checks.finding import Finding, Part, Pattern
 from credibly.advice.checks.fitted_model import FittedModel, Variable
 from credibly.advice.checks.mean.added_terms import AddedTerms
 from credibly.advice.checks.mean.logarithms import logarithm_of, loss_from_swap, swap
+from credibly.advice.checks.mean.named_shapes import named_curve_for
 from credibly.advice.checks.mean.small_bases import larger_bases
 from credibly.advice.checks.protocol import Check, Test, Verdict
 from credibly.advice.checks.remedy import Remedy, call
@@ -71,7 +72,11 @@ def nonlinearity(fitted: FittedModel) -> Verdict:
             advice = f"Use the logarithm of {name}."
         elif fitted.formula is None:
             advice = "Plot the residuals along each predictor, and give the one that bends a curve."
-        return Finding(message, advice, remedy, picture)
+        if fitted.curve:
+            advice = (
+                f"{fitted.curve.call} has the wrong shape. Try another curve, or s({Name(name)})."
+            )
+        return Finding(message, advice + named_curve_for(whole, predictor), remedy, picture)
 
     every = [*(name for name, _ in options), *(basis.name for basis in bases)]
     names = dict.fromkeys(every[number] for number in added.usable)

@@ -28,7 +28,7 @@ def outcome_scale(fitted: FittedModel) -> Verdict:
     )
     if fit is None or formula is None or not is_normal or not isinstance(formula.outcome, Name):
         return "this is for an untransformed outcome with normal errors"
-    if formula.others or formula.offsets or formula.se or formula.censoring:
+    if formula.others or formula.offsets or formula.se or formula.censoring or formula.curve:
         return "other parts of the formula depend on the outcome's scale"
     if whole.point.y.min() <= 0:
         return "the outcome is not always above 0"

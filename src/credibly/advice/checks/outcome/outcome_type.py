@@ -22,6 +22,8 @@ def outcome_type(fitted: FittedModel) -> Verdict:
         return "the formula says how the outcome was recorded"
     if outcome.discrete:
         return _single_events(fitted)
+    if fitted.curve and (fitted.mean == fitted.point.y)[fitted.point.y == 0].any():
+        return "the curve itself is exactly 0 in some rows"
     if fitted.point.family.piles or fitted.point.family.has_baseline:
         return None
     if outcome.log_jacobian is None or (formula and len(set(names_in(formula.outcome))) > 1):
