@@ -67,6 +67,10 @@ class LatentSpec(ABC):
         """The variables along which it can take any shape, so that no check proposes a curve."""
         return self.variables
 
+    def bends_alone(self, scope: Scope) -> bool:
+        """Return whether it bends the predictor along its axes, and not just another's slope."""
+        return True
+
     @property
     def cycle(self) -> tuple[Node, Node] | None:
         """The variable along which it repeats and the length of a cycle, if it is periodic."""

@@ -100,6 +100,9 @@ class SmoothSpec(CurveSpec):
                 is_coefficient=multiplier(self, scope) is not None,
             )
 
+    def bends_alone(self, scope: Scope) -> bool:
+        return multiplier(self, scope) is None
+
     def is_split_along(self, variable: Node) -> bool:
         return bool(self.by) and variable in self.axes
 

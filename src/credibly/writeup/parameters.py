@@ -109,6 +109,8 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
                     f"{'that' if parts else 'the standard deviation'} of {what} was {number}"
                 )
             listed = joined(_first_few(parts, "{:,} more are not given here"))
+            if abs((variance := term.structure.variance) - 1) > 0.005:
+                listed += f", per unit of their matrix, whose diagonal averages {variance:.3g}"
             sentences.append(f"Between levels of {words.name(term.name)}, {listed}{scale}.")
     return sentences
 

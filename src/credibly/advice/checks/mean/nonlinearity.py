@@ -92,7 +92,10 @@ def nonlinearity(fitted: FittedModel) -> Verdict:
 def _predictors(fitted: FittedModel) -> dict[str, Covariate]:
     """Return the numbers that may bend, with the offset's, whose effect may be fixed wrongly."""
     predictors = [v.predictor for v in fitted.variables] + fitted.beside_the_terms(fitted.offsets)
-    smoothed = fitted.terms.smoothed_columns
+    curves = (
+        c for c in fitted.terms.curves if fitted.fit and c.bends_alone(fitted.fit.frame.scope)
+    )
+    smoothed = {name for curve in curves for axis in curve.free_axes for name in names_in(axis)}
     return {p.name: p for p in predictors if not p.is_factor and p.name not in smoothed}
 
 
