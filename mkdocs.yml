@@ -33,6 +33,7 @@ nav:
       - Survival and censoring: survival.md
       - Rows that depend on each other: dependence.md
       - Meta-analysis: meta-analysis.md
+      - Missing values: missing-values.md
       - Checks: checks.md
       - The sampler: sampler.md
       - Scores: scores.md

@@ -1,6 +1,6 @@
 """Usage: python -m calibration [PART ...] [SETS]
 
-The parts are sampler, priors, checks, loo, smooths, selection, corpus and answers.
+The parts are sampler, priors, checks, loo, smooths, selection, imputation, corpus and answers.
 """
 
 import statistics
@@ -14,6 +14,7 @@ from calibration import coverage, findings, refits, store
 from calibration import selection as selecting
 from calibration import smooths as curves
 from calibration.corpus import CASES, LEAST_RATE, ending
+from calibration.imputation import imputation
 from calibration.ranks import dropped_jacobian, misses_its_engine, not_uniform, simulate_once
 from calibration.scenarios import SCENARIOS
 from calibration.studies import STUDIES
@@ -168,7 +169,7 @@ def answers(pool, count):
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 400)
-    every = [sampler, priors, checks, loo, smooths, selection, corpus, answers]
+    every = [sampler, priors, checks, loo, smooths, selection, imputation, corpus, answers]
     parts = [part for part in every if part.__name__ in sys.argv[1:]] or every
     with ProcessPoolExecutor() as pool:
         sys.exit(not all([part(pool, count) for part in parts]))  # noqa: C419

@@ -51,6 +51,7 @@ KINDS = {
     ),
     "surfaces": ("y ~ gp(x) + te(x, t, k = 3) + s(t, by = count, k = 4)", {}),
     "shared_effects": ("y ~ x + (x | p | k); sigma ~ (1 | p | k)", {}),
+    "imputed": ("y ~ x + g", {"impute": ["t"]}),
     "shrinkage": ("y ~ x + t + g", {"priors": {"*": "horseshoe(1)"}}),
 }
 

@@ -25,6 +25,7 @@ _LABEL_COLUMNS = {
     "newcomb": [],
     "nhanes": [],
     "oats": ["B", "V", "N"],
+    "pbc": ["died", "hepato"],
     "radon": ["county"],
     "roaches": [],
     "seatbelts": ["month"],
