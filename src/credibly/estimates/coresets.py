@@ -28,7 +28,7 @@ Reported: TypeAlias = Callable[[Mapping[_Key, Floats]], list[Floats]]
 _EVEN_DRAWS, _EXTREME_DRAWS, _PROBING_DRAWS = 96, 24, 8
 # The sizes of sample to try, each with the fewest rows for which it is worth trying.
 _FEWEST_ROWS = {32: 256, 128: 1000, 512: 4000, 2048: 32_000}
-# Below these rows x draws, of a plain quantity and of a costly one, the direct sum is quick.
+# Below these rows x draws x layers x formulas, plain or costly, the direct sum is quick.
 _FEWEST_CELLS, _FEWEST_COSTLY_CELLS = 2**24, 2**20
 _MOST_TRIAL_CELLS = 2**24
 # The root mean square error of a draw, as a share of the least Monte Carlo error of the mean.
@@ -50,7 +50,8 @@ def from_a_coreset(
     """
     expectation, draws = averages.expectation, averages.expectation.posterior.size
     is_costly = expectation.is_costly_over(averages.new_groups)
-    fewest = (_FEWEST_COSTLY_CELLS if is_costly else _FEWEST_CELLS) / draws
+    work = expectation.layers * max(1, sum(bool(each.blocks) for each in expectation.predictors))
+    fewest = (_FEWEST_COSTLY_CELLS if is_costly else _FEWEST_CELLS) / draws / work
     is_large = np.bincount(population.strata) >= max(fewest, min(_FEWEST_ROWS.values()))
     if expectation.is_linear or draws < 8 * _EVEN_DRAWS or not is_large.any():
         return sums(averages, population)

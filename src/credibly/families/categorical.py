@@ -33,18 +33,21 @@ class Categorical(Categories):
             for code, level in enumerate(self.levels[2:], 2)
         ]
 
-    def _log_probabilities(self, at: ParameterValues) -> Floats:
+    def _relative(self, at: ParameterValues) -> Floats:
+        """Return each category's predictor less the largest, as categories x rows x draws."""
         others = (at[name] for name in self.parameter_names)
         etas = np.array(np.broadcast_arrays(0.0, at.eta, *others))
         etas -= etas.max(axis=0)
-        return etas - np.log(np.exp(etas).sum(axis=0))
+        return etas
 
     def probabilities(self, at: ParameterValues) -> Floats:
-        return np.exp(self._log_probabilities(at))
+        shares = np.exp(etas := self._relative(at), out=etas)
+        return np.multiply(shares, 1 / shares.sum(axis=0), out=shares)
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
-        each = self._log_probabilities(at)
-        return np.take_along_axis(each, y.astype(np.intp)[None], axis=0)[0]
+        etas = self._relative(at)
+        own = np.take_along_axis(etas, y.astype(np.intp)[None], axis=0)[0]
+        return own - np.log(np.exp(etas).sum(axis=0))
 
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:

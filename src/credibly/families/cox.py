@@ -9,7 +9,7 @@ Each function has a linear predictor of its own, so all of this still holds.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -267,6 +267,12 @@ class Cox(Restricted):
 
     def cumulative_hazard(self, time: float, at: ParameterValues) -> Floats:
         return at.mu * np.exp(self._baseline(np.log([[time]]), at)[1])
+
+    def cumulative_hazards(self, times: Floats, at: ParameterValues) -> Iterator[Floats]:
+        if len(self._pieces(at).kind) > 1:
+            return super().cumulative_hazards(times, at)
+        # With one baseline for all rows, the times can take the rows' place.
+        return (at.mu * each for each in np.exp(self._baseline(np.log(times)[:, None], at)[1]))
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         baseline, logs = self._baseline(np.log(y), at)

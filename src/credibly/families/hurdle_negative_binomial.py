@@ -6,6 +6,7 @@ from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.families.base import Batch, ParameterValues, Streams
 from credibly.families.hurdle import Hurdle, add_hurdle
+from credibly.families.links import log_expit
 from credibly.families.negative_binomial import NegativeBinomial, negative_binomial_kernel
 from credibly.families.poisson import poisson_draws
 from credibly.families.special import log_add, log_any
@@ -33,8 +34,9 @@ class _Positive(Truncated):
     def log_hazard(self, at: ParameterValues) -> Floats:
         log_shape = np.log(at["shape"])
         log_odds = at.log_mu - log_shape
-        log_sum = np.logaddexp(np.maximum(log_odds, -37), 0)
-        return log_shape + np.where(log_odds < -37, log_odds, np.log(log_sum))
+        # Below -37, the log of log(1 + odds) is the log of the odds to the last digit.
+        held = np.maximum(log_odds, -37)
+        return log_shape + np.log(-log_expit(-held)) + (log_odds - held)
 
     def hazard(self, at: ParameterValues) -> Floats:
         return at["shape"] * np.log1p(at.mu / at["shape"])

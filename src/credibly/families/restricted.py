@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -24,6 +25,10 @@ class Restricted(Family):
     def cumulative_hazard(self, time: float, at: ParameterValues) -> Floats:
         """Return -log P(Y > time) in a new array, as rows x draws."""
 
+    def cumulative_hazards(self, times: Floats, at: ParameterValues) -> Iterator[Floats]:
+        """Yield the `cumulative_hazard` at each of some times."""
+        return (self.cumulative_hazard(time, at) for time in times)
+
     def cdf(self, y: Floats, at: ParameterValues) -> Floats:
         with np.errstate(over="ignore"):
             return -np.expm1(self.log_tail(y, at, True))
@@ -39,8 +44,8 @@ class Restricted(Family):
         times = np.r_[start + first * nodes**2, later.ravel()]
         sizes = np.r_[2 * first * nodes * weights, (later * widths * weights).ravel()]
         total = np.full(at.eta.shape, start**order, float)
-        for time, size in zip(times, order * times ** (order - 1) * sizes, strict=True):
-            term = self.cumulative_hazard(time, at)
+        sizes *= order * times ** (order - 1)
+        for term, size in zip(self.cumulative_hazards(times, at), sizes, strict=True):
             total += np.exp(np.subtract(np.log(size) if size > 0 else -np.inf, term, term), term)
         return total
 

@@ -56,17 +56,22 @@ def chebyshev(function: Function, inputs: Inputs) -> Interpolant | None:
     x, count = inputs[axes[0]], _FIRST_NODES
     low, high = x.min(axis=0), x.max(axis=0)
     middle, half = (high + low) / 2, (high - low) / 2
+    values = None
     while True:
         if _LEAST_SAVING * count > len(x):
             return None
-        angles = np.pi * (np.arange(count) + 0.5) / count
-        values = function({**inputs, axes[0]: middle + half * np.cos(angles)[:, None]})
-        if not np.isfinite(values).all():
+        # Every second one of these Chebyshev points was also a point of the degree before.
+        angles = np.pi * np.arange(count + 1) / count
+        fresh = angles if values is None else angles[1::2]
+        found = function({**inputs, axes[0]: middle + half * np.cos(fresh)[:, None]})
+        if not np.isfinite(found).all():
             return None
-        coefficients = np.cos(np.outer(np.arange(count), angles)) @ values * (2 / count)
-        coefficients[:, 0] /= 2
+        values = found if values is None else np.insert(values, np.arange(len(fresh)) + 1, found, 1)
+        ends = np.r_[0.5, np.ones(count - 1), 0.5]
+        transform = np.cos(np.outer(np.arange(count + 1), angles)) * np.outer(ends, ends)
+        coefficients = transform @ values * (2 / count)
         matters = (np.abs(coefficients) > _TOLERANCE * _sizes(values)).any(axis=(0, 2))
-        if not matters[-1]:
+        if not matters[-2:].any():
             break
         count *= 2
     # One more term than matters keeps small differences between rows accurate too.
