@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, spatial, special, stats
+from scipy import optimize, signal, spatial, special, stats
 
 import credibly as cr
 from calibration.scenarios import as_columns, censored, hurdle, in_brackets, ordered_beta, weibull
@@ -288,6 +288,7 @@ class Fault:
     classical_test: Callable
     record: Callable = np.asarray
     table: pd.DataFrame = field(default_factory=lambda: TABLE)
+    added: str = ""
 
 
 def unequal_odds(rng, size, shape):
@@ -554,6 +555,97 @@ FAULTS["a spatial field (Moran)"] = Fault(
 )
 
 
+def as_visits(table):
+    """Return the rows as four visits of each patient, which are labels with no known order."""
+    patient, visit = np.divmod(np.arange(len(table)), 4)
+    visits = np.array(["spring", "summer", "autumn", "winter"])[visit]
+    return table.drop(columns=["day", "site"]).assign(patient=patient, visit=visits)
+
+
+def by_patient(rng, shape, decay=0.0):
+    """Return a patient's intercept, plus errors whose correlation decays from visit to visit."""
+    patients, *sets = shape[0] // 4, *shape[1:]
+    errors = autoregressive(rng, decay, (4, patients, *sets)) + rng.normal(
+        0, 0.7, (patients, *sets)
+    )
+    return errors.swapaxes(0, 1).reshape(shape)
+
+
+def second_order(rng, partial, shape, first=0.6):
+    filter_ = [1, -first * (1 - partial), -partial]
+    return signal.lfilter([1], filter_, rng.normal(size=(shape[0] + 100, *shape[1:])), axis=0)[100:]
+
+
+def quenouille(y):
+    r = residuals(y)
+    first, second = ((r[k:] * r[:-k]).sum(axis=0) / (r * r).sum(axis=0) for k in (1, 2))
+    return stats.chi2.sf(ROWS * ((second - first**2) / (1 - first**2)) ** 2, 1)
+
+
+def box_pierce_of_counts(y):
+    mean = poisson_means(y)
+    return box_pierce((y - mean) / np.sqrt(mean))
+
+
+def mauchly(y):
+    contrasts = np.linalg.svd(np.ones((1, 4)))[2][1:]
+    r = np.einsum("cv,pvs->scp", contrasts, residuals(y).reshape(ROWS // 4, 4, -1))
+    r -= r.mean(axis=2, keepdims=True)
+    values = np.linalg.eigvalsh(r @ r.swapaxes(1, 2))
+    log_w = np.log(values / values.mean(axis=1, keepdims=True)).sum(axis=1)
+    return stats.chi2.sf(-(ROWS // 4 - 1 - 23 / 18) * log_w, 5)
+
+
+FAULTS |= {
+    "AR(2) errors under ar() (Quenouille)": Fault(
+        "autocorrelation",
+        "gaussian",
+        0.9,
+        lambda rng, s, shape: ETA + second_order(rng, -s, shape),
+        quenouille,
+        added=" + ar(day)",
+    ),
+    "a latent series of counts (Box-Pierce)": Fault(
+        "autocorrelation",
+        "poisson",
+        0.6,
+        lambda rng, s, shape: rng.poisson(np.exp(ETA + 1.5 + s * autoregressive(rng, 0.8, shape))),
+        box_pierce_of_counts,
+    ),
+    "visits under an intercept (Mauchly)": Fault(
+        "visits",
+        "gaussian",
+        0.95,
+        lambda rng, s, shape: ETA + by_patient(rng, shape, -s),
+        mauchly,
+        table=as_visits(TABLE),
+        added=" + visit + (1 | patient)",
+    ),
+}
+SOUND |= {
+    f"gaussian with {term}, 200 rows": (
+        "gaussian",
+        200,
+        lambda rng, eta, t, decay=decay: eta + by_patient(rng, eta.shape, decay),
+        f" + visit + {term}",
+    )
+    for term, decay in [("(1 | patient)", 0.0), ("unstr(visit, patient)", 0.7)]
+} | {
+    "gaussian with ar(day, p = 2), 200 rows": (
+        "gaussian",
+        200,
+        lambda rng, eta, t: eta + second_order(rng, -0.5, eta.shape),
+        " + ar(day, p = 2)",
+    ),
+    "poisson with ar(day), 200 rows": (
+        "poisson",
+        200,
+        lambda rng, eta, t: rng.poisson(np.exp(eta + 2 + 0.3 * autoregressive(rng, 0.8, len(t)))),
+        " + ar(day)",
+    ),
+}
+
+
 @cache
 def size_of(name):
     fault = FAULTS[name]
@@ -578,9 +670,11 @@ def simulate_once(name, number):
             table = with_columns_of_sites(rng, table)
         if "coordinates" in name:
             table = with_coordinates(rng, table)
+        if "patient" in added:
+            table = as_visits(table)
         y = draw(rng, line(table), table)
     else:
-        family, table, added = FAULTS[name].family, FAULTS[name].table, ""
+        family, table, added = FAULTS[name].family, FAULTS[name].table, FAULTS[name].added
         y = FAULTS[name].simulate(rng, size_of(name), (ROWS, 1))[:, 0]
         y = FAULTS[name].record(y)
     outcome = "y | trials(n)" if family in ("binomial", "beta_binomial") else "y"

@@ -402,6 +402,28 @@ def treated_where_the_soil_is_good(rng):
 
 
 @study
+def those_who_do_badly_drop_out(rng):
+    """A high score at one visit makes a patient leave: missing at random, by earlier outcomes."""
+    patient, visit = nested(160, 4)
+    t = patient % 2
+    y = -0.5 * t * (visit + 1) + (1 + visit / 3) * 0.6 * ar1(rng, 0.8, (160, 4)).ravel()
+    leaves = (rng.random(len(y)) < expit(2 * y - 1)).reshape(160, 4)
+    y[(np.cumsum(leaves, axis=1) - leaves > 0).ravel()] = np.nan
+    visits = [f"week {4 * (each + 1)}" for each in visit]
+    columns = {"patient": patient, "visit": visits, "treated": t, "y": y}
+    return "y ~ treated * visit + (1 | patient)", "gaussian", -1.25, columns
+
+
+@study
+def a_law_and_monthly_deaths(rng):
+    """The truth is for these months, with the same slow changes in risk."""
+    month = np.arange(120)
+    t, rate = 1 * (month >= 80), np.exp(3.5 + 0.15 * ar1(rng, 0.7, 120))
+    columns = {"month": month, "treated": t, "y": rng.poisson(rate * 0.75**t)}
+    return "y ~ treated", "poisson", -0.25 * rate.mean(), columns
+
+
+@study
 def interrupted_series(rng):
     month = np.arange(120)
     t = 1 * (month >= 70)

@@ -24,8 +24,10 @@ ETA = 1 + 0.5 * X + 0.4 * np.sin(3 * X) + rng.normal(0, 0.3, 12)[G] + 0.3 * np.c
 ETA += 2 * Z**2
 DATA = pd.DataFrame({"g": G, "t": T, "x": X, "z": Z, "y": ETA + rng.normal(0, 0.5, 120)})
 DATA["count"] = rng.poisson(np.exp(ETA))
+DATA["id"], DATA["visit"] = np.divmod(np.arange(120), 3)
 # Fitted and new groups, at fitted and new times.
 NEW = pd.DataFrame({"g": [0, 3, 99, 5], "t": [2, 10, 4, 12], "x": [-0.5, 0.1, 0.7, 1.2], "z": 0})
+NEW = NEW.assign(id=[0, 3, 99, 99], visit=[0, 1, 2, 0])
 
 # By the function that writes each kind of latent term or correlation.
 LATENT = {"|": "(x | g)", "s": "s(x, k = 6)", "rw": "rw(t)"}
@@ -33,6 +35,7 @@ LATENT |= {
     "gr": "(x | gr(g, cov = A))",
     "car": "car(W, g)",
     "gp": "gp(t, c = 2)",
+    "ar": "ar(t, latent = TRUE)",
     "te": "te(x, t, k = 3)",
 }
 LAGS, LABELS = np.abs(np.subtract.outer(*[np.arange(13)] * 2)), [*range(12), 99]
@@ -40,7 +43,7 @@ MATRICES = {
     "A": pd.DataFrame(0.5**LAGS, LABELS, LABELS),
     "W": pd.DataFrame(LAGS == 1, LABELS, LABELS),
 }
-CORRELATED = {"ar": "ar(t, g)"}
+CORRELATED = {"ar": "ar(t, g)", "unstr": "unstr(visit, id)"}
 PLACES = {
     "mean": ("y ~ x + z + {}", "gaussian"),
     "log mean": ("count ~ x + z + {}", "poisson"),
@@ -50,6 +53,8 @@ PLACES = {
 MODELS = [(term, place) for term in LATENT.values() for place in PLACES]
 MODELS += [(term, "mean") for term in CORRELATED.values()]
 MODELS += [("s(x, by = t, k = 4)", "mean"), ("(1 | p | g); sigma ~ (1 | p | g)", "mean")]
+MODELS += [("ar(t, g, p = 2); sigma ~ x", "mean"), ("ar(t, g, p = 2)", "log mean")]
+MODELS += [("(1 | g) + unstr(visit, id); sigma ~ x", "mean")]
 
 
 @cache
@@ -109,10 +114,13 @@ def check_finds_a_planted_fault(fit, term, tmp_path):
 
 def describe_names_the_term_and_gives_the_effect(fit, term, tmp_path):
     text = " ".join(str(cr.describe(fit, groups=True)).split())
-    term = "(x | g)" if "|" in term or "car" in term else term
-    assert {"(x | g)": "varied by g", "ar(t, g)": "autoregression"}.get(
-        term, f"term {term}"
-    ) in text
+    words = {
+        "unstr": "unstructured",
+        "|": "varied by g",
+        "car": "varied by g",
+        "ar(": "autoregression",
+    }
+    assert next((each for key, each in words.items() if key in term), f"term {term}") in text
     assert " x " in text.partition("Methods")[0]
 
 

@@ -130,7 +130,8 @@ def of_correlations(fit: Fit, style: Style) -> Iterator[str]:
         ]
         least, most = (pairs[limits.index(extreme(limits))] for extreme in (min, max))
         if view.is_series:
-            yield f"The correlation of {view.of} one step apart in {along} was {style.number(limits[0])}."
+            first = style.number(limits[0])
+            yield f"The correlation of {view.of} one step apart in {along} was {first}."
         else:
             size = f"was {least}" if len(pairs) == 1 else f"ranged from {least} to {most}"
             yield f"Across {along}, the correlation of one subject's {view.of} {size}."
