@@ -110,7 +110,7 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
                 )
             listed = joined(_first_few(parts, "{:,} more are not given here"))
             if abs((variance := term.structure.variance) - 1) > 0.005:
-                listed += f", per unit of their matrix, whose diagonal averages {variance:.3g}"
+                listed += f", for a variance of 1 in their matrix (its average is {variance:.3g})"
             sentences.append(f"Between levels of {words.name(term.name)}, {listed}{scale}.")
     return sentences
 

@@ -5,7 +5,7 @@ A column's values decide wherever they can. Its name is consulted only where the
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import permutations, product
 
 import numpy as np
@@ -132,16 +132,21 @@ def _is_even(distinct: Floats) -> bool:
     return len(gaps) > 2 and bool(np.mean(gaps < 1.1 * gaps.min()) >= 0.5)
 
 
-def coordinates_among(columns: Sequence[Covariate]) -> tuple[Covariate, Covariate] | None:
+def coordinates_among(
+    columns: Sequence[Covariate], used: Collection[str] = ()
+) -> tuple[Covariate, Covariate] | None:
     """Return two columns that place the rows on a map, the one across first, or else None.
 
     Any two numbers could, so their names must make a pair, such as `site_lon` and `site_lat`.
+    Where a model has `used` x and not y, y may be another outcome, unless it is spread as evenly.
     """
     numbers = [column for column in columns if column.kind == "number"]
     for rank, axes in enumerate(_AXES):
         named = [[(c, r) for c in numbers if (r := _rest(c.name, own)) is not None] for own in axes]
         for (across, rest), (up, other) in product(*named):
             is_plain = rank < 2 or all(_says(" ".join(rest), "of a place"))
+            if rank >= 2 and (across.name in used) != (up.name in used):
+                is_plain = is_plain and _is_flat(across) and _is_flat(up)
             if rest == other and is_plain and _cover_a_plane(across, up, 100 if rank < 2 else 10):
                 return across, up
     return None
@@ -152,6 +157,12 @@ def _rest(name: str, axis: str) -> list[str] | None:
     words = _words(name)
     rest = [word for word in words if not re.fullmatch(axis, word)]
     return rest if len(rest) == len(words) - 1 else None
+
+
+def _is_flat(column: Covariate) -> bool:
+    """Return whether a column's kurtosis is nearer to a uniform's 1.8 than to a normal's 3."""
+    squares = (column.values - np.nanmean(column.values)) ** 2
+    return bool(np.nanmean(squares**2) < 2.2 * np.nanmean(squares) ** 2)
 
 
 def _cover_a_plane(across: Covariate, up: Covariate, most_ratio: float) -> bool:

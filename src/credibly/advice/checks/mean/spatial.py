@@ -28,7 +28,8 @@ _ROWS_PAIRED, _BINS = 1000, 60
 @Check.of(Part.MEAN, on=("main", "zeros", "groups"), is_sampled=True, explains=("clustering",))
 def spatial(fitted: FittedModel) -> Verdict:
     """Apply the score test for a Gaussian process over the coordinates, at three length scales."""
-    if (pair := coordinates_among(_numbers(fitted))) is None:
+    used = fitted.formula.columns if fitted.formula else []
+    if (pair := coordinates_among(_numbers(fitted), used)) is None:
         return "no two columns look like coordinates"
     across, up = names = [column.name for column in pair]
     for curve in fitted.terms.curves:
