@@ -5,6 +5,7 @@ and their number can change the last digit of a sum, and with it the draws for a
 """
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limits: list[Any] = []
+_limits: list[tuple[bool, Any]] = []
 
 
 def cores() -> int:
@@ -22,7 +23,8 @@ def cores() -> int:
 
 
 @cache
-def _controller() -> ThreadpoolController:
+def _controller(has_scipy: bool) -> ThreadpoolController:
+    """Return the libraries that are loaded. SciPy brings its own, and is imported only at need."""
     return ThreadpoolController()
 
 
@@ -30,10 +32,13 @@ def _controller() -> ThreadpoolController:
 def one_blas_thread() -> Iterator[None]:
     """The setting is the whole process's, so the last caller to leave restores it."""
     with _lock:
-        _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
+        has_scipy = "scipy.linalg" in sys.modules
+        is_held = bool(_limits) and _limits[-1][0] == has_scipy
+        limit = None if is_held else _controller(has_scipy).limit(limits=1, user_api="blas")
+        _limits.append((has_scipy, limit))
     try:
         yield
     finally:
         with _lock:
-            if limit := _limits.pop():
+            if limit := _limits.pop()[1]:
                 limit.restore_original_limits()

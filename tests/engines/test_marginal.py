@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, stats
 
 import credibly as cr
-from credibly.engines.annealing import Annealing
+from credibly.engines.crank_nicolson import CrankNicolson
 from credibly.engines.mixed.draws import Draws
 from credibly.engines.mixed.likelihood import MarginalLikelihood
 from credibly.engines.mixed.plan import Plan
@@ -23,7 +23,8 @@ FORMULAS = [
     "y ~ s(x, k = 5, by = school) + s(z, k = 5)",
     "y ~ s(x, k = 6) + (z | id) + (1 | school)",
     "y ~ te(x, z, k = 4) + (1 | room)",
-    "y ~ gp(x) + s(z, k = 5)",
+    "y ~ gp(x, k = 10) + s(z, k = 5)",
+    "y ~ gp(x, z) + (1 | room)",
     "y ~ x + (1 | gr(id, cov = A)) + (1 | visit)",
     "y ~ x + (x | gr(id, cov = A)) + (1 | id)",
     "y ~ x + car(W, id)",
@@ -137,18 +138,50 @@ def test_the_rows_means_are_exact_given_the_hyperparameters(data, formula):
     assert_allclose(white @ white.T / count, np.eye(len(white)), atol=5 * np.sqrt(2 / count))
 
 
-def test_annealed_weights_are_more_even_and_give_the_moments_of_log_gammas():
+def test_local_steps_give_the_moments_of_log_gammas_from_a_poor_start():
     def log_density(points):
         return (2 * points - np.exp(points)).sum(axis=0)
 
-    rng, effective = np.random.default_rng(0), []
-    centres = np.repeat([[0.0], [0.6]], 8, axis=1)
-    proposal = Mixture.of(np.ones(2), centres, np.array([np.eye(8)] * 2))
-    for annealing in (Annealing(0), Annealing(20)):
-        points, log_weights = annealing.run(proposal, log_density, 20_000, rng)
-        weights = np.exp(log_weights) / np.exp(log_weights).sum()
-        effective.append(1 / (weights @ weights))
-        for values, exact in [(np.exp(points), 2), (points, 1 - np.euler_gamma)]:
-            gaps = weights * (values.mean(axis=0) - exact)
-            assert abs(gaps.sum()) < 4 * np.linalg.norm(gaps)
-    assert effective[1] > 2 * effective[0]
+    rng, mixture = (
+        np.random.default_rng(0),
+        Mixture.of(np.ones(1), np.ones((1, 8)), np.eye(8)[None]),
+    )
+    sampler = CrankNicolson(log_density, np.copy, mixture, rng.normal(-3, 1, (8, 128)), 4, rng)
+    assert sampler.adapt()
+    points = sampler.sample("", 5000, 2).reshape(8, 4, -1)
+    for values, exact in [
+        (np.exp(points), 2),
+        (points, 1 - np.euler_gamma),
+        (np.exp(2 * points), 6),
+    ]:
+        means = values.mean(axis=0)
+        assert abs(means.mean() - exact) < 4 * cr.stats.mcse_mean(means)
+
+
+def test_short_chains_that_keep_their_start_fail_rhat():
+    """Two narrow modes, of which the mixture knows nothing, hold whatever falls into them."""
+
+    def log_density(points):
+        return -(((np.abs(points) - 50) / 0.01) ** 2).sum(axis=0)
+
+    rng, mixture = (
+        np.random.default_rng(0),
+        Mixture.of(np.ones(1), np.ones((1, 6)), np.eye(6)[None]),
+    )
+    sampler = CrankNicolson(
+        log_density, np.copy, mixture, rng.choice([-50.0, 50], (6, 128)), 4, rng
+    )
+    sampler.adapt()
+    assert max(map(cr.stats.rhat, sampler.sample("", 1000, 2).reshape(6, 4, -1))) > 1.1
+
+
+def test_an_effect_for_every_visit_needs_no_other_engine():
+    """Sigma then trades off against the covariance, and their sum is what the data tell."""
+    rng, truth = np.random.default_rng(0), 0.6 + 0.4 * np.eye(4)
+    y = rng.multivariate_normal(np.zeros(4), truth, 150)
+    table = {"y": y.ravel(), "id": np.arange(600) // 4, "visit": list("abcd") * 150}
+    fit = cr.fit("y ~ visit + (0 + visit | id)", table, seed=1)
+    assert (fit.engine, fit.trouble) == ("marginal", None)
+    draws = fit.draws()
+    totals = draws.filter(like="sd(").pow(2).add(draws["sigma"] ** 2, axis=0)
+    assert_allclose(totals.mean(), y.var(axis=0, ddof=1), rtol=0.05)

@@ -68,15 +68,17 @@ def triangular_inverse(lower: Floats) -> Floats:
     return result
 
 
-def back_substituted(lower: Floats, right: Floats) -> Floats:
-    """Return x such that L'x = `right`. Here each L and vector has a place on the first axis."""
-    if lower.size < _FEW**2 * 4:
-        return np.linalg.solve(lower.swapaxes(1, 2), right[..., None])[..., 0]
-    x = right.copy()
+def back_substitute(lower: Floats, x: Floats) -> None:
+    """Overwrite each row of x with L'⁻¹ times it. Here each L has a place on the first axis."""
+    from scipy.linalg.blas import dtrsv
+
+    if len(x) < 3 * x.shape[1]:
+        for root, row in zip(lower, x, strict=True):
+            row[:] = dtrsv(root.T, row)
+        return
     for j in reversed(range(x.shape[1])):
         x[:, j] /= lower[:, j, j]
         x[:, :j] -= lower[:, j, :j] * x[:, j, None]
-    return x
 
 
 def draw_normals(precision: Floats, rhs: Floats, noise: Floats) -> None:

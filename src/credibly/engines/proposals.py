@@ -97,11 +97,11 @@ class Mixture:
         noise *= np.sqrt(degrees / rng.chisquare(degrees))
         return parts.centre[which].T + self._scaled(noise, which)
 
-    def moved(self, points: Floats, step: float, rng: np.random.Generator) -> Floats:
+    def moved(self, points: Floats, steps: Floats, rng: np.random.Generator) -> Floats:
         """Return the points after a reversible move that keeps this distribution.
 
         Given a point's component and the scale that makes that normal, it is a preconditioned
-        Crank-Nicolson step (Cotter and others, 2013). A `step` of 1 forgets all but those two.
+        Crank-Nicolson step (Cotter and others, 2013). A step of 1 forgets all but those two.
         """
         parts, (size, count) = self.components, points.shape
         distances = parts.distances(points)
@@ -109,7 +109,7 @@ class Mixture:
         degrees, centres = np.ravel(parts.degrees)[which], parts.centre[which].T
         spreads = (degrees + distances[which, np.arange(count)]) / rng.chisquare(degrees + size)
         noise = self._scaled(rng.standard_normal(points.shape) * np.sqrt(spreads), which)
-        return centres + math.sqrt(1 - step**2) * (points - centres) + step * noise
+        return centres + np.sqrt(1 - steps**2) * (points - centres) + steps * noise
 
     def _scaled(self, noise: Floats, which: Ints) -> Floats:
         """Multiply each column of `noise` by the scale of its own component, in place."""
@@ -138,7 +138,9 @@ class Mixture:
         # Truncation keeps a few points from deciding the next proposal (Ionides, 2008).
         size, weights = len(points), np.minimum(weights, np.sqrt(len(weights)))
         weights = weights * weights.sum() / (weights @ weights)
-        mixture = self._split(int(min(weights.sum() / (25 * size), _MOST_COMPONENTS)), rng)
+        mixture = self._split(
+            int(min(weights.sum() / size / max(25, 2.5 * size), _MOST_COMPONENTS)), rng
+        )
         for _ in range(_EM_STEPS):
             parts = mixture.components
             terms = mixture._log_terms(distances := parts.distances(points))[:-1]

@@ -4,6 +4,7 @@ import numpy as np
 
 from credibly.engines.driver import MarkovEngine, Samplers
 from credibly.engines.mixed import gibbs, marginal
+from credibly.engines.mixed.plan import MOST_FIELD_LEVELS
 from credibly.engines.mixed.sums import SumsOfProducts
 from credibly.model import Form, Model, Posterior
 
@@ -43,9 +44,19 @@ class MarginalMetropolis(_Mixed):
 class CollapsedGibbs(_Mixed):
     name = "collapsed"
     method = "a collapsed Gibbs sampler"
-    needs = frozenset({Form.EXCHANGEABLE})
-    forms = MarkovEngine.forms | needs
+    forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT}
     needs_linear_normal = True
+
+    def accepts(self, model: Model) -> bool:
+        """Require latent terms, each of which is a grouping or can be diagonalised into one."""
+        fields = [block.term for block in model.latent if not block.is_exchangeable]
+        size = sum(block.term.size for block in model.latent)
+        return (
+            super().accepts(model)
+            and bool(model.latent)
+            and all(term.width == 1 and not term.hyperparameters for term in fields)
+            and sum(term.size for term in fields) * size <= MOST_FIELD_LEVELS**2
+        )
 
     def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
         return gibbs.samplers(SumsOfProducts(model), chains, rng)

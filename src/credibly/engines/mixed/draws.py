@@ -28,7 +28,7 @@ class Draws:
         def of_block(block: slice, own_rng: np.random.Generator) -> Floats:
             eliminated = self.likelihood.eliminated(part := values.part(block))
             for where in places[:, block]:
-                shared, effects = eliminated.draw(part.sigma, own_rng)
+                shared, effects = self.likelihood.draw(eliminated, part.sigma, own_rng)
                 self._shared[:, where], self._least[where] = shared.T, eliminated.least_sigma
                 for factor, drawn in effects.items():
                     for term, own in factor.places:

@@ -9,6 +9,8 @@ import numpy as np
 from credibly.arrays import Floats, Ints
 from credibly.model import Model
 from credibly.model.blocks import LatentBlock
+from credibly.structure import Diagonal
+from credibly.threads import one_blas_thread
 
 # A precision with a larger share of nonzero entries is factored as a dense matrix.
 _DENSE_SHARE = 0.05
@@ -44,6 +46,14 @@ class Factor:
         """Each term, with its slice of the factor's effects."""
         ends = np.cumsum([block.term.width for block in self.blocks]).tolist()
         return list(zip(self.blocks, map(slice, [0, *ends], ends), strict=False))
+
+    @property
+    def has_diagonal_prior(self) -> bool:
+        """Whether the coordinates that are drawn are all independent in the prior."""
+        term = self.blocks[0].term
+        return self.effects == 1 and (
+            not term.hyperparameters or isinstance(term.structure, Diagonal)
+        )
 
     def parents_in(self, other: "Factor") -> Ints | None:
         """Return the level of `other` that each level is nested in, or None if they are crossed."""
@@ -117,16 +127,20 @@ class Field(Factor):
         """The diagonal of T'Z'WZT, and T, for a structure with no hyperparameters."""
         from scipy.linalg import eigh
 
-        root = _covariance_root(self.blocks[0].term.structure, self.levels)
+        with one_blas_thread():
+            root = _covariance_root(self.blocks[0].term.structure, self.levels)
         if self.effects > 1:
             return np.empty(0), root
+        products: Floats
         if self.blocks[0].term.is_basis:
             products = root.T @ ((self.z * self.weights) @ self.z.T) @ root
         else:
             squares = np.bincount(self.codes, self.z[0] ** 2 * self.weights, len(root))
-            products = root * np.sqrt(squares)[:, None]
-            products = products.T @ products
-        values, vectors = eigh(products.T, overwrite_a=True, driver="evd")
+            scaled = root * np.sqrt(squares)[:, None]
+            products = scaled.T @ scaled
+            del scaled
+        with one_blas_thread():
+            values, vectors = eigh(products.T, overwrite_a=True, driver="evd")
         return values.clip(0), root @ vectors
 
     @property

@@ -45,8 +45,8 @@ class FinestStage:
             # The adjugate and the determinant of a sum are linear in those of its terms.
             (a, _), (b, c) = patterns.products[:, :, 0]
             o, one = 0 * a, 0 * a + 1
-            terms = [[c, o, o, one, o], [-b, o, -one, o, o], [a, one, o, o, o]]
-            self._to_adjugate = np.hstack([*terms, [a * c - b * b, c, -2 * b, a, one]]).T
+            adjugate = [[c, o, o, one, o], [-b, o, -one, o, o], [a, one, o, o, o]]
+            self._to_adjugate = np.hstack([*adjugate, [a * c - b * b, c, -2 * b, a, one]]).T
 
     @classmethod
     def of(cls, stage: Stage) -> "FinestStage | None":
@@ -86,8 +86,8 @@ class FinestStage:
         sums = np.empty((levels, self._to_above[0][2].shape[1], points))
         for parents, places, matrices in self._to_above:
             sums[parents] = matrices @ packed.take(places, axis=0)
-        sums = sums.reshape(levels, self.stage.effects_above, -1, points)
-        return sums.transpose(1, 2, 3, 0), of_shared
+        shape = levels, self.stage.effects_above, -1, points
+        return sums.reshape(shape).transpose(1, 2, 3, 0), of_shared
 
     def _maps_to_above(self, products: Floats) -> Iterator[tuple[Ints, Ints, Floats]]:
         """Yield the map to the next factor's products, for its levels of about one size at a time.

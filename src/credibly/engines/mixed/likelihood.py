@@ -1,5 +1,6 @@
 """A linear normal model's likelihood, with the coefficients and latent effects integrated out."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from credibly.arrays import Floats, Ints
 from credibly.engines import batched
 from credibly.engines.mixed import nest
+from credibly.engines.mixed.dual import Dual
 from credibly.engines.mixed.factors import Factor, dense
 from credibly.engines.mixed.finest import FinestStage
 from credibly.engines.mixed.plan import Plan
@@ -41,26 +43,15 @@ class Eliminated(NamedTuple):
     """A block Cholesky factor of the mixed-model equations, at each of some points.
 
     `stages` has the products and the whitener of each stage whose products vary, and `root` is the
-    factor for the shared columns. Below `least_sigma`, rounding would decide the likelihood.
+    factor for the shared columns. A `Dual` needs the effects' prior `variances`. Below
+    `least_sigma`, rounding would decide the likelihood.
     """
 
     stages: dict[nest.Stage, tuple[Floats, Floats]]
     root: Floats
+    variances: Floats | None
     log_likelihood: Floats
     least_sigma: Floats
-
-    def draw(self, sigma: Floats, rng: np.random.Generator) -> tuple[Floats, dict[Factor, Floats]]:
-        """Draw the shared columns' coefficients, and the effects of the `stages`.
-
-        The first are as `nest.draw_shared` gives them, and the effects are effects x points x
-        levels.
-        """
-        shared = nest.draw_shared(self.root, sigma[:, None], rng)
-        effects: dict[Factor, Floats] = {}
-        for stage, (products, whitener) in reversed(self.stages.items()):
-            rhs = stage.rhs(products, effects, shared)
-            effects[stage.factor] = nest.draw_effects(whitener, rhs, sigma[:, None], rng)
-        return shared, effects
 
 
 class MarginalLikelihood:
@@ -89,7 +80,7 @@ class MarginalLikelihood:
         self.fixed = [] if noise else [stages[0] for stages in self.nests]
         self._shortcuts = {stage: FinestStage.of(stage) for stage in self.fixed}
         self._structures = {factor: _entries(factor) for factor in self.own_scalars}
-        self.shared_columns = plan.width
+        self.shared_columns, self.dual = plan.width, Dual(sums, crossed) if plan.is_dual else None
         self._step = max(_CELLS_AT_ONCE // plan.work[0], _FEWEST_AT_ONCE)
 
         if noise:
@@ -106,7 +97,7 @@ class MarginalLikelihood:
             }
             return
         self._products = sums.columns.T @ (sums.columns * sums.weights[:, None])
-        if crossed:
+        if crossed and not self.dual:
             side = sums.times(crossed, sums.columns)
             corner = np.block([list(map(dense, row)) for row in sums.crossed(crossed, crossed)])
             self._products = np.block([[corner, side], [side.T, self._products]])
@@ -137,13 +128,19 @@ class MarginalLikelihood:
     def eliminated(self, values: Values) -> Eliminated:
         """Factor the mixed-model equations at each point, which also gives its log-likelihood."""
         sigma, total, stages = values.sigma, values.constant.copy(), {}
+        least: Floats = np.zeros(len(sigma))
+        variances = None
         if self.noise:
             weights, log_determinant = self.noise.at(values.scalars)
             least = self.noise.least_sigma(weights)
             total += np.where(sigma > least, log_determinant, -np.inf)
             shared = self._shared.at(weights)[..., 0].transpose(2, 0, 1)
+        elif self.dual:
+            variances = 1 / np.hstack([entries for *_, entries in self._prior_entries(values)])
+            shared, log_determinant = self.dual.eliminated(variances)
+            total -= log_determinant / 2
         else:
-            shared, least = np.tile(self._products, (len(sigma), 1, 1)), np.zeros(len(sigma))
+            shared = np.tile(self._products, (len(sigma), 1, 1))
 
         for own_stages in self.nests:
             carried = None
@@ -163,22 +160,45 @@ class MarginalLikelihood:
                         stages[stage] = products, whitener
                 shared -= explained
 
-        start = 0
-        for factor in self.crossed:
-            rows = columns = np.arange(factor.levels)
-            entries = np.ones((1, 1))
-            if factor in values.structures:
-                rows, columns, to_entries = self._structures[factor]
-                entries = to_entries @ values.structures[factor]
-            for a, b in np.ndindex(factor.effects, factor.effects):
-                places = start + a * factor.levels + rows, start + b * factor.levels + columns
-                shared[:, *places] += (entries * values.precisions[factor][a, b]).T
-            start += factor.size
-        shared[:, start:, start:] += self.sums.prior * sigma[:, None, None] ** 2
+        for rows, columns, entries in () if self.dual else self._prior_entries(values):
+            shared[:, rows, columns] += entries
+        own = slice(-len(self.sums.prior), None)
+        shared[:, own, own] += self.sums.prior * sigma[:, None, None] ** 2
         root = nest.shared_root(shared, sigma)
         diagonal = root.diagonal(axis1=1, axis2=2)
         total -= np.log(diagonal[:, :-1]).sum(axis=1) + (diagonal[:, -1] / sigma) ** 2 / 2
-        return Eliminated(stages, root, total, least)
+        return Eliminated(stages, root, variances, total, least)
+
+    def draw(
+        self, eliminated: Eliminated, sigma: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, dict[Factor, Floats]]:
+        """Draw the shared columns' coefficients, and the effects of the stages that are not fixed.
+
+        The first are as `nest.draw_shared` gives them, and the effects are effects x points x
+        levels.
+        """
+        shared = nest.draw_shared(eliminated.root, sigma := sigma[:, None], rng)
+        if self.dual and eliminated.variances is not None:
+            shared = np.hstack([-self.dual.draw(eliminated.variances, shared, sigma, rng), shared])
+        effects: dict[Factor, Floats] = {}
+        for stage, (products, whitener) in reversed(eliminated.stages.items()):
+            rhs = stage.rhs(products, effects, shared)
+            effects[stage.factor] = nest.draw_effects(whitener, rhs, sigma, rng)
+        return shared, effects
+
+    def _prior_entries(self, values: Values) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Yield rows, columns, and points x entries, of the crossed factors' prior precision."""
+        start = 0
+        for factor in self.crossed:
+            rows: Ints = np.arange(factor.levels)
+            columns, entries = rows, np.ones((1, factor.levels))
+            if factor in values.structures:
+                rows, columns, to_entries = self._structures[factor]
+                entries = (to_entries @ values.structures[factor]).T
+            for a, b in np.ndindex(factor.effects, factor.effects):
+                places = start + a * factor.levels + rows, start + b * factor.levels + columns
+                yield *places, entries * values.precisions[factor][a, b, :, None]
+            start += factor.size
 
 
 def _entries(factor: Factor) -> tuple[Ints, Ints, Any]:

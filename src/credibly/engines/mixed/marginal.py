@@ -4,11 +4,14 @@ The coefficients and latent effects are integrated out, and then drawn exactly g
 the hyperparameters.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.engines import metropolis
-from credibly.engines.annealing import Annealing
+from credibly.engines.crank_nicolson import CrankNicolson
 from credibly.engines.driver import Budget, Sampler, Samplers
 from credibly.engines.mixed.draws import Draws
 from credibly.engines.mixed.likelihood import MarginalLikelihood, Values
@@ -25,10 +28,13 @@ _MOST_SCALES = 100
 _FEW_SCALES = 8
 # A prior at odds with the data can give the sds a second mode, far above the first.
 _STARTS = (1.0, 30.0)
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 5
 _PILOT_PER_SCALE, _LARGEST_PILOT = 250, 6000
-_GOOD_EFFICIENCY = 0.8
-_MOST_THINNING, _MOST_ANNEALING = 8, 256
+_LEAST_EFFICIENCY, _FAIR_EFFICIENCY, _GOOD_EFFICIENCY, _EFFICIENCY_TO_HOLD = 0.55, 0.7, 0.8, 0.9
+# Local steps need this many times the evaluations that independent proposals do.
+_LOCAL_EFFORT = 3
+# They move enough points at once to outweigh the cost of the calls.
+_STEP_COST, _POINTS_PER_STEP = 1e6, (32, 128)
 # Past this cost of an evaluation, pilot runs are halved, and in a run of so many draws the
 # hyperparameters may be held for two.
 _COSTLY, _TO_HOLD = 25_000, 4000
@@ -45,20 +51,36 @@ def samplers(
     _, cost = plan.work
     scales = len(model.layout.names) - len(model.mean.coefficients.names)
     # What one evaluation may cost, for this engine to be as quick as the next.
-    affordable = allowed = 2.5e6 + 20 * len(sums.weights)
-    # With no more rows than effects, sigma trades off against them, and Gibbs sampling crawls.
-    if has_rival and sums.count > max(factor.size for factor in sums.factors):
+    allowed = 2.5e6 + 20 * len(sums.weights)
+    affordable = np.inf
+    if has_rival and not sums.is_saturated:
         affordable = 6e4 * len(sums.factors) + 40 * sum(factor.size for factor in sums.factors)
         allowed = affordable / max(1, scales / _FEW_SCALES) ** 3
     if cost > allowed or scales > _MOST_SCALES:
         return
     likelihood = MarginalLikelihood(plan)
+    completed = partial(_completed, likelihood, rng)
     if not scales:
-        yield _Conjugate(likelihood, chains, rng)
+        yield _Conjugate(completed, chains)
         return
-    sampler = _MarginalSampler(likelihood, cost, chains, rng)
-    if sampler.fit_proposal(min(int(4 * affordable / cost), _MOST_ANNEALING)):
+    sampler = _MarginalSampler(likelihood, cost > _COSTLY, chains, rng)
+    if (efficiency := sampler.fit_proposal()) > _LEAST_EFFICIENCY:
         yield sampler
+    if efficiency and sampler.resolves and _LOCAL_EFFORT * cost < affordable:
+        branches = -(-int(np.clip(_STEP_COST / cost, *_POINTS_PER_STEP)) // chains)
+        points = sampler.resampled(chains * branches)
+        local = CrankNicolson(sampler.log_density, completed, sampler.proposal, points, chains, rng)
+        if local.adapt():
+            yield local
+
+
+def _completed(
+    likelihood: MarginalLikelihood, rng: np.random.Generator, points: Floats
+) -> Posterior | None:
+    """Return the whole posterior, by drawing the coefficients and effects given each point."""
+    values, room = likelihood.at(points), Draws(likelihood, points.shape[1])
+    room.fill(values, np.arange(points.shape[1])[None], rng)
+    return room.posterior(values, rng)
 
 
 class _Conjugate(Sampler):
@@ -66,29 +88,24 @@ class _Conjugate(Sampler):
 
     budget = Budget(most_thinning=4)
 
-    def __init__(
-        self, likelihood: MarginalLikelihood, chains: int, rng: np.random.Generator
-    ) -> None:
-        self.likelihood, self.chains, self.rng = likelihood, chains, rng
+    def __init__(self, completed: Callable[[Floats], Posterior | None], chains: int) -> None:
+        self.completed, self.chains = completed, chains
 
     def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
-        count = self.chains * draws
-        values, room = self.likelihood.at(np.empty((0, count))), Draws(self.likelihood, count)
-        room.fill(values, np.arange(count)[None], self.rng)
-        return room.posterior(values, self.rng)
+        return self.completed(np.empty((0, self.chains * draws)))
 
 
 class _MarginalSampler(metropolis.IndependenceSampler):
-    """The sampler for a likelihood of which one evaluation takes about `cost` nanoseconds."""
+    """Independence Metropolis. It `resolves` the posterior unless rounding could matter there."""
 
     proposal: Mixture
 
     def __init__(
-        self, likelihood: MarginalLikelihood, cost: float, chains: int, rng: np.random.Generator
+        self, likelihood: MarginalLikelihood, is_costly: bool, chains: int, rng: np.random.Generator
     ) -> None:
         super().__init__(chains, rng)
-        self.likelihood, self.is_costly = likelihood, cost > _COSTLY
-        self.annealing, self._may_hold = Annealing(0), False
+        self.likelihood, self.is_costly = likelihood, is_costly
+        self.resolves, self._may_hold = True, False
         self._pilots: list[tuple[Floats, Floats]] = []
 
     def log_density(self, points: Floats) -> Floats:
@@ -102,9 +119,6 @@ class _MarginalSampler(metropolis.IndependenceSampler):
 
         return np.concatenate(in_threads("Sampling", of_block, self.likelihood.blocks(values)))
 
-    def propose(self, count: int) -> tuple[Floats, Floats]:
-        return self.annealing.run(self.proposal, self.log_density, count, self.rng)
-
     def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
         """Run each chain from a new start, drawing the coefficients and effects anew every time.
 
@@ -117,9 +131,7 @@ class _MarginalSampler(metropolis.IndependenceSampler):
 
     def propose_run(self, count: int, last: Ints) -> tuple[Floats, Floats]:
         """Draw the rest at each of the `last` proposals too, while its factor is at hand."""
-        self._drawn_at = np.full(len(last), -1) if self.annealing.steps else last
-        if self.annealing.steps:
-            return self.propose(count)
+        self._drawn_at = last
         points, others = self.proposal.draw(count, self.rng), np.delete(np.arange(count), last)
         values, log_likelihood = self.likelihood.at(points), np.empty(count)
         log_likelihood[others] = self._log_likelihood(values.part(others))
@@ -131,7 +143,7 @@ class _MarginalSampler(metropolis.IndependenceSampler):
         if len(stale := np.flatnonzero(kept != self._drawn_at)):
             self._room.fill(values.part(kept[stale]), self._places[:, stale], self.rng)
         posterior = self._room.posterior(values.part(kept.repeat(len(self._places))), self.rng)
-        self.is_stuck = posterior is None
+        self.is_stuck, self.resolves = posterior is None, posterior is not None
         return posterior
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
@@ -139,37 +151,39 @@ class _MarginalSampler(metropolis.IndependenceSampler):
             self._may_hold = False
             self._adapt(*self.last_proposals)
 
-    def fit_proposal(self, most_steps: int) -> bool:
-        """Set the proposal, its annealing and the thinning by pilot runs. Return False if poor."""
+    def fit_proposal(self) -> float:
+        """Set the proposal and the thinning by pilot runs, and return its efficiency in them."""
         scales, density = self.likelihood.scales, WithValues(self.log_density)
         starts = _STARTS if self.likelihood.factors else _STARTS[:1]
         found = (newton(density, scales.start(each), np.eye(scales.size) / 10) for each in starts)
         modes = sorted((m for m in found if m.log_density > -np.inf), key=lambda m: -m.log_density)
         if not modes:
-            return False
+            return 0.0
         centre, scale, top = modes[0]
         apart = (m for m in modes if np.abs(np.linalg.solve(scale, m.centre - centre)).max() > 1)
         self.proposal = Mixture.around([modes[0], *(m for m in apart if m.log_density > top - 30)])
-        before, count = 0.0, min(_PILOT_PER_SCALE * scales.size, _LARGEST_PILOT)
+        count = min(_PILOT_PER_SCALE * scales.size, _LARGEST_PILOT) // (1 + self.is_costly)
+        before = 0.0
         for _ in range(_MOST_ROUNDS):
-            points, log_weights = self.propose(count // (1 + self.is_costly))
-            if not (efficiency := metropolis.efficiency(log_weights)):
-                return False
-            self._adapt(points, log_weights)
-            if efficiency > _GOOD_EFFICIENCY or 0.45 < efficiency < before + 0.05:
+            self.last_proposals = self.propose(count)
+            efficiency = metropolis.efficiency(self.last_proposals[1])
+            # Too few points would make a worse proposal than the one that drew them.
+            if efficiency * count < 3 * scales.size ** (1 + (efficiency > _FAIR_EFFICIENCY)):
                 break
-            if before and efficiency < min(max(1.5 * before, 0.1), 0.45):
-                steps = min(
-                    max(self.annealing.steps, 2) * (2 if efficiency > 0.2 else 4), most_steps
-                )
-                if steps <= self.annealing.steps:
-                    break
-                self.annealing, efficiency = Annealing(steps), 0.0
+            self._adapt(*self.last_proposals)
+            # A fall means that the proposal had missed a region, which it now covers.
+            if efficiency > _GOOD_EFFICIENCY or (before and abs(efficiency - before) < 0.05):
+                break
             before = efficiency
-        thin = 1 if efficiency > 0.7 or self.annealing.steps else 2 if efficiency > 0.5 else 4
-        self.budget = Budget(thin, _MOST_THINNING)
-        self._may_hold = self.is_costly and efficiency > _GOOD_EFFICIENCY
-        return max(efficiency, before) > metropolis.MIN_EFFICIENCY
+        self.budget = Budget(1 if efficiency > _FAIR_EFFICIENCY else 2, most_thinning=2)
+        self._may_hold = self.is_costly and efficiency > _EFFICIENCY_TO_HOLD
+        return efficiency
+
+    def resampled(self, count: int) -> Floats:
+        """Return some of the last proposals, chosen in proportion to their weights."""
+        points, log_weights = self.last_proposals
+        weights = metropolis.normalised(log_weights)
+        return points[:, self.rng.choice(len(weights), count, p=weights / weights.sum())]
 
     def _adapt(self, points: Floats, log_weights: Floats) -> None:
         """Refit the proposal to all the runs so far, each weighted by its effective size."""

@@ -151,7 +151,7 @@ def shared_root(precision: Floats, sigma: Floats) -> Floats:
 
 def draw_shared(root: Floats, sigma: Floats, rng: np.random.Generator) -> Floats:
     """Draw the shared columns' coefficients. Return a row for each point: minus those, then 1."""
-    right = root[:, -1, :-1] + sigma * rng.standard_normal((len(root), root.shape[1] - 1))
-    shared = np.ones(root.shape[:2])
-    shared[:, :-1] = -batched.back_substituted(root[:, :-1, :-1], right)
+    shared = sigma * rng.standard_normal(root.shape[:2])
+    shared[:, -1] = root[:, -1, -1]
+    batched.back_substitute(root, shared)
     return shared

@@ -32,7 +32,8 @@ class Noise:
         self.parameters: list[Scalar] = []
         patterns = self._sigma_patterns() if self.sigma.blocks else np.zeros(count, np.intp)
         self._coefficients = len(self.parameters)
-        rows, kinds = np.arange(count)[:, None], np.zeros(count, np.intp)
+        rows: Ints = np.arange(count)[:, None]
+        kinds: Ints = np.zeros(count, np.intp)
         if self.correlation:
             earlier, kinds = self.correlation.lags
             rows = np.column_stack([rows, earlier])
@@ -78,7 +79,7 @@ class Noise:
 
     def at(self, values: Floats) -> tuple[Floats, Floats]:
         """Return kinds x points of weights, and half the log determinant of the precision."""
-        shares = np.ones((1, 1, 1))
+        shares: Floats = np.ones((1, 1, 1))
         if self.correlation:
             shares = self.correlation.whitening(values[self._own])[self._kinds]
         if self.sigma.blocks:
@@ -114,7 +115,7 @@ class Noise:
         for row in z:
             adder = csr_array((entries * row[left], right, starts), (len(keys), len(columns)))
             sums.append((adder @ columns).T)
-        return WeightedSums(np.array(sums), *np.divmod(keys, self.size), self.size)
+        return WeightedSums(np.array(sums), keys // self.size, keys % self.size, self.size)
 
 
 class WeightedSums:

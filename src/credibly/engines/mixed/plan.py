@@ -22,16 +22,20 @@ _MOST_SUMS = 60_000_000
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Some `nests` of factors, none of which shares a row with another, and the `crossed` rest."""
+    """Some `nests` of factors, none of which shares a row with another, and the `crossed` rest.
+
+    If it `is_dual`, all are crossed, and are integrated out through the rows' covariance.
+    """
 
     sums: SumsOfProducts
     noise: Noise | None
     crossed: list[Factor]
     nests: list[list[Factor]]
+    is_dual: bool = False
 
     @classmethod
     def best(cls, sums: SumsOfProducts) -> "Plan":
-        """Return the plan that integrates out the most effects level by level."""
+        """Return the plan that takes the most effects level by level, or the dual if cheaper."""
         varies = sums.model.correlation or sums.model.predictor("sigma").blocks
         noise, fields = Noise(sums) if varies else None, list[Field]()
         choices = []
@@ -44,7 +48,10 @@ class Plan:
         choices.append([[each] for each in fields])
         nests = max(choices, key=lambda nests: sum(f.size for each in nests for f in each))
         crossed = [f for f in sums.factors if not any(f in each for each in nests)]
-        return cls(sums, noise, crossed, nests)
+        plans = [cls(sums, noise, crossed, nests)]
+        if sums.factors and noise is None and all(f.has_diagonal_prior for f in sums.factors):
+            plans.append(cls(sums, noise, sums.factors, [], is_dual=True))
+        return min(plans, key=lambda plan: plan.work[1])
 
     @property
     def width(self) -> int:
@@ -57,6 +64,9 @@ class Plan:
         sums, noise, width = self.sums, self.noise, self.width
         # The arithmetic is that of matrix products, which is far quicker than a pass over cells.
         cells, arithmetic, held = width**2, width**3 / 2, 0
+        if self.is_dual:
+            rows = len(sums.weights)
+            cells, arithmetic = rows * (2 * rows + width), rows**2 * (rows + width)
         if noise:
             cells += 2 * noise.size
             held = (noise.size + len(sums.weights) // width) * width**2

@@ -54,6 +54,11 @@ class SumsOfProducts:
         # Below this, the rounding of the outcome or of its squares would decide the likelihood.
         self.least_sigma = max(float(np.sqrt(eps * squares)), 2 * eps * float(np.abs(y).max()))
 
+    @property
+    def is_saturated(self) -> bool:
+        """Whether a factor has an effect for every row, so that sigma trades off against them."""
+        return any(factor.size >= self.count for factor in self.factors)
+
     def resolves(self, sigma: Floats, least: Floats | float = 0.0) -> bool:
         """Return whether sums of squares keep enough digits to measure so small a sigma."""
         return bool(np.quantile(sigma / np.maximum(least, self.least_sigma), 0.01) > _MARGIN)

@@ -52,7 +52,9 @@ class VarianceComponents:
     ) -> None:
         priors, self._scalars = sums.model.priors, scalars
         names = ["sigma"] * with_sigma
-        units, stretches, guesses = ([x] * with_sigma for x in (sums.noise, 1.0, sums.noise))
+        # Sigma's coordinate is about its log, unless it can trade off against effects down to 0.
+        stretch = 8.0 if sums.is_saturated else 1.0
+        units, stretches, guesses = ([x] * with_sigma for x in (sums.noise, stretch, sums.noise))
         shapes: list[float] = []
         self._places = []
         for factor in factors:
