@@ -49,11 +49,11 @@ class Profile:
             means = self.sampled.along(means, self.setting, self.name, self.grid)
         return means[:, 0] if not (scale.categories or scale.times) else means
 
-    def _means(self) -> Floats:
+    def _means(self, built: int = _BUILT) -> Floats:
         """Return the averages in layers. Of too many rows, a sample stands in."""
         if self.tables:
-            alone = replace(self, tables=(), curves=self.curves * len(self.tables))
-            parts = [replace(alone, averages=a, population=p)._means() for _, a, p in self.tables]
+            each = (replace(self, tables=(), averages=a, population=p) for _, a, p in self.tables)
+            parts = [own._means(built // len(self.tables)) for own in each]
             order = np.argsort(np.concatenate([draws for draws, _, _ in self.tables]))
             return np.concatenate(parts, axis=-1)[..., order]
         averages, rows, grid = self.averages, self._rows, self.grid
@@ -61,7 +61,7 @@ class Profile:
         if is_linear and averages.roles.is_bare(self.name) and not self._is_discrete:
             first, last = self._along(averages, rows, grid[[0, -1]])
             return first + np.multiply.outer((grid - grid[0]) / (grid[-1] - grid[0]), last - first)
-        many = self._sampled(rows, max(_BUILT // points, 10 * _FEWEST_ROWS))
+        many = self._sampled(rows, max(built // points, 10 * _FEWEST_ROWS))
         if is_linear:
             return self._along(averages, many, grid)
         cost = points * averages.expectation.layers

@@ -80,7 +80,8 @@ class Refitter:
             )
             start = record.imputations and record.imputations.in_refit(design, kept)
             imputed, model, posterior = fit_with_gaps(outline, request, start)
-            if imputed:
+            if imputed and start:
+                imputed = imputed.with_held_out_rows_of(start)
                 return ImputedPredictions.held_out(
                     imputed, scored, model, posterior, request.chains, request.seed
                 )

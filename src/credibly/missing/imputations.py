@@ -94,6 +94,23 @@ class Imputations:
         """Return the start for a refit to the `kept` copies of each row, in their own design."""
         return replace(self, design=design, frame=design.replay(self.frame), kept=kept)
 
+    def with_held_out_rows_of(self, whole: "Imputations") -> "Imputations":
+        """Return a refit's imputations, with the `whole` fit's values in the rows that it left out.
+
+        Scores replace those by fresh values, and keep them only as one guide to where a sharp
+        likelihood lies. A subject's score and a group's own value have no such step.
+        """
+        if self.given or whole.count != self.count or self.frame.rows.response.subjects is not None:
+            return self
+        is_out, cells = np.zeros(len(self.frame.used), bool), dict(self.cells)
+        is_out[self.frame.used] = self.weights == 0
+        covariates = Covariates(self.design, self.frame, self.gaps, self.weights, 0)
+        for column in (each for each in covariates.incomplete if not each.grouping):
+            own, theirs = self.cells[column.name], whole.cells[column.name].values
+            cells[column.name] = own._replace(values=np.where(is_out[own.rows], theirs, own.values))
+        result = replace(self, cells=cells)
+        return replace(result, frame=result.frame_of(0))
+
     def columns_of(self, parameters: Collection[str]) -> set[str]:
         """Return the columns that the terms of some parameters read."""
         terms = (self.design.formula.predictors[name] for name in parameters)

@@ -10,6 +10,7 @@ from credibly.plot.naming import Texts, labelled
 from credibly.plot.style import (
     INK,
     MODEL,
+    MUTED,
     SMALL,
     as_typed,
     figure_heading,
@@ -52,8 +53,13 @@ def imputed(
             _distributions(ax, each)
         else:
             _shares(ax, each, levels)
-        missing = f"{naming.with_unit(each.column.name)}: {each.drawn.shape[1]:,} missing"
-        label_axes(ax, missing, "Share at or below" if levels is None else "Share")
+        missing = f"{each.drawn.shape[1]:,} missing"
+        ax.set_title(missing, **as_typed(SMALL, MUTED))
+        label_axes(
+            ax,
+            naming.with_unit(each.column.name),
+            "Share at or below" if levels is None else "Share",
+        )
     title = "Imputed values beside the observed"
     title += f" (the {len(shown)} emptiest of {len(found)} columns)" * (len(found) > len(shown))
     legend = [(line(INK, lw=2), "Observed"), (line(alpha=0.5), "Each imputation")]
