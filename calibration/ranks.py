@@ -8,12 +8,12 @@ from unittest.mock import patch
 import numpy as np
 
 import credibly as cr
-from calibration import dependence, structured
+from calibration import dependence, linear_normal, structured
 from calibration.scenarios import BASELINE, SCENARIOS, as_columns
 from credibly import engines
 from credibly.stats.uniformity import order_statistic_band
 
-SCENARIOS |= structured.SCENARIOS | dependence.SCENARIOS
+SCENARIOS |= structured.SCENARIOS | dependence.SCENARIOS | linear_normal.SCENARIOS
 # A correct sampler fails a whole run, over all its scenarios and parameters, this often.
 FALSE_ALARM = 0.01
 DRAWS_RANKED = 100
