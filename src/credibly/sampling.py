@@ -1,5 +1,6 @@
 """A sampling design as arrays, and the variance that it gives to a total over the rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from credibly.arrays import Bools, Floats, Ints
 
 # The largest multipliers of a t with very few degrees of freedom would overflow a log link.
 _RAREST_MULTIPLIER = 0.005
+_NOTABLE_LEVERAGE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +112,21 @@ def is_nested(inner: Ints, outer: Ints) -> bool:
     home = np.empty(inner.max() + 1, np.intp)
     home[inner] = outer
     return bool((home[inner] == outer).all())
+
+
+def leverage_of_clusters(
+    basis: Floats, clusters: Ints
+) -> Iterator[tuple[Ints, Floats, Floats, Floats]]:
+    """Yield the rows of each cluster that has notable leverage in an orthonormal `basis`.
+
+    With them come their left singular vectors, the leverages, and the right singular vectors.
+    """
+    order, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
+    totals, ends = np.bincount(clusters, np.vecdot(basis, basis)), np.cumsum(sizes)
+    for cluster in np.flatnonzero(totals > _NOTABLE_LEVERAGE):
+        rows = order[ends[cluster] - sizes[cluster] : ends[cluster]]
+        left, values, right = np.linalg.svd(basis[rows], full_matrices=False)
+        yield rows, left, values**2, right
 
 
 def t_multipliers(df: float, size: int, rng: np.random.Generator) -> Floats:

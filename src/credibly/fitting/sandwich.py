@@ -18,7 +18,7 @@ from credibly.fitting.row_derivatives import RowDerivatives
 from credibly.model import Block, Form, LatentBlock, Model, Posterior
 from credibly.model.posterior import Sandwich
 from credibly.rows import Rows
-from credibly.sampling import t_multipliers
+from credibly.sampling import leverage_of_clusters, t_multipliers
 
 # The draws' own covariance is part of the adjustment, so it needs this many.
 _FEWEST_DRAWS, _DRAWS_PER_PARAMETER = 400, 10
@@ -26,6 +26,7 @@ _FEWEST_DRAWS, _DRAWS_PER_PARAMETER = 400, 10
 _LEAST_CURVATURE = 0.3
 # With this leverage, a cluster's residuals say nothing of its own noise.
 _SOLE_SOURCE = 0.9
+_MOST_GROWTH = 1.4
 # How far past its own draws a bounded parameter may be moved, on the log or logit scale.
 _FURTHEST = 3.0
 
@@ -121,23 +122,22 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     lacking = _mapped(curvature, lambda each: (_LEAST_CURVATURE - each).clip(0))
     bread, prior = np.linalg.inv(curvature + lacking), prior + lacking
 
-    weights, sampling = (
-        np.ones(len(rows)) if rows.weights is None else rows.weights,
-        rows.response.sampling,
-    )
-    moves = (scores - np.average(scores, 0, weights)) @ axes @ bread
-    count = weights.sum()
-    at_random = np.sqrt(weights * count / max(count - 1, 1))[:, None] * moves
-    influence = at_random if sampling is None else sampling.contrasts(weights[:, None] * moves)
+    sampling = rows.response.sampling
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    scores, count = (scores - np.average(scores, 0, weights)) @ axes, weights.sum()
+    at_random = np.sqrt(weights * count / max(count - 1, 1))[:, None] * scores
+    contrasts = at_random if sampling is None else sampling.contrasts(weights[:, None] * scores)
+    factors, further = zip(*(_allowing_for_leverage(rows, r, axes) for r in roots), strict=True)
+    influence = contrasts @ (np.eye(len(z)) + sum(factors)) @ bread
     sampled, assumed = influence.T @ influence, bread @ prior @ bread
-    unseen = bread @ axes.T @ _unseen_scores(rows, roots).T
+    unseen = bread @ np.vstack(further).T
     if model.groups:
         unseen /= np.linalg.norm(unseen, axis=0).clip(1)
     assumed += unseen @ unseen.T
     covariance = _mapped(sampled + assumed, lambda each: each.clip(1e-12 * max(each[-1], 1)))
 
     # Only the part of a direction's variance that was estimated from the scores is uncertain.
-    df = _degrees_of_freedom(model, roots[0])
+    df = float(sampling.df if sampling else count - 1)
     # A triangular root keeps the skew of a dispersion's draws out of the coefficients'.
     root = np.linalg.cholesky(covariance)
     shares, turn = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, sampled).T))
@@ -148,7 +148,8 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
 
     slopes = model.layout.reported(posterior) @ z.T / posterior.size
     variances, if_random = (
-        np.vecdot(slopes @ each, slopes) for each in (covariance, at_random.T @ at_random + assumed)
+        np.vecdot(slopes @ (bread @ (each.T @ each) @ bread + assumed), slopes)
+        for each in (contrasts, at_random)
     )
     is_free = np.isin(model.layout.names, at_centre.parameters.scalars)
     sandwich = Sandwich(
@@ -179,27 +180,33 @@ def _prior_curvatures(at: RowDerivatives) -> Floats:
     return curvatures
 
 
-def _unseen_scores(rows: Rows, roots: list[Floats]) -> Floats:
-    """Return the scores' root covariance under the model, where one cluster alone informs them.
+def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floats, Floats]:
+    """Return what one predictor's fit hides of the scores: a factor on them, and further ones.
 
-    A level that occurs in a single cluster fits it exactly. Its scores then add up to 0 in every
-    sample, and the sandwich alone would call its coefficient certain.
+    Estimates follow each cluster by its leverage, which shrinks its score. The factor undoes the
+    expected shrinkage (Bell and McCaffrey, 2002), beyond that of a plain mean. A level that occurs
+    in a single cluster fits it exactly, and the sandwich alone would call its coefficient certain.
+    There the further scores have the covariance that the model expects.
     """
-    sampling, size = rows.response.sampling, roots[0].shape[1] - 1
+    sampling, basis = rows.response.sampling, _orthonormal(root)
     clusters = np.arange(len(rows)) if sampling is None else sampling.clusters
-    found = [np.empty((0, size))]
-    for root in roots:
-        basis = _orthonormal(root)
-        for cluster in np.flatnonzero(
-            np.bincount(clusters, np.vecdot(basis, basis)) > _SOLE_SOURCE
-        ):
-            own = np.flatnonzero(clusters == cluster)
-            left, values, _ = np.linalg.svd(basis[own], full_matrices=False)
-            left = left[:, values**2 > _SOLE_SOURCE]
-            if sampling is not None and rows.weights is not None:
-                left = left * np.sqrt(rows.weights[own] @ left**2)
-            found.append(left.T @ root[own, :size])
-    return np.vstack(found)
+    shares = np.bincount(clusters, root[:, -1] ** 2) / max(root[:, -1] @ root[:, -1], 1e-300)
+    directions = basis.T @ root[:, :-1] @ axes
+    lost, of_a_mean, unseen = np.zeros((basis.shape[1],) * 2), 0.0, [directions[:0]]
+    for own, left, leverages, right in leverage_of_clusters(basis, clusters):
+        is_sole = leverages > _SOLE_SOURCE
+        lost += (right.T * (leverages * ~is_sole) ** 2) @ right
+        of_a_mean += shares[clusters[own[0]]] ** 2
+        weights = 1.0 if sampling is None or rows.weights is None else rows.weights[own] @ left**2
+        unseen.append((np.sqrt(weights * leverages)[:, None] * right)[is_sole] @ directions)
+    growth = _mapped(
+        lost, lambda each: np.sqrt((1 - of_a_mean) / (1 - each)).clip(1, _MOST_GROWTH) - 1
+    )
+    # A frequency weight's copies are each left out alone, and have little leverage.
+    has_copies = sampling is None and rows.weights is not None
+    factor = np.linalg.pinv(directions, 1e-6) @ growth @ directions * (not has_copies)
+    unseen = unseen[:1] if has_copies else unseen
+    return factor, np.vstack(unseen)
 
 
 def _orthonormal(columns: Floats) -> Floats:
@@ -207,11 +214,6 @@ def _orthonormal(columns: Floats) -> Floats:
     columns = columns[:, lengths > 0] / lengths[lengths > 0]
     values, vectors = np.linalg.eigh(columns.T @ columns)
     return columns @ (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))
-
-
-def _degrees_of_freedom(model: Model, root: Floats) -> float:
-    sampling = model.rows.response.sampling
-    return float(sampling.df if sampling is not None else len(root))
 
 
 def _within_reach(free: Floats, at: RowDerivatives) -> Floats:

@@ -58,11 +58,11 @@ class Outcome:
     def copies(self, rng: np.random.Generator) -> Ints | None:
         """Return how often to repeat each row so that they need no weights, or None for once.
 
-        A survey's rows are drawn systematically, to Kish's effective sample size.
+        A survey's rows are drawn systematically, and so few that only the heaviest tenth repeat.
         """
         if self.weights is None or self.sampling is None:
             return None if self.weights is None else self.weights.astype(np.int64)
-        expected = self.weights * self.weights.sum() / (self.weights @ self.weights)
+        expected = self.weights / max(np.quantile(self.weights, 0.9), 1)
         ends = np.floor(np.cumsum(expected) + rng.random())
         return np.diff(ends, prepend=0).astype(np.int64)
 

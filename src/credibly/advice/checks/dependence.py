@@ -11,15 +11,22 @@ from functools import cached_property
 import numpy as np
 
 from credibly.arrays import Floats, Ints
+from credibly.sampling import leverage_of_clusters
+
+_MOST_LEVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    """Each row's cluster, the row of the table that it is a copy of, and its residual."""
+    """Each row's cluster, the row of the table that it is a copy of, and its residual.
+
+    The residuals are orthogonal to the `basis` of the model's columns.
+    """
 
     clusters: Ints
     positions: Ints
     residuals: Floats
+    basis: Floats
 
     @cached_property
     def _codes(self) -> Ints:
@@ -30,10 +37,19 @@ class Dependence:
         """The first copy of each row, and for every copy the number of its row."""
         return np.unique(self.positions, return_index=True, return_inverse=True)[1:]
 
+    @cached_property
+    def _left_out(self) -> Floats:
+        """Each cluster's residuals from the fit to the others, since its own fit shrinks them."""
+        residuals = self.residuals.copy()
+        for rows, left, leverages, _ in leverage_of_clusters(self.basis, self._codes):
+            growth = leverages / (1 - leverages.clip(max=_MOST_LEVERAGE))
+            residuals[rows] += left @ (growth * (residuals[rows] @ left))
+        return residuals
+
     def flipped(self, count: int, rng: np.random.Generator) -> Floats:
         """Return the residuals in `count` data sets, with a random sign for each cluster."""
         signs = rng.choice([-1.0, 1.0], (self._codes.max() + 1, count))
-        return self.residuals[:, None] * signs[self._codes]
+        return self._left_out[:, None] * signs[self._codes]
 
     @cached_property
     def correlation(self) -> float:

@@ -263,7 +263,7 @@ class FittedModel:
         if (sampling := self.outcome.sampling) is None:
             return None
         residuals = self.observed.residuals[:, 0]
-        return Dependence(sampling.clusters[self.positions], self.positions, residuals)
+        return Dependence(sampling.clusters[self.positions], self.positions, residuals, self.basis)
 
     @cached_property
     def for_tests_of_the_mean(self) -> "FittedModel":
