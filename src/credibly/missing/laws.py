@@ -314,7 +314,9 @@ def law_for(
         coding, residuals = _most_normal(seen, x)
         if _are_roughly_normal(residuals):
             is_whole, least = bool((seen % 1 == 0).all()), donors[0]
-            lowest = -np.inf if least < 0 else min(least, 1 if is_whole else least / 1e3)
+            # Draws from just above 0 would be wild under any log or ratio in the formula.
+            lowest = -np.inf if least < 0 else least / (1e3 if coding.is_logged else 4)
+            lowest = np.ceil(lowest) if is_whole else lowest
             effects = tuple(rng.normal(0, _GROUP_SD, size) for size in sizes)
             return NormalLaw(coding, is_whole, lowest, effects, np.zeros(x.shape[1]))
     if not is_label and len(distinct) > _MOST_BINS:

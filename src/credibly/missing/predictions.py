@@ -218,9 +218,9 @@ class ImputedPredictions(ModelPredictions):
     def blinded(self, each: FamilyDistribution, rows: slice | Ints) -> FamilyDistribution:
         """Return some rows' distribution with their missing predictors integrated out.
 
-        The density's level is an average over fresh values. The row's own drawn value counts as one
-        more of those, so that a sharp likelihood cannot be missed. From draw to draw the density
-        varies as the completed row's does, which is what leaving the row out has to undo.
+        The density's level is an average over fresh values. If they all miss a sharp likelihood,
+        it is what a single hit would give, which the row's own drawn value tells. From draw to draw
+        it varies as the completed row's does, which is what leaving the row out has to undo.
         """
         places, y = self.places[rows], self.rows.observed[rows]
         unseen = self.imputations.lacks_outcome[places]
@@ -231,8 +231,8 @@ class ImputedPredictions(ModelPredictions):
         if len(at := np.flatnonzero(np.any([np.zeros(len(y), bool), *drawn], axis=0))):
             values, nodes = self._at_fresh_values(values, at, places[at])
             fresh = FamilyDistribution(each.family, values.of_rows(at), each.streams)
-            total = np.log(nodes) + _log_mean_exp(fresh.log_density(y[at]))
-            level = np.logaddexp(total, _log_mean_exp(density[at])) - np.log(nodes + 1)
+            floor = _log_mean_exp(density[at]) - np.log(nodes)
+            level = np.maximum(_log_mean_exp(fresh.log_density(y[at])), floor)
             density[at] = level + self._variation(density[at])
         if unseen.any():
             # Its probability is 1 on the scale of the outcome's own column, on which models meet.
