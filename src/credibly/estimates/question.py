@@ -27,6 +27,7 @@ from credibly.summaries import Widths, require_room
 
 # An estimate's labels take as much memory as this many draws.
 _CELLS_OF_WORDS = 200
+HELD = "Predictors that changed during follow-up are held at their first values."
 _ON_AVERAGE = (
     "This hazard ratio changes with time, and is given as its geometric mean over the times of the "
     "events. For its course, give times=."
@@ -249,7 +250,7 @@ class Question:
                 fit.model, max(scale.horizon or 0, *scale.times or [0]), longest
             )
         if scale.average != "hazard" and self.sample.data is None and _has_changes(fit):
-            notes.append("Predictors that changed during follow-up are held at their first values.")
+            notes.append(HELD)
         if (name := fit.model.family.quantile_in_words) and self.averages.roles.predictors:
             notes.append(
                 f"Each row has its own {name}, given its predictors. Their average is not the "

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, Ints
+from credibly.arrays import BLOCK_CELLS, Bools, Floats, Ints
 from credibly.compilable import compilable
 from credibly.families.links import LINKS, Link
 from credibly.families.support import Support
@@ -147,6 +147,10 @@ class Family(ABC):
     takes_se: ClassVar[bool] = False
     # A change of eta multiplies the hazard by the same factor at all times.
     proportional_hazards: ClassVar[bool] = False
+    # Its `kernel` itself allows for any bounds in a batch.
+    reads_bounds: ClassVar[bool] = False
+    # Its total log-likelihood is quickest on so many rows, and so many rows x draws, at once.
+    tile: ClassVar[tuple[int, int]] = 1024, BLOCK_CELLS
     # It takes strata() and tv(), by `over_time`.
     takes_time_terms: ClassVar[bool] = False
     # `tail_kernel` leaves its derivatives in these unitless rows of eta to finite differences.
@@ -288,7 +292,7 @@ class Family(ABC):
         return copies @ self.log_density(y[:, None], at)
 
     def total_log_lik(self, y: Floats, at: ParameterValues, copies: Floats) -> Floats | None:
-        """Return the same total for rows that have bounds, or None if there is no shortcut."""
+        """Return that total, likewise, for rows with bounds; or None if it has no shortcut."""
         return None
 
     def by_cause(self, at: ParameterValues) -> "list[tuple[Family, ParameterValues]]":

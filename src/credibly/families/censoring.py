@@ -195,7 +195,7 @@ def _within(
 
 def censored_kernel(family: Family) -> Kernel:
     """Return the family's kernel for rows with bounds, of which the censored must come last."""
-    return family.kernel if family.causes else _composed(*compilable_kernels(family))
+    return family.kernel if family.reads_bounds else _composed(*compilable_kernels(family))
 
 
 def compilable_kernels(family: Family) -> tuple[Kernel, TailKernel]:

@@ -7,6 +7,7 @@ Newton's method, so both are interpolated by Chebyshev polynomials where that is
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
@@ -22,7 +23,9 @@ _TERMS, _WHOLE, _MIDDLE, _TAPER, _FIRST = 160, 40, 22.0, 3.1, 6.0
 _TOLERANCE, _SETTLED, _MOST_STEPS = 1e-10, 1e-7, 80
 # Past these logs of the mean and of the shape, the series loses its digits.
 _LARGEST_ETA, _LARGEST_LOG_SHAPE = 20.0, 8.0
-_FEWEST_CELLS, _MOST_NODES, _MOST_SPLITS = 256, 64, 8
+_FEWEST_CELLS, _MOST_NODES, _MOST_SPLITS = 256, 96, 8
+# One patch spans at most this much of the log shape.
+_WIDEST = 3.0
 
 
 @compilable
@@ -83,7 +86,10 @@ def solved(eta: Floats, shape: Floats) -> Floats:
 @lru_cache(256)
 def _patch(left: float, right: float, bottom: float, top: float) -> Floats | None:
     """Return Chebyshev coefficients of `solved` in eta and the log shape, or None if too many."""
-    sizes, allowed = np.array([16, 8]), _TOLERANCE * np.array([1, 1 + math.exp(right), 1e4])
+    sizes, allowed = (
+        np.array([16 if right - left < 2 else 24, 12]),
+        _TOLERANCE * np.array([1, 1 + math.exp(right), 1e4]),
+    )
     while sizes.max() <= _MOST_NODES:
         x, z = map(chebpts1, sizes)
         eta, logs = left + (right - left) * (x + 1) / 2, bottom + (top - bottom) * (z + 1) / 2
@@ -98,14 +104,22 @@ def _patch(left: float, right: float, bottom: float, top: float) -> Floats | Non
     return None
 
 
+def _is_stepped(eta: Any, log_shape: Any) -> Any:
+    """Return where a count hardly varies, so that the tilt climbs in steps, too sharp to fit."""
+    return log_shape > np.maximum(eta, 0) + 3
+
+
 def interpolant(eta: Floats, shape: Floats) -> tuple[Floats, Floats] | None:
     """Return eta on -1 to 1, and `solved`'s coefficients in that, as 3 x degrees x shapes."""
     logs = np.log(shape)
     ends = eta.min(), eta.max(), logs.min(), logs.max()
     if eta.size < _FEWEST_CELLS or not np.abs(ends).max() < 5 * _LARGEST_ETA:
         return None
+    if ends[3] - ends[2] > _WIDEST or _is_stepped(ends[0], ends[3]):
+        return None
     # The ends are rounded outwards, so that other blocks of rows and draws share the patch.
-    left, right, bottom, top = (np.floor(4 * np.array(ends)) + np.arange(4) % 2) / 4
+    steps = 2.0 ** np.floor(np.log2(np.maximum(np.diff(ends)[::2] / 2, 0.25))).repeat(2)
+    left, right, bottom, top = (np.floor(ends / steps) + np.arange(4) % 2) * steps
     if (coefficients := _patch(left, right, bottom, top)) is None:
         return None
     up = chebvander((2 * logs - bottom - top) / (top - bottom), coefficients.shape[2] - 1)
@@ -124,10 +138,11 @@ def corrections(eta: Floats, shape: Floats, which: slice, splits: int = 0) -> Fl
             before, here = here, twice * here - before
         return total
     eta, shape = (np.broadcast_to(each, cells).ravel() for each in (eta, shape))
-    if len(eta) < 2 * _FEWEST_CELLS or splits == _MOST_SPLITS:
+    logs = np.log(shape)
+    if len(eta) < 2 * _FEWEST_CELLS or splits == _MOST_SPLITS or _is_stepped(eta, logs).all():
         return solved(eta, shape)[which].reshape(-1, *cells)
     # A range that is too wide for one polynomial is halved.
-    order = np.argsort(np.log(shape) if splits % 3 == 1 else eta)
+    order = np.argsort(logs if np.ptp(logs) > _WIDEST / 2 else eta)
     parts = [
         corrections(eta[own], shape[own], which, splits + 1) for own in np.array_split(order, 2)
     ]
@@ -211,7 +226,7 @@ def com_poisson_kernel(batch: Batch, wants_gradient: bool) -> None:
             stop, left, right = stop + 1, min(left, eta[stop]), max(right, eta[stop])
         shape, middle, half = math.exp(log_shapes[start]), (left + right) / 2, (right - left) / 2
         nodes, needed, factorial = 10 + half * (5 + 2 * math.sqrt(shape)), 0, 0.0
-        while not needed and nodes <= min(len(kept) / 5, (stop - start) / 2, 2 * _MOST_NODES):
+        while not needed and nodes <= min(len(kept) / 5, (stop - start) / 2, _MOST_NODES):
             needed, nodes = _fit_nodes(kept, int(nodes), middle, half, shape), 2 * nodes
         for i in range(start, stop):
             if needed:

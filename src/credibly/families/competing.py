@@ -32,7 +32,7 @@ from credibly.rows import MEAN, Response
 
 _SHARED = (
     "name links support has_intercept models_logs has_units proportional_hazards unimodal "
-    "remedies origin working log_working_slope scale_of_eta"
+    "remedies tile origin working log_working_slope scale_of_eta"
 )
 # The incidence is summed over so many steps between knots, and over halvings of the first knot.
 _KNOTS, _STEPS, _HALVINGS = 9, 4, 8
@@ -57,6 +57,8 @@ def learn_knots(response: Response) -> list[float]:
 
 class Competing(Restricted):
     """The first event among some `causes`, whose own times have the families `parts`."""
+
+    reads_bounds = True
 
     def __init__(self, causes: Sequence[str], parts: Sequence[Family], knots: Any) -> None:
         vars(self).update({name: getattr(parts[0], name) for name in _SHARED.split()})
@@ -235,7 +237,7 @@ def _cause(batch: Batch, code: int, start: int, stop: int) -> Batch:
         log_lik[start:],
         d_eta[first:last, start:],
         scratch[4 * first : 4 * last] if start == stop else scratch,
-        bounds,
+        bounds[:0],
         constants[int(constants[2 * code + 2]) : int(constants[2 * code + 4])],
     )
 

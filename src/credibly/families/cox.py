@@ -11,6 +11,7 @@ Each function has a linear predictor of its own, so all of this still holds.
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -69,7 +70,14 @@ def _learn(response: Response) -> dict[str, Any]:
         return float(weights[rows] @ (np.maximum(np.log(ends[rows]) - knots[0], 0) + 1 / power))
 
     level = math.log(copies.sum() / (exposure(times > 0, times) - exposure(entry > 0, entry)))
-    learnt = {"knots": knots.tolist(), "power": power, "level": level}
+    # The search for the mode starts from the events over the exposure around each knot.
+    edges = np.exp(np.r_[knots[0] - 1 / power, (knots[1:] + knots[:-1]) / 2, knots[-1]])
+    spans = (np.log(times.clip(a, b) / entry.clip(a, b)) @ weights for a, b in pairwise(edges))
+    starts = np.log(
+        (np.histogram(times[has_event], edges, weights=copies)[0] + 0.5)
+        / (np.fromiter(spans, float) + 0.5)
+    )
+    learnt = {"knots": knots.tolist(), "power": power, "level": level, "starts": starts.tolist()}
     return learnt | ({"origin": float(entry.min())} if entry.min() > 0 else {})
 
 
@@ -132,7 +140,9 @@ class Cox(Restricted):
     title = "Cox proportional hazards"
     links = ("log",)
     support = TIMES
-    unimodal = proportional_hazards = takes_time_terms = True
+    unimodal = proportional_hazards = takes_time_terms = reads_bounds = True
+    # Each call of `total_log_lik` has a fixed cost, of tabulating the baseline.
+    tile = 4096, 2**19
     has_intercept = False
 
     def __init__(
@@ -143,9 +153,10 @@ class Cox(Restricted):
         origin: float = 0,
         shapes: Sequence[Sequence[float]] = (),
         columns: int = 0,
+        starts: Sequence[float] = (),
     ) -> None:
         self.knots, self.power, self.level = np.array(knots, float), power, level
-        self.origin, self.columns = origin, columns
+        self.origin, self.columns, self.starts = origin, columns, starts or [level] * len(knots)
         self.shapes = np.array(shapes, float) if columns else np.empty((len(knots), 0))
         self.constants = (power, len(knots), *knots, *self.shapes.ravel())
         self.horizon = math.exp(knots[-1]) if len(knots) else None
@@ -159,14 +170,15 @@ class Cox(Restricted):
 
     def over_time(self, response: Response, columns: int, remember: Remember) -> Self:
         shapes = remember(lambda: _learn_shapes(self.knots, response, columns))
-        return type(self)(self.knots.tolist(), self.power, self.level, self.origin, shapes, columns)
+        own = self.knots.tolist(), self.power, self.level, self.origin
+        return type(self)(*own, shapes, columns, self.starts)
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
         # The prior has twice an intercept's sd, since strong predictors set the outer knots apart.
-        prior, link, level = Prior("normal", (self.level, 5)), LINKS["identity"], self.level
+        prior, link = Prior("normal", (self.level, 5)), LINKS["identity"]
         found = [
-            FamilyParameter(f"baseline[{k}]", link, prior, None, is_baseline=True, start=level)
-            for k in range(1, len(self.knots) + 1)
+            FamilyParameter(f"baseline[{k}]", link, prior, None, is_baseline=True, start=start)
+            for k, start in enumerate(self.starts, 1)
         ]
         for j in range(1, self.shapes.shape[1] + 1):
             # All the columns together move the log hazard by a prior sd of 1 along the first
@@ -303,16 +315,21 @@ class Cox(Restricted):
             before, after = (np.exp(self._baseline(end, some)[1]) for end in ends)
             total += copies[rows] @ np.log(-np.expm1(some.mu * (before - after)))
         # The hazard before the origin is in both of these terms.
-        total -= self._exposure(lower, at, copies)
-        return total if at.entry is None else total + self._exposure(at.entry, at, copies)
+        risks = np.exp(at.eta, out=at.eta if at.eta.flags.writeable else None)
+        total -= self._exposure(lower, pieces, risks, copies)
+        return (
+            total if at.entry is None else total + self._exposure(at.entry, pieces, risks, copies)
+        )
 
-    def _exposure(self, times: Floats, at: ParameterValues, copies: Floats) -> Floats | float:
+    def _exposure(
+        self, times: Floats, pieces: _Pieces, risks: Floats, copies: Floats
+    ) -> Floats | float:
         """Return the weighted sum of the rows' cumulative hazards at their times.
 
         Within a piece the cumulative hazard is a power series in log time. So the rows enter
         through one matrix product, of their times' powers and their risks.
         """
-        pieces, rows = self._pieces(at), np.flatnonzero(times > 0)
+        rows = np.flatnonzero(times > 0)
         if not len(rows):
             return 0.0
         kinds, logs = np.broadcast_to(pieces.kind, len(times))[rows], np.log(times[rows])
@@ -328,16 +345,16 @@ class Cox(Restricted):
         reach = np.max(np.abs(slopes).max(axis=1) * (high - centres))
         if not reach < _SERIES_REACH or 3 * len(starts) > len(rows):
             hazards = np.exp(self._within(logs[:, None], pieces, (own, kinds))[1])
-            return weights @ (at.mu[rows] * hazards)
+            return weights @ (risks[rows] * hazards)
         terms = int(np.argmax(reach ** np.arange(_MOST_TERMS) < 1e-14 * _FACTORIALS)) or _MOST_TERMS
         steps = logs - centres.repeat(np.diff(starts, append=len(rows)))
         powers = np.vander(steps, terms + 1, increasing=True).T * weights
         powers[1:] /= _FACTORIALS[:terms, None]
-        sums = np.empty((terms + 1, len(starts), at.eta.shape[1]))
+        sums = np.empty((terms + 1, len(starts), risks.shape[1]))
         for place, (start, stop) in enumerate(zip(starts, [*starts[1:], len(rows)], strict=True)):
             first, last = rows[start], rows[stop - 1]
             which = slice(first, last + 1) if last - first < stop - start else rows[start:stop]
-            sums[:, place] = powers[:, start:stop] @ at.mu[which]
+            sums[:, place] = powers[:, start:stop] @ risks[which]
         series = sums[-1]
         for term in sums[-2:0:-1]:
             series = series * slopes + term

@@ -9,10 +9,11 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.display import percent, with_interval
-from credibly.errors import counted, joined, quoted
+from credibly.errors import counted, joined
 from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.pooling import pooled
+from credibly.estimates.question import HELD
 from credibly.estimates.scales import has_original
 from credibly.families.cox import event_times
 from credibly.formula.follow_up import Counts, one_row_each
@@ -24,6 +25,7 @@ from credibly.writeup.asked import in_original_times
 from credibly.writeup.sentences import (
     Style,
     capitalised,
+    cause_in_words,
     limits_of,
     sentence,
     size,
@@ -80,8 +82,10 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
     followed = (transform.inverse() if original else Transform())(fit.model.rows.observed)
     followed = followed[one_row_each(fit.model.rows.response, last=True)]
     if times is None:
+        entry = fit.model.rows.response.entry
+        origin = 0.0 if entry is None or original else max(float(entry.min()), 0.0)
         is_stated = estimand.horizon is not None and math.isfinite(estimand.horizon)
-        times = [estimand.horizon] if is_stated else _round_times(followed, fit.model.family.origin)
+        times = [estimand.horizon] if is_stated else _round_times(followed, origin)
     if not np.size(times) or (original and transform.steps and not has_original(fit)):
         return []
     by = {}
@@ -101,12 +105,17 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
             for at, time in enumerate(times)
         ]
         opening = ["over all the rows"] * bool(estimand.by and account.term)
+        opening += ["if predictors had kept their first values"] * (HELD in found.notes)
         opening += where(found, rows[start], style)
         cause = rows[start].category
-        what = f"the cumulative incidence of {quoted(cause)}" if found.has_causes else "survival"
+        what = (
+            f"the cumulative incidence of {cause_in_words(cause)}"
+            if found.has_causes
+            else "survival"
+        )
         sentences.append(capitalised(", ".join([*opening, f"{what} {joined(parts)}."])))
     return sentences + [
-        note for note in found.notes if note not in account.estimates.notes and "ollow-up" in note
+        note for note in found.notes if note not in account.estimates.notes and "Follow-up" in note
     ]
 
 

@@ -85,7 +85,8 @@ def sentence(
     verb = style.voice.several if is_odds else style.voice.one
     if follows:
         subject = "they" if is_odds else "it"
-        parts = [f"for {quoted(row.category)}"] * (row.category is not None)
+        parts = [f"for {(cause_in_words if estimates.has_causes else quoted)(row.category)}"]
+        parts *= row.category is not None
         which = capitalised(" ".join([*parts, *_when(estimates, row, style)]))
         return f"{which} {subject} {verb} {size(estimates, values, style)}."
     opening = [*where(estimates, row, style), *conditions]
@@ -97,6 +98,11 @@ def sentence(
         what = "it" if is_known and not is_odds else quantity(estimates, row, style, is_odds)
         text = f"{what} {verb} {size(estimates, values, style, between)}"
     return capitalised(", ".join([*opening, text])) + "."
+
+
+def cause_in_words(category: object) -> str:
+    """Return a competing cause as `'relapse'`, or if it is a number as `cause 2`."""
+    return quoted(category) if isinstance(category, str) else f"cause {category}"
 
 
 def _when(estimates: Estimates, row: Estimate, style: Style) -> list[str]:
@@ -112,7 +118,7 @@ def quantity(estimates: Estimates, row: Estimate, style: Style, as_odds: bool = 
     outcome = style.words.name(estimates.outcome)
     if style.noun:
         return f"the {style.noun}"
-    when, cause = _when(estimates, row, style), f"of {quoted(row.category)}"
+    when, cause = _when(estimates, row, style), f"of {cause_in_words(row.category)}"
     if estimates.average == "hazard":
         return " ".join(["the hazard", *[cause] * estimates.has_causes, *when])
     if estimates.average == "incidence":
@@ -233,7 +239,7 @@ def _hazard_ratio(estimates: Estimates, row: Estimate, values: Limits, style: St
         *(words.amount(row.term, v) for v in (row.high, row.low)),
     )
     number = size(estimates, values, style, f"per {per(row, words)}" * bool(row.unit))
-    ratio = "the hazard ratio" + f" of {quoted(row.category)}" * estimates.has_causes
+    ratio = "the hazard ratio" + f" of {cause_in_words(row.category)}" * estimates.has_causes
     if row.unit:
         return f"{ratio} for {name} {verb} {number}"
     if row.kind == "levels":

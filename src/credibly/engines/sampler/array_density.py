@@ -13,7 +13,6 @@ from credibly.model import BlockDraws, Model, Posterior
 from credibly.rows import Rows
 from credibly.workers import in_threads
 
-_ROWS_PER_TILE = 1024
 # Less work than this many rows times points is not worth handing to a thread.
 _CELLS_PER_TASK = 700_000
 # A large shape brings log-gammas that cancel many digits, so constants are moved further.
@@ -43,8 +42,9 @@ class ArrayDensity:
                 posterior = self.posterior(values[:, block])
                 totals[block] += sum(self._total(tile, posterior) for tile in self.tiles)
 
-        blocks = list(row_blocks(len(points), len(self.tiles[0])))
-        step = -(-_CELLS_PER_TASK // (BLOCK_CELLS * len(self.tiles)))
+        cells = self.model.family.tile[1]
+        blocks = list(row_blocks(len(points), -(-len(self.tiles[0]) * BLOCK_CELLS // cells)))
+        step = -(-_CELLS_PER_TASK // (cells * len(self.tiles)))
         if len(blocks) <= step:
             add(blocks)
         else:
@@ -104,4 +104,4 @@ def _tiles(model: Model) -> list[Rows]:
     """Split the rows into tiles that fit the cache, each sorted by the outcome."""
     rows = merged(model.rows)
     order = np.argsort(rows.observed, kind="stable")
-    return [rows[part] for part in np.array_split(order, -(-len(order) // _ROWS_PER_TILE))]
+    return [rows[part] for part in np.array_split(order, -(-len(order) // model.family.tile[0]))]
