@@ -16,6 +16,7 @@ from calibration import smooths as curves
 from calibration.corpus import CASES, LEAST_RATE, ending
 from calibration.imputation import imputation
 from calibration.ranks import dropped_jacobian, misses_its_engine, not_uniform, simulate_once
+from calibration.sandwich import quantiles, surveys
 from calibration.scenarios import SCENARIOS
 from calibration.studies import STUDIES
 
@@ -170,6 +171,7 @@ if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 400)
     every = [sampler, priors, checks, loo, smooths, selection, imputation, corpus, answers]
+    every += [surveys, quantiles]
     parts = [part for part in every if part.__name__ in sys.argv[1:]] or every
     with ProcessPoolExecutor() as pool:
         sys.exit(not all([part(pool, count) for part in parts]))  # noqa: C419

@@ -81,7 +81,7 @@ class Quantile(LocationScale):
     def bandwidth(self, response: Response) -> float:
         """Return a window that shrinks at Hall and Sheather's (1988) rate, and not as the sd."""
         q, count = self.quantile, weighted.count(response.typical_values, response.weights)
-        return WIDTH * (4 * q * (1 - q) * count) ** (1 / 6)
+        return 1.2 * (4 * q * (1 - q) * count) ** (1 / 6)
 
     def _loss(self, z: Floats, rounding: float) -> Floats:
         """Return the check loss with its kink rounded."""
@@ -128,9 +128,6 @@ class Quantile(LocationScale):
             "spread, so it cannot give new observations, or what is made from them. For that "
             "quantile, use expected (--expected). For a range, fit a quantile for each end."
         )
-
-
-WIDTH = 1.0
 
 
 def quantile_named(name: str) -> Quantile | None:

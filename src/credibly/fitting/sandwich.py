@@ -26,7 +26,10 @@ _FEWEST_DRAWS, _DRAWS_PER_PARAMETER = 400, 10
 _LEAST_CURVATURE = 0.3
 # With this leverage, a cluster's residuals say nothing of its own noise.
 _SOLE_SOURCE = 0.9
-_MOST_GROWTH = 1.4
+# The expected shrinkage rests on the working model, so it is trusted only this far.
+_MOST_GROWTH = 1.15
+# For each effective row near a fitted quantile; the figure was set by simulation.
+_DEGREES_PER_ROW, _FEWEST_DEGREES = 1.5, 3
 # How far past its own draws a bounded parameter may be moved, on the log or logit scale.
 _FURTHEST = 3.0
 
@@ -137,7 +140,7 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     covariance = _mapped(sampled + assumed, lambda each: each.clip(1e-12 * max(each[-1], 1)))
 
     # Only the part of a direction's variance that was estimated from the scores is uncertain.
-    df = float(sampling.df if sampling else count - 1)
+    df = _degrees_of_freedom(model, roots[0])
     # A triangular root keeps the skew of a dispersion's draws out of the coefficients'.
     root = np.linalg.cholesky(covariance)
     shares, turn = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, sampled).T))
@@ -214,6 +217,20 @@ def _orthonormal(columns: Floats) -> Floats:
     columns = columns[:, lengths > 0] / lengths[lengths > 0]
     values, vectors = np.linalg.eigh(columns.T @ columns)
     return columns @ (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))
+
+
+def _degrees_of_freedom(model: Model, root: Floats) -> float:
+    """Return those of the design, or for a quantile any fewer that its curvature has.
+
+    That curvature rests on the few rows that lie near the fit, and is itself uncertain.
+    """
+    sampling, copies = model.rows.response.sampling, model.rows.weights
+    df = sampling.df if sampling else np.inf
+    if model.family.quantile is None:
+        return float(df)
+    basis = _orthonormal(root)
+    squares = np.vecdot(basis, basis) ** 2 / (1 if sampling or copies is None else copies)
+    return float(min(df, max(_DEGREES_PER_ROW * basis.shape[1] / squares.sum(), _FEWEST_DEGREES)))
 
 
 def _within_reach(free: Floats, at: RowDerivatives) -> Floats:

@@ -277,6 +277,15 @@ class FittedModel:
         own = sampling[self.positions]
         return own.holds(groups) or (own.strata.any() and is_nested(groups, own.strata))
 
+    @cached_property
+    def _pull_of_a_quantile(self) -> Floats:
+        """How the rows' signs change as a quantile is refitted: most where the noise is least."""
+        sizes = np.abs(self.point.y - self.mean)
+        sizes = sizes.clip(max=np.quantile(sizes, 0.95))
+        spreads = sizes.mean() + self.basis @ (self.basis.T @ (sizes - sizes.mean()))
+        dense = self.basis / spreads.clip(sizes.mean() / 4 or 1)[:, None]
+        return dense @ np.linalg.pinv(self.basis.T @ dense)
+
     def simulate(self, count: int, streams: Streams) -> DataSets:
         linked = self.dependence
         if linked and (self.flips_signs or not self.point.discrete):
@@ -284,6 +293,8 @@ class FittedModel:
             return DataSets(self.point, None, noise, self.projected(noise))
         if not self.point.discrete:
             noise = streams("noise").standard_normal((self.n, count))
+            if self.outcome.quantile is not None:
+                noise -= self._pull_of_a_quantile @ (self.basis.T @ noise)
             return DataSets(self.point, None, noise, self.projected(noise))
         y = self.point.simulate(count, streams)
         y = linked.rearranged(y, streams("copula")) if linked else y
