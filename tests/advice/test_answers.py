@@ -184,7 +184,10 @@ def test_a_large_table_is_answered_from_fewer_draws(monkeypatch):
 
 
 def test_a_slow_remedy_for_the_noise_gives_way_to_the_correction(monkeypatch):
-    monkeypatch.setattr(judging, "MOST_CELLS", 100)
+    cells = suggestion("a_small_noisy_arm").original.frame.rows.columns["mu"].values.size
+    monkeypatch.setattr(judging, "MOST_CELLS", cells - 1)
+    assert "sigma" in str(suggestion("a_small_noisy_arm").best.formula)
+    monkeypatch.setattr(judging, "MOST_CELLS", 10)
     found = suggestion("a_small_noisy_arm")
     row = after(found)
     assert found.best is found.original

@@ -27,7 +27,9 @@ def _log_cloglog(eta: Floats) -> Floats:
 
 @np.errstate(over="ignore")
 def expit(eta: Floats) -> Floats:
-    return 1 / (1 + np.exp(np.negative(eta)))
+    # One array for all the steps stays in the processor's cache.
+    work = np.negative(eta, out=np.empty(np.shape(eta)))
+    return np.reciprocal(np.add(np.exp(work, work), 1, work), work)[()]
 
 
 def log_expit(eta: Floats) -> Floats:

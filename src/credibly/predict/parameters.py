@@ -82,13 +82,13 @@ def root_of_new_groups(
     later one. It is rows x draws, or 1 x draws if all rows are alike. Entries of 0 are left out, so
     only terms that several etas share, as (1 | p | g), give any beside the sds (j, j).
     """
-    each = ((p.parameter, _loadings(p, rows, posterior)) for p in reversed(predictors))
+    each = ((p.parameter, _loadings(p, rows)) for p in reversed(predictors))
     loadings = {name: own for name, own in each if own}
     names = list(loadings)
     root: dict[tuple[str, str], Floats] = {}
     for k, j in combinations_with_replacement(names, 2):
         shared = (key for key in loadings[j] if key in loadings[k])
-        parts = [(loadings[j][key] * loadings[k][key]).sum(axis=1) for key in shared]
+        parts = [_covariance(loadings[j][key], loadings[k][key], posterior, key) for key in shared]
         parts += [-root[j, m] * root[k, m] for m in names if (j, m) in root and (k, m) in root]
         if parts:
             left = sum(parts[1:], parts[0])
@@ -96,14 +96,20 @@ def root_of_new_groups(
     return root
 
 
-def _loadings(predictor: Predictor, rows: Rows, posterior: Posterior) -> dict[str, Floats]:
-    """Return what a new group's standardised effects add to eta, as rows x effects x draws."""
+def _covariance(left: Floats, right: Floats, posterior: Posterior, key: str) -> Floats:
+    """Return the covariance of two sums of a term's effects, as rows x draws."""
+    root = posterior.blocks[key].root
+    return np.tensordot(left[:, :, None] * right[:, None], np.einsum("ikd,jkd->ijd", root, root))
+
+
+def _loadings(predictor: Predictor, rows: Rows) -> dict[str, Floats]:
+    """Return what multiplies a new group's effects in eta, as rows x effects."""
     found = {}
     for block in predictor.groups:
         if block.key in rows.columns and rows.columns[block.key].codes is None:
             z = predictor.columns_of(block, rows).values
-            z = (z[:1] if (z == z[:1]).all() else z) * np.sqrt(block.term.structure.variance)
-            found[block.key] = np.tensordot(z, posterior.blocks[block.key].root, 1)
+            z = z[:1] if (z == z[:1]).all() else z
+            found[block.key] = z * np.sqrt(block.term.structure.variance)
     return found
 
 

@@ -12,22 +12,33 @@ def centred(columns: Floats) -> Floats:
 
 def whitener(columns: Floats, lengths: Floats | None = None) -> Floats:
     """Return the matrix that makes `columns` orthonormal, less what is tiny beside `lengths`."""
-    lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns)) if lengths is None else lengths
+    products = columns.T @ columns
+    lengths = np.sqrt(products.diagonal()) if lengths is None else lengths
+    if (root := _by_products(products, lengths)) is not None:
+        return root
     lengths = np.where(lengths > 0, lengths, np.inf)
-    squares, vectors = np.linalg.eigh(columns.T @ columns / lengths / lengths[:, None])
-    # Products square the condition number, so they serve only where that is modest.
-    if squares.min(initial=1) > 1e-6:
-        return vectors / np.sqrt(squares) / lengths[:, None]
     # Through the triangle, so that a tall matrix is never copied.
     _, d, vt = np.linalg.svd(qr_triangle(columns, lambda _, block: block / lengths), False)
     return vt[d > 1e-7].T / d[d > 1e-7] / lengths[:, None]
+
+
+def _by_products(products: Floats, lengths: Floats) -> Floats | None:
+    """Return the `whitener` from sums of products, or None if they hold too few digits for it."""
+    lengths = np.where(lengths > 0, lengths, np.inf)
+    squares, vectors = np.linalg.eigh(products / lengths / lengths[:, None])
+    # Each direction must be clearly there, or no more than rounding.
+    is_kept = squares > 1e-6
+    if (np.abs(squares[~is_kept]) > 1e-13).any():
+        return None
+    return vectors[:, is_kept] / np.sqrt(squares[is_kept]) / lengths[:, None]
 
 
 def orthonormal(columns: Floats, apart_from: Floats | None = None) -> Floats:
     """Return an orthonormal basis of what `columns` span, `apart_from` another such basis."""
     if apart_from is None:
         return columns @ whitener(columns)
-    rest = columns - apart_from @ (apart_from.T @ columns)
+    rest = apart_from @ (apart_from.T @ columns)
+    np.subtract(columns, rest, out=rest)
     return rest @ whitener(rest, np.sqrt(np.einsum("ij,ij->j", columns, columns)))
 
 

@@ -13,8 +13,10 @@ from credibly.families import family_named
 from credibly.formula.nodes import Name, names_in
 from credibly.scoring.comparison import SMALL_DIFFERENCE
 
-# The rows times the columns that take about ten seconds to fit.
+# The rows times the columns that take some seconds to fit in another family.
 MOST_CELLS = 500_000
+# A normal model with a formula for sigma is so many times quicker.
+_GAIN_IF_NORMAL = 10
 _UNRANKED = Gain(math.nan, math.nan)
 
 
@@ -107,7 +109,10 @@ def too_slow(model: Candidate, finding: Finding) -> str | None:
     inner, remedy = model.fit.model, finding.remedy
     is_of_noise = finding.part is Part.NOISE or discounts_rows(finding)
     cells = sum(columns.values.size for columns in inner.rows.columns.values())
-    if remedy is None or not (is_of_noise and inner.is_linear_normal and cells > MOST_CELLS):
+    is_normal = inner.is_linear_normal or (inner.family.normal and bool(model.path))
+    if remedy is None or not (is_of_noise and is_normal):
+        return None
+    if cells <= MOST_CELLS * (1 if remedy.family else _GAIN_IF_NORMAL):
         return None
     return (
         f"With {model.fit.n:,} rows it would be slow to fit. It would improve predictions, and the "
