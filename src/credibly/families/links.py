@@ -27,9 +27,7 @@ def _log_cloglog(eta: Floats) -> Floats:
 
 @np.errstate(over="ignore")
 def expit(eta: Floats) -> Floats:
-    # One array for all the steps stays in the processor's cache.
-    work = np.negative(eta, out=np.empty(np.shape(eta)))
-    return np.reciprocal(np.add(np.exp(work, work), 1, work), work)[()]
+    return 1 / (1 + np.exp(np.negative(eta)))
 
 
 def log_expit(eta: Floats) -> Floats:
