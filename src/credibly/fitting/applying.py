@@ -1,5 +1,6 @@
 """A fit applied to rows, its own or new ones."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -53,7 +54,7 @@ def _of_frame(
     request, posterior = record.request, record.posterior
     seed = resolve_seed(seed, request.seed)
     is_thinned = draws is not None and draws < posterior.size
-    kind = partial(ModelPredictions)
+    kind: Callable[..., ModelPredictions] = ModelPredictions
     if is_fitted and record.imputations and not request.prior_only:
         kind = partial(ImputedPredictions, imputations=record.imputations, is_blind=is_scored)
     # No importance sampling can leave rows out of draws with a sandwich covariance.

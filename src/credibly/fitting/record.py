@@ -111,7 +111,7 @@ def fit_with_gaps(
     """Return what `fit_outline` does, after the imputations that are made from any `start`."""
     if start is None or request.prior_only:
         model, posterior = fit_outline(outline, request)
-        tables = start and np.zeros(posterior.size, np.intp)
+        tables = np.zeros(posterior.size, np.intp) if start else None
         return start, model, replace(posterior, tables=tables)
     fitter = Fitter(
         priors=request.priors,

@@ -98,7 +98,8 @@ class Covariates:
             self._choose_law(each, gaps[each.name], is_ordered, is_complete[each.others], rng)
 
     def _incomplete(self, name: str, gaps: Bools, own: slice, weights: Floats) -> Incomplete:
-        values, grouping, units = self.values[name], None, np.arange(len(gaps))
+        values, grouping = self.values[name], None
+        units: Ints = np.arange(len(gaps))
         for label, codes in sorted(self.groupings.items(), key=lambda each: -each[1].max()):
             pairs = np.count_nonzero(~gaps) - len(np.unique(codes[~gaps]))
             if pairs >= _FEWEST_PAIRS and _is_constant_within(values[~gaps], codes[~gaps]):

@@ -186,7 +186,7 @@ class LogitLaw:
 
     def updated(
         self, cases: Cases, values: Floats, weights: Floats, rng: np.random.Generator
-    ) -> Self:
+    ) -> "LogitLaw":
         bins, mode, best = self._bins(values), self.mode, -np.inf
         step = np.zeros_like(mode)
         for _ in range(_NEWTON_STEPS):
@@ -272,7 +272,7 @@ class LogitLaw:
 
     def _with_moved_effects(
         self, at: int, cases: Cases, bins: Ints, weights: Floats, rng: np.random.Generator
-    ) -> Self:
+    ) -> "LogitLaw":
         """Take a random-walk Metropolis step in every group of one grouping at once."""
         old, codes = self.effects[at], cases.groups[at]
         width, size = old.shape
@@ -280,7 +280,7 @@ class LogitLaw:
         reach = 2 / np.sqrt(width * (sd**-2 + np.bincount(codes, weights, size) / 2))
         new = old + reach * rng.standard_normal(old.shape)
 
-        def with_effects(effects: Floats) -> Self:
+        def with_effects(effects: Floats) -> "LogitLaw":
             return replace(self, effects=(*self.effects[:at], effects, *self.effects[at + 1 :]))
 
         after, before = (

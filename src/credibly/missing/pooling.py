@@ -33,7 +33,8 @@ def pooled(
         means = values.reshape(*values.shape[:-1], count, each).mean(axis=-1)
         return growth * (means - means.mean(axis=-1, keepdims=True))[..., tables]
 
-    blocks, latent, previous = {}, {block.key: block.term for block in model.latent}, np.zeros(0)
+    blocks, latent = {}, {block.key: block.term for block in model.latent}
+    previous: Floats = np.zeros(0)
     for block in model.layout.blocks:
         parts = zip(*(vars(p.blocks[block.key]).values() for p in posteriors), strict=True)
         every = BlockDraws(*(np.concatenate(arrays, axis=-1) for arrays in parts))
@@ -52,13 +53,13 @@ def pooled(
             effects += shifts(every.effects)
         previous = values
     if sandwich := posteriors[0].sandwich:
-        parts = [p.sandwich for p in posteriors if p.sandwich]
+        sandwiches = [p.sandwich for p in posteriors if p.sandwich]
         means = [model.layout.reported(p).mean(axis=1) for p in posteriors]
         between = np.var(means, axis=0) * (1 + growth) ** 2
         sandwich = replace(
             sandwich,
-            se=np.sqrt(np.mean([part.se**2 for part in parts], axis=0) + between),
-            design_effects=np.mean([part.design_effects for part in parts], axis=0),
+            se=np.sqrt(np.mean([one.se**2 for one in sandwiches], axis=0) + between),
+            design_effects=np.mean([one.design_effects for one in sandwiches], axis=0),
         )
     return replace(
         posteriors[0],

@@ -21,7 +21,7 @@ from credibly.model import Model, Posterior, Predictor
 from credibly.predict.clusters import Clusters
 from credibly.predict.model_predictions import ModelPredictions
 from credibly.predict.point_model import PointModel
-from credibly.predict.predictions import FamilyDistribution, GroupIntegrals, Refits, RowDistribution
+from credibly.predict.predictions import FamilyDistribution, GroupIntegrals, RowDistribution
 from credibly.rows import MEAN, Rows
 from credibly.seeds import generator, streams_from
 
@@ -136,24 +136,16 @@ class ImputedPredictions(ModelPredictions):
         *,
         imputations: Imputations,
         is_blind: bool,
-        is_fitted: bool,
-        prior_only: bool = False,
-        refits: Refits | None = None,
+        **options: Any,
     ) -> None:
         places = np.flatnonzero(frame.used[imputations.frame.used])
         placed, own = replace(frame, rows=_placed(frame.rows, places)), by_table(imputations, model)
-        super().__init__(
-            own, posterior, chains, placed, seed, is_fitted=is_fitted, prior_only=prior_only
-        )
-        self.imputations, self.places, self.is_blind, self.plain = (
-            imputations,
-            places,
-            is_blind,
-            model,
-        )
+        super().__init__(own, posterior, chains, placed, seed, **options)
+        self.imputations, self.places = imputations, places
+        self.is_blind, self.plain = is_blind, model
         # A refit imputes again, which is quick only for a model of independent rows.
-        is_slow = (model.latent or model.correlation) and not posterior.sandwich
-        self.refits = None if is_slow else refits
+        if (model.latent or model.correlation) and not posterior.sandwich:
+            self.refits = None
         self.tables, self.condensed = _Tables(imputations, model), None
         caveats = [
             _CAVEAT * bool(imputations.gaps),

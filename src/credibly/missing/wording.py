@@ -72,5 +72,6 @@ def for_a_paper(imputations: Imputations, auxiliary: Sequence[str]) -> Iterator[
         f"2015), {pooled}. Each value was drawn from the model's own likelihood of the outcome, "
         f"times a model of its column given the other predictors: {laws}."
     )
+    yield f"By their autocorrelation, they were worth {imputations.effective:.0f} independent ones."
     if auxiliary:
         yield "The auxiliary columns had a normal regression on the predictors and the outcome."

@@ -35,8 +35,8 @@ def pack_imputations(fit: FitRecord) -> tuple[dict[str, Variable], dict[str, Any
         "levels": {},
     }
     for at, name in enumerate(own.masks):
-        rows, values, levels = own.cells[name]
-        values, levels = _with_used_levels(values[:, frame.used[rows]], levels)
+        rows, values, every = own.cells[name]
+        values, levels = _with_used_levels(values[:, frame.used[rows]], every)
         arrays[f"imputed rows {at}"] = Variable((f"cell {at}",), rows[frame.used[rows]])
         arrays[f"imputed values {at}"] = Variable(("table", f"cell {at}"), values)
         about["imputations"]["levels"][name] = levels

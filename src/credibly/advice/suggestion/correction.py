@@ -104,10 +104,10 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
         expected, residual = _moments(question, fit, counts * columns, rng)
     else:
         # Each draw has its own table's columns, in the first one's basis.
-        basis, found = np.linalg.lstsq(_with_a_constant(fit), columns)[0], []
+        basis, found = np.linalg.pinv(_with_a_constant(fit), 1e-12) @ columns, []
         for draws, part in fit.by_table():
-            own = counts * (_with_a_constant(part) @ basis)
-            found.append((draws, _moments(question, part, own, rng)))
+            columns = counts * (_with_a_constant(part) @ basis)
+            found.append((draws, _moments(question, part, columns, rng)))
         order = np.argsort(np.concatenate([draws for draws, _ in found]))
         expected, residual = np.concatenate([sums for _, sums in found], axis=-1)[..., order]
     is_ratio = bool(estimates.no_effect)
