@@ -8,12 +8,13 @@ from unittest.mock import patch
 import numpy as np
 
 import credibly as cr
-from calibration import dependence, linear_normal, structured
+from calibration import dependence, follow_up, linear_normal, structured
 from calibration.scenarios import BASELINE, SCENARIOS, as_columns
 from credibly import engines
 from credibly.stats.uniformity import order_statistic_band
 
 SCENARIOS |= structured.SCENARIOS | dependence.SCENARIOS | linear_normal.SCENARIOS
+SCENARIOS |= follow_up.SCENARIOS
 # A correct sampler fails a whole run, over all its scenarios and parameters, this often.
 FALSE_ALARM = 0.01
 DRAWS_RANKED = 100
@@ -28,7 +29,11 @@ def simulate_once(name, number):
     data = scenario.table.assign(**as_columns(scenario.simulate(rng, truth)))
     options = {"family": scenario.family, "priors": scenario.priors, **scenario.options}
     # A prior that the truth is drawn from cannot have knots that follow the data.
-    with patch("credibly.families.cox._learn", return_value=BASELINE), starting_at(scenario.engine):
+    with (
+        patch("credibly.families.cox._learn", return_value=BASELINE),
+        patch("credibly.families.cox._learn_shapes", return_value=follow_up.SHAPES),
+        starting_at(scenario.engine),
+    ):
         fit = cr.fit(scenario.formula, data, draws=500, seed=number, **options)
     draws, ranks = fit.draws(), {}
     for key, value in truth.items():

@@ -319,6 +319,36 @@ def a_benefit_that_comes_late(rng):
     return "Surv(time, died) ~ treated", "cox", truth, columns
 
 
+@study
+def the_treated_enter_later(rng):
+    """Only those still alive are enrolled, and the treated later. The study ends at year four."""
+    t, _ = trial(rng, 900)
+    times, start = (
+        rng.exponential(2.5 * np.exp(0.4 * t)),
+        rng.uniform(0, 0.5 + 1.5 * t) * (rng.random(900) < 0.8),
+    )
+    truth = integrate.quad(lambda u: np.exp(-u / 2.5 / np.exp(0.4)) - np.exp(-u / 2.5), 0, 4)[0]
+    columns = {"treated": t, "start": start, "stop": times.clip(max=4), "died": 1 * (times <= 4)}
+    return "Surv(start, stop, died) ~ treated", "cox", truth, pd.DataFrame(columns)[times > start]
+
+
+@study
+def fewer_relapses_and_more_early_deaths(rng):
+    """Treatment halves relapses, and triples deaths for a year. The study lasts four years."""
+    t, _ = trial(rng, 600)
+    relapse, death = rng.exponential(4 * (1 + t)), rng.exponential(8, 600)
+    death = np.where(t, np.where(death < 3, death / 3, death - 2), death)
+    times = np.array([rng.exponential(15, 600).clip(max=4), relapse, death])
+
+    def gap(u):
+        return np.exp(-u / 8 - (u + 2 * min(u, 1)) / 8) - np.exp(-u / 4 - u / 8)
+
+    cause = np.array(["none", "relapse", "death"])[times.argmin(axis=0)]
+    columns = {"treated": t, "time": times.min(axis=0), "cause": cause}
+    truth = integrate.quad(gap, 0, 4, points=[1])[0]
+    return 'Surv(time, cause, censored = "none") ~ treated', "cox", truth, columns
+
+
 # Rows that depend on each other
 
 

@@ -20,6 +20,7 @@ def test_values_are_those_that_pandas_reads(name):
     ids += ["League", "Division", "NewLeague"]
     labels = dict.fromkeys([*ids, "outcome", "rx", "gender", "V", "N", "temp", "contact"], str)
     labels |= dict.fromkeys(["died", "hepato"], str) if name == "pbc" else {}
+    labels |= {"cause": str}
     expected = pd.read_csv(files(datasets) / f"{name}.csv", dtype=labels)
     expected = expected.astype({column: "category" for column in labels if column in expected})
     pd.testing.assert_frame_equal(datasets.load(name), expected, check_categorical=False)

@@ -1,0 +1,67 @@
+"""Survival designs beside coxph, and com_poisson beside glmmTMB."""
+
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+import credibly as cr
+from benchmarks.beside_r import Case, beside_r, fitting
+
+DATA = Path(__file__).parents[1] / "tests" / "data"
+
+
+def _table(name):
+    path = DATA / f"{name}.csv"
+    return pd.read_csv(path) if path.exists() else cr.datasets.load(name)
+
+
+def _cox(name, table, formula, call=None):
+    call = call or f"coxph({formula}, d)"
+    return Case(name, partial(_table, table), fitting(formula, "cox"), call, ["survival"])
+
+
+def survival():
+    """Late entry, strata, tv(), repeated events and competing risks, over coxph's time"""
+    changing = "coxph(Surv(time, status) ~ trt + karno + tt(karno), d, tt = function(x, t, ...) x * log(t))"
+    states = 'factor(cause, c("none", "death", "progression"))'
+    causes = f"coxph(Surv(months, {states}) ~ age + sex, d, id = seq_len(nrow(d)))"
+    beside_r(
+        [
+            _cox(
+                "heart_start_stop",
+                "heart",
+                "Surv(start, stop, event) ~ age + year + surgery + transplant",
+            ),
+            _cox("lung_strata", "lung", "Surv(time, died) ~ age + ph_ecog + strata(sex)"),
+            _cox("channing_late_entry", "channing", "Surv(entry, exit, cens) ~ sex"),
+            _cox("veteran_tv", "veteran", "Surv(time, status) ~ trt + tv(karno)", changing),
+            _cox("cgd_repeated", "cgd", "Surv(tstart, tstop, status) ~ treat + age + cluster(id)"),
+            _cox(
+                "mgus2_competing",
+                "mgus2",
+                'Surv(months, cause, censored = "none") ~ age + sex',
+                causes,
+            ),
+        ]
+    )
+
+
+def com_poisson():
+    """Counts that vary too little, over glmmTMB's time"""
+    formula = "parity ~ age + education"
+    call = f"glmmTMB({formula}, d, family = compois())"
+    beside_r(
+        [
+            Case(
+                "infert",
+                partial(_table, "infert"),
+                fitting(formula, "com_poisson"),
+                call,
+                ["glmmTMB"],
+            )
+        ]
+    )
+
+
+BENCHMARKS = [survival, com_poisson]

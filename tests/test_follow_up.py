@@ -1,0 +1,372 @@
+"""Late entry, subjects, strata, changing hazard ratios and competing risks."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, stats
+from support import data_set, reference
+
+import credibly as cr
+from credibly.families import FAMILIES, LINKS, ParameterValues
+from credibly.families.base import Batch
+from credibly.families.censoring import censored_kernel, kernel_bounds, log_lik, total_log_lik
+from credibly.families.competing import Competing
+from credibly.families.cox import Cox
+from credibly.rows import Response
+from credibly.stats.survival import aalen_johansen, kaplan_meier
+
+R = reference("survival.json")
+FOR_TIMES = ["cox", "weibull", "lognormal", "gamma", "loglogistic"]
+KNOTS, SHAPES = [-1.0, 0.0, 0.5, 1.5], [[-1.5, 1.0], [-0.3, -0.5], [0.2, -0.4], [1.4, 0.9]]
+
+
+def fit(formula, data, family="cox", draws=250, **options):
+    return cr.fit(formula, data, family=family, draws=draws, seed=1, **options)
+
+
+def cut(table, cuts, time="time", event="died", censored=0):
+    """Return each row as several, one for each stretch between the cuts that it lives into."""
+    table, parts = table.assign(id=np.arange(len(table))), []
+    start = table.get("start", 0.0)
+    for low, high in zip([0, *cuts], [*cuts, np.inf], strict=True):
+        own = table.assign(start=np.maximum(start, low), stop=table[time].clip(upper=high))
+        own[event] = own[event].where(own[time] <= high, censored)
+        parts.append(own[own["start"] < own["stop"]])
+    return pd.concat(parts, ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def lung():
+    return cr.datasets.load("lung").drop(columns="ph_ecog")
+
+
+@pytest.fixture(scope="module")
+def competing():
+    return fit('Surv(months, cause, censored = "none") ~ age + sex', data_set("mgus2.csv"))
+
+
+@pytest.mark.parametrize("case", R["cases"], ids=lambda case: case["name"])
+def test_estimates_agree_with_r(case):
+    found = fit(case["formula"], data_set(case["data"]), case["family"], draws=1000)
+    assert found.trouble is None
+    summary, slack = found.summary(), 2 if case["small"] else 1
+    for name, own in case["parameters"].items():
+        assert abs(summary.loc[name, "mean"] - own["estimate"]) < 0.4 * slack * own["se"], name
+        assert summary.loc[name, "sd"] == pytest.approx(own["se"], rel=0.2 * slack), name
+
+
+def test_curves_without_a_model_equal_rs(competing):
+    late, wanted = data_set("channing.csv"), R["kaplan_meier"]
+    ends, events, entry = (late[name].to_numpy() for name in ("exit", "cens", "entry"))
+    steps, shares = kaplan_meier(ends, events == 1, entry=entry)
+    assert_allclose(shares[steps.searchsorted(wanted["times"], "right") - 1], wanted["estimate"])
+    response, wanted = competing.model.rows.response, R["aalen_johansen"]
+    for cause, own in enumerate(wanted["estimate"]):
+        steps, shares = aalen_johansen(response.values, response.causes, cause, np.ones(1384))
+        assert_allclose(shares[steps.searchsorted(wanted["times"], "right") - 1], own, rtol=1e-6)
+
+
+def test_average_incidence_follows_aalen_and_johansen(competing):
+    wanted = R["aalen_johansen"]
+    found = cr.means(competing, times=wanted["times"]).summary()
+    assert found["category"].tolist() == ["death"] * 3 + ["progression"] * 3
+    assert (abs(found["mean"] - np.ravel(wanted["estimate"])) < 2 * np.ravel(wanted["se"])).all()
+
+
+def test_incidence_is_not_one_less_a_causes_own_survival():
+    """Hazards of 0.1 and 0.2 give the first an incidence of 0.259 by time 5, and not 0.393."""
+    family = Competing(["a", "b"], [FAMILIES["weibull"]] * 2, [-2.0, 1.0, 2.0])
+    others = {"a_shape": np.ones(1), "b_shape": np.ones(1), "mu 1": np.log([[5.0]])}
+    at = ParameterValues(np.log([[10.0]]), LINKS["log"], others)
+    assert_allclose(family.incidence([5], at).ravel(), -np.expm1(-1.5) * np.array([1, 2]) / 3)
+    assert_allclose(family.mean(at), -np.expm1(-0.3 * np.exp(2)) / 0.3, rtol=1e-6)
+
+    others |= {"a_shape": np.full(1, 0.7), "b_shape": np.full(1, 2.5)}
+    a, b = (
+        stats.weibull_min(k, scale=mean / stats.weibull_min(k).mean())
+        for k, mean in [(0.7, 10), (2.5, 5)]
+    )
+    family = Competing(["a", "b"], family.parts, np.log(np.geomspace(0.05, 7, 10)))
+    found = family.incidence([9, 0, 3], ParameterValues(at.eta, at.link, others))[0].ravel()
+    wanted = [integrate.quad(lambda t: a.pdf(t) * b.sf(t), 0, end)[0] for end in (9, 0, 3)]
+    assert_allclose(found, wanted, atol=2e-4)
+
+
+def test_incidences_and_survival_add_up(competing):
+    rows, times = competing.data.head(3), [12, 100, 400]
+    incidence = competing.incidence(times, rows)
+    assert incidence.values.shape == (1000, 3, 3, 2)
+    assert_allclose(incidence.values.sum(axis=3) + competing.survival(times, rows).values, 1)
+    summary = incidence.summary()
+    assert summary.index.names[1:] == ["time", "category"]
+    assert summary.loc[(2, 100, "progression"), "mean"] == pytest.approx(
+        incidence.values[:, 2, 1, 1].mean()
+    )
+    long = incidence.long().query("`.row` == 2 and time == 100 and category == 'death'")
+    assert_allclose(long[".value"], incidence.values[:, 2, 1, 0])
+
+
+def mixed_rows(causes):
+    """Return events, censored rows and intervals, of which some entered late."""
+    rng = np.random.default_rng(0)
+    y, kind = np.sort(rng.lognormal(0.2, 1, 90)), np.resize([0, 0, 0, 1, 2], 90)
+    order = np.argsort(kind > 0, kind="stable")
+    y, kind = y[order], kind[order]
+    lower = np.where(kind == 2, 0.7 * y, y)
+    entry = np.where(rng.random(90) < 0.6, lower * rng.random(90), -np.inf)
+    bounds = np.column_stack([lower, np.where(kind == 1, np.inf, y)])
+    codes = np.where(kind == 1, -1, rng.integers(0, 2, 90)) if causes else None
+    return Response(y, bounds=bounds, entry=entry, causes=codes)
+
+
+def family_for(name, causes):
+    own = {"cox": Cox(KNOTS, 1.3), "tv": Cox(KNOTS, 1.3, 0, 0, SHAPES, 1)}.get(name) or FAMILIES[
+        name
+    ]
+    return Competing(["a", "b"], [own, own], KNOTS) if causes else own
+
+
+def values_of(family, response, eta):
+    """Return the family's parameters in one draw, from a kernel's `eta`."""
+    others = {
+        p.name: p.link.mean(row[:, None] if p.prefix else row[:1])
+        for p, row in zip(family.parameters(1), eta[1:], strict=True)
+    }
+    known = response.bounds, response.entry, response.causes
+    return ParameterValues(eta[0, :, None].copy(), LINKS[family.links[0]], others, 1.0, *known)
+
+
+def some_eta(family):
+    rng = np.random.default_rng(1)
+    varies = [True, *(bool(each.prefix) for each in family.parameters(1))]
+    eta = np.repeat(rng.normal(0, 0.4, (len(varies), 1)), 90, axis=1)
+    eta[varies] += rng.normal(0, 0.4, (sum(varies), 2))[:, rng.integers(0, 2, 90)]
+    return eta
+
+
+@pytest.mark.parametrize("causes", [False, True])
+@pytest.mark.parametrize("name", [*FOR_TIMES, "tv"])
+def test_kernel_and_shortcut_equal_the_likelihood(name, causes):
+    family, response = family_for(name, causes), mixed_rows(causes)
+    eta, y = some_eta(family), response.values
+
+    def by_row(eta):
+        return log_lik(family, y[:, None], values_of(family, response, eta))[:, 0]
+
+    space = np.empty(90), np.empty_like(eta), np.zeros(90)
+    known = kernel_bounds(family, response), np.array(family.constants, float)
+    batch = Batch(LINKS[family.links[0]].code, family.working(y), y, y, eta.copy(), *space, *known)
+    censored_kernel(family)(batch, True)
+    # A kernel leaves out a constant, so differences are compared.
+    here = batch.log_lik.copy()
+    for k, step in enumerate(1e-5 * np.eye(len(eta))[..., None]):
+        assert_allclose(
+            batch.d_eta[k], (by_row(eta + step) - by_row(eta - step)) / 2e-5, 1e-5, 1e-6
+        )
+    censored_kernel(family)(batch._replace(eta=0.5 * eta), False)
+    assert_allclose(here - batch.log_lik, by_row(eta) - by_row(0.5 * eta), atol=1e-9)
+    copies = 1.0 + np.arange(90) % 3
+    total = total_log_lik(family, y, values_of(family, response, eta), copies)
+    assert_allclose(total, copies @ by_row(eta), rtol=1e-11)
+
+
+def test_a_varying_hazard_against_quadrature():
+    family, response = family_for("tv", False), mixed_rows(False)
+    eta = some_eta(family)
+    found = log_lik(family, response.values[:, None], values_of(family, response, eta))[:, 0]
+    for i in range(0, 90, 7):
+        heights = eta[1:5, i] + np.array(SHAPES) @ eta[5:, i] + eta[0, i]
+
+        def hazard(u, heights=heights):
+            return np.exp(np.interp(u, KNOTS, heights) + 1.3 * (u - np.clip(u, -1, 1.5)))
+
+        entry, (lower, upper) = np.log(max(response.entry[i], 1e-12)), np.log(response.bounds[i])
+        outlived, within = (
+            integrate.quad(hazard, a, b, points=[k for k in KNOTS if a < k < b] or None)[0]
+            for a, b in [(entry, lower), (lower, min(upper, 9))]
+        )
+        event = np.log(hazard(lower)) - lower if lower == upper else np.log(-np.expm1(-within))
+        assert found[i] == pytest.approx(event - outlived, abs=1e-7)
+
+
+def test_late_entry_divides_by_the_chance_of_entering():
+    family, response = FAMILIES["loglogistic"], mixed_rows(False)
+    eta = some_eta(family)
+    law, (lower, upper) = stats.fisk(np.exp(eta[1]), scale=np.exp(eta[0])), response.bounds.T
+    wanted = np.where(lower == upper, law.pdf(lower), law.sf(lower) - law.sf(upper))
+    found = log_lik(family, response.values[:, None], values_of(family, response, eta))[:, 0]
+    assert_allclose(found, np.log(wanted / law.sf(response.entry)))
+
+
+@pytest.mark.parametrize(
+    ("family", "right"),
+    [
+        ("cox", "sex + scale(age)"),
+        ("cox", "tv(age) + strata(sex)"),
+        ("weibull", "sex + ns(age, 2)"),
+    ],
+)
+def test_cutting_follow_up_changes_no_estimate_and_no_elpd(lung, family, right):
+    whole, pieces = fit(f"Surv(time, died) ~ {right}", lung, family), cut(lung, [30.5, 200, 400])
+    apart = fit(f"Surv(start, stop, died) ~ {right}", pieces, family)
+    named = apart.update(". ~ . + cluster(id)")
+    for each in (apart, named):
+        assert each.priors.keys() == whole.priors.keys()
+        assert_allclose(each.draws(), whole.draws(), atol=1e-4)
+        assert_allclose(cr.effects(each).values, cr.effects(whole).values, atol=0.05)
+        assert "165 events" in str(each)
+        assert "63 censored" in str(each)
+    found, wanted = cr.loo(named), cr.loo(whole)
+    assert (found.elpd, found.se) == pytest.approx((wanted.elpd, wanted.se), abs=1e-3)
+    assert found.pointwise.index.name == "id"
+    assert cr.score(named).loc["elpd", "estimate"] == pytest.approx(found.elpd)
+    with pytest.raises(cr.ModelError, match="same cluster"):
+        cr.compare({"a": named, "b": apart})
+
+
+def test_cutting_coarse_times_changes_no_likelihood():
+    table = data_set("mgus2.csv").head(400)
+    table = table.assign(years=np.ceil(table["months"] / 12))
+    whole = fit('Surv(years, cause, censored = "none") ~ sex', table)
+    pieces = cut(table, [2, 4.5, 9], "years", "cause", "none")
+    apart = fit('Surv(start, stop, cause, censored = "none") ~ sex + cluster(id)', pieces)
+    assert whole.model.rows.response.rounded is not None
+    assert_allclose(apart.draws(), whole.draws(), atol=1e-4)
+    assert cr.loo(apart).elpd == pytest.approx(cr.loo(whole).elpd, abs=0.01)
+
+
+def test_rows_that_meet_by_chance_stay_apart():
+    found = fit("Surv(entry, exit, cens) ~ sex", data_set("channing.csv"))
+    assert "175 events in 457 observations; 282 were censored" in cr.describe(found).results
+    means, wanted = cr.means(found, times=R["kaplan_meier"]["times"]), R["kaplan_meier"]
+    assert (abs(means.values.mean(axis=1) - wanted["estimate"]) < wanted["se"]).all()
+    assert "Follow-up began at 733" in " ".join(means.notes)
+    assert (found.survival([700], {"sex": ["Male"]}).values == 1).all()
+    assert found.predict().values.min() > 733
+
+
+def test_an_average_counts_each_subject_once_as_on_entry():
+    heart = cr.datasets.load("heart")
+    found = fit("Surv(start, stop, event) ~ age + transplant + cluster(id)", heart)
+    means, first = cr.means(found, times=[300]), heart.groupby("id").first()
+    assert_allclose(means.values[0], found.survival([300], first).values.mean(axis=(1, 2)), 1e-5)
+    assert means.population == "103 subjects"
+    assert "f predictors had kept their first values" in cr.describe(found).results
+    assert cr.kfold(found, 2).pointwise.index.tolist() == first.index.tolist()
+
+
+def test_a_left_out_subjects_frailty_is_integrated_out():
+    cgd = data_set("cgd.csv")
+    found = fit("Surv(tstart, tstop, status) ~ treat + (1 | id) + cluster(id)", cgd, "weibull")
+    assert found.request.survey is None
+    own, draws = cgd[cgd["id"] == 2], found.draws()
+    z, weights = np.polynomial.hermite_e.hermegauss(100)
+    eta = draws["Intercept"] + draws["treat[T.rIFN-g]"] * (own["treat"].iloc[0] != "placebo")
+    means, shape = np.exp(np.outer(z, draws["sd(id:Intercept)"]) + eta.to_numpy()), draws["shape"]
+    law = stats.weibull_min(shape, scale=means / stats.weibull_min(shape).mean())
+    logs = law.logsf(own["tstop"].max())
+    logs += sum(law.logpdf(t) - law.logsf(t) for t in own["tstop"][own["status"] == 1])
+    marginal = weights @ np.exp(logs) / weights.sum()
+    row = cr.loo(found, "psis").pointwise.loc[2]
+    assert row["elpd"] + row["p_loo"] == pytest.approx(np.log(marginal.mean()), abs=1e-3)
+
+
+def test_tv_recovers_a_hazard_ratio_that_crosses_one():
+    """Shapes of 1 and 2 give a hazard ratio of 2t."""
+    rng = np.random.default_rng(0)
+    x = np.arange(1500) % 2
+    times = rng.weibull(1 + x)
+    table = {"time": times.clip(max=2), "died": times < 2, "x": x}
+    found, asked = fit("Surv(time, died) ~ tv(x)", table), np.array([0.15, 0.5, 1.2])
+    ratios = cr.effects(found, scale="hazard_ratio", times=asked)
+    assert ratios.summary()["time"].tolist() == asked.tolist()
+    logs = np.log(ratios.values)
+    assert (abs(logs.mean(axis=1) - np.log(2 * asked)) < 3 * logs.std(axis=1)).all()
+    at_events = cr.effects(found, scale="hazard_ratio", times=times[times < 2]).values
+    average = cr.effects(found, scale="hazard_ratio")
+    assert_allclose(np.log(at_events).mean(axis=0), np.log(average.values[0]), atol=1e-9)
+    assert "changes with time" in average.rows[0].notes[0]
+    assert "At time" in cr.describe(found).results
+
+
+def test_suggest_mends_the_hazards_and_keeps_the_question():
+    first = fit("Surv(time, status) ~ trt + karno + celltype", data_set("veteran.csv"), draws=500)
+    every, one = cr.suggest(first, rounds=1), cr.suggest(first, terms="trt", rounds=1)
+    assert every.best.formula.endswith("celltype + tv(karno) + tv(celltype)")
+    assert one.best.formula.endswith("karno + strata(celltype) + tv(karno)")
+    assert (one.estimates.horizon, one.effects["term"].tolist()) == (pytest.approx(999), ["trt"])
+    assert [row.term for row in cr.effects(one.best, scale="hazard_ratio").rows] == ["trt", "karno"]
+
+
+def late_entrants(rng, shape=1.5, size=4000):
+    x, start = np.arange(size) % 2, rng.uniform(0, 1.5, size)
+    times = rng.weibull(np.where(x, shape, 1.5)) * np.exp(0.4 * x)
+    table = pd.DataFrame({"x": x, "start": start, "stop": times.clip(max=3), "died": times < 3})
+    return table[times > start].head(800)
+
+
+@pytest.mark.parametrize("family", ["cox", "weibull"])
+def test_checks_and_scores_allow_for_late_entry(family):
+    rng, formula = np.random.default_rng(0), "Surv(start, stop, died) ~ x"
+    sound = fit(formula, late_entrants(rng), family)
+    assert not cr.check(sound).findings
+    coverage = cr.score(sound).loc["coverage_50"]
+    assert abs(coverage["estimate"] - 0.5) < 3 * coverage["se"]
+    assert (sound.predictions(draws=5).replicated.values > sound.data["start"].to_numpy()).all()
+    (finding, *_) = cr.check(fit(formula, late_entrants(rng, 3), family)).findings
+    assert (finding.name, finding.remedy["formula"]) == ("proportional_hazards", ". ~ . + tv(x)")
+
+
+def test_competing_risks_are_told_drawn_and_sent_to_workers(competing):
+    text = cr.describe(competing, "sex", times=[120]).results
+    assert "975 events (death: 860, progression: 115)" in text
+    assert "The hazard ratio of 'death' for sex, M against F" in text
+    assert "Where sex was M, the cumulative incidence of 'progression' by time 120" in text
+    ax = cr.plot.survival(competing, "sex")
+    steps = [line.get_ydata() for line in ax.lines if line.get_gid() == "observed"]
+    assert [(each[0], each[-1] > 0.5) for each in steps] == [(0, True), (0, False)] * 2
+    assert "for 'death' rises" in cr.check(competing).findings[0].message
+    assert pickle.loads(pickle.dumps(competing.model.family)).causes == ["death", "progression"]
+    any_cause = fit('Surv(months, cause != "none") ~ age + sex', competing.data)
+    with pytest.raises(cr.ModelError, match="differ in the cause"):
+        cr.compare({"a": competing, "b": any_cause})
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "changes", "words"),
+    [
+        ("Surv(start, stop, event) ~ age", "cox", {"stop": {3: 0.5, 5: 36}}, "rows 3 and 5"),
+        ("Surv(start, stop, event) ~ age", "cox", {"start": {7: -1}}, "below 0 in row 7"),
+        (
+            "Surv(start, stop, event) ~ cluster(id)",
+            "cox",
+            {"start": {3: 0}},
+            "rows 2 and 3.*overlap",
+        ),
+        ("Surv(start, stop, event) ~ age", "gaussian", {}, "family for times"),
+        ("Surv(stop, event) ~ tv(age)", "weibull", {}, "family='cox'"),
+        ("Surv(stop, event) ~ strata(id)", "cox", {}, r"write \(1 \| id\)"),
+        (
+            "Surv(stop, event) ~ strata(surgery) + strata(transplant)",
+            "cox",
+            {},
+            "surgery, transplant",
+        ),
+        ("Surv(stop, event) ~ age:strata(surgery)", "cox", {}, "term of its own"),
+        ("Surv(stop, event) ~ tv(s(age))", "cox", {}, "ordinary terms"),
+        ("stop ~ age + cluster(id)", "gaussian", {}, "subjects of a survival model"),
+        ('Surv(stop, event, censored = "alive") ~ age', "cox", {}, "never 'alive'"),
+        ("Surv(stop, event) ~ age", "cox", {"event": {0: 2}}, "censored = 0"),
+        ("Surv(stop, event, censored = 0) ~ age", "cox", {"event": {0: 2}}, "'2' has too few"),
+        ("Surv(stop, event, censored = 0) ~ offset(age)", "cox", {}, "an offset"),
+    ],
+)
+def test_errors_name_the_rows_or_the_remedy(formula, family, changes, words):
+    heart = cr.datasets.load("heart")
+    for name, cells in changes.items():
+        heart.loc[list(cells), name] = list(cells.values())
+    with pytest.raises(cr.CrediblyError, match=words):
+        fit(formula, heart, family)
