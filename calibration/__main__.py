@@ -1,6 +1,7 @@
 """Usage: python -m calibration [PART ...] [SETS]
 
-The parts are sampler, priors, checks, loo, smooths, selection, imputation, corpus and answers.
+The parts are sampler, priors, checks, loo, smooths, selection, imputation, corpus, answers,
+surveys and quantiles.
 """
 
 import statistics

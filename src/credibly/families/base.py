@@ -262,6 +262,10 @@ class Family(ABC):
         """Return over how many posterior spreads of eta the sandwich averages the curvature."""
         return 1.0
 
+    def tied_at_the_kink(self, response: Response, at: ParameterValues) -> tuple[Bools, float]:
+        """Return the rows that pile up at their `quantile`, and the sd of the kink's rounding."""
+        raise NotImplementedError
+
     def rows_for_mean(self, rows: Rows) -> Rows:
         """Return the rows that inform the mean's predictor: in a hurdle, only those above 0."""
         return rows

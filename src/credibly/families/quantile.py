@@ -13,7 +13,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Bools, Floats
 from credibly.errors import CrediblyError, DataError, ModelError, quoted
 from credibly.families.base import (
     Batch,
@@ -82,6 +82,14 @@ class Quantile(LocationScale):
         """Return a window that shrinks at Hall and Sheather's (1988) rate, and not as the sd."""
         q, count = self.quantile, weighted.count(response.typical_values, response.weights)
         return 1.2 * (4 * q * (1 - q) * count) ** (1 / 6)
+
+    def tied_at_the_kink(self, response: Response, at: ParameterValues) -> tuple[Bools, float]:
+        width = self.rounding * float(at["sigma"][0])
+        distances = np.abs(response.typical_values - at.mu[:, 0]) / (4 * width)
+        near, beside = (weighted.total(1.0 * (distances < k), response.weights) for k in (1, 3))
+        # Without ties, about a third of the rows in the wider band would lie in the narrower.
+        is_piled = near > beside / 2 + 2 * np.sqrt(beside)
+        return (distances < 1) & is_piled, width * math.pi / math.sqrt(3)
 
     def _loss(self, z: Floats, rounding: float) -> Floats:
         """Return the check loss with its kink rounded."""

@@ -136,7 +136,9 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     unseen = bread @ np.vstack(further).T
     if model.groups:
         unseen /= np.linalg.norm(unseen, axis=0).clip(1)
-    assumed += unseen @ unseen.T
+    assumed += (
+        unseen @ unseen.T + bread @ axes.T @ _rounding_error(at_centre, roots[0]) @ axes @ bread
+    )
     covariance = _mapped(sampled + assumed, lambda each: each.clip(1e-12 * max(each[-1], 1)))
 
     # Only the part of a direction's variance that was estimated from the scores is uncertain.
@@ -154,6 +156,9 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
         np.vecdot(slopes @ (bread @ (each.T @ each) @ bread + assumed), slopes)
         for each in (contrasts, at_random)
     )
+    if model.groups:
+        # Rows of a group are not independent even in the model, whose own variance is the measure.
+        if_random = np.vecdot(slopes, slopes)
     is_free = np.isin(model.layout.names, at_centre.parameters.scalars)
     sandwich = Sandwich(
         bread=axes @ bread @ axes.T,
@@ -186,9 +191,9 @@ def _prior_curvatures(at: RowDerivatives) -> Floats:
 def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floats, Floats]:
     """Return what one predictor's fit hides of the scores: a factor on them, and further ones.
 
-    Estimates follow each cluster by its leverage, which shrinks its score. The factor undoes the
-    expected shrinkage (Bell and McCaffrey, 2002), beyond that of a plain mean. A level that occurs
-    in a single cluster fits it exactly, and the sandwich alone would call its coefficient certain.
+    Estimates follow each cluster by its leverage, which shrinks its score. As a jackknife would, the
+    factor undoes the expected shrinkage, beyond that of a plain mean. A level that occurs in a
+    single cluster fits it exactly, and the sandwich alone would call its coefficient certain.
     There the further scores have the covariance that the model expects.
     """
     sampling, basis = rows.response.sampling, _orthonormal(root)
@@ -202,14 +207,27 @@ def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floa
         of_a_mean += shares[clusters[own[0]]] ** 2
         weights = 1.0 if sampling is None or rows.weights is None else rows.weights[own] @ left**2
         unseen.append((np.sqrt(weights * leverages)[:, None] * right)[is_sole] @ directions)
-    growth = _mapped(
-        lost, lambda each: np.sqrt((1 - of_a_mean) / (1 - each)).clip(1, _MOST_GROWTH) - 1
-    )
+    growth = _mapped(lost, lambda each: ((1 - of_a_mean) / (1 - each)).clip(1, _MOST_GROWTH) - 1)
     # A frequency weight's copies are each left out alone, and have little leverage.
     has_copies = sampling is None and rows.weights is not None
     factor = np.linalg.pinv(directions, 1e-6) @ growth @ directions * (not has_copies)
     unseen = unseen[:1] if has_copies else unseen
     return factor, np.vstack(unseen)
+
+
+def _rounding_error(at: RowDerivatives, root: Floats) -> Floats:
+    """Return the covariance that the scores get from rows tied at a likelihood's rounded kink.
+
+    Such rows hold the estimate at their value, less a shift of about the rounding's width. Their
+    sampling error is far smaller, and alone would make that shift look like an effect.
+    """
+    model, size = at.model, root.shape[1] - 1
+    if model.family.quantile is None:
+        return np.zeros((size, size))
+    centre = model.parameters_at(model.rows, at.points.take(np.zeros(1, np.intp)), 0)
+    is_tied, sd = model.family.tied_at_the_kink(model.rows.response, centre)
+    tied = root[is_tied]
+    return sd**2 * (tied[:, -1] @ tied[:, -1]) * tied[:, :-1].T @ tied[:, :-1]
 
 
 def _orthonormal(columns: Floats) -> Floats:

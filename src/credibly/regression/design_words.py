@@ -55,8 +55,8 @@ def design_blocks(fit: FitRecord) -> list[Text]:
     each = "; ".join(f"{name} {significant(value, 2)}" for name, value in effects.items())
     if len(effects) > _MOST_LISTED:
         each = f"from {range_of_design_effects(fit)}"
-    meaning = "each variance, over that from a simple random sample of as many rows"
-    return [Text(f"The design effect is {meaning}: {each}.")]
+    other = "the model alone" if fit.model.groups else "a simple random sample of as many rows"
+    return [Text(f"The design effect is each variance, over that from {other}: {each}.")]
 
 
 def design_cautions(fit: FitRecord) -> list[str]:

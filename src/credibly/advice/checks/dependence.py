@@ -38,18 +38,18 @@ class Dependence:
         return np.unique(self.positions, return_index=True, return_inverse=True)[1:]
 
     @cached_property
-    def _left_out(self) -> Floats:
-        """Each cluster's residuals from the fit to the others, since its own fit shrinks them."""
+    def _unshrunk(self) -> Floats:
+        """The residuals, with the shrinkage undone that each cluster's own leverage causes."""
         residuals = self.residuals.copy()
         for rows, left, leverages, _ in leverage_of_clusters(self.basis, self._codes):
-            growth = leverages / (1 - leverages.clip(max=_MOST_LEVERAGE))
+            growth = (1 - leverages.clip(max=_MOST_LEVERAGE)) ** -0.5 - 1
             residuals[rows] += left @ (growth * (residuals[rows] @ left))
         return residuals
 
     def flipped(self, count: int, rng: np.random.Generator) -> Floats:
         """Return the residuals in `count` data sets, with a random sign for each cluster."""
         signs = rng.choice([-1.0, 1.0], (self._codes.max() + 1, count))
-        return self._left_out[:, None] * signs[self._codes]
+        return self._unshrunk[:, None] * signs[self._codes]
 
     @cached_property
     def correlation(self) -> float:
