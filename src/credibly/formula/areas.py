@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats, Ints, row_blocks
 from credibly.errors import DataError, FormulaError
 from credibly.formula.nodes import Call, Literal, Node, Tag, names_in
 from credibly.formula.related import RelatedSpec, matrix_tag
@@ -20,8 +20,9 @@ from credibly.formula.terms import Terms
 from credibly.structure import Hyperparameter, Label, Noise, Structure
 from credibly.tables.matrices import LabelledMatrix
 
-# Leave-one-out needs the map's eigenvectors, which take time as the cube of its areas.
-_MOST_DECOMPOSED = 3000
+# An area's precision given the others is interpolated over this grid of the share's logit.
+_LOGIT_STEP = 0.2
+_TOLERANCE = 1e-7
 _SMALLEST_BLOCK = 64
 
 
@@ -108,18 +109,50 @@ class Bym2(Structure):
     def extend(self, label: Label, effects: Floats, noise: Noise, *hyperparameters: Any) -> Floats:
         raise DataError(self.matrix.lacks([":".join(label)], "the map"))
 
-    @property
-    def has_conditionals(self) -> bool:
-        return self.size <= _MOST_DECOMPOSED
+    has_conditionals = True
 
     def given_others(self, effects: Floats, *hyperparameters: Any) -> tuple[Floats, Floats]:
-        (share,), areas = hyperparameters, effects[:, 0]
-        values, vectors = np.linalg.eigh(self.field.toarray())
-        values[: len(self._mainlands)] = np.inf  # The field has no variance along a constraint.
-        precisions = 1 / (1 - share + share / values[:, None])
-        variances = 1 / (vectors**2 @ precisions)
-        pull = vectors @ (precisions * (vectors.T @ areas))
-        return (areas - pull * variances)[:, None], variances
+        """Use the effects' own precision, GF + C / (1 - s), with the field integrated out.
+
+        F is the field's precision, s the share, G the inverse of (1 - s)F + sI, and C takes the
+        mean of each part.
+        """
+        from scipy import sparse
+        from scipy.interpolate import CubicSpline
+        from scipy.special import expit, logit
+
+        shares, sizes = hyperparameters[0].clip(1e-9, 1 - 1e-9), np.bincount(self.parts)[self.parts]
+        in_mean, logits = (sizes > 1) / sizes, logit(shares)
+        grid = np.arange(logits.min() - _LOGIT_STEP, logits.max() + 2 * _LOGIT_STEP, _LOGIT_STEP)
+        one = sparse.eye_array(self.size, format="csr")
+        diagonals = [
+            (1 - s * _inverse_diagonal((1 - s) * self.field + s * one) + in_mean) / (1 - s)
+            for s in expit(grid)
+        ]
+        log_precisions = CubicSpline(grid, np.log(diagonals))
+        members = sparse.csr_array((np.ones(self.size), (self.parts, np.arange(self.size))))
+        means, variances = np.empty_like(effects), np.empty((self.size, len(shares)))
+        order = np.argsort(shares)  # Like shares need as many steps to solve.
+        for draws in (order[block] for block in row_blocks(len(order), self.size)):
+            areas, share = effects[:, 0, draws], shares[draws]
+            pull = self._solved(self.field @ areas, share)
+            pull += in_mean[:, None] * (members @ areas)[self.parts] / (1 - share)
+            variances[:, draws] = np.exp(-log_precisions(logits[draws]).T)
+            means[:, 0, draws] = areas - pull * variances[:, draws]
+        return means, variances
+
+    def _solved(self, right: Floats, shares: Floats) -> Floats:
+        """Solve ((1 - s)F + sI) x = `right`, with an s for each column, by conjugate gradients."""
+        solution, residual, direction = np.zeros_like(right), right.copy(), right.copy()
+        size = first = np.einsum("ad,ad->d", right, right)
+        while (size > _TOLERANCE**2 * first).any():
+            pushed = (1 - shares) * (self.field @ direction) + shares * direction
+            step = size / np.einsum("ad,ad->d", direction, pushed).clip(1e-300)
+            solution += step * direction
+            residual -= step * pushed
+            size, before = np.einsum("ad,ad->d", residual, residual), size
+            direction = residual + size / before.clip(1e-300) * direction
+        return solution
 
     @property
     def size(self) -> int:
