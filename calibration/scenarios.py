@@ -188,8 +188,24 @@ def _shrunk(family, prior, own, outcome, groups=""):
     return Scenario(f"y ~ x + z + h + t{groups}", family, priors, simulate)
 
 
+def _shrunk_rare_events():
+    """A horseshoe on a table long enough for the surrogate, with twin columns and a sparse one."""
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 4)), columns=list("abcd"))
+    x = x.assign(b=x["a"] + x["b"] / 2, d=1.0 * (x["d"] > 2))
+    priors = {"Intercept": "normal(-2, 0.5)", "*": "horseshoe(2, 0.5, 1)"}
+
+    def simulate(rng, p):
+        slopes, hyper = shrunk_slopes(rng, priors["*"], 4, len(x), np.ones(1))
+        slopes = slopes[:, 0] / x.std()
+        eta = p.pop("Intercept") + ((x - x.mean()) @ slopes).to_numpy()
+        p |= slopes.to_dict() | {name: values[0] for name, values in hyper.items()}
+        return yes_or_no(rng, p, eta)
+
+    return Scenario("y ~ a + b + c + d", "bernoulli", priors, simulate, table=x)
+
+
 def yes_or_no(rng, p, eta):
-    return 1 * (eta + rng.logistic(size=ROWS) > 0)
+    return 1 * (eta + rng.logistic(size=len(eta)) > 0)
 
 
 def intercepts(rng, p, name, codes):
@@ -507,6 +523,7 @@ SCENARIOS = {
     "horseshoe, groups, bernoulli": _shrunk(
         "bernoulli", "horseshoe(3, 1, 1)", _sds("g:Intercept"), yes_or_no, " + (1 | g)"
     ),
+    "horseshoe, 1,000 rows": _shrunk_rare_events(),
     "r2d2, groups": _shrunk(
         "gaussian",
         "r2d2(0.3, 4, 0.5)",

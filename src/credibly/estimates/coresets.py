@@ -59,7 +59,8 @@ def from_a_coreset(
     exact, kept, shares = sums(trial, population), [], []
     for stratum, span in runs(population.strata):
         rows = np.arange(span.start, span.stop)
-        places, own = np.arange(len(rows)), population.shares[span]
+        places: Ints = np.arange(len(rows))
+        own = population.shares[span]
         if is_large[stratum] and exact:
             wanted = {key: each[stratum, None] for key, each in exact.items()}
             whole = replace(population.take(rows), strata=0 * rows, labels=[{}], places=places)

@@ -196,7 +196,7 @@ def _of_clusters(
     rounds += [(predictions, 1), *[(predictions, _MOST_NODES)] * is_noisy]
     count = len(clusters.rows)
     whole, is_open = _Part.unweighted(RowScores.empty(count)), np.ones(count, bool)
-    weights = {}
+    weights: dict[int, Floats] = {}
     for source, effort in rounds:
         for places, some in clusters.holding(is_open, source.draws):
             whole.table[:, places], scores, own = _integrated(source, some, full, effort)
