@@ -23,7 +23,8 @@ def _cox(name, table, formula, call=None):
 
 def survival():
     """Late entry, strata, tv(), repeated events and competing risks, over coxph's time"""
-    changing = "coxph(Surv(time, status) ~ trt + karno + tt(karno), d, tt = function(x, t, ...) x * log(t))"
+    along = "function(x, t, ...) x * log(t)"
+    changing = f"coxph(Surv(time, status) ~ trt + karno + tt(karno), d, tt = {along})"
     states = 'factor(cause, c("none", "death", "progression"))'
     causes = f"coxph(Surv(months, {states}) ~ age + sex, d, id = seq_len(nrow(d)))"
     beside_r(

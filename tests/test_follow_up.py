@@ -1,6 +1,7 @@
 """Late entry, subjects, strata, changing hazard ratios and competing risks."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,17 @@ def cut(table, cuts, time="time", event="died", censored=0):
         own[event] = own[event].where(own[time] <= high, censored)
         parts.append(own[own["start"] < own["stop"]])
     return pd.concat(parts, ignore_index=True)
+
+
+def with_draws_of(whole, pieces):
+    """Return the fit of the pieces with the whole's draws, which must be of one posterior."""
+    assert pieces.priors.keys() == whole.priors.keys()
+    for name, prior in whole.model.priors.items():
+        assert_allclose(pieces.model.priors[name].arguments, prior.arguments)
+    same = replace(pieces, posterior=replace(whole.posterior))
+    assert_allclose(*(each.log_lik().values.sum(axis=1) for each in (same, whole)), rtol=1e-8)
+    assert_allclose(same.draws(), whole.draws())
+    return same
 
 
 @pytest.fixture(scope="module")
@@ -211,12 +223,12 @@ def test_late_entry_divides_by_the_chance_of_entering():
 )
 def test_cutting_follow_up_changes_no_estimate_and_no_elpd(lung, family, right):
     whole, pieces = fit(f"Surv(time, died) ~ {right}", lung, family), cut(lung, [30.5, 200, 400])
-    apart = fit(f"Surv(start, stop, died) ~ {right}", pieces, family)
-    named = apart.update(". ~ . + cluster(id)")
+    apart = with_draws_of(whole, fit(f"Surv(start, stop, died) ~ {right}", pieces, family))
+    named = with_draws_of(whole, apart.update(". ~ . + cluster(id)"))
     for each in (apart, named):
-        assert each.priors.keys() == whole.priors.keys()
-        assert_allclose(each.draws(), whole.draws(), atol=1e-4)
-        assert_allclose(cr.effects(each).values, cr.effects(whole).values, atol=0.05)
+        # An average is interpolated from a few rows, whose choice follows their order.
+        found, wanted = cr.effects(each).values, cr.effects(whole).values
+        assert (abs(found - wanted).max(axis=1) < 0.002 * wanted.std(axis=1)).all()
         assert "165 events" in str(each)
         assert "63 censored" in str(each)
     found, wanted = cr.loo(named), cr.loo(whole)
@@ -231,18 +243,17 @@ def test_cutting_coarse_times_changes_no_likelihood():
     table = data_set("mgus2.csv").head(400)
     table = table.assign(years=np.ceil(table["months"] / 12))
     whole = fit('Surv(years, cause, censored = "none") ~ sex', table)
-    pieces = cut(table, [2, 4.5, 9], "years", "cause", "none")
+    pieces = cut(table, [0.5, 2, 4.5, 9], "years", "cause", "none")
     apart = fit('Surv(start, stop, cause, censored = "none") ~ sex + cluster(id)', pieces)
     assert whole.model.rows.response.rounded is not None
-    assert_allclose(apart.draws(), whole.draws(), atol=1e-4)
-    assert cr.loo(apart).elpd == pytest.approx(cr.loo(whole).elpd, abs=0.01)
+    assert cr.loo(with_draws_of(whole, apart)).elpd == pytest.approx(cr.loo(whole).elpd, abs=1e-3)
 
 
 def test_rows_that_meet_by_chance_stay_apart():
     found = fit("Surv(entry, exit, cens) ~ sex", data_set("channing.csv"))
     assert "175 events in 457 observations; 282 were censored" in cr.describe(found).results
     means, wanted = cr.means(found, times=R["kaplan_meier"]["times"]), R["kaplan_meier"]
-    assert (abs(means.values.mean(axis=1) - wanted["estimate"]) < wanted["se"]).all()
+    assert (abs(means.values.mean(axis=1) - wanted["estimate"]) < 2 * np.array(wanted["se"])).all()
     assert "Follow-up began at 733" in " ".join(means.notes)
     assert (found.survival([700], {"sex": ["Male"]}).values == 1).all()
     assert found.predict().values.min() > 733

@@ -34,8 +34,10 @@ _SHARED = (
     "name links support has_intercept models_logs has_units proportional_hazards unimodal "
     "remedies tile origin working log_working_slope scale_of_eta"
 )
-# The incidence is summed over so many steps between knots, and over halvings of the first knot.
-_KNOTS, _STEPS, _HALVINGS = 9, 4, 8
+# The incidence is summed over steps of about this length in log time, of which each two knots have
+# so many between them, and over halvings of the time to the first knot.
+_STEP, _FEWEST_STEPS, _MOST_STEPS = 0.05, 3, 12
+_KNOTS, _HALVINGS = 9, 8
 
 
 def of_one_cause(response: Response, code: int) -> Response:
@@ -198,10 +200,12 @@ class Competing(Restricted):
         It is summed over short steps, whose events the causes share as they do the hazard. So
         the incidences and the chance of no event add up to exactly 1.
         """
-        steps = [np.linspace(a, b, _STEPS, endpoint=False) for a, b in pairwise(self.knots)]
+        counts = np.ceil(np.diff(self.knots) / _STEP).clip(_FEWEST_STEPS, _MOST_STEPS).astype(int)
+        pieces = zip(pairwise(self.knots), counts, strict=True)
+        steps = [np.linspace(*ends, count, endpoint=False) for ends, count in pieces]
         first, last = math.exp(self.knots[0]) - self.origin, self.knots[-1]
         early = self.origin + first * 0.5 ** np.arange(_HALVINGS, 0, -1)
-        late = np.arange(last, math.log(max(*times, 1e-300)), 0.1)
+        late = np.arange(last, math.log(max(*times, 1e-300)), _STEP)
         grid = [*early, *np.exp(np.concatenate([*steps, late]))]
         reached = total = np.zeros((len(self.parts), *at.eta.shape))
 

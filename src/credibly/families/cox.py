@@ -41,6 +41,8 @@ def event_times(response: Response) -> tuple[Floats, Bools, Floats]:
     assert response.values is not None
     # On a grid, only the hazard up to each of its times is known, so those are the knots.
     times = response.values if response.rounded is not None else response.typical_values
+    if response.continued is not None and response.bounds is not None:
+        times = np.where(response.continued, response.bounds[:, 0], times)
     ends = times if response.bounds is None else response.bounds[:, 1]
     weights = np.ones_like(times) if response.weights is None else response.weights
     return times, np.isfinite(ends), weights

@@ -97,10 +97,10 @@ def _survival_times(formula: Formula, scope: Scope, y: Floats, is_event: Bools) 
     if learnt is None:
         return Response(y, bounds=np.column_stack([y, upper]), entry=entry)
     grid = TimeGrid(**learnt)
-    lower = grid.last_seen_without_event(times, is_event)
+    lower = grid.last_seen_without_event(times, is_event, start is not None and np.isin(y, start))
     if start is not None:
         # A row enters where one that was censored at its start would leave.
-        entry = grid.last_seen_without_event(start, np.zeros(len(y), bool))
+        entry = grid.last_seen_without_event(start, np.zeros(len(y), bool), True)
         entry = np.where(start > 0, entry, -np.inf)
         lower = np.maximum(lower, entry)
     elif times is raw:

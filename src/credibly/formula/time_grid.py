@@ -26,6 +26,8 @@ _STRAYS = 0.1
 # A row censored within the first step says nothing. It keeps this share of its time, since the
 # likelihood and leave-one-out need a bound above 0.
 _TOKEN_SHARE = 0.1
+# At a joint between two rows the share would come off the later row's interval, so it is far less.
+_CUT_SHARE = 1e-15
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,14 @@ class TimeGrid:
     starts: Sequence[float | None]
     step: float
 
-    def last_seen_without_event(self, times: Floats, is_event: Bools) -> Floats:
+    def last_seen_without_event(
+        self, times: Floats, is_event: Bools, is_cut: Bools | bool = False
+    ) -> Floats:
         """Return the time that each row is known to have outlived, or -inf if there is none.
 
         An event within a step is recorded only at its end. So a row that is censored before then
-        is known to have outlived only the step's start.
+        is known to have outlived only the step's start. A time that `is_cut` is no censoring, but
+        the joint between two rows.
         """
         ends, tied = np.r_[self.times, np.inf], _TIED * np.abs(times)
         starts = np.array([*self.starts, np.inf], float)
@@ -56,7 +61,7 @@ class TimeGrid:
         if self.times[0] > 0:
             lower[lower <= tied] = -np.inf
         lower = np.where(~is_event & (ends[own] <= times + tied), times, np.minimum(lower, times))
-        token = np.minimum(times, _TOKEN_SHARE * times)
+        token = np.minimum(times, np.where(is_cut, _CUT_SHARE, _TOKEN_SHARE) * times)
         return np.where(~is_event & np.isinf(lower), token, lower)
 
 
