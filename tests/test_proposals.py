@@ -53,7 +53,8 @@ FORMULAS = [
     ("y ~ (0 | g)", {}, r"Write (.*)\.$", "y ~ {}"),
     ("y ~ offset()", {}, r"as in (.*)\.$", "y ~ {}"),
     ("y ~ poly(x, z)", {}, r"cross two as (.*\))", "y ~ {}"),
-    ("y ~ x + ar(day)", {}, r"column: (ar.*\))", "y ~ x + {}"),
+    ("y ~ x + ar(day)", {}, r"column: (ar.*?\))", "y ~ x + {}"),
+    ("y ~ x + ar(day)", {}, r"write (ar.*\))", "y ~ x + {}"),
     ("y ~ I(g == x)", {}, r'with (== "a")', "y ~ I(g {})"),
     ("y ~ I(g == x)", {}, r"with (%in%.*\))", "y ~ I(g {})"),
 ]
