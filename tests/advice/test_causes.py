@@ -185,7 +185,7 @@ def test_a_count_that_starts_at_zero_has_a_logarithm_too(rng):
 @pytest.mark.parametrize(
     ("name", "family", "remedy"),
     [
-        ("autocorrelation", "poisson", {"formula": ". ~ . + s(day)"}),
+        ("autocorrelation", "skew_normal", {"formula": ". ~ . + s(day)"}),
         ("underdispersion", "poisson", {"family": "com_poisson"}),
         ("overdispersion", "negative_binomial", {"formula": ". ~ .; shape ~ x"}),
         ("heavy_tails", "lognormal", {"formula": "log(.) ~ .", "family": "student_t"}),
@@ -194,7 +194,7 @@ def test_a_count_that_starts_at_zero_has_a_logarithm_too(rng):
 def test_a_family_without_the_usual_remedy_gets_another(rng, name, family, remedy):
     day, x = np.arange(500), rng.normal(size=500)
     y = {
-        "autocorrelation": rng.poisson(np.exp(2 + 0.3 * np.sin(day / 33))),
+        "autocorrelation": rng.normal(np.sin(day / 33)),
         "underdispersion": rng.binomial(4, 0.7, 500),
         "overdispersion": rng.poisson(20 * rng.lognormal(0, np.where(x > 1.3, 1.5, 0.1))),
         "heavy_tails": np.exp(0.2 * rng.standard_t(3, 500)),

@@ -16,7 +16,7 @@ from credibly.formula.series import ArSpec
 from credibly.seeds import generator
 
 
-@Check.of(Part.MEAN, on=("categories",), precedes=("visits",))
+@Check.of(Part.MEAN, on=("categories",), precedes=("visits", "overdispersion"))
 def autocorrelation(fitted: FittedModel) -> Verdict:
     """Test the correlation of the residuals at lag 1, or at lags beyond the model's order."""
     if isinstance(timeline := timeline_of(fitted), str):
