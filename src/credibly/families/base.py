@@ -258,6 +258,10 @@ class Family(ABC):
         """Return where the search for the mode of `parameters` begins, given `working(y)`."""
         return [each.start for each in self.parameters(1)]
 
+    def for_design(self, response: Response, columns: int) -> "Family":
+        """Return the adapted family for a mean that has so many coefficients."""
+        return self
+
     def bandwidth(self, response: Response) -> float:
         """Return over how many posterior spreads of eta the sandwich averages the curvature."""
         return 1.0

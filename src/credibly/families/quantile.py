@@ -24,12 +24,15 @@ from credibly.families.base import (
     Streams,
 )
 from credibly.families.location_scale import LocationScale, scale_parameter
+from credibly.families.special import total_log1p
 from credibly.rows import Response
 from credibly.stats import weighted
 
 _WRITTEN = re.compile(r"\s*quantile\s*(?:\((?:\s*(?:q|tau)\s*=)?(.*)\))?\s*")
 # With fewer observations expected beyond a quantile, the data do not bound it on that side.
 _FEWEST_BEYOND = 3
+# In sds of the noise; and in widths of the rounding, how far it is felt.
+_WIDEST_ROUNDING, _REACH = 0.12, 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +71,18 @@ class Quantile(LocationScale):
                 f"{math.ceil(_FEWEST_BEYOND / beyond - 1e-9):,} observations, so that a few lie "
                 f"beyond it, and this table has {count:,.0f}. Ask for a quantile nearer the middle."
             )
-        # For normal noise, sigma is this height times the sd.
+        return self
+
+    def for_design(self, response: Response, columns: int) -> Family:
+        """Return the family whose rounding is a part of a row's standard error, for normal noise.
+
+        A sharper kink would make the posterior rough, and slow to draw from.
+        """
+        q, count = self.quantile, weighted.count(response.typical_values, response.weights)
+        # Sigma is this height times the noise's sd.
         height = NormalDist().pdf(NormalDist().inv_cdf(q))
-        return replace(self, rounding=0.4 * math.sqrt(q * (1 - q) / count) / height**2)
+        se = math.sqrt(q * (1 - q) * max(columns, 2) / count) / height
+        return replace(self, rounding=min(0.28 * se, _WIDEST_ROUNDING) / height)
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
         return [replace(scale_parameter("sigma", spread), scale=None)]
@@ -97,10 +109,25 @@ class Quantile(LocationScale):
         rounded = np.log1p(np.exp(-np.minimum(sizes / rounding, 50)))
         return np.asarray(sizes / 2 + (self.quantile - 0.5) * z + rounding * rounded)
 
-    def log_density(self, y: Floats, at: ParameterValues) -> Floats:
+    @property
+    def _log_area(self) -> float:
         q, r = self.quantile, self.rounding
-        log_area = math.log(r) + math.lgamma(r * q) + math.lgamma(r * (1 - q)) - math.lgamma(r)
-        return -self._loss((y - at.mu) / at["sigma"], r) - (np.log(at["sigma"]) + log_area)
+        return math.log(r) + math.lgamma(r * q) + math.lgamma(r * (1 - q)) - math.lgamma(r)
+
+    def log_density(self, y: Floats, at: ParameterValues) -> Floats:
+        sigma = at["sigma"]
+        return -self._loss((y - at.mu) / sigma, self.rounding) - (np.log(sigma) + self._log_area)
+
+    def total_log_density(self, y: Floats, at: ParameterValues, copies: Floats) -> Floats:
+        sigma, errors = at["sigma"], np.subtract(y[:, None], at.eta, out=at.eta)
+        losses = (self.quantile - 0.5) * (copies @ errors)
+        losses += copies @ np.abs(errors, out=errors) / 2
+        # The rounding reaches only the few rows that come near their quantile.
+        width = self.rounding * sigma
+        near = np.flatnonzero(errors.min(axis=1) < _REACH * width.max())
+        tails = np.exp(np.maximum(errors[near] / -width, -50))
+        losses += width * total_log1p(tails, copies[near]) if len(near) else 0
+        return -losses / sigma - copies.sum() * (np.log(sigma) + self._log_area)
 
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:

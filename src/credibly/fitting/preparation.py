@@ -101,6 +101,7 @@ def prepare(
     for block in design.blocks.designs.values():
         require_computable(list(block.names), block.centring.peaks)
     family = adapted_family(family, design, frame)
+    family = family.for_design(rows.response, len(design.coefficients))
     outline = Outline.of(family, link, design.blocks.designs.values(), rows)
     require_adjustable(family, outline.blocks, rows)
     given = request.weights if isinstance(request.weights, str) else weights
