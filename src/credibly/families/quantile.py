@@ -23,8 +23,8 @@ from credibly.families.base import (
     Remember,
     Streams,
 )
+from credibly.families.links import total_log1p
 from credibly.families.location_scale import LocationScale, scale_parameter
-from credibly.families.special import total_log1p
 from credibly.rows import Response
 from credibly.stats import weighted
 
