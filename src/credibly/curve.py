@@ -13,13 +13,15 @@ class Unknown:
 
     One that is a `slope_of` a column with this sd takes its default priors from the predictor that
     the curve is part of, as a coefficient would. Those that are shares of one `simplex` are drawn
-    as positive amounts, and reported as parts of their sum.
+    as positive amounts, and reported as parts of their sum. By default it varies among groups by
+    about the share `variation` of the width of its own prior.
     """
 
     name: str
     lower: float = -math.inf
     slope_of: float | None = None
     simplex: str | None = None
+    variation: float = 0.5
 
 
 @dataclass(frozen=True, eq=False)

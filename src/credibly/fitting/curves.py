@@ -65,8 +65,8 @@ def _require_priors(prepared: Prepared, priors: Mapping[str, str]) -> None:
     )
     if not lacking or not given <= set(known):
         return
-    unused = [n for n in columns if n not in prepared.design.kinds]
-    hints = [(name, did_you_mean(name, unused)) for name in lacking if len(name) > 2]
+    readable = [n for n in columns if n not in prepared.design.formula.left_columns]
+    hints = [(name, did_you_mean(name, readable)) for name in lacking if len(name) > 2]
     misspelt = "".join(f" {quoted(name)} is no column.{hint}" for name, hint in hints if hint)
     proposed = {name: _proposal(prepared, name) for name in lacking}
     raise PriorError(
@@ -90,6 +90,7 @@ def _proposal(prepared: Prepared, name: str) -> str:
         is_positive |= at == y and operation in (ops.DIVIDE, ops.POWER)
         other = leaves[x + y - at :][:1]
         if other and other[0] in offsets and operation != ops.POWER:
+            is_positive |= operation == ops.DIVIDE
             data = np.abs(offsets[str(other[0])])
             typical = float(data[np.isfinite(data)].max(initial=0)) or 1.0
             size = 1 / typical if operation == ops.MULTIPLY else typical

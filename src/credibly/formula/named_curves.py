@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.curve import Unknown
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,19 @@ class Ranges:
         """Return the prior for the log of a rate per unit of the input."""
         return f"normal({-self._logs[0]!r}, {self._logs[1]!r})"
 
+    def fast_log_rate(self) -> str:
+        """Return the prior for the log of a rate whose decay ends in the earlier rows."""
+        return self._log_rate_at(0.2)
+
+    def slow_log_rate(self) -> str:
+        """Return the prior for the log of a rate whose decay lasts to the later rows."""
+        return self._log_rate_at(0.8)
+
+    def _log_rate_at(self, share: float) -> str:
+        # Any wider, and much of the prior would be on a decay that no row could show.
+        sizes = np.unique(np.abs(self._x[self._x != 0])) if self._x.any() else np.ones(1)
+        return f"normal({-math.log(np.quantile(sizes, share))!r}, {0.55 * self._logs[1]!r})"
+
     def log_rate_of_a_power(self) -> str:
         """Return the prior for the log of a rate per unit of an unknown power of the input."""
         return f"normal({-2 * self._logs[0]!r}, {10 + 8 * abs(self._logs[0])!r})"
@@ -89,7 +103,8 @@ class Ranges:
 
     def log_ratio_at_zero(self) -> str:
         """Return the prior for a log ratio where the input is 0, which may be far from the data."""
-        return _long_tailed(0, 10 * math.exp(min(5 * np.abs(self._x).min() / self._width, 100)))
+        distance = float(np.clip(self._x.min() / self._width, -40, 40))
+        return f"lognormal({1 + 3 * distance!r}, {2.5 + 4 * abs(distance)!r})"
 
     def log_clearance(self) -> str:
         """Return the prior for the log of a dose over the area under its curve."""
@@ -111,6 +126,11 @@ class Role(NamedTuple):
     prior: Callable[[Ranges], str]
     unit: str = ""
     is_positive: bool = False
+
+    def unknown(self, name: str) -> Unknown:
+        """Return the parameter, which may vary among groups by about an sd of its unit, or by 1."""
+        variation = {"y": 0.08, "x": 0.2, "": 0.35}[self.unit]
+        return Unknown(name, 0 if self.is_positive else -math.inf, variation=variation)
 
 
 class NamedCurve(NamedTuple):
@@ -210,9 +230,9 @@ NAMED_CURVES = {
         ("input",),
         {
             "A1": Role("the fast part where {x} is 0", Ranges.amplitude, "y"),
-            "lrc1": Role("the log of the fast rate constant", Ranges.log_rate),
+            "lrc1": Role("the log of the fast rate constant", Ranges.fast_log_rate),
             "A2": Role("the slow part where {x} is 0", Ranges.amplitude, "y"),
-            "lrc2": Role("the log of the slow rate constant", Ranges.log_rate),
+            "lrc2": Role("the log of the slow rate constant", Ranges.slow_log_rate),
         },
         ("lrc2", "lrc1"),
     ),

@@ -1,6 +1,5 @@
 """Terms that are not linear in their parameters: nl(), the named curves, and mo()."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -162,8 +161,7 @@ class CurveTerm(NonlinearTerm):
             ranges = Ranges(axes, low, high)
             return {name: role.prior(ranges) for name, role in self.roles.items()}
 
-        positive = {name for name, role in self.roles.items() if role.is_positive}
-        unknowns = (Unknown(name, 0 if name in positive else -math.inf) for name in self.names)
+        unknowns = (self.roles[n].unknown(n) if self.named else Unknown(n) for n in self.names)
         return CurveDesign(expression, tuple(unknowns), defaults, self.order)
 
     def inputs(self, scope: Scope) -> dict[str, Floats]:

@@ -12,7 +12,7 @@ from credibly.families import LINKS, Family, Link
 from credibly.model.blocks import Block, ConstantBlock, LatentBlock, PlainBlock
 from credibly.model.description import Curve, Predictor
 from credibly.priors import Parameter, PredictorScale, Prior
-from credibly.priors.curves import UNIT_SPREAD
+from credibly.priors.curves import UNIT_SPREAD, unbounded
 from credibly.priors.defaults import WIDTH
 from credibly.rows import MEAN, Rows
 
@@ -31,12 +31,17 @@ class Predictors:
     def __post_init__(self) -> None:
         self.constants: list[Block] = []
 
-    def of(self, name: str, link: Link, scale: PredictorScale, unknown: str = "") -> Predictor:
+    def of(
+        self, name: str, link: Link, scale: PredictorScale, unknown: Unknown | None = None
+    ) -> Predictor:
         """Return a parameter's predictor. Its defaults may follow the prior of an `unknown`."""
         own = [design for design in self.designs if design.parameter == name]
-        blocks = [(LatentBlock if d.term else PlainBlock).of(d, scale) for d in own]
+        varying = replace(scale, spread=scale.spread * unknown.variation) if unknown else scale
+        blocks = [LatentBlock.of(d, varying) if d.term else PlainBlock.of(d, scale) for d in own]
         if unknown:
-            blocks = [_with(b, [replace(p, unknown=unknown) for p in b.parameters]) for b in blocks]
+            blocks = [
+                _with(b, [replace(p, unknown=unknown.name) for p in b.parameters]) for b in blocks
+            ]
         if not (curves := [curve for design in own for curve in design.curves]):
             return Predictor(name, link, tuple(blocks))
         parameters = [p for each in curves for p in self._parameters(each, name, scale, unknown)]
@@ -45,7 +50,7 @@ class Predictors:
         return Predictor(name, link, tuple(blocks), curve=curve)
 
     def _parameters(
-        self, curve: CurveDesign, owner: str, scale: PredictorScale, unknown: str
+        self, curve: CurveDesign, owner: str, scale: PredictorScale, unknown: Unknown | None
     ) -> list[Predictor]:
         low, high = self._ends() if curve.has_level else (0.0, 1.0)
         texts, found = curve.defaults(low, high) if low < high else {}, []
@@ -56,7 +61,7 @@ class Predictors:
                 own = PredictorScale(0, WIDTH * spread, spread)
                 found.append(_as_slopes(self.of(each.name, LINKS["identity"], own, unknown), owner))
             elif any(design.parameter == each.name for design in self.designs):
-                predictor = self.of(each.name, LINKS["identity"], _UNIT_SCALE, each.name)
+                predictor = self.of(each.name, LINKS["identity"], _UNIT_SCALE, each)
                 found.append(_with_level(predictor, each, default))
             else:
                 parameter = Parameter(each.name, default, each.lower, simplex=each.simplex)
@@ -102,6 +107,11 @@ def _with_level(predictor: Predictor, unknown: Unknown, default: Prior | None) -
     """Return the predictor with the unknown's own range and default on its intercept or levels."""
     block = predictor.coefficients
     constant, parameters = block.basis.centring.constant, list(block.parameters)
+    if predictor.latent:
+        # Effects trade off against the level in a straight line, which a log scale would bend. The
+        # curve itself keeps the parameter above any bound.
+        unknown = replace(unknown, lower=-np.inf)
+        default = unbounded(default) if default and default.name == "lognormal" else default
     for j, each in enumerate(parameters):
         if constant is None:  # A line through the origin has only slopes, of no known size.
             parameters[j] = replace(each, default=None, is_level=True)

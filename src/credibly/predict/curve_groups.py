@@ -20,8 +20,8 @@ from credibly.rows import MEAN, Columns, Rows
 # Gauss-Hermite rules are tried with these many nodes in each dimension, up to this many in all.
 _ORDERS, _MOST_NODES = (3, 5, 7, 11, 17, 27, 43, 69), 800
 # The errors, as shares of the range of the averages, that are good enough and that are too large.
-_TOLERANCE, _WORST = 1e-3, 0.02
-_PROBED_ROWS, _PROBED_DRAWS = 16, 16
+_TOLERANCE, _WORST = 6e-4, 0.02
+_PROBED_ROWS, _PROBED_DRAWS = 16, 32
 
 # It gives a quantity as layers x rows x draws, with NaN where the curve is undefined.
 Evaluate = Callable[[Posterior, Rows], Floats]
@@ -112,7 +112,7 @@ class CurveAverage:
             before, values = values, self._by_rule(few, rows, *finer)
             spans = np.ptp(values, axis=1) + 0.01 * np.abs(values).max(axis=1) + 1e-300
             errors = (np.abs(values - before).max(axis=1) / spans).max(axis=0)
-            if np.quantile(errors, 0.8) < _TOLERANCE:
+            if errors.mean() < _TOLERANCE:
                 return rule
         if np.median(errors) < _WORST:
             return rules[-1]

@@ -38,6 +38,12 @@ def typical_values(prior: Prior) -> Floats:
     return np.quantile(draws, [0.16, 0.5, 0.84])
 
 
+def unbounded(prior: Prior) -> Prior:
+    """Return a long-tailed prior that covers the typical values of a lognormal."""
+    meanlog, sdlog = prior.arguments
+    return Prior("student_t", (3, math.exp(meanlog), math.exp(meanlog + sdlog) / 2))
+
+
 def rescaled(default: Prior | None, level: Prior) -> Prior | None:
     """Return a default of scale 1, for a slope or an sd, stretched to what `level` allows."""
     if default is None or default.name not in {"normal", "student_t"}:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from credibly.engines.curves.sampler import CurveSampler
-from credibly.engines.curves.search import modes_of
+from credibly.engines.curves.search import has_one_mode
 from credibly.engines.driver import MarkovEngine, Samplers
 from credibly.model import Form, Model, Posterior
 from credibly.threads import one_blas_thread
@@ -28,7 +28,7 @@ class CurveMetropolis(MarkovEngine):
         """Leave a failure to the next engine, unless the curve has modes that it would not find."""
         posterior = super().draw(model, chains, draws, rng)
         is_failure = posterior is not None and posterior.trouble
-        return None if is_failure and len(modes_of(model).peaks) == 1 else posterior
+        return None if is_failure and has_one_mode(model) else posterior
 
     def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
         with one_blas_thread():

@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from credibly.arrays import Floats, Ints, row_blocks
-from credibly.engines.curves.search import Climber, Modes, Peak, modes_of, modes_with
+from credibly.engines.curves.search import Climber, Modes, Peak, has_one_mode, modes_of, modes_with
 from credibly.engines.curves.space import CurveSpace, equilibrated, gram, inverse
 from credibly.engines.driver import Budget
 from credibly.engines.exact import perfect_fit
@@ -22,14 +22,16 @@ from credibly.model import Model, Posterior
 # Past this many operations for each point, solving for the linear parameters costs too much.
 _MOST_WORK = 200_000
 _PILOT_PROPOSALS, _MOST_ROUNDS = 2000, 8
-_GOOD_EFFICIENCY = 0.6
+_GOOD_EFFICIENCY, _POOR_EFFICIENCY, _FEW_PARAMETERS = 0.6, 0.25, 7
 _MOST_THINNING, _BURN_IN = 96, 25
 # A table of more rows than this affords less thinning, in proportion.
 _FEW_ROWS = 50
 # These shares of the proposals come from the priors, and from long tails around the modes.
-_PRIOR_SHARE, _MODES_SHARE = 0.04, 0.04
+_PRIOR_SHARE, _MODES_SHARE = 0.04, 0.07
 # A proposal with this many times the mean weight may lie in a mode that the search missed.
 _SUSPECT_WEIGHT = 200
+# A run is tried again if a chain could be expected to keep one point this many times.
+_LONGEST_STAY, _MOST_TRIES = 3, 3
 
 
 class CurveSampler(IndependenceSampler):
@@ -49,7 +51,7 @@ class CurveSampler(IndependenceSampler):
     @np.errstate(all="ignore")
     def _start(self, modes: Modes) -> None:
         """Propose from a normal approximation at each peak that holds any of the posterior."""
-        self.modes = modes
+        self.modes, self.outposts = modes, list[Mode]()
         found = [self._laplace(peak) for peak in modes.peaks]
         masses = np.array([mode.log_density + np.linalg.slogdet(mode.scale)[1] for mode in found])
         self.laplace = [found[k] for k in np.flatnonzero(masses >= masses.max() - 15)]
@@ -145,18 +147,33 @@ class CurveSampler(IndependenceSampler):
     def _defended(self, mixture: Mixture) -> Mixture:
         """Return the mixture with parts that reach every mode's tails, and all of the priors."""
         size, parts = len(self.space.names), mixture.components
-        centres = [*parts.centre, *(mode.centre for mode in self.laplace), np.zeros(size)]
-        scales = [*parts.scale, *(1.5 * mode.scale for mode in self.laplace), np.eye(size)]
-        added = [_MODES_SHARE / len(self.laplace)] * len(self.laplace) + [_PRIOR_SHARE]
+        modes = [*self.laplace, *self.outposts]
+        centres = [*parts.centre, *(mode.centre for mode in modes), np.zeros(size)]
+        scales = [*parts.scale, *(2 * mode.scale for mode in modes), np.eye(size)]
+        added = [_MODES_SHARE / len(self.laplace)] * len(self.laplace)
+        added += [_PRIOR_SHARE / 2] * len(self.outposts) + [_PRIOR_SHARE]
         degrees = np.vstack([parts.degrees, np.full((len(added), 1), 3.0)])
         shares = np.r_[mixture.shares * (1 - sum(added)), added]
         return Mixture(shares, StudentT(np.array(centres), np.array(scales), degrees))
 
-    def sample(self, label: str, draws: int, thin: int) -> Posterior:
-        """Run each chain from a new start. Uneven weights lengthen the run, and never end it."""
-        least = (2.6 if len(self.space.rows) < 40 * _FEW_ROWS else 1.3) / max(self.share, 0.15)
-        thin = min(thin * round(least), self.most_thinning)
-        self.last_proposals = self.propose(self.chains * thin * (draws + _BURN_IN))
-        states = _states(self.last_proposals[1], self.chains, self.rng)
+    def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
+        """Run each chain from a new start. Uneven weights lengthen the run, within reason."""
+        is_large = len(self.space.names) > _FEW_PARAMETERS
+        if is_large and self.share < _POOR_EFFICIENCY and has_one_mode(self.space.model):
+            self.is_stuck = True  # Gradients will do better.
+            return None
+        # Where proposals are cheap, more of them keep one far draw from being kept several times.
+        least = np.interp(np.log(len(self.space.rows)), np.log([_FEW_ROWS, 2000]), [6, 1.3])
+        thin = min(thin * round(least / max(self.share, 0.25)), self.most_thinning)
+        for tries_left in reversed(range(_MOST_TRIES if thin <= _MOST_THINNING / 4 else 1)):
+            points, log_weights = self.propose(self.chains * thin * (draws + _BURN_IN))
+            if not tries_left or (weights := normalised(log_weights)).max() < _LONGEST_STAY * thin:
+                break
+            # A chain would stay at so rare a point for long, so more proposals go near it.
+            scale = self.fitted.components.scale[-1]
+            self.outposts.append(Mode(points[:, weights.argmax()], scale / 2, 0.0))
+            self.proposal = self._defended(self.fitted)
+        self.last_proposals = points, log_weights
+        states = _states(log_weights, self.chains, self.rng)
         kept = states[:, thin - 1 :: thin][:, _BURN_IN:].ravel()
-        return self.posterior(self.last_proposals[0], kept)
+        return self.posterior(points, kept)

@@ -84,6 +84,11 @@ def modes_of(model: Model) -> Modes:
     return _FOUND[model]
 
 
+def has_one_mode(model: Model) -> bool:
+    """Return whether a sampler that starts at the first peak would miss none that was found."""
+    return not (model.mean.curve and model.mean.curve.has_level) or len(modes_of(model).peaks) == 1
+
+
 @np.errstate(all="ignore")
 def modes_with(model: Model, points: Floats) -> Modes:
     """Return a model's modes, and remember them, with any more that some points climb to."""

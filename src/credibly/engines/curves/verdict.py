@@ -16,6 +16,7 @@ _NOTABLE = 0.05
 _MOST_OUT_OF_ORDER = 0.1
 # The average curve may leave this much more unexplained than the best, and still stand for it.
 _MOST_EXCESS = 0.08
+_STRONG_PULL = 1.0
 _MOST_DRAWS, _TAIL_DRAWS = 2000, 15
 
 
@@ -50,17 +51,21 @@ def judged(model: Model, posterior: Posterior, rng: np.random.Generator) -> Post
         if not model.latent:
             return _troubled(posterior, f"{words}. Give priors that choose between the modes.")
         notes.append(f"Without its group terms and smooths, {words}. Priors can rule one out.")
-    posterior = replace(posterior, notes=tuple(notes))
     if (excess := _excess(space, modes.highest, points)) > _MOST_EXCESS:
         best = space.values(modes.highest.point[:, None])[0][:, 0]
         values = joined([f"{space.names[j]} = {best[j]:.4g}" for j in space.in_curve[:8]])
-        return _troubled(
-            posterior,
-            f"the curve fits best at {values}, but the average curve leaves {excess:.0%} more "
+        words = (
+            f"curve fits best at {values}, but the average curve leaves {excess:.0%} more "
             "unexplained. The rows are too few to rule out the far wider region that the priors "
-            "allow, so the estimates depend on how wide those are. Give narrower priors.",
+            "allow, so the estimates depend on how wide those are."
         )
-    return posterior
+        # A named curve's priors follow the data's ranges, so that region is a plausible one.
+        names = {space.names[j] for j in space.in_curve}
+        if all(each.default for each in model.layout.parameters if each.name in names):
+            notes.append(f"The {words}")
+        else:
+            posterior = _troubled(posterior, f"the {words} Give narrower priors.")
+    return replace(posterior, notes=tuple(notes))
 
 
 def _troubled(posterior: Posterior, reason: str) -> Posterior:
@@ -103,7 +108,7 @@ def _on_mirrors(space: CurveSpace, modes: Modes) -> Iterator[str]:
 
 
 def _on_limits(space: CurveSpace, points: Floats) -> Iterator[str]:
-    """Yield a note on the ends of intervals where the priors give most of the curvature."""
+    """Yield a note on the ends of intervals that the priors hold in place."""
     if points.shape[1] < 400:
         return
     tail = np.linspace(0.01 * points.shape[1], 0.04 * points.shape[1], _TAIL_DRAWS).astype(int)
@@ -112,12 +117,15 @@ def _on_limits(space: CurveSpace, points: Floats) -> Iterator[str]:
     for at, j in enumerate(space.in_curve):
         ends = points[:, np.argsort(points[j])[np.r_[tail, ~tail]]]
         information = space.scores(space.parameters(space.values(ends)[0]))[1]
-        prior = space.prior_expansion(ends)[1]
+        slopes, prior = space.prior_expansion(ends)
         precision = gram(space.linearised(ends, space.in_curve)[1], information)
         own = inverse(precision + prior[:, None] * np.eye(prior.shape[1]))[:, at]
-        from_priors = np.median(((own**2 * prior).sum(axis=1) / own[:, at]).reshape(2, -1), axis=1)
+        share = np.median(((own**2 * prior).sum(axis=1) / own[:, at]).reshape(2, -1), axis=1)
+        # A long tail has little curvature, but it still pulls an end inward by some local sds.
+        pull = np.median(((own * slopes).sum(axis=1) / own[:, at] ** 0.5).reshape(2, -1), axis=1)
         if space.names[j] not in shares:
-            sides.setdefault(tuple(from_priors > 0.5), []).append(space.names[j])
+            is_set = (share > 0.5) | (pull * [1, -1] > _STRONG_PULL)
+            sides.setdefault(tuple(is_set), []).append(space.names[j])
     words = {
         (True, False): "the lower limit",
         (False, True): "the upper limit",

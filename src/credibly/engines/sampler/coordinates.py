@@ -33,6 +33,11 @@ class Coordinates:
         # grew exponentially, a sure value above an unsure one would lie along a curved ridge.
         table.follows[:] = table.is_soft[:] = follows
         table.lower[follows], table.unit[follows] = 0, 1
+        # For the same reason, so does a curve's positive coefficient that has effects beside it.
+        beside = {n for each in model.mean.inner if each.latent for n in each.coefficients.names}
+        for j in (j for j, name in enumerate(names) if name in beside):
+            if np.isfinite(table.lower[j]) and table.upper[j] == np.inf:
+                table.is_soft[j], table.unit[j] = 1, (values[0, j] - table.lower[j]) / 8
         transforms = table.lower, table.upper, table.origin, table.unit, table.is_soft
         gaps = values - follows * np.roll(values, 1, axis=1)
         self.guesses = unconstrained(gaps, *transforms)

@@ -20,6 +20,7 @@ from credibly.engines.split.reference import Normal, Reference, squares
 _MOST_ROUNDS = 60
 # The longest step in a coordinate that is a logarithm.
 _LONGEST_STEP = 1.5
+_MOST_HALVINGS = 12
 
 
 def search(
@@ -31,9 +32,17 @@ def search(
     centre = guesses[:, [np.nan_to_num(likelihood(guesses)[0], nan=-np.inf).argmax()]]
     mode = Mode(prior.coordinates.guesses[0], np.eye(len(prior.names)) / 2, 0.0)
     noise = np.random.default_rng(0).choice([-1.0, 1.0], centre.shape)
+    if field.model.mean.curve:
+        # Effects are drawn given the coefficients, since a shift of them all would bend the curve.
+        noise[field.latent :] = 0
     spread, is_near = np.zeros_like(centre), False
     for _ in range(_MOST_ROUNDS):
         value, quadratic = likelihood.quadratic(centre + spread)
+        for _ in range(0 if np.isfinite(value) else _MOST_HALVINGS):
+            # An early draw can cross the edge of where a curve is defined.
+            value, quadratic = likelihood.quadratic(centre + (spread := spread / 2))
+            if np.isfinite(value):
+                break
         if not np.isfinite(value + quadratic.beside.sum()):
             return None
         reference, before = Reference(pattern, prior, quadratic, mode.centre), mode.centre

@@ -1,11 +1,14 @@
 """Estimates that depend on the priors."""
 
 import numpy as np
+import pandas as pd
 
 from credibly.advice.checks.finding import Finding, Part
 from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.protocol import Check, Verdict
+from credibly.arrays import Floats
 from credibly.errors import listing, quoted
+from credibly.regression import Fit
 from credibly.summaries import DRAW_COLUMNS
 
 # Per doubling of the prior's weight: a shift of the mean in sds, and a change of the sd.
@@ -27,11 +30,8 @@ def prior_sensitivity(fitted: FittedModel) -> Verdict:
     # The priors of a hazard ratio's course are there to smooth it.
     draws = draws.drop(columns=fitted.fit.model.shape_names)
     log_prior = fitted.fit.log_prior()
-    for each in (each for each in fitted.fit.model.mean.inner if each.is_constant):
-        # A lognormal is a normal prior for a log. To raise its Jacobian to a power says nothing.
-        if fitted.fit.model.priors[each.parameter].name == "lognormal":
-            draws[each.parameter] = np.log(draws[each.parameter])
-            log_prior = log_prior + draws[each.parameter].to_numpy()
+    if fitted.curve:
+        draws, log_prior = _for_a_curve(fitted.fit, draws, log_prior)
     if len(draws) < 100:
         return "there are too few draws"
     z = ((draws - draws.mean()) / draws.std()).to_numpy()
@@ -52,3 +52,15 @@ def prior_sensitivity(fitted: FittedModel) -> Verdict:
         "Make sure that the priors say what you believe, and report them.",
         picture="posterior",
     )
+
+
+def _for_a_curve(fit: Fit, draws: pd.DataFrame, log_prior: Floats) -> tuple[pd.DataFrame, Floats]:
+    """Return normal scores, and a log prior without its extremes, since a few draws lie far out."""
+    from scipy.special import ndtri
+
+    for each in (each for each in fit.model.mean.inner if each.is_constant):
+        # A lognormal is a normal prior for a log. To raise its Jacobian to a power says nothing.
+        if fit.model.priors[each.parameter].name == "lognormal":
+            log_prior = log_prior + np.log(draws[each.parameter].to_numpy())
+    scores = ndtri((draws.rank() - 0.5) / len(draws))
+    return scores, log_prior.clip(*np.quantile(log_prior, [0.005, 0.995]))

@@ -21,7 +21,7 @@ _PRICE = 2.0
 # A curve has levelled off if its last tenth of the range has this share of the steepest's rise.
 _LEVEL = 0.2
 # The log-likelihood by which a curve may trail a spline, and the share of the spline's gain.
-_SLACK, _SLACK_SHARE = 2.0, 0.03
+_SLACK, _SLACK_SHARE = 4.0, 0.03
 
 
 def named_curve_for(fitted: FittedModel, predictor: Covariate) -> str:
@@ -68,13 +68,16 @@ def named_curve_for(fitted: FittedModel, predictor: Covariate) -> str:
         # Other predictors shift a curve that has a baseline, and stretch one that has none.
         fit = log_lik(shape, *([beside, ones] if has_baseline else [shape * beside]))
         more = f" + {terms}" if has_baseline else f"; {parameters[0]} ~ {terms}"
-        found.append((fit - _PRICE * len(parameters), curve, call + more * bool(others)))
-    knots = np.unique(np.quantile(np.unique(x), np.linspace(0, 1, 6))).tolist()
-    spline = log_lik(beside, ones, natural_splines(x, knots))
-    slack = _SLACK + _SLACK_SHARE * max(spline - log_lik(design, ones), 0)
-    if not found or max(found)[0] < spline - _PRICE * min(6, len(np.unique(x))) - slack:
+        found.append((fit - _PRICE * len(parameters), fit, curve, call + more * bool(others)))
+    if not found:
         return ""
-    _, curve, right = max(found)
+    _, fit, curve, right = max(found)
+    knots = np.unique(np.quantile(np.unique(x), np.linspace(0, 1, 6))).tolist()
+    spline, z = log_lik(beside, ones, natural_splines(x, knots)), centred(x[:, None]) / np.ptp(x)
+    slack = _SLACK + _SLACK_SHARE * max(spline - log_lik(design, ones), 0)
+    # A parabola that fits better suggests a turn, and no plateau.
+    if fit < max(spline - slack, log_lik(beside, ones, z, z * z)):
+        return ""
     return (
         f" The bend levels off, and {NAMED_CURVES[curve].title} fits it, with parameters that can "
         f"be read: {formula.left} ~ {right}."
