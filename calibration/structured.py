@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import linalg, stats
 from scipy.interpolate import CubicSpline
 
-from calibration.scenarios import LINE, NOISY_LINE, ROWS, TABLE, G, Scenario, X, Z, line, normal
+from calibration.scenarios import LINE, MANY, NOISY_LINE, ROWS, TABLE, Scenario, X, Z, line, normal
 
 # Twelve levels have rows. A thirteenth has none, and its effect is ranked too.
 K = np.arange(ROWS) % 12
@@ -78,9 +78,10 @@ def _with_slopes(rng, p):
 
 
 def _across_parameters(rng, p):
-    means, spreads = _correlated_pair(rng, p, *_SHARED, np.eye(6))
+    means, spreads = _correlated_pair(rng, p, *_SHARED, np.eye(20))
     p["g", "5", "Intercept"] = means[5]
-    return rng.normal(line(p) + means[G], np.exp(p["sigma_Intercept"] + spreads[G]))
+    g, mean = MANY["g"], p["Intercept"] + p["x"] * MANY["x"]
+    return rng.normal(mean + means[g], np.exp(p["sigma_Intercept"] + spreads[g]))
 
 
 def _process(rng, p, name, *axes):
@@ -208,6 +209,7 @@ SCENARIOS = {
             | dict.fromkeys(_SHARED[0], _SD),
             _across_parameters,
             options,
+            table=MANY,
         )
         for suffix, options in [("", {}), (", NUTS", _NUTS)]
     },
