@@ -1,7 +1,7 @@
 """Usage: python -m calibration [PART ...] [SETS]
 
 The parts are sampler, priors, checks, loo, smooths, selection, imputation, corpus, answers,
-surveys and quantiles.
+nonlinear, surveys and quantiles.
 """
 
 import statistics
@@ -16,6 +16,7 @@ from calibration import selection as selecting
 from calibration import smooths as curves
 from calibration.corpus import CASES, LEAST_RATE, ending
 from calibration.imputation import imputation
+from calibration.nonlinear import nonlinear
 from calibration.ranks import dropped_jacobian, misses_its_engine, not_uniform, simulate_once
 from calibration.sandwich import quantiles, surveys
 from calibration.scenarios import SCENARIOS
@@ -172,7 +173,7 @@ if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 400)
     every = [sampler, priors, checks, loo, smooths, selection, imputation, corpus, answers]
-    every += [surveys, quantiles]
+    every += [nonlinear, surveys, quantiles]
     parts = [part for part in every if part.__name__ in sys.argv[1:]] or every
     with ProcessPoolExecutor() as pool:
         sys.exit(not all([part(pool, count) for part in parts]))  # noqa: C419

@@ -255,9 +255,8 @@ def solved(name, number):
     return outcome(NIST[name] if name in NIST else simulated_problem(name, number), number)
 
 
-def curves(pool, count):
+def nonlinear(pool, count):
     """Print how often the hard problems are solved, and return whether that is good enough."""
-
     tries, passed = max(count // 40, 1), True
     print(f"\nCurves from wide priors and no starting values: {tries} fits of each\n")
     for title, names in [("NIST's problems", NIST), ("Simulated problems", SHAPES)]:

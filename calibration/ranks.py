@@ -8,13 +8,13 @@ from unittest.mock import patch
 import numpy as np
 
 import credibly as cr
-from calibration import dependence, follow_up, linear_normal, structured
+from calibration import dependence, follow_up, linear_normal, nonlinear, structured
 from calibration.scenarios import BASELINE, SCENARIOS, as_columns
 from credibly import engines
 from credibly.stats.uniformity import order_statistic_band
 
 SCENARIOS |= structured.SCENARIOS | dependence.SCENARIOS | linear_normal.SCENARIOS
-SCENARIOS |= follow_up.SCENARIOS
+SCENARIOS |= follow_up.SCENARIOS | nonlinear.SCENARIOS
 # A correct sampler fails a whole run, over all its scenarios and parameters, this often.
 FALSE_ALARM = 0.01
 DRAWS_RANKED = 100

@@ -58,6 +58,12 @@ KINDS = {
     ),
     "surfaces": ("y ~ gp(x) + te(x, t, k = 3) + s(t, by = count, k = 4)", {}),
     "shared_effects": ("y ~ x + (x | p | k); sigma ~ (1 | p | k)", {}),
+    "named_curve": ("y ~ SSlogis(x, top, 0, scal); top ~ flag", {}),
+    "expression": (
+        "count ~ nl(a * t^b); a ~ (1 | k)",
+        {"family": "poisson", "priors": {"a": "normal(1, 1)", "b": "normal(0, 0.5)"}},
+    ),
+    "monotonic": ("y ~ x + mo(w)", {}),
     "imputed": ("y ~ x + g", {"impute": ["t"]}),
     "shrinkage": ("y ~ x + t + g", {"priors": {"*": "horseshoe(1)"}}),
 }

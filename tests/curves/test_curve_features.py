@@ -221,6 +221,6 @@ def test_the_command_fits_reports_and_predicts(tmp_path, monkeypatch, capsys):
     formula, priors = "y ~ nl(top * x / (k + x)); k ~ arm", ["top=normal(0,10)", "k=lognormal(0,2)"]
     options = ["--prior", priors[0], "--prior", priors[1], "--report", "a.html", "--save", "a.nc"]
     assert not status_of("fit", "assay.csv", formula, *options, "--seed", "1")
-    assert "k_arm[T.b]" in capsys.readouterr().out
+    assert "the parameter top is" in capsys.readouterr().out
     assert "the parameter top was" in (tmp_path / "a.html").read_text(encoding="utf-8")
     assert not status_of("predict", "a.nc", "assay.csv")

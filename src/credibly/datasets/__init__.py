@@ -24,6 +24,7 @@ _LABEL_COLUMNS = {
     "lung": ["sex"],
     "mcycle": [],
     "mgus2": ["cause", "sex"],
+    "mustard": ["Herbicide"],
     "newcomb": [],
     "nhanes": [],
     "oats": ["B", "V", "N"],

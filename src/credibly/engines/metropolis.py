@@ -54,7 +54,9 @@ class IndependenceSampler(Sampler):
         if share < MIN_EFFICIENCY or normalised(log_weights).max() > _LARGEST_WEIGHT * thin:
             self.is_stuck = thin > 2 and share < MIN_EFFICIENCY / 2
             return None
-        return self.posterior(points, _states(log_weights, self.chains, self.rng).ravel()[last])
+        return self.posterior(
+            points, chain_states(log_weights, self.chains, self.rng).ravel()[last]
+        )
 
 
 def normalised(log_weights: Floats) -> Floats:
@@ -70,7 +72,7 @@ def efficiency(log_weights: Floats) -> float:
     return 1 / float(np.mean(normalised(log_weights) ** 2) or np.inf)
 
 
-def _states(log_weights: Floats, chains: int, rng: np.random.Generator) -> Ints:
+def chain_states(log_weights: Floats, chains: int, rng: np.random.Generator) -> Ints:
     """Return the proposal at which each chain stands after each step, as chains x steps."""
     weights = log_weights.tolist()
     # Adding an exponential is subtracting the log of the uniform in the Metropolis test.

@@ -6,7 +6,7 @@ effects enter the rows as offsets that differ from draw to draw.
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -104,18 +104,22 @@ class CurveAverage:
         names = [each.parameter for each in self._moved(rows)[1]]
         if not (count := len(names)):
             return np.zeros((0, 1)), np.ones(1)
-        rules = [_gauss_hermite(order, count) for order in _ORDERS if order**count <= _MOST_NODES]
-        if len(rules) < 3:
-            rules = [_scattered(nodes, count) for nodes in (_MOST_NODES // 2, _MOST_NODES)]
-        values = self._by_rule(few, rows, *rules[0])
-        for rule, finer in pairwise(rules):
-            before, values = values, self._by_rule(few, rows, *finer)
-            spans = np.ptp(values, axis=1) + 0.01 * np.abs(values).max(axis=1) + 1e-300
+        orders = [order for order in _ORDERS if order**count <= _MOST_NODES]
+        # Gauss-Hermite rules converge slowly where the curve has an edge, or has many parameters.
+        rules = chain(
+            (_gauss_hermite(order, count) for order in orders),
+            (_scattered(_MOST_NODES // share, count) for share in (8, 4, 2, 1)),
+        )
+        tried = ((rule, self._by_rule(few, rows, *rule)) for rule in rules)
+        close = []
+        for (rule, before), (finer, values) in pairwise(tried):
+            spans = np.ptp(values, axis=1) + 0.05 * np.abs(values).max(axis=1) + 1e-300
             errors = (np.abs(values - before).max(axis=1) / spans).max(axis=0)
             if errors.mean() < _TOLERANCE:
                 return rule
-        if np.median(errors) < _WORST:
-            return rules[-1]
+            close += [(errors.mean(), finer)] * bool(np.quantile(errors, 0.75) < _WORST)
+        if close:
+            return min(close, key=lambda each: each[0])[1]
         raise ModelError(
             f"The curve has no steady average over new groups, which reach values of "
             f"{listing(names)} where it is all but infinite. Give such a parameter on a log "

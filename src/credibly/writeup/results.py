@@ -22,6 +22,7 @@ from credibly.writeup.accounts import (
     rows_of,
 )
 from credibly.writeup.asked import Asked
+from credibly.writeup.curves import of_a_curve
 from credibly.writeup.forms import Form
 from credibly.writeup.models import AnyFit, labels_for
 from credibly.writeup.scope import averaged_over, further_notes
@@ -195,9 +196,10 @@ class Results:
 
     def blocks(self, most_rows: int | None = None, rest: str = "") -> list[Block]:
         """Return sentences, or a table of up to `most_rows`. `rest` says where the others are."""
-        if len(self.estimates.rows) > _MOST_SENTENCES:
-            return self.table(most_rows, rest)
         style = self.style(PRESENT)
+        curve = [] if self.are_given else _paragraph(list(of_a_curve(self.fit, style)))
+        if len(self.estimates.rows) > _MOST_SENTENCES:
+            return [*curve, *self.table(most_rows, rest)]
         texts = [
             Text(text, self.words.name(account.term) if len(self.accounts) > 1 else "")
             for account in self.accounts
@@ -205,7 +207,7 @@ class Results:
         ]
         remarks = Text(" ".join([*self.remarks(), *self.row_notes()]))
         opening, closing = _paragraph(self.opening(style)), _paragraph(self.closing(style))
-        return [*opening, *texts, END_OF_LIST, *closing, remarks]
+        return [*curve, *opening, *texts, END_OF_LIST, *closing, remarks]
 
     def shortened(self, most_rows: int | None) -> Estimates:
         """Return some estimates, without notes. A term of many levels crowds out no other."""

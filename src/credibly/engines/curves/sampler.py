@@ -14,7 +14,7 @@ from credibly.engines.curves.search import Climber, Modes, Peak, has_one_mode, m
 from credibly.engines.curves.space import CurveSpace, equilibrated, gram, inverse
 from credibly.engines.driver import Budget
 from credibly.engines.exact import perfect_fit
-from credibly.engines.metropolis import IndependenceSampler, _states, efficiency, normalised
+from credibly.engines.metropolis import IndependenceSampler, chain_states, efficiency, normalised
 from credibly.engines.newton import Mode, WithValues, newton
 from credibly.engines.proposals import Mixture, StudentT
 from credibly.model import Model, Posterior
@@ -174,6 +174,6 @@ class CurveSampler(IndependenceSampler):
             self.outposts.append(Mode(points[:, weights.argmax()], scale / 2, 0.0))
             self.proposal = self._defended(self.fitted)
         self.last_proposals = points, log_weights
-        states = _states(log_weights, self.chains, self.rng)
+        states = chain_states(log_weights, self.chains, self.rng)
         kept = states[:, thin - 1 :: thin][:, _BURN_IN:].ravel()
         return self.posterior(points, kept)
