@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 from credibly.arrays import Floats, Ints
 from credibly.columns import LatentTerm
@@ -52,7 +52,7 @@ class LatentSpec(ABC):
         return call
 
     @classmethod
-    def parse(cls, call: Node, parameter: str) -> Sequence[Self]:
+    def parse(cls, call: Node, parameter: str) -> Sequence["LatentSpec"]:
         """Return the terms that a call stands for, or raise a FormulaError for its arguments."""
         return [cls(call, parameter)]
 

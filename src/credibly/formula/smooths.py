@@ -150,7 +150,7 @@ class SmoothTerm(LatentTerm):
         values = self.spline.columns(x[own])
         values -= self.spline.axes.straight(x[own]) @ self.lines
         if own.all():
-            return values * multiplier(self.spec, scope) if self.is_coefficient else values
+            return values if (times := multiplier(self.spec, scope)) is None else values * times
         result = np.zeros((len(x), values.shape[1]))
         result[own] = values
         return result

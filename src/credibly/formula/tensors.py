@@ -137,7 +137,7 @@ class Margin:
         raw = cls(spline, np.eye(k), np.zeros(k)).columns(
             (distinct * axes.unit + axes.origin)[:, 0]
         )
-        triangle = np.linalg.qr(raw / np.sqrt(len(raw)), mode="r")
+        triangle = np.linalg.qr(raw / np.sqrt(len(raw))).R
         rotation, sizes, _ = np.linalg.svd(triangle[_STRAIGHT:, _STRAIGHT:])
         mixing = np.linalg.inv(triangle)
         mixing[:, _STRAIGHT:] = mixing[:, _STRAIGHT:] @ rotation

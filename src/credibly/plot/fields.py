@@ -66,7 +66,7 @@ def field(
         {"cmap": "YlOrBr"} if show == "sd" else {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
     )
     box = (*view.across[[0, -1]], *view.up[[0, -1]])
-    aspect = "equal" if 0.1 < ratio < 10 else "auto"
+    aspect: Any = "equal" if 0.1 < ratio < 10 else "auto"
     image = ax.imshow(values, origin="lower", extent=box, aspect=aspect, gid="field", **shades)
     legend = []
     if len(view.places) <= _MOST_DOTS:

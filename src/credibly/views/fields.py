@@ -39,7 +39,8 @@ def spatial_terms(fit: Fit, x: str, y: str, table: pd.DataFrame) -> dict[LatentB
 
     They are surfaces over the coordinates, and intercepts of groups that share no place.
     """
-    formula, found = fit.design.formula, {}
+    formula = fit.design.formula
+    found: dict[LatentBlock, list[str]] = {}
     for block in fit.model.mean.latent:
         if not block.term.is_grouping:
             names = names_in(formula.curves[block.term.number].call)
