@@ -23,10 +23,12 @@ def _cases():
     sleep = "Reaction ~ Days + "
     yield "Exact", "kidiq", *_shipped("kidiq", "kid_score ~ mom_hs * mom_iq")
     yield "Exact", "20,000 rows, 20 columns", *made_data.gaussian(20_000)
+    series = _shipped("sleepstudy", sleep + "ar(Days, Subject)")
+    yield "MarginalMetropolis", "sleepstudy, ar()", *series
     yield (
         "MarginalMetropolis",
-        "sleepstudy, ar()",
-        *_shipped("sleepstudy", sleep + "ar(Days, Subject)"),
+        "sleepstudy, a smooth",
+        *_shipped("sleepstudy", "Reaction ~ s(Days)"),
     )
     yield "MarginalMetropolis", "a series of 20,000", *made_data.series(20_000)
     yield "MarginalMetropolis", "sleepstudy", *_shipped("sleepstudy", sleep + "(Days | Subject)")

@@ -1,4 +1,4 @@
-"""Independence Metropolis on the hyperparameters of a linear normal model.
+"""Metropolis sampling of the hyperparameters of a linear normal model.
 
 The coefficients and latent effects are integrated out, and then drawn exactly given each draw of
 the hyperparameters.
@@ -22,6 +22,9 @@ from credibly.engines.proposals import Mixture
 from credibly.model import Posterior
 from credibly.workers import in_threads
 
+# Costs are in the nanoseconds of `Plan.work`.
+_MOST_COST, _MOST_PER_ROW = 2.5e6, 20
+_GIBBS_PER_FACTOR, _GIBBS_PER_EFFECT = 6e4, 40
 # With more hyperparameters than this, even finding the mode by differences takes too long.
 _MOST_SCALES = 100
 # The evaluations that a draw needs grow about as the cube of the hyperparameters past this many.
@@ -43,18 +46,17 @@ _COSTLY, _TO_HOLD = 25_000, 4000
 def samplers(
     sums: SumsOfProducts, has_rival: bool, chains: int, rng: np.random.Generator
 ) -> Samplers:
-    """Yield a sampler, unless another engine would cost less or no proposal comes near enough.
+    """Yield independence Metropolis and then local steps, each unless it would be too slow.
 
     The model `has_rival` if the collapsed Gibbs sampler can take it.
     """
     model, plan = sums.model, Plan.best(sums)
     _, cost = plan.work
     scales = len(model.layout.names) - len(model.mean.coefficients.names)
-    # What one evaluation may cost, for this engine to be as quick as the next.
-    allowed = 2.5e6 + 20 * len(sums.weights)
-    affordable = np.inf
+    # These are what one evaluation may cost, for this engine to be as quick as the next.
+    allowed, affordable = _MOST_COST + _MOST_PER_ROW * len(sums.weights), np.inf
     if has_rival and not sums.is_saturated:
-        affordable = 6e4 * len(sums.factors) + 40 * sum(factor.size for factor in sums.factors)
+        affordable = sum(_GIBBS_PER_FACTOR + _GIBBS_PER_EFFECT * f.size for f in sums.factors)
         allowed = affordable / max(1, scales / _FEW_SCALES) ** 3
     if cost > allowed or scales > _MOST_SCALES:
         return
