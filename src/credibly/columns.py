@@ -109,6 +109,8 @@ class LatentTerm:
     is_basis: ClassVar[bool] = False
     # The default prior of its sd is this many times as wide as a random effect's.
     reach: ClassVar[float] = 1.0
+    # That prior has a normal's tail, if the data often set the sd no upper limit.
+    has_open_sd: ClassVar[bool] = False
 
     name: str
     levels: tuple[str, ...]

@@ -286,7 +286,8 @@ def groups_in_words(averages: Averages, fixed: Collection[str]) -> list[str]:
     own = averages.own_groups.values()
     kept = dict.fromkeys(g.name for g in own if not averages.roles.moves_with(g, fixed))
     rest = " and ".join(dict.fromkeys(g.name for g in averages.roles.groups if g not in own))
-    notes = [f"Each row keeps its own {' and '.join(kept)}, so this is for those groups."] * bool(
+    which = "groups" if any(g.is_sample for g in own) else "times, with their fitted series"
+    notes = [f"Each row keeps its own {' and '.join(kept)}, so this is for those {which}."] * bool(
         kept
     )
     if kept and not averages.new_groups and averages.expectation.diverges_over(averages.own_groups):

@@ -141,12 +141,14 @@ def _is_separated(model: Model, posterior: Posterior) -> bool:
     """Return whether the predictors can tell every row's category, so that no size is too large.
 
     They can if the posterior mean does. Beside a strong effect, so can any columns that number over
-    a quarter of the rows (Candes and Sur, 2020).
+    a quarter of the rows (Candes and Sur, 2020), and a term that has a level for every row.
     """
     family, rows = model.family, model.rows
     if family.kind != "binary" and not family.has_categories:
         return False
-    if weighted.count(rows.observed, rows.weights) < 4 * len(model.mean.coefficients.names):
+    count = weighted.count(rows.observed, rows.weights)
+    levels = max((len(block.term.levels) for block in model.mean.groups), default=0)
+    if count < 4 * len(model.mean.coefficients.names) or count <= levels:
         return True
     at = model.parameters_at(rows, posterior.averaged(), 0)
     return bool((family.log_density(rows.observed[:, None], at) > np.log(0.5)).all())

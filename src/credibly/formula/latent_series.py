@@ -143,6 +143,9 @@ class LatentSeriesSpec(GroupSpec):
 class LatentSeries(GroupTerm):
     """A latent series, whose parameters are named as those of correlated errors are."""
 
+    # Near a random walk, or with one yes or no at each time, any large sd fits about as well.
+    has_open_sd = True
+
     spec: LatentSeriesSpec
     structure: "Autoregressive"
 

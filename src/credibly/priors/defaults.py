@@ -74,6 +74,8 @@ def latent_parameters(term: LatentTerm, scale: PredictorScale) -> list[Parameter
             return None
         if scale.is_measured and term.reach == 1:
             return Prior("exponential", (1 / (size * scale.spread),))
+        if term.has_open_sd:
+            return Prior("normal", (0, WIDTH * scale.spread * size))
         return Prior("student_t", (3, 0, term.reach * WIDTH * scale.spread * size))
 
     parameters, shares = [], term.centring.shares if term.centring else {}

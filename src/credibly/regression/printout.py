@@ -98,15 +98,21 @@ def _prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
     intercepts |= {each.name for each in parameters if each.is_threshold and (slopes or shrunk)}
     lines, widened = [], widened_in(model)
     drawn_as = {each.name: each.drawn_as for each in parameters}
-    for name in (name for name in model.priors if name not in hidden and name not in shrunk):
+    # One prior covers a whole matrix of correlations, so a large one gets a single line.
+    pairs = [p.name for p in (model.correlation.parameters if model.correlation else ()) if p.term]
+    skipped = {*hidden, *shrunk, *pairs[1:]}
+    titles = {name: f"all of {name.partition(':')[0]}:a,b)" for name in pairs[:1] if pairs[1:]}
+    for name in (name for name in model.priors if name not in skipped):
         prior = model.priors[name]
         remarks = [prior.rounded(), *_cut(prior)]
         if prior.centred or name in intercepts:
             remarks.append("at centred predictors")
         remarks += [f"on its {drawn_as[name]}"] * bool(drawn_as.get(name))
-        is_default = name not in own and not ("*" in own and name in slopes)
+        is_default = own.isdisjoint(pairs if name in pairs else [name]) and not (
+            "*" in own and name in slopes
+        )
         origin = " (default, widened for a large effect)" if name in widened else " (default)"
-        lines.append(f"{name} ~ {', '.join(remarks)}{origin * is_default}")
+        lines.append(f"{titles.get(name, name)} ~ {', '.join(remarks)}{origin * is_default}")
     baselines = model.family.baseline_names
     if baselines and not own & set(baselines):
         later = [name for name in baselines if not name.endswith("[1]")]
