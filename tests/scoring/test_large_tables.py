@@ -87,11 +87,12 @@ def test_an_influential_row_is_judged_by_every_draw(data):
 @pytest.mark.parametrize(
     ("terms", "is_condensed"), [("(1 | few)", True), ("(1 | many) + (1 | few)", False)]
 )
-def test_sums_of_effects_stay_as_sharp_as_in_every_draw(data, terms, is_condensed):
+def test_sums_of_effects_stay_as_sharp_as_in_every_draw(data, terms, is_condensed, monkeypatch):
     """The intercept and the effects are each vague, though their sums are not."""
-    rng, many = np.random.default_rng(1), np.arange(4 * ROWS) % 60
+    monkeypatch.setattr("credibly.predict.condensing._CELLS_WITH_GROUPS", 0)
+    rng, many = np.random.default_rng(1), np.arange(4 * ROWS) % 48
     data = pd.concat([data] * 4, ignore_index=True).assign(many=many, few=many % 6)
-    data["y"] += 20 + rng.normal(0, 5, 6)[many % 6] + ("many" in terms) * rng.normal(0, 3, 60)[many]
+    data["y"] += 20 + rng.normal(0, 5, 6)[many % 6] + ("many" in terms) * rng.normal(0, 3, 48)[many]
     fit = cr.fit(f"y ~ x + {terms}", data, seed=1)
     assert (fit.predictions().condensed is not None) == is_condensed
     assert cr.loo(fit).elpd == pytest.approx(cr.stats.psis_loo(fit.log_lik().values).elpd, abs=0.3)

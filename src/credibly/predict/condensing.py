@@ -36,7 +36,9 @@ def condensed(model: Model, posterior: Posterior) -> Posterior | None:
     draws, most_joint = _FEWEST_DRAWS, _MOST_JOINT_EFFECTS
     if model.groups:
         draws = max(draws, min(_CELLS_WITH_GROUPS // len(model.rows), size // _LEAST_SAVING))
-        most_joint = max(most_joint, draws // _DRAWS_PER_PARAMETER // (len(model.latent) + 1))
+        count = sum(part.size for block in blocks.values() for part in vars(block).values()) // size
+        if draws > _FEWEST_DRAWS and _LEAST_SAVING * _DRAWS_PER_PARAMETER * count <= size:
+            most_joint = count
     joint = {
         (key, name): part.reshape(-1, size)
         for key, block in blocks.items()
