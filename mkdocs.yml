@@ -28,6 +28,7 @@ nav:
       - Formulas and priors: formulas.md
       - Families: families.md
       - Curves: curves.md
+      - Non-linear formulas: nonlinear.md
       - Means and effects: effects.md
       - Many predictors: many-predictors.md
       - Survival and censoring: survival.md

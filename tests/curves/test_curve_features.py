@@ -222,5 +222,5 @@ def test_the_command_fits_reports_and_predicts(tmp_path, monkeypatch, capsys):
     options = ["--prior", priors[0], "--prior", priors[1], "--report", "a.html", "--save", "a.nc"]
     assert not status_of("fit", "assay.csv", formula, *options, "--seed", "1")
     assert "the parameter top is" in capsys.readouterr().out
-    assert "the parameter top was" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "the parameter top is" in (tmp_path / "a.html").read_text(encoding="utf-8")
     assert not status_of("predict", "a.nc", "assay.csv")

@@ -99,7 +99,7 @@ class Fit(FitRecord, Printable):
 
     @property
     def engine(self) -> str:
-        """The engine's name: `exact`, `metropolis`, `marginal`, `collapsed`, `nuts` or `gibbs`."""
+        """The name of the engine that made the draws, such as `exact`, `hmc` or `nuts`."""
         return self.posterior.engine
 
     @property

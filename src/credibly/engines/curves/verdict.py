@@ -136,7 +136,8 @@ def _on_limits(space: CurveSpace, points: Floats) -> Iterator[str]:
     ]:
         yield (
             f"The priors, more than the data, set {'; and '.join(parts)}. The rows show too little "
-            "of the curve, as when an ED50 or an asymptote lies beyond the values that were tried."
+            "of the curve, as when an ED50 or an asymptote lies beyond the values that were tried, "
+            "or a steep part falls between them."
         )
 
 
