@@ -312,6 +312,18 @@ def test_suggest_mends_the_hazards_and_keeps_the_question():
     assert [row.term for row in cr.effects(one.best, scale="hazard_ratio").rows] == ["trt", "karno"]
 
 
+def test_a_loglogistic_without_a_mean_says_so_and_has_all_else():
+    found = fit("Surv(start, stop, event) ~ age", cr.datasets.load("heart"), "loglogistic")
+    assert found.summary().loc["shape", "upper"] < 1
+    with pytest.raises(cr.ModelError, match="shape is above 1"):
+        found.expected().summary()
+    assert cr.check(found).table.loc["unequal_variance", "result"] != "skipped"
+    draws = found.draws()
+    law = stats.fisk(draws["shape"], scale=np.exp(draws["Intercept"]))
+    wanted = integrate.quad_vec(law.sf, 0, 365)[0]
+    assert_allclose(cr.means(found, at={"age": 0}, horizon=365).values[0], wanted, rtol=1e-5)
+
+
 def late_entrants(rng, shape=1.5, size=4000):
     x, start = np.arange(size) % 2, rng.uniform(0, 1.5, size)
     times = rng.weibull(np.where(x, shape, 1.5)) * np.exp(0.4 * x)
@@ -339,6 +351,8 @@ def test_competing_risks_are_told_drawn_and_sent_to_workers(competing):
     ax = cr.plot.survival(competing, "sex")
     steps = [line.get_ydata() for line in ax.lines if line.get_gid() == "observed"]
     assert [(each[0], each[-1] > 0.5) for each in steps] == [(0, True), (0, False)] * 2
+    ratios = cr.plot.regression(competing, "age", scale="hazard_ratio")
+    assert {"death", "progression"} <= {text.get_text() for text in ratios.get_legend().texts}
     assert "for 'death' rises" in cr.check(competing).findings[0].message
     assert pickle.loads(pickle.dumps(competing.model.family)).causes == ["death", "progression"]
     any_cause = fit('Surv(months, cause != "none") ~ age + sex', competing.data)

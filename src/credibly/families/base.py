@@ -147,6 +147,8 @@ class Family(ABC):
     takes_se: ClassVar[bool] = False
     # A change of eta multiplies the hazard by the same factor at all times.
     proportional_hazards: ClassVar[bool] = False
+    # The condition for a finite mean, in words, if there is one.
+    mean_needs: ClassVar[str] = ""
     # Its `kernel` itself allows for any bounds in a batch.
     reads_bounds: ClassVar[bool] = False
     # Its total log-likelihood is quickest on so many rows, and so many rows x draws, at once.

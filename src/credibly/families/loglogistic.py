@@ -32,6 +32,7 @@ class Loglogistic(Family):
     links = ("log",)
     support = TIMES
     unimodal = True
+    mean_needs = "its shape is above 1"
     remedies = MappingProxyType({"left_skew": ("weibull", "cox"), "right_skew": ("cox",)})
 
     def parameters(self, spread: float) -> list[FamilyParameter]:

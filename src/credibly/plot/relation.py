@@ -112,7 +112,8 @@ def regression(
             legend.append((line(colour, marker=marker, markersize=4), curve.label))
         elif not has_points:
             marks.rug(ax, places[curve.rows] + shift, colour)
-            legend += [(line(colour, lw=2), f"{naming.name(by)} = {curve.label}")] if by else []
+            named = f"{naming.name(by)} = {curve.label}" if by else curve.label
+            legend += [(line(colour, lw=2), named)] * bool(named)
         elif by is None:
             legend.append(marks.cloud(ax, places[seen], y[seen], weights))
         else:
@@ -127,7 +128,7 @@ def regression(
 
     marks.x_axis(ax, view.x)
     _y_axis(ax, view, float(np.nanmax(y)))
-    colour = MODEL if by is None and not has_categories else MUTED
+    colour = MODEL if by is None and len(view.curves) == 1 else MUTED
     legend += [(hollow_dot(), "Censored there")] * bool(has_points and view.censored.any())
     legend += _meanings(view, of, colour)
     note = "Points are observed shares. " * has_categories + _note(view)

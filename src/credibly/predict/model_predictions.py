@@ -194,7 +194,18 @@ class ModelPredictions(Predictions):
 
     def _expected(self, expectation: Expectation) -> Iterator[tuple[slice, Floats]]:
         for block, (values,) in expectation.in_order(self.rows):
+            values = self._finite(values)
             yield block, values if self.trials is None else self.trials[block, None] * values
+
+    def _finite(self, means: Floats) -> Floats:
+        """Return the means, unless the family's tail is too heavy to have them."""
+        if (family := self.model.family).mean_needs and not np.isfinite(means).all():
+            raise ModelError(
+                f"The {family.name} family has a mean only if {family.mean_needs}, and in some "
+                "draws it is not. Use predict for medians and intervals, survival for the chance "
+                "of passing a time, or means(horizon=) for the mean up to one."
+            )
+        return means
 
     @property
     def residuals(self) -> RowDraws:
@@ -349,7 +360,7 @@ class ModelPredictions(Predictions):
         each = self._by_itself(block)
         if self.fitted_by is None and self._errors is not None:
             each = replace(each, parameters=self._errors.forecast(block, each.parameters))
-        return each.mean()
+        return self._finite(each.mean())
 
     def _eta(self, rows: Rows) -> Floats:
         return self.model.mean.eta(rows, self.posterior, self.seed)

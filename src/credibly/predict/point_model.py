@@ -95,7 +95,9 @@ class PointModel:
 
     @cached_property
     def mean(self) -> Floats:
-        return self.family.mean(self.parameters)[:, 0]
+        """Each row's mean; or where its tail is too heavy to have one, its parameter mu."""
+        mean = self.family.mean(self.parameters)
+        return np.where(np.isinf(mean), self.parameters.mu, mean)[:, 0]
 
     @cached_property
     def sd(self) -> Floats:

@@ -130,7 +130,7 @@ def _of_curves(fit: Fit, estimand: Estimand, words: Labels) -> Iterator[Planned]
             continue
         x, *others = own
         splits[x] = splits.get(x) or (others[0] if others and not has_categories else None)
-        if len(spec.free_axes) == len(own) == 2 and not has_categories:
+        if len(spec.free_axes) == len(own) == 2 and not scale.categories:
             yield Planned(
                 in_panel(plot.surface, fit, *own, **keywords),
                 f"The fitted surface of {outcome} over {' and '.join(map(words.name, own))}.",

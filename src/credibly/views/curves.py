@@ -155,8 +155,13 @@ def regression_curves(
             if of == "predictive":
                 # The same noise at every point keeps the bands' edges smooth.
                 draws = _observed(averages.scale, profile.observations(shared_noise=not lines))
-            drawn = _posterior(means, draws, widths, lines, averages)
-            curves.append(Curve(label, rows & shown, *drawn))
+            # Each competing cause has a hazard ratio of its own.
+            for code, cause in enumerate(averages.scale.categories):
+                drawn = _posterior(means[:, code], draws[:, code], widths, lines, averages)
+                curves.append(Curve(f"{label}, {cause}".removeprefix(", "), rows & shown, *drawn))
+            if not averages.scale.categories:
+                drawn = _posterior(means, draws, widths, lines, averages)
+                curves.append(Curve(label, rows & shown, *drawn))
     is_past_the_horizon = y.to_numpy() >= answer.horizon if answer and answer.horizon else np.False_
     return Curves(
         along,

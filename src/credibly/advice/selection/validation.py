@@ -222,6 +222,8 @@ def _require_projectable(fit: Fit) -> None:
             f"select projects each row's mean, which the {fit.family} family does not model. "
             + instead
         )
+    if model.family.causes or model.rows.response.entry is not None:
+        raise ModelError(f"select takes neither late entry nor competing risks. {instead}")
     if correlation := fit.design.formula.correlation:
         term = f"{correlation.function}()"
         raise ModelError(f"select leaves rows out one by one, which {term} rules out. {instead}")
