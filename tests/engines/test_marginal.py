@@ -1,5 +1,8 @@
 """The marginal engine on every kind of term and error, against one dense normal distribution."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, stats
 
 import credibly as cr
+from calibration.ranks import starting_at
 from credibly.engines.crank_nicolson import CrankNicolson
 from credibly.engines.mixed.draws import Draws
 from credibly.engines.mixed.likelihood import MarginalLikelihood
@@ -173,6 +177,39 @@ def test_short_chains_that_keep_their_start_fail_rhat():
     )
     sampler.adapt()
     assert max(map(cr.stats.rhat, sampler.sample("", 1000, 2).reshape(6, 4, -1))) > 1.1
+
+
+@pytest.mark.parametrize("engine", ["marginal", "collapsed"])
+def test_a_smooth_beside_groups_agrees_with_quadrature(data, engine):
+    priors = {"sigma": "uniform(0.5, 3)", "sd(s(z))": "uniform(0, 2)"}
+    priors |= {"sd(room:Intercept)": "uniform(0, 3)"}
+    with starting_at(engine):
+        fit = cr.fit("y ~ x + s(z, k = 5) + (1 | room)", data, priors=priors, seed=1)
+    assert (fit.engine, fit.trouble) == (engine, None)
+    rows, (means, sds), steps = fit.model.rows, fit.model.normal_priors(), np.arange(0.5, 20) / 20
+    x, curve = (rows.columns[key].values for key in (MEAN, fit.model.latent[0].key))
+    same, y = data["room"].to_numpy()[:, None] == data["room"].to_numpy(), data["y"] - x @ means
+    grid = np.meshgrid(2 * steps, 3 * steps, 0.5 + 2.5 * steps, indexing="ij")
+    log_mass = np.empty_like(grid[0])
+    for i, j in np.ndindex(20, 20):
+        prior = x * sds**2 @ x.T + grid[0][i, j, 0] ** 2 * curve @ curve.T
+        values, axes = np.linalg.eigh(prior + grid[1][i, j, 0] ** 2 * same)
+        spreads = np.sqrt(values + grid[2][i, j, :, None] ** 2)
+        log_mass[i, j] = stats.norm.logpdf(y @ axes, 0, spreads).sum(axis=1)
+    mass = np.exp(log_mass - log_mass.max())
+    for name, nodes in zip(["sd(s(z))", "sd(room:Intercept)", "sigma"], grid, strict=True):
+        draws = fit.draws()[name].to_numpy().reshape(4, -1)
+        assert abs(draws.mean() - np.average(nodes, weights=mass)) < 4 * cr.stats.mcse_mean(draws)
+
+
+def test_smooths_series_and_known_errors_never_load_the_compiler():
+    script = (
+        "import sys, credibly as cr; data = cr.datasets.load('sleepstudy');"
+        "cr.fit('Reaction ~ s(Days) + (1 | Subject) + ar(Days, Subject); sigma ~ Days', data);"
+        "cr.fit('Reaction | se(Days + 9) ~ (1 | Subject)', data);"
+        "sys.exit('numba' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_an_effect_for_every_visit_needs_no_other_engine():

@@ -4,7 +4,6 @@ The precision is a weighted sum of fixed sparse matrices, since rows of the same
 alike. So is every sum of products that it weights, and the rows are read only once.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from credibly.arrays import Floats, Ints
 from credibly.engines.mixed.sums import SumsOfProducts
 from credibly.engines.mixed.variances import Scalar
 from credibly.model import BlockDraws
+from credibly.model.timetable import distinct_rows
 
 # A map with a smaller share of nonzero entries is quicker as a sparse matrix.
 _SPARSE_SHARE = 0.1
@@ -41,9 +41,9 @@ class Noise:
             self.parameters += [Scalar(prior, 0.0, 1.0) for prior in priors]
         self._own = slice(self._coefficients, len(self.parameters))
 
-        own_patterns = np.where(rows >= 0, patterns[rows], -1)
-        codes, first = _distinct([kinds, *own_patterns.T])
-        self._kinds, self._patterns = kinds[first], own_patterns[first]
+        table = np.column_stack([kinds, np.where(rows >= 0, patterns[rows], -1)])
+        distinct, codes = distinct_rows(table)
+        self._kinds, self._patterns = distinct[:, 0].astype(int), distinct[:, 1:].astype(int)
         self._counts = np.bincount(codes, model.rows.weights).astype(float)
         # Whitening a row takes a multiple of each of its `rows`, and each pair makes an entry.
         is_pair = np.tril((self._patterns[:, :, None] >= 0) & (self._patterns[:, None] >= 0))
@@ -65,8 +65,8 @@ class Noise:
         model, block = self.sums.model, self.sigma.coefficients
         x = model.rows.columns[block.key].values
         offset = model.rows.offsets.get("sigma", np.zeros(len(x)))
-        patterns, first = _distinct([*x.T, offset])
-        self._x, self._offset = x[first], offset[first, None]
+        distinct, patterns = distinct_rows(np.column_stack([x, offset]))
+        self._x, self._offset = distinct[:, :-1], distinct[:, -1:]
         level = self.sigma.link.forward(self.sums.noise) - self._offset[:, 0]
         starts, sizes = np.linalg.lstsq(self._x, level)[0], np.sqrt((self._x**2).mean(axis=0))
         units = 1 / np.where(sizes > 0, sizes, 1)
@@ -141,14 +141,3 @@ class WeightedSums:
         """Return effects x columns x points x levels, from kinds x points."""
         sums = np.ascontiguousarray(weights.T @ self._map)
         return sums.reshape(-1, *self.shape).transpose(1, 2, 0, 3)
-
-
-def _distinct(columns: Iterable[Any]) -> tuple[Ints, Ints]:
-    """Return a code for each distinct row of some columns, and a row that has each code."""
-    codes: Any = 0
-    for column in columns:
-        own, values = pd.factorize(column)
-        codes, distinct = pd.factorize(codes * len(values) + own)
-    first = np.empty(len(distinct), np.intp)
-    first[codes] = np.arange(len(codes))
-    return codes, first

@@ -99,7 +99,9 @@ class VarianceComponents:
         sds = self._guesses.copy()
         sds[self._with_sigma :] *= multiple
         soft = self._stretches * np.arcsinh(np.minimum(sds, self._range) / self._units)
-        scalars = [unconstrained(x, p.lower, p.upper, x, unit, 0) for p, x, unit in self._scalars]
+        table = [(prior.lower, prior.upper, start, unit) for prior, start, unit in self._scalars]
+        lower, upper, starts, units = np.reshape(table, (-1, 4)).T
+        scalars = unconstrained(starts, lower, upper, starts, units, np.zeros(len(table)))
         return np.r_[inverse_softplus(soft)[:, 0], np.zeros(len(self._shapes)), scalars]
 
     def at(self, t: Floats) -> Point:
