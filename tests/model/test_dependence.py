@@ -38,6 +38,17 @@ def test_real_models_agree_with_r(name):
         assert_allclose(draws.std(axis=1), own["se"], rtol=0.2)
 
 
+def test_many_strongly_correlated_visits_do_not_narrow_the_interval_between_arms():
+    """With no missed visit, the effect over all visits is that on the subjects' means."""
+    rng, arm = np.random.default_rng(0), np.arange(60) % 2
+    y = rng.normal(rng.normal(0, 2, (60, 1)), size=(60, 8))
+    data = pd.DataFrame(y).assign(arm=arm).melt("arm", var_name="v", ignore_index=False)
+    formula = "value ~ arm * factor(v) + unstr(v, index); sigma ~ factor(v)"
+    fit = cr.fit(formula, data.astype({"v": int}).reset_index(), draws=500, seed=1)
+    se = np.sqrt(sum(y[arm == each].mean(axis=1).var(ddof=1) / 30 for each in (0, 1)))
+    assert cr.effects(fit, "arm").values.std() == pytest.approx(se, rel=0.1)
+
+
 def dense(partials, series, steps):
     """Return an autoregression's correlations at order 1 or 2, by the Yule-Walker equations."""
     lags, same = np.abs(steps[:, None] - steps), series[:, None] == series

@@ -1,4 +1,9 @@
-"""Errors with any correlation among a subject's visits, under an LKJ prior."""
+"""Errors with any correlation among a subject's visits.
+
+By default each pair's partial correlation, given the visits before both, is uniform. An LKJ
+prior pulls strong correlations down, and the sds with them: with ten
+visits it can narrow the interval for a treatment's effect by a quarter.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -35,9 +40,9 @@ class Unstructured(ResidualCorrelation):
             effects=times.visits,
             correlated=True,
         )
-        lkj = Prior("lkj", (1.0,))
+        prior, drawn = Prior("uniform", (-1.0, 1.0)), "partial correlation"
         parameters = (
-            Parameter(name, lkj, -1, 1, term=cls.kind, is_correlation=True)
+            Parameter(name, prior, -1, 1, term=cls.kind, is_correlation=True, drawn_as=drawn)
             for name in term.cor_names
         )
         return cls(cls.kind, tuple(parameters), times, term)
@@ -56,6 +61,8 @@ class Unstructured(ResidualCorrelation):
         )
 
     def sampled_priors(self, priors: Priors) -> list[Prior]:
+        if priors[self.names[0]].name != "lkj":
+            return super().sampled_priors(priors)
         return list(partial_priors(self.term, priors).values())
 
     def reported(self, draws: BlockDraws) -> Floats:

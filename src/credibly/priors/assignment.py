@@ -135,10 +135,10 @@ def _share_within_matrices(parameters: Sequence[Parameter], chosen: dict[str, Pr
                 f"{quoted(parameter.name)} cannot have the prior {prior}: each share of mo() "
                 "takes dirichlet(concentration), and nothing else does."
             )
-        if (prior.name == "lkj") != parameter.is_correlation:
+        if (prior.name == "lkj") != parameter.is_correlation and prior != parameter.default:
             raise PriorError(
                 f"{quoted(parameter.name)} cannot have the prior {prior}: correlations of group "
-                "effects take lkj(eta), and nothing else does."
+                "effects or of visits take lkj(eta), and nothing else does."
             )
         if parameter.is_correlation and by_term.setdefault(parameter.term, prior) != prior:
             raise PriorError(

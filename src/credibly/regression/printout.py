@@ -101,13 +101,13 @@ def _prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
     # One prior covers a whole matrix of correlations, so a large one gets a single line.
     pairs = [p.name for p in (model.correlation.parameters if model.correlation else ()) if p.term]
     skipped = {*hidden, *shrunk, *pairs[1:]}
-    titles = {name: f"all of {name.partition(':')[0]}:a,b)" for name in pairs[:1] if pairs[1:]}
+    titles = {name: f"every {name.partition(':')[0]}:a,b)" for name in pairs[:1] if pairs[1:]}
     for name in (name for name in model.priors if name not in skipped):
         prior = model.priors[name]
         remarks = [prior.rounded(), *_cut(prior)]
         if prior.centred or name in intercepts:
             remarks.append("at centred predictors")
-        remarks += [f"on its {drawn_as[name]}"] * bool(drawn_as.get(name))
+        remarks += [f"on its {drawn_as[name]}"] * bool(drawn_as.get(name) and prior.name != "lkj")
         is_default = own.isdisjoint(pairs if name in pairs else [name]) and not (
             "*" in own and name in slopes
         )

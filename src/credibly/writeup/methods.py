@@ -151,7 +151,7 @@ def _priors(fit: Fit) -> str:
     shared = sum(line.startswith("each ") for line in listed)
     shared = shared and len(fit.model.family.baseline_names) - shared
     shared += len(fit.model.shrinkage.units) - 1 if fit.model.shrinkage else 0
-    if (linked := fit.model.correlation) and any(line.startswith("all of ") for line in listed):
+    if (linked := fit.model.correlation) and any(line.startswith("every cor(") for line in listed):
         shared += len(linked.names) - 1
     if more := len(fit.priors) - len(listed) - shared:
         listed.append(f"and those of {counted(more, 'more coefficient')}")
