@@ -45,7 +45,8 @@ class Structure(ABC):
 
     `weights` and `log_determinant` take one argument for each of the `hyperparameters`. They may
     use + - * /, powers by a number, and NumPy's exp, log and sqrt, but may not branch on an
-    argument: the sampler records their arithmetic once, and differentiates that record.
+    argument: the sampler records their arithmetic once, and differentiates that record. An
+    argument may also be an array of draws, and each result is then one too.
     """
 
     hyperparameters: tuple[Hyperparameter, ...] = ()

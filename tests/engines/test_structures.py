@@ -73,10 +73,11 @@ class Spectrum(Map):
 
     def weights(self, length):
         frequencies = np.arange(1, self.levels + 1) / 3
-        return np.exp(-length) / np.sqrt(length) * (3 / length**2 + frequencies**2) ** 1.5
+        peak = np.exp(-length) / np.sqrt(length)
+        return [peak * (3 / length**2 + f**2) ** 1.5 for f in frequencies.tolist()]
 
     def log_determinant(self, length):
-        return np.log(self.weights(length)).sum()
+        return sum(map(np.log, self.weights(length)))
 
 
 @pytest.fixture

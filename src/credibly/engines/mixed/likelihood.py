@@ -203,8 +203,12 @@ class MarginalLikelihood:
 
 def _entries(factor: Factor) -> tuple[Ints, Ints, Any]:
     """Return the rows and columns of a structure's entries, and the map to them from weights."""
-    from scipy.sparse import vstack
+    from scipy.sparse import csc_array
 
-    flat = vstack([m.reshape(1, -1) for m in factor.blocks[0].term.structure.free_matrices], "csc")
+    matrices, size = factor.blocks[0].term.structure.free_matrices, factor.levels
+    which = np.repeat(np.arange(len(matrices)), [m.nnz for m in matrices])
+    cells = np.concatenate([m.row.astype(np.int64) * size + m.col for m in matrices])
+    values = np.concatenate([m.data for m in matrices])
+    flat = csc_array((values, (which, cells)), (len(matrices), size**2))
     places = np.flatnonzero(np.diff(flat.indptr))
     return *np.divmod(places, factor.levels), flat[:, places].T
