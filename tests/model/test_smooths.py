@@ -183,7 +183,7 @@ def test_updates_keep_only_what_was_written(wave):
         ("s(month, period = 1)", "within the period"),
         ("s(x, I(1 * (z > 0)))", r"Write s\(x, by = factor"),
         ("s(f)", r"\(1 \| f\)"),
-        ("s(x, by = g)", r"factor\(g\)"),
+        ("s(x, by = I(0 * g))", "never varies"),
         ("s(x, 10)", "k = 20"),
         ("s(x, k = 2)", "from 3 to"),
         ("s(x, bs = 'cc')", "period"),

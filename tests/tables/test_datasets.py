@@ -17,7 +17,7 @@ def test_every_file_is_listed_and_credited():
 @pytest.mark.parametrize("name", datasets.names())
 def test_values_are_those_that_pandas_reads(name):
     ids = ["herd", "period", "Subject", "county", "site", "B", "judge", "trial", "sex"]
-    ids += ["League", "Division", "NewLeague"]
+    ids += ["League", "Division", "NewLeague", "area", "neighbour"]
     labels = dict.fromkeys([*ids, "outcome", "rx", "gender", "V", "N", "temp", "contact"], str)
     labels |= dict.fromkeys(["died", "hepato"], str) if name == "pbc" else {}
     labels |= {"cause": str}
