@@ -65,6 +65,8 @@ KINDS = {
     ),
     "monotonic": ("y ~ x + mo(w)", {}),
     "imputed": ("y ~ x + g", {"impute": ["t"]}),
+    "survey": ("y ~ x", {"survey": cr.Survey(weights="w", strata="flag", clusters="subject")}),
+    "quantile": ("y ~ x", {"family": "quantile(0.75)"}),
     "shrinkage": ("y ~ x + t + g", {"priors": {"*": "horseshoe(1)"}}),
 }
 
@@ -115,8 +117,9 @@ def fixed_results(fit):
 
 def all_results(fit):
     """As text that changes with any digit."""
-    frames = [fit.summary(), fit.draws(), fit.residuals().summary(), fit.predict().summary()]
-    frames += [fit.predict(new_rows(), seed=5).summary(), fit.log_lik(new_rows()).summary()]
+    predict = fit.expected if fit.model.family.quantile else fit.predict
+    frames = [fit.summary(), fit.draws(), fit.residuals().summary(), predict().summary()]
+    frames += [predict(new_rows(), seed=5).summary(), fit.log_lik(new_rows()).summary()]
     if fit.design.formula.groups:
         frames.append(fit.group_effects())
     if not fit.arguments.get("prior_only"):

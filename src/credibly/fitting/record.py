@@ -14,7 +14,7 @@ from credibly.fitting.curves import require_sound_curve
 from credibly.fitting.gaps import auxiliary_columns
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
-from credibly.fitting.sandwich import adjusted, draws_needed, needs_sandwich
+from credibly.fitting.sandwich import adjusted, draws_needed, needs_sandwich, widened_for_gaps
 from credibly.fitting.unobserved import table_weights
 from credibly.fitting.widening import with_wide_enough_defaults
 from credibly.fitting.wild_rows import with_wild_rows_drawn_in
@@ -125,7 +125,12 @@ def fit_with_gaps(
         seed=request.seed,
         executor=executor,
     )
-    return impute(start, outline, fitter)
+    imputed, model, posterior = impute(start, outline, fitter)
+    sampling = model.rows.response.sampling
+    # Tables that were imputed elsewhere are taken to have allowed for the clusters.
+    if sampling and sampling.has_clusters and not (start.given or model.groups):
+        posterior = widened_for_gaps(model, posterior)
+    return imputed, model, posterior
 
 
 def _at_least(request: Request, model: Model, draws: int, seed: int) -> Posterior:

@@ -14,8 +14,8 @@ import numpy as np
 from credibly.arrays import Floats, Ints
 from credibly.errors import DataError, ModelError, quoted
 from credibly.families import Family
-from credibly.fitting.row_derivatives import RowDerivatives
-from credibly.model import Block, Form, LatentBlock, Model, Posterior
+from credibly.fitting.row_derivatives import FreeParameters, RowDerivatives
+from credibly.model import Block, LatentBlock, Model, Posterior
 from credibly.model.posterior import Sandwich
 from credibly.rows import Rows
 from credibly.sampling import leverage_of_clusters, t_multipliers
@@ -65,11 +65,6 @@ def require_adjustable(family: Family, blocks: Sequence[Block], rows: Rows) -> N
             "subjects in Survey(clusters=) allows for any correlation within them."
         )
     for block in blocks:
-        if block.form is Form.SHRINKAGE:
-            raise ModelError(
-                f"A shrinkage prior cannot be combined with {subject}: it would choose what to "
-                "shrink by a likelihood that misjudges the precision. Use normal priors."
-            )
         if isinstance(block, LatentBlock) and (reason := _objection(block, family, rows)):
             name = quoted(block.term.name)
             raise ModelError(f"The effects of {name} cannot be combined with {subject}: {reason}")
@@ -103,7 +98,12 @@ def _objection(block: LatentBlock, family: Family, rows: Rows) -> str | None:
 
 
 def draws_needed(model: Model) -> int:
-    """Return the fewest draws from which the adjustment can be made."""
+    """Return the fewest draws from which the adjustment can be made, or raise if it cannot."""
+    if model.shrinkage:
+        raise ModelError(
+            "A shrinkage prior cannot be combined with a survey's design or a quantile: it would "
+            "choose what to shrink by a likelihood that misjudges the precision. Use normal priors."
+        )
     bases = sum(block.term.size for block in model.latent if block.term.is_basis)
     return max(_FEWEST_DRAWS, _DRAWS_PER_PARAMETER * (len(model.priors) + bases))
 
@@ -130,7 +130,9 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     scores, count = (scores - np.average(scores, 0, weights)) @ axes, weights.sum()
     at_random = np.sqrt(weights * count / max(count - 1, 1))[:, None] * scores
     contrasts = at_random if sampling is None else sampling.contrasts(weights[:, None] * scores)
-    factors, further = zip(*(_allowing_for_leverage(rows, r, axes) for r in roots), strict=True)
+    factors, further, evenness = zip(
+        *(_allowing_for_leverage(rows, r, axes) for r in roots), strict=True
+    )
     influence = contrasts @ (np.eye(len(z)) + sum(factors)) @ bread
     sampled, assumed = influence.T @ influence, bread @ prior @ bread
     unseen = bread @ np.vstack(further).T
@@ -142,7 +144,7 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     covariance = _mapped(sampled + assumed, lambda each: each.clip(1e-12 * max(each[-1], 1)))
 
     # Only the part of a direction's variance that was estimated from the scores is uncertain.
-    df = _degrees_of_freedom(model, roots[0])
+    df = _degrees_of_freedom(model, roots[0], evenness[0])
     # A triangular root keeps the skew of a dispersion's draws out of the coefficients'.
     root = np.linalg.cholesky(covariance)
     shares, turn = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, sampled).T))
@@ -173,6 +175,23 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     return replace(result, scorer=None, sandwich=sandwich)
 
 
+def widened_for_gaps(model: Model, posterior: Posterior) -> Posterior:
+    """Return imputed tables' pooled draws, stretched wherever their sandwich exceeds them."""
+    if (sandwich := posterior.sandwich) is None or posterior.size < draws_needed(model):
+        return posterior
+    parameters = FreeParameters(model)
+    free = parameters.of(posterior)
+    centre, axes = free.mean(axis=1, keepdims=True), np.linalg.cholesky(np.atleast_2d(np.cov(free)))
+    tails = np.mean(t_multipliers(sandwich.df, posterior.size, np.random.default_rng(0)) ** 2)
+    wanted = np.linalg.solve(axes, np.linalg.solve(axes, sandwich.covariance).T) * min(tails, 1.5)
+    stretch = _mapped(wanted, lambda each: np.sqrt(each.clip(1)))
+    result = parameters.put(
+        centre + axes @ stretch @ np.linalg.solve(axes, free - centre), posterior
+    )
+    before, after = (model.layout.reported(each).std(axis=1) for each in (posterior, result))
+    return replace(result, sandwich=replace(sandwich, se=sandwich.se * after / before))
+
+
 def _mapped(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:
     """Return a symmetric matrix with a function applied to its eigenvalues."""
     values, vectors = np.linalg.eigh(symmetric)
@@ -188,13 +207,15 @@ def _prior_curvatures(at: RowDerivatives) -> Floats:
     return curvatures
 
 
-def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floats, Floats]:
+def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floats, Floats, float]:
     """Return what one predictor's fit hides of the scores: a factor on them, and further ones.
 
     Estimates follow each cluster by its leverage, which shrinks its score. As a jackknife would, the
     factor undoes the expected shrinkage, beyond that of a plain mean. A level that occurs in a
     single cluster fits it exactly, and the sandwich alone would call its coefficient certain.
     There the further scores have the covariance that the model expects.
+
+    Last comes the effective number of clusters for a coefficient, as a share of that for a mean.
     """
     sampling, basis = rows.response.sampling, _orthonormal(root)
     clusters = np.arange(len(rows)) if sampling is None else sampling.clusters
@@ -212,7 +233,8 @@ def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floa
     has_copies = sampling is None and rows.weights is not None
     factor = np.linalg.pinv(directions, 1e-6) @ growth @ directions * (not has_copies)
     unseen = unseen[:1] if has_copies else unseen
-    return factor, np.vstack(unseen)
+    excess = max(np.trace(lost) / max(len(lost), 1) - of_a_mean, 0)
+    return factor, np.vstack(unseen), float(1 / (1 + excess / max(shares @ shares, 1e-300)))
 
 
 def _rounding_error(at: RowDerivatives, root: Floats) -> Floats:
@@ -237,13 +259,17 @@ def _orthonormal(columns: Floats) -> Floats:
     return columns @ (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))
 
 
-def _degrees_of_freedom(model: Model, root: Floats) -> float:
+def _degrees_of_freedom(model: Model, root: Floats, evenness: float) -> float:
     """Return those of the design, or for a quantile any fewer that its curvature has.
 
-    That curvature rests on the few rows that lie near the fit, and is itself uncertain.
+    A design's fall by the root of the coefficients' `evenness` over the clusters. That is midway to
+    Satterthwaite's, which would count leverage a second time. A quantile's curvature rests on the
+    few rows that lie near the fit, and is itself uncertain.
     """
     sampling, copies = model.rows.response.sampling, model.rows.weights
     df = sampling.df if sampling else np.inf
+    if sampling and sampling.has_clusters:
+        df = max(round(df * evenness**0.5), min(df, _FEWEST_DEGREES))
     if model.family.quantile is None:
         return float(df)
     basis = _orthonormal(root)

@@ -9,6 +9,26 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.engines.warm import Unbounded
 from credibly.model import BlockDraws, Form, Model, Posterior
+from credibly.model.posterior import Sandwich
+
+_MOST_MISSING_INFORMATION = 0.8
+
+
+def _of_the_observed(parts: Sequence[Sandwich], weights: Floats | None) -> Floats:
+    """Return the sandwich covariance of the observed data, from those of the completed tables.
+
+    Values are imputed row by row, so they take up part of what a cluster's rows share, and Rubin's
+    rules fall short. The observed data's scores are the mean of the tables', and their information
+    is less by the scores' variance between the tables (Louis, 1982).
+    """
+    influence = np.mean([part.influence for part in parts], axis=0)
+    squares = np.mean([part.influence.T @ part.influence for part in parts], axis=0)
+    noise = (squares - influence.T @ influence) / (1 if weights is None else np.mean(weights**2))
+    root = np.linalg.cholesky(np.mean([part.bread for part in parts], axis=0))
+    missing, turn = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, noise).T))
+    growth = root @ turn / (1 - missing.clip(0, _MOST_MISSING_INFORMATION))
+    grown = growth @ turn.T @ np.linalg.solve(root, influence.T)
+    return grown @ grown.T + np.mean([part.covariance for part in parts], axis=0) - squares
 
 
 def pooled(
@@ -58,6 +78,7 @@ def pooled(
         between = np.var(means, axis=0) * (1 + growth) ** 2
         sandwich = replace(
             sandwich,
+            covariance=_of_the_observed(sandwiches, model.rows.weights),
             se=np.sqrt(np.mean([one.se**2 for one in sandwiches], axis=0) + between),
             design_effects=np.mean([one.design_effects for one in sandwiches], axis=0),
         )

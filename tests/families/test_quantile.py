@@ -1,0 +1,118 @@
+"""Quantile regression, against R's quantreg, closed forms and brute force."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import integrate, stats
+from support import data_set, reference
+
+import credibly as cr
+from credibly.families import LINKS, ParameterValues
+from credibly.families.quantile import Quantile
+
+
+def fit(formula, table, q=0.75, **options):
+    return cr.fit(formula, table, family=f"quantile({q})", seed=1, **options)
+
+
+def skewed(rows=400, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 2, rows)
+    return pd.DataFrame(
+        {"x": x, "y": 1 + x + (0.5 + x) * rng.exponential(size=rows), "g": x // 0.1}
+    )
+
+
+@pytest.mark.parametrize("case", reference("surveys.json")["engel"], ids=lambda case: case["q"])
+def test_engels_households_agree_with_rs_bootstrap(case):
+    summary = fit("foodexp ~ income", data_set("engel.csv"), case["q"]).summary()
+    for name, theirs in case["parameters"].items():
+        assert summary.loc[name, "mean"] == approx(theirs["estimate"], abs=0.4 * theirs["se"])
+        assert summary.loc[name, "sd"] == approx(theirs["se"], rel=0.2)
+
+
+def test_the_density_adds_up_to_one_and_its_shortcut_agrees():
+    family, y = Quantile(0.8, 0.2), np.linspace(-60, 60, 24_001)
+    at = ParameterValues(np.full((len(y), 1), 0.3), LINKS["identity"], {"sigma": np.array([0.7])})
+    logs = family.log_density(y[:, None], at)[:, 0]
+    assert integrate.trapezoid(np.exp(logs), y) == approx(1)
+    assert family.total_log_density(y, at, np.ones(len(y))) == approx(logs.sum())
+
+
+def test_the_compiled_sampler_agrees():
+    plain, compiled = (fit("y ~ x", skewed(), engine=each).summary() for each in ("auto", "nuts"))
+    assert (abs(plain["mean"] - compiled["mean"]) < 0.1 * plain["sd"]).all()
+
+
+def test_the_error_is_that_of_a_sample_quantile():
+    y = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
+    found, point = fit("y ~ 1", {"y": y}, 0.9).summary().iloc[0], stats.norm.ppf(0.9)
+    se = np.sqrt(0.9 * 0.1 / 4000) / stats.norm.pdf(point)
+    assert found["mean"] == approx(point, abs=0.1 * se)
+    assert found["sd"] == approx(se, rel=0.05)
+
+
+def test_a_wild_value_moves_nothing():
+    table = skewed()
+    wild = table.assign(y=table["y"].where(table["y"] < table["y"].max(), 1e7))
+    plain, found = (fit("y ~ x", each).summary()[:2] for each in (table, wild))
+    assert (abs(found["mean"] - plain["mean"]) < 0.3 * plain["sd"]).all()
+    assert found["sd"].tolist() == approx(plain["sd"].tolist(), rel=0.25)
+
+
+def test_counts_with_the_same_median_show_no_effect():
+    rng = np.random.default_rng(0)
+    g = rng.integers(0, 2, 5000)
+    found = fit("y ~ g", {"y": rng.poisson(3 + 0.25 * g), "g": g}, 0.5).summary()
+    assert found.loc["Intercept", "lower"] < 3 < found.loc["Intercept", "upper"] < 3.2
+    assert found.loc["g", "lower"] < 0 < found.loc["g", "upper"]
+
+
+def test_the_words_and_the_original_units_are_of_the_quantile():
+    found = fit("log(y) ~ x", skewed())
+    assert found.expected(original=True).values == approx(np.exp(found.expected().values))
+    assert cr.means(found, original=True).quantity == "0.75 quantile of y"
+    said = " ".join(str(cr.describe(found)).split())
+    assert "The 0.75 quantile of y rose" in said and "mean of y" not in said
+
+
+def test_scores_are_the_check_loss_and_only_like_quantiles_are_ranked():
+    table, test = skewed(), skewed(seed=1)
+    line, level = fit("y ~ x", table), fit("y ~ 1", table)
+    errors = test["y"] - line.expected(test).values.mean(axis=0)
+    loss = np.mean(np.maximum(0.75 * errors, -0.25 * errors))
+    assert cr.score(line, test).loc["check_loss", "estimate"] == approx(loss)
+    # For exponential noise, each coefficient flatters the fit by q / -((1 - q) log(1 - q)).
+    assert cr.loo(line).p_loo == approx(2 * 0.75 / (0.25 * np.log(4)), rel=0.25)
+    assert cr.compare({"level": level, "line": line}).index[0] == "line"
+    for other in (fit("y ~ x", table, 0.5), cr.fit("y ~ x", table)):
+        with pytest.raises(cr.ModelError, match="predict different things"):
+            cr.compare({"line": line, "other": other})
+
+
+def test_checks_leave_the_noise_alone_and_a_smooth_mends_a_curve():
+    table = skewed().drop(columns="g")
+    assert not cr.check(fit("y ~ x", table)).findings
+    bent = table.assign(y=table["y"] + 4 * np.sin(3 * table["x"]))
+    assert cr.check(fit("y ~ x", bent)).findings[0].name == "nonlinearity"
+    grid = np.linspace(0.2, 1.8, 9)
+    curve = fit("y ~ s(x)", bent, draws=500).expected({"x": grid}).summary()
+    truth = 1 + grid + (0.5 + grid) * np.log(4) + 4 * np.sin(3 * grid)
+    assert (abs(curve["mean"] - truth) < 3 * curve["sd"]).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: fit("y ~ x + (1 | g)", skewed()), r"Survey\(clusters=\)"),
+        (lambda: fit("y | cens(x > 1) ~ x", skewed()), "cannot be censored"),
+        (lambda: fit("y ~ x", skewed(), 75), "between 0 and 1"),
+        (lambda: fit("y ~ x", skewed(), 0.999), "at least 3,000 observations"),
+        (lambda: fit("y ~ x", skewed()).predict().summary(), "cannot give new observations"),
+        (lambda: cr.r2(fit("y ~ x", skewed())), "check loss"),
+    ],
+)
+def test_what_a_quantile_cannot_do_is_refused(call, words):
+    with pytest.raises(cr.CrediblyError, match=words):
+        call()
