@@ -107,6 +107,14 @@ def test_incidence_is_not_one_less_a_causes_own_survival():
     assert_allclose(found, wanted, atol=2e-4)
 
 
+def test_no_row_need_be_censored():
+    rng = np.random.default_rng(0)
+    times = rng.exponential([[10], [5]], (2, 1500))
+    table = {"time": times.min(axis=0), "cause": np.array(["a", "b"])[times.argmin(axis=0)]}
+    found = cr.means(fit('Surv(time, cause, censored = "alive") ~ 1', table), times=[5]).values
+    assert (abs(found.mean(axis=1) - [0.259, 0.518]) < 3 * found.std(axis=1)).all()
+
+
 def test_incidences_and_survival_add_up(competing):
     rows, times = competing.data.head(3), [12, 100, 400]
     incidence = competing.incidence(times, rows)

@@ -29,7 +29,7 @@ _WIDEST = 3.0
 
 
 @compilable
-def window(mu: Floats, shape: Floats) -> tuple[Floats, Floats]:
+def window(mu: Any, shape: Any) -> tuple[Any, Any]:
     """Return the counts outside which the probabilities are lost in rounding."""
     reach = 9 * np.sqrt((mu + 1) / shape)
     upper = mu + np.minimum(reach + 24 / shape + 2, 40 * (mu + 1))
@@ -158,7 +158,7 @@ def _solve_one(eta: float, shape: float) -> tuple[float, float, float, float, fl
     if not (eta < _LARGEST_ETA and abs(math.log(shape)) < _LARGEST_LOG_SHAPE):
         return math.nan, math.nan, math.nan, math.nan, math.nan
     mu = math.exp(eta)
-    lower, upper = window(mu, shape)  # type: ignore[arg-type]
+    lower, upper = window(mu, shape)
     is_long, first = upper - lower >= _TERMS, math.log(max(lower, _FIRST))
     step = (math.log(upper) - first) / (_TERMS - _WHOLE - 1)
     centre, start = log_gamma(mu + 1), 0.0 if is_long or lower == 0 else log_gamma(lower + 1)

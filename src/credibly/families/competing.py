@@ -43,7 +43,7 @@ _KNOTS, _HALVINGS = 9, 8
 def of_one_cause(response: Response, code: int) -> Response:
     """Return the response in which every other cause's event is censoring."""
     assert response.bounds is not None
-    own = response.causes == code
+    own = np.asarray(response.causes == code)
     bounds = np.column_stack([response.bounds[:, 0], np.where(own, response.bounds[:, 1], np.inf)])
     rounded = None if response.rounded is None else own
     return replace(response, bounds=bounds, rounded=rounded, causes=None)
@@ -207,6 +207,8 @@ class Competing(Restricted):
         early = self.origin + first * 0.5 ** np.arange(_HALVINGS, 0, -1)
         late = np.arange(last, math.log(max(*times, 1e-300)), _STEP)
         grid = [*early, *np.exp(np.concatenate([*steps, late]))]
+        reached: Floats
+        total: Floats
         reached = total = np.zeros((len(self.parts), *at.eta.shape))
 
         def up_to(time: float) -> tuple[Floats, Floats]:

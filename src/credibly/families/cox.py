@@ -339,7 +339,8 @@ class Cox(Restricted):
         logs = logs.clip(self.knots[0])
         own = np.searchsorted(self.knots, logs)
         order = np.lexsort((own, kinds))
-        rows, kinds, logs, weights, own = (x[order] for x in (rows, kinds, logs, weights, own))
+        rows, kinds, own = rows[order], kinds[order], own[order]
+        logs, weights = logs[order], weights[order]
         starts = np.flatnonzero(np.diff(own, prepend=-1) | np.diff(kinds, prepend=-1))
         low, high = np.minimum.reduceat(logs, starts), np.maximum.reduceat(logs, starts)
         cell, centres = (own[starts], kinds[starts]), (low + high) / 2

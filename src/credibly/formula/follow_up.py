@@ -1,7 +1,7 @@
 """What a table says of follow-up: each row's entry and cause, and which rows are one subject's."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from credibly.rows import Response
 CAUSES = "causes"
 # Times that differ by less than this share of their size are the same time.
 _TIED = 1e-9
+_USUALLY_CENSORED = {"0", "alive", "censor", "censored", "false", "no", "no event", "none", "lost"}
 
 
 def causes_of(formula: Formula, scope: Scope) -> Ints:
@@ -27,7 +28,11 @@ def causes_of(formula: Formula, scope: Scope) -> Ints:
 
     def learn() -> list[str]:
         assert spec.censored is not None
-        if spec.censored not in labels.levels:
+        # A table may have no censored row. But a label may also be mistyped, or the wrong one.
+        is_likely = any(level.casefold() in _USUALLY_CENSORED for level in labels.levels)
+        is_unlike = all(map(str.isdigit, labels.levels)) != spec.censored.isdigit()
+        is_doubtful = is_likely or is_unlike or did_you_mean(spec.censored, labels.levels)
+        if spec.censored not in labels.levels and is_doubtful:
             raise DataError(
                 f"{spec.code} is never {quoted(spec.censored)}, which is to mark a censored row."
                 f"{did_you_mean(spec.censored, labels.levels)} Its values are "
@@ -41,7 +46,7 @@ def causes_of(formula: Formula, scope: Scope) -> Ints:
 
 def entry_of(formula: Formula, scope: Scope, stop: Floats) -> Floats | None:
     """Return each row's start, or None if the formula has none. Raise unless it precedes `stop`."""
-    if (node := formula.censoring and formula.censoring.start) is None:
+    if formula.censoring is None or (node := formula.censoring.start) is None:
         return None
     start = evaluate_numbers(node, scope)
     faults = {
@@ -91,7 +96,7 @@ def earlier_rows(formula: Formula, scope: Scope, response: Response) -> Ints:
     start, count = entry_of(formula, scope, response.values), len(response.values)
     assert start is not None
     columns = [scope.columns[name] for name in formula.columns if name in scope.columns]
-    keys = [
+    keys: list[Any] = [
         x.codes if isinstance(x, Labels) else x.values if isinstance(x, Truths) else x
         for x in columns
     ]
@@ -141,7 +146,7 @@ class Counts(NamedTuple):
 
     @classmethod
     def of(cls, response: Response, scope: Scope) -> "Counts":
-        def count(rows: Bools) -> int:
+        def count(rows: Any) -> int:
             weights = None if response.sampling else response.weights
             return round(rows.sum() if weights is None else rows @ weights)
 

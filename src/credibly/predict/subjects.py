@@ -74,7 +74,7 @@ class SubjectPredictions(Predictions):
             entry=None if own.entry is None else own.entry[first],
             log_jacobian=None
             if own.log_jacobian is None
-            else np.bincount(self.codes, own.log_jacobian),
+            else np.bincount(self.codes, own.log_jacobian) * 1.0,
             unit="subject",
         )
         self.refits = rows.refits and _SubjectRefits(rows.refits, self.codes)

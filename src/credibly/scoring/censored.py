@@ -28,10 +28,10 @@ def require_exact(outcome: Outcome, what: str) -> None:
 
 def require_same_censoring(pair: str, first: Outcome, other: Outcome, order: Ints | slice) -> None:
     """The bounds may be on different scales, of which one may run backwards."""
-    for what, mine, theirs in zip(
+    for what, one, another in zip(
         ["entry", "cause"], _designs(first), _designs(other), strict=True
     ):
-        if (unlike := mine != theirs[order]).any():
+        if (unlike := one != another[order]).any():
             raise ModelError(
                 f"{pair} differ in the {what} of {named_rows(first.index[unlike], first.unit)}, so "
                 "they give probabilities of different things, which cannot be ranked. Give "

@@ -73,10 +73,10 @@ def score(
     ]
     if (subjects := by_subject(scored)) is not scored or by_subject(own) is not own:
         # A subject's rows are left out together, and count as one in the standard error.
-        given_all = scores_given_all(by_subject(own), False, executor)
+        with_all = scores_given_all(by_subject(own), False, executor)
         found = left_out(subjects, False, executor) if data is None else None
         each = found.scores if found else scores_given_all(subjects, False, executor)
-        in_all = float(weighted.total(given_all.elpd, by_subject(own).outcome.weights))
+        in_all = float(weighted.total(with_all.elpd, by_subject(own).outcome.weights))
         frame.loc["elpd"] = [*_totals(each, subjects.outcome)["elpd"], in_all]
         cautions = found.result.cautions() if found else []
     if own.has_single_trials and scored.has_single_trials:
