@@ -131,6 +131,9 @@ def test_crossed_terms_keep_their_mean_and_the_coefficients_covariance(monkeypat
     root = reference.field(normal, np.eye(size)) - mean
     assert_allclose((root @ root.T)[rest:], covariance[rest:], atol=1e-5)
     assert_allclose(mean[:, 0] - x[:, 0], covariance @ (quadratic.slope - q @ x[:, 0]), atol=1e-4)
+    assert_allclose(reference.whitened(normal, mean + root), np.eye(size), atol=1e-9)
+    assert_allclose(reference.whitened_gradient(normal, np.eye(size)), root.T, atol=1e-9)
+    assert_allclose(np.log(normal.sds).sum(axis=0), np.linalg.slogdet(root)[1])
 
 
 def test_a_drift_keeps_the_map_invertible_and_its_jacobian_right():

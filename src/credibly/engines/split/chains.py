@@ -87,7 +87,8 @@ class _Chains(Sampler):
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
         """Adapt in windows, each twice as long as the last, until the chains mix within one."""
-        self.target_rate, self.fewest_steps, self.is_stuck = target_rate, 1, True
+        self.target_rate, self.fewest_steps = target_rate, 1
+        self.is_stuck, self.has_sampled = True, False
         scalars = len(self.field.names) + len(self.prior.names)
         for length in self.progress.over(label, () if is_repeat else _FIRST_WINDOWS):
             self._adapt(self._run(np.empty((scalars, _LANES, length))), Record())
@@ -108,8 +109,12 @@ class _Chains(Sampler):
                 return
 
     def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
+        if self.has_sampled:
+            # The chains have by now seen more of the posterior than warm-up did.
+            self.warm_up(label, self.target_rate, is_repeat=True)
         if self.is_stuck:
             return None
+        self.has_sampled = True
         field, total, thin = self.field, self.chains * draws, thin * self.spacing
         kept = np.empty((field.size + len(self.prior.names), _LANES, -(-total // _LANES)))
         self._run(kept[..., :_BURN_IN], thin)

@@ -111,20 +111,26 @@ class Likelihood:
         d_dense[first:] = pull_back(d_dense[first:])
         return totals[-1] + log_prior, gradient
 
-    def quadratic(self, x: Floats) -> tuple[float, Quadratic]:
+    def quadratic(self, x: Floats, is_far: bool = False) -> tuple[float, Quadratic]:
         """Return the mean log density at some points, and the quadratic of its mean derivatives.
 
         For a skewed likelihood, as of a few counts, that is nearer than the expansion at a mode.
+        If x `is_far` from the posterior, no row may link two etas more than a concave one could.
         """
         field, here = self.field, list[Floats]()
         apart, scalars, (values, gradient) = field.apart, field.scalars, self(x, slopes=here)
         coded, beside = sparse.csr_array((apart, apart)), np.zeros((field.size, field.size - apart))
-        nudges = np.diag([_NUDGE * field.spreads[k] for k in field.designs])
-        for a, (nudge, right) in enumerate(zip(nudges, field.designs.values(), strict=True)):
+        curvatures, count = [], len(field.designs)
+        for nudge in np.diag([_NUDGE * field.spreads[k] for k in field.designs]):
             self(x, nudge, there := list[Floats]())
-            curvatures = np.nan_to_num(np.hstack(here) - np.hstack(there)) / nudge[a]
-            curvatures[a] = curvatures[a].clip(0)
-            for weights, left in zip(curvatures, field.designs.values(), strict=True):
+            curvatures.append(np.nan_to_num(np.hstack(here) - np.hstack(there)) / nudge.sum())
+        roots = np.sqrt([curvatures[a][a].clip(0) for a in range(count)])
+        for a, right in enumerate(field.designs.values()):
+            own = (
+                curvatures[a].clip(-roots[a] * roots, roots[a] * roots) if is_far else curvatures[a]
+            )
+            own[a] = roots[a] ** 2
+            for weights, left in zip(own, field.designs.values(), strict=True):
                 weighted = right.dense * weights[:, None]
                 beside[np.ix_(apart + left.places, right.places)] += left.dense.T @ weighted
                 if left.sparse.nnz:

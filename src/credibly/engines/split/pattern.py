@@ -12,6 +12,8 @@ from credibly.symbolic import filled_in, minimum_degree
 
 # A factor for crossed terms may take this many operations for each row, and this many more.
 _WORK_PER_ROW, _FREE_WORK = 100, 20_000
+# So may the links from the larger terms to the rest, if those terms have so many effects.
+_WORK_BESIDE, _MANY_EFFECTS = 10, 200
 # A term with no more levels than this is linked to all the others.
 _FEW_LEVELS = 32
 
@@ -19,8 +21,8 @@ _FEW_LEVELS = 32
 class Pattern:
     """The entries below the diagonal, by their `rows` and `columns`, in the `order` of elimination.
 
-    Column j's entries run from `spans[0, j]` to `spans[1, j]`. Where crossed terms would fill the
-    factor in, `nests` numbers the places of the larger terms, and only equal numbers are linked.
+    Column j's entries run from `spans[0, j]` to `spans[1, j]`. Where a whole factor would cost too
+    much, `nests` numbers the places of the larger terms. Those are linked only within a nest.
     """
 
     def __init__(self, field: Field, prior: Hyperparameters) -> None:
@@ -37,8 +39,11 @@ class Pattern:
         reorders = any(not (b.is_exchangeable or b.term.is_basis) for b in field.terms)
         nests = _nests(field, graph)
         budget = _FREE_WORK + _WORK_PER_ROW * len(field.rows) if nests.any() else np.inf
-        self.nests = None
-        if (found := _factor(graph, reorders, budget)) is None:
+        self.nests, beside = None, len(nests) * (size - len(nests)) ** 2 / 2
+        is_wide = len(nests) >= _MANY_EFFECTS and beside > _FREE_WORK + _WORK_BESIDE * len(
+            field.rows
+        )
+        if is_wide or (found := _factor(graph, reorders, budget)) is None:
             self.nests, entries = nests, graph[: len(nests), : len(nests)].tocoo()
             graph = sparse.csr_array((nests[entries.row] == nests[entries.col], entries.coords))
             graph.eliminate_zeros()
@@ -46,12 +51,13 @@ class Pattern:
         assert found is not None
         order, rows, columns = found
 
-        # The rest of the field is dense, and is linked to everything.
+        # The rest of the field is dense.
         coded, rest = len(order), size - len(order)
         order = np.r_[order, coded:size]
         later, earlier = np.tril_indices(rest, -1)
-        rows = np.r_[rows, np.tile(np.arange(coded, size), coded), coded + later]
-        columns = np.r_[columns, np.arange(coded).repeat(rest), coded + earlier]
+        linked = coded if self.nests is None else 0
+        rows = np.r_[rows, np.tile(np.arange(coded, size), linked), coded + later]
+        columns = np.r_[columns, np.arange(linked).repeat(rest), coded + earlier]
         keys = np.sort(columns.astype(np.int64) * size + rows)
         columns, rows = np.divmod(keys, size)
         turn = np.argsort(order)

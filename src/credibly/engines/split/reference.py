@@ -25,13 +25,15 @@ _REACH = 5.0
 class Normal(NamedTuple):
     """The reference in each lane: x is the centre plus L'⁻¹ `sds` (`shift` + z).
 
-    `sds` are the inverse roots of D, and `lower` has L's entries. `diagonal` and `below` are Q's.
+    `lower` has L's entries, `variances` is D's inverse, and `sds` are their roots with any drift.
+    `diagonal` and `below` are Q's.
     `log_density` is the `Setting`'s, plus the log Jacobian of x in z.
     """
 
     points: Floats
     log_density: Floats
     lower: Floats
+    variances: Floats
     sds: Floats
     shift: Floats
     diagonal: Floats
@@ -56,15 +58,9 @@ class Drift(NamedTuple):
 
         If z is normal with mean at and log sd bt, the force's slope in t is a + 2bz.
         """
-        tilt = _shrunk_mean(slopes * (z - z.mean(axis=1, keepdims=True))) / z.var(axis=1)
-        means = _shrunk_mean(slopes - tilt[..., None] * z)
+        tilt = (slopes * (z - z.mean(axis=1, keepdims=True))).mean(axis=2) / z.var(axis=1)
+        means = (slopes - tilt[..., None] * z).mean(axis=2)
         return cls(points.mean(axis=1)[:, None], points.std(axis=1)[:, None], means.T, tilt.T / 2)
-
-
-def _shrunk_mean(values: Floats) -> Floats:
-    """Return the means over the lanes, each shrunk towards 0 by its own noise."""
-    mean, noise = values.mean(axis=-1), values.var(axis=-1) / values.shape[-1]
-    return np.nan_to_num(mean * (1 - noise / mean**2).clip(0), posinf=0, neginf=0)
 
 
 class Reference:
@@ -76,10 +72,10 @@ class Reference:
         self.pattern, self.prior = pattern, prior
         self.drift: Drift | None = None
         self.subtract, self.factorise = compiled(lanes.subtract_products), compiled(lanes.factorise)
+        self.beside: Floats | None = None
         if pattern.nests is not None:
-            quadratic = _uncrossed(
-                quadratic, pattern.nests, prior, prior.at(near[:, None]).weights[:, 0]
-            )
+            weights = prior.at(near[:, None]).weights[:, 0]
+            quadratic, self.beside = _unlinked(quadratic, pattern.nests, prior, weights)
         self.centre, self.slope = quadratic.centre[:, None], quadratic.slope[:, None]
         self.lower, self.pivots = pattern.entries_of(quadratic.coded, quadratic.beside)
         self.links = prior.rows.astype(np.uint32), prior.columns.astype(np.uint32)
@@ -93,9 +89,12 @@ class Reference:
         if len(below):
             lower[pattern.prior_places] += below
         self.factorise(pattern.order, pattern.spans, pattern.rows, lower, pivots, np.empty(count))
-        sds = np.abs(pivots, out=pivots) ** -0.5
+        variances = np.reciprocal(np.abs(pivots, out=pivots), out=pivots)
+        sds = np.sqrt(variances)
         log_density = setting.log_density + np.log(sds).sum(axis=0)
-        normal = Normal(setting.points.copy(), log_density, lower, sds, sds, diagonal, below)
+        normal = Normal(
+            setting.points.copy(), log_density, lower, variances, sds, sds, diagonal, below
+        )
         centre = self.centre.repeat(count, 1)
         pull = self.prior_gradient(normal, centre)
         at_centre = self.centre[:, 0] @ pull
@@ -123,34 +122,51 @@ class Reference:
         x = normal.shift + z
         x *= normal.sds
         self.subtract(x, self.pattern.columns, self.pattern.rows, normal.lower, x, True)
+        if (beside := self.beside) is not None:
+            x[: len(beside)] -= self._solved(normal, beside @ x[len(beside) :])
         x += self.centre
         return x
 
     def whitened(self, normal: Normal, x: Floats) -> Floats:
         """Return the whitened coordinates z of x."""
-        gap, z = x - self.centre, self.centre - x
+        gap = x - self.centre
+        if (beside := self.beside) is not None:
+            gap[: len(beside)] += self._solved(normal, beside @ gap[len(beside) :])
+        z = -gap
         self.subtract(z, self.pattern.columns, self.pattern.rows, normal.lower, gap, False)
         return -z / normal.sds - normal.shift
 
     def whitened_gradient(self, normal: Normal, gradient: Floats) -> Floats:
         """Turn a gradient in x into that in z, in place."""
         pattern = self.pattern
+        if (beside := self.beside) is not None:
+            own = self._solved(normal, gradient[: len(beside)].copy())
+            gradient[len(beside) :] -= beside.T @ own
         self.subtract(gradient, pattern.rows, pattern.columns, normal.lower, gradient, False)
         gradient *= normal.sds
         return gradient
+
+    def _solved(self, normal: Normal, x: Floats) -> Floats:
+        """Solve in the nests' part of the precision, in place."""
+        count = self.pattern.spans[0, len(x)]
+        rows, columns = self.pattern.rows[:count], self.pattern.columns[:count]
+        self.subtract(x, rows, columns, normal.lower, x, False)
+        x *= normal.variances[: len(x)]
+        self.subtract(x, columns, rows, normal.lower, x, True)
+        return x
 
 
 def squares(values: Floats) -> Floats:
     return np.einsum("ij,ij->j", values, values)
 
 
-def _uncrossed(
+def _unlinked(
     quadratic: Quadratic, nests: Ints, prior: Hyperparameters, weights: Floats
-) -> Quadratic:
-    """Return a quadratic without the links between nests, which would fill the factor in.
+) -> tuple[Quadratic, Floats]:
+    """Return a quadratic in which each nest is alone, and the nests' links to the rest.
 
-    Its other links are changed so that, at these weights of Q, the mean is as it was, and so are
-    the law of the terms that are in no nest and the regression of the nests on them.
+    Those links then move only the nests' mean. At these weights of Q the field's mean is as it was,
+    and so are the law of the rest and the nests' regression on it.
     """
     centre, slope, coded, beside = quadratic
     size = len(centre)
@@ -164,11 +180,13 @@ def _uncrossed(
     right = np.column_stack([rest[:large], (slope - q @ centre)[:large]])
     own = q.tocsr()[:large, :large]
     response = _solve(links.tocsr() + own, right)
-    change = (kept + own) @ response - right
-    gain = response.T @ change
-    rest = rest + np.vstack([change[:, :-1], (gain + gain.T)[:-1, :-1] / 2])
-    slope = slope + np.r_[change[:, -1], gain[:-1, -1]]
-    return Quadratic(centre, slope, kept, rest)
+    shear, matched = response[:, :-1], (kept + own) @ response
+    change = matched[:, -1] - right[:, -1]
+    # In this form, an error in the solution can only add curvature, and only by its square.
+    explained = shear.T @ (2 * rest[:large] - (links + own) @ shear)
+    rest[large:] -= (explained + explained.T) / 2
+    slope = slope + np.r_[change, change @ shear]
+    return Quadratic(centre, slope, kept, rest), np.ascontiguousarray(matched[:, :-1])
 
 
 def _solve(matrix: Any, right: Floats) -> Floats:

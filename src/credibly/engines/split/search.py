@@ -32,15 +32,14 @@ def search(
     centre = guesses[:, [np.nan_to_num(likelihood(guesses)[0], nan=-np.inf).argmax()]]
     mode = Mode(prior.coordinates.guesses[0], np.eye(len(prior.names)) / 2, 0.0)
     noise = np.random.default_rng(0).choice([-1.0, 1.0], centre.shape)
-    if field.model.mean.curve:
-        # Effects are drawn given the coefficients, since a shift of them all would bend the curve.
-        noise[field.latent :] = 0
+    # The effects are drawn given the coefficients, whose own draws could leave the model's range.
+    noise[field.latent :] = 0
     spread, is_near = np.zeros_like(centre), False
     for _ in range(_MOST_ROUNDS):
-        value, quadratic = likelihood.quadratic(centre + spread)
+        value, quadratic = likelihood.quadratic(centre + spread, is_far=True)
         for _ in range(0 if np.isfinite(value) else _MOST_HALVINGS):
             # An early draw can cross the edge of where a curve is defined.
-            value, quadratic = likelihood.quadratic(centre + (spread := spread / 2))
+            value, quadratic = likelihood.quadratic(centre + (spread := spread / 2), True)
             if np.isfinite(value):
                 break
         if not np.isfinite(value + quadratic.beside.sum()):
@@ -57,7 +56,6 @@ def search(
         centre = _line_search(likelihood, reference, normal, spread, mean - centre, value)
         if is_near := is_near or decrement < 10 + field.size / 2:
             spread = (reference.field(normal, noise) - mean) * [1, -1]
-            spread[field.latent :] = 0
             if not field.latent and decrement < 0.5:
                 return reference, mode
     return None

@@ -103,11 +103,12 @@ class Team:
             self.iterations += 1
             if is_careful := self.iterations % _CAREFUL_EVERY == 0:
                 record.finer.append(self._move(2 * schedule.steps))
-                if schedule.proposals:
-                    self._move(0, *self.proposer.near(self.normal.points, self.rng))
             elif not is_joint:
                 record.turns.append(self._move(schedule.steps))
-            for _ in range(schedule.proposals - (is_careful and is_joint)):
+            # Where several proposals are needed, the mixture fits poorly, so one is always a walk.
+            if walks := schedule.proposals > (0 if is_careful else np.inf if is_joint else 1):
+                self._move(0, *self.proposer.near(self.normal.points, self.rng))
+            for _ in range(schedule.proposals - (walks and (is_joint or schedule.proposals > 1))):
                 setting = next(proposed)
                 record.points.append(np.array([self.normal.points, setting.points]))
                 record.proposals.append(self._move(int(is_joint), setting))
