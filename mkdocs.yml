@@ -35,6 +35,7 @@ nav:
       - Rows that depend on each other: dependence.md
       - Meta-analysis: meta-analysis.md
       - Missing values: missing-values.md
+      - Surveys: surveys.md
       - Checks: checks.md
       - The sampler: sampler.md
       - Scores: scores.md

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from scipy import integrate, stats
 from support import data_set, reference
 
@@ -28,16 +27,18 @@ def skewed(rows=400, seed=0):
 def test_engels_households_agree_with_rs_bootstrap(case):
     summary = fit("foodexp ~ income", data_set("engel.csv"), case["q"]).summary()
     for name, theirs in case["parameters"].items():
-        assert summary.loc[name, "mean"] == approx(theirs["estimate"], abs=0.4 * theirs["se"])
-        assert summary.loc[name, "sd"] == approx(theirs["se"], rel=0.2)
+        assert summary.loc[name, "mean"] == pytest.approx(
+            theirs["estimate"], abs=0.4 * theirs["se"]
+        )
+        assert summary.loc[name, "sd"] == pytest.approx(theirs["se"], rel=0.2)
 
 
 def test_the_density_adds_up_to_one_and_its_shortcut_agrees():
     family, y = Quantile(0.8, 0.2), np.linspace(-60, 60, 24_001)
     at = ParameterValues(np.full((len(y), 1), 0.3), LINKS["identity"], {"sigma": np.array([0.7])})
     logs = family.log_density(y[:, None], at)[:, 0]
-    assert integrate.trapezoid(np.exp(logs), y) == approx(1)
-    assert family.total_log_density(y, at, np.ones(len(y))) == approx(logs.sum())
+    assert integrate.trapezoid(np.exp(logs), y) == pytest.approx(1)
+    assert family.total_log_density(y, at, np.ones(len(y))) == pytest.approx(logs.sum())
 
 
 def test_the_compiled_sampler_agrees():
@@ -49,8 +50,8 @@ def test_the_error_is_that_of_a_sample_quantile():
     y = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
     found, point = fit("y ~ 1", {"y": y}, 0.9).summary().iloc[0], stats.norm.ppf(0.9)
     se = np.sqrt(0.9 * 0.1 / 4000) / stats.norm.pdf(point)
-    assert found["mean"] == approx(point, abs=0.1 * se)
-    assert found["sd"] == approx(se, rel=0.05)
+    assert found["mean"] == pytest.approx(point, abs=0.1 * se)
+    assert found["sd"] == pytest.approx(se, rel=0.05)
 
 
 def test_a_wild_value_moves_nothing():
@@ -58,7 +59,7 @@ def test_a_wild_value_moves_nothing():
     wild = table.assign(y=table["y"].where(table["y"] < table["y"].max(), 1e7))
     plain, found = (fit("y ~ x", each).summary()[:2] for each in (table, wild))
     assert (abs(found["mean"] - plain["mean"]) < 0.3 * plain["sd"]).all()
-    assert found["sd"].tolist() == approx(plain["sd"].tolist(), rel=0.25)
+    assert found["sd"].tolist() == pytest.approx(plain["sd"].tolist(), rel=0.25)
 
 
 def test_counts_with_the_same_median_show_no_effect():
@@ -71,10 +72,11 @@ def test_counts_with_the_same_median_show_no_effect():
 
 def test_the_words_and_the_original_units_are_of_the_quantile():
     found = fit("log(y) ~ x", skewed())
-    assert found.expected(original=True).values == approx(np.exp(found.expected().values))
+    assert found.expected(original=True).values == pytest.approx(np.exp(found.expected().values))
     assert cr.means(found, original=True).quantity == "0.75 quantile of y"
     said = " ".join(str(cr.describe(found)).split())
-    assert "The 0.75 quantile of y rose" in said and "mean of y" not in said
+    assert "The 0.75 quantile of y rose" in said
+    assert "mean of y" not in said
 
 
 def test_scores_are_the_check_loss_and_only_like_quantiles_are_ranked():
@@ -82,9 +84,9 @@ def test_scores_are_the_check_loss_and_only_like_quantiles_are_ranked():
     line, level = fit("y ~ x", table), fit("y ~ 1", table)
     errors = test["y"] - line.expected(test).values.mean(axis=0)
     loss = np.mean(np.maximum(0.75 * errors, -0.25 * errors))
-    assert cr.score(line, test).loc["check_loss", "estimate"] == approx(loss)
+    assert cr.score(line, test).loc["check_loss", "estimate"] == pytest.approx(loss)
     # For exponential noise, each coefficient flatters the fit by q / -((1 - q) log(1 - q)).
-    assert cr.loo(line).p_loo == approx(2 * 0.75 / (0.25 * np.log(4)), rel=0.25)
+    assert cr.loo(line).p_loo == pytest.approx(2 * 0.75 / (0.25 * np.log(4)), rel=0.25)
     assert cr.compare({"level": level, "line": line}).index[0] == "line"
     for other in (fit("y ~ x", table, 0.5), cr.fit("y ~ x", table)):
         with pytest.raises(cr.ModelError, match="predict different things"):

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from scipy import special, stats
 from support import data_set, reference
 
@@ -44,14 +43,16 @@ def test_estimates_and_means_are_those_of_r(name):
     assert df <= case["df"]
     tails = np.sqrt(df / (df - 2))
     for parameter, theirs in case["parameters"].items():
-        assert summary.loc[parameter, "mean"] == approx(theirs["estimate"], abs=0.2 * theirs["se"])
-        assert summary.loc[parameter, "se"] == approx(theirs["se"], rel=0.03)
+        assert summary.loc[parameter, "mean"] == pytest.approx(
+            theirs["estimate"], abs=0.2 * theirs["se"]
+        )
+        assert summary.loc[parameter, "se"] == pytest.approx(theirs["se"], rel=0.03)
         # Leverage may add up to 15%.
         assert 0.95 < summary.loc[parameter, "sd"] / (tails * theirs["se"]) < 1.2
     if "means" in case:
         means, theirs = cr.means(found, within=case.get("within")), pd.DataFrame(case["means"])
         assert (abs(means.values.mean(axis=1) - theirs["estimate"]) < 0.2 * theirs["se"]).all()
-        assert means.values.std(axis=1) == approx(tails * theirs["se"], rel=0.12)
+        assert means.values.std(axis=1) == pytest.approx(tails * theirs["se"], rel=0.12)
 
 
 def test_four_weighted_rows_have_the_designs_error_whatever_the_scale_of_the_weights():
@@ -60,10 +61,10 @@ def test_four_weighted_rows_have_the_designs_error_whatever_the_scale_of_the_wei
         fit("y ~ 1", table.assign(w=table["w"] * scale), cr.Survey(weights="w")).summary()
         for scale in (1, 1e-5)
     )
-    assert first.loc["Intercept", ["mean", "se"]].tolist() == approx([7.6, 2.246], rel=0.02)
-    assert first["sd"].tolist() == approx(second["sd"].tolist())
+    assert first.loc["Intercept", ["mean", "se"]].tolist() == pytest.approx([7.6, 2.246], rel=0.02)
+    assert first["sd"].tolist() == pytest.approx(second["sd"].tolist())
     width = first.loc["Intercept", "upper"] - first.loc["Intercept", "lower"]
-    assert width == approx(2 * stats.t.ppf(0.975, 3) * 2.246, rel=0.1)
+    assert width == pytest.approx(2 * stats.t.ppf(0.975, 3) * 2.246, rel=0.1)
 
 
 def test_a_subset_dropped_rows_and_zero_weights_keep_the_clusters_that_they_empty():
@@ -79,7 +80,7 @@ def test_a_subset_dropped_rows_and_zero_weights_keep_the_clusters_that_they_empt
         fit("y ~ 1", table.assign(w=table["w"] * table["keep"])),
     ]:
         assert found.n == 40
-        assert found.summary().loc["Intercept", "se"] == approx(wanted, rel=0.02)
+        assert found.summary().loc["Intercept", "se"] == pytest.approx(wanted, rel=0.02)
 
 
 def test_cluster_labels_may_be_reused_between_strata():
@@ -94,7 +95,8 @@ def test_a_lonely_stratum_and_few_degrees_of_freedom_are_named():
     for text in (found, cr.describe(found)):
         said = " ".join(str(text).split())
         assert "Stratum 'north' has a single cluster" in said
-        assert "only 3 degrees of freedom" in said and "design effect" in said
+        assert "only 3 degrees of freedom" in said
+        assert "design effect" in said
     assert "no degrees" in refusal(lambda: fit("y ~ x", table, cr.Survey(strata="c", clusters="c")))
 
 
@@ -102,12 +104,12 @@ def test_a_level_in_one_cluster_is_not_called_certain():
     table = clustered(spread=0).assign(rare=lambda d: d["c"] == 0)
     found = fit("y ~ x + rare", table, cr.Survey(clusters="c")).summary()
     plain = cr.fit("y ~ x + rare", table, seed=1).summary()
-    assert found["sd"].iloc[2] == approx(plain["sd"].iloc[2], rel=0.15)
+    assert found["sd"].iloc[2] == pytest.approx(plain["sd"].iloc[2], rel=0.15)
 
 
 def test_a_strong_prior_keeps_its_own_spread():
     found = fit("y ~ x", clustered(), priors={"x": "normal(1, 0.005)"})
-    assert found.summary().loc["x", "sd"] == approx(0.005, rel=0.05)
+    assert found.summary().loc["x", "sd"] == pytest.approx(0.005, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +146,7 @@ def test_groups_within_clusters_get_the_error_of_a_slope_that_the_model_lacks():
     table["y"] += table["x"] * np.random.default_rng(1).normal(0, 0.7, 40)[table["c"]]
     robust = fit("y ~ x + (1 | c)", table, cr.Survey(clusters="c")).summary()
     right = cr.fit("y ~ x + (x | c)", table, seed=1).summary()
-    assert robust["sd"][:2].tolist() == approx(right["sd"][:2].tolist(), rel=0.2)
+    assert robust["sd"][:2].tolist() == pytest.approx(right["sd"][:2].tolist(), rel=0.2)
 
 
 def test_an_average_effect_has_the_error_of_the_rows_that_it_averages():
@@ -154,8 +156,8 @@ def test_an_average_effect_has_the_error_of_the_rows_that_it_averages():
     found, of_z = fit("y ~ x * z", table), fit("z ~ 1", table).summary().iloc[0]
     for terms in ("x", {"x": (0, 1)}):
         effect = cr.effects(found, terms).summary().iloc[0]
-        assert effect["mean"] == approx(of_z["mean"], abs=0.1 * of_z["sd"])
-        assert effect["sd"] == approx(of_z["sd"], rel=0.06)
+        assert effect["mean"] == pytest.approx(of_z["mean"], abs=0.1 * of_z["sd"])
+        assert effect["sd"] == pytest.approx(of_z["sd"], rel=0.06)
     assert cr.effects(found, "x", data=table).values.std() < 1e-3
 
 
@@ -164,10 +166,10 @@ def test_leaving_out_a_cluster_by_one_step_is_like_refitting(family):
     table = clustered(clusters=12, each=30)
     found = fit("y ~ x" if family == "gaussian" else "I(y > 1) ~ x", table, family=family)
     stepped, refitted = cr.loo(found), cr.kfold(found, 12)
-    assert stepped.elpd == approx(refitted.elpd, abs=0.15 * refitted.p_loo)
+    assert stepped.elpd == pytest.approx(refitted.elpd, abs=0.15 * refitted.p_loo)
     assert stepped.pointwise.groupby(table["c"])["fold"].nunique().eq(1).all()
     departures = stepped.pointwise["weight"] * (stepped.row_elpd - stepped.elpd / len(table))
-    assert stepped.se == approx(np.sqrt(12) * departures.groupby(table["c"]).sum().std())
+    assert stepped.se == pytest.approx(np.sqrt(12) * departures.groupby(table["c"]).sum().std())
     assert "Importance sampling" in refusal(lambda: cr.loo(found, "psis"))
 
 
@@ -197,7 +199,7 @@ def test_a_saved_fit_keeps_the_rows_that_are_outside_its_subset(tmp_path):
     found.save(tmp_path / "fit.nc")
     loaded = cr.load(tmp_path / "fit.nc")
     assert str(loaded) == str(found)
-    assert cr.means(loaded).values == approx(cr.means(found).values)
+    assert cr.means(loaded).values == pytest.approx(cr.means(found).values)
     assert loaded.update("y ~ 1").draws().equals(found.update("y ~ 1").draws())
 
 
@@ -236,8 +238,8 @@ def test_post_stratification_draws_one_effect_for_each_group_that_the_sample_lac
     eta = draws["Intercept"].to_numpy() + np.outer([-1, 1, 0], draws["x"]) + new[[0, 0, 1]]
     wanted = 0.1 * found.expected(cells[:1]).values[:, 0] + [0.3, 0.4, 0.2] @ special.expit(eta)
     (got,) = cr.means(found, data=cells, weights="people").values
-    assert got.mean() == approx(wanted.mean(), abs=0.1 * wanted.std())
-    assert got.std() == approx(wanted.std(), rel=0.08)
+    assert got.mean() == pytest.approx(wanted.mean(), abs=0.1 * wanted.std())
+    assert got.std() == pytest.approx(wanted.std(), rel=0.08)
 
 
 def test_the_command_takes_a_design_and_a_population(capsys, monkeypatch):
@@ -248,7 +250,10 @@ def test_the_command_takes_a_design_and_a_population(capsys, monkeypatch):
         return " ".join(" ".join(capsys.readouterr()).split())
 
     said = run("api00~stype --survey-weights pw --strata stype --fpc fpc --within stype")
-    assert "3 strata of stype" in said and "design effect" in said and "E 674" in said
+    assert "3 strata of stype" in said
+    assert "design effect" in said
+    assert "E 674" in said
     said = run("api00~stype --population apipop_cells --population-weights schools")
-    assert "169 rows, weighted by schools" in said and "Mean api00" in said
+    assert "169 rows, weighted by schools" in said
+    assert "Mean api00" in said
     assert "use --survey-weights COLUMN" in run("api00~stype --weights pw")

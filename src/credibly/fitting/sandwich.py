@@ -210,7 +210,7 @@ def _prior_curvatures(at: RowDerivatives) -> Floats:
 def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floats, Floats, float]:
     """Return what one predictor's fit hides of the scores: a factor on them, and further ones.
 
-    Estimates follow each cluster by its leverage, which shrinks its score. As a jackknife would, the
+    Estimates follow each cluster by its leverage, which shrinks its score. Like a jackknife, the
     factor undoes the expected shrinkage, beyond that of a plain mean. A level that occurs in a
     single cluster fits it exactly, and the sandwich alone would call its coefficient certain.
     There the further scores have the covariance that the model expects.
