@@ -21,6 +21,7 @@ def row_order(fitted: FittedModel) -> Verdict:
     correlation = float(residuals[1:] @ residuals[:-1]) / fitted.n
     if correlation < max(0.1, 3.0 / np.sqrt(fitted.n)):
         return None
+    may_add = bool(fitted.formula) and fitted.outcome.quantile is None
     return Finding(
         f"Neighbouring rows are alike: their residuals have a correlation of {correlation:.2f}. "
         "The table may be sorted by something that the model lacks, such as a place, a batch or "

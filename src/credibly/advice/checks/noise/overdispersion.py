@@ -33,6 +33,8 @@ def overdispersion(fitted: FittedModel) -> Verdict:
         harm = f"Intervals are too narrow, by a factor of about {significant(np.sqrt(ratio), 2)}."
         if fitted.formula is None or fitted.formula.has_levels:
             harm = "Intervals for new rows are too narrow, and those of coefficients may be."
+        if fitted.outcome.sampling:
+            harm = "Intervals for new rows are too narrow. Those of coefficients allow for it."
         message = (
             f"{fitted.label} varies {significant(ratio, 2)} times as much around its predictions "
             f"as the model allows. {harm}"

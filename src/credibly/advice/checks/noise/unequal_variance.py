@@ -83,6 +83,7 @@ def _finding(fitted: FittedModel, option: Option, shift: Floats | None = None) -
         f"The noise in {fitted.label} {contrast}. Intervals for new rows are too wide for some "
         "and too narrow for others, and the coefficients"
     )
-    message += " may be biased." if fitted.outcome.censored.any() else "' intervals may be off."
+    verdict = "allow for that" if fitted.outcome.sampling else "may be off"
+    message += " may be biased." if fitted.outcome.censored.any() else f"' intervals {verdict}."
     picture = Pattern.along(predictor, sizes, "Size of the residual, in sds", sizes.mean())
     return Finding(message, advice, remedy, picture)
