@@ -94,6 +94,12 @@ def test_new_groups_keep_to_where_the_curve_is_defined():
     assert np.isfinite(fit.predict({"x": [1.0]}, groups="new").values).all()
 
 
+def test_the_plot_runs_along_a_named_curves_own_input():
+    table = TABLE.assign(dose=1 + TABLE["stage"])
+    fit = cr.fit("y ~ SSfol(dose, x, lKe, lKa, lCl)", table, prior_only=True, draws=50, seed=1)
+    assert cr.plot.regression(fit).get_xlabel() == "x"
+
+
 def test_slopes_are_the_curves_derivatives():
     fit = cr.fit(f"y ~ {MICMEN}; Vm ~ z", TABLE, seed=1)
     draws = fit.draws()

@@ -87,7 +87,9 @@ def regression_curves(
     if x is None:
         free = {n: p for n, p in predictors.items() if n != by and n not in at}
         named = model.design.formula.predictor_columns
-        curved = {n: p for n, p in free.items() if smooths_along(roles, n)}
+        curve = model.design.formula.curve
+        axis = names_in(curve.axis) if curve and curve.axis else ()
+        curved = {n: p for n, p in free.items() if n in axis or smooths_along(roles, n)}
         x = _default_x(curved or {n: p for n, p in free.items() if n in named} or free)
     varied = [x, *([] if by is None else [by]), *at]
     along, *_ = [covariate_named(name, predictors) for name in varied]
