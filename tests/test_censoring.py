@@ -123,7 +123,7 @@ def test_censoring_on_an_unclear_side_is_refused(left):
         ("y | cens(c, u) ~ 1", {}, "ordinal", "cannot be censored"),
         ("y | cens(c, u) ~ ar()", {}, "gaussian", "latent series"),
         ("I(9 - y) | cens(c, u) ~ 1", {}, "poisson", "column of its own"),
-        ("Surv(y, u, c) ~ 1", {}, "cox", "Late entry"),
+        ("Surv(y, u, c, c) ~ 1", {}, "cox", "is not Surv"),
         ("Surv(y, c == 1) ~ 1", {}, "cox", "Every event is at the time 1"),
     ],
 )

@@ -83,10 +83,9 @@ def test_a_fault_comes_first_has_a_picture_and_yields_to_its_remedy(name, size):
     first = cr.check(fit).findings[0]
     assert first.name == findings.FAULTS[name].finding
     assert_legible(cr.plot.finding(first))
-    if first.name != "underdispersion":
-        mended = fit.update(**first.remedy)
-        assert first.name not in names(cr.check(mended).findings)
-        assert cr.loo(mended, "psis").elpd > cr.loo(fit).elpd + 4
+    mended = fit.update(**first.remedy)
+    assert first.name not in names(cr.check(mended).findings)
+    assert cr.loo(mended, "psis").elpd > cr.loo(fit).elpd + 4
 
 
 @pytest.mark.parametrize("name", ["gaussian, 30 rows", "gaussian, 200 rows", "poisson, 30 rows"])

@@ -118,7 +118,9 @@ def test_each_term_whose_hazard_ratio_changes_is_named(rng):
     finding = found("t ~ x + z + f", {"t": t, "x": x, "z": z, "f": f}, "cox")[
         "proportional_hazards"
     ]
-    assert set(finding.remedy.added("shape")) == {Name("x"), Name("f")}
+    assert set(map(str, finding.remedy.added())) == {"tv(x)", "tv(f)"}
+    uncensored = found("t ~ x + z + f", {"t": t, "x": x, "z": z, "f": f}, "weibull")
+    assert set(uncensored["proportional_hazards"].remedy.added("shape")) == {Name("x"), Name("f")}
 
 
 def pieces(rng, cuts, subjects=300, bend=0):

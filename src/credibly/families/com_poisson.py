@@ -80,7 +80,18 @@ class ComPoisson(Family):
         from scipy.special import gammaln
 
         shape = at["shape"]
-        if shape.ndim == 2 or not (found := interpolant(at.eta, shape)):
+        found = interpolant(at.eta, shape) if shape.ndim == 1 else None
+        if found is None and shape.ndim == 1 and 0 < 3 * shape.min() < shape.max() < np.inf:
+            # Draws with like shapes may share a polynomial, where all of them cannot.
+            total, is_low = (
+                np.empty(len(shape)),
+                shape < np.sqrt(shape.min()) * np.sqrt(shape.max()),
+            )
+            for own in (is_low, ~is_low):
+                some = ParameterValues(at.eta[:, own], at.link, {"shape": shape[own]})
+                total[own] = self.total_log_density(y, some, copies)
+            return total
+        if found is None:
             return super().total_log_density(y, at, copies)
         (x, coefficients), weights = found, np.array([copies * y, copies])
         total = shape * (weights[0] @ at.eta - copies @ at.mu - copies @ gammaln(y + 1))
