@@ -219,7 +219,7 @@ def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floa
     """
     sampling, basis = rows.response.sampling, _orthonormal(root)
     clusters = np.arange(len(rows)) if sampling is None else sampling.clusters
-    shares = np.bincount(clusters, root[:, -1] ** 2) / max(root[:, -1] @ root[:, -1], 1e-300)
+    shares = np.bincount(clusters, root[:, -1] ** 2) / max(float(root[:, -1] @ root[:, -1]), 1e-300)
     directions = basis.T @ root[:, :-1] @ axes
     lost, of_a_mean, unseen = np.zeros((basis.shape[1],) * 2), 0.0, [directions[:0]]
     for own, left, leverages, right in leverage_of_clusters(basis, clusters):

@@ -102,7 +102,7 @@ def regression(
         colour, marker = styles[number]
         shift = (number - (len(view.curves) - 1) / 2) * slot if has_levels else 0
         seen, censored = curve.rows & ~view.censored, curve.rows & view.censored & has_points
-        weights = None if view.weights is None else view.weights[seen]
+        sizes = None if view.weights is None else view.weights[seen]
         if censored.any():
             own = INK if by is None else colour
             hollow(ax, places[censored] + shift, y[censored], len(y), own, marker)
@@ -115,9 +115,9 @@ def regression(
             named = f"{naming.name(by)} = {curve.label}" if by else curve.label
             legend += [(line(colour, lw=2), named)] * bool(named)
         elif by is None:
-            legend.append(marks.cloud(ax, places[seen], y[seen], weights))
+            legend.append(marks.cloud(ax, places[seen], y[seen], sizes))
         else:
-            marks.points(ax, places[seen] + shift, y[seen], colour, marker, len(y), weights)
+            marks.points(ax, places[seen] + shift, y[seen], colour, marker, len(y), sizes)
             legend.append(
                 (line(colour, marker=marker, markersize=4), f"{naming.name(by)} = {curve.label}")
             )

@@ -17,11 +17,11 @@ def design_in_words(fit: FitRecord) -> str | None:
     if not survey or sampling is None:
         return None
     clusters, strata = sampling.stages[0].count()
-    first, *later = survey.named("clusters") or [None]
+    first, *later = survey.named("clusters") or [""]
     parts = {
         f"weights {survey.weights}": survey.weights,
         f"{strata:,} {'stratum' if strata == 1 else 'strata'} of {survey.strata}": survey.strata,
-        ", then ".join([f"{counted(clusters, 'cluster')} of {first}", *map(str, later)]): first,
+        ", then ".join([f"{counted(clusters, 'cluster')} of {first}", *later]): first,
         f"finite population correction {joined(survey.named('fpc'))}": survey.fpc,
         f"subset {survey.subset}": survey.subset,
     }

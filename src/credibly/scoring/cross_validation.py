@@ -63,7 +63,9 @@ def row_folds(fit: Refittable, k: int, seed: int) -> Plan:
     if outcome.sampling is not None:
         clusters = np.unique(outcome.sampling.clusters, return_inverse=True)[1]
         k = min(whole_number("k", k, 2), int(clusters.max()) + 1)
-        return Plan(fit, weights, _balanced(np.bincount(clusters, weights), k, rng)[clusters], k)
+        return Plan(
+            fit, weights, _balanced(np.bincount(clusters, weights) * 1.0, k, rng)[clusters], k
+        )
     k = min(whole_number("k", k, 2), int(weights.sum()))
     return Plan(fit, weights, _stratified(outcome.raw, weights, k, rng), k, deals_copies=True)
 
@@ -217,7 +219,7 @@ def _cross_validate(plan: Plan, scheme: Scheme, executor: Any) -> Loo:
         counts += held
         trouble = trouble or (fold_trouble and f"In one refit: {fold_trouble}")
     scored: Bools = counts > 0
-    elpd = totals[scored] / counts[scored]
+    elpd: Floats = totals[scored] / counts[scored]
     outcome = own.outcome.of_rows(scored)
     if outcome.quantile is not None:
         elpd = losses_as_elpd(elpd, outcome.quantile, outcome.weights)

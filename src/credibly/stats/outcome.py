@@ -62,7 +62,7 @@ class Outcome:
         """
         if self.weights is None or self.sampling is None:
             return None if self.weights is None else self.weights.astype(np.int64)
-        expected = self.weights / max(np.quantile(self.weights, 0.9), 1)
+        expected = self.weights / max(float(np.quantile(self.weights, 0.9)), 1)
         ends = np.floor(np.cumsum(expected) + rng.random())
         return np.diff(ends, prepend=0).astype(np.int64)
 

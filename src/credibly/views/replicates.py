@@ -72,6 +72,7 @@ def replicating(model: Scorable, count: int, seed: int | None) -> Predictions:
                 f"most {_MOST_OBSERVATIONS:,}. plot.pit and plot.qq check the same at any size."
             )
         counts = predictions.outcome.copies(generator(predictions.seed, "resampling"))
+        assert counts is not None
         copies = np.arange(len(weights)).repeat(counts)
         predictions = predictions_of(model, predictions.expected.table.iloc[copies], seed, count)
     return predictions

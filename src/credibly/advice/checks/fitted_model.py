@@ -275,7 +275,7 @@ class FittedModel:
         if (sampling := self.outcome.sampling) is None:
             return False
         own = sampling[self.positions]
-        return own.holds(groups) or (own.strata.any() and is_nested(groups, own.strata))
+        return own.holds(groups) or (bool(own.strata.any()) and is_nested(groups, own.strata))
 
     @cached_property
     def _pull_of_a_quantile(self) -> Floats:

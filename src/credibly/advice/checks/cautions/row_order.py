@@ -21,14 +21,13 @@ def row_order(fitted: FittedModel) -> Verdict:
     correlation = float(residuals[1:] @ residuals[:-1]) / fitted.n
     if correlation < max(0.1, 3.0 / np.sqrt(fitted.n)):
         return None
-    may_add = bool(fitted.formula) and fitted.outcome.quantile is None
+    may_add = fitted.formula and fitted.formula.has_errors and not fitted.outcome.quantile
     return Finding(
         f"Neighbouring rows are alike: their residuals have a correlation of {correlation:.2f}. "
         "The table may be sorted by something that the model lacks, such as a place, a batch or "
         "time.",
         "If it is a place or a batch, add it to the model. If it is time, "
-        + "add ar() to take the rows as they come, or "
-        * bool(fitted.formula and fitted.formula.has_errors)
+        + "add ar() to take the rows as they come, or " * bool(may_add)
         + "name its column as the order.",
         check_options={"order": "day"},
         picture=Pattern("Row", np.arange(1.0, fitted.n + 1), residuals, joined=True),
