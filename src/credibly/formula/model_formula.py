@@ -400,7 +400,7 @@ class Formula:
         change = ParsedFormula.parse(". ~ ." if text is None else text)
         first = change.equations[0].left
         in_curve = self.curve.names if self.curve else []
-        if first != self.left and first in map(Name, [*parameters, *self.others, *in_curve]):
+        if first != self.left and first in [*map(Name, [*parameters, *self.others, *in_curve])]:
             change = ParsedFormula((Equation(Dot(), Dot()), *change.equations))
         (left, right), *others = change.equations
         if left is not None and Dot() not in change.nodes:

@@ -5,7 +5,7 @@ They are wide, and long-tailed or on a log scale, so that they yield to what the
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from credibly.curve import Unknown
 class Ranges:
     """A curve's inputs by name, and the `low` and `high` ends of the outcome on its scale."""
 
-    inputs: dict[str, Floats]
+    inputs: Mapping[str, Floats]
     low: float
     high: float
 

@@ -37,7 +37,9 @@ class Predictors:
         """Return a parameter's predictor. Its defaults may follow the prior of an `unknown`."""
         own = [design for design in self.designs if design.parameter == name]
         varying = replace(scale, spread=scale.spread * unknown.variation) if unknown else scale
-        blocks = [LatentBlock.of(d, varying) if d.term else PlainBlock.of(d, scale) for d in own]
+        blocks: list[Block] = [
+            LatentBlock.of(d, varying) if d.term else PlainBlock.of(d, scale) for d in own
+        ]
         if unknown:
             blocks = [
                 _with(b, [replace(p, unknown=unknown.name) for p in b.parameters]) for b in blocks

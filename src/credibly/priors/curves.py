@@ -30,7 +30,7 @@ _GENERATORS: dict[str, Callable[..., Any]] = {
 def typical_values(prior: Prior) -> Floats:
     """Return about the 16th, 50th and 84th percentiles of a prior, the same at every call."""
     rng, size = np.random.default_rng(0), 1000
-    draws = np.empty(0)
+    draws: Floats = np.empty(0)
     if generate := _GENERATORS.get(prior.name):
         draws = generate(rng, size, *prior.arguments)
         draws = draws[(prior.lower < draws) & (draws < prior.upper)]

@@ -225,8 +225,8 @@ def _require_projectable(fit: Fit) -> None:
     if model.family.causes or model.rows.response.entry is not None:
         raise ModelError(f"select takes neither late entry nor competing risks. {instead}")
     if correlation := fit.design.formula.correlation:
-        term = f"{correlation.function}()"
-        raise ModelError(f"select leaves rows out one by one, which {term} rules out. {instead}")
+        call = f"{correlation.function}()"
+        raise ModelError(f"select leaves rows out one by one, which {call} rules out. {instead}")
     if not terms.intercept:
         raise ModelError("select starts from the intercept. Remove the 0 or -1 from the formula.")
     if not terms.terms:

@@ -70,7 +70,8 @@ class Modes:
         """Return which points are nearer to the first peak than to any of its mirrors."""
         if not self.mirrors:
             return np.ones(points.shape[1], bool)
-        return (self.across @ space.values(points)[0][space.in_curve] > self.halfway).all(axis=0)
+        along = self.across @ space.values(points)[0][space.in_curve]
+        return np.all(along > self.halfway, axis=0)
 
 
 _FOUND: WeakKeyDictionary[Model, Modes] = WeakKeyDictionary()
@@ -175,6 +176,8 @@ class Climber:
         """Return the gradient and Gauss-Newton precision by point, and eta with its information."""
         space = self.space
         eta, jacobian = space.linearised(points, space.in_curve)
+        scores: Floats
+        information: Floats
         if space.is_location:
             information = self.weights / self.variance(space.y - eta)
             scores = information * (space.y - eta)

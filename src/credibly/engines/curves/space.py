@@ -208,8 +208,8 @@ def gram(jacobian: Floats, weights: Floats) -> Floats:
 
 def finite(matrices: Floats) -> Floats:
     """Return some precision matrices, with the identity in place of any that has overflowed."""
-    is_finite = (np.abs(matrices) < 1e200).all(axis=(-2, -1))
-    return np.where(is_finite[..., None, None], matrices, np.eye(matrices.shape[-1]))
+    is_finite = (np.abs(matrices) < 1e200).all(axis=(-2, -1), keepdims=True)
+    return np.where(is_finite, matrices, np.eye(matrices.shape[-1]))
 
 
 def equilibrated(matrices: Floats) -> tuple[Floats, Floats]:

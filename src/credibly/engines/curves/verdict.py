@@ -126,7 +126,7 @@ def _on_limits(space: CurveSpace, points: Floats) -> Iterator[str]:
         if space.names[j] not in shares:
             is_set = (share > 0.5) | (pull * [1, -1] > _STRONG_PULL)
             sides.setdefault(tuple(is_set), []).append(space.names[j])
-    words = {
+    words: dict[tuple[bool, ...], str] = {
         (True, False): "the lower limit",
         (False, True): "the upper limit",
         (True, True): "both limits",

@@ -33,12 +33,13 @@ def with_own_space(target: Target) -> Target:
     level_shapes: list[Any] = [(width, apart), (width + 1, apart), apart, apart]
     spaces: list[Any] = [*tape, np.zeros((len(latent.tape.steps), 2)), *views]
     spaces += [*map(np.zeros, shapes), LevelWork(*map(np.zeros, level_shapes))]
-    batch = target.batch._replace(**kernel_space(*target.offsets.shape, len(target.batch.scratch)))
+    batch = target.batch._replace(**kernel_space(target.offsets.shape, len(target.batch.scratch)))
     return target._replace(batch=batch, work=Work(*spaces))
 
 
-def kernel_space(parameters: int, rows: int, more: int) -> dict[str, Any]:
+def kernel_space(shape: tuple[int, ...], more: int) -> dict[str, Any]:
     """Return new arrays for the fields of a `Batch` that change, with `more` scratch space."""
-    shapes = dict.fromkeys(("eta", "d_eta"), (parameters, rows))
+    parameters, rows = shape
+    shapes = dict.fromkeys(("eta", "d_eta"), shape)
     sizes = {"log_lik": rows, "scratch": max(rows, 4 * parameters) + more}
     return {name: np.zeros(shape) for name, shape in (*shapes.items(), *sizes.items())}

@@ -58,7 +58,7 @@ class Likelihood:
         self.field, predictors = field, field.model.predictors
         tiles = tiles or list(_tiles(field))
         more = max(len(tile.batch.scratch) for tile in tiles)
-        spaces = {shape: kernel_space(*shape, more) for shape in {t.offsets.shape for t in tiles}}
+        spaces = {shape: kernel_space(shape, more) for shape in {t.offsets.shape for t in tiles}}
         self.tiles = [t._replace(batch=t.batch._replace(**spaces[t.offsets.shape])) for t in tiles]
         formulas = list(field.designs)
         self.slots = kernel_ints(
