@@ -1,5 +1,7 @@
 """Models to calibrate with late entry, strata, tv() and competing risks; and two more families."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import integrate, optimize, special, stats
@@ -89,6 +91,17 @@ def _late(name):
     )
 
 
+def _with_both_causes(scenario):
+    """Draw the truth and the data again until each cause occurs, which changes no posterior."""
+
+    def simulate(rng, p):
+        while not {1, 2} <= set((data := scenario.simulate(rng, p))["c"]):
+            p |= scenario.draw_truth(rng)
+        return data
+
+    return replace(scenario, simulate=simulate)
+
+
 def _frail(rng, p):
     effects = rng.normal(0, p["sd(h:Intercept)"], 5)[_H]
     return _followed(_cox(rng, p, start=_START, effects=effects))
@@ -144,3 +157,4 @@ SCENARIOS = {
         engine="nuts",
     ),
 }
+SCENARIOS |= {n: _with_both_causes(each) for n, each in SCENARIOS.items() if "competing" in n}
