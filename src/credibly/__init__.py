@@ -14,6 +14,7 @@ _HOMES = {
     "foreign": ["ForeignFit", "from_arviz", "from_draws"],
     "least_squares": ["Ols", "ols"],
     "predict": ["RowDraws"],
+    "questions": ["BayesFactor", "Mediation", "Power", "bayes_factor", "mediation", "power"],
     "regression": ["Fit", "fit", "load"],
     "scoring": [
         "compare",
@@ -35,6 +36,7 @@ _MODULES = ["datasets", "plot", "stats"]
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 __all__ = [
+    "BayesFactor",
     "Checks",
     "CrediblyError",
     "DataError",
@@ -46,14 +48,17 @@ __all__ = [
     "ForeignFit",
     "FormulaError",
     "Loo",
+    "Mediation",
     "ModelError",
     "ModelTable",
     "Ols",
+    "Power",
     "PriorError",
     "RowDraws",
     "Selection",
     "Suggestion",
     "Survey",
+    "bayes_factor",
     "check",
     "compare",
     "coverage",
@@ -70,8 +75,10 @@ __all__ = [
     "load",
     "loo",
     "means",
+    "mediation",
     "ols",
     "plot",
+    "power",
     "r2",
     "read_table",
     "report",
@@ -92,6 +99,7 @@ if TYPE_CHECKING:
     from credibly.foreign import ForeignFit, from_arviz, from_draws
     from credibly.least_squares import Ols, ols
     from credibly.predict import RowDraws
+    from credibly.questions import BayesFactor, Mediation, Power, bayes_factor, mediation, power
     from credibly.regression import Fit, fit, load
     from credibly.reporting import report
     from credibly.scoring import (

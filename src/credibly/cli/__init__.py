@@ -15,6 +15,7 @@ import typer
 from credibly import __version__
 from credibly.cli.fit_command import fit
 from credibly.cli.predict_command import predict
+from credibly.cli.question_commands import bayes_factor, mediation, power
 from credibly.errors import CrediblyError
 
 # The last two are the usual statuses for a program's own fault, and for a reader that has left.
@@ -72,6 +73,8 @@ def _exit_status(predicting: bool = False) -> Iterator[None]:
 
 app.command()(_exit_status()(fit))
 app.command()(_exit_status(predicting=True)(predict))
+for _command in (power, bayes_factor, mediation):
+    app.command()(_exit_status()(_command))
 
 
 def main() -> None:

@@ -55,10 +55,10 @@ class Question:
         labels: Any = by_column("--label", self.labels, known)
         units: Any = by_column("--unit", self.units, known)
         return Asked(
-            _settings("--effect", self.terms, fits),
-            _settings("--by", self.by, fits),
+            settings_of("--effect", self.terms, fits),
+            settings_of("--by", self.by, fits),
             self.scale,
-            at=_settings("--at", self.at, fits, several=False),
+            at=settings_of("--at", self.at, fits, several=False),
             groups=_groups(self.groups, fits),
             original=self.original,
             horizon=self.horizon,
@@ -93,7 +93,9 @@ def _groups(words: Sequence[str], fits: Sequence[Fit]) -> Groups | None:
     return list(words)
 
 
-def _settings(option: str, texts: Sequence[str], fits: Sequence[Fit], several: bool = True) -> Any:
+def settings_of(
+    option: str, texts: Sequence[str], fits: Sequence[Fit], several: bool = True
+) -> Any:
     """Return a list of columns, or if any has values, a mapping. None stands for no column."""
     settings: dict[str, Any] = by_column(option, texts, fits[0].frame.table.columns)
     if all(text is None for text in settings.values()):

@@ -20,6 +20,7 @@ _LABEL_COLUMNS = {
     "hitters": ["League", "Division", "NewLeague"],
     "huron": [],
     "indo": ["outcome", "rx", "gender", "site"],
+    "jobs": [],
     "kidiq": [],
     "lung": ["sex"],
     "mcycle": [],

@@ -36,7 +36,7 @@ class FromPrior(Engine):
     def _unconstrained(self, model: Model, size: int, rng: np.random.Generator) -> Posterior:
         blocks = model.layout.blocks
         drawn = {block.key: block.draw_prior(model.priors, size, rng) for block in blocks}
-        for names in _ordered_runs(model):
+        for names in ordered_runs(model):
             values = _in_order({name: model.priors[name] for name in names}, size, rng)
             drawn |= {
                 name: BlockDraws.of(row[None]) for name, row in zip(names, values, strict=True)
@@ -56,7 +56,7 @@ def _joined(parts: list[Posterior]) -> Posterior:
     return Posterior({key: block(key) for key in parts[0].blocks})
 
 
-def _ordered_runs(model: Model) -> list[list[str]]:
+def ordered_runs(model: Model) -> list[list[str]]:
     """Return each run of constants that must be in increasing order, such as thresholds."""
     runs: list[list[str]] = [[]]
     for each in model.family.parameters(1):

@@ -63,8 +63,7 @@ def hypothesis(
     if len(widths) > 1:
         raise ModelError("hypothesis takes one width. Call it once for each.")
     draws = {str(name): table[name].to_numpy() for name in table if name not in DRAW_COLUMNS}
-    spelt = [_EQUALS.sub(lambda found: found[1] or "==", text) for text in texts]
-    answers = [_answer(parse_expression(text), draws) for text in spelt]
+    answers = [_answer(parse_statement(text), draws) for text in texts]
     described = np.full((len(texts), 1, 5), np.nan)
     for row, (quantity, _) in enumerate(answers):
         if quantity is not None:
@@ -77,6 +76,11 @@ def hypothesis(
     if getattr(fit, "arguments", {}).get("prior_only"):
         notes.append("These draws come from the priors alone.")
     return Table.of(frame, partial(_blocks, note=" ".join(notes)), getattr(fit, "trouble", None))
+
+
+def parse_statement(text: str) -> Node:
+    """Parse a statement about parameters, in which = stands for ==."""
+    return parse_expression(_EQUALS.sub(lambda found: found[1] or "==", text))
 
 
 def _answer(node: Node, draws: Mapping[str, Floats]) -> _Answer:
@@ -108,14 +112,15 @@ def _truth(node: Node, draws: Mapping[str, Floats]) -> Bools:
         case Binary("==" | "!=", left, right):
             raise FormulaError(
                 f"The probability that {left} is exactly {right} is 0, whatever the data. Ask "
-                f"whether they are close enough, as in abs({left} - ({right})) < 0.1."
+                f"whether they are close enough, as in abs({left} - ({right})) < 0.1, or "
+                "weigh the evidence for the equality with credibly.bayes_factor."
             )
     raise FormulaError(f"{node} is no comparison. Write one, such as {node} > 0.")
 
 
 def _finite(node: Node, draws: Mapping[str, Floats]) -> Floats:
     with np.errstate(all="ignore"):
-        values = _value(node, draws)
+        values = value_of(node, draws)
     if undefined := np.count_nonzero(~np.isfinite(values)):
         raise ModelError(
             f"{node} is not a finite number in {undefined:,} of {len(values):,} draws. Write it "
@@ -124,7 +129,8 @@ def _finite(node: Node, draws: Mapping[str, Floats]) -> Floats:
     return values
 
 
-def _value(node: Node, draws: Mapping[str, Floats]) -> Floats:
+def value_of(node: Node, draws: Mapping[str, Floats]) -> Floats:
+    """Return the value of some arithmetic on parameters, in each of their draws."""
     name = node.name if isinstance(node, Name) else str(node)
     if name in draws and not isinstance(node, Literal):
         return draws[name]
@@ -132,15 +138,15 @@ def _value(node: Node, draws: Mapping[str, Floats]) -> Floats:
         case Literal(float(number)):
             return np.full(len(next(iter(draws.values()))), number)
         case Brackets(inner) | Unary("+", inner):
-            return _value(inner, draws)
+            return value_of(inner, draws)
         case Unary("-", operand):
-            return -_value(operand, draws)
+            return -value_of(operand, draws)
         case Sum(parts):
-            return np.sum([_value(n, draws) * (-1 if s == "-" else 1) for s, n in parts], axis=0)
+            return np.sum([value_of(n, draws) * (-1 if s == "-" else 1) for s, n in parts], axis=0)
         case Binary(operator, left, right) if operator in _ARITHMETIC:
-            return _ARITHMETIC[operator](_value(left, draws), _value(right, draws))
+            return _ARITHMETIC[operator](value_of(left, draws), value_of(right, draws))
         case Call(function, ((None, argument),)) if function in _FUNCTIONS:
-            return _FUNCTIONS[function](_value(argument, draws))
+            return _FUNCTIONS[function](value_of(argument, draws))
         case Binary(operator) if operator in _COMPARISONS:
             raise FormulaError(
                 f"{node} is a comparison where a number is needed. Join comparisons with &, as "

@@ -19,6 +19,7 @@ from credibly.plot.fitted import observed, residuals
 from credibly.plot.forecasts import forecast
 from credibly.plot.groups import group_effects
 from credibly.plot.imputations import imputed
+from credibly.plot.planning import power
 from credibly.plot.predictive import coverage, crps, pit, qq
 from credibly.plot.relation import regression
 from credibly.plot.selections import selection
@@ -49,6 +50,7 @@ __all__ = [
     "observed",
     "pit",
     "posterior",
+    "power",
     "qq",
     "regression",
     "replicates",

@@ -16,6 +16,7 @@ from credibly.priors import kernels
 _CALL = re.compile(r"\s*([\w-]+)\s*\(([^()]*)\)\s*")
 _CENTRED = re.compile(r"(?is)\s*cent(?:red|ered)\s*\((.*\))\s*\)\s*")
 _REAL, _POSITIVE = (-math.inf, math.inf), (0.0, math.inf)
+_POWER_OF_WIDTH = {"sd": 1, "sdlog": 1, "scale": 1, "rate": -1}
 _SIGNED_ARGUMENTS = {"mean", "location", "meanlog", "lower", "upper"}
 
 
@@ -166,10 +167,32 @@ class Prior:
         a, b, c = (*self.arguments, 1.0, 1.0)[:3]
         return DISTRIBUTIONS[self.name].code, (a, b, c)
 
-    def draw(self, rng: np.random.Generator, size: int) -> Floats:
+    def frozen(self) -> Any:
+        """Return SciPy's distribution, which is not truncated."""
         import scipy.stats
 
-        frozen = DISTRIBUTIONS[self.name].frozen(scipy.stats, *self.arguments)
+        return DISTRIBUTIONS[self.name].frozen(scipy.stats, *self.arguments)
+
+    def log_density(self, x: Floats) -> Floats:
+        """Return the normalised log density of the truncated prior, at points inside the range."""
+        frozen, ends = self.frozen(), [self.lower, self.upper]
+        # The smaller tails keep their digits.
+        tails = -frozen.sf(ends) if frozen.cdf(self.lower) > 0.5 else frozen.cdf(ends)
+        return frozen.logpdf(x) - np.log(tails[1] - tails[0])
+
+    def widened(self, factor: float) -> "Prior":
+        """Return the prior with its width multiplied, if it has one. It is not yet truncated."""
+        *rest, last = self.arguments
+        if self.name == "uniform":
+            middle = 0.0 if 0 in self.arguments else (rest[0] + last) / 2
+            return replace(
+                self, arguments=tuple(middle + factor * (x - middle) for x in self.arguments)
+            )
+        power = _POWER_OF_WIDTH.get(DISTRIBUTIONS[self.name].arguments[-1], 0)
+        return replace(self, arguments=(*rest, last * factor**power))
+
+    def draw(self, rng: np.random.Generator, size: int) -> Floats:
+        frozen = self.frozen()
         # Work in the tail that holds the range, where probabilities keep their digits.
         if not min(frozen.sf(self.lower), frozen.cdf(self.upper)) > 1e-300:
             raise PriorError(f"{self} has next to no mass in its parameter's range. Move it there.")

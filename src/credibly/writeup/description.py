@@ -14,6 +14,7 @@ from credibly.writeup.asked import Asked
 from credibly.writeup.curves import of_a_curve
 from credibly.writeup.methods import methods
 from credibly.writeup.models import AnyFit, doubts, labels_for
+from credibly.writeup.questions import Answer, paragraphs
 from credibly.writeup.results import Results
 from credibly.writeup.scope import estimand_in_words
 from credibly.writeup.sentences import PAST, Style
@@ -31,7 +32,7 @@ class Description(Printable):
 
 
 def describe(
-    fit: AnyFit | Suggestion,
+    fit: AnyFit | Suggestion | Answer,
     terms: Any = None,
     *,
     by: Any = None,
@@ -60,11 +61,12 @@ def describe(
     makes survival past each the quantity that is compared. `labels` and `units` give columns a
     reader's names and units, as in `units={"age": "years"}`.
 
-    For a result of `suggest`, it gives the final answer to the first model's question.
+    For a result of `suggest`, it gives the final answer to the first model's question. It also
+    takes a result of `power`, `bayes_factor` or `mediation`.
     Another sampler's draws have no effects, so their parameters are described. A fit that is
     unreliable says so in both paragraphs.
     """
-    if not isinstance(fit, AnyFit | Suggestion):
+    if not isinstance(fit, AnyFit | Suggestion | Answer):
         raise ModelError(
             f"describe takes one result of credibly.fit or suggest, not a {type(fit).__name__}."
         )
@@ -83,6 +85,12 @@ def describe(
         labels=labels,
         units=units,
     )
+    if isinstance(fit, Answer):
+        if asked.is_specific:
+            raise ModelError(
+                "This result has its own question, so give only width, labels and units."
+            )
+        return Description(*paragraphs(fit, width, labels, units))
     if isinstance(fit, Suggestion):
         return _of_a_suggestion(fit, asked)
     if not isinstance(fit, Fit) and not asked.is_specific:

@@ -10,7 +10,8 @@ import numpy as np
 from credibly.display import Block, Grid, Printable, Text
 from credibly.errors import CrediblyError, ModelError
 from credibly.estimates import Estimates
-from credibly.writeup import coefficients, estimate_table, markup, word
+from credibly.questions import BayesFactor, Power
+from credibly.writeup import coefficients, estimate_table, markup, questions, word
 from credibly.writeup.markup import TableText
 from credibly.writeup.models import AnyFit, Fits
 
@@ -50,7 +51,7 @@ class ModelTable(Printable):
 
 
 def table(
-    fits: Fits | Estimates | Mapping[str, Estimates] | Sequence[Estimates],
+    fits: Fits | Estimates | Mapping[str, Estimates] | Sequence[Estimates] | BayesFactor | Power,
     exponentiate: bool = False,
     *,
     labels: Mapping[str, str] | None = None,
@@ -63,7 +64,8 @@ def table(
 
     Args:
         fits: A fit, for its parameters, or a result of `means` or `effects`. Several of either
-            stand side by side: by name, or in a list to be numbered.
+            stand side by side: by name, or in a list to be numbered. It also takes a result of
+            `power`, `bayes_factor` or `mediation`.
         exponentiate: Show the mean's coefficients as ratios: of odds under a logit link, of means
             under a log link, of hazards under cloglog or in a Cox model, and of geometric means
             for a lognormal or an outcome such as log(y) or log10(y). A meta-analysis is taken to be
@@ -74,6 +76,8 @@ def table(
     """
     if width is not None and np.ndim(width):
         raise CrediblyError("A table has room for one width. Give a number, such as 0.95.")
+    if isinstance(fits, BayesFactor | Power):
+        return ModelTable(questions.layout(fits))
     given: dict[str, Any]
     if isinstance(fits, Mapping):
         given = {str(name): each for name, each in fits.items()}

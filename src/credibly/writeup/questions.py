@@ -1,0 +1,91 @@
+"""Paragraphs and tables for power, Bayes factors and mediation."""
+
+from dataclasses import replace
+from typing import TypeAlias
+
+from credibly.display import Labels, percent, with_interval
+from credibly.errors import joined
+from credibly.questions import BayesFactor, Mediation, Power
+from credibly.questions.evidence import odds
+from credibly.writeup.markup import TableText
+from credibly.writeup.sentences import limits_of, per
+
+Answer: TypeAlias = BayesFactor | Mediation | Power
+
+
+def paragraphs(answer: Answer, width: float, labels: object, units: object) -> tuple[str, str]:
+    """Return the paragraphs of results and of methods."""
+    if isinstance(answer, Mediation):
+        words = Labels.checked(labels, units, [answer.outcome, *answer.columns])
+        return _of_mediation(answer, width, words)
+    if isinstance(answer, BayesFactor):
+        return _of_a_bayes_factor(answer)
+    each = [f"{share:.0%} with {size:,}" for size, share in answer.table["power"].items()]
+    return (
+        f"The power to detect {answer.effect} was {joined(each)} {answer.counting}. "
+        + answer.verdict,
+        f"We simulated studies from a Bayesian regression of the pilot's data, {answer.formula}. "
+        "Each resampled the pilot's design, drew new outcomes, and was analysed with that model. "
+        + " ".join(answer.notes),
+    )
+
+
+def layout(answer: BayesFactor | Power) -> TableText:
+    """Return the table of a Bayes factor's sensitivity, or of power by size."""
+    heading, *_, text = answer.blocks()
+    return TableText(answer.grid.header, [answer.grid.rows], f"{heading.text}. {text.text}")  # type: ignore[union-attr]
+
+
+def _of_a_bayes_factor(answer: BayesFactor) -> tuple[str, str]:
+    others = [
+        f"{odds(log)} with them {name}" for name, log in answer.table["log"][1:].dropna().items()
+    ]
+    results = [
+        f"The Bayes factor for {answer.first} over {answer.second} was {odds(answer.log)}.",
+        answer.verdict.replace("The data are", "That is, the data were", 1),
+        *[f"As for the priors on what differs, it was {joined(others)}."] * bool(others),
+    ]
+    methods = [
+        "The Bayes factor is the ratio of the two models' marginal likelihoods.",
+        *[f"The priors on what differs were {joined(answer.priors)}."] * bool(answer.priors),
+        answer.method,
+    ]
+    return " ".join(results), " ".join(methods)
+
+
+def _of_mediation(answer: Mediation, width: float, words: Labels) -> tuple[str, str]:
+    treatment, mediator = words.name(answer.treatment), words.name(answer.mediator)
+    quantity = answer.quantity.replace(answer.outcome, words.with_unit(answer.outcome))
+    limits, sentences = limits_of(answer, width), []
+
+    def told(values: list[float], opening: str = "", unit: str = "") -> str:
+        middle, lower, upper = (text + unit for text in with_interval(values))
+        return f"{middle} ({opening}{lower} to {upper})"
+
+    for at in range(0, len(limits), 4):
+        row, (direct, indirect, total, share) = answer.rows[at], limits[at : at + 4]
+        if row.unit:
+            change = f"Raising {treatment} by one {per(replace(row, term=answer.treatment), words)}"
+        else:
+            low, high = (words.amount(answer.treatment, value) for value in (row.low, row.high))
+            change = f"Changing {treatment} from {low} to {high}"
+        own = quantity.replace("each category", f"category {row.category}")
+        sentences.append(
+            f"{change} changed the {own} by an estimated "
+            f"{told(total, f'{percent(width)} credible interval ')} in all: "
+            f"{told(indirect)} through {mediator}, and {told(direct)} by other paths."
+        )
+        if total[1] <= 0 <= total[2]:
+            sentences.append("Since the total may be 0, we give no share that is mediated.")
+        elif direct[0] * indirect[0] < 0:
+            sentences.append("Since the two estimates have opposite signs, we give no share.")
+        else:
+            sentences.append(f"The share mediated was {told([100 * x for x in share], unit='%')}.")
+    methods = (
+        "We estimated natural direct and indirect effects (Imai, Keele and Tingley, 2010) from "
+        f"Bayesian regressions of the outcome, {answer.formulas[0]}, and of the mediator, "
+        f"{answer.formulas[1]}. Each effect is averaged over the two arms, the mediator's "
+        f"distribution and the {answer.population}. Estimates are posterior medians with "
+        f"{percent(width)} equal-tailed credible intervals. {' '.join(answer.notes[1:])}"
+    )
+    return " ".join(sentences), methods
