@@ -108,7 +108,8 @@ class Competing(Restricted):
         return [{n: each.name for n, each in self._own(c, 1)} for c in range(len(self.parts))]
 
     def start(self, y: Floats) -> list[float]:
-        level = float(np.log(y.mean()) if self.links[0] == "log" else y.mean()) * self.has_intercept
+        is_logged = self.has_intercept and self.links[0] == "log"
+        level = float(np.log(y.mean()) if is_logged else y.mean()) * self.has_intercept
         return [x for part in self.parts for x in (level, *part.start(y))][1:]
 
     def by_cause(self, at: ParameterValues) -> list[tuple[Family, ParameterValues]]:
