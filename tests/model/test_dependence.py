@@ -127,6 +127,12 @@ def test_rows_at_one_date_share_a_value_and_a_gap_has_one_too():
     assert levels[2:5] == ["2024-03-03", "2024-03-03 + 1", "2024-03-05"]
 
 
+def test_each_category_has_a_latent_series_that_is_described():
+    data = {"t": np.arange(30) // 3, "y": [*"abc"] * 10}
+    fit = cr.fit("y ~ ar(t)", data, family="categorical", prior_only=True, draws=50)
+    assert " ".join(str(cr.describe(fit)).split()).count("correlation of latent values for") == 2
+
+
 def test_a_latent_series_is_forecast_with_bands_that_widen():
     fit = real("seatbelts_counts")
     future = pd.DataFrame({"t": [193, 240], "law": 1, "month": "Jan"})

@@ -71,7 +71,7 @@ def correlations(
             f"{median[i, j]:z.2f}" + f"\n{lower[i, j]:z.2f} to {upper[i, j]:z.2f}" * has_intervals
         )
         style = as_typed(NORMAL if size < 4 else SMALL, "white" if abs(median[i, j]) > 0.6 else INK)
-        ax.text(j, i, text, ha="center", va="center", **style)
+        ax.text(float(j), float(i), text, ha="center", va="center", **style)
     names = [label if view.along else naming.parameter(label) for label in view.labels]
     marks.level_ticks(ax, names[:-1])
     ax.set_xlim(-0.5, size - 0.5)

@@ -57,7 +57,7 @@ def autocorrelations(partials: Floats, lags: Floats) -> Floats:
         ahead = max(lag - first - order + 1, 0)
         for bit in range(ahead.bit_length()):
             if bit == len(powers):
-                powers.append(sum(powers[-1][:, j, None] * powers[-1][j] for j in range(order)))
+                powers.append(np.array([(powers[-1] * row[:, None]).sum(0) for row in powers[-1]]))
             if ahead >> bit & 1:
                 state = (powers[bit] * state).sum(axis=1)
         first += ahead

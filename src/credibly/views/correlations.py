@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.formula import INTERCEPT
 from credibly.model import LatentBlock
 from credibly.regression import Fit
 from credibly.rows import Times
@@ -44,7 +45,8 @@ def correlations_in(fit: Fit) -> Iterator[Correlations]:
 
 def _of_a_group_term(fit: Fit, block: LatentBlock) -> Correlations:
     term, draws = block.term, fit.posterior.blocks[block.key]
-    spec = fit.design.formula.groups[term.number]
+    # In a model of categories, each has a copy of every term.
+    spec = (groups := fit.design.formula.groups)[term.number % len(groups)]
     if term.times and spec.serial:
         steps = _steps(term.times)
         table = autocorrelations(block.hyperparameters(draws), steps)
@@ -52,8 +54,9 @@ def _of_a_group_term(fit: Fit, block: LatentBlock) -> Correlations:
             table[np.abs(steps[:, None] - steps).astype(int)],
             map("{:.0f}".format, steps),
         )
-        along = str(spec.serial.time)
-        return Correlations(str(spec.call), "latent values", along, list(labels), matrix, True)
+        along, owner = str(spec.serial.time), term.effects[0].removesuffix(INTERCEPT)[:-1]
+        of = "latent values" + f" for {owner}" * bool(owner)
+        return Correlations(str(spec.call), of, along, list(labels), matrix, True)
     matrix = np.ones((term.width, term.width, fit.posterior.size))
     for (i, j), values in zip(term.pairs, block.reported(draws)[term.width :], strict=False):
         matrix[i, j] = matrix[j, i] = values
