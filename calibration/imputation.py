@@ -62,7 +62,7 @@ def _sampled(rng, clusters=40, size=12):
     g = np.repeat(np.arange(clusters), 8 * size)
     x = rng.normal(rng.normal(0, 0.6, clusters)[g])
     y = rng.normal(1 + x + rng.normal(0, 0.5, clusters)[g])
-    chance = expit(-2.3 + 0.5 * (y - 1) + rng.normal(0, 0.3, len(g)))
+    chance = expit(-2.3 + 0.25 * (y - 1) + rng.normal(0, 0.3, len(g)))
     table = pd.DataFrame({"y": y, "x": x, "g": g, "w": 1 / chance})[rng.random(len(g)) < chance]
     return table.assign(x=table["x"].mask(missing_by(table["y"], rng)))
 
