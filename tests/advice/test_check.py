@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import credibly as cr
 from calibration import findings
+from credibly.advice.checks.registry import CHECKS
 
 ROACHES = "y ~ roach1 + treatment + senior + offset(log(exposure2))"
 
@@ -166,7 +167,7 @@ def test_too_few_rows_are_said_to_be(table):
 def test_check_never_samples(monkeypatch):
     fit = shipped("roaches", ROACHES, "poisson")
     monkeypatch.setattr("credibly.engines.draw", None)
-    assert len(cr.check(fit).table) == 28
+    assert len(cr.check(fit).table) == len(CHECKS)
 
 
 def test_a_remedy_on_another_scale_leaves_the_users_priors_behind():
