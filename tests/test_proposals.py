@@ -89,7 +89,8 @@ def test_a_proposed_option_runs(data, formula, options):
 
 def test_survey_weights_are_not_told_to_round(data):
     message = refusal(lambda: cr.fit("y ~ x", data, weights="t"))
-    assert re.search("Survey weights.*rounding them would make every interval far too", message)
+    assert "use survey=Survey(weights=" in message
+    assert "round" not in message
     assert len(cr.ols("y ~ x", data, weights="t").tidy()) == 2
 
 

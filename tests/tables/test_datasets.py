@@ -37,5 +37,5 @@ def test_each_load_is_fresh():
 
 
 def test_unknown_name():
-    with pytest.raises(DataError, match=r"Did you mean 'radon'\?.*'bcg', 'cbpp'"):
+    with pytest.raises(DataError, match=r"Did you mean 'radon'\?.*'bcg', .*'cbpp'"):
         datasets.load("raddon")
