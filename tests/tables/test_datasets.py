@@ -16,13 +16,9 @@ def test_every_file_is_listed_and_credited():
 
 @pytest.mark.parametrize("name", datasets.names())
 def test_values_are_those_that_pandas_reads(name):
-    ids = ["herd", "period", "Subject", "county", "site", "B", "judge", "trial", "sex"]
-    ids += ["League", "Division", "NewLeague", "area", "neighbour"]
-    labels = dict.fromkeys([*ids, "outcome", "rx", "gender", "V", "N", "temp", "contact"], str)
-    labels |= dict.fromkeys(["died", "hepato"], str) if name == "pbc" else {}
-    labels |= {"cause": str}
+    labels = dict.fromkeys(datasets._LABEL_COLUMNS[name], str)
     expected = pd.read_csv(files(datasets) / f"{name}.csv", dtype=labels)
-    expected = expected.astype({column: "category" for column in labels if column in expected})
+    expected = expected.astype(dict.fromkeys(labels, "category"))
     pd.testing.assert_frame_equal(datasets.load(name), expected, check_categorical=False)
 
 
