@@ -16,6 +16,8 @@ from credibly.model.covariance import partial_priors
 from credibly.priors import Prior
 from credibly.priors.kernels import log_kernel
 
+_LEAST_OWN_SHARE = 1e-6
+
 
 class Scalar(NamedTuple):
     """A parameter that is no sd or correlation of effects, with a start and a typical change."""
@@ -130,6 +132,8 @@ class VarianceComponents:
             for j in range(1, size):
                 left[:, j] *= left[:, j - 1]
             roots.append(root * left)
+            # Rounding decides the likelihood where an effect is all but fixed by the others.
+            log_prior[(_LEAST_OWN_SHARE * sds[own] > left.diagonal().T).any(axis=0)] = -np.inf
         scalars = np.empty_like(t[end:])
         for j, (prior, origin, unit) in enumerate(self._scalars):
             scalars[j], slope, _ = constrained(
