@@ -117,7 +117,7 @@ def mediation(
         f"Averaged over {population}, and over the two arms. The share is indirect / total.",
         *words.notes[1:],
         *["One unit more lies beyond the data."]
-        * (not compared.values and np.ptp(covariate.values) < 1),
+        * (not compared.values and float(np.ptp(covariate.values)) < 1),
         assumptions := paths.assumptions(),
     )
     fields: dict[str, Any] = {"rows": tuple(rows), "values": np.array(values), "notes": notes}
