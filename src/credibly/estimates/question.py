@@ -28,7 +28,7 @@ from credibly.summaries import Widths, require_room
 # An estimate's labels take as much memory as this many draws.
 _CELLS_OF_WORDS = 200
 HELD = "Predictors that changed during follow-up are held at their first values."
-_ON_AVERAGE = (
+ON_AVERAGE = (
     "This hazard ratio changes with time, and is given as its geometric mean over the times of the "
     "events. For its course, give times=."
 )
@@ -166,9 +166,7 @@ class Question:
         ]
         if scale.average == "hazard" and scale.times is None:
             varying = averages.roles.over_time
-            rows = [
-                replace(r, notes=(*r.notes, *[_ON_AVERAGE] * (r.term in varying))) for r in rows
-            ]
+            rows = [replace(r, notes=(*r.notes, *[ON_AVERAGE] * (r.term in varying))) for r in rows]
         held = {n: averages.roles.covariates[n].describe(value) for n, value in self.at.items()}
         where = ", ".join(f"{name} = {value}" for name, value in held.items())
         population, groups = self._rows_in_words(), averages.groups

@@ -10,6 +10,7 @@ from credibly.display import END_OF_LIST, Block, Heading, Labels, Text
 from credibly.errors import CrediblyError, ModelError, counted, joined
 from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
+from credibly.estimates.question import ON_AVERAGE
 from credibly.estimates.scales import is_survival
 from credibly.regression import Fit
 from credibly.regression.printout import design_warnings
@@ -187,7 +188,8 @@ class Results:
         """Return the reasons to doubt single estimates, each with the terms that it concerns."""
         notes: dict[str, list[str]] = {}
         for row in self.estimates.rows:
-            for note in row.notes:
+            # The sentences themselves say when a hazard ratio is an average over time.
+            for note in (note for note in row.notes if note != ON_AVERAGE):
                 notes.setdefault(note, []).append(self.words.name(row.term))
         return [
             f"On {joined(list(dict.fromkeys(terms)))}: {note}" if any(terms) else note

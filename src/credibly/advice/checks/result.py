@@ -38,7 +38,9 @@ class Checks(Printable):
         results = self.table["result"][[c.name for c in CHECKS if c.part != Part.CAUTION]]
         results = results.rename(lambda name: name.replace("_", " "))
         if not (names := ", ".join(results.index[results != "skipped"])):
-            return f"No check for misfit could be run: {self.table['detail'].iloc[0]}."
+            first, *others = set(self.table["detail"].iloc[: len(results)])
+            reason = "none applies to this model" if others else first
+            return f"No check for misfit could be run: {reason}."
         text = f"No misfit found. Checked: {names}. That does not show that the model is true."
         slight = ", ".join(results.index[results == "too small to matter"])
         return text + f" Detectable, but too small to matter: {slight}." * bool(slight)
