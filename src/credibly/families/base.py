@@ -103,13 +103,14 @@ class Batch(NamedTuple):
     `link`, and then `Family.parameters`. The kernel fills each row's `log_lik`, less any constant
     that is 0 for an outcome of 0, and its gradient `d_eta`. It may overwrite `scratch`,
     which has a place for each row and four for each parameter. `bounds` are empty unless there is
-    censoring, and `constants` are the family's.
+    censoring, and `correlation` unless the errors are correlated: then it is their packed plan.
+    `constants` are the family's.
     """
 
     link: int
     y: Floats
     trials: Floats
-    gaps: Floats
+    correlation: Floats
     eta: Floats
     log_lik: Floats
     d_eta: Floats

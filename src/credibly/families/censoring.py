@@ -268,5 +268,7 @@ def _composed(plain: Kernel, tail: TailKernel) -> Kernel:
 @compilable
 def _first_rows(batch: Batch, count: int) -> Batch:
     """Return the batch cut to its first rows. Only `y` is cut, since kernels go by its length."""
-    link, y, trials, gaps, eta, log_lik, d_eta, scratch, bounds, constants = batch
-    return Batch(link, y[:count], trials, gaps, eta, log_lik, d_eta, scratch, bounds, constants)
+    link, y, trials, correlation, eta, log_lik, d_eta, scratch, bounds, constants = batch
+    return Batch(
+        link, y[:count], trials, correlation, eta, log_lik, d_eta, scratch, bounds, constants
+    )

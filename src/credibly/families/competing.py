@@ -233,13 +233,13 @@ class Competing(Restricted):
 @compilable
 def _cause(batch: Batch, code: int, start: int, stop: int) -> Batch:
     """Return a cause's view of some rows. The constants say where its share of each array is."""
-    link, y, trials, gaps, eta, log_lik, d_eta, scratch, bounds, constants = batch
+    link, y, trials, correlation, eta, log_lik, d_eta, scratch, bounds, constants = batch
     first, last = int(constants[2 * code + 1]), int(constants[2 * code + 3])
     return Batch(
         link,
         y[start:stop],
         trials,
-        gaps,
+        correlation,
         eta[first:last, start:],
         log_lik[start:],
         d_eta[first:last, start:],

@@ -19,7 +19,7 @@ from credibly.families.special import digamma, log_gamma
 
 
 class Plan(NamedTuple):
-    """What the kernel knows of a correlation, which reaches it `packed` into `Batch.gaps`.
+    """What the kernel knows of a correlation, which reaches it `packed` into `Batch.correlation`.
 
     `settings` has the number of its parameters, and 1 if the errors are t. Each row has a code in
     `patterns`. A pattern's c begins at its `starts`, and the lower triangle of its K at its
@@ -53,11 +53,11 @@ def correlated_kernel(batch: Batch, wants_gradient: bool) -> None:
 
     The correlation's parameters end `scratch`, and their gradient is left just before them.
     """
-    words = batch.gaps.view(np.int64)
+    words = batch.correlation.view(np.int64)
     count, is_student = words[words[0]], words[words[0] + 1]
     patterns, starts = words[words[1] : words[2]], words[words[2] : words[3]]
     corners, entries = words[words[3] : words[4]], words[words[4] : words[5]]
-    steps, initial = words[words[5] : words[6]].reshape((-1, 4)), batch.gaps[words[6] :]
+    steps, initial = words[words[5] : words[6]].reshape((-1, 4)), batch.correlation[words[6] :]
     free, values = _split(batch.scratch, count)
     free, d_values = _split(free, count)
     free, registers = _split(free, len(initial))

@@ -58,7 +58,7 @@ def curved_kernel(inner: Kernel) -> Kernel:
         compilable(inner)
 
     def kernel(batch: Batch, wants_gradient: bool) -> None:
-        link, y, trials, gaps, eta, log_lik, d_eta, scratch, bounds, plan = batch
+        link, y, trials, correlation, eta, log_lik, d_eta, scratch, bounds, plan = batch
         own, curves, space, count = int(plan[1]), int(plan[2]), int(plan[3]), len(y)
         at = 4
         for c in range(curves):
@@ -67,7 +67,18 @@ def curved_kernel(inner: Kernel) -> Kernel:
             at += 3 + 2 * int(plan[at + 1]) + 5 * int(plan[at + 2])
         rest, constants = scratch[space:], plan[int(plan[0]) :]
         inner(
-            Batch(link, y, trials, gaps, eta[:own], log_lik, d_eta[:own], rest, bounds, constants),
+            Batch(
+                link,
+                y,
+                trials,
+                correlation,
+                eta[:own],
+                log_lik,
+                d_eta[:own],
+                rest,
+                bounds,
+                constants,
+            ),
             wants_gradient,
         )
         at = 4
