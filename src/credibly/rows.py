@@ -159,6 +159,11 @@ class Rows:
     def weights(self) -> Floats | None:
         return self.response.weights
 
+    @property
+    def weights_or_ones(self) -> Floats:
+        """The rows' weights, which are all 1 if none were given."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def weighted(self, weights: Floats | None) -> "Rows":
         return replace(self, response=replace(self.response, weights=weights))
 
@@ -189,6 +194,11 @@ class LinearRows:
     def observed(self) -> Floats:
         assert self.y is not None
         return self.y
+
+    @property
+    def weights_or_ones(self) -> Floats:
+        """The rows' weights, which are all 1 if none were given."""
+        return np.ones(len(self)) if self.weights is None else self.weights
 
     @property
     def y_less_offset(self) -> Floats:

@@ -40,9 +40,7 @@ class NewtonStep:
         if np.linalg.eigvals(share).real.max() > _MOST_LEVERAGE:
             return None
         step = np.linalg.solve(np.eye(len(total)) - share, self.bread @ total)
-        if step @ total > _LONGEST_STEP * (
-            len(every) if every.weights is None else every.weights.sum()
-        ):
+        if step @ total > _LONGEST_STEP * every.weights_or_ones.sum():
             return None
         moved = self.derivatives.parameters.put(self.free - step[:, None], self.posterior)
         return replace(moved, sandwich=None)

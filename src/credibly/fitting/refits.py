@@ -41,7 +41,7 @@ class Refitter:
             result = ModelPredictions(record.model, posterior, 1, frame, seed, is_fitted=False)
             result.is_condensed = self._step.is_condensed
             return result
-        kept = np.ones(len(rows)) if rows.weights is None else rows.weights.copy()
+        kept = rows.weights_or_ones.copy()
         kept[positions] = 0 if rows.response.sampling else kept[positions] - 1
         return self._refit(kept, positions, relearn=bool(record.imputations))
 

@@ -126,7 +126,7 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     bread, prior = np.linalg.inv(curvature + lacking), prior + lacking
 
     sampling = rows.response.sampling
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     scores, count = (scores - np.average(scores, 0, weights)) @ axes, weights.sum()
     at_random = np.sqrt(weights * count / max(count - 1, 1))[:, None] * scores
     contrasts = at_random if sampling is None else sampling.contrasts(weights[:, None] * scores)

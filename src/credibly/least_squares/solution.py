@@ -38,7 +38,7 @@ class LeastSquares:
     def of(cls, rows: LinearRows, intercept: bool) -> "LeastSquares":
         from scipy.linalg import qr_delete, solve_triangular
 
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        weights = rows.weights_or_ones
         root, y = np.sqrt(weights), rows.y_less_offset
         scales = Centring.unchanged(rows.x, intercept, weights)
         centres = scales.means * intercept * (np.arange(len(scales.means)) > 0)

@@ -129,7 +129,7 @@ class OwnGroups:
         def log_density(etas: Etas) -> Floats:
             return log_lik(model.family, rows.observed[:, None], at(values, etas)).reshape(shape)
 
-        copies = np.ones(len(rows)) if rows.weights is None else rows.weights
+        copies = rows.weights_or_ones
         density, etas = integrate(
             log_density,
             varying,

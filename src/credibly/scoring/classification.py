@@ -19,7 +19,7 @@ def binary_scores(
     the model cannot tell apart.
     """
     y = outcome.values
-    weights = np.ones(len(y)) if outcome.weights is None else outcome.weights
+    weights = outcome.weights_or_ones
     return {
         "brier": outcome.average((y - predicted) ** 2),
         "auc": auc(y, predicted, given_all, weights, outcome.sampling),

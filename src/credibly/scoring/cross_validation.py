@@ -59,7 +59,7 @@ def row_folds(fit: Refittable, k: int, seed: int) -> Plan:
     """At most `k` folds of the observations, stratified by the outcome, or of whole clusters."""
     own = _fitted_rows(fit)
     outcome, rng = own.outcome, generator(whole_number("seed", seed, 0), "folds")
-    weights = np.ones(len(own.table)) if outcome.weights is None else outcome.weights
+    weights = outcome.weights_or_ones
     if outcome.sampling is not None:
         clusters = np.unique(outcome.sampling.clusters, return_inverse=True)[1]
         k = min(whole_number("k", k, 2), int(clusters.max()) + 1)
@@ -126,7 +126,7 @@ def leave_future_out(
         raise DataError(f"{time} has {counted(len(distinct), 'value')}, too few to leave any out.")
     origins = np.array([part[0] for part in np.array_split(later, min(len(later), MOST_ORIGINS))])
     folds = np.searchsorted(origins, ranks, side="right") - 1
-    weights = np.ones(rows) if outcome.weights is None else outcome.weights
+    weights = outcome.weights_or_ones
     ahead = (
         "one step"
         if len(origins) == len(later)

@@ -67,6 +67,11 @@ class Outcome:
         return np.diff(ends, prepend=0).astype(np.int64)
 
     @property
+    def weights_or_ones(self) -> Floats:
+        """The rows' weights, which are all 1 if none were given."""
+        return np.ones(len(self.values)) if self.weights is None else self.weights
+
+    @property
     def unequal_weights(self) -> Floats | None:
         """A survey's weights, if they differ. Plots size its rows by them."""
         return self.weights if self.sampling and np.ptp(self.sampling.weights) else None
@@ -76,7 +81,7 @@ class Outcome:
 
         A survey's weights are divided by the design effect, or by Kish's if that is larger.
         """
-        weights = np.ones(len(values)) if self.weights is None else self.weights
+        weights = self.weights_or_ones
         if self.sampling is None:
             return weights
         at_random = weighted.se_of_total(values, weights)

@@ -154,7 +154,7 @@ def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) 
         )
     bounds = np.column_stack([y, y]) if outcome.bounds is None else scale.transform(outcome.bounds)
     is_simple = np.array_equal(is_right, outcome.censored)
-    weights, curves = np.ones(fit.n) if outcome.weights is None else outcome.weights, []
+    weights, curves = outcome.weights_or_ones, []
     leaves = is_right & one_row_each(fit.frame.rows.response, last=True)
     for (place, part), (code, cause) in product(enumerate(parts), enumerate(causes or [None])):
         rows, observed, shown = part.rows & (y > entry), None, slice(None)

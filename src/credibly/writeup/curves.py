@@ -71,7 +71,7 @@ def _values(
             return list(zip(places, predictor.eta(rows[firsts], fit.posterior, 0), strict=True))
     if not columns:
         return [("", predictor.eta(rows[:1], fit.posterior, 0)[0])]
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     blocks = row_blocks(len(rows), fit.posterior.size)
     total = sum(weights[b] @ predictor.eta(rows[b], fit.posterior, 0) for b in blocks)
     return [(" on average over the rows", total / weights.sum())]

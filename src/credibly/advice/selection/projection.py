@@ -62,7 +62,7 @@ class Reference:
         """Return the reference on any rows, with the `shares` that the fitted ones gave."""
         values, x = model.parameters_at(rows, posterior, seed), rows.columns[MEAN].values
         x, coefficients = x - shares.taken(rows) if shares else x, posterior.blocks[MEAN].values
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        weights = rows.weights_or_ones
         offset = values.eta - x @ coefficients
         return cls(model.family, x, offset, coefficients, values, weights, seed, shares)
 

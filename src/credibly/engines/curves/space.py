@@ -88,7 +88,7 @@ class CurveSpace:
     @cached_property
     def weights(self) -> Floats:
         """The number of observations in each row."""
-        return np.ones(len(self.rows)) if self.rows.weights is None else self.rows.weights
+        return self.rows.weights_or_ones
 
     @cached_property
     def y(self) -> Floats:

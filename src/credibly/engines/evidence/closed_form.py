@@ -19,7 +19,7 @@ def in_closed_form(model: Model) -> float:
     from scipy.special import logsumexp
 
     rows, (means, sds), se = model.linear_rows, model.normal_priors(), model.rows.response.se
-    copies = np.ones(len(rows)) if rows.weights is None else rows.weights
+    copies = rows.weights_or_ones
     known = np.ones(len(rows)) if se is None else se
     roots, count = np.sqrt(copies) / known, copies.sum()
     axes, sizes, _ = np.linalg.svd(rows.x * sds * roots[:, None], full_matrices=False)

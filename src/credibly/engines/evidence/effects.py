@@ -103,8 +103,7 @@ class Effects:
             offset = rows.offsets.get(each.parameter, 0) + by * step
             shifted = replace(rows, offsets={**rows.offsets, each.parameter: offset})
             at = model.parameters_at(shifted, centre, 0)
-            copies = 1 if rows.weights is None else rows.weights
-            return copies * log_lik(model.family, rows.observed[:, None], at)[:, 0]
+            return rows.weights_or_ones * log_lik(model.family, rows.observed[:, None], at)[:, 0]
 
         low, middle, high = map(moved, (-1, 0, 1))
         both = np.array([(high - low) / (2 * step), (2 * middle - low - high) / step**2])

@@ -196,7 +196,7 @@ class Scorer:
     def _least_squares_without(self, row: int) -> tuple[float, float, float]:
         """Return the row's 1 - leverage, its deleted residual, and the others' sum of squares."""
         s = self.spectrum
-        weights = np.ones(len(s.e)) if s.rows.weights is None else s.rows.weights.copy()
+        weights = s.rows.weights_or_ones.copy()
         weights[row] -= 1
         hat = s.u @ s.u[row]
         # As a sum of squares, 1 - leverage keeps its digits near 0.

@@ -28,7 +28,7 @@ class SumsOfProducts:
     def __init__(self, model: Model) -> None:
         self.model, self.has_sigma = model, model.predictor("sigma").is_constant
         rows, (means, sds) = model.linear_rows, model.normal_priors()
-        self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        self.weights = rows.weights_or_ones
         self.count, self.unit = float(self.weights.sum()), 0.0
         if (se := model.rows.response.se) is not None:
             self.unit = float(se.min() / np.sqrt(self.weights @ (se.min() / se) ** 2 / self.count))

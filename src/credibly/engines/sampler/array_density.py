@@ -56,10 +56,10 @@ class ArrayDensity:
     def _total(self, tile: Rows, posterior: Posterior) -> Floats:
         """Return a tile's total log-likelihood in each draw."""
         family, at = self.model.family, self.model.parameters_at(tile, posterior, 0)
-        totals = total_log_lik(family, tile.observed, at, _copies(tile))
+        totals = total_log_lik(family, tile.observed, at, tile.weights_or_ones)
         if not np.isfinite(totals).all():
             # A family's shortcut may overflow where the density does not.
-            return _copies(tile) @ self._log_lik(tile, posterior)
+            return tile.weights_or_ones @ self._log_lik(tile, posterior)
         return totals
 
     def _log_lik(self, tile: Rows, posterior: Posterior) -> Floats:
@@ -91,13 +91,9 @@ class ArrayDensity:
                     self._log_lik(replace(tile, offsets={**tile.offsets, name: moved}), posterior)
                     for moved in np.outer([nudge, -nudge], np.ones(len(tile))) + offset
                 )
-                columns = tile.columns[key].values.T * _copies(tile)
+                columns = tile.columns[key].values.T * tile.weights_or_ones
                 slopes[self.places[key]] += columns @ (above - below) / (2 * nudge)
         return slopes
-
-
-def _copies(rows: Rows) -> Floats:
-    return np.ones(len(rows)) if rows.weights is None else rows.weights
 
 
 def _tiles(model: Model) -> list[Rows]:

@@ -165,5 +165,5 @@ def _tiles(field: Field) -> Iterator[_Tile]:
             entries = design.sparse[own].tocoo()
             places = (each.astype(np.uint32) for each in entries.coords)
             designs.append((design.dense[own], design.places, *places, entries.data))
-        weights = kernel_floats(np.ones(len(rows)) if rows.weights is None else rows.weights)
+        weights = kernel_floats(rows.weights_or_ones)
         yield _Tile(batch_of(model, rows), weights, kernel_floats(offsets[:, own]), designs)
