@@ -143,7 +143,7 @@ PATH = pd.DataFrame({"area": [0, 1], "neighbour": [1, 2]})
     [
         ("y ~ x + (x + z | g)", {"priors": NARROW | {"cor(g:Intercept,x)": "lkj(2)"}}),
         ("y ~ x", {"priors": {"x": "uniform(-1, 2)", "sigma": "student_t(4, 1, 0.5)"}}),
-        ("y ~ x + ar(t)", {"priors": NARROW}),
+        ("y ~ x + ar(t) + (1 | g)", {"priors": NARROW}),
         ("y ~ x + car(W, g)", {"priors": NARROW, "matrices": {"W": PATH}}),
         ("y ~ z + s(x, k = 5)", {"priors": NARROW}),
         ("yes ~ z + gp(x)", {"priors": NARROW, "family": "bernoulli"}),
@@ -156,7 +156,7 @@ def test_every_constant_by_averaging_the_likelihood_over_the_prior(formula, keyw
     prior = fit.update(prior_only=True, draws=2500 if "gp" in formula else 25_000)
     if " ar(" in formula:
         draws, table = prior.draws(), small_table(8)
-        errors = table["y"].to_numpy() - prior.expected(groups=False).values
+        errors = table["y"].to_numpy() - prior.expected(table.assign(t=table["t"] + 10**6)).values
         phi, sigma = (draws[[name]].to_numpy() for name in ("ar", "sigma"))
         each = stats.norm(0, sigma).logpdf(errors[:, 1:] - phi * errors[:, :-1]).sum(axis=1)
         each += stats.norm(0, sigma / np.sqrt(1 - phi**2)).logpdf(errors[:, :1])[:, 0]

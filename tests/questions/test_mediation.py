@@ -100,6 +100,22 @@ def test_a_logged_mediator_and_a_treatment_of_numbers():
         )
 
 
+def test_each_category_of_the_outcome_has_its_own_effects():
+    rng, table = trial()
+    table["m"] = 1 * (rng.random(300) < 0.3 + 0.4 * table["t"])
+    table["y"] = np.digitize(2 * table["m"] + rng.logistic(size=300), [0, 2])
+    outcome, mediator = (
+        cr.fit("y ~ t + m", table, family="ordinal", seed=1),
+        cr.fit("m ~ t", table, family="bernoulli", seed=1),
+    )
+    found = cr.mediation(outcome, mediator, "t")
+    wanted = cr.effects(outcome, "m").values * cr.effects(mediator, "t").values[:, ::-1]
+    np.testing.assert_allclose(
+        found.values[found.places("indirect")].mean(axis=1), wanted.mean(axis=1), atol=0.004
+    )
+    assert "probability of category 2 of y" in cr.describe(found).results
+
+
 def test_labels_in_the_treatment_and_in_the_mediator():
     rng, table = trial()
     table["t"] = np.array(["a", "b", "c"])[np.arange(300) % 3]

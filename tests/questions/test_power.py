@@ -93,6 +93,23 @@ def test_correlated_errors_are_reproduced():
         cr.power(fit, "Days", 100)
 
 
+def test_a_curve_and_a_ceiling_are_reproduced():
+    rng, dose = np.random.default_rng(1), np.tile([0.5, 1, 2, 4, 8], 8)
+    y = 10 * dose / (2 + dose) + rng.normal(0, 0.5, 40)
+    table = pd.DataFrame(
+        {"dose": dose, "y": y.clip(max=7.5), "cut": np.where(y > 7.5, "right", "none")}
+    )
+    fit = cr.fit("y | cens(cut) ~ SSmicmen(dose, top, half)", table, seed=1)
+    rows = one_study(fit, "dose", 5000, truth={"top": 9, "half": 1, "sigma": 0.5}).rows
+    means, bounds = 9 * dose / (1 + dose), rows.response.bounds
+    assert rows.observed.max() == 7.5
+    assert np.isinf(bounds[:, 1]).mean() == pytest.approx(
+        stats.norm(means, 0.5).sf(7.5).mean(), abs=0.02
+    )
+    with pytest.raises(cr.ModelError, match="non-linear"):
+        cr.bayes_factor(fit, "top = 0")
+
+
 def test_an_executor_changes_nothing(pilot):
     class Pickling(ThreadPoolExecutor):
         def submit(self, task, *arguments):

@@ -117,13 +117,13 @@ def bayes_factor(a: Fit, b: Fit | str, *, seed: int | None = None) -> BayesFacto
             `"x = 0"`, `"a = b"` or `"a = 0 & b = 0"`: the evidence is then for the equality.
         seed: For bridge sampling. By default it is that of `a`.
     """
-    require_posterior(a, "bayes_factor")
+    _require_normalised_priors(a)
     seed = resolve_seed(seed, a.request.seed)
     if isinstance(b, str):
         fits, tested = [a, a], [restricted(a.model, b)[1]] * 2
         names = b.strip(), a.formula
     else:
-        require_posterior(b, "bayes_factor")
+        _require_normalised_priors(b)
         _require_same_outcome(a, b)
         fits, tested, names = [a, b], [_differing(a, b), _differing(b, a)], _names(a, b)
     _require_own_priors(fits, tested)
@@ -154,7 +154,10 @@ def bayes_factor(a: Fit, b: Fit | str, *, seed: int | None = None) -> BayesFacto
     with np.errstate(over="ignore"):
         table.insert(0, "value", np.exp(table["log"]))
     named = ((n, f.model.priors[n]) for f, own in zip(fits, tested, strict=True) for n in own)
-    priors = dict.fromkeys(f"{prior.rounded()} for {name}" for name, prior in named)
+    priors = dict.fromkeys(
+        f"{prior.rounded()} for {name}{' at centred predictors' * prior.centred}"
+        for name, prior in named
+    )
     return BayesFactor(*names, tuple(priors), table)
 
 
@@ -189,6 +192,20 @@ def _widened(model: Model, names: Sequence[str], factor: float) -> Model:
     priors = {p.name: model.priors[p.name].widened(factor).within(p.lower, p.upper) for p in own}
     is_same = factor == 1 or priors.items() <= model.priors.items()
     return model if is_same else replace(model, priors=model.priors | priors)
+
+
+def _require_normalised_priors(fit: Fit) -> None:
+    require_posterior(fit, "bayes_factor")
+    if fit.model.shrinkage:
+        raise ModelError(
+            "bayes_factor cannot use a shrinkage prior, which ties the coefficients together and "
+            "already allows for their being near 0. Give each a prior of its own."
+        )
+    if (curve := fit.model.mean.curve) and curve.has_level:
+        raise ModelError(
+            "bayes_factor cannot use a non-linear formula, whose priors are cut to where the curve "
+            "is defined and whose posterior may have several modes. Use credibly.compare."
+        )
 
 
 def _require_same_outcome(a: Fit, b: Fit) -> None:
@@ -233,7 +250,7 @@ def _require_own_priors(fits: Sequence[Fit], tested: Sequence[Sequence[str]]) ->
         for each in (each for each in fit.model.layout.parameters if each.name in names):
             if not (_is_given(fit, each) or each.is_correlation or each.simplex):
                 given = other.model.priors.get(each.name) if _is_given(other, each) else None
-                proposal.setdefault(each.name, (given or _proposed(fit.model, each)).rounded())
+                proposal.setdefault(each.name, str(given or _proposed(fit.model, each)))
     if proposal:
         raise PriorError(
             f"A Bayes factor depends on the priors of what differs, and {listing(proposal)} "

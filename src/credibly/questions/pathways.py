@@ -31,7 +31,11 @@ from credibly.threads import one_blas_thread
 
 # With so many simulated mediators for each row, their noise widens an interval by under 3%.
 _COPIES, _FEWEST_SIMULATED, _SIMULATED_DRAWS = 10, 2000, 1000
-NO_SHARE = "The total effect may be 0, so the share has no useful limits, and should not be quoted."
+_MOST_OBSERVATIONS = 100_000
+TERMS = ("direct", "indirect", "total", "share")
+_NO_SHARE = (
+    "The total effect may be 0, so the share has no useful limits, and should not be quoted."
+)
 _OPPOSED = "The direct and indirect effects have opposite signs, so the share is no proportion."
 
 
@@ -52,12 +56,16 @@ class Mediation(Estimates):
     def title(self) -> str:
         return f"Effects of {self.treatment} on the {self.quantity}, through {self.mediator}"
 
+    def places(self, term: str) -> list[int]:
+        """Return the positions of one term's rows: one for each contrast and category."""
+        return [at for at, row in enumerate(self.rows) if row.term == term]
+
     def summary(self, width: Widths | None = None, interval: str = "quantile") -> Table:
         """Return the table of `Estimates`. A share whose total can be 0 has no mean or sd."""
-        table, totals = super().summary(width, interval), np.roll(self.values, 1, axis=0)
-        crosses = (totals.min(axis=1) <= 0) & (totals.max(axis=1) >= 0)
-        crosses = crosses.repeat(len(table) // len(crosses))
-        table.loc[crosses & (table["term"] == "share"), ["mean", "sd"]] = np.nan
+        table, totals = super().summary(width, interval), self.values[self.places("total")]
+        crosses = np.zeros(len(self.rows), bool)
+        crosses[self.places("share")] = (totals.min(axis=1) <= 0) & (totals.max(axis=1) >= 0)
+        table.loc[crosses.repeat(len(table) // len(crosses)), ["mean", "sd"]] = np.nan
         return table
 
 
@@ -90,7 +98,7 @@ def mediation(
         seed: Pairs the two fits' draws, and simulates the mediator.
     """
     for fit in (outcome_fit, mediator_fit):
-        require_posterior(fit, "mediation", takes_any_mean=True)
+        require_posterior(fit, "mediation")
     narrowest, seed = min(as_widths(width)), resolve_seed(seed, outcome_fit.request.seed)
     if len(named := as_mapping("term", term)) != 1:
         raise ModelError(f"mediation takes one treatment, and term names {len(named)}.")
@@ -104,13 +112,16 @@ def mediation(
         # The first index is the treatment's arm, and the second the mediator's.
         (neither, through), (around, both) = paths.means(pair)
         total, indirect = both - neither, (through - neither + both - around) / 2
-        contrast = _contrast(covariate, pair)
-        for layer, whole, part in zip(paths.outcome.scale.layers, total, indirect, strict=True):
-            with np.errstate(all="ignore"):
-                values += [whole - part, part, whole, np.where(whole == 0, 0, part / whole)]
-            row = replace(contrast, **layer)
-            rows += [replace(row, term=name) for name in ("direct", "indirect", "total")]
-            rows.append(replace(row, term="share", notes=_share_notes(part, whole, narrowest)))
+        with np.errstate(all="ignore"):
+            values += [total - indirect, indirect, total, np.where(total == 0, 0, indirect / total)]
+        layers = [
+            replace(_contrast(covariate, pair), **each) for each in paths.outcome.scale.layers
+        ]
+        rows += [replace(row, term=name) for name in TERMS[:3] for row in layers]
+        rows += [
+            replace(row, term="share", notes=_share_notes(part, whole, narrowest))
+            for row, part, whole in zip(layers, indirect, total, strict=True)
+        ]
     words = estimand.in_words(outcome_fit)
     population = counted(outcome_fit.n, "fitted row")
     notes = (
@@ -120,10 +131,11 @@ def mediation(
         * (not compared.values and float(np.ptp(covariate.values)) < 1),
         assumptions := paths.assumptions(),
     )
-    fields: dict[str, Any] = {"rows": tuple(rows), "values": np.array(values), "notes": notes}
+    fields: dict[str, Any] = {"rows": tuple(rows), "values": np.vstack(values), "notes": notes}
     fields |= {"scale": "difference", "n": outcome_fit.n, "population": population}
+    fields |= {"chains": 1, "width": width, "estimand": None}
     return Mediation(
-        **vars(words) | fields | {"chains": 1, "width": width, "estimand": None},
+        **vars(words) | fields,
         treatment=compared.name,
         mediator=paths.mediator.name,
         formulas=(outcome_fit.formula, mediator_fit.formula),
@@ -141,7 +153,7 @@ def _contrast(covariate: Covariate, pair: tuple[float, float] | None) -> Estimat
 def _share_notes(indirect: Floats, total: Floats, width: float) -> tuple[str, ...]:
     lower, upper = np.quantile(total, [(1 - width) / 2, (1 + width) / 2])
     if lower <= 0 <= upper:
-        return (NO_SHARE,)
+        return (_NO_SHARE,)
     return (_OPPOSED,) * bool(np.median(indirect) * np.median(total - indirect) < 0)
 
 
@@ -210,14 +222,20 @@ class _Paths:
     def _simulated(self, arms: list[Floats], their_arms: list[Floats]) -> Floats:
         """Simulate each row's mediator in each draw, with the same random numbers in both arms."""
         middle, fit, count = self.middle, self.middle.fit, len(self.rows)
-        copies = max(_COPIES, -(-_FEWEST_SIMULATED // count))
-        places, theirs = np.tile(np.arange(count), copies), []
+        weights = np.ones(count) if fit.model.rows.weights is None else fit.model.rows.weights
+        if weights.sum() > _MOST_OBSERVATIONS:
+            raise ModelError(
+                f"This mediator must be simulated, which is done for up to {_MOST_OBSERVATIONS:,} "
+                "observations. Fit both models to a sample of the rows."
+            )
+        copies = np.ceil(weights * max(_COPIES, _FEWEST_SIMULATED / weights.sum())).astype(int)
+        places, theirs = np.arange(count).repeat(copies), []
         for arm in their_arms:
             scope = self.their_rows.scope(middle.roles, {self.treatment: arm})
             response = Response(trials=self.trials, se=fit.frame.rows.response.se)
             rows = fit.model.converted(fit.design.blocks.rows(scope, response, None, NEW_GROUPS))
             theirs.append(rows[places])
-        population = self.rows.take(places, self.rows.shares[places] / copies).repeated(4)
+        population = self.rows.take(places, (self.rows.shares / copies)[places]).repeated(4)
         treated = np.concatenate([arm[places] for arm in arms for _ in their_arms])
         streams, found = [streams_from(self.seed) for _ in theirs], []
         draws = np.arange(min(middle.expectation.posterior.size, _SIMULATED_DRAWS))
@@ -234,7 +252,7 @@ class _Paths:
                     raise ModelError(
                         f"The mediator's model gives values of {self.mediator.name} that the "
                         "outcome's formula cannot take. Give it a family with the right range, "
-                        f"such as 'lognormal' or 'ordinal'. {error}"
+                        f"such as 'lognormal' or 'ordinal'."
                     ) from error
         return np.concatenate(found, axis=2).reshape(2, 2, -1, len(draws))
 

@@ -127,12 +127,12 @@ def power(
     middle = (shares * count + 0.5) / (count + 1)
     table = pd.DataFrame({"power": shares, "se": np.sqrt(middle * (1 - middle) / count)}, ordered)
     failures, row = int(np.isnan(outcomes).sum()), effect.rows[-1]
-    kind = "hazard ratio" if effect.average == "hazard" else f"{scale.replace('_', ' ')}"
+    kind = "hazard ratio" if effect.average == "hazard" else scale.replace("_", " ")
     quantity = effect.quantity.replace("each category", f"category {row.category}")
     words = kind if effect.average == "hazard" else f"{kind} in the {quantity}"
     kept = [f"{levels:,} levels of {name}" for name, levels in studies.kept_groups.items()]
     notes = (
-        f"Power is the share of {counted(count, 'simulated study').replace('ys', 'ies')} in which "
+        f"Power is the share of simulated studies, {count:,} of each size, in which "
         f"the 95% interval of the {words} excluded {trial.no_effect:g}.",
         _truth_in_words(supposed, len(fit.model.priors), trial.effect(truths), scale),
         *[f"No study had more than the pilot's {joined(kept)}."] * bool(kept),

@@ -9,11 +9,8 @@ from credibly.fitting import FitRecord
 from credibly.predict.covariates import numbers_of
 
 
-def require_posterior(fit: Any, call: str, takes_any_mean: bool = False) -> None:
-    """Raise unless the fit is a reliable posterior, of a true likelihood and of one table.
-
-    Unless the call `takes_any_mean`, it also refuses a curve and a shrinkage prior.
-    """
+def require_posterior(fit: Any, call: str) -> None:
+    """Raise unless the fit is a reliable posterior, of a true likelihood and of one table."""
     if not isinstance(fit, FitRecord):
         raise ModelError(f"{call} needs a result of credibly.fit, not a {type(fit).__name__}.")
     model, reason = fit.model, None
@@ -35,13 +32,6 @@ def require_posterior(fit: Any, call: str, takes_any_mean: bool = False) -> None
         reason = (
             "its intervals come from a survey's design, and not from a model of how the rows "
             "arose. Put the design in the model, as with (1 | cluster)."
-        )
-    elif not takes_any_mean and model.shrinkage:
-        reason = "a shrinkage prior ties its coefficients together. Give each a prior of its own."
-    elif not takes_any_mean and model.mean.curve and model.mean.curve.has_level:
-        reason = (
-            "its priors are cut to where the curve is defined, and its posterior may have several "
-            "modes. Use ordinary terms or s()."
         )
     if reason:
         raise ModelError(f"{call} cannot use {fit.design.formula}: {reason}")

@@ -9,8 +9,10 @@ from credibly.arrays import Floats, Ints
 from credibly.errors import ModelError, did_you_mean, listing, quoted
 from credibly.estimates.population import joint_codes
 from credibly.fitting import FitRecord
+from credibly.formula.nodes import names_in
 from credibly.model import Outline, Posterior
 from credibly.predict.covariates import numbers_of
+from credibly.predict.parameters import require_allowed
 from credibly.rows import Response, Rows, is_censored
 from credibly.seeds import generator, streams_from
 from credibly.stats.survival import kaplan_meier
@@ -31,7 +33,9 @@ class Studies:
     def require_reproducible(self) -> None:
         """Raise if the pilot's design has a part that cannot be drawn again."""
         model, formula = self.pilot.model, self.pilot.design.formula
-        response, known = model.rows.response, formula.grouping_columns
+        response, known = model.rows.response, list(formula.grouping_columns)
+        if formula.correlation and formula.correlation.series:
+            known += names_in(formula.correlation.series)
         if self.unit is not None and self.unit not in known:
             raise ModelError(
                 f"unit= names a column of groups, and the model has {listing(known) or 'none'}, "
@@ -133,7 +137,7 @@ class Studies:
                 truth.blocks[block.key].root,
             )
             count = int(codes.max()) + 1
-            effects = (rng.standard_normal((count, block.term.width)) @ root[..., 0].T)[codes]
+            effects = rng.standard_normal((count, block.term.width))[codes] @ root[..., 0].T
             for each in (each for each in model.predictors if block in each.blocks):
                 added = (each.columns_of(block, rows).values * effects).sum(axis=1)
                 offsets[each.parameter] = offsets.get(each.parameter, 0.0) + added
@@ -156,8 +160,7 @@ class Studies:
     def _outcomes(self, rows: Rows, truth: Posterior, seed: int) -> Floats:
         model = self.pilot.model
         at = model.parameters_at(rows, truth, seed)
-        if not model.family.allows(at):
-            raise ModelError(f"Under the {model.link.name} link, the truth has means of 0 or less.")
+        require_allowed(model, at)
         if (errors := model.errors(rows, truth, seed)) is None:
             return model.family.simulate(streams_from(seed), at)[:, 0].astype(float)
         for which, noise in errors.simulate(generator(seed, "noise")):

@@ -7,6 +7,7 @@ from credibly.display import Labels, percent, with_interval
 from credibly.errors import joined
 from credibly.questions import BayesFactor, Mediation, Power
 from credibly.questions.evidence import odds
+from credibly.questions.pathways import TERMS
 from credibly.writeup.markup import TableText
 from credibly.writeup.sentences import limits_of, per
 
@@ -62,8 +63,11 @@ def _of_mediation(answer: Mediation, width: float, words: Labels) -> tuple[str, 
         middle, lower, upper = (text + unit for text in with_interval(values))
         return f"{middle} ({opening}{lower} to {upper})"
 
-    for at in range(0, len(limits), 4):
-        row, (direct, indirect, total, share) = answer.rows[at], limits[at : at + 4]
+    for places in zip(*map(answer.places, TERMS), strict=True):
+        row, (direct, indirect, total, share) = (
+            answer.rows[places[0]],
+            (limits[at] for at in places),
+        )
         if row.unit:
             change = f"Raising {treatment} by one {per(replace(row, term=answer.treatment), words)}"
         else:

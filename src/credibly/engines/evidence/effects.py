@@ -29,9 +29,12 @@ class Effects:
         self.model, centre = model, posterior.averaged()
         ends = np.cumsum([0, *(b.term.free_levels * b.term.width for b in model.latent)]).tolist()
         self.size, self.places = ends[-1], list(map(slice, ends, ends[1:]))
-        has_one_sigma = model.has_linear_normal_mean and not model.predictor("sigma").blocks
-        self.sigma = centre.constant("sigma") if model.is_linear_normal else None
-        self.is_exact = has_one_sigma and not model.correlation
+        is_normal = model.family.normal and model.link.is_identity and not model.has_censoring
+        is_plain = is_normal and not (model.predictor("sigma").blocks or model.mean.curve)
+        self.is_exact = is_plain and not model.correlation
+        self.has_one_sigma = is_plain and model.predictor("sigma").is_constant
+        values = np.vstack([centre.blocks[block.key].values for block in model.layout.blocks])
+        self.unit = self._precision(dict(zip(model.layout.names, values, strict=True)))
         for block in () if self.is_exact else model.latent:
             if block.term.structure.null_space is not None:
                 raise ModelError(
@@ -39,7 +42,8 @@ class Effects:
                     "factor needs outside a plain Gaussian model. Use credibly.compare."
                 )
         some = posterior.take(np.arange(0, posterior.size, posterior.size // _DRAWS_FOR_SPREAD))
-        curvature, self.pull, self.links = sparse.csr_array((self.size,) * 2), 0.0, {}
+        curvature, self.links = sparse.csr_array((self.size,) * 2), dict[str, Floats]()
+        self.pull = np.zeros(self.size)
         for each in (each for each in model.predictors if each.latent):
             z, key = (
                 sparse.hstack([self._design(each, b) for b in model.latent]),
@@ -49,7 +53,7 @@ class Effects:
             eta = each.linear(model.rows, centre, 0)[:, 0] - model.rows.offsets.get(
                 each.parameter, 0
             )
-            weighted = z.T @ sparse.diags_array(weights)
+            weighted = z.T @ weights
             curvature, self.pull = (
                 curvature + weighted @ z,
                 self.pull + z.T @ slopes + weighted @ eta,
@@ -73,6 +77,14 @@ class Effects:
         self.constant = sum(_determinant_constant(b, centre) for b in model.latent)
         self._is_judged = False
 
+    def _precision(self, named: Mapping[str, Floats]) -> Floats:
+        """Return, up to a factor, how precisely the rows measure a shift that they share."""
+        precision = np.ones_like(next(iter(named.values())))
+        if linked := self.model.correlation:
+            multiples = linked.whitening(np.array([named[name] for name in linked.names]))
+            precision = np.bincount(linked.lags[1]) @ multiples.sum(axis=1) ** 2
+        return precision / named["sigma"] ** 2 if self.has_one_sigma else precision
+
     def _design(self, predictor: Predictor, block: LatentBlock) -> Any:
         """Return the sparse rows x free coordinates by which a term adds to a predictor."""
         from scipy import sparse
@@ -89,14 +101,21 @@ class Effects:
         basis = term.structure.null_space
         return z if basis is None else z @ sparse.kron(basis, sparse.eye_array(term.width))
 
-    def _quadratic(
-        self, each: Predictor, centre: Posterior, some: Posterior
-    ) -> tuple[Floats, Floats]:
-        """Return each row's slope and curvature in a predictor, averaged over its posterior.
+    def _quadratic(self, each: Predictor, centre: Posterior, some: Posterior) -> tuple[Floats, Any]:
+        """Return the rows' slopes and sparse curvature in a predictor, averaged over its draws.
 
-        These differences are three-point Gauss-Hermite rules.
+        For independent rows, the differences are three-point Gauss-Hermite rules.
         """
+        from scipy import sparse
+
         model, rows = self.model, self.model.rows
+        if each is model.mean and (errors := model.errors(rows, centre, 0)):
+            law, own = errors.given_earlier(slice(None)), np.arange(len(rows))
+            root = sparse.eye_array(len(rows), format="csr")
+            for earlier, shares in law.neighbours:
+                root -= sparse.csr_array((shares[:, 0], (own, earlier)), root.shape)
+            precision = root.T @ sparse.diags_array(law.sd[:, 0] ** -2) @ root
+            return precision @ errors.residuals(own)[:, 0], precision
         step = np.sqrt(3) * each.linear(rows, some, 0).std(axis=1)
 
         def moved(by: int) -> Floats:
@@ -108,7 +127,7 @@ class Effects:
         low, middle, high = map(moved, (-1, 0, 1))
         both = np.array([(high - low) / (2 * step), (2 * middle - low - high) / step**2])
         slopes, weights = np.where(np.isfinite(both).all(axis=0), both, 0)
-        return slopes, weights.clip(0)
+        return slopes, sparse.diags_array(weights.clip(0))
 
     def completed(
         self, named: Mapping[str, Floats], given: Posterior | None, rng: np.random.Generator
@@ -118,8 +137,8 @@ class Effects:
         They are those that are `given`, or else are drawn from the approximation.
         """
         model, count = self.model, len(next(iter(named.values())))
-        scale = np.ones(count) if self.sigma is None else (self.sigma / named["sigma"]) ** 2
-        weights, total, pull = [scale], np.full(count, self.constant / 2), self.pull[:, None]  # type: ignore[index]
+        scale = self._precision(named) / self.unit
+        weights, total, pull = [scale], np.full(count, self.constant / 2), self.pull[:, None]
         for block in (block for block in model.layout.blocks if block.key in self.links):
             pull = pull - self.links[block.key] @ np.reshape(
                 [named[n] for n in block.names], (-1, count)
@@ -133,6 +152,7 @@ class Effects:
             weights += [w * entry for w in term.structure.weights(*own) for entry in within]
             total += term.width * term.structure.log_determinant(*own) / 2
             total -= term.free_levels * np.log(diagonal).sum(axis=1)
+        free: Floats
         if given is None or self.is_exact:
             free, is_drawn = rng.standard_normal((count, self.size)), True
         else:
