@@ -36,6 +36,7 @@ nav:
       - Meta-analysis: meta-analysis.md
       - Missing values: missing-values.md
       - Surveys: surveys.md
+      - Power, Bayes factors and mediation: questions.md
       - Checks: checks.md
       - The sampler: sampler.md
       - Scores: scores.md

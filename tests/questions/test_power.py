@@ -6,6 +6,7 @@ from pickle import dumps, loads
 import numpy as np
 import pandas as pd
 import pytest
+from drawn import words
 from scipy import stats
 
 import credibly as cr
@@ -121,6 +122,7 @@ def test_an_executor_changes_nothing(pilot):
     pd.testing.assert_frame_equal(alone.table, shared.table)
     (line,) = (each for each in cr.plot.power(alone).lines if each.get_gid() == "power")
     np.testing.assert_array_equal(line.get_xydata(), alone.table.reset_index()[["size", "power"]])
+    assert "effect of Therapy" in words(cr.plot.power(alone, labels={"t": "Therapy"}))
     assert f"{alone.table['power'][40]:.0%} with 40 rows" in cr.describe(alone).results
     assert f"{alone.table['power'][40]:.2f}" in cr.table(alone).to_markdown()
 

@@ -4,14 +4,19 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from credibly.errors import CrediblyError
+from credibly.plot.naming import Texts, labelled, words
 from credibly.plot.style import MODEL, MUTED, heading, label_axes, line, panel
 from credibly.questions.planning import USUAL_POWER, Power
 
 
-def power(result: Power, *, ax: Axes | None = None) -> Axes:
+@labelled
+def power(
+    result: Power, *, labels: Texts = None, units: Texts = None, ax: Axes | None = None
+) -> Axes:
     """Draw the power at each size, with bars of two Monte Carlo standard errors."""
     if not isinstance(result, Power):
         raise CrediblyError("This draws the result of credibly.power. Pass cr.power(fit, ...).")
+    result = result.labelled(words())
     sizes, share, se = result.table.index, result.table["power"], result.table["se"]
     ax = panel(ax, (6.4, 4.0))
     ax.axhline(USUAL_POWER, color=MUTED, lw=1, ls="--")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats
-from credibly.display import Block, Grid, Heading, Printable, Text, fixed, with_interval
+from credibly.display import Block, Grid, Heading, Labels, Printable, Text, fixed, with_interval
 from credibly.errors import CrediblyError, ModelError, counted, joined, listing, whole_number
 from credibly.estimates import Estimand, Estimates
 from credibly.estimates.comparisons import Comparisons
@@ -36,17 +36,29 @@ class Power(Printable):
     """The power of new studies, made by `credibly.power`.
 
     `table` is indexed by size, with the `power` and its Monte Carlo `se`. A size counts rows, or
-    the groups of `unit`. `effect` names what is to be detected, and `notes` say what was supposed.
-    `failures` counts the studies that could not be fitted reliably, which detect nothing.
+    the groups of `unit`. The effect is `term`'s `contrast`, and `notes` say what was supposed.
+    `failures` counts the studies that could not be fitted reliably, which detect nothing. `columns`
+    are the pilot's, which `labels=` may name.
     """
 
     table: pd.DataFrame
-    effect: str
+    term: str
+    contrast: str
     unit: str | None
     formula: str
     simulations: int
     failures: int
     notes: tuple[str, ...]
+    columns: tuple[str, ...]
+
+    @property
+    def effect(self) -> str:
+        """What is to be detected, in words."""
+        return f"the effect of {self.term} ({self.contrast})"
+
+    def labelled(self, words: Labels) -> "Power":
+        """Return the result with a reader's names for its term and its unit."""
+        return replace(self, term=words.name(self.term), unit=self.unit and words.name(self.unit))
 
     @property
     def counting(self) -> str:
@@ -140,8 +152,10 @@ def power(
         *[f"In all, {failures:,} could not be fitted reliably, and count as misses."]
         * bool(failures),
     )
-    label = f"the effect of {row.term} ({row.contrast})"
-    return Power(table.rename_axis("size"), label, unit, fit.formula, count, failures, notes)
+    table = table.rename_axis("size")
+    return Power(
+        table, row.term, row.contrast, unit, fit.formula, count, failures, notes, effect.columns
+    )
 
 
 def _one_effect(estimand: Estimand, fit: Fit) -> Estimates:

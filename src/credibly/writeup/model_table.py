@@ -77,7 +77,7 @@ def table(
     if width is not None and np.ndim(width):
         raise CrediblyError("A table has room for one width. Give a number, such as 0.95.")
     if isinstance(fits, BayesFactor | Power):
-        return ModelTable(questions.layout(fits))
+        return ModelTable(questions.layout(fits, labels, units))
     given: dict[str, Any]
     if isinstance(fits, Mapping):
         given = {str(name): each for name, each in fits.items()}

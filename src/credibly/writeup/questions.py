@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TypeAlias
 
-from credibly.display import Labels, percent, with_interval
+from credibly.display import Heading, Labels, Text, percent, with_interval
 from credibly.errors import joined
 from credibly.questions import BayesFactor, Mediation, Power
 from credibly.questions.evidence import odds
@@ -21,6 +21,7 @@ def paragraphs(answer: Answer, width: float, labels: object, units: object) -> t
         return _of_mediation(answer, width, words)
     if isinstance(answer, BayesFactor):
         return _of_a_bayes_factor(answer)
+    answer = answer.labelled(Labels.checked(labels, units, answer.columns))
     each = [f"{share:.0%} with {size:,}" for size, share in answer.table["power"].items()]
     return (
         f"The power to detect {answer.effect} was {joined(each)} {answer.counting}. "
@@ -31,10 +32,12 @@ def paragraphs(answer: Answer, width: float, labels: object, units: object) -> t
     )
 
 
-def layout(answer: BayesFactor | Power) -> TableText:
+def layout(answer: BayesFactor | Power, labels: object, units: object) -> TableText:
     """Return the table of a Bayes factor's sensitivity, or of power by size."""
-    heading, *_, text = answer.blocks()
-    return TableText(answer.grid.header, [answer.grid.rows], f"{heading.text}. {text.text}")  # type: ignore[union-attr]
+    if isinstance(answer, Power):
+        answer = answer.labelled(Labels.checked(labels, units, answer.columns))
+    note = ". ".join(each.text for each in answer.blocks() if isinstance(each, Heading | Text))
+    return TableText(answer.grid.header, [answer.grid.rows], note)
 
 
 def _of_a_bayes_factor(answer: BayesFactor) -> tuple[str, str]:
