@@ -10,10 +10,9 @@ from typing import Self
 
 import numpy as np
 
-from credibly.arrays import Floats, row_blocks
-from credibly.engines.metropolis import efficiency, normalised
+from credibly.arrays import Floats
+from credibly.engines.metropolis import chain_states, efficiency, normalised
 from credibly.engines.proposals import StudentT
-from credibly.families.censoring import log_lik
 from credibly.model import BlockDraws, Form, Model, Posterior
 from credibly.priors import Prior
 from credibly.rows import Rows
@@ -99,11 +98,7 @@ class WarmMetropolis:
         if (thin := math.ceil(_EFFICIENCY_FOR_EVERY_STEP / share**1.5)) > 1 and draws > 1:
             more = self._log_weights(rows, centre, self.noise.draw((draws - 1) * (thin - 1), rng))
             values, log_weights = np.hstack([values, more[0]]), np.r_[log_weights, more[1]]
-        weights, state, states = log_weights.tolist(), 0, []
-        for proposal, raised in enumerate(
-            (log_weights + rng.exponential(size=len(weights))).tolist()
-        ):
-            states.append(state := proposal if raised > weights[state] else state)
+        (states,) = chain_states(log_weights, 1, rng)
         return self._posterior(values[:, states[_FEWEST_PROPOSALS::thin]])
 
     def _points(self, posterior: Posterior) -> Floats:
@@ -115,25 +110,16 @@ class WarmMetropolis:
 
     def _slopes(self, rows: Rows) -> Floats:
         """Return the log-likelihood's change over one sd along each axis of the proposal."""
-        totals = self._log_lik(rows, self.stencil)
+        totals = self.model.log_likelihood(rows, self.stencil)
         return totals[1:] - totals[0]
 
     def _log_weights(self, rows: Rows, centre: Floats, white: Floats) -> tuple[Floats, Floats]:
         """Return the parameters at some standardised proposals, and their importance weights."""
         values, total = self.map.values(centre[:, None] + self.scale @ white)
         posterior = self._posterior(values)
-        total += self.model.log_prior(posterior) + self._log_lik(rows, posterior)
+        total += self.model.log_prior(posterior) + self.model.log_likelihood(rows, posterior)
         total -= self.noise.log_density_at((white**2).sum(axis=0))
         is_allowed = np.isfinite(total) & (values < self.uppers).all(axis=0)
         if len(self.ordered):
             is_allowed &= (values[self.ordered] > values[self.ordered - 1]).all(axis=0)
         return values, np.where(is_allowed, total, -np.inf)
-
-    def _log_lik(self, rows: Rows, posterior: Posterior) -> Floats:
-        total = np.zeros(posterior.size)
-        for block in row_blocks(len(rows), posterior.size):
-            tile = rows if block.stop - block.start == len(rows) else rows[block]
-            at = self.model.parameters_at(tile, posterior, 0)
-            each = log_lik(self.model.family, tile.observed[:, None], at)
-            total += each.sum(axis=0) if tile.weights is None else tile.weights @ each
-        return total

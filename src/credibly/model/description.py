@@ -6,10 +6,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, Ints
+from credibly.arrays import Bools, Floats, Ints, row_blocks
 from credibly.columns import LatentTerm
 from credibly.expression import Expression
 from credibly.families import Family, Link, ParameterValues
+from credibly.families.censoring import log_lik
 from credibly.model.blocks import Block, Form, LatentBlock, PlainBlock
 from credibly.model.correlated_errors import Errors
 from credibly.model.correlation import ResidualCorrelation
@@ -18,6 +19,7 @@ from credibly.model.scale import OutcomeScale
 from credibly.model.shrinkage import ShrinkageBlock
 from credibly.priors import Parameter, Prior
 from credibly.rows import MEAN, OVER_TIME, Columns, LinearRows, Rows, is_censored
+from credibly.stats import weighted
 from credibly.threads import one_blas_thread
 
 
@@ -366,6 +368,16 @@ class Model:
         eta = self.mean.eta(rows, posterior, seed)
         known = rows.response.bounds, rows.response.entry, rows.response.causes
         return ParameterValues(eta, self.link, others, trials, *known)
+
+    def log_likelihood(self, rows: Rows, posterior: Posterior) -> Floats:
+        """Return each draw's log-likelihood. A correlated error is taken given the earlier ones."""
+        total, errors = np.zeros(posterior.size), self.errors(rows, posterior, 0)
+        for block in row_blocks(len(rows), posterior.size):
+            tile = rows if block.stop - block.start == len(rows) else rows[block]
+            at = self.parameters_at(tile, posterior, 0)
+            at = errors.one_step(block, at) if errors else at
+            total += weighted.total(log_lik(self.family, tile.observed[:, None], at), tile.weights)
+        return total
 
     def log_prior(self, posterior: Posterior) -> Floats:
         """Return each draw's log prior density, less a constant and less the latent effects'."""

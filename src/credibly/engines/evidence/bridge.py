@@ -8,7 +8,7 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.display.progress import Progress
 from credibly.engines.evidence.effects import Effects
-from credibly.engines.evidence.joint import Scalars, log_likelihood
+from credibly.engines.evidence.joint import Scalars
 from credibly.engines.proposals import Mixture
 from credibly.engines.sampler.coordinates import posterior_of
 from credibly.errors import ModelError
@@ -39,7 +39,7 @@ def by_bridge_sampling(
     def log_ratios(points: Floats, given: Posterior | None) -> Floats:
         named, total = scalars.at(points)
         free, ratios = effects.completed(named, given, rng) if effects else ({}, 0.0)
-        total += ratios + log_likelihood(model, posterior_of(model, named, free))
+        total += ratios + model.log_likelihood(model.rows, posterior_of(model, named, free))
         # A mixture's density lacks its power of pi.
         total -= proposal.log_density(points) - len(points) / 2 * np.log(np.pi)
         return np.where(np.isfinite(total), total, -np.inf)

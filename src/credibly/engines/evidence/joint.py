@@ -5,10 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats
 from credibly.engines.prior import ordered_runs
 from credibly.engines.warm import Unbounded
-from credibly.families.censoring import log_lik
 from credibly.model import Model, Posterior
 from credibly.model.covariance import partial_priors
 from credibly.priors import Prior
@@ -68,16 +67,3 @@ def _log_chance_of_order(priors: list[Prior]) -> float:
     for _, cdf in pairwise(cdfs):
         chance = np.r_[0, np.cumsum((chance[1:] + chance[:-1]) / 2 * np.diff(cdf))]
     return float(np.log(chance[-1]))
-
-
-def log_likelihood(model: Model, posterior: Posterior) -> Floats:
-    """Return each draw's log-likelihood. A correlated error is taken given the earlier ones."""
-    total, errors = np.zeros(posterior.size), model.errors(model.rows, posterior, 0)
-    for block in row_blocks(len(model.rows), posterior.size):
-        rows = model.rows[block]
-        at = model.parameters_at(rows, posterior, 0)
-        each = log_lik(
-            model.family, rows.observed[:, None], errors.one_step(block, at) if errors else at
-        )
-        total += each.sum(axis=0) if rows.weights is None else rows.weights @ each
-    return total
