@@ -109,6 +109,42 @@ def test_the_driver_answers_each_fault(table, script, calls, is_reliable, has_fa
         assert posterior is None if has_fallback else "1 divergence" in posterior.trouble
 
 
+class SideBySide(Sampler):
+    """Each of 32 short chains keeps an offset of its own, so together they never mix."""
+
+    budget = Budget(1, 16)
+
+    def __init__(self, posterior, rng):
+        self.posterior, self.rng = posterior, rng
+        offsets = rng.normal(size=(4, 8))
+        # The four long chains agree, so only the short ones show the fault.
+        offsets -= offsets.mean(axis=1, keepdims=True)
+        self.offsets = 0.5 * offsets.ravel() / offsets.std()
+
+    def sources(self, chains, draws):
+        return np.arange(chains * draws) * 32 // (chains * draws)
+
+    def sample(self, label, draws, thin):
+        posterior = self.posterior.take(self.rng.permutation(4000)[: 4 * draws])
+        own = self.offsets[self.sources(4, draws)] + self.rng.normal(size=4 * draws)
+        posterior.blocks["sigma"].values[:] = own
+        return posterior
+
+
+def test_longer_runs_do_not_hide_short_chains_that_never_mix(table):
+    fit = cr.fit("y ~ x", table, seed=1)
+
+    class Engine(MarkovEngine):
+        has_fallback = False
+
+        def samplers(self, model, chains, rng):
+            yield SideBySide(fit.posterior, rng)
+
+    for seed in range(5):
+        trouble = Engine().draw(fit.model, 4, 1000, np.random.default_rng(seed)).trouble
+        assert "effective draws" in (trouble or "")
+
+
 @pytest.mark.parametrize(
     ("formula", "priors"),
     [

@@ -8,7 +8,7 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from credibly.arrays import row_blocks
+from credibly.arrays import Ints, row_blocks
 from credibly.engines.base import Engine
 from credibly.engines.diagnosis import MIN_ESS, Diagnosis
 from credibly.model import Model, Posterior
@@ -47,6 +47,13 @@ class Sampler(ABC):
     @abstractmethod
     def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
         """Return more draws from each chain, one in every `thin`, or None if they are unusable."""
+
+    def sources(self, chains: int, draws: int) -> Ints:
+        """Return the number of the Markov chain that makes each draw of such a sample.
+
+        A sampler may run more chains than it was asked for, and put several end to end in each.
+        """
+        return np.arange(chains).repeat(draws)
 
 
 Samplers: TypeAlias = Generator[Sampler, None, None]
@@ -87,8 +94,9 @@ class MarkovEngine(Engine):
                 again = f", run {run}" * (run > 1)
                 sampler.warm_up(f"Warming up{again}", budget.acceptance_rates[level], run > 1)
                 posterior = sampler.sample(f"Sampling{again}", draws, thin)
+                sources = sampler.sources(chains, draws)
             else:
-                posterior = _extended(posterior, sampler, chains, thin)
+                posterior, sources = _extended(posterior, sources, sampler, chains, thin)
             effort, divergences = (level, thin), sampler.divergences
             growth = 1 if divergences else 2
             if posterior is not None:
@@ -110,17 +118,24 @@ class MarkovEngine(Engine):
         return posterior
 
 
-def _extended(posterior: Posterior, sampler: Sampler, chains: int, thin: int) -> Posterior | None:
+def _extended(
+    posterior: Posterior, sources: Ints, sampler: Sampler, chains: int, thin: int
+) -> tuple[Posterior | None, Ints]:
     """Keep every second draw of each chain, and fill the room with new ones, one in every `thin`.
 
-    The arrays are overwritten, since the draws of many effects can fill much of the memory.
+    The draws of each of the `sources` stay together. Apart, they would count as independent, and a
+    longer run would gain effective draws though nothing had mixed. The arrays are overwritten,
+    since the draws of many effects can fill much of the memory.
     """
-    draws = posterior.size // chains
+    size, draws = posterior.size, posterior.size // chains
     if (more := sampler.sample("Sampling for longer", draws - draws // 2, thin)) is None:
-        return None
+        return None, sources
+    kept = np.arange(size).reshape(chains, draws)[:, 1 + draws % 2 :: 2].ravel()
+    sources = np.r_[sources[kept], sampler.sources(chains, draws - draws // 2)]
+    order = np.argsort(sources, kind="stable")
     for key, block in posterior.blocks.items():
         for old, new in zip(vars(block).values(), vars(more.blocks[key]).values(), strict=True):
-            old, new = old.reshape(-1, draws), new.reshape(-1, draws - draws // 2)
-            for rows in row_blocks(len(old), draws):
-                old[rows] = np.hstack([old[rows, 1 + draws % 2 :: 2], new[rows]])
-    return posterior
+            old, new = old.reshape(-1, size), new.reshape(-1, more.size)
+            for rows in row_blocks(len(old), size):
+                old[rows] = np.hstack([old[rows, kept], new[rows]])[:, order]
+    return posterior, sources[order]

@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.display.progress import Progress
 from credibly.engines.driver import Budget, Sampler, Samplers
 from credibly.engines.newton import Mode
@@ -127,6 +127,9 @@ class _Chains(Sampler):
         named = dict(zip(field.names, field.scalars.expanded(x[field.latent :])[0], strict=True))
         free = {b.key: x[field.spans[b.key]].reshape(-1, b.term.width, total) for b in field.terms}
         return posterior_of(field.model, named | self.prior.named(points), free)
+
+    def sources(self, chains: int, draws: int) -> Ints:
+        return np.arange(chains * draws) // -(-chains * draws // _LANES)
 
     def _run(self, into: Floats, thin: int = 1) -> Record:
         """Move every team, and fill coordinates x lanes x draws."""
