@@ -1,7 +1,8 @@
 """What is known of a block's columns: their names, their sizes, and how they were centred."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -94,6 +95,18 @@ class Centring:
         return np.where(sizes > 0, sizes, 1.0)
 
 
+class WorkingRows(NamedTuple):
+    """A term's partial `residuals` in the rows at some `places`, on the scale of its predictor.
+
+    They have these `precisions`, and stand for so many `observations`.
+    """
+
+    places: Ints
+    residuals: Floats
+    precisions: Floats
+    observations: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LatentTerm:
     """Effects u that add Zu to a predictor, and have a Gaussian prior: a random effect, a smooth.
@@ -146,6 +159,19 @@ class LatentTerm:
     def resized(self, values: Floats) -> dict[str, Any]:
         """Return what to learn in place of its basis, if that is too small for these parameters."""
         return {}
+
+    def finer(
+        self,
+        values: Floats,
+        priors: Mapping[str, Any],
+        scope: Any,
+        working: Callable[[], WorkingRows | None],
+    ) -> dict[str, Any]:
+        """Return what to learn in place of its basis, if the residuals show detail past it."""
+        return {}
+
+    def require_adequate(self, values: Floats) -> None:
+        """Raise if its basis, after any resizing, is still too small for these parameters."""
 
     def points_along(self, column: str, extent: float) -> float:
         """Return how many points over a column's `extent` miss none of the term's bends."""

@@ -1,5 +1,6 @@
 """Maps, trees and surfaces, against R, closed forms and dense algebra."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -239,7 +240,43 @@ def test_a_basis_grows_until_it_suits_the_length_scale():
     assert lower < 2.5 < upper
     first = cr.fit("y ~ gp(x)", {"x": x, "y": y}, prior_only=True, draws=100, seed=1)
     assert fit.model.latent[0].term.box.frequency > 2 * first.model.latent[0].term.box.frequency
-    assert "cannot follow" not in str(fit)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_detail_that_is_finer_than_the_first_basis_is_not_taken_for_noise(family):
+    x, noise = np.arange(56.0), np.random.default_rng(1)
+    truth = 2 + np.sin(1.25 * x)
+    y = noise.poisson(np.exp(truth)) if family == "poisson" else noise.normal(truth, 0.2)
+    fit = cr.fit("y ~ gp(x)", {"x": x, "y": y}, family=family, draws=500, seed=1)
+    assert np.corrcoef(fit.expected().values.mean(axis=0), truth)[0, 1] > 0.8
+
+
+def test_a_process_that_its_basis_cannot_follow_is_refused():
+    x = np.r_[np.linspace(0, 10, 39), 40]
+    data = {"x": x, "y": np.sin(4 * x) + np.random.default_rng(1).normal(0, 0.1, 40)}
+    priors = {"lscale(gp(x))": "lognormal(-1, 0.2)"}
+    with pytest.raises(cr.ModelError, match=r"cannot follow.* write gp\(x, k = \d+\)") as raised:
+        cr.fit("y ~ gp(x)", data, priors=priors, seed=1)
+    remedy = re.search(r"gp\(x, k = \d+\)", str(raised.value))[0]
+    fit = cr.fit(f"y ~ {remedy}", data, priors=priors, seed=1)
+    assert fit.summary().loc["sigma", "median"] < 0.2
+
+
+def test_a_rough_kernel_gets_the_waves_that_it_needs():
+    places = pd.DataFrame(np.random.default_rng(1).uniform(size=(30, 3)), columns=["x", "z", "y"])
+    fit = cr.fit("y ~ gp(x, z, cov = 'matern32')", places, prior_only=True, draws=100, seed=1)
+    length = fit.summary().filter(like="lscale", axis=0)["median"].item()
+    assert length * fit.model.latent[0].term.box.frequency > 0.7 * 8
+
+
+def test_means_are_for_the_areas_of_the_map():
+    sids, pairs = cr.datasets.load("sids"), cr.datasets.load("sids_neighbours")
+    fit = cr.fit("deaths ~ car(W, area)", sids, family="poisson", matrices={"W": pairs}, seed=1)
+    means = cr.means(fit)
+    # Given the areas, the total is known as well as any Poisson count is.
+    total, (mean, sd) = sids["deaths"].sum(), means.summary()[["mean", "sd"]].iloc[0] * len(sids)
+    assert (mean, sd) == (pytest.approx(total, rel=0.01), pytest.approx(total**0.5, rel=0.1))
+    assert "for those areas" in " ".join(str(means).split())
 
 
 def test_a_process_does_not_predict_past_its_boundary(tmp_path):

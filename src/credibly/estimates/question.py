@@ -280,11 +280,12 @@ def _has_changes(fit: FitRecord) -> bool:
 
 
 def groups_in_words(averages: Averages, fixed: Collection[str]) -> list[str]:
-    """How groups are treated, where some columns are `fixed`."""
+    """Return the sentences that say how groups are treated, where some columns are `fixed`."""
     own = averages.own_groups.values()
     kept = dict.fromkeys(g.name for g in own if not averages.roles.moves_with(g, fixed))
     rest = " and ".join(dict.fromkeys(g.name for g in averages.roles.groups if g not in own))
-    which = "groups" if any(g.is_sample for g in own) else "times, with their fitted series"
+    kinds = dict.fromkeys(g.fitted_levels for g in own)
+    which = next(iter(kinds)) if len(kinds) == 1 else "groups"
     notes = [f"Each row keeps its own {' and '.join(kept)}, so this is for those {which}."] * bool(
         kept
     )

@@ -14,6 +14,7 @@ from credibly.fitting.curves import require_sound_curve
 from credibly.fitting.gaps import auxiliary_columns
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
+from credibly.fitting.resizing import finer_bases, resized_bases
 from credibly.fitting.sandwich import adjusted, draws_needed, needs_sandwich, widened_for_gaps
 from credibly.fitting.unobserved import table_weights
 from credibly.fitting.widening import with_wide_enough_defaults
@@ -30,7 +31,7 @@ from credibly.threads import one_blas_thread
 
 _DRAWS_TO_JUDGE_PRIORS = 100
 # A basis that the draws show to be too small is resized, and the model drawn again, this often.
-_MOST_RESIZINGS = 4
+_MOST_RESIZINGS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,9 +88,13 @@ def fit_record(
     imputed, model, posterior = fit_with_gaps(
         prepared.outline, request, prepared.imputations, executor
     )
+    may_refine = not request.prior_only
     for _ in range(_MOST_RESIZINGS):
-        each = (block.term.resized(posterior.blocks[block.key].values) for block in model.latent)
-        if not (bases := {key: basis for own in each for key, basis in own.items()}):
+        if not (bases := resized_bases(model, posterior)) and may_refine:
+            # The draws have the last word, so the residuals are asked only once.
+            may_refine = False
+            bases = finer_bases(model, posterior, (imputed or prepared).frame.scope)
+        if not bases:
             break
         known = KnownDesign(parsed.label_columns, prepared.design.learnt | bases)
         prepared = prepare(
@@ -98,6 +103,8 @@ def fit_record(
         imputed, model, posterior = fit_with_gaps(
             prepared.outline, request, prepared.imputations, executor
         )
+    for block in model.latent:
+        block.term.require_adequate(posterior.blocks[block.key].values)
     weights = table_weights(request.weights, prepared.frame)
     frame = with_differences(prepared.design, (imputed or prepared).frame, weights)
     return FitRecord(

@@ -117,6 +117,14 @@ class RowDerivatives:
         joined = [np.vstack(each) for each in zip(*roots, strict=True)]
         return Derivatives(np.vstack(scores), np.sum(information, axis=0), joined)
 
+    def in_predictor(self, rows: Rows, parameter: str) -> tuple[Floats, Floats]:
+        """Return each row's slope and curvature in one parameter's predictor, with no weights."""
+        at = self.model.parameters_at(rows, self.points.take(np.zeros(1, np.intp)), 0)
+        spread = self._inputs(self.model.parameters_at(rows, self.some, 0))
+        steps = {name: _step(spread[name]) for name in (MEAN, parameter)}
+        slopes, curvatures = self._differences(rows, at, steps)
+        return slopes[-1], curvatures[-1, -1]
+
     def _inputs(self, at: ParameterValues) -> dict[str, Floats]:
         """Return the parameters that are drawn, on the scales of their links."""
         known = {each.parameter for each in self.model.predictors if each.is_known}

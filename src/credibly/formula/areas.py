@@ -53,6 +53,15 @@ class CarSpec(RelatedSpec):
         )
 
     @property
+    def is_sample(self) -> bool:
+        """A map has all of its areas, so there is no larger population of them."""
+        return False
+
+    @property
+    def fitted_levels(self) -> str:
+        return "areas, with their fitted effects"
+
+    @property
     def levels_key(self) -> str:
         return f"areas of {self.name} in {self.matrix}"
 

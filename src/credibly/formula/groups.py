@@ -84,6 +84,11 @@ class GroupSpec(LatentSpec):
         return True
 
     @property
+    def fitted_levels(self) -> str:
+        """The end of the sentence "This is for those ...", for rows that keep their own effects."""
+        return "groups"
+
+    @property
     def levels_key(self) -> str:
         """The key under which its levels are learnt."""
         return f"groups of {self.name}"

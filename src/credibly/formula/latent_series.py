@@ -57,6 +57,10 @@ class LatentSeriesSpec(GroupSpec):
         return self.ar.series is not None
 
     @property
+    def fitted_levels(self) -> str:
+        return "groups" if self.is_sample else "times, with their fitted series"
+
+    @property
     def serial(self) -> ArSpec:
         return self.ar
 

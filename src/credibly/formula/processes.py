@@ -3,10 +3,11 @@
 On a box around the data the process is a sum of sine waves, whose coefficients are independent,
 with the kernel's spectral density for their variances. The box must be wide for the length scale,
 and the waves fine enough for it (Riutort-Mayol et al., 2023), so a fit resizes both until they are.
+If they cannot be, the fit is refused.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -14,14 +15,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from credibly.arrays import Floats, Ints
-from credibly.columns import LatentTerm
-from credibly.errors import DataError, FormulaError, RowError, listing, quoted
+from credibly.columns import LatentTerm, WorkingRows
+from credibly.errors import DataError, FormulaError, ModelError, RowError, listing, quoted
 from credibly.formula.curve_spec import CurveSpec, effective_df
 from credibly.formula.latent import LargerBasis
 from credibly.formula.matrix import MAX_CELLS
 from credibly.formula.nodes import Call, Literal, Node, names_in
 from credibly.formula.values import Scope
 from credibly.rows import prefix_of
+from credibly.stats.variance_ratio import best_log_likelihood
 from credibly.structure import Diagonal, Hyperparameter
 
 
@@ -47,10 +49,12 @@ _PADDING = 1.25
 _SLACK = 1.5
 # By the number of axes: the waves that resizing allows for each distinct place, since finer ones
 # would only follow noise; and the least and the most that this comes to. A given k may go further.
-_ALLOWED = {1: (1.0, 70, 300), 2: (2.5, 200, 440)}
+_ALLOWED = {1: (1.5, 70, 300), 2: (2.5, 200, 440)}
 _MOST_WAVES = 1000
 # A basis with this share of a kernel's cutoff is the least that Riutort-Mayol et al. advise.
 _ADEQUATE = 0.7
+# Once a length scale times the frequency is below this, all waves have much the same variance.
+_LEAST_PROBED = 2.0
 # A wave's variance is kept above this share of the process's, so that its precision is finite.
 _FLOOR = 1e-12
 
@@ -129,9 +133,14 @@ class ProcessSpec(CurveSpec):
         box = Box(lower.tolist(), upper.tolist(), (self.c - 1) * extent / 2, 0, 0, 0)
         each, least, most = _ALLOWED[len(self.axes)]
         box = replace(box, most=int(np.clip(each * len(np.unique(x, axis=0)), least, most)))
-        if len(x) * max(box.most, (self.k or 0) ** len(self.axes)) > MAX_CELLS:
+        if len(x) * max(self.most_needed(box), (self.k or 0) ** len(self.axes)) > MAX_CELLS:
             raise FormulaError(f"{self.call} has too many columns for {len(x):,} rows. Use s().")
         return self.suited(box, shortest * extent, longest * extent)
+
+    def most_needed(self, box: "Box") -> int:
+        """Return the waves with which its kernel follows what `most` do for the smoothest one."""
+        times = _KERNELS[self.kernel].cutoff / _KERNELS["exp_quad"].cutoff
+        return min(int(box.most * times ** len(self.axes)), _MOST_WAVES)
 
     def suited(self, box: "Box", shortest: float, longest: float) -> "Box":
         """Return the box for length scales in this range, as far as `most` waves or k allow."""
@@ -163,7 +172,7 @@ class Box:
     """The data run from `lower` to `upper`, and the boundary of predictions is a `margin` beyond.
 
     The walls are a `padding` further. The basis has every wave up to a `frequency`, and is
-    resized to no more than about `most`.
+    resized to no more than about `most`. A `start` is a length scale from which to search.
     """
 
     lower: list[float]
@@ -172,6 +181,7 @@ class Box:
     padding: float
     frequency: float
     most: int
+    start: float | None = None
 
     @property
     def extent(self) -> float:
@@ -214,7 +224,8 @@ class Spectrum(Diagonal):
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:  # type: ignore[override]
         # 98% of the prior lies between a thirtieth of the data's extent and about all of it.
         median = self.box.extent / 5
-        return (Hyperparameter("lscale", f"lognormal({math.log(median)}, 0.75)", median, 0),)
+        prior = f"lognormal({math.log(median)}, 0.75)"
+        return (Hyperparameter("lscale", prior, self.box.start or median, 0),)
 
     def diagonals(self) -> Floats:
         return np.eye(len(self.box.waves))
@@ -279,21 +290,68 @@ class ProcessTerm(LatentTerm):
             return {}
         # A basis that is too coarse leaves the length scale too long, so it gets more room.
         shortest = length / _SLACK ** (1 + self._is_coarse(_SLACK * length))
-        box = self.spec.suited(self.box, shortest, _SLACK * length)
-        is_better = self._is_narrow(length) or box.frequency > 1.25 * self.box.frequency
+        box, least_gain = self.box, 1.25
+        if self._is_coarse(length / _ADEQUATE):
+            box, least_gain = replace(box, most=self.spec.most_needed(box)), 1.02
+        box = self.spec.suited(box, shortest, _SLACK * length)
+        box = replace(box, most=self.box.most, start=length)
+        is_better = self._is_narrow(length) or box.frequency > least_gain * self.box.frequency
         return {self.spec.box_key: asdict(box)} if is_better else {}
 
-    def caution(self, edf: float, values: Floats) -> str | None:
-        length = float(np.median(values[1]))
-        if not (self._is_coarse(length / _ADEQUATE) or self._is_narrow(length * _ADEQUATE)):
-            return None
-        k = min(2 * self.box.k, self.spec.most_k(self.spec.axes))
-        return (
-            f"{self.name} has a length scale of about {length:.2g}, which its basis of {self.size} "
-            "functions cannot follow, so that estimate is rough. It may be taking up noise that "
-            "the model lacks, such as overdispersion"
-            + f". If the detail is real, compare it with {self.spec.with_k(k)}" * (k > self.box.k)
-            + "."
+    def finer(
+        self,
+        values: Floats,
+        priors: Mapping[str, Any],
+        scope: Scope,
+        working: Callable[[], WorkingRows | None],
+    ) -> dict[str, Any]:
+        """Return the basis for a shorter length scale than the draws reach, if it is likelier.
+
+        Detail that is finer than every wave passes for noise, and leaves a long length scale that
+        suits the basis. So shorter ones are tried on the residuals, each in a basis of its own.
+        """
+        if (rows := working()) is None:
+            return {}
+        x, roots = self.spec.positions(scope)[rows.places], np.sqrt(rows.precisions)
+        spec, prior = replace(self.spec, k=None), priors[next(iter(self.hyperparameters))]
+        largest = replace(self.box, most=max(spec.most_needed(self.box), self.size))
+
+        def centred(columns: Floats) -> Floats:
+            return roots[:, None] * (columns - np.average(columns, 0, rows.precisions))
+
+        y, length, logs = centred(rows.residuals[:, None])[:, 0], float(np.median(values[1])), {}
+        while prior.lower < length:
+            box = spec.suited(replace(largest, margin=0), length, length)
+            z = centred(box.columns(x)) / np.sqrt(Spectrum(box, self.structure.nu).weights(length))
+            logs[length] = best_log_likelihood(z, y, rows.observations)
+            logs[length] += prior.log_kernel(np.array([length]))[0] + math.log(length)
+            if length * box.frequency < _LEAST_PROBED:
+                break
+            length /= _SLACK
+        if (best := max(logs, key=logs.__getitem__)) > np.quantile(values[1], 0.01):
+            return {}
+        box = self.spec.suited(largest, best / _SLACK, best * _SLACK)
+        return {self.spec.box_key: asdict(replace(box, most=self.box.most, start=best))}
+
+    def require_adequate(self, values: Floats) -> None:
+        length, spec = float(np.median(values[1])), self.spec
+        axes = ", ".join(map(str, spec.axes))
+        if self._is_narrow(length * _ADEQUATE):
+            raise ModelError(
+                f"The length scale of {self.name} grew with each larger basis, to {length:.2g}, "
+                f"so it is following a trend. Write s({axes}), which includes one."
+            )
+        if not self._is_coarse(length / _ADEQUATE):
+            return
+        needed = _KERNELS[spec.kernel].cutoff / length * self.box.widths.max() / np.pi
+        k = min(max(2 * self.box.k, math.ceil(needed)), spec.most_k(spec.axes))
+        raise ModelError(
+            f"{self.name} has a length scale of {length:.2g} or less, which its basis of "
+            f"{self.size:,} functions cannot follow, so its estimates would be wrong. It may be "
+            "taking up noise that the model lacks: allow for overdispersion, or add a group term "
+            "for rows at one place. "
+            + f"If the detail is real, write {spec.with_k(k)}, which is slower. " * (k > self.box.k)
+            + f"For the broad shape alone, write s({axes})."
         )
 
     def points_along(self, column: str, extent: float) -> float:
