@@ -30,8 +30,8 @@ def simulate_once(name, number):
     options = {"family": scenario.family, "priors": scenario.priors, **scenario.options}
     # A prior that the truth is drawn from cannot have knots that follow the data.
     with (
-        patch("credibly.families.cox._learn", return_value=BASELINE),
-        patch("credibly.families.cox._learn_shapes", return_value=follow_up.SHAPES),
+        patch("credibly.families.cox.learn_baseline", return_value=BASELINE),
+        patch("credibly.families.cox.learn_shapes", return_value=follow_up.SHAPES),
         starting_at(scenario.engine),
     ):
         fit = cr.fit(scenario.formula, data, draws=500, seed=number, **options)

@@ -25,7 +25,7 @@ from credibly.families.base import (
     Streams,
     TailKernel,
 )
-from credibly.families.cox import event_times
+from credibly.families.baseline_knots import event_times
 from credibly.families.links import LINKS, Link
 from credibly.families.restricted import Restricted
 from credibly.rows import MEAN, Response

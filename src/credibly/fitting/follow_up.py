@@ -6,8 +6,8 @@ import numpy as np
 
 from credibly.errors import DataError, FormulaError, counted, listing, quoted
 from credibly.families import FAMILIES, Family, Link
+from credibly.families.baseline_knots import event_times
 from credibly.families.competing import Competing, learn_knots, of_one_cause
-from credibly.families.cox import event_times
 from credibly.formula import Design, Formula, Frame
 from credibly.formula.follow_up import CAUSES
 from credibly.formula.matrix import variable_of

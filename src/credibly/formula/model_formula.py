@@ -12,6 +12,7 @@ from credibly.formula.functions import FUNCTIONS, LABELLING, unknown_function
 from credibly.formula.groups import GroupSpec, require_sound_ties
 from credibly.formula.latent import KINDS, LatentSpec, latent_in, with_tags
 from credibly.formula.matrix import label_of_variable
+from credibly.formula.monotonic import monotonic_terms
 from credibly.formula.nodes import (
     CONSTANTS,
     Binary,
@@ -28,7 +29,7 @@ from credibly.formula.nodes import (
     walk,
     with_dot,
 )
-from credibly.formula.nonlinear import CurveTerm, NonlinearTerm, nonlinear_terms, parameters_in
+from credibly.formula.nonlinear import CurveTerm, NonlinearTerm, curve_terms, parameters_in
 from credibly.formula.specials import CensoringSpec, offset_of, parts_of
 from credibly.formula.syntax import Equation, parse
 from credibly.formula.terms import Terms, expand, is_curve, is_monotonic, product, varying_in
@@ -100,7 +101,9 @@ class ParsedFormula:
             # Terms beside the curve are coded as they would be beside an intercept.
             mean = replace(mean, intercept=True)
         written = dict(zip(names, rest, strict=True))
-        nonlinear = nonlinear_terms({MEAN: mean, **written}, available)
+        formulas = {MEAN: mean, **written}
+        steps = (each for name in formulas for each in monotonic_terms(name, formulas[name]))
+        nonlinear = (*curve_terms(formulas, available), *steps)
         own = {
             n: terms for n, terms in written.items() if all(n not in t.formulas for t in nonlinear)
         }

@@ -6,8 +6,9 @@ from credibly.model.blocks import Block, BlockDraws, ConstantBlock, Form, Latent
 from credibly.model.building import Outline
 from credibly.model.correlated_errors import Errors
 from credibly.model.correlation import ResidualCorrelation
-from credibly.model.description import Curve, Model, ParameterLayout, Predictor
+from credibly.model.description import Model, ParameterLayout
 from credibly.model.posterior import ExactScorer, Posterior
+from credibly.model.predictor import Curve, Predictor
 from credibly.model.shrinkage import ShrinkageBlock
 
 __all__ = [

@@ -10,7 +10,8 @@ from credibly.families import Family, FamilyParameter, Link
 from credibly.model.blocks import Block, ConstantBlock
 from credibly.model.correlation import CORRELATIONS
 from credibly.model.curves import Predictors
-from credibly.model.description import Model, ParameterLayout, Predictor
+from credibly.model.description import Model, ParameterLayout
+from credibly.model.predictor import Predictor
 from credibly.model.scale import OutcomeScale
 from credibly.model.shared import with_shared_blocks
 from credibly.model.shrinkage import with_shrinkage

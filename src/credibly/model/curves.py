@@ -10,7 +10,7 @@ from credibly.curve import CurveDesign, Unknown
 from credibly.expression import Expression
 from credibly.families import LINKS, Family, Link
 from credibly.model.blocks import Block, ConstantBlock, LatentBlock, PlainBlock
-from credibly.model.description import Curve, Predictor
+from credibly.model.predictor import Curve, Predictor
 from credibly.priors import Parameter, PredictorScale, Prior
 from credibly.priors.curves import UNIT_SPREAD, unbounded
 from credibly.priors.defaults import WIDTH

@@ -10,7 +10,7 @@ from credibly.arrays import Bools
 from credibly.columns import Centring, LatentTerm
 from credibly.model.basis import Basis
 from credibly.model.blocks import Form, LatentBlock
-from credibly.model.description import Predictor
+from credibly.model.predictor import Predictor
 from credibly.priors import PredictorScale, defaults
 from credibly.rows import Columns, Rows
 

@@ -15,7 +15,7 @@ from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.pooling import pooled
 from credibly.estimates.question import HELD
 from credibly.estimates.scales import has_original
-from credibly.families.cox import event_times
+from credibly.families.baseline_knots import event_times
 from credibly.formula.follow_up import Counts, one_row_each
 from credibly.predict.transforms import Transform, WrittenOutcome
 from credibly.regression import Fit

@@ -10,7 +10,8 @@ from contextlib import suppress
 import numpy as np
 
 from credibly.arrays import Floats, Ints, row_blocks
-from credibly.engines.curves.search import Climber, Modes, Peak, has_one_mode, modes_of, modes_with
+from credibly.engines.curves.climbing import Climber, Peak
+from credibly.engines.curves.search import Modes, has_one_mode, modes_of, modes_with
 from credibly.engines.curves.space import CurveSpace, equilibrated, gram, inverse
 from credibly.engines.driver import Budget
 from credibly.engines.exact import perfect_fit

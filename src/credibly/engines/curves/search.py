@@ -1,55 +1,29 @@
 """The search for a curve's modes, which needs no starting values.
 
-Many candidates are drawn from the priors, and the best climb together by the method of Levenberg
-and Marquardt. Parameters that enter linearly are solved for at every step, which is variable
-projection (Golub and Pereyra, 1973). Later rounds also redraw a few parameters of the best modes
-so far, as in basin hopping, and the search ends when those find nothing new.
+Many candidates are drawn from the priors, and the best climb together. Later rounds also redraw a
+few parameters of the best modes so far, as in basin hopping, and the search ends when those find
+nothing new. Of modes that give the very same curve, one is kept.
 """
 
 from dataclasses import dataclass, replace
 from itertools import combinations, compress
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, row_blocks
-from credibly.engines.curves.space import CurveSpace, equilibrated, finite, gram, inverse, solved
+from credibly.arrays import Bools, Floats
+from credibly.engines.curves.climbing import NEGLIGIBLE, Climber, Peak, is_near, is_sharp, points_of
+from credibly.engines.curves.space import CurveSpace, inverse
 from credibly.errors import ModelError
 from credibly.model import Model
 
 _MOST_ROWS = 400
 # For each parameter that is not linear: the candidates in a round, and how many of them climb.
 _CANDIDATES, _CLIMBERS = 300, 10
-_MOST_ROUNDS, _MOST_STEPS = 10, 150
-# After every so many steps, the worse half of the climbers stop.
-_PATIENCE = 15
+_MOST_ROUNDS = 10
 _MOST_MODES, _MOST_PEAKS, _MOST_EXCHANGED = 6, 48, 8
 # Two curves are the same if they differ by this many squared standard errors for each parameter.
 _SAME_CURVE = 0.1
-# A mode is dropped if its log mass and its log density are both this far below the best.
-_NEGLIGIBLE = 12.0
-# Modes are apart if the log density between them dips by this much.
-_DIP = 2.0
-
-
-class Peak(NamedTuple):
-    """A mode: its coordinates, its log density, and the precision of those that are in the curve.
-
-    `eta` is its curve in each row, and `information` each row's information on that.
-    """
-
-    point: Floats
-    height: float
-    precision: Floats
-    eta: Floats
-    information: Floats
-
-    @property
-    def log_mass(self) -> float:
-        """The Laplace approximation to the log of its probability, less a constant."""
-        unit, sizes = equilibrated(self.precision)
-        return self.height - float(np.linalg.slogdet(unit)[1] / 2 + np.log(sizes).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,136 +96,6 @@ def sample_of(space: CurveSpace) -> CurveSpace:
     return space.of_rows(np.unique([*some, *ends]))
 
 
-class Climber:
-    """The objective of the search: the log posterior with the family's parameters at their start.
-
-    Where the outcome is the curve plus noise, it is least squares with sigma profiled out.
-    """
-
-    def __init__(self, space: CurveSpace) -> None:
-        self.space, self.count = space, space.weights.sum()
-        se = space.rows.response.se
-        self.weights = space.weights[:, None] / (1 if se is None else se[:, None] ** 2)
-        # Rounding leaves at least this much of a perfect fit.
-        self.least_variance = 1e-32 * float(np.mean(self.weights * space.y**2)) + 1e-300
-        self.linear = space.linear if space.is_location else []
-        self.free = [j for j in space.in_curve if j not in self.linear]
-
-    def variance(self, residuals: Floats) -> Floats:
-        """Return the mean squared residual at each point, or 1 if standard errors are known."""
-        if self.space.model.has_se:
-            return np.ones(residuals.shape[1])
-        return self.weights[:, 0] @ residuals**2 / self.count + self.least_variance
-
-    def settled(self, points: Floats) -> tuple[Floats, Floats]:
-        """Return the points with their linear parameters solved for, and their heights."""
-        blocks = row_blocks(points.shape[1], len(self.space.rows))
-        moved, heights = zip(*(self._settled(points[:, b].copy()) for b in blocks), strict=True)
-        return np.hstack(moved), np.nan_to_num(np.concatenate(heights), nan=-np.inf, posinf=-np.inf)
-
-    def _settled(self, points: Floats) -> tuple[Floats, Floats]:
-        space, linear = self.space, self.linear
-        if not space.is_location:
-            return points, space.log_density(points)
-        eta, basis = space.linearised(points, linear)
-        residuals = left = space.y - eta
-        if linear:
-            products, pull = (
-                gram(basis, self.weights),
-                basis @ (self.weights * residuals).T[..., None],
-            )
-            # The first pass all but ignores the priors, and finds the noise to weigh them by.
-            for share in (1e-8, 1):
-                ridge = share * self.variance(left)[:, None, None]
-                precision = products + ridge * np.eye(len(linear))
-                step = solved(precision, pull - ridge * points[linear].T[..., None])
-                left = residuals - (step.swapaxes(1, 2) @ basis)[:, 0].T
-            points[linear] += step[..., 0].T
-        fit = self.count * np.log(self.variance(left))
-        if space.model.has_se:
-            fit = self.weights[:, 0] @ left**2
-        return points, space.log_prior(*space.values(points)) - fit / 2
-
-    def expansion(self, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Return the gradient and Gauss-Newton precision by point, and eta with its information."""
-        space = self.space
-        eta, jacobian = space.linearised(points, space.in_curve)
-        scores: Floats
-        information: Floats
-        if space.is_location:
-            information = self.weights / self.variance(space.y - eta)
-            scores = information * (space.y - eta)
-        else:
-            scores, information = space.scores(space.parameters(space.values(points)[0]))
-        slope, curvature = space.prior_expansion(points)
-        precision = gram(jacobian, information) + curvature[:, None] * np.eye(len(space.in_curve))
-        gradient = np.nan_to_num(
-            slope + (jacobian @ scores.T[..., None])[..., 0], posinf=0, neginf=0
-        )
-        return gradient, finite(precision), eta, information
-
-    def climbed(self, points: Floats) -> list[Peak]:
-        """Return the peaks that some points climb to, the highest first."""
-        places, (points, heights) = self.space.in_curve, self.settled(points)
-        is_damped = np.diag([float(j in self.free) for j in places])
-        damping, is_done = np.full(len(heights), 0.01), np.zeros(len(heights), bool)
-        active = np.flatnonzero(heights > -1e300)
-        for step in range(1, _MOST_STEPS + 1):
-            if not len(active):
-                break
-            gradient, precision, *_ = self.expansion(points[:, active])
-            # Each point tries a bolder step and a more careful one, and keeps the better.
-            tried = damping[active] * np.array([[0.1], [3]])
-            damped = precision * (1 + tried[..., None, None] * is_damped)
-            moves = solved(damped, gradient[..., None])[..., 0]
-            moved = np.tile(points[:, active], 2)
-            moved[places] += moves.reshape(-1, len(places)).T
-            moved, reached = self.settled(moved)
-            better = reached.reshape(2, -1).argmax(axis=0) * len(active) + np.arange(len(active))
-            gains = reached[better] - heights[active]
-            rising = gains > 0
-            points[:, active[rising]] = moved[:, better[rising]]
-            heights[active[rising]] = reached[better[rising]]
-            damping[active] = np.where(rising, tried.ravel()[better], 100 * damping[active])
-            damping[active] = damping[active].clip(1e-14)
-            newton = solved(precision, gradient[..., None])[..., 0]
-            is_near = (newton * gradient).sum(axis=1) < 0.01
-            is_done[active] = is_near | (damping[active] > 1e8) | (rising & (gains < 1e-5))
-            active = active[~is_done[active]]
-            if step % _PATIENCE == 0:
-                active = active[np.argsort(-heights[active])[: max(2, len(active) // 2)]]
-        is_done[heights.argmax()] = heights.max() > -1e300
-        return self.peaks(points[:, is_done], heights[is_done])
-
-    def peaks(self, points: Floats, heights: Floats) -> list[Peak]:
-        """Return points as peaks, the highest first."""
-        if not len(heights):
-            return []
-        _, precisions, eta, information = self.expansion(points)
-        parts = points.T, heights.tolist(), precisions, eta.T, information.T
-        return sorted(map(Peak, *parts), key=lambda peak: -peak.height)
-
-    def distinct(self, peaks: list[Peak]) -> list[Peak]:
-        """Return the peaks that matter, less those within an sd or so of a higher one."""
-        if not peaks:
-            return []
-        height, mass = max(p.height for p in peaks), max(p.log_mass for p in peaks)
-        kept: list[Peak] = []
-        for peak in sorted(peaks, key=lambda peak: -peak.height):
-            matters = max(peak.height - height, peak.log_mass - mass) > -_NEGLIGIBLE
-            if matters and not _is_near(self.space, peak.point, kept):
-                kept.append(peak)
-        return kept
-
-    def are_apart(self, first: Peak, second: Peak) -> bool:
-        """Return whether the density dips clearly on the way from one peak to another."""
-        shares = np.linspace(0, 1, 13)
-        heights = self.settled(np.outer(first.point, shares) + np.outer(second.point, 1 - shares))[
-            1
-        ]
-        return bool(heights.min() < min(heights[0], heights[-1]) - _DIP)
-
-
 def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
     climber = Climber(space := sample_of(whole))
     size, curve = max(len(climber.free), 1), space.model.mean.curve
@@ -273,7 +117,7 @@ def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
     peaks = _with_images(climber, peaks) if is_rugged else peaks
     if space is not whole and peaks:
         climber = Climber(whole)
-        peaks = climber.distinct(climber.climbed(_points(peaks[:12])))
+        peaks = climber.distinct(climber.climbed(points_of(peaks[:12])))
     if not peaks:
         raise ModelError(
             "No values of the curve's parameters were found under which every row is possible "
@@ -295,7 +139,7 @@ def _redrawn(
     climber: Climber, peaks: list[Peak], fresh: Floats, rng: np.random.Generator
 ) -> Floats:
     """Return copies of the highest peaks, each with a few coordinates of a `fresh` point."""
-    points = _points(peaks[:3])[:, rng.integers(len(peaks[:3]), size=len(fresh.T))]
+    points = points_of(peaks[:3])[:, rng.integers(len(peaks[:3]), size=len(fresh.T))]
     if climber.free:
         keys = rng.random((len(climber.free), points.shape[1]))
         is_new = (keys == keys.min(axis=0)) | (keys < 1 / len(keys))
@@ -307,7 +151,7 @@ def _with_images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
     """Return the peaks, with those that come of changing a value's sign or swapping two values."""
     space, free, tried = climber.space, climber.free[:_MOST_EXCHANGED], list[Peak]()
     while len(tried) < _MOST_PEAKS and (
-        new := [p for p in peaks if not _is_near(space, p.point, tried)]
+        new := [p for p in peaks if not is_near(space, p.point, tried)]
     ):
         images = []
         for peak in new[:_MOST_PEAKS]:
@@ -321,18 +165,12 @@ def _with_images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
         if not images:
             break
         points, heights = climber.settled(np.transpose(images))
-        high = (points[:, j] for j in np.flatnonzero(heights > peaks[0].height - _NEGLIGIBLE))
-        if starts := [point for point in high if not _is_near(space, point, peaks)]:
+        high = (points[:, j] for j in np.flatnonzero(heights > peaks[0].height - NEGLIGIBLE))
+        if starts := [point for point in high if not is_near(space, point, peaks)]:
             peaks = climber.distinct(
                 [*peaks, *climber.climbed(np.transpose(starts[: 2 * _MOST_PEAKS]))]
             )
     return peaks
-
-
-def _is_near(space: CurveSpace, point: Floats, peaks: list[Peak]) -> bool:
-    """Return whether a point is within an sd or so of any peak."""
-    gaps = (((point - peak.point)[space.in_curve], peak.precision) for peak in peaks)
-    return any(gap @ precision @ gap < 1 for gap, precision in gaps)
 
 
 def _without_mirrors(climber: Climber, peaks: list[Peak]) -> Modes:
@@ -344,13 +182,13 @@ def _without_mirrors(climber: Climber, peaks: list[Peak]) -> Modes:
         return peak.height + 0.5 * float((values > 0).sum())
 
     first, *mirrors = sorted(_images(climber, by_mass), key=preference, reverse=True)
-    centres, slopes = (x[space.in_curve].T for x in space.values(_points([first, *mirrors])))
+    centres, slopes = (x[space.in_curve].T for x in space.values(points_of([first, *mirrors])))
     # In a metric that all the images share, each has the same part of the space nearest to it.
     variances = slopes**2 * [inverse(each.precision).diagonal() for each in (first, *mirrors)]
     across = (centres[0] - centres[1:]) / variances.sum(axis=0)
     halfway = (across * (centres[0] + centres[1:]) / 2).sum(axis=1, keepdims=True)
     modes = Modes([], mirrors, peaks[0], across, halfway)
-    inside = list(compress(by_mass, modes.holds(space, _points(by_mass))))
+    inside = list(compress(by_mass, modes.holds(space, points_of(by_mass))))
     for peak in (each for each in by_mass if each.log_mass > first.log_mass - 3):
         if min(_distance(peak, each) for each in inside) > len(space.in_curve):
             # A mode with no image on this side shows that the symmetry is not the whole curve's.
@@ -369,7 +207,7 @@ def _images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
     shares, others = rng.random(len(rows)), rng.permutation(len(rows))
     mixed = {name: shares * x + (1 - shares) * x[others] for name, x in rows.offsets.items()}
     between = CurveSpace(replace(space.model, rows=replace(rows, offsets=mixed)))
-    curves = np.nan_to_num(between.linearised(_points(peaks), [])[0])
+    curves = np.nan_to_num(between.linearised(points_of(peaks), [])[0])
     elsewhere = np.median(np.abs(curves - curves[:, :1]), axis=0) ** 2 * first.information.sum()
     alike = (p for p, gap in zip(peaks, elsewhere, strict=True) if gap < limit and p is not first)
     return [
@@ -381,13 +219,3 @@ def _images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
 def _distance(first: Peak, second: Peak) -> float:
     """Return the sum over the rows of the squared gaps between two curves, in standard errors."""
     return float(first.information @ (first.eta - second.eta) ** 2)
-
-
-def _points(peaks: list[Peak]) -> Floats:
-    return np.transpose([peak.point for peak in peaks])
-
-
-def is_sharp(space: CurveSpace, peak: Peak) -> Bools:
-    """Return which of the curve's coordinates a peak pins down far better than the priors do."""
-    curvature = space.prior_expansion(peak.point[:, None])[1][0]
-    return inverse(peak.precision).diagonal() * np.maximum(curvature, 0.5) < 0.05

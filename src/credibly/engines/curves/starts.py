@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from credibly.engines.curves.search import Climber, modes_of
+from credibly.engines.curves.climbing import Climber
+from credibly.engines.curves.search import modes_of
 from credibly.engines.curves.space import CurveSpace
 from credibly.model import Model
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.curves.search import Climber, Modes, Peak, is_sharp, modes_of, sample_of
+from credibly.engines.curves.climbing import Climber, Peak, is_sharp
+from credibly.engines.curves.search import Modes, modes_of, sample_of
 from credibly.engines.curves.space import CurveSpace, gram, inverse
 from credibly.errors import joined, listing, quoted
 from credibly.model import Model, Posterior
