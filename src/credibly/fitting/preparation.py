@@ -150,7 +150,7 @@ def _require_parameters(formula: Formula, family: Family) -> None:
             f"In the {family.name} family each category has a predictor of its own, and "
             f"{term.call} is one curve. Use ordinary terms or s(), or a family for two outcomes."
         )
-    in_curve = formula.curve.names if formula.curve else []
+    in_curve = formula.curve_parameters
     for name in set(in_curve) & {*family.parameter_names, *DRAW_COLUMNS, *CORRELATIONS, "*"}:
         raise FormulaError(
             f"{quoted(name)} has a meaning of its own in a {family.name} model. Give the curve's "

@@ -179,5 +179,5 @@ def _from_an_engine(model: Model, request: Request) -> Posterior:
     posterior = engines.draw(
         model, request.engine, request.prior_only, request.chains, request.draws, rng
     )
-    has_curve = model.mean.curve and model.mean.curve.has_level and not request.prior_only
+    has_curve = model.is_nonlinear and not request.prior_only
     return judged(model, posterior, rng) if has_curve else posterior

@@ -191,6 +191,11 @@ class Formula:
         """The mean's nl() or named curve, if it has one."""
         return next((each for each in self.nonlinear if isinstance(each, CurveTerm)), None)
 
+    @property
+    def curve_parameters(self) -> list[str]:
+        """The names of the parameters of the mean's curve, if it has one."""
+        return self.curve.names if self.curve else []
+
     def with_inner(self, parameters: Collection[str]) -> list[str]:
         """Return these parameters, and those of their non-linear terms that have formulas."""
         found = dict.fromkeys(parameters)
@@ -402,7 +407,7 @@ class Formula:
             return self.parsed
         change = ParsedFormula.parse(". ~ ." if text is None else text)
         first = change.equations[0].left
-        in_curve = self.curve.names if self.curve else []
+        in_curve = self.curve_parameters
         if first != self.left and first in [*map(Name, [*parameters, *self.others, *in_curve])]:
             change = ParsedFormula((Equation(Dot(), Dot()), *change.equations))
         (left, right), *others = change.equations

@@ -187,12 +187,31 @@ class Model:
         )
 
     @property
+    def has_late_entry(self) -> bool:
+        """Whether the rows say when each began to be followed."""
+        return self.rows.response.entry is not None
+
+    @property
+    def is_nonlinear(self) -> bool:
+        """Whether the mean has nl() or a named curve. Terms of mo() alone do not count."""
+        return self.mean.curve is not None and self.mean.curve.has_level
+
+    @property
+    def has_additive_noise(self) -> bool:
+        """Whether the working outcome is eta plus noise, so that least squares fits it roughly."""
+        return self.family.has_units and self.link.is_identity
+
+    @property
+    def has_normal_noise(self) -> bool:
+        """Whether the working outcome is eta plus normal noise."""
+        return self.family.normal and self.link.is_identity
+
+    @property
     def has_linear_normal_mean(self) -> bool:
         """Whether the mean's coefficients and effects are normal given the other parameters."""
         return (
-            self.family.normal
+            self.has_normal_noise
             and self.mean.curve is None
-            and self.link.is_identity
             and not self.has_censoring
             and all(self.priors[name].name == "normal" for name in self.mean.coefficients.names)
         )

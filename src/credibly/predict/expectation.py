@@ -262,7 +262,7 @@ class Expectation:
     def _adds_to_the_noise(self) -> bool:
         """True if a new group's effect and a row's noise add up to one normal variable."""
         names = [each.parameter for each in self.predictors if not self._is_straight]
-        return self.model.family.normal and self.model.link.is_identity and "sigma" in names
+        return self.model.has_normal_noise and "sigma" in names
 
     def _to_integrate(self, rows: Rows) -> list[Predictor]:
         """Return the predictors whose average over these rows' new groups needs quadrature."""

@@ -68,7 +68,7 @@ class OwnGroups:
 
     def has_closed_form(self, clusters: Clusters) -> bool:
         model = self.model
-        is_normal = model.family.normal and model.link.is_identity and not model.has_censoring
+        is_normal = model.has_normal_noise and not model.has_censoring
         return is_normal and self._moved_by(clusters) == [model.mean]
 
     def _moved_by(self, clusters: Clusters) -> list[Predictor]:

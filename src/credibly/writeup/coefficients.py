@@ -78,7 +78,7 @@ def _coefficients(fit: AnyFit) -> list[str]:
         return []
     first = (each for each in fit.model.own_predictors if each not in other_formulas(fit))
     own = [inner for each in first for inner in (each, *each.inner)]
-    in_curve = fit.design.formula.curve.names if fit.design.formula.curve else []
+    in_curve = fit.design.formula.curve_parameters
     return [*in_curve, *(name for each in own if each.blocks for name in each.coefficients.names)]
 
 

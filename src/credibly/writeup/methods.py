@@ -71,7 +71,7 @@ def _model(fit: Fit) -> Iterator[str]:
             f"We allowed for censoring ({', '.join(fit.frame.describe_censoring())}), and took it "
             "to be independent of the outcome given the predictors."
         )
-    if model.rows.response.entry is not None:
+    if model.has_late_entry:
         yield "Each row counted only from its start (left truncation), with its own predictors."
     if formula.over_time:
         yield (

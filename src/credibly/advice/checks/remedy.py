@@ -103,7 +103,7 @@ class Remedy(dict[str, Any]):
     @property
     def changes_the_noise(self) -> bool:
         """Whether it changes the family, the outcome, or the formula of another parameter."""
-        of_the_mean = [MEAN, *(self.base.curve.names if self.base and self.base.curve else ())]
+        of_the_mean = [MEAN, *(self.base.curve_parameters if self.base else ())]
         has_others = any(change.parameter not in of_the_mean for change in self.terms)
         return bool(self.family or self.outcome or self.censoring or has_others)
 

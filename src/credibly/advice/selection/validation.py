@@ -222,7 +222,7 @@ def _require_projectable(fit: Fit) -> None:
             f"select projects each row's mean, which the {fit.family} family does not model. "
             + instead
         )
-    if model.family.causes or model.rows.response.entry is not None:
+    if model.family.causes or model.has_late_entry:
         raise ModelError(f"select takes neither late entry nor competing risks. {instead}")
     if correlation := fit.design.formula.correlation:
         call = f"{correlation.function}()"

@@ -89,7 +89,7 @@ def correction_of(question: Estimand, fit: FitRecord, estimates: Estimates) -> C
     ):
         return None
     # A row that entered late, or whose causes compete, has no value of the quantity of its own.
-    if model.rows.response.entry is not None or model.family.causes:
+    if model.has_late_entry or model.family.causes:
         return None
     columns, counts = orthonormal(_with_a_constant(fit)), np.ones((len(model.rows), 1))
     # A row counts by its precision, where that is known.

@@ -51,7 +51,7 @@ class Climber:
         self.weights = space.weights[:, None] / (1 if se is None else se[:, None] ** 2)
         # Rounding leaves at least this much of a perfect fit.
         self.least_variance = 1e-32 * float(np.mean(self.weights * space.y**2)) + 1e-300
-        self.linear = space.linear if space.is_location else []
+        self.linear = space.linear if space.model.has_additive_noise else []
         self.free = [j for j in space.in_curve if j not in self.linear]
 
     def variance(self, residuals: Floats) -> Floats:
@@ -68,7 +68,7 @@ class Climber:
 
     def _settled(self, points: Floats) -> tuple[Floats, Floats]:
         space, linear = self.space, self.linear
-        if not space.is_location:
+        if not space.model.has_additive_noise:
             return points, space.log_density(points)
         eta, basis = space.linearised(points, linear)
         residuals = left = space.y - eta
@@ -95,7 +95,7 @@ class Climber:
         eta, jacobian = space.linearised(points, space.in_curve)
         scores: Floats
         information: Floats
-        if space.is_location:
+        if space.model.has_additive_noise:
             information = self.weights / self.variance(space.y - eta)
             scores = information * (space.y - eta)
         else:

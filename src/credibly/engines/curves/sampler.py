@@ -42,7 +42,7 @@ class CurveSampler(IndependenceSampler):
         super().__init__(chains, rng)
         space = self.space = CurveSpace(model)
         is_cheap = len(space.rows) * len(space.linear) ** 2 <= _MOST_WORK
-        self.linear = space.linear if space.is_location and is_cheap else []
+        self.linear = space.linear if space.model.has_additive_noise and is_cheap else []
         self.most_thinning = int(
             np.clip(_MOST_THINNING * _FEW_ROWS / len(space.rows), 6, _MOST_THINNING)
         )
@@ -61,7 +61,7 @@ class CurveSampler(IndependenceSampler):
     def _laplace(self, peak: Peak) -> Mode:
         """Return the normal approximation near a peak, now in all the parameters."""
         space, point, places = self.space, peak.point.copy(), self.space.in_curve
-        if space.is_location and not space.model.has_se:
+        if space.model.has_additive_noise and not space.model.has_se:
             climber = Climber(space)
             variance = float(climber.variance(space.y - peak.eta[:, None])[0])
             if variance < 1e3 * climber.least_variance and len(space.rows) > len(places):

@@ -61,7 +61,7 @@ def modes_of(model: Model) -> Modes:
 
 def has_one_mode(model: Model) -> bool:
     """Return whether a sampler that starts at the first peak would miss none that was found."""
-    return not (model.mean.curve and model.mean.curve.has_level) or len(modes_of(model).peaks) == 1
+    return not model.is_nonlinear or len(modes_of(model).peaks) == 1
 
 
 @np.errstate(all="ignore")
@@ -98,9 +98,9 @@ def sample_of(space: CurveSpace) -> CurveSpace:
 
 def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
     climber = Climber(space := sample_of(whole))
-    size, curve = max(len(climber.free), 1), space.model.mean.curve
+    size = max(len(climber.free), 1)
     # A monotonic term has no mode but those for a rise and a fall.
-    is_rugged = curve is not None and curve.has_level
+    is_rugged = space.model.is_nonlinear
     count, climbers = (min(size, 6) * n if is_rugged else 4 for n in (_CANDIDATES, _CLIMBERS))
     peaks: list[Peak] = []
     rounds_left = 1

@@ -95,11 +95,6 @@ class CurveSpace:
         """The outcome on the family's working scale, as a column."""
         return self.model.family.working(self.rows.response.typical_values)[:, None]
 
-    @property
-    def is_location(self) -> bool:
-        """Whether the outcome is the curve plus noise, so that least squares fits it roughly."""
-        return self.model.family.has_units and self.model.link.is_identity
-
     def start(self, sigma: float | None = None) -> Floats:
         """Return the priors' medians, with the family's parameters at their usual starts."""
         family, point = self.model.family, np.zeros(len(self.names))
@@ -173,7 +168,7 @@ class CurveSpace:
 
     def scores(self, at: ParameterValues) -> tuple[Floats, Floats]:
         """Return each row's slope of the log-likelihood in eta, and its positive information."""
-        if self.is_location:
+        if self.model.has_additive_noise:
             precision = self.weights[:, None] / at[str(self.model.family.dispersion)] ** 2
             return precision * (self.y - at.eta), precision + 0 * at.eta
         step = _NUDGE * (np.abs(at.eta) + 1e-300 if at.link.has_units else 1)

@@ -19,9 +19,9 @@ def curve_starts(model: Model) -> tuple[dict[str, float], dict[str, float]]:
         return {}, {}
     space, precisions = CurveSpace(model), dict[int, float]()
     point, places = space.start(), [j for each in inner for j in space.places_of(each)]
-    if model.mean.curve and model.mean.curve.has_level:
+    if model.is_nonlinear:
         peak = modes_of(model).peaks[0]
-        if space.is_location:
+        if space.model.has_additive_noise:
             point = space.start(np.sqrt(Climber(space).variance(space.y - peak.eta[:, None])[0]))
         point[space.in_curve], places = peak.point[space.in_curve], [*range(len(point))]
         precisions = dict(

@@ -148,7 +148,7 @@ def _excess(space: CurveSpace, peak: Peak, points: Floats) -> float:
     A narrow peak can hold little of the posterior beside a plateau that is as wide as the priors.
     """
     model, dispersion = space.model, str(space.model.family.dispersion)
-    is_plain = model.family.normal and space.is_location and model.predictor(dispersion).is_constant
+    is_plain = model.has_normal_noise and model.predictor(dispersion).is_constant
     if not is_plain or model.latent or model.correlation or model.has_censoring:
         return 0.0
     if len(space.rows) > 500 or not is_sharp(space, peak).any():

@@ -29,7 +29,7 @@ class Effects:
         self.model, centre = model, posterior.averaged()
         ends = np.cumsum([0, *(b.term.free_levels * b.term.width for b in model.latent)]).tolist()
         self.size, self.places = ends[-1], list(map(slice, ends, ends[1:]))
-        is_normal = model.family.normal and model.link.is_identity and not model.has_censoring
+        is_normal = model.has_normal_noise and not model.has_censoring
         is_plain = is_normal and not (model.predictor("sigma").blocks or model.mean.curve)
         self.is_exact = is_plain and not model.correlation
         self.has_one_sigma = is_plain and model.predictor("sigma").is_constant

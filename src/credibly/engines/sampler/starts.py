@@ -98,7 +98,7 @@ def _rough_least_squares(model: Model, y: Floats) -> Floats | None:
     The normal equations lose digits that a fit needs, but this only asks for a start.
     """
     scale, trials = model.scale, model.rows.response.trials
-    if not model.family.models_mean or (model.mean.curve and model.mean.curve.has_level):
+    if not model.family.models_mean or model.is_nonlinear:
         return None
     if not model.link.is_identity:
         per_row = 1.0 if trials is None else float(weighted.mean(trials, model.rows.weights))

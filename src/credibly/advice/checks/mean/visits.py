@@ -32,7 +32,7 @@ def visits(fitted: FittedModel) -> Verdict:
     """
     from scipy.special import chdtrc
 
-    if not (fit := fitted.fit) or not (fit.model.family.normal and fit.model.link.is_identity):
+    if not (fit := fitted.fit) or not fit.model.has_normal_noise:
         return "this is for normal errors"
     model, spec = fit.model, fit.design.formula.correlation
     if model.has_censoring or model.has_se or model.rows.weights is not None:
