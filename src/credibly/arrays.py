@@ -22,7 +22,7 @@ np.empty(16 * BLOCK_CELLS)
 
 
 def row_blocks(rows: int, cells_per_row: int) -> Iterator[slice]:
-    """Consecutive slices that cover `rows` rows, about `BLOCK_CELLS` cells at a time."""
+    """Return slices that cover `rows` rows, about `BLOCK_CELLS` cells at a time."""
     return blocks_of(slice(0, rows), cells_per_row)
 
 
@@ -31,7 +31,7 @@ def blocks_of(span: slice, cells_per_row: int) -> Iterator[slice]:
 
 
 def row_spans(rows: int, cells_per_row: int) -> list[slice]:
-    """The pieces of work that threads and executors share out."""
+    """Return the pieces of work that threads and executors share out."""
     return list(_pieces(slice(0, rows), _SPAN_CELLS, cells_per_row))
 
 
@@ -42,14 +42,14 @@ def _pieces(span: slice, cells: int, cells_per_row: int) -> Iterator[slice]:
 
 
 def qr_blocks(rows: int, columns: int) -> list[slice]:
-    """Blocks that are tall enough for a QR decomposition to shrink them."""
+    """Return blocks that are tall enough for a QR decomposition to shrink them."""
     step = max(2048, 8 * columns)
     return [slice(start, start + step) for start in range(0, rows, step)]
 
 
 @one_blas_thread()
 def qr_triangle(x: Floats, prepare: Callable[[slice, Floats], Floats]) -> Floats:
-    """R of the matrix that `prepare` makes from each block of `x`, which is never held whole."""
+    """Return the QR triangle of the matrix that `prepare` makes from `x`, a block at a time."""
     triangle: list[Floats] = []
     for block in qr_blocks(*x.shape):
         stacked = np.vstack([*triangle, prepare(block, x[block])])
@@ -61,3 +61,10 @@ def matrix_power(matrix: Floats, power: float) -> Floats:
     """A real power of a covariance matrix, whose eigenvalues are kept above rounding error."""
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * np.maximum(values, 1e-14 * values[-1]) ** power) @ vectors.T
+
+
+def log_mean_exp(values: Floats) -> Floats:
+    """Return the log of each row's mean exponential, without overflow."""
+    top = np.maximum(values.max(axis=1), np.finfo(float).min)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(values - top[:, None]).mean(axis=1))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from credibly.arrays import Floats, Ints, row_blocks
-from credibly.estimates.population import Population, Setting, joint_codes
+from credibly.estimates.population import Population, Setting
 from credibly.estimates.roles import Roles
 from credibly.estimates.scales import Scale
 from credibly.estimates.sums import accumulate, in_blocks
@@ -18,6 +18,7 @@ from credibly.formula.groups import GroupSpec
 from credibly.predict.expectation import Expectation
 from credibly.predict.parameters import require_allowed, without_new_groups
 from credibly.rows import MEAN, Columns, Response, Rows
+from credibly.stats.distinct import joint_codes
 from credibly.threads import one_blas_thread
 
 # How much of the design is built at once.

@@ -9,11 +9,12 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.errors import counted
 from credibly.estimates.averages import Averages
-from credibly.estimates.population import Population, Setting, joint_codes
+from credibly.estimates.population import Population, Setting
 from credibly.estimates.roles import Roles
 from credibly.formula.nodes import names_in
 from credibly.formula.values import Labels
 from credibly.predict.covariates import numbers_of
+from credibly.stats.distinct import joint_codes
 
 PRIOR_DECIDES = "prior decides"
 _Cell = tuple[str, ...]

@@ -19,6 +19,7 @@ from credibly.formula.follow_up import one_row_each
 from credibly.formula.groups import GroupSpec
 from credibly.formula.values import Scope, Value, rows_of
 from credibly.predict.covariates import Covariate, numbers_of
+from credibly.stats.distinct import joint_codes
 from credibly.tables import as_table
 
 # A column of numbers with more values than this is cut into ranges.
@@ -138,17 +139,6 @@ class Population:
         """Rows in random order, each as near its share of `count` times as can be."""
         ends = np.cumsum(self.shares)
         return np.searchsorted(ends, (rng.permutation(count) + 0.5) / count * ends[-1])
-
-
-def joint_codes(columns: Iterable[Floats | Ints], rows: int, sort: bool = False) -> Ints:
-    """A code for each combination of values: in order of appearance, unless they are to `sort`."""
-    codes = np.zeros(rows, np.intp)
-    for column in columns:
-        own, distinct = pd.factorize(column, sort=sort)
-        if len(distinct) == rows and not sort:
-            return own
-        codes = pd.factorize(codes * len(distinct) + own, sort=sort)[0]
-    return codes
 
 
 def _cut(column: Covariate) -> tuple[Ints, list[Any]]:

@@ -13,7 +13,7 @@ from credibly.arrays import Floats, Ints
 from credibly.errors import DataError, ModelError, counted, did_you_mean, listing, quoted
 from credibly.estimates.averages import Averages
 from credibly.estimates.cells import PRIOR_DECIDES, Cells
-from credibly.estimates.population import Population, Sample, joint_codes, with_predictors
+from credibly.estimates.population import Population, Sample, with_predictors
 from credibly.estimates.prior_limits import prior_notes
 from credibly.estimates.result import Estimate, Estimates
 from credibly.estimates.sampled_rows import SampledRows
@@ -23,6 +23,7 @@ from credibly.formula.follow_up import one_row_each
 from credibly.formula.frame import NEW_GROUPS
 from credibly.predict.covariates import Covariate, covariate_named, numbers_of
 from credibly.predict.survival import follow_up_notes
+from credibly.stats.distinct import joint_codes
 from credibly.summaries import Widths, require_room
 
 # An estimate's labels take as much memory as this many draws.

@@ -6,12 +6,12 @@ common a cell is shows in its count. In a survey it shows in the number of rows.
 """
 
 import numpy as np
-import pandas as pd
 
 from credibly.arrays import Floats, Ints
 from credibly.errors import DataError
 from credibly.formula import Frame
 from credibly.predict.covariates import numbers_of
+from credibly.stats.distinct import joint_codes
 
 # So few rows could be the cells of any table, and such small counts could be repeats of any rows.
 _FEWEST_ROWS, _LEAST_MEAN, _LEAST_DECILE = 30, 10, 3
@@ -38,8 +38,8 @@ def _sign_of_a_survey(frame: Frame, weights: Floats) -> str | None:
     """Return what shows that the rows are no table summed into cells, if anything does."""
     formula, y = frame.formula, frame.rows.observed
     columns = {name: numbers_of(value) for name, value in frame.scope.columns.items()}
-    patterns = _codes([columns[name] for name in formula.columns], len(y))
-    cells = _codes(list(columns.values()), len(y))
+    patterns = joint_codes([columns[name] for name in formula.columns], len(y))
+    cells = joint_codes(columns.values(), len(y))
     rows = np.bincount(cells)
     pattern_of = patterns[np.unique(cells, return_index=True)[1]]
     outcomes = np.bincount(pattern_of)
@@ -61,11 +61,3 @@ def _sign_of_a_survey(frame: Frame, weights: Floats) -> str | None:
     if repeats_unevenly or (shares_a_weight and len(y) > 2 * len(rows)):
         return "rows with the same values have not been summed into one"
     return None
-
-
-def _codes(columns: list[Floats], rows: int) -> Ints:
-    """Return a code for each combination of the columns' values."""
-    if not columns:
-        return np.zeros(rows, np.intp)
-    table = pd.DataFrame(dict(enumerate(columns)))
-    return table.groupby(list(table.columns), sort=False, dropna=False).ngroup().to_numpy()

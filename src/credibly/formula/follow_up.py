@@ -12,6 +12,7 @@ from credibly.formula.expressions import evaluate, evaluate_numbers
 from credibly.formula.model_formula import Formula
 from credibly.formula.values import Labels, Scope, Truths, as_labels, known_codes, levels_present
 from credibly.rows import Response
+from credibly.stats.distinct import joint_codes
 
 CAUSES = "causes"
 # Times that differ by less than this share of their size are the same time.
@@ -102,10 +103,8 @@ def earlier_rows(formula: Formula, scope: Scope, response: Response) -> Ints:
     ]
     keys += [each for each in (response.subjects, response.weights) if each is not None]
     # The rows' stops come first, and then their starts.
-    ends = pd.DataFrame(
-        {at: np.tile(key, 2) for at, key in enumerate(keys)} | {-1: np.r_[response.values, start]}
-    )
-    meeting = pd.Series(ends.groupby(list(ends), sort=False, dropna=False).ngroup())
+    ends = [*(np.tile(key, 2) for key in keys), np.r_[response.values, start]]
+    meeting = pd.Series(joint_codes(ends, 2 * count))
     is_open, starts = np.isinf(response.bounds[:, 1]), meeting[count:]
     stops = meeting[:count][is_open]
     enters_late = (~np.isin(start, response.values) & (start > start.min())).any()

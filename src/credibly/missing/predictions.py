@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, Ints, row_blocks
+from credibly.arrays import Bools, Floats, Ints, log_mean_exp, row_blocks
 from credibly.families import ParameterValues, Streams
 from credibly.formula import Frame
 from credibly.formula.nodes import names_in
@@ -223,8 +223,8 @@ class ImputedPredictions(ModelPredictions):
         if len(at := np.flatnonzero(np.any([np.zeros(len(y), bool), *drawn], axis=0))):
             values, nodes = self._at_fresh_values(values, at, places[at])
             fresh = FamilyDistribution(each.family, values.of_rows(at), each.streams)
-            floor = _log_mean_exp(density[at]) - np.log(nodes)
-            level = np.maximum(_log_mean_exp(fresh.log_density(y[at])), floor)
+            floor = log_mean_exp(density[at])[:, None] - np.log(nodes)
+            level = np.maximum(log_mean_exp(fresh.log_density(y[at]))[:, None], floor)
             density[at] = level + self._variation(density[at])
         if unseen.any():
             # Its probability is 1 on the scale of the outcome's own column, on which models meet.
@@ -258,7 +258,7 @@ class ImputedPredictions(ModelPredictions):
             change[:, draws] = own / np.sqrt(np.where(squares > 0, squares, 1))
             spread += squares * len(draws) / self.draws
         change *= np.sqrt(spread)
-        return change - _log_mean_exp(change)
+        return change - log_mean_exp(change)[:, None]
 
     def _at_fresh_values(
         self, values: ParameterValues, at: Ints, places: Ints
@@ -313,9 +313,3 @@ class _BlindGroups:
         each = self.groups.integrated(clusters, effort)
         assert isinstance(each, FamilyDistribution)
         return self.predictions.blinded(each, clusters.rows)
-
-
-def _log_mean_exp(values: Floats) -> Floats:
-    top = np.maximum(values.max(axis=1, keepdims=True), np.finfo(float).min)
-    with np.errstate(divide="ignore"):
-        return top + np.log(np.exp(values - top).mean(axis=1, keepdims=True))

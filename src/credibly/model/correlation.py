@@ -15,10 +15,11 @@ import numpy as np
 from credibly.arrays import Floats, Ints, row_blocks
 from credibly.model.blocks import BlockDraws, ConstantBlock, Form, Priors
 from credibly.model.posterior import Posterior
-from credibly.model.timetable import Timetable, distinct_rows
+from credibly.model.timetable import Timetable
 from credibly.priors import Prior
 from credibly.rows import Times
 from credibly.stats.autoregression import regression
+from credibly.stats.distinct import distinct_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,8 @@
 """Which rows of a series a row's error depends on."""
 
 import numpy as np
-import pandas as pd
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Ints
 from credibly.errors import DataError
 from credibly.rows import Times
 
@@ -69,12 +68,3 @@ def side_by_side(left: Ints, right: Ints) -> Ints:
     both = np.hstack([left, right])
     both = np.take_along_axis(both, np.argsort(both < 0, axis=1, kind="stable"), axis=1)
     return both[:, : (both >= 0).sum(axis=1).max(initial=0)]
-
-
-def distinct_rows(table: Floats) -> tuple[Floats, Ints]:
-    """Return a table's distinct rows, which may hold NaN, and each row's place among them."""
-    codes = np.zeros(len(table), np.intp)
-    for column in table.T:
-        own, distinct = pd.factorize(column, use_na_sentinel=False)
-        codes = pd.factorize(codes * len(distinct) + own, sort=True)[0]
-    return table[np.unique(codes, return_index=True)[1]], codes

@@ -7,7 +7,6 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.errors import ModelError, did_you_mean, listing, quoted
-from credibly.estimates.population import joint_codes
 from credibly.fitting import FitRecord
 from credibly.formula.nodes import names_in
 from credibly.model import Outline, Posterior
@@ -15,6 +14,7 @@ from credibly.predict.covariates import numbers_of
 from credibly.predict.parameters import require_allowed
 from credibly.rows import Response, Rows, is_censored
 from credibly.seeds import generator, streams_from
+from credibly.stats.distinct import joint_codes
 from credibly.stats.survival import kaplan_meier
 from credibly.structure import Independent
 

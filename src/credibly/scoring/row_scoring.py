@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, row_blocks, row_spans
+from credibly.arrays import Floats, Ints, log_mean_exp, row_blocks, row_spans
 from credibly.errors import ModelError
 from credibly.predict import Predictions
 from credibly.predict.predictions import RowDistribution
@@ -184,9 +184,3 @@ def _excess_of_few(errors: Floats, weights: Floats | None, crps: Floats) -> Floa
 
 def _average(values: Any, weights: Floats | None) -> Floats:
     return values.mean(axis=1) if weights is None else np.vecdot(weights, values)
-
-
-def log_mean_exp(values: Floats) -> Floats:
-    top = np.maximum(values.max(axis=1), np.finfo(float).min)
-    with np.errstate(divide="ignore"):
-        return top + np.log(np.exp(values - top[:, None]).mean(axis=1))

@@ -13,7 +13,7 @@ from credibly.arrays import Floats, Ints
 from credibly.engines.mixed.sums import SumsOfProducts
 from credibly.engines.mixed.variances import Scalar
 from credibly.model import BlockDraws
-from credibly.model.timetable import distinct_rows
+from credibly.stats.distinct import distinct_rows
 
 # A map with a smaller share of nonzero entries is quicker as a sparse matrix.
 _SPARSE_SHARE = 0.1
