@@ -257,3 +257,20 @@ def test_the_command_takes_a_design_and_a_population(capsys, monkeypatch):
     assert "169 rows, weighted by schools" in said
     assert "Mean api00" in said
     assert "use --survey-weights COLUMN" in run("api00~stype --weights pw")
+
+
+@pytest.mark.parametrize("mean, sd", [(0, 0.03), (0, 0.1), (1, 0.2)])
+def test_a_prior_is_weighed_against_what_the_clusters_know_and_not_the_rows(mean, sd):
+    rng, c = np.random.default_rng(0), np.arange(60).repeat(50)
+    x = rng.standard_normal(60)[c]
+    table = pd.DataFrame({"c": c, "x": x, "y": x / 2 + rng.standard_normal(60)[c]})
+    table["y"] += rng.standard_normal(len(c)) / 2
+    design = cr.Survey(clusters="c")
+    flat, found = (
+        fit("y ~ x", table, design, priors={"x": f"normal({mean}, {each})"}).summary().loc["x"]
+        for each in (100, sd)
+    )
+    variance = 1 / (flat["sd"] ** -2 + sd**-2)
+    centre = variance * (flat["mean"] / flat["sd"] ** 2 + mean / sd**2)
+    assert found["mean"] == pytest.approx(centre, abs=0.3 * variance**0.5)
+    assert found["sd"] == pytest.approx(variance**0.5, rel=0.1)

@@ -48,6 +48,11 @@ class FreeParameters:
         lower, upper = np.reshape([(p.lower, p.upper) for p in priors], (-1, 2)).T
         return np.where(follows, 0, lower), np.where(follows, np.inf, upper), follows
 
+    def is_unbounded(self, count: int) -> Bools:
+        """Return which of all `count` parameters are scalars that needed no transform."""
+        lower, upper, _ = self._bounds()
+        return np.pad(np.isinf(lower) & np.isinf(upper), (0, count - len(lower)))
+
     def of(self, posterior: Posterior) -> Floats:
         """Return them as parameters x draws."""
         blocks = (b for b in self.model.layout.blocks if not isinstance(b, LatentBlock))

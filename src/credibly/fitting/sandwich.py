@@ -2,8 +2,9 @@
 
 That is so under a survey's design (Williams and Savitsky, 2021), and in quantile regression (Yang,
 Wang and He, 2016). With H the posterior's curvature, P the prior's part of it, and J the sampling
-covariance of the total score, the draws keep their centre and get the covariance H⁻¹ (J + P) H⁻¹.
-Where the likelihood is right, J + P is H, and nothing changes.
+covariance of the total score, the draws get the covariance H⁻¹ (J + P) H⁻¹.
+Where the likelihood is right, J + P is H, and nothing changes. Where it claims more than the rows
+know, it has also outweighed the priors, and they get their due weight back.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,6 +33,7 @@ _MOST_GROWTH = 1.15
 _DEGREES_PER_ROW, _FEWEST_DEGREES = 1.5, 3
 # How far past its own draws a bounded parameter may be moved, on the log or logit scale.
 _FURTHEST = 3.0
+_MOST_ROUNDS, _SETTLED = 30, 1e-3
 
 
 def needs_sandwich(family: Family, rows: Rows) -> bool:
@@ -116,14 +118,14 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     deviations = at_centre.free - at_centre.centre[:, None]
     basis, triangle = np.linalg.qr(deviations.T)
     z, axes = basis.T * np.sqrt(posterior.size), triangle.T / np.sqrt(posterior.size)
-    prior = (axes.T * _prior_curvatures(at_centre)) @ axes
+    prior = (axes.T * _prior_shapes(at_centre, at_centre.centre, deviations.std(axis=1))[1]) @ axes
     curvature = axes.T @ information @ axes + prior
     if model.latent:
         # The draws show the curvature with the latent terms' sds and the groups integrated out.
         prior += _mapped(np.eye(len(z)) - curvature, lambda each: each.clip(0))
         curvature = np.eye(len(z))
     lacking = _mapped(curvature, lambda each: (_LEAST_CURVATURE - each).clip(0))
-    bread, prior = np.linalg.inv(curvature + lacking), prior + lacking
+    curvature, prior = curvature + lacking, prior + lacking
 
     sampling = rows.response.sampling
     weights = rows.weights_or_ones
@@ -133,13 +135,14 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     factors, further, evenness = zip(
         *(_allowing_for_leverage(rows, r, axes) for r in roots), strict=True
     )
-    influence = contrasts @ (np.eye(len(z)) + sum(factors)) @ bread
-    sampled, assumed = influence.T @ influence, bread @ prior @ bread
-    unseen = bread @ np.vstack(further).T
+    enlarged = contrasts @ (np.eye(len(z)) + sum(factors))
+    gain, assumed, shift = _reweighed(at_centre, axes, curvature, prior, enlarged.T @ enlarged)
+    influence, unseen = enlarged @ gain.T, gain @ np.vstack(further).T
+    sampled = influence.T @ influence
     if model.groups:
         unseen /= np.linalg.norm(unseen, axis=0).clip(1)
     assumed += (
-        unseen @ unseen.T + bread @ axes.T @ _rounding_error(at_centre, roots[0]) @ axes @ bread
+        unseen @ unseen.T + gain @ axes.T @ _rounding_error(at_centre, roots[0]) @ axes @ gain.T
     )
     covariance = _mapped(sampled + assumed, lambda each: each.clip(1e-12 * max(each[-1], 1)))
 
@@ -151,11 +154,11 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     stretch = np.sqrt(
         1 + shares.clip(0, 1)[:, None] * (t_multipliers(df, z.shape[1], rng) ** 2 - 1)
     )
-    moved = root @ turn @ (stretch * (turn.T @ z))
+    moved = shift[:, None] + root @ turn @ (stretch * (turn.T @ z))
 
     slopes = model.layout.reported(posterior) @ z.T / posterior.size
     variances, if_random = (
-        np.vecdot(slopes @ (bread @ (each.T @ each) @ bread + assumed), slopes)
+        np.vecdot(slopes @ (gain @ (each.T @ each) @ gain.T + assumed), slopes)
         for each in (contrasts, at_random)
     )
     if model.groups:
@@ -163,7 +166,7 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
         if_random = np.vecdot(slopes, slopes)
     is_free = np.isin(model.layout.names, at_centre.parameters.scalars)
     sandwich = Sandwich(
-        bread=axes @ bread @ axes.T,
+        bread=axes @ np.linalg.solve(curvature, axes.T),
         covariance=axes @ covariance @ axes.T,
         influence=np.zeros((1, len(z))) if sampling is None else influence @ axes.T,
         se=np.where(is_free, np.sqrt(variances), np.nan),
@@ -198,13 +201,44 @@ def _mapped(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:
     return (vectors * function(values)) @ vectors.T
 
 
-def _prior_curvatures(at: RowDerivatives) -> Floats:
-    """Return each parameter's prior precision over the posterior's range; 0 for a smooth's."""
-    size, steps = len(at.parameters.scalars), np.sqrt(3) * at.free.std(axis=1)
-    curvatures = np.zeros(len(steps))
-    low, middle, high = at.parameters.natural(at.centre[:, None] + np.outer(steps, [-1, 0, 1]))[1].T
-    curvatures[:size] = np.nan_to_num(2 * middle - low - high, posinf=0).clip(0) / steps[:size] ** 2
-    return curvatures
+def _prior_shapes(at: RowDerivatives, centre: Floats, sds: Floats) -> Floats:
+    """Return each log prior's slope and precision over a normal range; 0 for a smooth's."""
+    size, steps = len(at.parameters.scalars), np.sqrt(3) * sds
+    low, middle, high = at.parameters.natural(centre[:, None] + np.outer(steps, [-1, 0, 1]))[1].T
+    slopes, bends = np.nan_to_num([high - low, 2 * middle - low - high], posinf=0, neginf=0)
+    shapes = [slopes / (2 * steps[:size]), bends.clip(0) / steps[:size] ** 2]
+    return np.pad(shapes, [(0, 0), (0, len(steps) - size)])
+
+
+def _reweighed(
+    at: RowDerivatives, axes: Floats, curvature: Floats, prior: Floats, noise: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return the estimates' gain on the scores, their covariance from the priors, and their shift.
+
+    Where the scores' `noise` exceeds the likelihood's curvature L by E, the rows hold only the
+    information L (L + E)⁻¹ L, and it is that which meets the priors. With no excess, or flat
+    priors, this is the plain sandwich. A bounded parameter's prior keeps its weight, since on the
+    real line its likelihood is too far from normal to be followed for long.
+    """
+    is_open, sds = at.parameters.is_unbounded(len(axes)), at.free.std(axis=1)
+    slopes, bends = shapes = is_open * _prior_shapes(at, at.centre, sds)
+    own, excess = (axes.T * bends) @ axes, _mapped(noise + prior - curvature, lambda e: e.clip(0))
+    held = _mapped(curvature - own, lambda each: each.clip(1e-9))
+    kept = np.linalg.solve(held + excess, held).T
+    before = np.vecdot(np.linalg.solve(held + own, axes.T).T, axes)
+    # A prior that is not normal has another shape over the range to which the draws move.
+    for _ in range(_MOST_ROUNDS):
+        precision = (axes.T * shapes[1]) @ axes
+        inverse = np.linalg.inv(precision + kept @ held)
+        shift = inverse @ (axes.T @ shapes[0] - kept @ axes.T @ slopes)
+        widths = sds * np.sqrt(np.vecdot(axes @ inverse, axes) / before)
+        there = is_open * _prior_shapes(at, at.centre + axes @ shift, widths)
+        there[0] += there[1] * (axes @ shift)
+        if np.abs((there - shapes) * [widths, widths**2]).max() < _SETTLED:
+            break
+        shapes = (shapes + there) / 2
+    gain = inverse @ kept
+    return gain, gain @ (prior - own) @ gain.T + inverse @ precision @ inverse, shift
 
 
 def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floats, Floats, float]:
