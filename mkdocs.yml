@@ -18,37 +18,42 @@ extra_css:
 
 nav:
   - Start: index.md
-  - Tutorials:
+  - Learn:
       - From a trial to a paper: tutorials/paper.md
       - Checking and comparing: tutorials/comparing.md
       - From a naive model to a sound one: tutorials/mending.md
       - Draws, predictions and scores: tutorials/draws.md
-  - Guide:
-      - Plot gallery: gallery.md
+      - Coming from R: from-r.md
+  - Write a model:
+      - Tables and files: tables.md
       - Formulas and priors: formulas.md
       - Families: families.md
-      - Curves: curves.md
+      - Smooth curves: curves.md
       - Non-linear formulas: nonlinear.md
-      - Means and effects: effects.md
       - Many predictors: many-predictors.md
-      - Survival and censoring: survival.md
+  - Allow for the design:
       - Rows that depend on each other: dependence.md
-      - Meta-analysis: meta-analysis.md
-      - Missing values: missing-values.md
+      - Survival and censoring: survival.md
       - Surveys: surveys.md
-      - Power, Bayes factors and mediation: questions.md
+      - Missing values: missing-values.md
+      - Meta-analysis: meta-analysis.md
+  - Check and compare:
       - Checks: checks.md
-      - The sampler: sampler.md
       - Scores: scores.md
-      - Tables and files: tables.md
+  - Report:
+      - Means and effects: effects.md
+      - Power, Bayes factors and mediation: questions.md
+      - Plot gallery: gallery.md
+  - Run and share:
+      - Command line and report: command-line.md
       - Saved fits: saving.md
       - Large data and clusters: large-data.md
-      - Command line and report: command-line.md
-      - Coming from R: from-r.md
-  - Reference:
+  - Look up:
       - API: api.md
-      - Speed: speed.md
       - Limits: limits.md
+      - The sampler: sampler.md
+      - How it is tested: testing.md
+      - Speed: speed.md
       - Layers: layers.md
 
 validation:
@@ -59,6 +64,8 @@ validation:
 markdown_extensions:
   - pymdownx.highlight:
       pygments_lang_class: true
+  - pymdownx.snippets:
+      check_paths: true
   - pymdownx.superfences
   - toc:
       permalink: true
