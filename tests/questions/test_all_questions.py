@@ -64,3 +64,7 @@ def test_the_commands_give_the_librarys_answers(tmp_path):
         printed = CliRunner().invoke(app, [*words, "--paper"]).stdout
         assert answer["methods"] in " ".join(printed.split())
     assert CliRunner().invoke(app, ["bayes-factor", y, m]).exit_code == 2
+    assert (
+        "--truth names 'x'"
+        in CliRunner().invoke(app, ["power", y, "treat", "9", "--truth", "x=1"]).output
+    )

@@ -46,6 +46,7 @@ def test_jobs_agrees_with_the_product_of_coefficients():
     assert np.isnan(share["mean"]) and np.isfinite(share["median"])  # noqa: PT018
     assert "should not be quoted" in found._repr_html_()
     assert "we give no share" in cr.describe(found).results
+    assert cr.mediation(outcome, mediator, "treat", width=0.5).rows[3].notes
 
 
 @pytest.mark.parametrize("values", [[0, 1], ["no", "yes"], [False, True]])

@@ -1,5 +1,8 @@
 """`credibly power`, `credibly bayes-factor` and `credibly mediation`, which read saved fits."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -15,6 +18,17 @@ Paper = Annotated[bool, typer.Option("--paper", help="Add paragraphs for a paper
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 
+@contextmanager
+def _in_own_words() -> Iterator[None]:
+    """Rewrite the keywords in an error that only these commands have, or that they spell apart."""
+    try:
+        yield
+    except CrediblyError as error:
+        text = re.sub(r"(?:terms=)?\{'(.+?)': \(from, to\)\}", r"\1=FROM,TO", str(error))
+        raise CrediblyError(re.sub(r"\b(truth|unit)=", r"--\1", text)) from error
+
+
+@_in_own_words()
 def power(
     saved: Saved,
     term: Term,
@@ -74,11 +88,12 @@ def bayes_factor(
 
     from credibly import load, questions
 
-    is_equality = "=" in other and not isfile(other)
+    is_equality = bool({*"=<>"} & {*other}) and not isfile(other)
     found = questions.bayes_factor(load(saved), other if is_equality else load(other), seed=seed)
     _show(found, found.table.reset_index(), paper, json)
 
 
+@_in_own_words()
 def mediation(
     outcome: Annotated[str, typer.Argument(metavar="OUTCOME.nc", help="The outcome's saved fit.")],
     mediator: Annotated[str, typer.Argument(metavar="MEDIATOR.nc", help="The mediator's.")],

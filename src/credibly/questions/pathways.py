@@ -99,7 +99,7 @@ def mediation(
     """
     for fit in (outcome_fit, mediator_fit):
         require_posterior(fit, "mediation")
-    narrowest, seed = min(as_widths(width)), resolve_seed(seed, outcome_fit.request.seed)
+    widest, seed = max(*as_widths(width), 0.95), resolve_seed(seed, outcome_fit.request.seed)
     if len(named := as_mapping("term", term)) != 1:
         raise ModelError(f"mediation takes one treatment, and term names {len(named)}.")
     estimand = Estimand(original=original, horizon=horizon)
@@ -119,7 +119,7 @@ def mediation(
         ]
         rows += [replace(row, term=name) for name in TERMS[:3] for row in layers]
         rows += [
-            replace(row, term="share", notes=_share_notes(part, whole, narrowest))
+            replace(row, term="share", notes=_share_notes(part, whole, widest))
             for row, part, whole in zip(layers, indirect, total, strict=True)
         ]
     words = estimand.in_words(outcome_fit)

@@ -178,7 +178,7 @@ class Studies:
         rounded = None
         if pilot.rounded is not None and pilot.rounded.any():
             edges = np.unique(np.r_[-np.inf, pilot.bounds[np.isfinite(pilot.bounds)], np.inf])
-            bounds = edges[edges.searchsorted(y)[:, None] + [-1, 0]]
+            bounds = np.column_stack([edges[edges.searchsorted(y) - back] for back in (1, 0)])
             rounded = ~is_high & ~is_low & np.isfinite(bounds[:, 1])
             y = np.where(rounded, bounds[:, 1], bounds[:, 0])
         bounds[is_high] = np.column_stack([most, np.full(len(y), np.inf)])[is_high]
