@@ -20,6 +20,8 @@ FRAMES = {
     "with its labels in a column": lambda m: m.reset_index(),
     "with only a header": lambda m: m.reset_index(drop=True),
     "as read.csv names it": lambda m: m.set_axis(["X007", "New.Hanover", "NA", "d", "e"], axis=1),
+    "with R's names for columns": lambda m: m.set_axis([f"V{j + 1}" for j in range(5)], axis=1),
+    "with R's numbers for rows": lambda m: m.set_axis([1, 2, 3, 4, 5]),
     "as one triangle": lambda m: m.where(np.tri(len(m), dtype=bool)),
 }
 FILES = {
@@ -68,6 +70,14 @@ def test_neighbours_may_be_pairs_in_either_direction(options, tmp_path):
     labels = ["007", "New Hanover", "c", "d", "e", "island"]
     for given in (both, path):
         assert_reads_as(given, pd.DataFrame(np.pad(W, (0, 1)), labels, labels))
+
+
+def test_the_header_that_pandas_makes_up_is_no_pair_of_neighbours(tmp_path):
+    pd.DataFrame([(1, 2), (2, 3), (3, 4), (4, 5)]).to_csv(path := tmp_path / "w.csv", index=False)
+    assert_reads_as(path, pd.DataFrame(W.to_numpy(), [*"12345"], [*"12345"]))
+    pd.DataFrame([(0, 2), (2, 1), (1, 3)]).to_csv(path, index=False)
+    with pytest.raises(cr.DataError, match="may be two neighbours, or the header"):
+        as_matrices({"M": path})
 
 
 def fitted(term, matrix, data=DATA):

@@ -26,6 +26,7 @@ T = TypeVar("T")
 _SPARSE = 0.1
 # The names that pandas, polars and R give to a first column that had none.
 _UNNAMED = re.compile(r"|Unnamed: 0|X|\.\.\.1")
+_PANDAS_HEADER = ["0", "1"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,11 +144,25 @@ def _read(path: str, encoding: str | None) -> pd.DataFrame:
     if width == 2:
         # A list of pairs may have no header, and then its first line names areas as others do.
         cells = set(body.map(str.strip, na_action="ignore").to_numpy().ravel())
-        if cells.intersection(header) or all(map(PLAIN_NUMBER.fullmatch, header)):
+        if header == _PANDAS_HEADER:
+            _require_a_plain_first_line(path, body)
+        elif cells.intersection(header) or all(map(PLAIN_NUMBER.fullmatch, header)):
             return records.parse(kept, width, na_values=gaps, **options)
     elif width == 3 and mark == "," and len(body) <= 3:
         body.iloc[:, 1:] = body.iloc[:, 1:].replace(",", ".", regex=True)
     return body.set_axis(header, axis=1) if sample else body
+
+
+def _require_a_plain_first_line(path: str, pairs: pd.DataFrame) -> None:
+    """Raise if it matters whether the line above these pairs is pandas' header or one more pair."""
+    ends = pairs.map(str.strip, na_action="ignore")
+    has_first, has_second = ((ends == label).any(axis=1) for label in _PANDAS_HEADER)
+    if has_first.any() and not (has_first & has_second).any():
+        raise DataError(
+            f"The file {quoted(path, longest=200)} starts with 0 and 1, which may be two "
+            "neighbours, or the header that pandas gives to unnamed columns. Start it with a "
+            "header of words, such as from,to."
+        )
 
 
 def _labels(values: Any) -> list[str | None]:
@@ -172,11 +187,20 @@ def _square(name: str, index: Any, frame: pd.DataFrame) -> LabelledMatrix:
     rows, columns = _labels(index), _labels(frame.columns)
     if isinstance(index, pd.RangeIndex) and set(rows) != set(columns):
         rows = columns  # Only the header has labels. Other rows would not be symmetric.
+    # R numbers the rows of a matrix that has no names for them, and calls such columns V1, V2...
+    numbers = [str(at + 1) for at in range(len(rows))]
+    if columns == [f"V{number}" for number in numbers]:
+        columns = columns if rows == numbers else rows
+    elif rows == numbers and not {*map(_as_r_names_it, rows)} & {*map(_as_r_names_it, columns)}:
+        rows = columns
     for side, labels in [("row", rows), ("column", columns)]:
         if None in labels:
             raise DataError(f"In the matrix {name}, {side} {labels.index(None) + 1} has no label.")
         if len(twice := pd.Index(labels)[pd.Index(labels).duplicated()]):
-            raise DataError(f"The matrix {name} has two {side}s labelled {quoted(twice[0])}.")
+            raise DataError(
+                f"The matrix {name} has two {side}s labelled {quoted(twice[0])}. Its first row and "
+                "its first column must name each level once."
+            )
     spelt: Callable[[Any], object] = str if set(rows) == set(columns) else _as_r_names_it
     place = {spelt(label): at for at, label in enumerate(columns)}
     order = [place.pop(spelt(label), -1) for label in rows]
