@@ -38,7 +38,7 @@ class ModelError(CrediblyError):
 
 
 def quoted(value: object, longest: int = 60) -> str:
-    """A name, label or cell for a message: shortened, with control characters escaped."""
+    """Return a name, label or cell for a message: shortened, with control characters escaped."""
     if hasattr(value, "item"):
         value = value.item()
     if isinstance(value, str) and len(value) > longest:
@@ -47,12 +47,12 @@ def quoted(value: object, longest: int = 60) -> str:
 
 
 def joined(parts: Sequence[str]) -> str:
-    """`a, b and c`."""
+    """Return the parts as a list in prose: `a, b and c`."""
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:
-    """`'a', 'b' and 'c'`, with a count in place of those past `most`."""
+    """Return `'a', 'b' and 'c'`, with a count in place of the values past `most`."""
     values = list(values)
     words = [quoted(value) for value in values[:most]]
     if len(values) > most:
@@ -61,12 +61,12 @@ def listing(values: Iterable[object], most: int = 12) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    """`1 row` or `2,000 rows`."""
+    """Return a count with its noun: `1 row` or `2,000 rows`."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """` Did you mean 'x'?` if a known name is close to `name`, else nothing."""
+    """Return ` Did you mean 'x'?` if a known name is close to `name`, and else nothing."""
     folded = {option.casefold(): option for option in known}
     close = get_close_matches(name.casefold(), folded, n=1)
     return f" Did you mean {quoted(folded[close[0]])}?" if close else ""
@@ -82,12 +82,12 @@ def require_choice(argument: str, value: object, choices: Collection[str]) -> No
 
 
 def named_rows(labels: Collection[object], noun: str = "row") -> str:
-    """`row 3`, or `rows 3, 8 and 9`, with a count in place of those past the fifth."""
+    """Return `row 3`, or `rows 3, 8 and 9`, with a count in place of those past the fifth."""
     return f"{noun}{'s' * (len(labels) != 1)} {listing(labels, most=5)}"
 
 
 def whole_number(name: str, value: object, least: int) -> int:
-    """The argument `name` as an int, or an error."""
+    """Return the argument `name` as an int, or an error."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise CrediblyError(f"{name} must be a whole number, {least} or more, not {quoted(value)}.")
     return int(value)

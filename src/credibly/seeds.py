@@ -12,7 +12,7 @@ Streams = Callable[[str], np.random.Generator]
 
 
 def resolve_seed(seed: int | None, default: int | None = None) -> int:
-    """The user's seed; else `default`; else a new one, short enough to type again."""
+    """Return the user's seed; else `default`; else a new one, short enough to type again."""
     if seed is not None:
         return whole_number("seed", seed, 0)
     return secrets.randbelow(10**9) if default is None else default
@@ -25,7 +25,7 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
 
 
 def streams_from(seed: int, span: slice = slice(0, 0)) -> Streams:
-    """One running generator for each purpose, which no other span of rows shares."""
+    """Return a running generator for each purpose, which no other span of rows shares."""
 
     @cache
     def stream(purpose: str) -> np.random.Generator:

@@ -40,7 +40,7 @@ def require_room(what: str, cells: int, remedy: str) -> None:
 
 
 def draw_index(chains: int, draws: int) -> pd.MultiIndex:
-    """For `draws` in all, chain after chain."""
+    """Return the index of chain and iteration for `draws` in all, chain after chain."""
     counts = [np.arange(1, chains + 1), np.arange(1, draws // chains + 1)]
     return pd.MultiIndex.from_product(counts, names=DRAW_COLUMNS[:2])
 
@@ -52,7 +52,7 @@ def draw_columns(chains: int, draws: int, repeats: int = 1) -> dict[str, Floats]
 
 
 def draws_table(names: list[str], values: Floats, chains: int, long: bool) -> pd.DataFrame:
-    """From parameters x draws."""
+    """Return parameters x draws as a table, with a column for each unless it is `long`."""
     size = values.shape[1]
     if not long:
         return pd.DataFrame(draw_columns(chains, size) | dict(zip(names, values, strict=True)))
@@ -104,7 +104,7 @@ def summarise_parameters(
     edf: Mapping[str, float] | None = None,
     tables: Ints | None = None,
 ) -> Table:
-    """From parameters x chains x iterations. `edf` is a further column, for some of the names.
+    """Summarise parameters x chains x iterations. `edf` is a further column, for some names.
 
     Draws for different imputed `tables` should differ, so R-hat and ESS are within those.
     """
@@ -130,7 +130,7 @@ def summarise_parameters(
 def summarise_groups(
     terms: Sequence[LatentTerm], effects: Sequence[Floats], width: Widths, interval: str
 ) -> pd.DataFrame:
-    """From each term's levels x effects x draws."""
+    """Summarise each group term's levels x effects x draws."""
     widths = as_widths(width)
     labels = [(t.name, level, e) for t in terms for level in t.levels for e in t.effects]
     flat = [draws.reshape(-1, draws.shape[-1]) for draws in effects]

@@ -76,7 +76,7 @@ class Analysis:
         return self.final_options.command_for(self.fits[self.chosen], self.suggestion.remedy)
 
     def results_of(self, name: str) -> Results | str | None:
-        """None if the model lacks an effect that was asked for."""
+        """Return a model's results, or None if it lacks an effect that was asked for."""
         fit, asked = self.fits[name], self.asked
         if name == self.chosen:
             return self.results

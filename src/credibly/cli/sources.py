@@ -39,7 +39,7 @@ class Reading:
     def tables(
         self, source: str, columns: Sequence[str], labels: Sequence[Sequence[str]]
     ) -> list[pd.DataFrame]:
-        """A table for each list of `labels`, as its model alone would have read it."""
+        """Return a table for each list of `labels`, as its model alone would have read it."""
         wanted = [tuple(sorted(names)) for names in labels]
         with _rereadable(source) if len(set(wanted)) > 1 else nullcontext(source) as path:
             return list(map(cache(partial(self.table, path, columns)), wanted))
@@ -122,7 +122,7 @@ def _is_pipe(source: str) -> bool:
 
 
 def _is_shipped(source: str) -> bool:
-    """A file wins over a shipped data set of the same name."""
+    """Return whether a name is a shipped data set's. A file of that name wins."""
     return source in datasets.names() and not os.path.isfile(source)
 
 

@@ -94,7 +94,7 @@ def _in_full(finding: Finding) -> str:
 
 
 def _faults(options: Options, fit: Fit, checks: Checks) -> Iterator[Block]:
-    """The likeliest fault with its remedy, and then the cautions."""
+    """Yield the likeliest fault with its remedy, and then the cautions."""
     yield from _likeliest_fault(options, fit, checks)
     for caution in checks.cautions:
         if caution.message != fit.trouble:

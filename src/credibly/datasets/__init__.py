@@ -44,12 +44,12 @@ _LABEL_COLUMNS = {
 
 
 def names() -> list[str]:
-    """The names that `load` takes."""
+    """Return the names that `load` takes."""
     return list(_LABEL_COLUMNS)
 
 
 def load(name: str) -> pd.DataFrame:
-    """A fresh copy of a shipped data set, with its label and ID columns as categoricals."""
+    """Return a fresh copy of a shipped data set, with its label and ID columns as categoricals."""
     if name not in names():
         raise DataError(
             f"There is no data set {quoted(name)}.{did_you_mean(str(name), names())} "

@@ -32,7 +32,7 @@ def matching(values: Iterable[float], uncertainty: float, digits: int = 2) -> li
 
 
 def with_interval(values: Sequence[float], is_ratio: bool = False) -> list[str]:
-    """An estimate and its two limits, rounded where half of the interval has two digits.
+    """Return an estimate and its two limits, rounded where half of the interval has two digits.
 
     A ratio's interval can span powers of ten, so there each keeps two digits of its own.
     """
@@ -43,7 +43,7 @@ def with_interval(values: Sequence[float], is_ratio: bool = False) -> list[str]:
 
 
 def probability(share: float) -> str:
-    """A share of draws, which can never show that something is certain."""
+    """Return a share of draws, which can never show that something is certain."""
     if share > 0.999 or share < 0.001:
         return "> 0.999" if share > 0.5 else "< 0.001"
     return fixed(share, 2 if 0.01 <= share <= 0.99 else 3)

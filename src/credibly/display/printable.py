@@ -12,7 +12,7 @@ from credibly.display.text import to_text
 
 class Printable:
     def blocks(self) -> Sequence[Block]:
-        """What printing the result shows."""
+        """Return what printing the result shows."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

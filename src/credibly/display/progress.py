@@ -29,7 +29,7 @@ class Stage:
     moved: float
 
     def seconds_left(self, now: float) -> float | None:
-        """At the pace so far. A step that overruns does not shorten those after it."""
+        """Estimate the time left from the pace so far. A slow step takes none from later ones."""
         if self.done == self.first:
             return None
         pace = (self.moved - self.began) / (self.done - self.first)
@@ -89,7 +89,7 @@ def unwatched() -> Iterator[None]:
 
 
 def _is_watched() -> bool:
-    """A first guess, which spares a script the import of rich."""
+    """Return a first guess, which spares a script the import of rich."""
     is_terminal = getattr(sys.stderr, "isatty", bool)()
     return is_terminal or "ipykernel" in sys.modules or bool(os.environ.get("FORCE_COLOR"))
 

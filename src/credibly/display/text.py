@@ -105,7 +105,7 @@ def _grid(grid: Grid) -> Iterator[str]:
 
 
 def _cells(text: str) -> int:
-    """The width of `text` in a terminal."""
+    """Return the width of `text` in a terminal."""
     if text.isascii():
         return len(text)
     return sum(

@@ -34,7 +34,7 @@ class Cells:
 
     @cached_property
     def _null_spaces(self) -> dict[str, Floats]:
-        """For each block that has any, the changes in its coefficients that no fitted row sees."""
+        """The changes in each block's coefficients that no fitted row sees, if it has any."""
         spaces = {}
         own = (inner for p in self.averages.expectation.predictors for inner in (p, *p.inner))
         for each in (each for each in own if each.blocks):
@@ -53,7 +53,7 @@ class Cells:
         term: str | None = None,
         step: float = 1.0,
     ) -> list[tuple[str, ...]]:
-        """For each stratum, a note if the prior decides a mean, or a comparison of two.
+        """Return a note for each stratum in which the prior decides a mean, or a comparison.
 
         For a difference, `term` is the column that differs. A slope's `step` is less than 1.
         """
@@ -95,7 +95,7 @@ class Cells:
         }
 
     def _empty(self, population: Population, changes: Setting, term: str | None) -> list[list[str]]:
-        """For each stratum, the cells that its rows are put in and that no fitted row has."""
+        """Return the cells that each stratum's rows are put in and that no fitted row has."""
         setting = {name: to for name, to in changes.items() if isinstance(to, float | int)}
         found: list[list[str]] = [[] for _ in population.labels]
         matter = self.roles.covariates if term is None else {term, *self.roles.partners(term)}

@@ -47,7 +47,7 @@ class Comparisons:
         return self.question.rows_given()
 
     def _of_term(self, term: Term, slopes: list[Mapping[str, Floats]]) -> Found:
-        """Where a slope is not defined, one unit more; where that is not, the quartiles."""
+        """Compare a term's values; or else by the first defined of slope, unit step, quartiles."""
         if term.values:
             return self._between(term)
         name, roles = term.name, self.question.averages.roles
@@ -105,7 +105,7 @@ class Comparisons:
     def _from_own_values(
         self, name: str, slopes: list[Floats] | None, notes: tuple[str, ...] = ()
     ) -> Found:
-        """The `slopes` at each setting, or with None one unit more."""
+        """Return the `slopes` at each setting, or with None one unit more."""
         averages, rows, is_slope = self.question.averages, self._rows, slopes is not None
         is_date = averages.roles.covariates[name].kind == "date"
         contrast = ("slope" + " per day" * is_date) if is_slope else ("+1" + " day" * is_date)

@@ -30,7 +30,7 @@ class Term:
         return max(1, values - 1 if which == "reference" else values * (values - 1) // 2)
 
     def pairs(self, which: str) -> list[tuple[float, float]]:
-        """Each earlier value with a later one."""
+        """Return each earlier value with a later one."""
         if which == "reference":
             return [(self.values[0], value) for value in self.values[1:]]
         places = sorted(combinations(range(len(self.values)), 2), key=lambda pair: pair[::-1])
@@ -38,7 +38,7 @@ class Term:
 
 
 def as_mapping(argument: str, given: Any) -> dict[str, Any]:
-    """A name, names or a mapping as a mapping, in which a bare name has None."""
+    """Return a name, names or a mapping as a mapping, in which a bare name has None."""
     if given is None or isinstance(given, Mapping):
         return dict(given or {})
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
@@ -51,7 +51,7 @@ def as_mapping(argument: str, given: Any) -> dict[str, Any]:
 
 
 def encoded(covariate: Covariate, given: Any, argument: str) -> tuple[float, ...]:
-    """The user's value or values for a column, each once."""
+    """Return the user's value or values for a column, each once."""
     is_several = isinstance(given, Iterable) and not isinstance(given, str)
     values = [covariate.encode(value, argument) for value in (given if is_several else [given])]
     if not values:

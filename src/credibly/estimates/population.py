@@ -81,13 +81,13 @@ class Population:
         return to(numbers_of(self.columns[name])) if callable(to) else np.full(len(self), to)
 
     def scope(self, roles: Roles, setting: Setting) -> Scope:
-        """The rows for a formula to read, with some columns changed."""
+        """Return the rows for a formula to read, with some columns changed."""
         setting = roles.with_outer_groups(setting)
         changed = {n: roles.covariates[n].as_value(self.moved(n, to)) for n, to in setting.items()}
         return Scope({**self.columns, **changed}, self.index, roles.design.learnt)
 
     def codes(self, roles: Roles, group: GroupSpec) -> tuple[Ints, tuple[tuple[str, ...], ...]]:
-        """Each row's own level of a group term, and the levels that were not fitted."""
+        """Return each row's own level of a group term, and the levels that were not fitted."""
         if group not in self._codes:
             self._codes[group] = group.codes(self.scope(roles, {}))
         return self._codes[group]
@@ -111,7 +111,7 @@ class Population:
         return replace(copies, strata=strata, labels=[*self.labels] * count)
 
     def collapsed(self, names: Iterable[str]) -> "Population":
-        """With one row in place of all those of a stratum that agree in these columns."""
+        """Return the population with one row for all those of a stratum that agree in `names`."""
         keys = [numbers_of(self.columns[name]) for name in names]
         codes = joint_codes([self.strata, *keys], len(self))
         if codes[-1] == len(self) - 1:
@@ -142,7 +142,7 @@ class Population:
 
 
 def _cut(column: Covariate) -> tuple[Ints, list[Any]]:
-    """Each row's value, or for many numbers its third of them, as a code into labels."""
+    """Return each row's value, or for many numbers its third of them, as a code into labels."""
     if column.has_few_values(FEW_VALUES):
         labels = [column.native(value) for value in column.distinct]
         return np.searchsorted(column.distinct, column.values), labels

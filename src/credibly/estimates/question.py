@@ -134,7 +134,7 @@ class Question:
         )
 
     def settings(self) -> list[tuple[dict[str, float], dict[str, Any]]]:
-        """For each point of the grid: all that is set there, and the point in the user's terms."""
+        """The grid's points, each as all that is set there and as the user would write it."""
         covariates = self.averages.roles.covariates
         points = (dict(zip(self.grid, v, strict=True)) for v in product(*self.grid.values()))
         return [
@@ -143,7 +143,7 @@ class Question:
         ]
 
     def rows_given(self, *names: str) -> Population:
-        """The population, less what is repeated once these columns too are set."""
+        """Return the population, less what is repeated once these columns too are set."""
         return self.population.collapsed(self.averages.columns_read([*self.at, *self.grid, *names]))
 
     def answer(self, found: Found, are_effects: bool, width: Widths) -> Estimates:

@@ -81,7 +81,7 @@ class Estimate:
 
     @property
     def where(self) -> list[str]:
-        """Its values of `by`, as `sex = male`, and then any category or time."""
+        """The estimate's values of `by`, as `sex = male`, and then any category or time."""
         parts = [f"{name} = {value}" for name, value in self.by_in_words.items()]
         parts += [f"category {self.category}"] * (self.category is not None)
         return parts + [f"time {_in_words(self.time)}"] * (self.time is not None)
@@ -171,7 +171,7 @@ class Estimates(Printable):
         return f"{_SCALES_IN_WORDS.get(self.scale, 'Odds ratios for')} the {self.quantity}"
 
     def summary(self, width: Widths | None = None, interval: str = "quantile") -> Table:
-        """A row for each estimate: what it is, then `mean sd median lower upper`.
+        """Return a row for each estimate: what it is, then `mean sd median lower upper`.
 
         Effects start with `term contrast`, and end with `p_positive`, the probability of being
         above no effect. `width` is by default that of the call, and several add a `width` column.
@@ -199,7 +199,7 @@ class Estimates(Printable):
         return Table.of(frame, partial(self._layout, widths, interval), self.trouble)
 
     def draws(self) -> pd.DataFrame:
-        """A column for each row of the summary, indexed by `.chain` and `.iteration`."""
+        """Return a column for each row of the summary, indexed by `.chain` and `.iteration`."""
         index = draw_index(self.chains, self.values.shape[1])
         return pd.DataFrame(self.values.T, index, [row.label for row in self.rows], copy=True)
 
@@ -241,7 +241,7 @@ class Estimates(Printable):
     def _grids(
         self, header: list[str], lines: list[list[str]], labels: int, may_shorten: bool
     ) -> list[Block]:
-        """If too wide, each contrast heads its own table, or the median stands for the mean."""
+        """Return the table. If too wide, it is split by contrast, or shows the median alone."""
         width = sum(max(map(len, column)) + 2 for column in zip(header, *lines, strict=True)) - 2
         if self.scale is None or width <= WIDTH:
             return [Grid(header, lines, labels)]

@@ -119,7 +119,7 @@ class Scale:
 
     @property
     def layers(self) -> list[dict[str, Any]]:
-        """For each of the quantity's layers, the fields of an `Estimate` that tell it apart."""
+        """The fields of an `Estimate` that tell each of the quantity's layers apart."""
         each = product(self.categories or [None], self.times or [None])
         return [{"category": category, "time": time} for category, time in each]
 
@@ -219,7 +219,7 @@ def _of_survival(
 
 
 def _logarithm(fit: FitRecord, node: Node) -> tuple[str, float] | None:
-    """What the outcome is the logarithm of, and the log of its base."""
+    """Return what the outcome is the logarithm of, and the log of its base."""
     match node:
         case Brackets(inner) | Call("I", ((_, inner),)):
             return _logarithm(fit, inner)

@@ -48,7 +48,7 @@ def accumulate(total: Floats, strata: Ints, weights: Floats, values: Floats) -> 
 
 
 def runs(strata: Ints) -> Iterator[tuple[int, slice]]:
-    """Each stratum with its rows."""
+    """Yield each stratum with its rows."""
     breaks = [] if strata[0] == strata[-1] else (np.flatnonzero(np.diff(strata)) + 1).tolist()
     for start, stop in pairwise([0, *breaks, len(strata)]):
         yield strata[start], slice(start, stop)

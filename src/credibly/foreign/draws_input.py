@@ -93,7 +93,7 @@ def from_draws(
 
 
 def _piles(y: Floats, predictive: Floats | LazyDraws) -> list[float]:
-    """Those of 0 and 1 that the draws repeat exactly, in the first rows that have them."""
+    """Return which of 0 and 1 the draws repeat exactly, in the first rows that have them."""
 
     def repeats(value: float) -> int:
         rows = np.flatnonzero(y == value)[:_ROWS_SEARCHED]

@@ -39,7 +39,7 @@ def lacking(part: str) -> ModelError:
 
 
 def all_values(draws: Floats | LazyDraws, test: Callable[[Floats], Any]) -> bool:
-    """Whether every value passes. The first that fails ends the search."""
+    """Return whether every value passes. The first that fails ends the search."""
     return all(test(draws[block]).all() for block in row_blocks(*draws.shape))
 
 
@@ -65,7 +65,7 @@ class _Block:
         )
 
     def variance(self) -> Floats:
-        """Only the squared noise of each draw."""
+        """Return each draw's squared noise, which stands in for its variance."""
         noise = self.simulate()
         has_means = "expected" in self.fit.arrays
         return (noise - (self.mean() if has_means else noise.mean(axis=1, keepdims=True))) ** 2
@@ -98,7 +98,7 @@ class _ForeignPredictions(Predictions):
 
     @property
     def expected(self) -> RowDraws:
-        """Only if they were given: predictive draws do not stand in for them."""
+        """The expected outcome, if it was given. Predictive draws do not stand in for them."""
         blocks = partial(row_blocks, self.fit.n, self.draws)
         return self._row_draws(
             "Expected", lambda: ((b, self.fit.part("expected")[b]) for b in blocks())
@@ -175,13 +175,13 @@ class ForeignFit(Printable):
     def summary(
         self, width: Widths = 0.95, interval: str = "quantile", by_chain: bool = False
     ) -> Table:
-        """As `Fit.summary`."""
+        """Return a table of the parameters, as `Fit.summary` does."""
         return summarise_parameters(
             list(self.parameters), self._stacked(), width, interval, by_chain, self.trouble
         )
 
     def draws(self, long: bool = False) -> pd.DataFrame:
-        """As `Fit.draws`."""
+        """Return the parameters' draws, as `Fit.draws` does."""
         values = self._stacked().reshape(len(self.parameters), -1)
         return draws_table(list(self.parameters), values, self.chains, long)
 

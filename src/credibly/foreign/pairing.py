@@ -80,7 +80,7 @@ def _only_count(ids: pd.MultiIndex) -> bool:
 
 
 def _outcome_in(table: pd.DataFrame, name: str, y: Floats) -> Floats | None:
-    """The table's own copy of y, in any order, if it has one."""
+    """Return the table's own copy of y, in any order, if it has one."""
     column = table.get(name)
     if not isinstance(column, pd.Series) or column.dtype.kind not in "biuf":
         return None

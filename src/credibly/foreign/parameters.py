@@ -23,7 +23,7 @@ def is_listed(draws: Draws) -> bool:
 
 
 def elements(name: str, draws: Draws) -> dict[str, Floats]:
-    """The draws of each element, named as `beta[x]` is."""
+    """Return the draws of each element, named as `beta[x]` is."""
     further, found = draws.further or (), {}
     values: Any = np.asarray(draws.values) if further else draws.values
     for cell in product(*(enumerate(axis.index) for axis in further)):
@@ -34,7 +34,7 @@ def elements(name: str, draws: Draws) -> dict[str, Floats]:
 
 
 def largest_rhat(name: str, draws: Draws) -> float:
-    """Over all the elements, or 0 if none has one. A Dask array is read a slab at a time."""
+    """Return the largest R-hat of a parameter's elements, or 0. Dask arrays are read in slabs."""
     pooled, reduce = draws.pooled, partial(_rhats, draws.chains or 1)
     columns = pooled.reshape(len(pooled), -1)
     if dask_array(columns) is None:

@@ -86,7 +86,7 @@ class Ols(Printable):
         return self._frame
 
     def mean_and_se(self, rows: LinearRows, index: pd.Index) -> tuple[Floats, Floats]:
-        """The fitted value at rows of the design, and its standard error."""
+        """Return the fitted value at rows of the design, and its standard error."""
         fitted, spread = self._solution.predict(rows, index)
         return fitted, self._sigma * np.sqrt(spread)
 
@@ -115,7 +115,7 @@ class Ols(Printable):
         )
 
     def vcov(self) -> pd.DataFrame:
-        """The estimated covariance of the coefficients."""
+        """Return the estimated covariance of the coefficients."""
         names = list(self.design.coefficients)
         return pd.DataFrame(self._sigma**2 * self._solution.unscaled_covariance(), names, names)
 
@@ -173,7 +173,7 @@ class Ols(Printable):
     def augment(
         self, data: Any = None, interval: str | None = None, width: float = 0.95
     ) -> pd.DataFrame:
-        """The table with `.fitted .se.fit .resid`; for the fitted rows, their influence too.
+        """Return the table with `.fitted .se.fit .resid`; for the fitted rows, their influence too.
 
         That is `.hat .sigma .cooksd .std.resid`. `interval` adds `.lower .upper`: "confidence"
         for the mean, or "prediction" for a new observation of weight 1.

@@ -87,7 +87,7 @@ class LeastSquares:
         return float(self.weighted_residuals @ self.weighted_residuals)
 
     def _uncentred(self, values: Floats) -> Floats:
-        """One entry per design column, from one per kept and centred column."""
+        """Return an entry for each design column, from one for each kept and centred column."""
         result = np.full((len(self.centres), *values.shape[1:]), np.nan)
         result[self.kept] = values
         result[0] -= self.centres[self.kept] @ values
@@ -101,7 +101,7 @@ class LeastSquares:
         return root @ root.T
 
     def predict(self, rows: LinearRows, index: pd.Index) -> tuple[Floats, Floats]:
-        """Each row's mean, and its variance over sigma²."""
+        """Return each row's mean, and its variance over sigma²."""
         x = rows.x - self.centres
         used, redundant = x[:, self.kept], np.delete(x, self.kept, axis=1)
         size = np.abs(used) @ np.abs(self.aliases) + np.delete(self.lengths, self.kept)

@@ -47,7 +47,7 @@ class Imputations:
 
     @cached_property
     def masks(self) -> dict[str, Bools]:
-        """For each column, which of the frame's rows were imputed."""
+        """A mask of the frame's imputed rows, for each column that has any."""
         used = self.frame.used
         each = {name: mask_of(own, len(used))[used] for name, own in self.cells.items()}
         return {name: mask for name, mask in each.items() if mask.any()}
@@ -61,7 +61,7 @@ class Imputations:
 
     @cached_property
     def lacks_outcome(self) -> Bools:
-        """Which of the frame's rows have an imputed outcome."""
+        """A mask of the frame's rows whose outcome was imputed."""
         own = (mask for name, mask in self.masks.items() if name not in self.gaps)
         return np.any([np.zeros(len(self.frame.rows), bool), *own], axis=0)
 
@@ -128,7 +128,7 @@ class Imputations:
 
     @cached_property
     def _places(self) -> dict[str, Ints]:
-        """For each column, every row's place among its cells, or -1 if it was observed."""
+        """Each row's place among a column's imputed cells, or -1 if it was observed, by column."""
         positions = np.flatnonzero(self.frame.used)
         return {
             name: np.where(mask, np.searchsorted(self.cells[name].rows, positions), -1)

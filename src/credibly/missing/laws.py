@@ -229,7 +229,7 @@ class LogitLaw:
         ]
 
     def _logits(self, parameters: Floats, cases: Cases) -> Floats:
-        """Return bins x cases."""
+        """Return the log odds of each bin, as bins x cases."""
         count, width = self.scores.shape
         tilt = parameters[count:].reshape(width, -1) @ cases.x[:, 1:].T
         for u, codes in zip(self.effects, cases.groups, strict=True):
@@ -261,7 +261,7 @@ class LogitLaw:
 
     @cached_property
     def _maps(self) -> Floats:
-        """For each bin, the matrix that turns the parameters into its coefficients of x."""
+        """The matrices that turn the parameters into each bin's coefficients of x."""
         count, width = self.scores.shape
         slopes = (len(self.mode) - count) // width
         maps = np.zeros((count, 1 + slopes, len(self.mode)))

@@ -67,7 +67,7 @@ class Predictor:
 
     @cached_property
     def expression(self) -> Expression:
-        """Its eta, as a function of the rows' data and of each predictor's `linear` or constant."""
+        """The predictor's eta, as a function of the data and of each `linear` part or constant."""
         own = Expression.of(self.parameter)
         if self.curve is None:
             return own

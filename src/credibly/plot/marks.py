@@ -41,7 +41,7 @@ def points(
     among: int = 0,
     weights: Floats | None = None,
 ) -> Entry:
-    """One dot per row, smaller and fainter the more there are in the whole panel.
+    """Draw a dot for each row, smaller and fainter the more there are in the whole panel.
 
     In a crowd, dots that others would hide are left out, so that the lone ones can stay bold.
     """
@@ -146,7 +146,7 @@ def on_axis(values: Floats, are_days: bool) -> Floats:
 
 
 def positions(predictor: Covariate, values: Floats, spread: float = 0) -> Floats:
-    """Where `values` stand on the axis. Points at one level are scattered over `spread`."""
+    """Return the places of `values` on the axis. Those at one level are scattered over `spread`."""
     if not has_levels(predictor):
         return on_axis(values, predictor.kind == "date")
     jitter = scattered(len(values)) - 0.5

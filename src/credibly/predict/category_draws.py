@@ -41,7 +41,7 @@ class CategoryDraws(RowDraws):
         return self._named(super().values)
 
     def summary(self, width: Widths = 0.95, interval: str = "quantile") -> pd.DataFrame:
-        """Each row's likeliest category, `mode`, and its `probability`.
+        """Return each row's likeliest category, `mode`, and its `probability`.
 
         Ordered categories also have a `median`, and `lower` to `upper` holds at least `width`.
         """
@@ -86,7 +86,7 @@ class CategoryDraws(RowDraws):
 
 
 def categories_of(frame: Frame) -> pd.Index:
-    """The outcome's categories: numbers if they all are, and otherwise text."""
+    """Return the outcome's categories: numbers if they all are, and otherwise text."""
     return as_categories(frame.scope.learnt[OUTCOME_LEVELS])
 
 

@@ -42,19 +42,19 @@ class Covariate:
 
     @classmethod
     def of_value(cls, name: str, kind: str, value: Value, **details: Any) -> "Covariate":
-        """From a column as a formula reads it."""
+        """Return the covariate for a column as a formula reads it."""
         levels = ("False", "True") if isinstance(value, Truths) else getattr(value, "levels", ())
         details["is_factor"] = bool(levels) or details.get("is_factor", False)
         return cls(name, kind, numbers_of(value), levels, **details)
 
     def as_value(self, values: Floats) -> Value:
-        """As a column for a formula to read."""
+        """Return encoded values as a column for a formula to read."""
         if self.kind == "label":
             return Labels(values.astype(np.intp), self.levels)
         return Truths(values) if self.kind == "boolean" else values
 
     def native(self, value: float) -> Any:
-        """As a cell of the user's table."""
+        """Return an encoded value as a cell of the user's table."""
         return pd.Series(self.decode(np.array([value]))).tolist()[0]
 
     @cached_property
@@ -85,7 +85,7 @@ class Covariate:
         return significant(value, 3 + max(0, int(np.log10(1 + abs(value) / extent))))
 
     def decode(self, values: Floats) -> Any:
-        """As a column for a new table."""
+        """Return encoded values as a column for a new table."""
         if self.kind == "label":
             return pd.Categorical.from_codes(values.astype(np.intp), self.levels)
         if self.kind == "date":
@@ -93,7 +93,7 @@ class Covariate:
         return values.astype(bool) if self.kind == "boolean" else values
 
     def encode(self, value: Any, argument: str = "at") -> float:
-        """A value that the user gave in an `argument`, as one of `values`."""
+        """Return a value that the user gave in an `argument`, as one of `values`."""
         if np.ndim(value):
             raise DataError(f"at= takes one value for {quoted(self.name)}. For several, use by=.")
         if self.kind == "date" and isinstance(value, str):
@@ -115,7 +115,7 @@ class Covariate:
 
 
 def numbers_of(value: Value) -> Floats:
-    """A column's numbers, or its codes."""
+    """Return a column's numbers, or its codes."""
     if isinstance(value, Labels):
         return value.codes.astype(float)
     return value.values if isinstance(value, Truths) else np.asarray(value)

@@ -55,7 +55,7 @@ class LayeredDraws(RowDraws):
         return summary_frame(self.per_row(described, shape), index, widths)
 
     def long(self) -> pd.DataFrame:
-        """One line per row, layer and draw: as for other draws, with the layer's column too."""
+        """Return a line for each row, layer and draw, with a column that names the layer."""
         rows, layers = len(self.table), len(self.layers)
         self._require_room_for_lines(layers * self.draws)
         added = {

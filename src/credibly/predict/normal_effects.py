@@ -9,7 +9,7 @@ from credibly.arrays import Floats
 
 
 def along(loadings: Floats, effects: Floats) -> Floats:
-    """What the effects add to each row."""
+    """Return what the effects add to each row."""
     return np.einsum("cres,ces->crs", loadings, effects)
 
 

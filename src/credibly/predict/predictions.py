@@ -21,7 +21,7 @@ from credibly.stats.row_scores import RowScores
 
 
 class RowDistribution(Protocol):
-    """For a block of rows, each one's distribution in each draw, given the other rows' outcomes.
+    """The distribution of each row of a block in each draw, given the other rows' outcomes.
 
     Every result is rows x draws.
     """
@@ -43,7 +43,7 @@ class RowDistribution(Protocol):
     def simulate(self) -> Floats: ...
 
     def probabilities(self) -> Floats:
-        """Where the outcome is a category: categories x rows x draws."""
+        """Return each category's probability, as categories x rows x draws."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +103,10 @@ class ExactScores(Protocol):
     """Scores of a span of the rows with no Monte Carlo error. Unless `full`, only the elpd."""
 
     def given_all(self, span: slice, full: bool) -> RowScores:
-        """Given all the fitted rows."""
+        """Return the scores of a span of rows, given all the fitted rows."""
 
     def left_out(self, span: slice, full: bool) -> RowScores:
-        """Each fitted row, given the others."""
+        """Return the scores of each fitted row, given the others."""
 
 
 class GroupIntegrals(Protocol):
@@ -177,11 +177,11 @@ class Predictions(ABC):
 
     @abstractmethod
     def distributions(self, span: slice) -> Iterator[tuple[slice, RowDistribution]]:
-        """One of the `spans`, a block at a time."""
+        """Yield the rows' distributions in one of the `spans`, a block at a time."""
 
     @cached_property
     def condensed(self) -> "Predictions | None":
-        """For a large fitted table, the same rows from fewer draws with the same moments."""
+        """The same rows from fewer draws with the same moments, if the fitted table is large."""
         return None
 
     def of_rows(self, rows: Ints) -> RowDistribution:
@@ -214,7 +214,7 @@ class Predictions(ABC):
 
     @property
     def variance(self) -> RowDraws:
-        """That of the outcome, given a draw."""
+        """The variance of each row's outcome, given a draw."""
         return self._row_draws(
             "Variance of", lambda: ((b, d.variance()) for b, d in self._all_distributions())
         )

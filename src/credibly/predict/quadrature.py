@@ -70,7 +70,7 @@ class _Approximation:
 
 
 class _Sources:
-    """Where nodes come from: the approximation without each `chosen` row, with all, the prior."""
+    """The nodes' sources: the approximation without each `chosen` row, with all, and the prior."""
 
     def __init__(self, whole: _Approximation, chosen: Ints) -> None:
         self.whole, self.count = whole, chosen.shape[1]

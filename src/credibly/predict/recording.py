@@ -13,7 +13,7 @@ from credibly.stats.survival import Limits
 
 
 def as_recorded(draws: RowDraws, bounds: Floats, seed: int) -> RowDraws:
-    """A value past its row's limit becomes that limit.
+    """Return the values as recorded: one past its row's limit becomes that limit.
 
     In a row that is an interval, it becomes the interval's upper end, or outside the interval the
     next of all the rows' ends.

@@ -22,7 +22,7 @@ def row_numbers(fit: AnyFit) -> Ints | None:
 
 
 def without_labels(results: dict[str, Loo], numbers: Ints) -> dict[str, Loo]:
-    """The results, with every model's rows indexed by the `numbers` of the first model's."""
+    """Return the results, with every model's rows indexed by the `numbers` of the first model's."""
     outcomes = {name: r.outcome for name, r in results.items() if r.outcome is not None}
     first = next(iter(outcomes.values())).index
     align(results)

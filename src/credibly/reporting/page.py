@@ -308,12 +308,12 @@ def _shortened(blocks: Iterable[Block]) -> list[Block]:
 
 
 def _without_entries(blocks: Iterable[Block]) -> list[Block]:
-    """The verdicts open the report, so the table need not repeat them."""
+    """Return the blocks without the verdicts, which already open the report."""
     return [block for block in blocks if not (isinstance(block, Text) and block.label)]
 
 
 def _within(room: int, groups: list[list[Planned]], may_fork: bool) -> list[list[Picture]]:
-    """Each group's pictures; none once the room has run out."""
+    """Return each group's pictures; none once the room has run out."""
     results = []
     with drawn([planned for group in groups for planned in group], may_fork) as stream:
         for group in groups:

@@ -35,7 +35,7 @@ class _Renderer(RendererSVG):
 
 
 class Canvas(FigureCanvasSVG):
-    """Its `figure` is to be drawn on, and then `finished` once."""
+    """An SVG canvas, whose `figure` is drawn on and then `finished` once."""
 
     def __init__(self, width: float, height: float) -> None:
         super().__init__(Figure((width, height), _POINTS_PER_INCH, facecolor="white"))

@@ -31,7 +31,7 @@ def title(fits: Sequence[AnyFit], column: str, words: Labels) -> str:
 
 
 def faults(checks: Checks) -> list[Block]:
-    """The likeliest fault in full, the others by name, and the cautions."""
+    """Return the likeliest fault in full, the others by name, and the cautions."""
     cautions = [Text(f"{each.message} {each.advice}", "Caution") for each in checks.cautions]
     if not checks.findings:
         return [Text(checks.headline), *cautions]

@@ -96,7 +96,7 @@ def _by_position(results: Mapping[str, Loo], outcomes: Mapping[str, Outcome]) ->
 
 
 def _order(first_name: str, first: Outcome, name: str, other: Outcome) -> Ints | slice:
-    """Where each of the first model's rows stands among the other's."""
+    """Return the place of each of the first model's rows among the other's."""
     if first.unit != other.unit:
         raise ModelError(
             f"{quoted(first_name)} scores each {first.unit}, and {quoted(name)} each {other.unit}. "

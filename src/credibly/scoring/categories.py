@@ -9,7 +9,7 @@ from credibly.stats.row_scores import RowScores
 
 
 def describe_categories(shares: Floats, y: Floats, uniform: Floats) -> RowScores:
-    """From categories x rows of predicted probabilities. The CRPS of codes is the ranked one."""
+    """Score categories x rows of predicted probabilities. The CRPS is the ranked one."""
     scores, codes = RowScores.empty(len(y)), np.arange(len(shares))[:, None]
     own, up_to = (shares * (codes == y)).sum(axis=0), (shares * (codes <= y)).sum(axis=0)
     scores.mean[:], scores.pit[:] = (codes * shares).sum(axis=0), up_to - (1 - uniform) * own
@@ -37,7 +37,7 @@ def for_categories(
 
 
 def on_an_axis(predictions: Predictions) -> tuple[str, int]:
-    """What a plot calls the outcome, and adds to it: categories go by their rank, from 1."""
+    """Return what a plot calls the outcome, and adds to it: categories go by their rank, from 1."""
     label = predictions.outcome.label
     return (label, 0) if predictions.categories is None else (f"rank of {label}", 1)
 

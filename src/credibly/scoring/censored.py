@@ -64,7 +64,7 @@ def _bounds(outcome: Outcome) -> Floats:
 
 
 def _unlike(mine: Floats, theirs: Floats) -> Bools:
-    """The rows that differ in kind; failing that, in the order of their ends among all."""
+    """Return the rows that differ in kind; failing that, in the order of their ends among all."""
     kinds, ranks = [], []
     for bounds in (mine, theirs):
         kinds.append(np.column_stack([np.isinf(bounds), bounds[:, 0] < bounds[:, 1]]))

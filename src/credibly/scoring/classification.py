@@ -33,7 +33,7 @@ def auc(
     weights: Floats,
     sampling: SampleDesign | None = None,
 ) -> tuple[float, float]:
-    """The share of pairs of a yes and a no in which the yes is given the higher probability.
+    """Return the share of pairs of a yes and a no in which the yes is given the higher probability.
 
     Two rows with the same `given_all` count as a tie, as they would if both were left out.
     Leaving out one at a time always ranks them wrongly, and would give `y ~ 1` an area of 0.
@@ -59,7 +59,7 @@ def auc(
 
 
 def _lead(ranks: Ints, sets: Ints, weights: Floats) -> Floats:
-    """For each row, the weight below it in its own set, less the weight above it."""
+    """Return the weight below each row in its own set, less the weight above it."""
     place = np.unique(sets * len(ranks) + ranks, return_inverse=True)[1]
     at_place, in_set = np.bincount(place, weights), np.bincount(sets, weights)
     return (2 * at_place.cumsum() - at_place)[place] - (2 * in_set.cumsum() - in_set)[sets]

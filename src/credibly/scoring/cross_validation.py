@@ -27,7 +27,7 @@ MOST_ORIGINS = 100
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """With `deals_copies`, a row's copies go one by one to its own fold and those after it."""
+    """Each row's fold. If it `deals_copies`, those go one by one to that fold and the next ones."""
 
     fit: Refittable
     weights: Floats
@@ -37,7 +37,7 @@ class Plan:
     only_earlier: bool = False
 
     def held(self, fold: int) -> Floats:
-        """The copies of each row that are scored in this fold."""
+        """Return the copies of each row that are scored in this fold."""
         if self.deals_copies:
             return self.weights // self.k + ((fold - self.folds) % self.k < self.weights % self.k)
         return self.weights * (self.folds == fold)
@@ -56,7 +56,7 @@ class Plan:
 
 
 def row_folds(fit: Refittable, k: int, seed: int) -> Plan:
-    """At most `k` folds of the observations, stratified by the outcome, or of whole clusters."""
+    """Plan up to `k` folds of the observations, stratified by the outcome, or of whole clusters."""
     own = _fitted_rows(fit)
     outcome, rng = own.outcome, generator(whole_number("seed", seed, 0), "folds")
     weights = outcome.weights_or_ones
@@ -201,7 +201,7 @@ def _stratified(y: Floats, weights: Floats, k: int, rng: np.random.Generator) ->
 
 
 def _balanced(sizes: Floats, k: int, rng: np.random.Generator) -> Ints:
-    """Each group, the largest first, goes to the smallest fold so far."""
+    """Deal each group, the largest first, to the smallest fold so far."""
     folds, totals = np.empty(len(sizes), dtype=np.int64), np.zeros(k)
     for group in np.lexsort((rng.random(len(sizes)), -sizes)):
         folds[group] = totals.argmin()

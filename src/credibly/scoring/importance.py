@@ -53,7 +53,7 @@ class _Part:
 
     @classmethod
     def unweighted(cls, scores: RowScores) -> "_Part":
-        """For rows whose plain weights would not be used."""
+        """Return the part for rows whose plain importance weights would not be used."""
         unknown = np.full(len(scores.elpd), np.nan)
         table = PsisBlock(unknown, scores.elpd, unknown, unknown, unknown).table
         return cls(table, RowScores.empty(len(unknown)), scores)
@@ -66,7 +66,7 @@ class _Part:
 
 
 def by_importance(workers: Workers[Predictions], full: bool, integrate: bool) -> LeftOut:
-    """With `integrate`, rows in small groups have those groups' effects integrated out.
+    """Leave each row out by PSIS. With `integrate`, small groups' effects are integrated out.
 
     So have rows in larger groups whose plain weights are heavy-tailed.
     """
@@ -137,7 +137,7 @@ def _of_span(predictions: Predictions, span: slice, full: bool, integrate: bool)
 
 
 def _of_large_span(predictions: Predictions, rows: Ints, is_small: Bools, full: bool) -> _Part:
-    """From the condensed draws, and then from all for the rows that those cannot serve."""
+    """Score rows from the condensed draws, and then from all where those cannot serve."""
     assert predictions.condensed is not None
     whole, places = _Part.unweighted(RowScores.empty(len(rows))), np.flatnonzero(~is_small)
     whole.put(

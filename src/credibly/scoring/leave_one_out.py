@@ -31,7 +31,7 @@ MOST_REFITS = 20
 
 
 def loo(fit: Scorable, method: str = "auto", *, executor: Any = None) -> Loo:
-    """How well the model predicts each row from all the others.
+    """Return how well the model predicts each row from all the others.
 
     `"auto"` is exact where it can be. Otherwise it uses Pareto-smoothed importance sampling, with
     the effects of a row's own groups integrated out if those are small. Where Pareto k is still
@@ -89,7 +89,7 @@ def left_out_scores(predictions: Predictions) -> RowScores:
 
 
 def left_out_means(predictions: Predictions) -> Floats:
-    """For pictures, which need no refits."""
+    """Return each row's mean when it is left out, for plots, which need no refits."""
     if predictions.exact or "full" in results_for(predictions) or _folds(predictions) is not None:
         return left_out_scores(predictions).mean
     require_posterior(predictions)

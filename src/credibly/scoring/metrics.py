@@ -131,7 +131,7 @@ def coverage(
     of: str = "predictive",
     seed: int | None = None,
 ) -> Table:
-    """The share of observations inside their interval, for each `width`.
+    """Return the share of observations inside their interval, for each `width`.
 
     A right model's `coverage` lies between `lower` and `upper` 95% of the time. An interval of
     whole values holds more than its width, and the range allows for that.

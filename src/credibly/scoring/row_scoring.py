@@ -63,7 +63,7 @@ def exact_given_all(predictions: Predictions, span: slice, full: bool) -> RowSco
 
 
 def with_finite_density(scores: RowScores, predictions: Predictions) -> RowScores:
-    """With a coefficient for every row, the exact in-sample density is infinite.
+    """Replace infinite exact densities, as of a coefficient for every row, by the draws' own.
 
     That is since sigma may be as small as it likes. The mean over the draws, which other tools
     report, stands in.
@@ -98,7 +98,7 @@ def given_all(
 
 
 def in_sample(predictions: Predictions, rows: Ints, full: bool) -> RowScores:
-    """From the condensed draws; but from all, where only a few of those make the row likely."""
+    """Score fitted rows from the condensed draws, or from all if few of those make a row likely."""
     few, scores, is_rough = predictions.condensed, RowScores.empty(len(rows)), np.empty(len(rows))
     assert few is not None
     for block in row_blocks(len(rows), few.draws):
@@ -124,7 +124,7 @@ def in_sample(predictions: Predictions, rows: Ints, full: bool) -> RowScores:
 def describe(
     predictions: Predictions, y: Floats, each: RowDistribution, weightings: Sequence[Floats | None]
 ) -> list[RowScores]:
-    """The mean, CRPS and PIT under each rows x draws of weights.
+    """Return the mean, CRPS and PIT under each rows x draws of weights.
 
     Where a row has a probability, its PIT is drawn between P(Y < y) and P(Y <= y).
     """
@@ -177,7 +177,7 @@ def describe(
 
 
 def _excess_of_few(errors: Floats, weights: Floats | None, crps: Floats) -> Floats:
-    """What the CRPS of draws gains from pairing each with itself, at a distance of 0."""
+    """Return what the CRPS of draws gains from pairing each with itself, at a distance of 0."""
     own = 1 / errors.shape[1] if weights is None else np.vecdot(weights, weights)
     return (_average(np.abs(errors), weights) - crps) * own / (1 - own)
 

@@ -14,7 +14,7 @@ class Scorable(Protocol):
     def predictions(
         self, data: Any = None, seed: int | None = None, draws: int | None = None
     ) -> Predictions:
-        """For the rows of `data`, or the fitted ones; from all draws, or `draws` at random."""
+        """Predict the rows of `data`, or the fitted ones, from all draws or `draws` at random."""
 
 
 class Refittable(Scorable, Protocol):
@@ -53,7 +53,7 @@ def predictions_of(
 
 
 def design_of(model: object) -> Design | None:
-    """The formula with what it learnt, unless the draws are another sampler's."""
+    """Return the formula with what it learnt, unless the draws are another sampler's."""
     return getattr(model, "design", None)
 
 

@@ -102,7 +102,7 @@ def score(
 
 
 def _sound(rows: RowScores, outcome: Outcome) -> RowScores:
-    """With NaN for the means, or the CRPS, if a few draws decide them or rows are censored."""
+    """Put NaN for the means, or the CRPS, if a few draws decide them or rows are censored."""
     unknown = np.full_like(rows.mean, np.nan)
     if outcome.is_partial:
         return replace(rows, mean=unknown, crps=unknown)

@@ -30,17 +30,17 @@ def rhat(draws: ArrayLike) -> float:
 
 
 def ess_bulk(draws: ArrayLike) -> float:
-    """The effective sample size of the normal scores of the ranks, from chains x draws."""
+    """Return the effective sample size of the normal scores of the ranks, from chains x draws."""
     return float(diagnose(_one_parameter(draws))[1][0])
 
 
 def ess_tail(draws: ArrayLike) -> float:
-    """The smaller effective sample size of the 5% and 95% quantiles, from chains x draws."""
+    """Return the smaller effective sample size of the 5% and 95% quantiles, from chains x draws."""
     return float(diagnose(_one_parameter(draws))[2][0])
 
 
 def ess_mean(draws: ArrayLike) -> float:
-    """The effective sample size of the mean, from chains x draws."""
+    """Return the effective sample size of the mean, from chains x draws."""
     return float(ess_of_shares(_unit_range(_one_parameter(draws)))[0])
 
 
@@ -54,7 +54,7 @@ def mcse_mean(draws: ArrayLike) -> float:
 
 
 def diagnose(draws: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each parameter's R-hat, bulk ESS and tail ESS, from parameters x chains x draws.
+    """Return each parameter's R-hat, bulk ESS and tail ESS, from parameters x chains x draws.
 
     All three are NaN for a parameter with a draw that is not finite.
     """
@@ -68,7 +68,7 @@ def diagnose(draws: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def rhats(draws: Floats) -> Floats:
-    """Each parameter's R-hat alone, from parameters x chains x draws, to judge a run by.
+    """Return each parameter's R-hat alone, from parameters x chains x draws, to judge a run by.
 
     Chains that are stuck at two values, where `rhat` is undefined, get an infinite one.
     """
@@ -99,7 +99,7 @@ def _unit_range(draws: Floats) -> Floats:
 
 
 def _split(draws: Floats) -> Floats:
-    """Each chain as two. One of odd length loses its middle draw."""
+    """Return each chain as two. One of odd length loses its middle draw."""
     series, chains, length = draws.shape
     if length % 2:
         draws = np.delete(draws, length // 2, axis=2)
@@ -206,7 +206,7 @@ def _ess(chains: Floats) -> Floats:
 
 
 def _geyer(covariance: Floats, between: Floats, count: int, length: int) -> tuple[Floats, Bools]:
-    """The ESS from series x lags, and whether the sequence ended before the lags did."""
+    """Return the ESS from series x lags, and whether the sequence ended before the lags did."""
     within = covariance[:, :1] * length / (length - 1)
     variance = covariance[:, :1] + between[:, None]
     varies = variance > 0

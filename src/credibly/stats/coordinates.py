@@ -40,7 +40,7 @@ class Axis:
 
 
 def axes_in(values: Any) -> list[Axis]:
-    """The axes of a DataArray, DataFrame or Series. A bare array has none."""
+    """Return the axes of a DataArray, DataFrame or Series. A bare array has none."""
     if isinstance(values, pd.Series | pd.DataFrame):
         return [Axis(index.name, len(index), index, False, _levels(index)) for index in values.axes]
     if not hasattr(values, "coords") or hasattr(values, "data_vars"):
@@ -58,13 +58,13 @@ def axes_in(values: Any) -> list[Axis]:
 
 
 def rows_of(values: Any) -> Axis | None:
-    """The one axis of a labelled vector."""
+    """Return the one axis of a labelled vector."""
     axes = axes_in(values)
     return axes[0] if len(axes) == 1 else None
 
 
 def by_label(given: Axis, wanted: Axis) -> Ints | None:
-    """Where each of the `wanted` labels is among the `given`; None unless they pair one to one."""
+    """Return each `wanted` label's place among the `given`, or None unless they pair one to one."""
     if given.size != wanted.size or not (given.index.is_unique and wanted.index.is_unique):
         return None
     order = given.index.get_indexer(wanted.index)
@@ -72,7 +72,7 @@ def by_label(given: Axis, wanted: Axis) -> Ints | None:
 
 
 def row_order(given: Axis | None, wanted: Axis | None, name: str, other: str) -> Ints | None:
-    """Where each of `other`'s rows, `wanted`, is among `name`'s, or None for the same places.
+    """Return the place of each `wanted` row among the `given`, or None for the same places.
 
     Axes of different lengths are left for the caller to refuse.
     """

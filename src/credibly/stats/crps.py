@@ -13,7 +13,7 @@ from credibly.stats.lazy import dask_array
 
 
 def crps(draws: ArrayLike, y: ArrayLike) -> Floats | float:
-    """The integral over t of (F(t) - [y <= t])^2, where F is the draws' empirical CDF.
+    """Return the integral over t of (F(t) - [y <= t])^2, where F is the draws' empirical CDF.
 
     This is E|X - y| - E|X - X'| / 2, in the units of y; lower is better. Draws x observations,
     with one y for each observation, give an array. A vector of draws and one y give a float.

@@ -8,7 +8,7 @@ _POINTS = 256
 
 
 def density_curve(values: Floats, low: float, high: float) -> tuple[Floats, Floats]:
-    """A Gaussian kernel estimate with Silverman's bandwidth, from `low` to `high`.
+    """Return a Gaussian kernel estimate with Silverman's bandwidth, from `low` to `high`.
 
     The kernel is reflected at both ends, so no mass crosses a bound such as 0. Values beyond
     them count towards the total but are not drawn.

@@ -58,7 +58,7 @@ def by_name(values: Any, name: str, rows: Axis | None = None) -> Draws:
 
 
 def by_row(values: Any, name: str, rows: Axis | None = None) -> tuple[Draws, Axis | None]:
-    """As `by_name`, with one last axis of observations, which is also returned."""
+    """Return the draws of `by_name` with one last axis of observations, and that axis."""
     draws = by_name(values, name, rows)
     if draws.further is None:
         axes = axes_in(draws.values)
@@ -102,7 +102,7 @@ def _only_variable(values: Any, name: str) -> Any:
 
 
 def _draw_axis(axes: list[Axis], chain: Axis | None, name: str, rows: Axis | None) -> Axis | None:
-    """None where the names say nothing, so that the usual order holds."""
+    """Return the axis that holds the draws, or None if the names do not say."""
     if stacked := [axis for axis in axes if _chain_and_draw(axis)]:
         return stacked[0]
     if rows is not None and _is_named(rows) and rows.name in [axis.name for axis in axes]:
@@ -130,7 +130,7 @@ def _is_named(axis: Axis) -> bool:
 
 
 def _chain_and_draw(axis: Axis) -> list[Any]:
-    """The two coordinates of an axis on which the chains were stacked, or none."""
+    """Return the two coordinates of an axis on which the chains were stacked, or none."""
     chains = [key for key in axis.coordinates if _CHAIN.fullmatch(str(key))]
     draws = [key for pattern in _DRAW for key in axis.coordinates if pattern.fullmatch(str(key))]
     return [axis.coordinates[key] for key in (chains[0], draws[0])] if chains and draws else []

@@ -20,7 +20,7 @@ KINDS = ("quantile", "shortest")
 def interval(
     draws: ArrayLike, width: float | Iterable[float] = 0.95, kind: str = "quantile"
 ) -> Floats:
-    """The interval that holds a share `width` of the draws, which lie along the first axis.
+    """Return the interval that holds a share `width` of the draws, which lie along the first axis.
 
     `"quantile"` leaves equal tails outside, by R's type 7 quantiles. `"shortest"` is the shortest
     contiguous interval: the narrowest window of floor(width * n) + 1 sorted draws, and the lowest
@@ -48,7 +48,7 @@ def interval(
 
 
 def as_widths(width: float | Iterable[float]) -> tuple[float, ...]:
-    """One width or several, each strictly between 0 and 1."""
+    """Return one width or several, each of which must lie strictly between 0 and 1."""
     given = width.tolist() if isinstance(width, np.ndarray) else width
     several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
     widths = tuple(map(_as_width, given if several else [given]))  # type: ignore[arg-type]
@@ -58,7 +58,7 @@ def as_widths(width: float | Iterable[float]) -> tuple[float, ...]:
 
 
 def sorted_quantile(sorted_rows: Floats, probability: float) -> Floats:
-    """Each row's type 7 quantile, from rows x draws sorted along the draws."""
+    """Return each row's type 7 quantile, from rows x draws sorted along the draws."""
     position = probability * (sorted_rows.shape[-1] - 1)
     below, above = sorted_rows[..., math.floor(position)], sorted_rows[..., math.ceil(position)]
     # Equal neighbours need no interpolation, which would make NaN of two infinities.
@@ -67,7 +67,7 @@ def sorted_quantile(sorted_rows: Floats, probability: float) -> Floats:
 
 
 def sorted_interval(sorted_rows: Floats, width: float, kind: str) -> tuple[Floats, Floats]:
-    """Each row's lower and upper end, from rows x draws sorted along the draws."""
+    """Return each row's lower and upper end, from rows x draws sorted along the draws."""
     require_choice("interval", kind, KINDS)
     if kind == "quantile":
         tail = (1 - width) / 2

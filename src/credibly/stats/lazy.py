@@ -26,13 +26,13 @@ _SLABS_KEPT = 2
 
 
 def dask_array(values: Any) -> Any:
-    """The Dask array that `values` is or, as xarray does, wraps; otherwise None."""
+    """Return the Dask array that `values` is or, as xarray does, wraps; otherwise None."""
     array = getattr(values, "data", None) if hasattr(values, "dims") else values
     return array if hasattr(array, "dask") and hasattr(array, "chunks") else None
 
 
 def slab_width(draws: int) -> int:
-    """The rows to read at a time."""
+    """Return the rows to read at a time."""
     return max(1, _SLAB_CELLS // draws)
 
 

@@ -185,7 +185,7 @@ class Loo(Printable):
         ]
 
     def cautions(self) -> list[Text]:
-        """What a reader should know about these scores."""
+        """Return what a reader should know about these scores."""
         return [*self._reliability(), *([Text(self.caveat)] if self.caveat else [])]
 
     def _reliability(self) -> list[Text]:

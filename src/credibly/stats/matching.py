@@ -13,7 +13,7 @@ _NO_VARIANCE = 1e-12
 
 
 def matched_jointly(values: Floats, kept: Ints, is_free: Bools | bool = False) -> Floats:
-    """The `kept` of parameters x draws, moved as little as gives them the moments of all.
+    """Return the `kept` of parameters x draws, moved as little as gives them the moments of all.
 
     A parameter that is always positive is matched by its log, and none leaves its range. Either
     would blur a sum that is known better than its parts, so neither holds for one that `is_free`.
@@ -34,7 +34,7 @@ def matched_jointly(values: Floats, kept: Ints, is_free: Bools | bool = False) -
 
 
 def matched_singly(values: Floats, kept: Ints) -> Floats:
-    """The same for more parameters than draws: each keeps its own mean, sd and shape.
+    """Match each parameter's own mean, sd and shape, where parameters outnumber draws.
 
     The ascending `kept` keep their ranks, and take the means of equal shares of the sorted draws.
     """
@@ -56,7 +56,7 @@ def matched_singly(values: Floats, kept: Ints) -> Floats:
 
 
 def _principal_axes(centred: Floats) -> tuple[Floats, Floats]:
-    """As columns, and the sd along each."""
+    """Return the principal axes as columns, and the sd along each."""
     variances, axes = np.linalg.eigh(centred @ centred.T / centred.shape[1])
     varies = variances > _NO_VARIANCE
     return axes[:, varies], np.sqrt(variances[varies])

@@ -92,7 +92,7 @@ def _summed_spread(weights: Floats, means: Floats, sds: Floats, distances: Float
 
 
 def _mean_absolute(means: Floats, sds: Floats) -> Floats:
-    """E|X| for normal X."""
+    """Return the mean absolute value of a normal variable."""
     from scipy.special import erf
 
     z = means / sds * math.sqrt(0.5)

@@ -73,7 +73,7 @@ def _sums_of_logs(a: Floats, b: Floats, steps: Floats) -> Floats:
 
 
 def _multiply_halves(polynomials: Floats) -> Floats:
-    """From powers x polynomials x rows, half as many polynomials of twice the degree."""
+    """Multiply the first half of powers x polynomials x rows by the second half."""
     size, count, rows = polynomials.shape
     left, right = polynomials[:, : count // 2], polynomials[:, count // 2 :]
     product = np.zeros((2 * size - 1, count // 2, rows))

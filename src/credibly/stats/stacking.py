@@ -44,7 +44,7 @@ def stacking_weights(row_elpd: ArrayLike, weights: ArrayLike | None = None) -> F
 
 
 def _frequencies(weights: ArrayLike | None, rows: int) -> Floats:
-    """Each row's share of the observations."""
+    """Return each row's share of the observations."""
     if weights is None:
         return np.full(rows, 1 / rows)
     values = checked(weights, "weights", ("row",))
@@ -62,7 +62,7 @@ def _frequencies(weights: ArrayLike | None, rows: int) -> Floats:
 
 
 def _first_alike(density: Floats) -> Ints:
-    """For each model, the first that has the same densities."""
+    """Return for each model the first that has the same densities."""
     first = np.arange(len(density))
     means = density.mean(axis=1)
     for model in range(1, len(density)):
@@ -97,7 +97,7 @@ def _maximise(density: Floats, frequency: Floats) -> Floats:
 
 
 def _newton_step(gradient: Floats, curvature: Floats, shares: Floats) -> Floats:
-    """The step s within the simplex that maximises gradient @ s - s @ curvature @ s / 2.
+    """Return the step s within the simplex that maximises gradient @ s - s @ curvature @ s / 2.
 
     An active-set method: a model is held at 0 from when it gets there until it would gain.
     """

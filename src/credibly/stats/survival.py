@@ -45,7 +45,7 @@ def aalen_johansen(
 
 
 def turnbull(bounds: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """As `kaplan_meier`, for rows that each lie in (lower, upper], or at a value (Turnbull, 1976).
+    """Return Turnbull's (1976) survival curve, for rows that lie in (lower, upper] or at a value.
 
     Where the data leave the place of a drop open, it is put at the latest.
     """
@@ -67,7 +67,7 @@ def turnbull(bounds: Floats, weights: Floats | None = None) -> tuple[Floats, Flo
 
 
 class Limits:
-    """Where each row was censored from above, or would have been had its value been larger.
+    """The limits at which rows were censored from above, or would have been if they were larger.
 
     The latter is unknown. It is drawn from the Kaplan-Meier curve of the limits, given that it is
     no less than the row's value (Davison and Hinkley, 1997, section 3.5).

@@ -28,7 +28,7 @@ def beyond_tails(values: Floats) -> Floats:
 
 
 def crps_tail(ordered: Floats, weights: Floats | None = None) -> Floats:
-    """From rows x sorted draws: the integral of the squared tail probability, over both tails."""
+    """Integrate the squared tail probability over both tails of rows x sorted draws."""
     count, total = _tail_draws(ordered), np.zeros(len(ordered))
     for way in (1, -1):
         gaps = np.abs(np.diff(ordered[:, ::way][:, : count + 1]))

@@ -18,7 +18,7 @@ def order_statistic_band(n: float, ranks: Floats, level: float = 0.95) -> tuple[
 
 
 def local_tail(n: float, level: float) -> float:
-    """The one-sided probability per rank.
+    """Return the one-sided probability per rank.
 
     As normal scores against logit(k / n), the order statistics are close to an
     Ornstein-Uhlenbeck process. Its rate of crossing the level z, less the crossings that fall

@@ -10,7 +10,7 @@ def count(values: Floats, weights: Floats | None) -> float:
 
 
 def total(values: Floats, weights: Floats | None) -> Floats:
-    """The sum over the first axis."""
+    """Return the sum over the first axis."""
     return values.sum(axis=0) if weights is None else weights @ values
 
 
@@ -19,7 +19,7 @@ def mean(values: Floats, weights: Floats | None) -> Floats:
 
 
 def variance(values: Floats, weights: Floats | None) -> Floats:
-    """With divisor n - 1; NaN for a single observation."""
+    """Return the variance with the divisor n - 1, or NaN for a single observation."""
     n = count(values, weights)
     return total((values - mean(values, weights)) ** 2, weights) / (n - 1 if n > 1 else np.nan)
 
@@ -33,7 +33,7 @@ def se_of_mean(values: Floats, weights: Floats | None) -> float:
 
 
 def quantiles(values: Floats, weights: Floats | None, probabilities: Floats) -> Floats:
-    """R's type 7 quantiles."""
+    """Return R's type 7 quantiles."""
     if weights is None:
         return np.quantile(values, probabilities)
     order = np.argsort(values)
@@ -47,5 +47,5 @@ def quantiles(values: Floats, weights: Floats | None, probabilities: Floats) -> 
 
 
 def robust_sd(values: Floats) -> float:
-    """From the median absolute deviation, or if most values tie, the ordinary sd; never 0."""
+    """Return an sd above 0: by the median absolute deviation, or as usual if most values tie."""
     return float(1.48 * np.median(np.abs(values - np.median(values))) or values.std() or 1.0)

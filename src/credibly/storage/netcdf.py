@@ -61,7 +61,7 @@ def _dataset(group: Group) -> "xarray.Dataset":
 
 
 def _legal(name: str, taken: set[str]) -> str:
-    """The nearest name that NetCDF takes and that is still free."""
+    """Return the nearest name that NetCDF takes and that is still free."""
     stem = re.sub(r"/|^(?=\W)|\s$|^$", "_", plain(name)[:_LONGEST_NAME])
     name, number = stem, 1
     while name in taken:

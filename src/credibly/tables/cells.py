@@ -19,7 +19,7 @@ _SHORT_TRUTHS = dict.fromkeys("1ty", True) | dict.fromkeys("0fn", False)
 
 
 def convert(texts: Texts, notation: Notation) -> Any:
-    """An array of the type that all the cells share, or an error that names a cell."""
+    """Return an array of the type that all the cells share, or an error that names a cell."""
     present = [text for text in texts.distinct if not marks_a_gap(text)]
     codes = texts.codes_into(present)
     if (numbers := parse_numbers(texts, present, notation)) is not None:
@@ -42,7 +42,7 @@ def yes_and_no(texts: Texts) -> dict[str, str]:
 
 
 def _refuse_mixed_truths(texts: Texts, present: list[str]) -> None:
-    """As labels, TRUE and 1 would be two levels."""
+    """Raise for a column that mixes TRUE and 1, which as labels would be two levels."""
     meanings = _TRUTHS | _SHORT_TRUTHS
     if not all(text.lower() in meanings for text in present):
         return
@@ -57,7 +57,7 @@ def _refuse_mixed_truths(texts: Texts, present: list[str]) -> None:
 
 
 def convert_sheet_cells(texts: Texts, typed_as_text: set[str], notation: Notation) -> Any:
-    """Only what was typed as text can be ambiguous: a stored 1.234 is never a thousand."""
+    """Convert a sheet's cells. Only text is ambiguous: a stored 1.234 is never a thousand."""
     typed = [cell for cell in texts.distinct if cell in typed_as_text and not marks_a_gap(cell)]
     if typed and (numbers := parse_numbers(texts, typed, notation)) is not None:
         respelt = dict(zip(typed, numbers, strict=True))

@@ -110,7 +110,7 @@ def _numpy_times(series: pd.Series) -> Any:
 
 
 def _of_one_type(name: str, series: pd.Series, as_labels: bool) -> pd.Series:
-    """A column of Python objects under the dtype that all its cells share."""
+    """Return a column of Python objects under the dtype that all its cells share."""
     series = series.astype(object)
     missing = series.isna().to_numpy()
     positions = np.flatnonzero(~missing)

@@ -18,7 +18,7 @@ _MANY_CELLS = 2**18
 def as_table(
     data: object, columns: Collection[str] | None = None, labels: Collection[str] = ()
 ) -> pd.DataFrame:
-    """A snapshot of a frame, a dict of columns or a file, which later changes never reach.
+    """Return a snapshot of a frame, a dict of columns or a file, which later changes never reach.
 
     `columns` and `labels` are for `read_table`. A frame keeps its index, columns and dtypes.
     """

@@ -14,7 +14,7 @@ LETTER = re.compile(r"(?<![\d.])[^\W\d_]")
 
 
 def matches(record: Record, keys: set[str]) -> int:
-    """How many of the wanted names, `keys`, a record holds."""
+    """Return how many of the wanted names, `keys`, a record holds."""
     return len(keys.intersection(map(folded, record.cells))) if keys else 0
 
 
@@ -23,7 +23,7 @@ def has_numbers(record: Record) -> bool:
 
 
 def first_of_table(records: list[Record], keys: set[str]) -> int:
-    """The position of the header, or of the first row, below any title."""
+    """Return the position of the header, or of the first row, below any title."""
     usual = Counter(record.width for record in reversed(records)).most_common(1)[0][0]
     length = Counter(len(record.cells) for record in reversed(records)).most_common(1)[0][0]
 
@@ -56,7 +56,7 @@ def first_of_table(records: list[Record], keys: set[str]) -> int:
 
 
 def is_a_row(first: Record, below: list[Record], keys: set[str], missing: set[str]) -> bool:
-    """Whether a table's `first` record is data, being of a kind with the records `below`."""
+    """Return whether a table's `first` record is data, being of a kind with the records `below`."""
     if matches(first, keys):
         return False
 
@@ -107,7 +107,7 @@ def _are_names(columns: list[tuple[str, list[str]]], beside_a_name: bool) -> boo
 def commented_header(
     comments: list[Record], first: Record, sep: str, keys: set[str]
 ) -> Record | None:
-    """The comment, such as `# x y z`, that has a name for each cell of the `first` row."""
+    """Return the comment, such as `# x y z`, that has a name for each cell of the `first` row."""
     headers = []
     for line, (mark, *names) in comments:
         # A spreadsheet's column may be called # or '# of rooms'.

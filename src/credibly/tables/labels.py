@@ -36,7 +36,7 @@ QUANTITY = re.compile(
 
 
 def number_label(value: float) -> str:
-    """The label of a number: 2 and 2.0 are both '2', and distinct numbers stay distinct."""
+    """Return the label of a number: 2 and 2.0 are both '2', and distinct numbers stay distinct."""
     if isinstance(value, int | np.integer):
         return str(int(value))
     # A float32 0.1 is '0.1', though it widens to 0.10000000149.
@@ -45,7 +45,7 @@ def number_label(value: float) -> str:
 
 
 def sorted_labels(labels: Iterable[str]) -> list[str]:
-    """By value if all are numbers, else as R sorts in an English locale."""
+    """Sort labels by value if all are numbers, and else as R does in an English locale."""
     labels = list(labels)
     if all(PLAIN_NUMBER.fullmatch(label.strip()) for label in labels):
         return sorted(labels, key=lambda label: (float(label.strip()), label))
@@ -97,7 +97,7 @@ class Texts:
         return DataError(f"Column {quoted(self.name)} has {self.cell(text)}{problem}")
 
     def codes_into(self, levels: list[str]) -> Ints:
-        """Each row's position in `levels`, or -1."""
+        """Return each row's position in `levels`, or -1."""
         position = {level: code for code, level in enumerate(levels)}
         return np.array([*(position.get(text, -1) for text in self.distinct), -1])[self.codes]
 
@@ -176,7 +176,7 @@ def require_real_labels(texts: Texts) -> None:
 
 
 def _classes(rows: dict[str, int], plain: set[str]) -> set[str]:
-    """Those like '3+' and '0.2cwt' among a few repeated labels. `rows` counts each label."""
+    """Return the labels like '3+' and '0.2cwt' among a few repeated ones. `rows` counts each."""
     total = sum(rows.values())
     if len(rows) > min(_MOST_REPEATED_CODES, total / 2, (2 * total) ** 0.5):
         return set()
@@ -193,7 +193,7 @@ def _classes(rows: dict[str, int], plain: set[str]) -> set[str]:
 
 
 def _quantities(texts: Iterable[str]) -> set[str]:
-    """Those like '$1,200', '12%' and '5 kg', but not like '1st' or '2b'."""
+    """Return the texts like '$1,200', '12%' and '5 kg', but not like '1st' or '2b'."""
     matches = [match for text in texts if (match := QUANTITY.fullmatch(text))]
     units = Counter(match["unit"] for match in matches if match["unit"])
     shared = {unit for unit, count in units.items() if count > 0.8 * units.total()} - {"th"}

@@ -42,7 +42,7 @@ class Notation:
 
     @property
     def marks(self) -> list[str]:
-        """Those that a column may use, the likelier first."""
+        """The decimal marks that a column may use, the likelier first."""
         if self.stated:
             return [self.stated]
         if self.sep == "," and "." in self.shown:
@@ -50,7 +50,7 @@ class Notation:
         return [",", "."] if self.shown == {","} else [".", ","]
 
     def is_plain(self, present: list[str]) -> bool:
-        """Whether a column that begins so can be left to pandas, which knows one mark."""
+        """Return whether a column that begins so can be left to pandas, which knows one mark."""
         mark, other = self.marks[0], _OTHER_MARK[self.marks[0]]
         if not all(
             other not in c and PLAIN_NUMBER.fullmatch(c.replace(mark, ".")) for c in present
@@ -63,12 +63,12 @@ class Notation:
         return not all(map(_STYLES[other].fullmatch, marked))
 
     def settles(self, plain_cells: Iterable[str]) -> bool:
-        """Whether a point in these cells is certainly a decimal point."""
+        """Return whether a point in these cells is certainly a decimal point."""
         return self.marks == ["."] and not any(map(_HUNDREDS.fullmatch, plain_cells))
 
 
 def parse_numbers(texts: Texts, present: list[str], notation: Notation) -> list[str] | None:
-    """The `present` cells respelt for `float`, or None if the column is not of numbers."""
+    """Return the `present` cells respelt for `float`, or None if the column is not of numbers."""
     is_plain = all(map(PLAIN_NUMBER.fullmatch, present))
     if is_plain and notation.settles(present):
         return present
@@ -106,7 +106,7 @@ def _without_currency(cell: str) -> tuple[str, str]:
 
 
 def _settle_mark(texts: Texts, present: list[str], bare: list[str], notation: Notation) -> str:
-    """The decimal mark of a column such as 1.234 and 5.678, which either mark can read."""
+    """Return the decimal mark of a column such as 1.234 and 5.678, which either mark can read."""
     at = next((at for at, cell in enumerate(bare) if "." in cell or "," in cell), None)
     if at is None:
         return "."

@@ -126,7 +126,7 @@ def _names(names: Collection[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class _Choice:
-    """Which columns matter, and so how each column of text is converted."""
+    """The choice of the columns that matter, and so of how each column of text is converted."""
 
     minded: list[str] | None
     labels: list[str]

@@ -34,7 +34,7 @@ class Record(NamedTuple):
 
 
 class Records:
-    """Where each record of UTF-8 `text` lies, and how many cells it has.
+    """An index of where each record of UTF-8 `text` lies, and how many cells it has.
 
     pandas counts no lines, and pads a short row without a word. So the records are measured
     here, and pandas is given only rows of one length.
@@ -64,14 +64,14 @@ class Records:
             self.lengths = np.diff(_line_starts(outline))
 
     def spelt(self, at: int) -> str:
-        """A record as it stands in the text."""
+        """Return a record as it stands in the text."""
         return self._raw(at).decode().replace(_STAND_IN, self.sep)
 
     def _raw(self, at: int) -> bytes:
         return self._text[self._starts[at] : self._starts[at + 1] - 1]
 
     def length_filled(self, at: int) -> int:
-        """The number of a record's cells, less the separators that trail it."""
+        """Return the number of a record's cells, less the separators that trail it."""
         raw = self._raw(at)
         trailing = raw[len(raw.rstrip(self._seps + b" ")) :]
         return int(self.lengths[at]) - (self.sep != WHITESPACE) * trailing.count(self._byte)
@@ -101,7 +101,7 @@ class Records:
                 )
 
     def bare(self, at: int) -> str:
-        """A record without the empty cells at its ends."""
+        """Return a record without the empty cells at its ends."""
         return self.spelt(at).replace('""', "").strip(f"{self.sep} \t\xa0")
 
     def first(self, count: int | None = None) -> Iterator[Record]:
@@ -116,7 +116,7 @@ class Records:
         return cell.replace(_STAND_IN, self.sep).strip()
 
     def parse(self, kept: Ints, width: int, **options: Any) -> pd.DataFrame:
-        """The `kept` records, each brought to `width` cells. `options` are `read_csv`'s."""
+        """Return the `kept` records, each brought to `width` cells. `options` are `read_csv`'s."""
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             return pd.read_csv(
                 io.BytesIO(b"".join(self._evened(kept, width))),

@@ -63,7 +63,7 @@ def read_text(path: str, encoding: str | None) -> bytes:
 
 @contextmanager
 def open_binary(path: str) -> Iterator[BinaryIO]:
-    """For a library to read. Each has errors of its own for a file that it cannot."""
+    """Open a file for a library to read, and turn that library's errors into ours."""
     shown = f"The file {quoted(path, longest=200)}"
     _require_local(path, shown)
     try:

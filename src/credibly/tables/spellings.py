@@ -55,7 +55,7 @@ def marks_a_gap(text: str) -> bool:
 
 
 def folded(text: str) -> str:
-    """What is left of a name or label without its letter case and spare spaces."""
+    """Return what is left of a name or label without its letter case and spare spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 

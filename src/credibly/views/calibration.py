@@ -32,7 +32,7 @@ class SortedPit:
         return float(self.counts[-1])
 
     def ecdf_difference(self) -> tuple[Floats, Floats]:
-        """The corners of the empirical distribution function less the uniform one."""
+        """Return the corners of the empirical distribution function less the uniform one."""
         x = np.r_[0, self.pit.repeat(2), 1]
         return x, np.r_[0, self.counts].repeat(2) / self.total - x
 

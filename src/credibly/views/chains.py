@@ -16,7 +16,7 @@ RANK_BINS = 20
 def parameter_draws(
     model: Any, parameters: str | Sequence[str] | None, most: int
 ) -> tuple[dict[str, Floats], int]:
-    """By name, chains x iterations (`most` unless named); and how many could be shown."""
+    """Return chains x iterations by name (`most`, unless named), and how many could be shown."""
     if not callable(getattr(model, "draws", None)):
         raise ModelError(
             f"This plot needs posterior draws, which a {type(model).__name__} lacks. Use the "
@@ -40,7 +40,7 @@ def parameter_draws(
 
 
 def metric_draws(draws: Any, by_chain: bool) -> tuple[str, list[Floats]]:
-    """The name of a per-draw Series and its values: all together, or chain by chain."""
+    """Return the name of a per-draw Series and its values: all together, or chain by chain."""
     if np.ndim(draws) != 1 or len(draws) < 2:
         raise DataError(
             "plot.metric takes one value per draw, as r2(fit) and rmse(fit) give without collapse."

@@ -13,7 +13,7 @@ from credibly.summaries import DRAW_COLUMNS
 def coefficient_draws(
     fits: Any, parameters: str | Sequence[str] | None
 ) -> tuple[list[str], dict[str, dict[str, Floats]]]:
-    """The parameters' names, and for each model the draws of those that it has."""
+    """Return the parameters' names, and for each model the draws of those that it has."""
     tables, slopes = {}, list[str]()
     for label, fit in _labelled(fits).items():
         if not callable(getattr(fit, "draws", None)):

@@ -241,7 +241,7 @@ def _shares(
 
 
 def _at_their_means(roles: Roles, others: Collection[str]) -> dict[str, str]:
-    """In a linear model, the columns for which averaging comes to holding them at their mean."""
+    """Return the columns of a linear model whose averaging comes to holding them at their mean."""
     terms = ({name for node in term for name in names_in(node)} for term in roles.fixed_terms)
     entangled = {name for names in terms if len(names & set(others)) > 1 for name in names}
     entangled |= set(roles.varying_by_group)
@@ -271,7 +271,7 @@ def _span(predictor: Covariate, points: int) -> Floats:
 
 
 def split_by(by: Covariate) -> list[tuple[str, Bools, dict[str, float]]]:
-    """Each value of `by`; for many numbers, each third of them at its median."""
+    """Return each value of `by`; for many numbers, each third of them at its median."""
     if by.has_few_values(_FEW_VALUES):
         if len(by.distinct) > MOST_GROUPS:
             raise ModelError(

@@ -39,7 +39,7 @@ class Fitted:
         return self.y - self.mean
 
     def along(self, x: str | None) -> Covariate:
-        """A column of the table, in the model or not; by default, the prediction."""
+        """Return a column of the table, in the model or not; by default, the prediction."""
         if x is None:
             return Covariate(f"Predicted {self.label}", "number", self.mean)
         return Covariate.of(self.table, x)
@@ -67,7 +67,7 @@ def predictions_to_leave_out(model: Scorable, seed: int | None = None) -> Predic
 
 
 def _typical_sd(_: object, variances: Floats) -> Floats:
-    """The mean over draws, or with tails so long that some are infinite, the median."""
+    """Return the mean over draws, or with tails so long that some are infinite, the median."""
     sds = np.sqrt(variances)
     return sds.mean(axis=1) if np.isfinite(sds).all() else np.median(sds, axis=1)
 
@@ -111,7 +111,7 @@ def fitted_rows(model: Scorable, data: Any = None, width: float | None = None) -
 
 
 def quantile_residuals(model: Scorable) -> Fitted:
-    """They take the outcome's place, and are standard normal under the model."""
+    """Return quantile residuals in the outcome's place, standard normal under the model."""
     from scipy.special import ndtri
 
     predictions = thinned_predictions(model)

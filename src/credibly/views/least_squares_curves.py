@@ -68,7 +68,7 @@ def least_squares_curve(
 
 
 def _quantile(centres: Floats, scales: Floats, shares: Floats, df: float, level: float) -> Floats:
-    """Of a mixture of t distributions at each point, from points x rows, by bisection."""
+    """Return a quantile of each point's mixture of t over the rows, by bisection."""
     from scipy.special import stdtr, stdtrit
 
     own = centres + scales * stdtrit(df, level)

@@ -7,7 +7,7 @@ from credibly.arrays import Floats
 
 
 def running_means(x: Floats, y: Floats, each_value: bool) -> tuple[Floats, Floats, Floats]:
-    """In bins of equal size, or at each value: the mean x, the mean y and its standard error."""
+    """Return the mean x, the mean y and its standard error, in equal bins or at each value."""
     count = int(np.clip(np.sqrt(len(x)) / 1.7, 3, 15))
     bins = x if each_value else np.searchsorted(np.quantile(x, np.arange(1, count) / count), x)
     grouped = pd.DataFrame({"x": x, "y": y}).groupby(bins)

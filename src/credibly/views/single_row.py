@@ -16,7 +16,7 @@ from credibly.views.fitted import MOST_CELLS
 
 @dataclass(frozen=True, eq=False)
 class RowForecast:
-    """From `x[i]` to the next, the predicted distribution function is `predicted[i]`."""
+    """One row's forecast, whose distribution function is `predicted[i]` from `x[i]` to the next."""
 
     label: str
     row: Any

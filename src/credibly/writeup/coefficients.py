@@ -73,7 +73,7 @@ def _meaning(name: str, fit: AnyFit) -> Ratios:
 
 
 def _coefficients(fit: AnyFit) -> list[str]:
-    """Those of the first formula, which may have a set for each category."""
+    """Return the first formula's coefficients, of which each category may have a set."""
     if not isinstance(fit, Fit):
         return []
     first = (each for each in fit.model.own_predictors if each not in other_formulas(fit))

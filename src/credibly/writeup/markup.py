@@ -28,7 +28,7 @@ class TableText(NamedTuple):
 
 
 def typeset(row: Sequence[str]) -> list[str]:
-    """A row with true minus signs in its numbers."""
+    """Return a row with true minus signs in its numbers."""
     return [row[0], *(_SIGN.sub(MINUS, cell) for cell in row[1:])]
 
 

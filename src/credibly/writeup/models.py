@@ -18,7 +18,7 @@ Fits = AnyFit | Mapping[str, AnyFit] | Sequence[AnyFit]
 
 
 def named(fits: Fits, caller: str) -> dict[str, AnyFit]:
-    """The fits by name. Those without one go by their formulas."""
+    """Return the fits by name. Those without one go by their formulas."""
     given: Any = list(fits.values()) if isinstance(fits, Mapping) else fits
     models = list(given) if isinstance(given, list | tuple) else [given]
     if not models or not all(isinstance(fit, AnyFit) for fit in models):
@@ -90,12 +90,12 @@ def without_i(outcome: str) -> str:
 
 
 def other_formulas(fit: Fit) -> list[Predictor]:
-    """The predictors that follow a semicolon."""
+    """Return the predictors that follow a semicolon."""
     return [fit.model.predictor(name) for name in fit.design.formula.others]
 
 
 def observations(fit: AnyFit) -> int:
-    """The rows, each as often as its weight says."""
+    """Return the rows, each as often as its weight says."""
     weights = fit.model.rows.weights if isinstance(fit, Fit) else fit.outcome.weights
     return fit.n if weights is None else round(weights.sum())
 
@@ -106,7 +106,7 @@ def group_sizes(fit: AnyFit) -> dict[str, int]:
 
 
 def doubts(fit: AnyFit) -> list[str]:
-    """What must be said wherever the fit's numbers go."""
+    """Return what must be said wherever the fit's numbers go."""
     if isinstance(fit, ForeignFit):
         return list(filter(None, [fit.trouble or fit.doubt]))
     from_priors = "These numbers come from the priors alone, and not from the data."

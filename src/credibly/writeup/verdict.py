@@ -18,7 +18,7 @@ _LEAST_R2 = 0.005
 
 
 def ranking(fits: Mapping[str, AnyFit], comparison: pd.DataFrame) -> list[Text]:
-    """A line for each model, the best first."""
+    """Return a line for each model, the best first."""
     best, lines = comparison.index[0], []
     for name, row in comparison.to_dict("index").items():
         formula = fits[name].formula
@@ -53,7 +53,7 @@ def why_shown(name: str, comparison: pd.DataFrame | None) -> list[Text]:
 
 
 def accuracy(scores: pd.DataFrame, outcome: str) -> str:
-    """Only the scores that are defined are spoken of."""
+    """Return the sentences on a model's accuracy, from those of its scores that are defined."""
     known = {name: value for name, value in scores["estimate"].items() if math.isfinite(value)}
     parts = []
     if "check_loss" in known:

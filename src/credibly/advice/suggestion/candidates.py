@@ -64,7 +64,7 @@ class Candidate:
 
     @cached_property
     def estimates(self) -> Estimates | None:
-        """Its own answer to the question, or None if it has none that is finite."""
+        """This model's answer to the question, or None if it has none that is finite."""
         try:
             return self.question.effects(self.thinned) if self.question else None
         except CrediblyError:
@@ -72,7 +72,7 @@ class Candidate:
 
     @cached_property
     def correction(self) -> Correction | None:
-        """That answer set against the data's averages, or None if it cannot be."""
+        """The `estimates` set against the data's averages, or None if they cannot be."""
         if self.question is None or self.estimates is None:
             return None
         return correction_of(self.question, self.thinned, self.estimates)

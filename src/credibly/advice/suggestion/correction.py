@@ -58,7 +58,7 @@ class Correction:
 
     @cached_property
     def unconfirmed(self) -> list[str]:
-        """Those terms, and the comparisons of levels whose interval the data do not bear out.
+        """The `contradicted` terms, and the comparisons of levels that the data do not bear out.
 
         A slope has no average in the data that is free of a model, so it cannot be held to one.
         """

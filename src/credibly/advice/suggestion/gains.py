@@ -38,7 +38,7 @@ class Scorer:
         return model.score
 
     def gain(self, old: Candidate, new: Candidate) -> Gain | None:
-        """None if they cannot be ranked."""
+        """Return what the new model gains in score on the old, or None if they cannot be ranked."""
         if old.fit.predictions().outcome.discrete != new.fit.predictions().outcome.discrete:
             return None
         return _difference(self.score(old), self.score(new))

@@ -74,7 +74,7 @@ class Suggestion(Printable):
         return before_and_after(self._first.estimates, self.estimates, is_ordered)
 
     def path_blocks(self) -> list[Block]:
-        """The steps, and what they did to the effects."""
+        """Return the steps, and what they did to the effects."""
         if self.remedy:
             effects = [] if self.effects.empty else self.effects.blocks()
             return [*self.steps.blocks(), END_OF_LIST, *effects]

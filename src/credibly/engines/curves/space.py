@@ -114,7 +114,7 @@ class CurveSpace:
         return point
 
     def at(self, posterior: Posterior) -> Floats:
-        """Return some draws as points."""
+        """Return a posterior's draws in this space, as coordinates x points."""
         values = np.vstack([posterior.blocks[key].values for key in self.places])
         gaps = values - np.roll(values, 1, 0) * [[each.follows] for each in self.coordinates]
         return np.array([each.at(row) for each, row in zip(self.coordinates, gaps, strict=True)])

@@ -17,7 +17,7 @@ _DEGREES = 4
 
 
 class Resampler:
-    """It proposes from a Student's t, which starts at a mode and adapts in warm-up."""
+    """A sampler whose proposal is a Student's t, which starts at a mode and adapts in warm-up."""
 
     divergences = 0
     is_stuck = False

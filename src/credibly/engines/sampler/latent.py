@@ -66,7 +66,7 @@ class FieldTerm:
 
     @property
     def rank(self) -> tuple[int, int]:
-        """Its turn in theta. Terms with most levels come first, which keeps the factor sparse."""
+        """The term's sort key in the field. Most levels first keeps the Cholesky factor sparse."""
         if self.levels is None:
             # The curves of a smooth's levels stay apart if they precede those of all the rows.
             return 2, int(np.count_nonzero(self.values[:, 0]))

@@ -110,7 +110,7 @@ class Reference:
         return normal._replace(shift=shift), marginal
 
     def prior_gradient(self, normal: Normal, x: Floats) -> Floats:
-        """Return -Qx."""
+        """Return the gradient of the effects' log prior density at x, which is -Qx."""
         gradient = normal.diagonal * x
         np.negative(gradient, out=gradient)
         for rows, columns in (self.links, self.links[::-1]) if len(normal.below) else ():

@@ -20,7 +20,7 @@ from credibly.stats.survival import Limits
 
 
 class _Ordered(NamedTuple):
-    """For each data set, its rows with the latest first, and whether each ends in an event.
+    """The rows of each data set with the latest first, and whether each ends in an event.
 
     Each adds its `risk` to the risk set. A row comes again at any entry, to take that away.
     """

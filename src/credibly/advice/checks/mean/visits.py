@@ -143,7 +143,7 @@ class _Panel:
 
     @cached_property
     def _regressions(self) -> Floats:
-        """For each visit: its rows, and its whitened squares before and after the regression."""
+        """Each visit's count of rows, and its whitened squares before and after the regression."""
         residuals, covariance = self._moments
         white = np.linalg.solve(np.linalg.cholesky(covariance), residuals[:, :, None])[:, :, 0]
         found = []
