@@ -68,3 +68,13 @@ def log_mean_exp(values: Floats) -> Floats:
     top = np.maximum(values.max(axis=1), np.finfo(float).min)
     with np.errstate(divide="ignore"):
         return top + np.log(np.exp(values - top[:, None]).mean(axis=1))
+
+
+def evenly_spaced(size: int, most: int) -> Ints:
+    """Return up to `most` distinct positions among `size`, from the first to the last."""
+    return np.unique(np.linspace(0, size - 1, most).astype(np.intp))
+
+
+def dense(matrix: Any) -> Floats:
+    """Return a sparse or a dense matrix as a dense one."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -5,7 +5,6 @@ of the earlier draws, moved by one Newton step towards the mode for the new rows
 """
 
 import math
-from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -13,34 +12,12 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.engines.metropolis import chain_states, efficiency, normalised
 from credibly.engines.proposals import StudentT
+from credibly.engines.unbounded import Unbounded
 from credibly.model import BlockDraws, Form, Model, Posterior
-from credibly.priors import Prior
 from credibly.rows import Rows
 
 _PROBES, _FARTHEST, _FEWEST_PROPOSALS = 60, 20, 16
 _LEAST_EFFICIENCY, _EFFICIENCY_FOR_EVERY_STEP = 0.25, 0.7
-
-
-class Unbounded:
-    """The map of parameters x draws to the real line: by logs, or logits between two bounds."""
-
-    def __init__(self, priors: Sequence[Prior]) -> None:
-        self.bounds = [(j, p.lower, p.upper) for j, p in enumerate(priors) if p.lower > -np.inf]
-
-    def points(self, values: Floats) -> Floats:
-        points = values.copy()
-        for j, lower, upper in self.bounds:
-            points[j] = np.log((values[j] - lower) / (upper - values[j] if upper < np.inf else 1))
-        return points
-
-    def values(self, points: Floats) -> tuple[Floats, Floats]:
-        """Return the parameters, and each draw's log Jacobian less a constant."""
-        values, log_jacobian = points.copy(), np.zeros(points.shape[1])
-        for j, lower, upper in self.bounds:
-            gap = np.exp(points[j])
-            log_jacobian += points[j] - (2 * np.log1p(gap) if upper < np.inf else 0)
-            values[j] = lower + (gap * (upper - lower) / (1 + gap) if upper < np.inf else gap)
-        return values, log_jacobian
 
 
 class WarmMetropolis:

@@ -33,6 +33,10 @@ class CurveSpec(LatentSpec):
     call: Call
     axes: tuple[Node, ...]
 
+    @property
+    def variables(self) -> list[Node]:
+        return list(self.axes)
+
     @staticmethod
     def arguments_of(
         call: Call, counts: Collection[int], keywords: Sequence[str]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, row_blocks
+from credibly.arrays import Floats, Ints, dense, row_blocks
 from credibly.errors import DataError, FormulaError, quoted
 from credibly.formula.groups import GroupSpec
 from credibly.formula.nodes import Binary, Brackets, Call, Node, Tag
@@ -120,7 +120,7 @@ class Kinship(Structure):
         """Return the inverse of the levels' own covariance."""
         if len(self.levels) == len(self.matrix.labels):
             return _part(self.precision, self.levels, self.levels)
-        return np.linalg.inv(_dense(_part(self.matrix.values, self.levels, self.levels)))
+        return np.linalg.inv(dense(_part(self.matrix.values, self.levels, self.levels)))
 
     @cached_property
     def _nodes(self) -> tuple[Any, Ints]:
@@ -131,7 +131,7 @@ class Kinship(Structure):
         if sparse.issparse(self.precision) and self.precision.nnz < _SPARSE * len(levels) ** 2:
             order = np.r_[levels, np.setdiff1d(np.arange(size), levels)]
             return _part(self.precision, order, order), np.arange(len(levels))
-        tree = _tree(_dense(_part(self.matrix.values, levels, levels)))
+        tree = _tree(dense(_part(self.matrix.values, levels, levels)))
         return tree or (sparse.csr_array(self._among_levels()), np.arange(len(levels)))
 
     @cached_property
@@ -141,7 +141,7 @@ class Kinship(Structure):
         from scipy.linalg import solve_triangular
 
         others = np.setdiff1d(np.arange(len(self.matrix.labels)), self.levels)
-        factor = np.linalg.cholesky(_dense(_part(self.precision, others, others)))
+        factor = np.linalg.cholesky(dense(_part(self.precision, others, others)))
         root = solve_triangular(factor, np.eye(len(others)), lower=True).T
         slopes = -root @ (root.T @ _part(self.precision, others, self.levels))
         slopes[np.abs(slopes) < _NEGLIGIBLE] = 0
@@ -151,10 +151,6 @@ class Kinship(Structure):
 
 def _part(values: Any, rows: Ints, columns: Ints) -> Any:
     return values[np.ix_(rows, columns)]
-
-
-def _dense(values: Any) -> Floats:
-    return values if isinstance(values, np.ndarray) else np.asarray(values.toarray())
 
 
 def _precision(matrix: LabelledMatrix) -> Any:
@@ -168,7 +164,7 @@ def _precision(matrix: LabelledMatrix) -> Any:
             f"The matrix {name} has {size:,} levels, and the limit is {MOST_LEVELS:,}. Keep only "
             "those that are in the data or are to be predicted, with their ancestors."
         )
-    values = _dense(matrix.values)
+    values = dense(matrix.values)
     _require_covariances(matrix, values)
     # LAPACK works on the transpose, which is in its own order, so `inverse` is the only copy.
     inverse, failed = dpotrf(values.T, lower=True)

@@ -93,10 +93,6 @@ class ProcessSpec(CurveSpec):
         return _MOST_WAVES if len(axes) == 1 else int(np.sqrt(4 / np.pi * _MOST_WAVES))
 
     @property
-    def variables(self) -> list[Node]:
-        return list(self.axes)
-
-    @property
     def identity(self) -> object:
         return self.function, self.parameter, frozenset(self.axes)
 

@@ -53,10 +53,6 @@ class TensorSpec(CurveSpec):
         return [cls(call, parameter, axes, sizes)]
 
     @property
-    def variables(self) -> list[Node]:
-        return list(self.axes)
-
-    @property
     def implied_terms(self) -> list[Node]:
         return [*self.axes, Binary(":", *self.axes)]
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.warm import Unbounded
+from credibly.engines.unbounded import Unbounded
 from credibly.model import BlockDraws, Form, Model, Posterior
 from credibly.model.posterior import Sandwich
 

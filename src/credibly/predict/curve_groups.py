@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats, evenly_spaced, row_blocks
 from credibly.errors import ModelError, listing
 from credibly.model import LatentBlock, Model, Posterior, Predictor
 from credibly.predict.parameters import root_of_new_groups, with_effects, without_new_groups
@@ -97,7 +97,7 @@ class CurveAverage:
     def _rule(self, keys: tuple[str, ...]) -> tuple[Floats, Floats]:
         """Return the smallest rule that agrees with the next, as nodes and their weights."""
         model, size = self.model, self.posterior.size
-        rows = model.rows[np.unique(np.linspace(0, len(model.rows) - 1, _PROBED_ROWS).astype(int))]
+        rows = model.rows[evenly_spaced(len(model.rows), _PROBED_ROWS)]
         unplaced = {key: Columns(rows.columns[key].values) for key in keys}
         few = self.posterior.take(np.unique(np.arange(_PROBED_DRAWS) * size // _PROBED_DRAWS))
         rows = replace(rows, columns={**rows.columns, **unplaced})

@@ -201,7 +201,7 @@ def _require_normalised_priors(fit: Fit) -> None:
             "bayes_factor cannot use a shrinkage prior, which ties the coefficients together and "
             "already allows for their being near 0. Give each a prior of its own."
         )
-    if (curve := fit.model.mean.curve) and curve.has_level:
+    if fit.model.is_nonlinear:
         raise ModelError(
             "bayes_factor cannot use a non-linear formula, whose priors are cut to where the curve "
             "is defined and whose posterior may have several modes. Use credibly.compare."

@@ -222,7 +222,7 @@ class _Paths:
     def _simulated(self, arms: list[Floats], their_arms: list[Floats]) -> Floats:
         """Simulate each row's mediator in each draw, with the same random numbers in both arms."""
         middle, fit, count = self.middle, self.middle.fit, len(self.rows)
-        weights = np.ones(count) if fit.model.rows.weights is None else fit.model.rows.weights
+        weights = fit.model.rows.weights_or_ones
         if weights.sum() > _MOST_OBSERVATIONS:
             raise ModelError(
                 f"This mediator must be simulated, which is done for up to {_MOST_OBSERVATIONS:,} "

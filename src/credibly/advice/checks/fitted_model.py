@@ -13,7 +13,7 @@ from credibly.advice.checks.algebra import centred, orthonormal
 from credibly.advice.checks.column_roles import is_named_as_an_id, is_time_at_risk
 from credibly.advice.checks.dependence import Dependence
 from credibly.advice.checks.remedy import Remedy
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats, Ints, evenly_spaced
 from credibly.errors import CrediblyError, DataError, quoted
 from credibly.families import LONG_TAILED, Family
 from credibly.foreign.drawn_counts import DrawnCounts
@@ -377,7 +377,7 @@ class FittedModel:
 
     def places_of(self, variable: Variable) -> list[int]:
         """Return the positions of a variable's own columns in the design matrix."""
-        rows = np.unique(np.linspace(0, self.n - 1, 5_000).astype(np.intp))
+        rows = evenly_spaced(self.n, 5_000)
         x, own = centred(self.point.x[rows]), centred(variable.columns[rows])
         lengths = np.outer(np.linalg.norm(x, axis=0), np.linalg.norm(own, axis=0))
         return np.flatnonzero((x.T @ own > (1 - 1e-9) * lengths).any(axis=1)).tolist()

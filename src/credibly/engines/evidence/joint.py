@@ -7,7 +7,7 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.engines.prior import ordered_runs
-from credibly.engines.warm import Unbounded
+from credibly.engines.unbounded import Unbounded
 from credibly.model import Model, Posterior
 from credibly.model.covariance import partial_priors
 from credibly.priors import Prior

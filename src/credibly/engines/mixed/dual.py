@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, dense
 from credibly.engines.mixed import nest
-from credibly.engines.mixed.factors import Factor, dense
+from credibly.engines.mixed.factors import Factor
 from credibly.engines.mixed.sums import SumsOfProducts
 
 

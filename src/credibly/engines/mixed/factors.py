@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats, Ints, dense
 from credibly.model import Model
 from credibly.model.blocks import LatentBlock
 from credibly.structure import Diagonal
@@ -159,11 +159,6 @@ class Field(Factor):
         if self._axes is None:
             return drawn
         return (self._axes @ drawn.reshape(len(drawn), -1)).reshape(-1, *drawn.shape[1:])
-
-
-def dense(matrix: Any) -> Floats:
-    """Return a sparse or a dense matrix as a dense one."""
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def _covariance_root(structure: Any, columns: int) -> Floats:

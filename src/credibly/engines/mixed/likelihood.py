@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats, Ints, dense
 from credibly.engines import batched
 from credibly.engines.mixed import nest
 from credibly.engines.mixed.dual import Dual
-from credibly.engines.mixed.factors import Factor, dense
+from credibly.engines.mixed.factors import Factor
 from credibly.engines.mixed.finest import FinestStage
 from credibly.engines.mixed.plan import Plan
 from credibly.engines.mixed.variances import Scalar, VarianceComponents

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats, Ints, dense
 from credibly.engines import batched
-from credibly.engines.mixed.factors import Factor, Field, dense
+from credibly.engines.mixed.factors import Factor, Field
 from credibly.engines.mixed.sums import SumsOfProducts
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from credibly.advice.checks.algebra import centred, orthonormal
 from credibly.advice.checks.fitted_model import FittedModel
-from credibly.arrays import Floats
+from credibly.arrays import Floats, evenly_spaced
 from credibly.families.links import expit
 from credibly.formula import Formula
 from credibly.formula.bases import natural_splines
@@ -33,7 +33,7 @@ def named_curve_for(fitted: FittedModel, predictor: Covariate) -> str:
         return ""
     if formula.curve and (formula.curve.formulas or len(fitted.variables) > 1):
         return ""
-    rows = np.unique(np.linspace(0, fitted.n - 1, _MOST_ROWS).astype(np.intp))
+    rows = evenly_spaced(fitted.n, _MOST_ROWS)
     x, root = predictor.values[rows], np.broadcast_to(fitted.point.information_root, fitted.n)
     root, design = root[rows, None], fitted.point.x[rows]
     own = orthonormal(root * design)
