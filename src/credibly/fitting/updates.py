@@ -12,6 +12,7 @@ from credibly.fitting.preparation import Prepared, prepare
 from credibly.fitting.record import FitRecord, fit_record
 from credibly.fitting.request import Request
 from credibly.formula import ParsedFormula
+from credibly.formula.updating import updated_formula
 from credibly.missing.cells import imputable
 from credibly.priors import assign, inherit
 from credibly.priors.assignment import find_name
@@ -85,7 +86,7 @@ def _arguments(record: FitRecord, formula: str | None, changes: Mapping[str, Any
     request = Request.checked(**{**settings, **changes, "priors": priors})
     # A column that is named like a parameter is a new outcome.
     own = set(family_named(request.family).formula_parameters) - set(record.frame.table.columns)
-    parsed = record.design.formula.updated(formula, own)
+    parsed = updated_formula(record.design.formula, formula, own)
     if record.is_loaded and not has_data:
         has_new_weights = "weights" in changes or (request.survey or None) != (old.survey or None)
         _require_same_rows(record, parsed, has_new_weights, bool(request.impute) > bool(old.impute))

@@ -15,8 +15,6 @@ from credibly.formula.matrix import label_of_variable
 from credibly.formula.monotonic import monotonic_terms
 from credibly.formula.nodes import (
     CONSTANTS,
-    Binary,
-    Brackets,
     Call,
     Constant,
     Dot,
@@ -27,7 +25,6 @@ from credibly.formula.nodes import (
     names_in,
     rewritten,
     walk,
-    with_dot,
 )
 from credibly.formula.nonlinear import CurveTerm, NonlinearTerm, curve_terms, parameters_in
 from credibly.formula.specials import CensoringSpec, offset_of, parts_of
@@ -383,72 +380,3 @@ class Formula:
                 f"{call} must be a term of its own in the first formula. For an effect that "
                 f"differs by stratum, write x * {call}."
             )
-
-    def without_dots(self, available: Sequence[str]) -> ParsedFormula:
-        """Return the same terms in the same order, with the columns that a dot stood for."""
-        if Dot() not in self.parsed.nodes:
-            return self.parsed
-        tidy = self.updated(None)
-        again = tidy.resolve(available)
-        if again.predictors == self.predictors:
-            return tidy
-        # Tidying would turn b:a into a:b, which renames coefficients and can reorder them.
-        named = {*self.columns, *self.parsed.columns} - set(names_in(self.left))
-        dot = Brackets(Sum(tuple(("+", Name(name)) for name in available if name in named)))
-        return ParsedFormula(tuple(Equation(a, with_dot(b, dot)) for a, b in self.parsed.equations))
-
-    def updated(self, text: str | None, parameters: Collection[str] = ()) -> ParsedFormula:
-        """Return `text` with each dot replaced by that side of this formula. None keeps it.
-
-        A change that has a dot, or starts with one of the family's `parameters`, keeps the
-        equations that it leaves out.
-        """
-        if text is None and Dot() not in self.parsed.nodes:
-            return self.parsed
-        change = ParsedFormula.parse(". ~ ." if text is None else text)
-        first = change.equations[0].left
-        in_curve = self.curve_parameters
-        if first != self.left and first in [*map(Name, [*parameters, *self.others, *in_curve])]:
-            change = ParsedFormula((Equation(Dot(), Dot()), *change.equations))
-        (left, right), *others = change.equations
-        if left is not None and Dot() not in change.nodes:
-            return change
-        before: dict[Node | None, Terms] = {Name(name): t for name, t in self.others.items()}
-        for name, terms in self.curve.formulas.items() if self.curve else ():
-            if Name(name) in walk(_changed(right, self.mean)):
-                before[Name(name)] = terms
-        changed = [name for name, _ in others]
-        others = [*(Equation(name, Dot()) for name in before if name not in changed), *others]
-        # A dot inside a transform, as in log(.), is the outcome without its trials.
-        old_left = self.left if left in (None, Dot()) else self.outcome
-        equations = [
-            Equation(
-                with_dot(self._with_additions(left or Dot()), old_left), _changed(right, self.mean)
-            ),
-            *(Equation(name, _changed(side, before.get(name))) for name, side in others),
-        ]
-        return ParsedFormula.parse(str(ParsedFormula(tuple(equations))))
-
-    def _with_additions(self, left: Node) -> Node:
-        """Return a transform of the outcome, as in log(.), with the outcome's censoring."""
-        if left == Dot() or Dot() not in walk(left) or parts_of(left).outcome != left:
-            return left
-        if self.se:
-            raise FormulaError(
-                f"The standard errors are those of {self.outcome}, and not of a transform. Write "
-                f"the whole outcome: {left} | se(...)."
-            )
-        if isinstance(self.left, Binary) and self.censoring:
-            return Binary("|", left, self.left.right)
-        if not (self.censoring and isinstance(self.left, Call)):
-            return left
-        times = 2 if self.censoring.start else 1
-        changed = [(key, with_dot(left, time)) for key, time in self.left.arguments[:times]]
-        return Call("Surv", (*changed, *self.left.arguments[times:]))
-
-
-def _changed(right: Node, before: Terms | None) -> Node:
-    if Dot() not in walk(right):
-        return right
-    dot = Brackets(before.as_node() if before else Literal(1.0))
-    return expand(with_dot(right, dot), ()).as_node()

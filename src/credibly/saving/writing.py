@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from credibly import storage
 from credibly.fitting import FitRecord
+from credibly.formula.updating import without_dots
 from credibly.saving.arviz_groups import DRAWS, by_chain, draws_group_name, parameter_draws
 from credibly.saving.saved_design import pack_design
 from credibly.saving.saved_imputations import pack_imputations
@@ -44,7 +45,7 @@ def save(fit: FitRecord, path: str | os.PathLike[str]) -> None:
     available = [name for name in frame.table.columns if name not in apart]
     document = {
         "written_by": version("credibly"),
-        "formula": str(design.formula.without_dots(available)),
+        "formula": str(without_dots(design.formula, available)),
         "family": model.family.name,
         "link": model.link.name,
         "priors": {name: str(prior) for name, prior in model.priors.items()},

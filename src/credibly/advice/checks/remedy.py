@@ -10,6 +10,7 @@ from credibly.fitting.carried_priors import prior_changes
 from credibly.formula import Formula, ParsedFormula
 from credibly.formula.nodes import Binary, Brackets, Call, Dot, Literal, Name, Node, with_dot
 from credibly.formula.terms import Terms, is_special
+from credibly.formula.updating import updated_formula
 from credibly.rows import MEAN
 
 
@@ -123,7 +124,7 @@ class Remedy(dict[str, Any]):
         text = "; ".join(f"{left if name == MEAN else name} ~ {sides[name]}" for name in sides)
         if self.base and (gone := [Name(n) for n in self.dropped if n in kept - set(sides)]):
             # A formula with a dot keeps every equation, so this one is written in full.
-            first, *others = self.base.updated(text).equations
+            first, *others = updated_formula(self.base, text).equations
             return str(ParsedFormula((first, *(each for each in others if each.left not in gone))))
         return None if text == ". ~ ." else text
 

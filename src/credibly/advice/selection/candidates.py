@@ -10,6 +10,7 @@ from credibly.fitting import FitRecord
 from credibly.formula import ParsedFormula
 from credibly.formula.matrix import build_matrix, label_of_variable
 from credibly.formula.syntax import Equation
+from credibly.formula.updating import updated_formula
 from credibly.priors import find_name
 
 
@@ -60,7 +61,7 @@ def formula_with(fit: FitRecord, chosen: Sequence[int]) -> str:
     """Return the fit's formula with only the `chosen` terms of the mean."""
     formula = fit.design.formula
     mean = replace(formula.mean, terms=tuple(formula.mean.terms[k] for k in chosen))
-    _, *others = formula.updated(". ~ .").equations
+    _, *others = updated_formula(formula, ". ~ .").equations
     return str(ParsedFormula((Equation(formula.left, mean.as_node()), *others)))
 
 
