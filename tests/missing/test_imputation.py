@@ -11,9 +11,10 @@ from support import data_set, reference
 
 import credibly as cr
 from credibly.missing import imputing, outcome
+from credibly.missing.cases import Cases, Coding, Lattice, choose
 from credibly.missing.chains import last_of
 from credibly.missing.covariates import Covariates
-from credibly.missing.laws import Cases, Coding, Lattice, NormalLaw, choose
+from credibly.missing.laws import NormalLaw
 
 
 @pytest.fixture

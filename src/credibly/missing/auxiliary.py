@@ -13,8 +13,8 @@ import numpy as np
 from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, quoted
 from credibly.families import Family
+from credibly.missing.cases import Coding
 from credibly.missing.covariates import MOST_LEVELS
-from credibly.missing.laws import Coding
 from credibly.rows import Response, is_censored
 from credibly.tables import Column
 

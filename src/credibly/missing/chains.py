@@ -15,8 +15,9 @@ from credibly.arrays import Bools, Floats
 from credibly.engines.warm import WarmMetropolis
 from credibly.missing import outcome
 from credibly.missing.auxiliary import Auxiliary
+from credibly.missing.cases import Cases, Lattice, choose
 from credibly.missing.covariates import Covariates, Incomplete
-from credibly.missing.laws import Cases, Lattice, NormalLaw, choose
+from credibly.missing.laws import NormalLaw
 from credibly.missing.outcome import Batch, Effects
 from credibly.missing.replay import Replay
 from credibly.model import Model, Posterior

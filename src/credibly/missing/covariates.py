@@ -12,7 +12,8 @@ from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, quoted
 from credibly.formula import Design, Frame
 from credibly.formula.values import Labels, Truths
-from credibly.missing.laws import Cases, Coding, Law, law_for
+from credibly.missing.cases import Cases, Coding
+from credibly.missing.laws import Law, law_for
 from credibly.predict.covariates import numbers_of
 from credibly.rows import Response
 from credibly.seeds import generator

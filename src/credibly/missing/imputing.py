@@ -11,10 +11,10 @@ from credibly.engines.diagnosis import MAX_RHAT, MIN_ESS
 from credibly.errors import FormulaError, quoted
 from credibly.missing import outcome
 from credibly.missing.auxiliary import Auxiliary
+from credibly.missing.cases import Lattice
 from credibly.missing.chains import Chain, Draw, Imputation, Problem, last_of
 from credibly.missing.covariates import Covariates
 from credibly.missing.imputations import Imputations
-from credibly.missing.laws import Lattice
 from credibly.missing.mixing import Mixing
 from credibly.missing.pooling import pooled
 from credibly.missing.replay import Replay
