@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -273,8 +274,43 @@ def test_an_average_counts_each_subject_once_as_on_entry():
     means, first = cr.means(found, times=[300]), heart.groupby("id").first()
     assert_allclose(means.values[0], found.survival([300], first).values.mean(axis=(1, 2)), 1e-5)
     assert means.population == "103 subjects"
-    assert "f predictors had kept their first values" in cr.describe(found).results
+    told = cr.describe(found, "transplant").results
+    assert "Had predictors been constant from the start, where transplant was 1" in told
     assert cr.kfold(found, 2).pointwise.index.tolist() == first.index.tolist()
+
+
+def test_a_robust_fit_of_repeated_events_gives_their_number_and_no_survival():
+    """With a gamma frailty of variance 2, 45% have no event by time 2, and not exp(-2) = 14%."""
+    rng, rows = np.random.default_rng(0), []
+    for subject, frailty in enumerate(rng.gamma(0.5, 2, 400)):
+        x = subject % 2
+        ends = [0, *np.sort(rng.uniform(0, 2, rng.poisson(2 * frailty * (1 + x)))), 2]
+        rows += [(subject, x, a, b, b < 2) for a, b in pairwise(ends)]
+    table = pd.DataFrame(rows, columns=["id", "x", "start", "stop", "event"])
+    found = fit("Surv(start, stop, event) ~ x + cluster(id)", table)
+    seen = table.groupby(["x", "id"])["event"].sum()
+    means = cr.means(found, {"x": [0, 1]}, times=[2])
+    assert_allclose(np.median(means.values, axis=1), seen.groupby("x").mean(), 0.04)
+    assert_allclose(means.values.std(axis=1), seen.groupby("x").sem(), 0.25)
+    assert_allclose(cr.effects(found).values[0], means.values[1] - means.values[0])
+    told = cr.describe(found, units={"stop": "years"}).results
+    assert f"400 subjects; {(seen == 0).sum()} were censored without any." in told
+    assert "the mean number of events by 1 year" in told
+    assert "urvival" not in told
+    assert f"Censored {(seen == 0).sum()}" in " ".join(str(cr.table(found)).split())
+    steps = [line for line in cr.plot.survival(found, "x").lines if line.get_gid() == "observed"]
+    assert_allclose([line.get_ydata()[-1] for line in steps], seen.groupby("x").mean())
+    with pytest.raises(cr.ModelError, match="only their rate"):
+        found.survival([2])
+
+
+def test_a_curved_term_is_told_for_every_cause():
+    found = fit(
+        'Surv(months, cause, censored = "none") ~ log(age)', cr.datasets.load("mgus2")[:400]
+    )
+    told = cr.describe(found).results
+    assert "hazard ratio of 'death'" in told
+    assert "hazard ratio of 'progression'" in told
 
 
 def test_a_left_out_subjects_frailty_is_integrated_out():

@@ -119,7 +119,8 @@ def _notes(fit: Fit, expected: bool, groups: bool | str) -> list[str]:
     elif formula.outcome_label not in kinds and not fit.design.outcome_levels:
         notes.append(f"The predictions are of {formula.outcome_label}.")
     if expected and fit.model.family.horizon:
-        longest = Scale.of(fit, original=has_original(fit)).horizon
+        scale = Scale.of(fit, original=has_original(fit))
+        longest = scale.horizon or max(scale.times or [0])
         notes.append(f"The mean is restricted to the longest follow-up, {longest:.6g}.")
     if groups is not True and (grouping := " and ".join(formula.group_names)):
         notes.append(

@@ -28,7 +28,10 @@ from credibly.summaries import Widths, require_room
 
 # An estimate's labels take as much memory as this many draws.
 _CELLS_OF_WORDS = 200
-HELD = "Predictors that changed during follow-up are held at their first values."
+HELD = (
+    "Predictors changed during follow-up, but here each is constant from the start: at the value "
+    "that it is set to, or else at the subject's first."
+)
 ON_AVERAGE = (
     "This hazard ratio changes with time, and is given as its geometric mean over the times of the "
     "events. For its course, give times=."
@@ -240,6 +243,8 @@ class Question:
             notes.append(
                 f"A hazard ratio is the exponential of the mean difference in log hazard{within}."
             )
+        elif scale.average == "count":
+            notes.append("The number of events is that of a subject who is followed until then.")
         elif scale.average == "ratio":
             notes.append(f"{scale.outcome} is taken to be a log ratio, and is exponentiated.")
         elif first.model.has_censoring and scale.times is None:

@@ -101,7 +101,8 @@ class Estimates(Printable):
     `estimand`. Each is, or compares, the `average` of the `outcome`: a `"mean"`, up to any
     `horizon`; a `"geometric mean"`; the `"probability"` of its `event`; a meta-analysis's pooled
     `"ratio"`; the `"hazard"`; `"survival"` past a time; or, if the outcome `has_causes` that
-    compete, each one's `"incidence"` by a time. `scale` is None for means.
+    compete, each one's `"incidence"` by a time; or the `"count"` of repeated events by a time.
+    `scale` is None for means.
 
     They average over `n` rows, the `population` in words, with some columns held `at` a value. The
     group terms in `new_groups` are integrated out, and those in `fitted_groups` keep their effects.
@@ -150,6 +151,8 @@ class Estimates(Printable):
             return "hazard of the event"
         if self.average == "survival":
             return "probability of survival past each time"
+        if self.average == "count":
+            return "mean number of events by each time"
         if self.average == "incidence":
             return "cumulative incidence of each cause"
         if self.average != "probability":

@@ -15,6 +15,7 @@ from credibly.estimates.roles import Roles
 from credibly.families.support import TIMES
 from credibly.fitting import FitRecord
 from credibly.formula.expressions import evaluate
+from credibly.formula.follow_up import has_only_rates
 from credibly.formula.matrix import label_of_variable
 from credibly.formula.nodes import Brackets, Call, Name, Node
 from credibly.predict.category_draws import categories_of
@@ -22,6 +23,7 @@ from credibly.predict.quantities import (
     Mean,
     Probabilities,
     Quantity,
+    events_by,
     log_hazard_at,
     mean_of,
     survival_past,
@@ -30,7 +32,7 @@ from credibly.predict.survival import as_times, causes_in
 from credibly.predict.transforms import Transform, WrittenOutcome
 
 Average: TypeAlias = Literal[
-    "mean", "probability", "geometric mean", "ratio", "hazard", "survival", "incidence"
+    "mean", "probability", "geometric mean", "ratio", "hazard", "survival", "incidence", "count"
 ]
 SCALES = ("difference", "ratio", "odds_ratio", "hazard_ratio")
 _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
@@ -74,6 +76,8 @@ class Scale:
             transform = written.to_the_column(fit.frame)
             scale = replace(scale, outcome=label_of_variable(written.core), transform=transform)
         is_transformed = bool(written.transform.bends) and not original
+        if name != "hazard_ratio" and has_only_rates(model.rows.response):
+            return _of_repeated_events(fit, scale, horizon, times, is_transformed)
         if name == "hazard_ratio" or horizon is not None or times is not None:
             scale = _of_survival(fit, scale, horizon, times, is_transformed)
         if name == "odds_ratio" and not (model.link.is_to_probability or times is not None):
@@ -216,6 +220,20 @@ def _of_survival(
     if not isinstance(horizon, Real) or isinstance(horizon, bool) or not float(horizon) > 0:
         raise ModelError(f"horizon= takes one time above 0, such as 365, not {quoted(horizon)}.")
     return replace(scale, horizon=float(horizon) if math.isfinite(horizon) else None)
+
+
+def _of_repeated_events(
+    fit: FitRecord, scale: Scale, horizon: Any, times: Any, is_transformed: bool
+) -> Scale:
+    """Return the mean number of events by some times, a horizon, or the end of follow-up."""
+    if scale.name == "odds_ratio":
+        raise ModelError("Repeated events are counted, and have no odds. Use scale='ratio'.")
+    longest = float(scale.transform(fit.model.rows.observed).max())
+    horizon = longest if horizon is None and times is None else horizon
+    scale = _of_survival(fit, scale, horizon, times, is_transformed)
+    own, causes = scale.times or (scale.horizon or longest,), tuple(causes_in(fit.model.family))
+    scale = replace(scale, average="count", horizon=None, times=own, categories=causes)
+    return replace(scale, quantity=events_by(fit.model, own, scale.transform))
 
 
 def _logarithm(fit: FitRecord, node: Node) -> tuple[str, float] | None:

@@ -13,6 +13,7 @@ from credibly.predict.quantities import (
     Mean,
     Probabilities,
     Quantity,
+    events_by,
     log_hazard_at,
     mean_of,
     survival_past,
@@ -56,7 +57,8 @@ def _quantity(scale: Scale, first: FitRecord, later: FitRecord) -> Quantity:
             raise ModelError("Its hazards are not proportional.")
         return log_hazard_at(later.model, scale.times, scale.transform)
     if scale.times is not None:
-        return survival_past(later.model, scale.times, transform)
+        at_times = events_by if scale.average == "count" else survival_past
+        return at_times(later.model, scale.times, transform)
     return mean_of(later.model, transform, scale.horizon, *limits)
 
 

@@ -130,10 +130,26 @@ def one_row_each(response: Response, last: bool = False) -> Bools:
     return chosen
 
 
+def events_repeat(response: Response) -> bool:
+    """Return whether some subject has several events, one after another."""
+    if response.subjects is None or response.entry is None or response.bounds is None:
+        return False
+    return bool(np.bincount(response.subjects, np.isfinite(response.bounds[:, 1])).max() > 1)
+
+
+def has_only_rates(response: Response) -> bool:
+    """Return whether events repeat, and the model leaves open how a subject's are related.
+
+    It then gives their mean number (Lin, Wei, Yang and Ying, 2000), but no chance of having none.
+    """
+    return response.sampling is not None and events_repeat(response)
+
+
 class Counts(NamedTuple):
     """The numbers of events, in all and by cause, and of the `units` that were followed.
 
-    Of those, some were `censored` at the end, and some entered `late`. Each is a `noun`.
+    Of those, some were `censored` at the end, and some entered `late`. Each is a `noun`. Where
+    events repeat, the censored are those that had none.
     """
 
     events: int
@@ -160,7 +176,10 @@ class Counts(NamedTuple):
             # Without subjects, each row that is continued stands for one start that is no entry.
             joins = count(~first) if response.subjects is None else 0
             late = count((response.entry > 0) & (first | (response.subjects is None))) - joins
-        return cls(count(~is_open), by_cause, count(last), count(last & is_open), late, noun)
+        is_censored = last & is_open
+        if (subjects := response.subjects) is not None and events_repeat(response):
+            is_censored &= ~np.isin(subjects, subjects[~is_open])
+        return cls(count(~is_open), by_cause, count(last), count(is_censored), late, noun)
 
     @property
     def events_in_words(self) -> str:

@@ -104,7 +104,8 @@ def quantity(answer: Estimates, category: object = None) -> str:
     if answer.average == "hazard":
         return "Hazard ratio"
     if answer.has_causes and category is not None:
-        return f"Cumulative incidence of {category}"
+        noun = "Mean number" if answer.average == "count" else "Cumulative incidence"
+        return f"{noun} of {category}"
     if answer.average == "ratio" and answer.scale is None:
         return ratio(answer.outcome)
     if category is not None:

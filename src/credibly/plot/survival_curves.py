@@ -41,6 +41,12 @@ _MOST_BOLD_BANDS = 3
 _MOST_OTHERS = 4
 # In points: a line of the table, the gap beside its names, and the room that the y axis takes.
 _LINE, _GAP, _Y_AXIS = 12.5, 10, 52
+# The title and the y axis, by what is averaged.
+_NAMES = {
+    "survival": ("Survival", "probability of survival"),
+    "incidence": ("Incidence of each cause", "cumulative incidence"),
+    "count": ("Repeated events", "mean number of events"),
+}
 
 
 def height_for_curves(count: int) -> float:
@@ -71,7 +77,8 @@ def survival(
 
     Where rows are censored from the left or to intervals, the data's curve is Turnbull's, and the
     numbers at risk are not known. With competing risks it draws each cause's cumulative incidence,
-    over the Aalen-Johansen curves.
+    over the Aalen-Johansen curves. For a cluster-robust fit of repeated events it draws their mean
+    number, over the Nelson-Aalen curves.
 
     Args:
         fit: The result of `fit`.
@@ -104,18 +111,16 @@ def survival(
         ticks = _round_times(ax, view, start, end)
     ax.set(xlim=(start, end + 0.01 * (end - start)), ylim=(0, _top(view)))
     ax.set_xticks(ticks)
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    if view.answer.average != "count":
+        ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     is_counted = view.estimator != "Turnbull" and any(each.observed for each in view.curves)
     beside = _numbers_at_risk(ax, view, ticks) if at_risk and is_counted else None
     is_adjusted = bool(by and view.is_adjusted and view.others)
-    has_causes = view.answer.has_causes
-    quantity = "Adjusted " * is_adjusted + (
-        "cumulative incidence" if has_causes else "probability of survival"
+    title, quantity = _NAMES[view.answer.average]
+    label_axes(
+        ax, naming.with_unit(view.label), ("adjusted " * is_adjusted + quantity).capitalize()
     )
-    label_axes(ax, naming.with_unit(view.label), quantity.capitalize())
-    title = ("Incidence of each cause" if has_causes else "Survival") + (
-        f", by {naming.name(by)}" if by else ""
-    )
+    title += f", by {naming.name(by)}" if by else ""
     return heading(ax, title, " ".join(_notes(view)), legend, beside)
 
 
@@ -123,6 +128,8 @@ def _top(view: SurvivalCurves) -> float:
     """Return the top of the axis, which leaves rare causes room to be seen."""
     seen = (curve.observed.shares for curve in view.curves if curve.observed)
     highest = max(each.max(initial=0) for each in [*seen, *(curve.band for curve in view.curves)])
+    if view.answer.average == "count":
+        return 1.05 * highest
     return min(1.02, 1.1 * highest) if view.answer.has_causes else 1.02
 
 
@@ -222,7 +229,9 @@ def _numbers_at_risk(ax: Axes, view: SurvivalCurves, times: Floats) -> tuple[flo
 
 def _notes(view: SurvivalCurves) -> list[str]:
     notes = naming.notes(view.answer)
-    if view.since is not None:
+    if view.since is not None and view.answer.average == "count":
+        notes.insert(0, f"Rows entered late, so events are counted from {view.since:.6g}.")
+    elif view.since is not None:
         notes = [note for note in notes if not note.startswith("Follow-up began")]
         notes.insert(
             0, f"Rows entered late, so the curves are of those with no event by {view.since:.6g}."

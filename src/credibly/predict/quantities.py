@@ -109,6 +109,25 @@ class Incidence(Quantity):
 
 
 @dataclass(frozen=True)
+class EventCount(Quantity):
+    """The mean number of each cause's repeated events by each of some `times`."""
+
+    times: Sequence[float]
+
+    @np.errstate(all="ignore")
+    def of(self, family: Family, at: ParameterValues) -> Floats:
+        def by(time: float, part: Family, own: ParameterValues) -> Floats:
+            if time <= 0:
+                return np.zeros(at.eta.shape)
+            return -part.log_tail(np.full((1, 1), time), own, True)
+
+        return np.array([by(time, *cause) for cause in family.by_cause(at) for time in self.times])
+
+    def layers(self, family: Family) -> int:
+        return max(len(family.causes), 1) * len(self.times)
+
+
+@dataclass(frozen=True)
 class LogHazard(Quantity):
     """The part of each cause's log hazard that predictors set, at some `times` or on average."""
 
@@ -208,6 +227,11 @@ def survival_past(model: Model, times: Sequence[float], transform: Transform) ->
     """
     own = _own_times(model, times, transform, "survival needs times")
     return Incidence(own) if model.family.causes else Survival(own)
+
+
+def events_by(model: Model, times: Sequence[float], transform: Transform) -> Quantity:
+    """Return the mean number of repeated events by some times."""
+    return EventCount(_own_times(model, times, transform, "a count of events needs times"))
 
 
 def log_hazard_at(model: Model, times: Sequence[float] | None, transform: Transform) -> Quantity:

@@ -10,6 +10,7 @@ import pandas as pd
 from credibly.arrays import Floats, row_blocks
 from credibly.errors import CrediblyError, ModelError, quoted
 from credibly.families import Family, ParameterValues
+from credibly.formula.follow_up import has_only_rates
 from credibly.model import Model
 from credibly.predict.category_draws import as_categories
 from credibly.predict.layered_draws import LayeredDraws
@@ -80,6 +81,12 @@ def _layered(
     compute: Callable[[ParameterValues], Floats],
 ) -> LayeredDraws:
     model, rows, seed = predictions.model, predictions.rows, predictions.seed
+    if has_only_rates(model.rows.response):
+        raise ModelError(
+            "Events repeat, and a cluster-robust fit gives only their rate. The chance of having "
+            "none depends on how much subjects differ. Ask for their mean number, with means(fit, "
+            f"times=); add (1 | {predictions.frame.formula.subject}); or fit the first events."
+        )
 
     def source() -> Iterator[tuple[slice, Floats]]:
         for block in row_blocks(len(rows), predictions.draws * (1 + len(layers) // _TIMES_AT_ONCE)):

@@ -11,6 +11,7 @@ from credibly.errors import CrediblyError
 from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.scales import has_original, is_survival
+from credibly.formula.follow_up import has_only_rates
 from credibly.formula.nodes import names_in
 from credibly.plot.fields import coordinates_of
 from credibly.plot.studies import height_for_studies
@@ -94,6 +95,8 @@ def _of_survival(fit: Fit, estimand: Estimand, words: Labels) -> Planned:
     columns = estimand.roles(fit).covariates
     counts = {n: len(terms[n] or columns[n].distinct) for n in terms if n in columns}
     by = next((name for name, count in counts.items() if 1 < count <= _MOST_CURVES), None)
+    kind = "incidence" if fit.model.family.causes else "survival"
+    kind = "cumulative mean" if has_only_rates(fit.model.rows.response) else kind
     reading = "The steps should follow the smooth curves."
     if estimand.at or estimand.data is not None or (by and len(columns) > 1):
         reading = (
@@ -107,8 +110,7 @@ def _of_survival(fit: Fit, estimand: Estimand, words: Labels) -> Planned:
             {by: terms[by]} if by and terms[by] else by,
             **_keywords(estimand, words),
         ),
-        f"The model's {'incidence' if fit.model.family.causes else 'survival'} curves over those "
-        "of the data, with the numbers at risk.",
+        f"The model's {kind} curves over those of the data, with the numbers at risk.",
         f"{reading} The steps wander late, where few are at risk.",
         height_for_curves(counts[by] if by else 1),
         is_wide=True,

@@ -19,6 +19,22 @@ def kaplan_meier(
     A row that is censored at the time of an event counts as at risk of it, if `ties_at_risk`. It is
     at risk only after any `entry`.
     """
+    steps, hazards = _hazards(times, is_event, weights, ties_at_risk, entry)
+    return steps, np.cumprod(1 - hazards).clip(0)
+
+
+def nelson_aalen(
+    times: Floats, is_event: Bools, weights: Floats, entry: Floats
+) -> tuple[Floats, Floats]:
+    """Return the times of events, and the mean number of events by each (Aalen, 1978)."""
+    steps, hazards = _hazards(times, is_event, weights, True, entry)
+    return steps, hazards.cumsum()
+
+
+def _hazards(
+    times: Floats, is_event: Bools, weights: Floats | None, ties_at_risk: bool, entry: Floats | None
+) -> tuple[Floats, Floats]:
+    """Return the times of events, and the share of those at risk who have one at each."""
     distinct, places = np.unique(times, return_inverse=True)
     weights = np.ones(len(times)) if weights is None else weights
     events, leaving = np.bincount(places, weights * is_event), np.bincount(places, weights)
@@ -27,7 +43,7 @@ def kaplan_meier(
         entering = np.bincount(np.searchsorted(distinct, entry, "right"), weights, len(later) + 1)
         later -= entering[:0:-1].cumsum()[::-1]
     at_risk, has_event = later + (leaving if ties_at_risk else events), events > 0
-    return distinct[has_event], np.cumprod(1 - events[has_event] / at_risk[has_event]).clip(0)
+    return distinct[has_event], events[has_event] / at_risk[has_event]
 
 
 def aalen_johansen(

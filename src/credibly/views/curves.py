@@ -100,6 +100,11 @@ def regression_curves(
     if averages:
         answer = estimand.in_words(averages.fit, varied)
         averages.scale.require_of_terms(averages.fit, [x])
+        if averages.scale.average == "count":
+            raise ModelError(
+                "Repeated events have no one time to plot. Use scale='hazard_ratio', or "
+                "plot.survival for their mean number."
+            )
         if averages.scale.average == "hazard" and of != "expected":
             raise ModelError("A new observation has no hazard ratio. Leave out of=, or scale=.")
     has_categories = averages is not None and averages.fit.model.family.has_categories

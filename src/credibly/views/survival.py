@@ -17,7 +17,7 @@ from credibly.formula.follow_up import one_row_each
 from credibly.predict.covariates import Covariate, covariate_named
 from credibly.predict.transforms import WrittenOutcome
 from credibly.regression import Fit
-from credibly.stats.survival import aalen_johansen, kaplan_meier, turnbull
+from credibly.stats.survival import aalen_johansen, kaplan_meier, nelson_aalen, turnbull
 from credibly.views.asked import with_draws
 from credibly.views.curves import MOST_GROUPS, split_by
 
@@ -145,9 +145,11 @@ def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) 
         grouping = [by] if by and by in averages.roles.only_grouping else []
         answer = replace(asked.in_words(few, grouping), population="each curve's own fitted rows")
 
-    causes = fit.model.family.causes
+    causes, is_count = fit.model.family.causes, scale.average == "count"
     draws = draws.reshape(len(parts), len(causes) or 1, len(grid), -1)
-    if since is not None:
+    if since is not None and is_count:
+        draws = draws - draws[:, :, :1]
+    elif since is not None:
         first = draws[:, :, :1]
         draws = (
             (draws - first) / (1 - first.sum(axis=1, keepdims=True)) if causes else draws / first
@@ -159,7 +161,10 @@ def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) 
     for (place, part), (code, cause) in product(enumerate(parts), enumerate(causes or [None])):
         rows, observed, shown = part.rows & (y > entry), None, slice(None)
         if rows.any():
-            if outcome.causes is not None:
+            if is_count:
+                is_own = ~is_right if outcome.causes is None else outcome.causes == code
+                steps = nelson_aalen(y[rows], is_own[rows], weights[rows], entry[rows])
+            elif outcome.causes is not None:
                 steps = aalen_johansen(
                     y[rows], outcome.causes[rows], code, weights[rows], entry[rows]
                 )
@@ -167,7 +172,7 @@ def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) 
                 steps = kaplan_meier(y[rows], ~is_right[rows], weights[rows], entry=entry[rows])
             else:
                 steps = turnbull(bounds[rows], weights[rows])
-            start = 0.0 if causes else 1.0
+            start = 0.0 if causes or is_count else 1.0
             observed = FollowUp(
                 y[rows], weights[rows], *steps, y[rows & leaves], entry[rows], start
             )
@@ -180,6 +185,7 @@ def survival_curves(fit: Fit, estimand: Estimand, adjusted: bool, width: float) 
         curves.append(SurvivalCurve(part.label, grid[shown], band, observed, cause))
     others = [name for name in averages.roles.predictors if name != by]
     estimator = "Aalen-Johansen" if causes else "Kaplan-Meier" if is_simple else "Turnbull"
+    estimator = "Nelson-Aalen" if is_count else estimator
     return SurvivalCurves(scale.outcome, by, estimator, curves, is_adjusted, others, answer, since)
 
 

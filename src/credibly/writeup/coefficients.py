@@ -7,7 +7,7 @@ import numpy as np
 
 from credibly.display import Labels
 from credibly.errors import ModelError, quoted
-from credibly.formula.follow_up import Counts, one_row_each
+from credibly.formula.follow_up import Counts
 from credibly.formula.functions import LABELLING
 from credibly.formula.nodes import names_in
 from credibly.regression import Fit
@@ -125,9 +125,10 @@ def _facts(fits: list[AnyFit], words: Labels) -> Iterator[list[str]]:
 
 def _censored(fit: AnyFit) -> int:
     outcome = fit.frame.outcome if isinstance(fit, Fit) else fit.outcome
+    if isinstance(fit, Fit) and fit.frame.rows.response.entry is not None:
+        return Counts.of(fit.frame.rows.response, fit.frame.scope).censored
     counts = None if outcome.sampling else outcome.weights
-    ends = one_row_each(fit.frame.rows.response, last=True) if isinstance(fit, Fit) else True
-    return round(float(weighted.total(1.0 * (outcome.censored & ends), counts)))
+    return round(float(weighted.total(1.0 * outcome.censored, counts)))
 
 
 def _settings(fits: list[AnyFit], words: Labels) -> dict[str, list[str]]:

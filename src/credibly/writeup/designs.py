@@ -16,7 +16,7 @@ from credibly.estimates.pooling import pooled
 from credibly.estimates.question import HELD
 from credibly.estimates.scales import has_original
 from credibly.families.baseline_knots import event_times
-from credibly.formula.follow_up import Counts, one_row_each
+from credibly.formula.follow_up import Counts, events_repeat, one_row_each
 from credibly.predict.transforms import Transform, WrittenOutcome
 from credibly.regression import Fit
 from credibly.stats import weighted
@@ -25,8 +25,8 @@ from credibly.writeup.asked import in_original_times
 from credibly.writeup.sentences import (
     Style,
     capitalised,
-    cause_in_words,
     limits_of,
+    quantity,
     sentence,
     size,
     time_in_words,
@@ -46,7 +46,8 @@ def events(fit: Fit, style: Style) -> str:
     return (
         f"There {one if counts.events == 1 else several} {counts.events_in_words} "
         f"in {counted(counts.units, counts.noun)}; "
-        f"{f'{censored:,}' if censored else 'none'} {several if censored > 1 else one} censored."
+        f"{f'{censored:,}' if censored else 'none'} {several if censored > 1 else one} censored"
+        f"{' without any' * events_repeat(fit.frame.rows.response)}."
     )
 
 
@@ -99,20 +100,17 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
     times = list(dict.fromkeys(row.time for row in rows))
     for start in range(0, len(rows), len(times)):
         parts = [
-            f"{'by' if found.has_causes else 'past'} "
+            f"{'past' if found.average == 'survival' else 'by'} "
             f"{time_in_words(found.outcome, time, style.words)} {style.voice.one} "
             + size(found, limits[start + at], style)
             for at, time in enumerate(times)
         ]
         opening = ["over all the rows"] * bool(estimand.by and account.term)
-        opening += ["if predictors had kept their first values"] * (HELD in found.notes)
+        opening += ["had predictors been constant from the start"] * (HELD in found.notes)
         opening += where(found, rows[start], style)
-        cause = rows[start].category
-        what = (
-            f"the cumulative incidence of {cause_in_words(cause)}"
-            if found.has_causes
-            else "survival"
-        )
+        what = "survival"
+        if found.average != "survival":
+            what = quantity(found, replace(rows[start], time=None), style)
         sentences.append(capitalised(", ".join([*opening, f"{what} {joined(parts)}."])))
     return sentences + [
         note for note in found.notes if note not in account.estimates.notes and "Follow-up" in note

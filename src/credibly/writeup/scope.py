@@ -38,7 +38,9 @@ def estimand_in_words(estimates: Estimates, style: Style, rows_differ: bool) -> 
     if times := dict.fromkeys(each.time for each in estimates.rows if each.time is not None):
         past = joined([time_in_words(estimates.outcome, time, words) for time in times])
         what = f"the {'odds' if is_odds else 'probability'} of survival past {past}"
-        if estimates.has_causes:
+        if estimates.average == "count":
+            what = f"the mean number of events{' of each cause' * estimates.has_causes} by {past}"
+        elif estimates.has_causes:
             what = f"the {'odds' if is_odds else 'cumulative incidence'} of each cause by {past}"
     if not rows_differ and estimates.new_groups:
         rows = f"over the population from which {_levels(estimates.new_groups, words)} came"

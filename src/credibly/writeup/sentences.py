@@ -109,7 +109,7 @@ def _when(estimates: Estimates, row: Estimate, style: Style) -> list[str]:
     """Return words such as `past 365 days`, if the estimate has a time."""
     if row.time is None:
         return []
-    word = {"hazard": "at", "incidence": "by"}.get(estimates.average, "past")
+    word = {"hazard": "at", "incidence": "by", "count": "by"}.get(estimates.average, "past")
     return [f"{word} {time_in_words(estimates.outcome, row.time, style.words)}"]
 
 
@@ -121,6 +121,8 @@ def quantity(estimates: Estimates, row: Estimate, style: Style, as_odds: bool = 
     when, cause = _when(estimates, row, style), f"of {cause_in_words(row.category)}"
     if estimates.average == "hazard":
         return " ".join(["the hazard", *[cause] * estimates.has_causes, *when])
+    if estimates.average == "count":
+        return " ".join(["the mean number of events", *[cause] * estimates.has_causes, *when])
     if estimates.average == "incidence":
         return " ".join(["the odds" if as_odds else "the cumulative incidence", cause, *when])
     if when:
@@ -208,7 +210,8 @@ def _is_share(estimates: Estimates) -> bool:
 def _amount(estimates: Estimates, number: str, style: Style) -> str:
     if _is_share(estimates):
         return f"{number}%"
-    return number if estimates.average == "ratio" else style.words.amount(estimates.outcome, number)
+    has_no_unit = estimates.average in ("ratio", "count")
+    return number if has_no_unit else style.words.amount(estimates.outcome, number)
 
 
 def _limit(estimates: Estimates, number: str, style: Style) -> str:

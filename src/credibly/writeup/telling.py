@@ -92,15 +92,19 @@ def _of_a_shape(account: Account, shape: Shape, style: Style) -> Iterator[str]:
     """Yield the shape with the comparisons that sum it up, which need not repeat its conditions."""
     estimates = account.contrasts(shape)
     layers = len({row.layer for row in estimates.rows})
-    own = list(zip(estimates.rows, limits_of(estimates, style.width), strict=True))
-    own = own[shape.layer :: layers]
+    every = list(zip(estimates.rows, limits_of(estimates, style.width), strict=True))
+    own, conditions = every[shape.layer :: layers], _conditions(account, shape, style)
     is_clear = all(not lower <= (estimates.no_effect or 0) <= upper for _, (_, lower, upper) in own)
     if is_clear and not shape.turns:
         # To say that it has no clear rise or fall would contradict this interval.
-        yield sentence(estimates, *own[0], style, _conditions(account, shape, style))
-        return
-    comparisons = [sentence(estimates, *each, style, is_known=True) for each in own]
-    yield " ".join([_shape(account, shape, style), *comparisons])
+        yield sentence(estimates, *own[0], style, conditions)
+    else:
+        comparisons = [sentence(estimates, *each, style, is_known=True) for each in own]
+        yield " ".join([_shape(account, shape, style), *comparisons])
+    # The shape is that of one cause, and the others are compared between the same values.
+    for row, limits in every if estimates.has_causes else ():
+        if row.category != own[0][0].category:
+            yield sentence(estimates, row, limits, style, conditions)
 
 
 def _conditions(account: Account, shape: Shape, style: Style) -> list[str]:
