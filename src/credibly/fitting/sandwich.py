@@ -103,8 +103,9 @@ def draws_needed(model: Model) -> int:
     """Return the fewest draws from which the adjustment can be made, or raise if it cannot."""
     if model.shrinkage:
         raise ModelError(
-            "A shrinkage prior cannot be combined with a survey's design or a quantile: it would "
-            "choose what to shrink by a likelihood that misjudges the precision. Use normal priors."
+            "A shrinkage prior cannot be combined with a survey's design, cluster-robust intervals "
+            "or a quantile: it would choose what to shrink by a likelihood that misjudges the "
+            "precision. Use normal priors."
         )
     bases = sum(block.term.size for block in model.latent if block.term.is_basis)
     return max(_FEWEST_DRAWS, _DRAWS_PER_PARAMETER * (len(model.priors) + bases))

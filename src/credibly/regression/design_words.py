@@ -5,6 +5,7 @@ import numpy as np
 from credibly.display import Text, significant
 from credibly.errors import counted, joined, listing
 from credibly.fitting import FitRecord
+from credibly.rows import MEAN
 
 # With fewer degrees of freedom, even Student's t gives intervals that are somewhat too narrow.
 _FEW_DEGREES = 10
@@ -38,7 +39,9 @@ def design_effects(fit: FitRecord) -> dict[str, float]:
     if not fit.request.survey or (sandwich := fit.posterior.sandwich) is None:
         return {}
     every = dict(zip(fit.model.layout.names, sandwich.design_effects.tolist(), strict=True))
-    own = fit.model.mean.coefficients.names or every
+    # Each category or competing cause has a mean of its own.
+    means = (each for each in fit.model.own_predictors if each.parameter.split()[0] == MEAN)
+    own = [name for each in means for name in each.coefficients.names] or every
     return {name: every[name] for name in own if not np.isnan(every[name])}
 
 
