@@ -92,7 +92,8 @@ class ParameterValues:
 
         others = {name: part(values) for name, values in self.others.items()}
         trials, bounds = part(self.trials), part(self.bounds)
-        entry, causes = (None if x is None else x[which] for x in (self.entry, self.causes))
+        entry = None if self.entry is None else self.entry[which]
+        causes = None if self.causes is None else self.causes[which]
         return ParameterValues(self.eta[which], self.link, others, trials, bounds, entry, causes)
 
 

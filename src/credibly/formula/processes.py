@@ -9,7 +9,7 @@ If they cannot be, the fit is refused.
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,10 +21,10 @@ from credibly.formula.curve_spec import CurveSpec, effective_df
 from credibly.formula.latent import LargerBasis
 from credibly.formula.matrix import MAX_CELLS
 from credibly.formula.nodes import Call, Literal, Node, names_in
+from credibly.formula.sine_basis import Box, Spectrum
 from credibly.formula.values import Scope
 from credibly.rows import prefix_of
 from credibly.stats.variance_ratio import best_log_likelihood
-from credibly.structure import Diagonal, Hyperparameter
 
 
 class _Kernel(NamedTuple):
@@ -55,8 +55,6 @@ _MOST_WAVES = 1000
 _ADEQUATE = 0.7
 # Once a length scale times the frequency is below this, all waves have much the same variance.
 _LEAST_PROBED = 2.0
-# A wave's variance is kept above this share of the process's, so that its precision is finite.
-_FLOOR = 1e-12
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ class ProcessSpec(CurveSpec):
             box=box,
         )
 
-    def _first_box(self, scope: Scope) -> "Box":
+    def _first_box(self, scope: Scope) -> Box:
         x = self.positions(scope)
         lower, upper = x.min(axis=0), x.max(axis=0)
         for node, column in zip(self.axes, x.T, strict=True):
@@ -133,12 +131,12 @@ class ProcessSpec(CurveSpec):
             raise FormulaError(f"{self.call} has too many columns for {len(x):,} rows. Use s().")
         return self.suited(box, shortest * extent, longest * extent)
 
-    def most_needed(self, box: "Box") -> int:
+    def most_needed(self, box: Box) -> int:
         """Return the waves with which its kernel follows what `most` do for the smoothest one."""
         times = _KERNELS[self.kernel].cutoff / _KERNELS["exp_quad"].cutoff
         return min(int(box.most * times ** len(self.axes)), _MOST_WAVES)
 
-    def suited(self, box: "Box", shortest: float, longest: float) -> "Box":
+    def suited(self, box: Box, shortest: float, longest: float) -> Box:
         """Return the box for length scales in this range, as far as `most` waves or k allow."""
         box = replace(box, padding=_PADDING * longest)
         asked = np.pi * ((self.k or 0) + 0.5) / box.widths.max()
@@ -161,81 +159,6 @@ class ProcessSpec(CurveSpec):
             if finer.k > box.k:
                 found[finer.k] = partial(columns, finer)
         return [LargerBasis(box.k, k, 1, build, self.with_k) for k, build in found.items()]
-
-
-@dataclass(frozen=True)
-class Box:
-    """The data run from `lower` to `upper`, and the boundary of predictions is a `margin` beyond.
-
-    The walls are a `padding` further. The basis has every wave up to a `frequency`, and is
-    resized to no more than about `most`. A `start` is a length scale from which to search.
-    """
-
-    lower: list[float]
-    upper: list[float]
-    margin: float
-    padding: float
-    frequency: float
-    most: int
-    start: float | None = None
-
-    @property
-    def extent(self) -> float:
-        return float(np.subtract(self.upper, self.lower).max())
-
-    @property
-    def widths(self) -> Floats:
-        return np.subtract(self.upper, self.lower) + 2 * (self.margin + self.padding)
-
-    @property
-    def k(self) -> int:
-        """The number of waves along the longest axis."""
-        return int(self.frequency * self.widths.max() / np.pi)
-
-    @cached_property
-    def waves(self) -> Floats:
-        """Each wave's frequency along each axis, the slowest first."""
-        each = [np.pi * np.arange(1, self.k + 1) / width for width in self.widths]
-        waves = np.stack(np.meshgrid(*each, indexing="ij"), axis=-1).reshape(-1, len(each))
-        speeds = np.linalg.norm(waves, axis=1)
-        return waves[np.argsort(speeds, kind="stable")[: (speeds <= self.frequency).sum()]]
-
-    def columns(self, x: Floats) -> Floats:
-        result = np.full((len(x), len(self.waves)), np.sqrt(np.prod(2 / self.widths * self.extent)))
-        from_wall = x - self.lower + self.margin + self.padding
-        for along, frequencies in zip(from_wall.T, self.waves.T, strict=True):
-            distinct, which = np.unique(frequencies, return_inverse=True)
-            result *= np.sin(np.outer(along, distinct))[:, which]
-        return result
-
-
-@dataclass(frozen=True, eq=False)
-class Spectrum(Diagonal):
-    """The waves' variances, which are the spectral density of a kernel of smoothness `nu`."""
-
-    box: Box
-    nu: float
-
-    @property
-    def hyperparameters(self) -> tuple[Hyperparameter, ...]:  # type: ignore[override]
-        # 98% of the prior lies between a thirtieth of the data's extent and about all of it.
-        median = self.box.extent / 5
-        prior = f"lognormal({math.log(median)}, 0.75)"
-        return (Hyperparameter("lscale", prior, self.box.start or median, 0),)
-
-    def diagonals(self) -> Floats:
-        return np.eye(len(self.box.waves))
-
-    def weights(self, *hyperparameters: Any) -> Sequence[Any]:
-        # Lengths are in extents, so that no unit of the data overflows or underflows.
-        length, nu, axes = hyperparameters[0] / self.box.extent, self.nu, len(self.box.lower)
-        speeds, square = ((self.box.waves * self.box.extent) ** 2).sum(axis=1), length * length
-        if nu == math.inf:
-            peak = (2 * np.pi) ** (axes / 2) * length**axes
-            return [1 / (peak * np.exp(square * (-s / 2)) + _FLOOR) for s in speeds.tolist()]
-        power = nu + axes / 2
-        peak = (2 * np.pi / nu) ** (axes / 2) * math.gamma(power) / math.gamma(nu) * length**axes
-        return [(1 + square * (s / (2 * nu))) ** power / peak for s in speeds.tolist()]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

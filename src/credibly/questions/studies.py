@@ -13,6 +13,7 @@ from credibly.model import Outline, Posterior
 from credibly.predict.covariates import numbers_of
 from credibly.predict.parameters import require_allowed
 from credibly.rows import Response, Rows, is_censored
+from credibly.sampling import is_nested
 from credibly.seeds import generator, streams_from
 from credibly.stats.distinct import joint_codes
 from credibly.stats.survival import kaplan_meier
@@ -82,20 +83,14 @@ class Studies:
 
     def _is_within(self, codes: Ints) -> bool:
         """Return whether each level of these codes lies in a single unit."""
-        unit_of = np.empty(codes.max() + 1, np.intp)
-        unit_of[codes] = self.units
-        return bool((unit_of[codes] == self.units).all())
+        return is_nested(codes, self.units)
 
     @cached_property
     def _members(self) -> tuple[Ints, Ints, Floats]:
         """The rows in order of their units, where each unit starts, and its weight."""
         weights, order = self.pilot.model.rows.weights, np.argsort(self.units, kind="stable")
         if self.unit is None:
-            return (
-                order,
-                np.arange(len(order) + 1),
-                np.ones(len(order)) if weights is None else weights,
-            )
+            return order, np.arange(len(order) + 1), self.pilot.model.rows.weights_or_ones
         order = order if weights is None else order.repeat(weights[order].round().astype(int))
         counts = np.bincount(self.units[order])
         return order, np.r_[0, counts.cumsum()], np.ones(len(counts))

@@ -14,7 +14,7 @@ from credibly.arrays import Floats
 from credibly.display import significant
 from credibly.errors import counted
 from credibly.formula.nodes import Name, names_in
-from credibly.formula.processes import Box
+from credibly.formula.sine_basis import Box
 from credibly.predict.covariates import Covariate
 from credibly.seeds import generator
 
