@@ -57,12 +57,6 @@ def qr_triangle(x: Floats, prepare: Callable[[slice, Floats], Floats]) -> Floats
     return triangle[0]
 
 
-def matrix_power(matrix: Floats, power: float) -> Floats:
-    """A real power of a covariance matrix, whose eigenvalues are kept above rounding error."""
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(values, 1e-14 * values[-1]) ** power) @ vectors.T
-
-
 def log_mean_exp(values: Floats) -> Floats:
     """Return the log of each row's mean exponential, without overflow."""
     top = np.maximum(values.max(axis=1), np.finfo(float).min)
@@ -78,3 +72,14 @@ def evenly_spaced(size: int, most: int) -> Ints:
 def dense(matrix: Any) -> Floats:
     """Return a sparse or a dense matrix as a dense one."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def with_eigenvalues(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:
+    """Return a symmetric matrix with a function applied to its eigenvalues."""
+    values, vectors = np.linalg.eigh(symmetric)
+    return (vectors * function(values)) @ vectors.T
+
+
+def matrix_power(matrix: Floats, power: float) -> Floats:
+    """Return a real power of a covariance matrix, with its eigenvalues kept above rounding."""
+    return with_eigenvalues(matrix, lambda each: np.maximum(each, 1e-14 * each[-1]) ** power)

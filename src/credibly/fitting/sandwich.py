@@ -7,12 +7,12 @@ Where the likelihood is right, J + P is H, and nothing changes. Where it claims 
 know, it has also outweighed the priors, and they get their due weight back.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats, Ints, with_eigenvalues
 from credibly.errors import DataError, ModelError, quoted
 from credibly.families import Family
 from credibly.fitting.row_derivatives import FreeParameters, RowDerivatives
@@ -123,9 +123,9 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     curvature = axes.T @ information @ axes + prior
     if model.latent:
         # The draws show the curvature with the latent terms' sds and the groups integrated out.
-        prior += _mapped(np.eye(len(z)) - curvature, lambda each: each.clip(0))
+        prior += with_eigenvalues(np.eye(len(z)) - curvature, lambda each: each.clip(0))
         curvature = np.eye(len(z))
-    lacking = _mapped(curvature, lambda each: (_LEAST_CURVATURE - each).clip(0))
+    lacking = with_eigenvalues(curvature, lambda each: (_LEAST_CURVATURE - each).clip(0))
     curvature, prior = curvature + lacking, prior + lacking
 
     sampling = rows.response.sampling
@@ -145,7 +145,9 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     assumed += (
         unseen @ unseen.T + gain @ axes.T @ _rounding_error(at_centre, roots[0]) @ axes @ gain.T
     )
-    covariance = _mapped(sampled + assumed, lambda each: each.clip(1e-12 * max(each[-1], 1)))
+    covariance = with_eigenvalues(
+        sampled + assumed, lambda each: each.clip(1e-12 * max(each[-1], 1))
+    )
 
     # Only the part of a direction's variance that was estimated from the scores is uncertain.
     df = _degrees_of_freedom(model, roots[0], evenness[0])
@@ -188,18 +190,12 @@ def widened_for_gaps(model: Model, posterior: Posterior) -> Posterior:
     centre, axes = free.mean(axis=1, keepdims=True), np.linalg.cholesky(np.atleast_2d(np.cov(free)))
     tails = np.mean(t_multipliers(sandwich.df, posterior.size, np.random.default_rng(0)) ** 2)
     wanted = np.linalg.solve(axes, np.linalg.solve(axes, sandwich.covariance).T) * min(tails, 1.5)
-    stretch = _mapped(wanted, lambda each: np.sqrt(each.clip(1)))
+    stretch = with_eigenvalues(wanted, lambda each: np.sqrt(each.clip(1)))
     result = parameters.put(
         centre + axes @ stretch @ np.linalg.solve(axes, free - centre), posterior
     )
     before, after = (model.layout.reported(each).std(axis=1) for each in (posterior, result))
     return replace(result, sandwich=replace(sandwich, se=sandwich.se * after / before))
-
-
-def _mapped(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:
-    """Return a symmetric matrix with a function applied to its eigenvalues."""
-    values, vectors = np.linalg.eigh(symmetric)
-    return (vectors * function(values)) @ vectors.T
 
 
 def _prior_shapes(at: RowDerivatives, centre: Floats, sds: Floats) -> Floats:
@@ -223,8 +219,11 @@ def _reweighed(
     """
     is_open, sds = at.parameters.is_unbounded(len(axes)), at.free.std(axis=1)
     slopes, bends = shapes = is_open * _prior_shapes(at, at.centre, sds)
-    own, excess = (axes.T * bends) @ axes, _mapped(noise + prior - curvature, lambda e: e.clip(0))
-    held = _mapped(curvature - own, lambda each: each.clip(1e-9))
+    own, excess = (
+        (axes.T * bends) @ axes,
+        with_eigenvalues(noise + prior - curvature, lambda e: e.clip(0)),
+    )
+    held = with_eigenvalues(curvature - own, lambda each: each.clip(1e-9))
     kept = np.linalg.solve(held + excess, held).T
     before = np.vecdot(np.linalg.solve(held + own, axes.T).T, axes)
     # A prior that is not normal has another shape over the range to which the draws move.
@@ -263,13 +262,15 @@ def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floa
         of_a_mean += shares[clusters[own[0]]] ** 2
         weights = 1.0 if sampling is None or rows.weights is None else rows.weights[own] @ left**2
         unseen.append((np.sqrt(weights * leverages)[:, None] * right)[is_sole] @ directions)
-    growth = _mapped(lost, lambda each: ((1 - of_a_mean) / (1 - each)).clip(1, _MOST_GROWTH) - 1)
+    growth = with_eigenvalues(
+        lost, lambda each: ((1 - of_a_mean) / (1 - each)).clip(1, _MOST_GROWTH) - 1
+    )
     # A frequency weight's copies are each left out alone, and have little leverage.
     has_copies = sampling is None and rows.weights is not None
     factor = np.linalg.pinv(directions, 1e-6) @ growth @ directions * (not has_copies)
     unseen = unseen[:1] if has_copies else unseen
-    excess = max(np.trace(lost) / max(len(lost), 1) - of_a_mean, 0)
-    return factor, np.vstack(unseen), float(1 / (1 + excess / max(shares @ shares, 1e-300)))
+    excess = max(float(np.trace(lost) / max(len(lost), 1) - of_a_mean), 0)
+    return factor, np.vstack(unseen), float(1 / (1 + excess / max(float(shares @ shares), 1e-300)))
 
 
 def _rounding_error(at: RowDerivatives, root: Floats) -> Floats:

@@ -119,7 +119,7 @@ def _facts(fits: list[AnyFit], words: Labels) -> Iterator[list[str]]:
         yield ["Censored", *(f"{count:,}" for count in censored)]
     sizes = [group_sizes(fit) for fit in fits]
     for group in dict.fromkeys(name for own in sizes for name in own):
-        levels = (f"{own[group]:,}" if group in own else "" for own in sizes)
+        levels = [f"{own[group]:,}" if group in own else "" for own in sizes]
         yield [f"Levels of {words.name(group)}", *levels]
 
 
