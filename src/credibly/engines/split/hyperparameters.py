@@ -30,7 +30,7 @@ class Setting(NamedTuple):
 
 
 class Hyperparameters:
-    """Their unconstrained coordinates, and Q as a weighted sum of fixed sparse matrices.
+    """The hyperparameters' coordinates, and the precision Q as a weighted sum of fixed matrices.
 
     `diagonal` takes the weights to Q's diagonal, and `below` to its entries at `rows`, `columns`.
     """

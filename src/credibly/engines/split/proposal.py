@@ -18,7 +18,7 @@ _GUIDED = 200
 
 @dataclass(frozen=True)
 class Proposer:
-    """Its settings have their density divided by the `mixture`'s, as Metropolis' rule needs."""
+    """A source of proposals, whose densities are divided by the `mixture`'s for Metropolis."""
 
     prior: Hyperparameters
     mixture: Mixture | None
