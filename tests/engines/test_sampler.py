@@ -258,7 +258,7 @@ def test_tiles_of_rows_add_up_to_the_whole(table, monkeypatch, family):
     data = table.assign(y=np.random.default_rng(0).negative_binomial(2, 0.2, 50), w=[1, 3] * 25)
     fit = cr.fit("y ~ x + offset(log(t))", data, family=family, weights="w", seed=1)
     whole = ArrayDensity(fit.model)
-    monkeypatch.setattr("credibly.engines.sampler.array_density._ROWS_PER_TILE", 17)
+    monkeypatch.setattr(type(fit.model.family), "tile", (17, *fit.model.family.tile[1:]))
     tiled = ArrayDensity(fit.model)
     points = np.random.default_rng(1).normal(size=(5, len(fit.model.layout.names))) / 4
     assert (fit.engine, len(whole.tiles), len(tiled.tiles)) == ("metropolis", 1, 3)

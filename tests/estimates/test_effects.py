@@ -95,6 +95,7 @@ def test_every_family_agrees_with_expected(name, groups, table):
         ],
         "normal(0, 0.2)",
     ) | dict.fromkeys(["sd(h:Intercept)", "sd(h:x)"], "normal(0, 0.5)")
+    priors |= {"shape_Intercept": "normal(3, 0.2)"} if family.mean_needs else {}
     fit = cr.fit(
         formula, table, family=name, weights="w", priors=priors, prior_only=True, seed=1, draws=5
     )

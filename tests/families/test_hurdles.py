@@ -127,7 +127,7 @@ def test_pit_and_residuals_are_spread_over_a_pile(sound, table, family):
 def test_an_ordered_beta_with_ones_and_no_zeros_samples_well():
     rng = np.random.default_rng(1)
     y = np.where(rng.random(40) < 0.4, 1, rng.beta(6, 2, 40))
-    options = {"weights": np.full(40, 40), "engine": "nuts", "seed": 1}
+    options = {"weights": np.full(40, 40), "survey": False, "engine": "nuts", "seed": 1}
     fit = cr.fit("y ~ 1", {"y": y}, family="ordered_beta", **options)
     assert fit.trouble is None
     draws = fit.draws()

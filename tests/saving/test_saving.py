@@ -52,8 +52,10 @@ def assert_same(fit, loaded):
 def test_every_kind_says_the_same_in_a_fresh_process(fits, tmp_path):
     """Pitfall 22."""
     assert {fit.engine for fit in fits.values()} == {
+        "curve",
         "exact",
         "gibbs",
+        "hmc",
         "marginal",
         "metropolis",
         "nuts",

@@ -58,6 +58,7 @@ def test_every_family_and_link(table, name):
         formula = f"y {'| trials(5)' * (family.kind == 'trials')} ~ x"
         priors = {"*": "normal(0, 0.2)"}
         priors |= {"Intercept": "normal(0.5, 0.1)"} if family.has_intercept else {}
+        priors |= {"shape": "uniform(2, 3)"} if family.mean_needs else {}
         options = {"family": name, "link": link, "priors": priors, "draws": 50, "seed": 1}
         fit = cr.fit(formula, table.assign(y=y), prior_only=True, **options)
         said = cr.describe(fit)
@@ -107,7 +108,8 @@ def test_groups_another_formula_and_the_sampler():
     ratio = np.exp(summary.loc["sigma_Days", LIMITS].astype(float))
     assert_says(said.results.partition("(sigma)")[2], ratio)
     assert "varied by Subject (18 levels)" in said.methods
-    assert "No-U-Turn" in said.methods
+    assert "Metropolis" in said.methods
+    assert "No-U-Turn" in cr.describe(fit.update(engine="nuts")).methods
     assert f"largest R-hat was {summary['rhat'].max():.3f}" in said.methods
     assert not CAUSAL.search(said.results + said.methods)
 

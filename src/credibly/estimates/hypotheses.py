@@ -111,9 +111,9 @@ def _truth(node: Node, draws: Mapping[str, Floats]) -> Bools:
             return _COMPARISONS[operator](_finite(left, draws), _finite(right, draws))
         case Binary("==" | "!=", left, right):
             raise FormulaError(
-                f"The probability that {left} is exactly {right} is 0, whatever the data. Ask "
-                f"whether they are close enough, as in abs({left} - ({right})) < 0.1, or "
-                "weigh the evidence for the equality with credibly.bayes_factor."
+                f"The probability that {left} is exactly {right} is 0, whatever the data. Weigh "
+                "the evidence for the equality with credibly.bayes_factor, or ask whether they "
+                f"are close enough, as in abs({left} - ({right})) < 0.1."
             )
     raise FormulaError(f"{node} is no comparison. Write one, such as {node} > 0.")
 

@@ -22,6 +22,7 @@ from credibly.formula import Frame
 from credibly.formula.follow_up import one_row_each
 from credibly.formula.frame import NEW_GROUPS
 from credibly.predict.covariates import Covariate, covariate_named, numbers_of
+from credibly.predict.model_predictions import require_finite_means
 from credibly.predict.survival import follow_up_notes
 from credibly.stats.distinct import joint_codes
 from credibly.summaries import Widths, require_room
@@ -155,6 +156,7 @@ class Question:
         rows = [replace(row, **layer) for row, _ in found for layer in scale.layers]
         values = np.concatenate([draws for _, draws in found])
         for at in np.flatnonzero(~np.isfinite(values).all(axis=1)):
+            require_finite_means(fit.model.family, values)
             raise ModelError(
                 f"The estimate for {rows[at].label} is not finite in some draws: the model's mean "
                 "is too extreme there"

@@ -20,7 +20,7 @@ from credibly.families.special import log_gamma
 # A series has at most this many terms. A longer one has so many whole numbers, whose weights taper
 # off around the middle one, and the rest is an integral along log y.
 _TERMS, _WHOLE, _MIDDLE, _TAPER, _FIRST = 160, 40, 22.0, 3.1, 6.0
-_TOLERANCE, _SETTLED, _MOST_STEPS = 1e-10, 1e-7, 80
+_TOLERANCE, _SETTLED, _MOST_STEPS = 1e-10, 1e-8, 80
 # Past these logs of the mean and of the shape, the series loses its digits.
 _LARGEST_ETA, _LARGEST_LOG_SHAPE = 20.0, 8.0
 _FEWEST_CELLS, _MOST_NODES, _MOST_SPLITS = 256, 96, 8

@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints, blocks_of, row_blocks
 from credibly.errors import DataError, ModelError, counted, listing
-from credibly.families import ParameterValues, require_support
+from credibly.families import Family, ParameterValues, require_support
 from credibly.families.censoring import completed
 from credibly.formula import Frame
 from credibly.model import Errors, ExactScorer, Model, Posterior
@@ -194,18 +194,8 @@ class ModelPredictions(Predictions):
 
     def _expected(self, expectation: Expectation) -> Iterator[tuple[slice, Floats]]:
         for block, (values,) in expectation.in_order(self.rows):
-            values = self._finite(values)
+            values = require_finite_means(self.model.family, values)
             yield block, values if self.trials is None else self.trials[block, None] * values
-
-    def _finite(self, means: Floats) -> Floats:
-        """Return the means, unless the family's tail is too heavy to have them."""
-        if (family := self.model.family).mean_needs and not np.isfinite(means).all():
-            raise ModelError(
-                f"The {family.name} family has a mean only if {family.mean_needs}, and in some "
-                "draws it is not. Use predict for medians and intervals, survival for the chance "
-                "of passing a time, or means(horizon=) for the mean up to one."
-            )
-        return means
 
     @property
     def residuals(self) -> RowDraws:
@@ -360,10 +350,21 @@ class ModelPredictions(Predictions):
         each = self._by_itself(block)
         if self.fitted_by is None and self._errors is not None:
             each = replace(each, parameters=self._errors.forecast(block, each.parameters))
-        return self._finite(each.mean())
+        return require_finite_means(self.model.family, each.mean())
 
     def _eta(self, rows: Rows) -> Floats:
         return self.model.mean.eta(rows, self.posterior, self.seed)
 
     def _parameters(self, rows: Rows, streams: Streams) -> ParameterValues:
         return parameters_of(self.model, rows, self.posterior, self.seed, streams)
+
+
+def require_finite_means(family: Family, means: Floats) -> Floats:
+    """Return the means, unless the family's tail is too heavy to have them."""
+    if family.mean_needs and not np.isfinite(means).all():
+        raise ModelError(
+            f"The {family.name} family has a mean only if {family.mean_needs}, and in some "
+            "draws it is not. Use predict for medians and intervals, survival for the chance "
+            "of passing a time, or means(horizon=) for the mean up to one."
+        )
+    return means
