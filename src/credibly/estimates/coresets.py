@@ -120,9 +120,9 @@ def _coreset(
 
 
 def _keeps_its_range(found: Floats, wanted: Floats) -> bool:
-    """Return whether averages that stay above 0, or below 1, are in no danger of crossing over.
+    """Return whether a sample's averages keep well clear of 0 and 1, where the true ones do.
 
-    They could, since some weights are negative.
+    Some calibrated weights are negative, so a sample could give a probability below 0 or above 1.
     """
     rooms = np.array([wanted.min(axis=-1), 1 - wanted.max(axis=-1)])
     return bool(((rooms < 0) | (np.abs(found - wanted).max(axis=-1) <= rooms / 10)).all())

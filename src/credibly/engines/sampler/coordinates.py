@@ -64,7 +64,8 @@ class Coordinates:
     def expanded(self, q: Floats) -> tuple[Floats, Floats, Callable[[Floats], Floats]]:
         """Return the parameters, the coordinates' log prior density, and the chain rule.
 
-        That takes a gradient in the parameters to one in the coordinates, and adds the prior's.
+        The chain rule takes a gradient in the parameters to one in the coordinates, and adds the
+        prior's.
         """
         table, log_prior = self.table, np.zeros(q.shape[1])
         values, slopes = table.origin[:, None] + table.unit[:, None] * q, np.empty(q.shape)

@@ -40,7 +40,11 @@ class Quadratic(NamedTuple):
 
 
 class _Tile(NamedTuple):
-    """Some rows. A design has its dense part, the places for that, and its sparse entries."""
+    """A run of rows that is small enough to stay in the cache.
+
+    Each of the `designs` is one predictor's dense columns, their places in the field, and then the
+    rows, columns and values of its sparse entries.
+    """
 
     batch: Batch
     weights: Floats

@@ -30,7 +30,10 @@ _MOST_SHRINKS = 20
 
 
 class State(NamedTuple):
-    """The field, whitened too; the log density there; and its gradient in z, less a normal's."""
+    """Where the chains are: the field `x`, its whitened coordinates `z`, and the log density there.
+
+    The `force` is the log density's gradient in z, less that of a standard normal.
+    """
 
     x: Floats
     z: Floats
@@ -95,7 +98,11 @@ class Team:
 
     @np.errstate(all="ignore")
     def run(self, schedule: Schedule, thin: int, into: Floats) -> Record:
-        """Fill coordinates x lanes x draws with the end of x, and then the hyperparameters."""
+        """Run the chains, and keep one state in every `thin`. Return the moves' record.
+
+        `into` is coordinates x lanes x draws. Its last rows take the hyperparameters, and those
+        before take as many of the field's last coordinates as there is room for.
+        """
         record, (size, lanes, draws), states = Record(), into.shape, []
         proposed = self.proposer.independent(draws * thin * schedule.proposals, lanes, self.rng)
         is_joint = schedule.steps == 1 and schedule.proposals > 0
