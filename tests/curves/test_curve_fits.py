@@ -155,3 +155,13 @@ def test_distinct_modes_get_their_shares_and_a_note():
     assert "2 separate modes" in text_of(fit)
     # A sampler that stays in one of them is not to be believed.
     assert "another mode" in fit.update(engine="nuts").trouble
+
+
+def test_a_group_with_separate_modes_is_named_and_not_left_to_nuts():
+    varying = "; ".join(f"{name} ~ (1 | p | Chick)" for name in ("Asym", "xmid", "scal"))
+    formula = f"weight ~ SSlogis(Time, Asym, xmid, scal); {varying}"
+    fit = cr.fit(formula, data_set("chickweight.csv"), seed=1)
+    assert fit.posterior.engine == "hmc"
+    assert "has separate modes" in fit.trouble
+    # These four hardly grew.
+    assert any(f"Chick[{chick}," in fit.trouble for chick in (13, 15, 16, 24))

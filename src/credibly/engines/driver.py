@@ -40,6 +40,8 @@ class Sampler(ABC):
     divergences = 0
     # Whether the last run showed that no further effort could help.
     is_stuck = False
+    # The warning, if it also showed that no later engine could be relied on.
+    verdict: str | None = None
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:  # noqa: B027
         """Adapt the kernel, aiming any Hamiltonian steps at this acceptance rate."""
@@ -72,13 +74,15 @@ class MarkovEngine(Engine):
     def draw(
         self, model: Model, chains: int, draws: int, rng: np.random.Generator
     ) -> Posterior | None:
-        length, posterior = max(draws, -(-_DRAWS_TO_JUDGE // chains)), None
+        length, posterior, verdict = max(draws, -(-_DRAWS_TO_JUDGE // chains)), None, None
         with closing(self.samplers(model, chains, rng)) as samplers:
             for sampler in samplers:
                 posterior = self._until_reliable(sampler, model, chains, length)
-                if posterior is not None and not posterior.trouble:
+                if posterior is not None and (verdict := sampler.verdict):
+                    posterior = replace(posterior, trouble=verdict)
+                if posterior is not None and (verdict or not posterior.trouble):
                     break
-        if posterior is None or (posterior.trouble and self.has_fallback):
+        if posterior is None or (posterior.trouble and self.has_fallback and not verdict):
             return None
         kept = length * np.arange(chains)[:, None] + np.arange(draws) * (length // draws)
         return posterior.take(kept.ravel()) if length > draws else posterior

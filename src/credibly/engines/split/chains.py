@@ -26,7 +26,8 @@ from credibly.engines.split.proposal import Proposer
 from credibly.engines.split.reference import Drift, Reference
 from credibly.engines.split.search import search
 from credibly.engines.split.team import Record, Schedule, Team
-from credibly.model import Model, Posterior
+from credibly.errors import quoted
+from credibly.model import Form, Model, Posterior
 from credibly.threads import one_blas_thread
 from credibly.workers import in_threads
 
@@ -48,6 +49,8 @@ _JOINT_SHARE = 0.75
 # With fewer coordinates than this, rejections come from one or two that are far from normal.
 _FEW_COORDINATES = 40
 _NUDGE = 1e-3
+# Shares of an effect's variance that lie between the chains.
+_MIXING, _APART = 0.5, 0.9
 
 
 def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
@@ -93,7 +96,7 @@ class _Chains(Sampler):
         for length in self.progress.over(label, () if is_repeat else _FIRST_WINDOWS):
             self._adapt(self._run(np.empty((scalars, _LANES, length))), Record())
             self.fewest_steps = 1
-        for length in self.progress.over(label, _WINDOWS[is_repeat:]):
+        for length in self.progress.over(label, [each * (1 + is_repeat) for each in _WINDOWS]):
             self._refit_reference()
             traces, seen = np.empty((scalars, _LANES, length)), Record()
             for into in (traces[..., : length // 3], *np.split(traces, 2, axis=2)):
@@ -101,18 +104,41 @@ class _Chains(Sampler):
                 seen += record
             rate = _chances(record.proposals).mean() if record.proposals else 1.0
             if self.schedule.steps >= _MOST_STEPS or rate < _LEAST_RATE:
-                return
+                break
             if self.schedule.proposals:
                 self.schedule = self.schedule._replace(proposals=math.ceil(_ACCEPTED / rate))
-            if (time := _autocorrelation_time(traces)) < _LONGEST_TIME * length / _WINDOWS[0]:
+            time = length * _shares_between(traces).max()
+            if time < _LONGEST_TIME * length / _WINDOWS[0]:
                 self.spacing, self.is_stuck = math.ceil(time / self.longest_time), False
                 return
+        if Form.CURVE in self.field.model.forms:
+            self.verdict, self.spacing = self._on_modes_of_groups(), 1
+
+    def _on_modes_of_groups(self) -> str | None:
+        """Return a warning if the chains keep to separate modes of some group, and mix in most.
+
+        A group that hardly changed fits a curve that ended early, and one that has barely begun.
+        NUTS would not cross between those either, and its few chains might all agree on one.
+        """
+        field, size = self.field, self.field.size + len(self.prior.names)
+        self._run(traces := np.empty((size, _LANES, _WINDOWS[-1])))
+        for block in (each for each in field.terms if each.is_exchangeable):
+            shares = _shares_between(traces[field.spans[block.key]])
+            if np.median(shares) < _MIXING and shares.max() > _APART:
+                name = quoted(block.effect_name(int(shares.argmax())))
+                return (
+                    f"Do not rely on this fit: {name} has separate modes, and the sampler does not "
+                    "move between them. Very different curves fit that group's rows, as when it "
+                    "hardly changed. Let fewer of the curve's parameters vary by group, or give "
+                    "their sds narrower priors."
+                )
+        return None
 
     def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
         if self.has_sampled:
             # The chains have by now seen more of the posterior than warm-up did.
             self.warm_up(label, self.target_rate, is_repeat=True)
-        if self.is_stuck:
+        if self.is_stuck and not self.verdict:
             return None
         self.has_sampled = True
         field, total, thin = self.field, self.chains * draws, thin * self.spacing
@@ -175,10 +201,13 @@ class _Chains(Sampler):
             team.adopt(self.reference, self.proposer)
 
 
-def _autocorrelation_time(traces: Floats) -> float:
-    """Return the longest among coordinates x lanes x iterations, by the method of batch means."""
+def _shares_between(traces: Floats) -> Floats:
+    """Return the share of the variance that is between lanes, for coordinates x lanes x iterations.
+
+    Times the iterations, it is the autocorrelation time, by the method of batch means.
+    """
     shares = traces.mean(axis=2).var(axis=1, ddof=1) / traces.var(axis=(1, 2))
-    return float(traces.shape[2] * np.nan_to_num(shares, nan=1).max())
+    return np.nan_to_num(shares, nan=1)
 
 
 def _chances(log_ratios: list[Floats]) -> Floats:
