@@ -178,6 +178,11 @@ class LatentTerm:
         return 0.0
 
     @property
+    def intercept_in_words(self) -> str | None:
+        """A name for what varies among the levels, if it is not simply their intercept."""
+        return None
+
+    @property
     def in_words(self) -> str:
         """The words for the term, or for a grouping's deviations, in a paper's methods."""
         return f"a latent Gaussian field with {len(self.levels):,} levels"

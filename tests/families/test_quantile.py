@@ -118,3 +118,10 @@ def test_checks_leave_the_noise_alone_and_a_smooth_mends_a_curve():
 def test_what_a_quantile_cannot_do_is_refused(call, words):
     with pytest.raises(cr.CrediblyError, match=words):
         call()
+
+
+def test_the_prior_of_the_working_sigma_gets_no_caution():
+    # Sizes that span many orders, as those of animals do, leave very few degrees of freedom.
+    x = np.r_[np.geomspace(0.02, 6000, 25), 9000, 12000, 90000]
+    table = pd.DataFrame({"x": x, "y": np.where(x < 7000, 12 * x**0.7, 100)})
+    assert "'sigma'" not in str(cr.check(fit("y ~ x", table, 0.5)))

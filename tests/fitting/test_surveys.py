@@ -259,7 +259,7 @@ def test_the_command_takes_a_design_and_a_population(capsys, monkeypatch):
     assert "use --survey-weights COLUMN" in run("api00~stype --weights pw")
 
 
-@pytest.mark.parametrize("mean, sd", [(0, 0.03), (0, 0.1), (1, 0.2)])
+@pytest.mark.parametrize(("mean", "sd"), [(0, 0.03), (0, 0.1), (1, 0.2)])
 def test_a_prior_is_weighed_against_what_the_clusters_know_and_not_the_rows(mean, sd):
     rng, c = np.random.default_rng(0), np.arange(60).repeat(50)
     x = rng.standard_normal(60)[c]

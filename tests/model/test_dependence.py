@@ -194,3 +194,9 @@ def test_dropout_by_earlier_outcomes_is_no_misfit_of_a_sound_intercept():
         fit = cr.fit("value ~ factor(visit) + (1 | index)", data, draws=500, seed=1)
         p_values.append(cr.check(fit).table.loc["visits", "p_value"])
     assert stats.combine_pvalues(p_values).pvalue > 0.01
+
+
+def test_the_sd_of_a_latent_series_is_not_called_that_of_an_intercept():
+    table = pd.DataFrame({"t": range(40), "y": np.random.default_rng(0).poisson(5, 40)})
+    said = " ".join(str(cr.describe(cr.fit("y ~ ar(t)", table, family="poisson", seed=1))).split())
+    assert "Over t, the standard deviation of the latent series was" in said

@@ -163,6 +163,10 @@ class LatentSeries(GroupTerm):
         return f"normally distributed, and followed {self.spec.ar.process}"
 
     @property
+    def intercept_in_words(self) -> str:
+        return "the latent series"
+
+    @property
     def new_level(self) -> str:
         return f"at a new {self.name}, where the latent series is drawn given its fitted values"
 

@@ -100,7 +100,9 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
                 column = effect if is_mean else effect.removeprefix(f"{each.parameter}_")
                 what = f"the coefficient of {replace(words, units={}).parameter(column)}"
                 if column == "Intercept":
-                    what = _intercept(fit, fit.design.formula.groups[term.number].variables, words)
+                    what = term.intercept_in_words or _intercept(
+                        fit, fit.design.formula.groups[term.number].variables, words
+                    )
                 what += "" if is_mean else f" for {each.parameter}"
                 if is_inner and term.effects == (f"{each.parameter}_Intercept",):
                     what = each.parameter
@@ -111,7 +113,8 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
             listed = joined(_first_few(parts, "{:,} more are not given here"))
             if abs((variance := term.structure.variance) - 1) > 0.005:
                 listed += f", for a variance of 1 in their matrix (its average is {variance:.3g})"
-            sentences.append(f"Between levels of {words.name(term.name)}, {listed}{scale}.")
+            among = "Over" if term.intercept_in_words else "Between levels of"
+            sentences.append(f"{among} {words.name(term.name)}, {listed}{scale}.")
     return sentences
 
 

@@ -30,6 +30,11 @@ def prior_sensitivity(fitted: FittedModel) -> Verdict:
     # The priors of a hazard ratio's course are there to smooth it.
     draws = draws.drop(columns=fitted.fit.model.shape_names)
     log_prior = fitted.fit.log_prior()
+    if fitted.fit.model.family.quantile is not None and "sigma" in draws:
+        # This only scales a working likelihood, and no estimate or interval rests on it.
+        log_prior = log_prior - fitted.fit.model.priors["sigma"].log_density(
+            draws.pop("sigma").to_numpy()
+        )
     if fitted.curve:
         draws, log_prior = _for_a_curve(fitted.fit, draws, log_prior)
     if len(draws) < 100:
