@@ -17,6 +17,7 @@ from credibly.families.base import Batch
 from credibly.families.censoring import censored_kernel, kernel_bounds, log_lik, total_log_lik
 from credibly.families.competing import Competing
 from credibly.families.cox import Cox
+from credibly.predict.expectation import Expectation
 from credibly.rows import Response
 from credibly.stats.survival import aalen_johansen, kaplan_meier
 
@@ -302,6 +303,21 @@ def test_a_robust_fit_of_repeated_events_gives_their_number_and_no_survival():
     assert_allclose([line.get_ydata()[-1] for line in steps], seen.groupby("x").mean())
     with pytest.raises(cr.ModelError, match="only their rate"):
         found.survival([2])
+
+
+@pytest.mark.parametrize("family", ["cox", "weibull"])
+def test_the_causes_frailties_are_averaged_as_by_a_joint_integral(family, monkeypatch):
+    table = cr.datasets.load("mgus2")[:300].assign(site=np.arange(300) % 10)
+    formula = 'Surv(months, cause, censored = "none") ~ age + (1 | site)'
+    found, rows = fit(formula, table, family, draws=5), {"age": [60, 80]}
+
+    def averages():
+        each = ({"times": [24, 120]}, {"horizon": 120})
+        return np.vstack([cr.means(found, data=rows, **asked).values for asked in each])
+
+    one_by_one = averages()
+    monkeypatch.setattr(Expectation, "_are_independent", lambda *_: False)
+    assert_allclose(one_by_one, averages(), 2e-3)
 
 
 def test_a_curved_term_is_told_for_every_cause():

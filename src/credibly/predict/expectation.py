@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from credibly.errors import ModelError
 from credibly.families import LINKS, ParameterValues
 from credibly.model import Model, Posterior, Predictor
 from credibly.predict.curve_groups import CurveAverage, blocks_in_curves, unplaced_in_curves
+from credibly.predict.frailties import over_frailties
 from credibly.predict.interpolation import (
     Function,
     Inputs,
@@ -29,7 +31,15 @@ from credibly.predict.parameters import (
     with_stationary_sd,
     without_new_groups,
 )
-from credibly.predict.quantities import LOGIT_WIDTH, Mean, Probabilities, Quantity, TrueEffect
+from credibly.predict.quantities import (
+    LOGIT_WIDTH,
+    EventCount,
+    LogHazard,
+    Mean,
+    Probabilities,
+    Quantity,
+    TrueEffect,
+)
 from credibly.predict.softmax_normal import mean_softmax
 from credibly.rows import MEAN, Rows
 
@@ -206,6 +216,11 @@ class Expectation:
             p for p in self.predictors if _TIE.format(p.parameter, spread[-1].parameter) in inputs
         ]:
             return self._integrated_together(inputs, spread[-1], tied)
+        if self.model.family.causes and self._are_independent(inputs):
+            means = (p.parameter for p in self.predictors if p.parameter.split()[0] == MEAN)
+            family = over_frailties(self.model.family, [inputs.get(_SD + name) for name in means])
+            with np.errstate(over="ignore"):
+                return self.quantity.of(family, self._parameters(inputs))
         if isinstance(self.quantity, Probabilities) and self.model.family.kind == "unordered":
             etas, sds = (
                 np.broadcast_arrays(
@@ -216,6 +231,12 @@ class Expectation:
             )
             return self.quantity.scored(mean_softmax(np.array(etas), np.array(sds)))
         return self._integrated(inputs, spread[-1])
+
+    def _are_independent(self, inputs: Inputs) -> bool:
+        """Return True if the quantity is of a first event, and no causes' frailties are tied."""
+        pairs = permutations((each.parameter for each in self.predictors), 2)
+        is_tied = any(_TIE.format(*pair) in inputs for pair in pairs)
+        return not (is_tied or isinstance(self.quantity, EventCount | LogHazard))
 
     @cached_property
     def _constants(self) -> dict[str, Floats]:
