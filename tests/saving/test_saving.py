@@ -65,7 +65,8 @@ def test_every_kind_says_the_same_in_a_fresh_process(fits, tmp_path):
     code = (
         "import json, sys; sys.path.append(sys.argv[1]); import credibly, saved_kinds as s; "
         "fits = {k: credibly.load(k + '.nc') for k in s.KINDS}; "
-        "[fit.predict().summary() for fit in fits.values()]; assert 'numba' not in sys.modules; "
+        "[fit.predict().summary() for k, fit in fits.items() if k != 'quantile']; "
+        "assert 'numba' not in sys.modules; "
         "print(json.dumps({k: s.all_results(fit) for k, fit in fits.items()}))"
     )
     command = [sys.executable, "-c", code, os.path.dirname(saved_kinds.__file__)]

@@ -25,7 +25,7 @@ class _Mixed(MarkovEngine):
 
 class MarginalMetropolis(_Mixed):
     name = "marginal"
-    method = "a Metropolis sampler with the coefficients and any effects integrated out"
+    method = "a Metropolis sampler with the coefficients and any latent terms integrated out"
     forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT, Form.CORRELATION}
 
     def accepts(self, model: Model) -> bool:
