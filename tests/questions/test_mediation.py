@@ -142,3 +142,12 @@ def test_labels_in_the_treatment_and_in_the_mediator():
 def test_models_that_do_not_link(outcome, mediator, rows, message):
     with pytest.raises(cr.ModelError, match=message):
         cr.mediation(cr.fit(outcome, JOBS, seed=1), cr.fit(mediator, JOBS[:rows], seed=1), "treat")
+
+
+def test_rows_that_start_late_are_no_sample_of_the_mediator():
+    heart = cr.datasets.load("heart")
+    formula = "Surv(start, stop, event) ~ transplant + surgery + cluster(id)"
+    outcome = cr.fit(formula, heart, family="cox", seed=1)
+    mediator = cr.fit("transplant ~ surgery", heart, family="bernoulli", seed=1)
+    with pytest.raises(cr.ModelError, match="a selected group"):
+        cr.mediation(outcome, mediator, "surgery")

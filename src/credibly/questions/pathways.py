@@ -283,6 +283,12 @@ def _mediator_in(outcome: Averages, middle: Averages, treatment: str) -> Covaria
             f"A mediator must be one column that was observed in full, and "
             f"{fit.design.formula.left} is not. Make it a column, and use that in both models."
         )
+    if outcome.fit.model.rows.response.entry is not None:
+        raise ModelError(
+            f"The rows of {formula.left} are of those who lasted until their start, so a model of "
+            "the mediator on them is of a selected group. Use Surv(time, event), with one row for "
+            "each subject and the mediator as it was at time 0."
+        )
     if set(formula.outcome_columns) & set(middle.roles.covariates):
         raise ModelError(
             f"The mediator's model, {fit.design.formula}, has the outcome as a predictor. Pass the "
