@@ -129,11 +129,13 @@ class Likelihood:
             self(x, nudge, there := list[Floats]())
             curvatures.append(np.nan_to_num(np.hstack(here) - np.hstack(there)) / nudge.sum())
         roots = np.sqrt([curvatures[a][a].clip(0) for a in range(count)])
-        for a, right in enumerate(field.designs.values()):
+        for a, (k, right) in enumerate(field.designs.items()):
             own = (
                 curvatures[a].clip(-roots[a] * roots, roots[a] * roots) if is_far else curvatures[a]
             )
-            own[a] = roots[a] ** 2
+            if is_far or field.model.predictors[k].latent:
+                # A level's few rows could otherwise curve the wrong way, once its sd is large.
+                own[a] = roots[a] ** 2
             for weights, left in zip(own, field.designs.values(), strict=True):
                 weighted = right.dense * weights[:, None]
                 beside[np.ix_(apart + left.places, right.places)] += left.dense.T @ weighted
