@@ -107,6 +107,18 @@ def finds_a_curve(clusters, number):
     return [finding.name for finding in findings][:1] == ["nonlinearity"]
 
 
+def smooth_covers(clusters, number):
+    """Return whether a curve's intervals hold, where its predictor is the same within a cluster."""
+    rng, c = np.random.default_rng([28, clusters, number]), np.arange(clusters).repeat(20)
+    x, grid = rng.random(clusters)[c], [0.2, 0.5, 0.8]
+    y = np.sin(4 * x) + rng.normal(0, 0.6, clusters)[c] + rng.normal(0, 0.6, len(c))
+    table = {"y": y, "x": x, "c": c, "w": rng.uniform(1, 3, len(c))}
+    survey = cr.Survey(weights="w", clusters="c")
+    curve = cr.fit("y ~ s(x)", table, survey=survey, draws=250, seed=number).expected({"x": grid})
+    pairs = zip(grid, curve.values.T, strict=True)
+    return {f"at {at}": _holds(draws, np.sin(4 * at)) for at, draws in pairs}, []
+
+
 # Each noise, and how its scale grows with a predictor that runs from 0 to 2.
 NOISES = {
     "unequal": (stats.norm(), 1.0),
@@ -128,10 +140,34 @@ def quantile_covers(noise, q, rows, number):
     return held, [finding.name for finding in cr.check(fit).findings]
 
 
-def _report(title, found):
+# With the quantile and the rows: a skewed predictor, or a label with a level of so many rows.
+LEVERAGES = [
+    ("lognormal", 0.5, 30),
+    ("lognormal", 0.75, 200),
+    ("Cauchy", 0.5, 50),
+    ("Cauchy", 0.25, 200),
+    (3, 0.5, 60),
+    (6, 0.5, 200),
+    (5, 0.75, 100),
+]
+
+
+def leverage_covers(kind, q, rows, number):
+    """Return whether each interval holds the truth, where a few noisy rows have high leverage."""
+    rng = np.random.default_rng([27, rows, number])
+    if isinstance(kind, int):
+        x = 1.0 * (np.arange(rows) < kind)
+    else:
+        x = rng.lognormal(0, 1.5, rows) if kind == "lognormal" else abs(rng.standard_cauchy(rows))
+    y, height = 1 + x + (1 + x) * rng.standard_normal(rows), stats.norm.ppf(q)
+    fit = cr.fit("y ~ x", {"y": y, "x": x}, family=f"quantile({q})", draws=500, seed=number)
+    return {name: _holds(fit.draws()[name], 1 + height) for name in ("Intercept", "x")}, []
+
+
+def _report(title, found, most=MOST):
     shares = pd.DataFrame([held for held, _ in found]).mean()
     alarms = np.mean([bool(names) for _, names in found])
-    good = shares.between(LEAST, MOST).all() and alarms <= MOST_FALSE_ALARMS
+    good = shares.between(LEAST, most).all() and alarms <= MOST_FALSE_ALARMS
     each = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
     named = Counter(name for _, names in found for name in names).most_common(3)
     print(f"{title:40} {each}; any finding {alarms:.1%}" + ("" if good else f"  MISSED {named}"))
@@ -149,6 +185,8 @@ def surveys(pool, count):
         power = np.mean(list(pool.map(partial(finds_a_curve, clusters), range(sets // 10))))
         print(f"A curve is found first in {power:.0%}" + "  MISSED" * int(power < LEAST_POWER))
         passed &= power >= LEAST_POWER
+    found = list(pool.map(partial(smooth_covers, 25), range(sets)))
+    passed &= _report("a smooth of 25 clusters", found)
     return bool(passed)
 
 
@@ -159,4 +197,9 @@ def quantiles(pool, count):
         for q, rows in QUANTILES:
             found = list(pool.map(partial(quantile_covers, noise, q, rows), range(sets)))
             passed &= _report(f"{noise}, {q} of {rows} rows", found)
+    for kind, q, rows in LEVERAGES:
+        found = list(pool.map(partial(leverage_covers, kind, q, rows), range(sets)))
+        title = f"a level of {kind}" if isinstance(kind, int) else f"a {kind} predictor"
+        # A few rows cannot show how noisy they are, so intervals that always hold must be wide.
+        passed &= _report(f"{title}, {q} of {rows} rows", found, most=1)
     return passed

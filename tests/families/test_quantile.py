@@ -125,3 +125,23 @@ def test_the_prior_of_the_working_sigma_gets_no_caution():
     x = np.r_[np.geomspace(0.02, 6000, 25), 9000, 12000, 90000]
     table = pd.DataFrame({"x": x, "y": np.where(x < 7000, 12 * x**0.7, 100)})
     assert "'sigma'" not in str(cr.check(fit("y ~ x", table, 0.5)))
+
+
+def test_a_fit_through_a_row_of_high_leverage_is_not_called_certain():
+    x = np.r_[np.geomspace(0.02, 6000, 25), 9000, 12000, 90000]
+    y = np.where(x < 7000, 12 * x**0.7, 100)
+    # A median line passes through two rows, so each resample's is found by trying every pair.
+    first, second = np.triu_indices(len(x), 1)
+    slopes = (y[first] - y[second]) / (x[first] - x[second])
+    losses = abs(y - y[first, None] - slopes[:, None] * (x - x[first, None]))
+    counts = np.random.default_rng(0).multinomial(28, np.full(28, 1 / 28), 2000)
+    bootstrap = slopes[(counts @ losses.T).argmin(axis=1)].std()
+    assert 0.7 < fit("y ~ x", {"x": x, "y": y}, 0.5).summary().loc["x", "sd"] / bootstrap < 2.5
+
+
+def test_a_rare_level_has_the_error_of_its_own_noise():
+    y = np.r_[-8, 0, 8, stats.norm.ppf((np.arange(200) + 0.5) / 200)]
+    found = fit("y ~ rare", {"y": y, "rare": 1.0 * (np.arange(203) < 3)}, 0.5).summary()
+    # Three rows all lie on one side of their median a quarter of the time.
+    assert found.loc["rare", "lower"] < -8 < 8 < found.loc["rare", "upper"]
+    assert found.loc["Intercept", "sd"] < 0.2

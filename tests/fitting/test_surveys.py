@@ -52,7 +52,9 @@ def test_estimates_and_means_are_those_of_r(name):
     if "means" in case:
         means, theirs = cr.means(found, within=case.get("within")), pd.DataFrame(case["means"])
         assert (abs(means.values.mean(axis=1) - theirs["estimate"]) < 0.2 * theirs["se"]).all()
-        assert means.values.std(axis=1) == pytest.approx(tails * theirs["se"], rel=0.12)
+        # Unequal clusters have leverage on a mean too.
+        ratios = means.values.std(axis=1) / (tails * theirs["se"])
+        assert ratios.between(0.88, 1.2).all()
 
 
 def test_four_weighted_rows_have_the_designs_error_whatever_the_scale_of_the_weights():
@@ -274,3 +276,23 @@ def test_a_prior_is_weighed_against_what_the_clusters_know_and_not_the_rows(mean
     centre = variance * (flat["mean"] / flat["sd"] ** 2 + mean / sd**2)
     assert found["mean"] == pytest.approx(centre, abs=0.3 * variance**0.5)
     assert found["sd"] == pytest.approx(variance**0.5, rel=0.1)
+
+
+def test_unequal_clusters_leave_a_mean_fewer_degrees_of_freedom():
+    table = clustered(clusters=25).assign(w=lambda d: np.where(d["c"] < 5, 6.0, 1.0))
+    # Kish's effective number of clusters is 12.5, and the rule goes midway to that.
+    assert fit("y ~ 1", table).posterior.sandwich.df == round(24 * np.sqrt(12.5 / 25))
+
+
+def test_a_smooth_does_not_take_the_clusters_noise_for_detail():
+    c, grid, errors = np.arange(25).repeat(20), np.linspace(0.2, 0.8, 7), []
+    for rng in map(np.random.default_rng, range(12)):
+        x = rng.random(25)[c]
+        y = np.sin(4 * x) + rng.normal(0, 0.6, 25)[c] + rng.normal(0, 0.6, len(c))
+        found = fit("y ~ s(x)", {"c": c, "x": x, "y": y}, cr.Survey(clusters="c"), draws=250)
+        curve = found.expected({"x": grid}).summary()
+        errors.append(curve["mean"] - np.sin(4 * grid))
+    # About 4 parameters from 25 clusters of sd 0.6 leave an error of 0.24.
+    assert np.sqrt(np.mean(np.square(errors))) < 0.35
+    # The design effect is still against the rows, and not against the tempered weights.
+    assert found.summary().loc["Intercept", "deff"] > 2

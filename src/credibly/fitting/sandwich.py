@@ -15,6 +15,7 @@ import numpy as np
 from credibly.arrays import Floats, Ints, with_eigenvalues
 from credibly.errors import DataError, ModelError, quoted
 from credibly.families import Family
+from credibly.fitting.few_rows import missed_by_the_sandwich
 from credibly.fitting.row_derivatives import FreeParameters, RowDerivatives
 from credibly.model import Block, LatentBlock, Model, Posterior
 from credibly.model.posterior import Sandwich
@@ -111,8 +112,13 @@ def draws_needed(model: Model) -> int:
     return max(_FEWEST_DRAWS, _DRAWS_PER_PARAMETER * (len(model.priors) + bases))
 
 
-def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Posterior:
-    """Return the draws with the sandwich covariance, and the tails of its degrees of freedom."""
+def adjusted(
+    model: Model, posterior: Posterior, outcomes: Floats, rng: np.random.Generator
+) -> Posterior:
+    """Return the draws with the sandwich covariance, and the tails of its degrees of freedom.
+
+    The `outcomes` are the rows' own, before a quantile's wild ones were winsorised.
+    """
     rows, at_centre = model.rows, RowDerivatives(model, posterior)
     scores, information, roots = at_centre.of(rows)
     # All that follows is in coordinates in which the draws, z, are uncorrelated with variance 1.
@@ -121,17 +127,23 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     z, axes = basis.T * np.sqrt(posterior.size), triangle.T / np.sqrt(posterior.size)
     prior = (axes.T * _prior_shapes(at_centre, at_centre.centre, deviations.std(axis=1))[1]) @ axes
     curvature = axes.T @ information @ axes + prior
+    stated = prior
     if model.latent:
         # The draws show the curvature with the latent terms' sds and the groups integrated out.
-        prior += with_eigenvalues(np.eye(len(z)) - curvature, lambda each: each.clip(0))
+        prior = prior + with_eigenvalues(np.eye(len(z)) - curvature, lambda each: each.clip(0))
         curvature = np.eye(len(z))
+    size = len(at_centre.parameters.scalars)
+    of_bases = np.linalg.inv(axes)[:, size:] @ axes[size:]
+    penalties = stated + of_bases.T @ (prior - stated) @ of_bases
     lacking = with_eigenvalues(curvature, lambda each: (_LEAST_CURVATURE - each).clip(0))
     curvature, prior = curvature + lacking, prior + lacking
 
     sampling = rows.response.sampling
     weights = rows.weights_or_ones
     scores, count = (scores - np.average(scores, 0, weights)) @ axes, weights.sum()
-    at_random = np.sqrt(weights * count / max(count - 1, 1))[:, None] * scores
+    # A design's weights have a mean of 1, unless they were tempered for a smooth.
+    share = 1.0 if sampling is None else float(weights.mean())
+    at_random = np.sqrt(share * weights * count / max(count - share, share))[:, None] * scores
     contrasts = at_random if sampling is None else sampling.contrasts(weights[:, None] * scores)
     factors, further, evenness = zip(
         *(_allowing_for_leverage(rows, r, axes) for r in roots), strict=True
@@ -145,12 +157,16 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
     assumed += (
         unseen @ unseen.T + gain @ axes.T @ _rounding_error(at_centre, roots[0]) @ axes @ gain.T
     )
+    df = _degrees_of_freedom(model, roots[0], evenness[0])
+    if model.family.quantile is not None:
+        sampled += missed_by_the_sandwich(
+            at_centre, outcomes, roots[0], axes, penalties, sampled + assumed, df, rng
+        )
     covariance = with_eigenvalues(
         sampled + assumed, lambda each: each.clip(1e-12 * max(each[-1], 1))
     )
 
     # Only the part of a direction's variance that was estimated from the scores is uncertain.
-    df = _degrees_of_freedom(model, roots[0], evenness[0])
     # A triangular root keeps the skew of a dispersion's draws out of the coefficients'.
     root = np.linalg.cholesky(covariance)
     shares, turn = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, sampled).T))
@@ -169,7 +185,7 @@ def adjusted(model: Model, posterior: Posterior, rng: np.random.Generator) -> Po
         if_random = np.vecdot(slopes, slopes)
     is_free = np.isin(model.layout.names, at_centre.parameters.scalars)
     sandwich = Sandwich(
-        bread=axes @ np.linalg.solve(curvature, axes.T),
+        bread=share * axes @ np.linalg.solve(curvature, axes.T),
         covariance=axes @ covariance @ axes.T,
         influence=np.zeros((1, len(z))) if sampling is None else influence @ axes.T,
         se=np.where(is_free, np.sqrt(variances), np.nan),
@@ -245,11 +261,11 @@ def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floa
     """Return what one predictor's fit hides of the scores: a factor on them, and further ones.
 
     Estimates follow each cluster by its leverage, which shrinks its score. Like a jackknife, the
-    factor undoes the expected shrinkage, beyond that of a plain mean. A level that occurs in a
-    single cluster fits it exactly, and the sandwich alone would call its coefficient certain.
-    There the further scores have the covariance that the model expects.
+    factor undoes the expected shrinkage, beyond that of a mean of equal clusters. A level that
+    occurs in a single cluster fits it exactly, and the sandwich alone would call its coefficient
+    certain. There the further scores have the covariance that the model expects.
 
-    Last comes the effective number of clusters for a coefficient, as a share of that for a mean.
+    Last comes the effective number of clusters for a coefficient, as a share of their number.
     """
     sampling, basis = rows.response.sampling, _orthonormal(root)
     clusters = np.arange(len(rows)) if sampling is None else sampling.clusters
@@ -262,15 +278,19 @@ def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floa
         of_a_mean += shares[clusters[own[0]]] ** 2
         weights = 1.0 if sampling is None or rows.weights is None else rows.weights[own] @ left**2
         unseen.append((np.sqrt(weights * leverages)[:, None] * right)[is_sole] @ directions)
+    # The design's own factor of n / (n - 1) suits only a mean of n equal clusters.
+    concentration = max(float(shares @ shares), 1e-300)
+    is_clustered = sampling is not None and sampling.has_clusters
+    if_even = 1 / np.count_nonzero(np.bincount(clusters)) if is_clustered else of_a_mean
     growth = with_eigenvalues(
-        lost, lambda each: ((1 - of_a_mean) / (1 - each)).clip(1, _MOST_GROWTH) - 1
+        lost, lambda each: ((1 - if_even) / (1 - each)).clip(1, _MOST_GROWTH) - 1
     )
     # A frequency weight's copies are each left out alone, and have little leverage.
     has_copies = sampling is None and rows.weights is not None
     factor = np.linalg.pinv(directions, 1e-6) @ growth @ directions * (not has_copies)
     unseen = unseen[:1] if has_copies else unseen
     excess = max(float(np.trace(lost) / max(len(lost), 1) - of_a_mean), 0)
-    return factor, np.vstack(unseen), float(1 / (1 + excess / max(float(shares @ shares), 1e-300)))
+    return factor, np.vstack(unseen), float(min(if_even / (concentration + excess), 1))
 
 
 def _rounding_error(at: RowDerivatives, root: Floats) -> Floats:

@@ -1,0 +1,99 @@
+"""The pairs bootstrap of a quantile, in the directions that rest on a few rows.
+
+A fitted quantile passes through its rows of high leverage. Their residuals are then 0 whatever
+their noise, so the sandwich takes them for precise. Only fits without them show what they decide.
+"""
+
+import numpy as np
+
+from credibly.arrays import Floats, matrix_power, row_blocks, with_eigenvalues
+from credibly.fitting.row_derivatives import RowDerivatives
+
+# A direction rests on few rows if they have this leverage, on average.
+_HIGH_LEVERAGE = 0.1
+# This many rows are resampled, and any others of notable leverage. The rest act as a normal.
+_RESAMPLED_ROWS, _NOTABLE_LEVERAGE = 200, 0.02
+_RESAMPLES, _ROUNDS = 300, 25
+_FEWEST_DEGREES = 2
+
+
+def missed_by_the_sandwich(
+    at: RowDerivatives,
+    outcomes: Floats,
+    root: Floats,
+    axes: Floats,
+    prior: Floats,
+    covariance: Floats,
+    df: float,
+    rng: np.random.Generator,
+) -> Floats:
+    """Return what a quantile's bootstrap covariance adds to the sandwich's, along the `axes`.
+
+    The `prior` is a precision, the `outcomes` are not winsorised, and `root` is the mean's, as in
+    `Derivatives`. The draws will get the tails of `df` degrees of freedom.
+    """
+    from scipy.special import stdtrit
+
+    model, rows, q = at.model, at.model.rows, at.model.family.quantile
+    assert q is not None
+    fitted = model.parameters_at(rows, at.points, 0)
+    up, down = np.split(fitted.mu[:, 1:], 2, axis=1)
+    # In units of sigma, the log-likelihood is minus the check loss.
+    sigma, weights = fitted["sigma"][0], rows.weights_or_ones
+    x, residuals = (
+        (up - down) / (2 * at.nudges * sigma) @ axes,
+        (outcomes - fitted.mu[:, 0]) / sigma,
+    )
+    copies = np.ones(len(rows)) if rows.response.sampling else weights
+
+    # Every row counts as equally precise here, since its own density is what cannot be trusted.
+    scaled = x * np.sqrt(weights * q * (1 - q))[:, None]
+    prior = prior + 1e-9 * np.eye(len(prior))
+    whitener = matrix_power(scaled.T @ scaled + prior, -0.5)
+    basis = scaled @ whitener
+    leverages = np.vecdot(basis, basis) / copies
+    typical, directions = np.linalg.eigh((basis.T * leverages) @ basis)
+    if not (is_few := typical > _HIGH_LEVERAGE).any():
+        return np.zeros_like(covariance)
+
+    count = max(_RESAMPLED_ROWS, np.count_nonzero(leverages > _NOTABLE_LEVERAGE))
+    own, rest = np.split(np.argsort(-leverages), [count])
+    steady, noise = root[rest, :-1] @ axes, scaled[rest] * np.sqrt(weights / copies)[rest, None]
+    pulls = rng.standard_normal((_RESAMPLES, len(prior))) @ matrix_power(noise.T @ noise, 0.5)
+    pulls += (weights * (q - (residuals < 0)))[rest] @ x[rest]
+    drawn = rng.poisson(copies[own], (_RESAMPLES, len(own))) * (weights / copies)[own]
+    moves = np.vstack(
+        [
+            _refitted(
+                x[own], residuals[own], q, drawn[some], steady.T @ steady + prior, pulls[some]
+            )
+            for some in row_blocks(_RESAMPLES, x[own].size)
+        ]
+    )
+
+    # So few rows have heavier tails than the draws will get, and the scale makes up for that.
+    own_df = (4 * q * (1 - q) / typical[is_few] - 1).clip(_FEWEST_DEGREES)
+    scales = (stdtrit(own_df, 0.975) / stdtrit(df, 0.975)).clip(1)
+    few = np.linalg.solve(whitener, directions[:, is_few]).T
+    shared = (moves - moves.mean(axis=0)).T @ moves @ few.T / _RESAMPLES
+    spread, known = few @ shared, few @ covariance @ few.T
+    unit = matrix_power(spread + 1e-6 * known, -0.5)
+    excess = unit @ (np.outer(scales, scales) * spread - known) @ unit
+    # The other directions follow as they do among the resamples, so well-known rows stay so.
+    loadings = shared @ unit
+    return np.asarray(loadings @ with_eigenvalues(excess, lambda each: each.clip(0)) @ loadings.T)
+
+
+def _refitted(
+    x: Floats, residuals: Floats, q: float, weights: Floats, precision: Floats, pulls: Floats
+) -> Floats:
+    """Return the move to each resample's least check loss, by Hunter and Lange's (2000) method.
+
+    The loss of a move b also has the terms b'(precision)b / 2 - b'(pull).
+    """
+    moves, pulls = np.zeros_like(pulls), pulls + (q - 0.5) * weights @ x
+    for rounding in np.geomspace(1, 0.02, _ROUNDS):
+        bends = weights / (2 * (np.abs(residuals - moves @ x.T) + rounding))
+        curvatures = (bends[:, None] * x.T) @ x + precision
+        moves = np.linalg.solve(curvatures, ((bends * residuals) @ x + pulls)[..., None])[..., 0]
+    return moves
