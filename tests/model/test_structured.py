@@ -251,6 +251,21 @@ def test_detail_that_is_finer_than_the_first_basis_is_not_taken_for_noise(family
     assert np.corrcoef(fit.expected().values.mean(axis=0), truth)[0, 1] > 0.8
 
 
+def test_fine_detail_is_found_beside_correlated_errors():
+    x = np.arange(56.0)
+    y = np.random.default_rng(1).normal(2 + np.sin(1.25 * x), 0.2)
+    fit = cr.fit("y ~ gp(x) + ar(x)", {"x": x, "y": y}, draws=250, seed=1)
+    assert fit.summary().loc["sigma", "median"] < 0.35
+
+
+def test_fine_detail_is_found_in_a_curves_parameter():
+    x, z = np.arange(168) / 3, np.tile([-2, 1.5, 2, -1.5], 42)
+    y = np.random.default_rng(1).normal(z * (2 + np.sin(1.25 * x)), 1)
+    options = {"priors": {"a_Intercept": "normal(0, 5)"}, "draws": 250, "seed": 1}
+    fit = cr.fit("y ~ nl(a * z); a ~ gp(x)", {"x": x, "y": y, "z": z}, **options)
+    assert fit.summary().loc["sigma", "median"] < 1.2
+
+
 def test_a_process_that_its_basis_cannot_follow_is_refused():
     x = np.r_[np.linspace(0, 10, 39), 40]
     data = {"x": x, "y": np.sin(4 * x) + np.random.default_rng(1).normal(0, 0.1, 40)}
