@@ -56,7 +56,7 @@ def missed_by_the_sandwich(
     if not (is_few := typical > _HIGH_LEVERAGE).any():
         return np.zeros_like(covariance)
 
-    count = max(_RESAMPLED_ROWS, np.count_nonzero(leverages > _NOTABLE_LEVERAGE))
+    count = max(_RESAMPLED_ROWS, int(np.sum(leverages > _NOTABLE_LEVERAGE)))
     own, rest = np.split(np.argsort(-leverages), [count])
     steady, noise = root[rest, :-1] @ axes, scaled[rest] * np.sqrt(weights / copies)[rest, None]
     pulls = rng.standard_normal((_RESAMPLES, len(prior))) @ matrix_power(noise.T @ noise, 0.5)
