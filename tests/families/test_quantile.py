@@ -140,8 +140,8 @@ def test_a_fit_through_a_row_of_high_leverage_is_not_called_certain():
 
 
 def test_a_rare_level_has_the_error_of_its_own_noise():
-    y = np.r_[-8, 0, 8, stats.norm.ppf((np.arange(200) + 0.5) / 200)]
+    y = np.r_[-80, 0, 80, stats.norm.ppf((np.arange(200) + 0.5) / 200)]
     found = fit("y ~ rare", {"y": y, "rare": 1.0 * (np.arange(203) < 3)}, 0.5).summary()
     # Three rows all lie on one side of their median a quarter of the time.
-    assert found.loc["rare", "lower"] < -8 < 8 < found.loc["rare", "upper"]
+    assert found.loc["rare", "lower"] < -80 < 80 < found.loc["rare", "upper"]
     assert found.loc["Intercept", "sd"] < 0.2
