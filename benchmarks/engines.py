@@ -11,7 +11,7 @@ from benchmarks.mixed_models import DATA
 from benchmarks.mixed_models import MODELS as MIXED
 from credibly import engines as drawing
 
-_REPEATS = 3
+_REPEATS = 2
 
 
 def _shipped(name, formula, family="gaussian"):
@@ -25,11 +25,6 @@ def _cases():
     yield "Exact", "20,000 rows, 20 columns", *made_data.gaussian(20_000)
     series = _shipped("sleepstudy", sleep + "ar(Days, Subject)")
     yield "MarginalMetropolis", "sleepstudy, ar()", *series
-    yield (
-        "MarginalMetropolis",
-        "sleepstudy, a smooth",
-        *_shipped("sleepstudy", "Reaction ~ s(Days)"),
-    )
     yield "MarginalMetropolis", "a series of 20,000", *made_data.series(20_000)
     yield "MarginalMetropolis", "sleepstudy", *_shipped("sleepstudy", sleep + "(Days | Subject)")
     yield "MarginalMetropolis", "2,000 groups", *made_data.groups(20_000)
@@ -40,6 +35,8 @@ def _cases():
     roaches = _shipped("roaches", "y ~ roach1 + treatment", "negative_binomial")
     yield "IndependenceMetropolis", "roaches", *roaches
     yield "IndependenceMetropolis", "logistic, 10,000 rows", *made_data.bernoulli(10_000)
+    curve = {"formula": "rate ~ SSmicmen(conc, Vm, K); Vm ~ state"}
+    yield "CurveMetropolis", "puromycin", pd.read_csv(DATA / "puromycin.csv"), curve
     for name in ("contraception", "verbagg"):
         model = MIXED[name]
         table = pd.read_csv(*DATA.glob(f"{name}.csv*"))
