@@ -52,9 +52,7 @@ def test_estimates_and_means_are_those_of_r(name):
     if "means" in case:
         means, theirs = cr.means(found, within=case.get("within")), pd.DataFrame(case["means"])
         assert (abs(means.values.mean(axis=1) - theirs["estimate"]) < 0.2 * theirs["se"]).all()
-        # Unequal clusters have leverage on a mean too.
-        ratios = means.values.std(axis=1) / (tails * theirs["se"])
-        assert ratios.between(0.88, 1.2).all()
+        assert means.values.std(axis=1) == pytest.approx(tails * theirs["se"], rel=0.12)
 
 
 def test_four_weighted_rows_have_the_designs_error_whatever_the_scale_of_the_weights():
@@ -276,12 +274,6 @@ def test_a_prior_is_weighed_against_what_the_clusters_know_and_not_the_rows(mean
     centre = variance * (flat["mean"] / flat["sd"] ** 2 + mean / sd**2)
     assert found["mean"] == pytest.approx(centre, abs=0.3 * variance**0.5)
     assert found["sd"] == pytest.approx(variance**0.5, rel=0.1)
-
-
-def test_unequal_clusters_leave_a_mean_fewer_degrees_of_freedom():
-    table = clustered(clusters=25).assign(w=lambda d: np.where(d["c"] < 5, 6.0, 1.0))
-    # Kish's effective number of clusters is 12.5, and the rule goes midway to that.
-    assert fit("y ~ 1", table).posterior.sandwich.df == round(24 * np.sqrt(12.5 / 25))
 
 
 def test_a_smooth_does_not_take_the_clusters_noise_for_detail():

@@ -261,11 +261,11 @@ def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floa
     """Return what one predictor's fit hides of the scores: a factor on them, and further ones.
 
     Estimates follow each cluster by its leverage, which shrinks its score. Like a jackknife, the
-    factor undoes the expected shrinkage, beyond that of a mean of equal clusters. A level that
-    occurs in a single cluster fits it exactly, and the sandwich alone would call its coefficient
-    certain. There the further scores have the covariance that the model expects.
+    factor undoes the expected shrinkage, beyond that of a plain mean. A level that occurs in a
+    single cluster fits it exactly, and the sandwich alone would call its coefficient certain.
+    There the further scores have the covariance that the model expects.
 
-    Last comes the effective number of clusters for a coefficient, as a share of their number.
+    Last comes the effective number of clusters for a coefficient, as a share of that for a mean.
     """
     sampling, basis = rows.response.sampling, _orthonormal(root)
     clusters = np.arange(len(rows)) if sampling is None else sampling.clusters
@@ -278,19 +278,15 @@ def _allowing_for_leverage(rows: Rows, root: Floats, axes: Floats) -> tuple[Floa
         of_a_mean += shares[clusters[own[0]]] ** 2
         weights = 1.0 if sampling is None or rows.weights is None else rows.weights[own] @ left**2
         unseen.append((np.sqrt(weights * leverages)[:, None] * right)[is_sole] @ directions)
-    # The design's own factor of n / (n - 1) suits only a mean of n equal clusters.
-    concentration = max(float(shares @ shares), 1e-300)
-    is_clustered = sampling is not None and sampling.has_clusters
-    if_even = 1 / np.count_nonzero(np.bincount(clusters)) if is_clustered else of_a_mean
     growth = with_eigenvalues(
-        lost, lambda each: ((1 - if_even) / (1 - each)).clip(1, _MOST_GROWTH) - 1
+        lost, lambda each: ((1 - of_a_mean) / (1 - each)).clip(1, _MOST_GROWTH) - 1
     )
     # A frequency weight's copies are each left out alone, and have little leverage.
     has_copies = sampling is None and rows.weights is not None
     factor = np.linalg.pinv(directions, 1e-6) @ growth @ directions * (not has_copies)
     unseen = unseen[:1] if has_copies else unseen
     excess = max(float(np.trace(lost) / max(len(lost), 1) - of_a_mean), 0)
-    return factor, np.vstack(unseen), float(min(if_even / (concentration + excess), 1))
+    return factor, np.vstack(unseen), float(1 / (1 + excess / max(float(shares @ shares), 1e-300)))
 
 
 def _rounding_error(at: RowDerivatives, root: Floats) -> Floats:
