@@ -176,3 +176,10 @@ def test_a_remedy_on_another_scale_leaves_the_users_priors_behind():
         "y ~ 1", {"y": rng.lognormal(5, 0.8, 200)}, priors={"Intercept": "normal(200, 50)"}, seed=1
     )
     assert cr.check(fit).findings[0].remedy == {"formula": "log(.) ~ .", "priors": None}
+
+
+def test_a_models_own_ids_may_mix_numbers_and_text():
+    rng, ids = np.random.default_rng(0), np.repeat([*map(str, range(39)), "36A"], 4)
+    y = rng.normal(size=40).repeat(4) + rng.normal(size=160)
+    table = {"y": y, "id": ids, "visit": np.tile(np.arange(4), 40)}
+    assert not cr.check(cr.fit("y ~ visit + (1 | id)", table, seed=1)).findings

@@ -314,7 +314,11 @@ class FittedModel:
 
     def column(self, name: str, as_labels: bool = False) -> Covariate:
         if (name, as_labels) not in self._columns:
-            whole = Covariate.of(self.table, name, as_labels)
+            try:
+                whole = Covariate.of(self.table, name, as_labels)
+            except CrediblyError:
+                # IDs may mix numbers and text, as 136 and 136A do.
+                whole = Covariate.of(self.table, name, as_labels=True)
             self._columns[name, as_labels] = replace(whole, values=self.at_rows(whole.values))
         return self._columns[name, as_labels]
 
@@ -327,10 +331,8 @@ class FittedModel:
         own = [self.at_rows(v) for v in (self.outcome.values, weights) if v is not None]
         columns = []
         for name in (name for name in self.table.columns if name not in used):
-            for as_labels in (False, True):  # IDs may mix numbers and text, as 136 and 136A do.
-                with suppress(CrediblyError):
-                    columns.append(self.column(name, as_labels))
-                    break
+            with suppress(CrediblyError):
+                columns.append(self.column(name))
         finite = (column for column in columns if not np.isinf(column.values).any())
         return [c for c in finite if not any(np.array_equal(c.values, values) for values in own)]
 
