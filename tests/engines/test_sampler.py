@@ -229,7 +229,7 @@ def test_compiling_is_announced_when_it_happens_and_only_then(tmp_path, monkeypa
         return has_compiled
 
     assert [compiles(), compiles()] == [True, False]
-    os.utime(source, (0, 0))
+    source.write_text(source.read_text() + "# Edited.\n")
     assert [compiles(), compiles()] == [True, False]
     monkeypatch.setattr(compiler, "get_host_cpu_name", lambda: "another")
     assert [compiles(), compiles()] == [True, False]
