@@ -31,6 +31,14 @@ def sample_and_score_on_a_cluster() -> None:
         assert abs(cr.kfold(fit, 3, executor=client).elpd - elpd) < 20
 
 
+def compile_a_sampler() -> None:
+    formula = "deaths ~ offset(log(births)) + car(W, area)"
+    maps = {"W": cr.datasets.load("sids_neighbours")}
+    fit = cr.fit(formula, cr.datasets.load("sids"), family="poisson", matrices=maps, seed=1)
+    assert (fit.engine, fit.trouble) == ("hmc", None)
+
+
 if __name__ == "__main__":
     read_each_kind_of_file()
     sample_and_score_on_a_cluster()
+    compile_a_sampler()
