@@ -83,3 +83,32 @@ def with_eigenvalues(symmetric: Floats, function: Callable[[Floats], Floats]) ->
 def matrix_power(matrix: Floats, power: float) -> Floats:
     """Return a real power of a covariance matrix, with its eigenvalues kept above rounding."""
     return with_eigenvalues(matrix, lambda each: np.maximum(each, 1e-14 * each[-1]) ** power)
+
+
+def conjugate_gradients(
+    times: Callable[[Floats], Floats],
+    right: Floats,
+    tolerance: float,
+    precondition: Callable[[Floats], Floats] = np.asarray,
+    most_steps: float = np.inf,
+) -> Floats:
+    """Solve Ax = `right` for each column, where `times` multiplies by a positive definite A.
+
+    It stops once each residual's preconditioned square is a share, `tolerance`, of its first.
+    """
+
+    def ratio(above: Floats, below: Floats) -> Floats:
+        return np.divide(above, below, np.zeros_like(above), where=below > 0)
+
+    solution, residual, direction = np.zeros_like(right), right.copy(), precondition(right)
+    size = first = np.einsum("ij,ij->j", right, direction)
+    steps = 0
+    while steps < most_steps and (size > tolerance * first).any():
+        pushed = times(direction)
+        step = ratio(size, np.einsum("ij,ij->j", direction, pushed))
+        solution += step * direction
+        residual -= step * pushed
+        scaled = precondition(residual)
+        size, before = np.einsum("ij,ij->j", residual, scaled), size
+        direction, steps = scaled + ratio(size, before) * direction, steps + 1
+    return solution

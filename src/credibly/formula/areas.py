@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, row_blocks
+from credibly.arrays import Floats, Ints, conjugate_gradients, row_blocks
 from credibly.errors import DataError, FormulaError
 from credibly.formula.nodes import Call, Literal, Node, Tag, names_in
 from credibly.formula.related import RelatedSpec, matrix_tag
@@ -152,16 +152,9 @@ class Bym2(Structure):
 
     def _solved(self, right: Floats, shares: Floats) -> Floats:
         """Solve ((1 - s)F + sI) x = `right`, with an s for each column, by conjugate gradients."""
-        solution, residual, direction = np.zeros_like(right), right.copy(), right.copy()
-        size = first = np.einsum("ad,ad->d", right, right)
-        while (size > _TOLERANCE**2 * first).any():
-            pushed = (1 - shares) * (self.field @ direction) + shares * direction
-            step = size / np.einsum("ad,ad->d", direction, pushed).clip(1e-300)
-            solution += step * direction
-            residual -= step * pushed
-            size, before = np.einsum("ad,ad->d", residual, residual), size
-            direction = residual + size / before.clip(1e-300) * direction
-        return solution
+        return conjugate_gradients(
+            lambda x: (1 - shares) * (self.field @ x) + shares * x, right, _TOLERANCE**2
+        )
 
     @property
     def size(self) -> int:

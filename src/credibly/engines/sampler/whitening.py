@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, Ints
+from credibly.arrays import Bools, Floats, Ints, conjugate_gradients
 from credibly.engines.batched import inverse_cholesky
 from credibly.engines.sampler.compiled.target import Levels
 from credibly.engines.sampler.latent import LatentField, scattered
@@ -118,21 +118,13 @@ class Whitening:
     def _solve(self, right: Floats, is_used: Bools) -> Floats:
         """Solve in some terms' part of the precision, by preconditioned conjugate gradients."""
         mask, transposed = is_used[:, None], self.spread.T
-        solution, residual, direction = np.zeros_like(right), right * mask, np.zeros_like(right)
-        first = before = None
-        for _ in range(_MOST_ITERATIONS):
-            whitened = (transposed @ residual) * mask
-            size = (whitened**2).sum(axis=0)
-            first = size if first is None else first
-            if not (size > _TOLERANCE * first).any():
-                break
-            kept = 0 if before is None else _ratio(size, before)
-            direction, before = self.spread @ whitened + kept * direction, size
-            pushed = (self.precision @ direction) * mask
-            step = _ratio(size, (direction * pushed).sum(axis=0))
-            solution += step * direction
-            residual -= step * pushed
-        return solution
+        return conjugate_gradients(
+            lambda x: (self.precision @ x) * mask,
+            right * mask,
+            _TOLERANCE,
+            lambda residual: self.spread @ ((transposed @ residual) * mask),
+            _MOST_ITERATIONS,
+        )
 
     def _blocks(self, parts: Sequence[tuple[Ints, Ints, Floats]]) -> Any:
         from scipy import sparse
@@ -147,7 +139,3 @@ def _entries(parts: Sequence[tuple[Ints, Ints, Floats]]) -> list[Any]:
     """Return the rows, columns and values of stacks of small matrices, given each one's places."""
     whole = [np.broadcast_arrays(r[:, :, None], c[:, None], values) for r, c, values in parts]
     return [np.concatenate([each.ravel() for each in kind]) for kind in zip(*whole, strict=True)]
-
-
-def _ratio(above: Floats, below: Floats) -> Floats:
-    return np.divide(above, below, np.zeros_like(above), where=below > 0)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats, Ints, conjugate_gradients
 from credibly.engines.sampler.compiler import compiled
 from credibly.engines.split import lanes
 from credibly.engines.split.hyperparameters import Hyperparameters, Setting
@@ -192,15 +192,6 @@ def _unlinked(
 def _solve(matrix: Any, right: Floats) -> Floats:
     """Solve for many right-hand sides at once, by conjugate gradients with Jacobi's scaling."""
     scale = 1 / matrix.diagonal()[:, None]
-    solution, residual, direction = np.zeros_like(right), right.copy(), scale * right
-    size = first = (direction * residual).sum(axis=0) + 1e-300
-    for _ in range(_MOST_ITERATIONS):
-        pushed = matrix @ direction
-        step = size / ((direction * pushed).sum(axis=0) + 1e-300)
-        solution += step * direction
-        residual -= step * pushed
-        before, size = size, (scale * residual**2).sum(axis=0) + 1e-300
-        if (size < _TOLERANCE * first + 1e-200).all():
-            break
-        direction = scale * residual + size / before * direction
-    return solution
+    return conjugate_gradients(
+        lambda x: matrix @ x, right, _TOLERANCE, lambda residual: scale * residual, _MOST_ITERATIONS
+    )
