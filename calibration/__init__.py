@@ -1,1 +1,1 @@
-"""Simulation-based calibration (Talts and others, 2018). See docs/sampler.md."""
+"""Simulation-based calibration (Talts and others, 2018). See docs/testing.md."""
