@@ -27,6 +27,7 @@ def row_blocks(rows: int, cells_per_row: int) -> Iterator[slice]:
 
 
 def blocks_of(span: slice, cells_per_row: int) -> Iterator[slice]:
+    """Return slices that cover a span of rows, about `BLOCK_CELLS` cells at a time."""
     return _pieces(span, BLOCK_CELLS, cells_per_row)
 
 

@@ -9,6 +9,6 @@ MARKED: list[Callable[..., Any]] = []
 
 
 def compilable(function: _Function) -> _Function:
-    """Compiled code may call `function`, which keeps to what Numba knows and allocates nothing."""
+    """Mark a function that compiled code may call. It must suit Numba and allocate nothing."""
     MARKED.append(function)
     return function

@@ -19,7 +19,7 @@ def resolve_seed(seed: int | None, default: int | None = None) -> int:
 
 
 def generator(seed: int, purpose: str) -> np.random.Generator:
-    """Generators for different purposes are independent, even with the same seed."""
+    """Return a seed's generator for one purpose, which is independent of those for others."""
     key = tuple(purpose.encode())
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 

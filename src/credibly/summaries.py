@@ -32,6 +32,7 @@ class Printout(NamedTuple):
 
 
 def require_room(what: str, cells: int, remedy: str) -> None:
+    """Raise if an array of so many `cells` would pass the limit on memory."""
     if 8 * cells > MAX_BYTES:
         raise CrediblyError(
             f"{what} would take {8 * cells / 1e9:,.1f} GB, and the limit is "
@@ -61,7 +62,7 @@ def draws_table(names: list[str], values: Floats, chains: int, long: bool) -> pd
 
 
 def describe(draws: Floats, widths: Sequence[float], interval: str) -> Floats:
-    """Series x widths x (mean, sd, median, lower, upper), from series x draws."""
+    """Summarise series x draws as series x widths x (mean, sd, median, lower, upper)."""
     require_choice("interval", interval, INTERVALS)
     ordered = np.sort(draws, axis=1)
     result = np.empty((len(draws), len(widths), 5))
@@ -74,14 +75,14 @@ def describe(draws: Floats, widths: Sequence[float], interval: str) -> Floats:
 
 
 def summary_frame(described: Floats, index: pd.Index, widths: Sequence[float]) -> pd.DataFrame:
-    """Several widths add a last level, `width`, to the index."""
+    """Return what `describe` gave as a table. Several widths add a level `width` to its index."""
     if len(widths) > 1:
         index = crossed(index, widths, "width")
     return pd.DataFrame(described.reshape(-1, 5), index, ["mean", "sd", "median", "lower", "upper"])
 
 
 def crossed(index: pd.Index, values: Sequence[Any], name: str) -> pd.MultiIndex:
-    """Each label with each value. Levels stay in order of appearance, so that it is sorted."""
+    """Return an index of each label with each value, whose levels are in order of appearance."""
     parts = [index.get_level_values(level).repeat(len(values)) for level in range(index.nlevels)]
     coded = [part.factorize() for part in [*parts, pd.Index(np.tile(values, len(index)))]]
     codes, levels = zip(*coded, strict=True)
@@ -173,7 +174,7 @@ def summary_blocks(
 
 
 def _edf_blocks(frame: pd.DataFrame) -> list[Block]:
-    """Apart from the estimates, whose lines are full."""
+    """Return a line with the smooths' effective degrees of freedom, if there are any."""
     if "edf" not in frame:
         return []
     each = dict(zip(frame.index.get_level_values(0), frame["edf"], strict=True))

@@ -30,7 +30,7 @@ def _controller(has_scipy: bool) -> ThreadpoolController:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The setting is the whole process's, so the last caller to leave restores it."""
+    """Hold BLAS to one thread in the whole process, until the last caller leaves."""
     with _lock:
         has_scipy = "scipy.linalg" in sys.modules
         is_held = bool(_limits) and _limits[-1][0] == has_scipy

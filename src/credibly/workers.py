@@ -24,7 +24,7 @@ _this_thread = threading.local()
 
 
 class Workers(Generic[_Shared]):
-    """Runs `task(shared, item)` for each item. Results never depend on who does the work.
+    """A runner of `task(shared, item)` for each item. Results never depend on who does the work.
 
     `executor` is None, a `concurrent.futures` executor or a Dask client. Tasks are functions of a
     module, so that they can be sent to other processes.
@@ -41,7 +41,7 @@ class Workers(Generic[_Shared]):
         items: Sequence[_Item],
         threads: bool = True,
     ) -> list[_Result]:
-        """Pass `threads=False` for tasks, such as fits, that each use all the cores already."""
+        """Return the task's result for each item. Tasks that use all cores want `threads=False`."""
         with Progress() as progress, one_blas_thread():
             if self.executor is not None and items:
                 if isinstance(self.executor, Executor):
@@ -56,7 +56,7 @@ class Workers(Generic[_Shared]):
 
     @cached_property
     def _on_workers(self) -> Any:
-        """The result of a task, unlike scattered data, needs no worker yet and outlives any."""
+        """The shared value as a Dask future, which unlike scattered data outlives any worker."""
         import cloudpickle
 
         with warnings.catch_warnings():
@@ -117,7 +117,7 @@ def _collect(
 
 
 class _Batch:
-    """A callable, and not arguments, since Dask would search those for names of its own tasks."""
+    """A task and its items, as a callable since Dask would search arguments for its keys."""
 
     def __init__(self, task: Callable[[Any, Any], Any], items: Sequence[Any]) -> None:
         self.task, self.items = task, items

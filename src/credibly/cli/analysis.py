@@ -141,7 +141,7 @@ def analyse(options: Options) -> Analysis:
 
 
 def _as_answered(results: Results) -> Estimand:
-    """Return the question with the contrasts that were told, as those between a curve's turns."""
+    """Return the question with the contrasts that were reported, such as a curve's turns."""
     terms = {
         account.term: as_mapping("terms", (account.estimates.estimand or results.estimand).terms)[
             account.term

@@ -110,7 +110,7 @@ def _answer(results: Results | str) -> str:
 
 
 def _by_row(frame: pd.DataFrame) -> dict[str, dict[str, Any]]:
-    """JSON has no NaN or infinity, so they become null."""
+    """Return a table as a dict of rows, with None for NaN and infinity, which JSON lacks."""
     return {
         name: {
             column: None if isinstance(value, float) and not math.isfinite(value) else value

@@ -83,7 +83,7 @@ def write_predictions(
 def _reasons(
     table: pd.DataFrame, names: Sequence[str], draws: RowDraws, faults: Mapping[int, str]
 ) -> list[str] | None:
-    """Say why each row has no prediction. Empty cells alone need no saying."""
+    """Return why each row has no prediction, or None if empty cells are the only reason."""
     if not faults:
         return None
     gaps = table[list(names)].isna()

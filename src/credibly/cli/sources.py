@@ -81,12 +81,12 @@ class Reading:
                 )
 
     def _for(self, source: str) -> dict[str, Any]:
-        """The fitted rows may be in a workbook, and those of --test in a text file."""
+        """Return the keywords for reading one source. A sheet applies only to a workbook."""
         sheet = self.sheet if is_workbook(source) else None
         return {**vars(self), "sheet": sheet, "missing": list(self.missing)}
 
     def as_code(self, source: str, columns: Sequence[str], labels: Sequence[str]) -> str | None:
-        """Python that reads the same table. It names the file but not its folder."""
+        """Return Python code that reads the same table. It names the file but not its folder."""
         if source == "-":
             return None
         if _is_shipped(source):
@@ -98,7 +98,7 @@ class Reading:
 
 @contextmanager
 def _rereadable(source: str) -> Iterator[str]:
-    """A pipe gives its bytes only once, so they are kept in a private file."""
+    """Yield a path that can be read twice, which for a pipe is that of a temporary copy."""
     if source != "-" and not _is_pipe(source):
         yield source
         return

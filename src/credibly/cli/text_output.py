@@ -164,7 +164,7 @@ def _suggestion(analysis: Analysis, found: Suggestion, details: bool) -> Iterato
 
 
 def _is_the_models_own(found: Suggestion) -> bool:
-    """Return False if the final answer was corrected, or is that of another model than the best."""
+    """Return whether the final answer is the best model's own, with no correction."""
     if found.estimates is None or found.estimates.estimand is None:
         return True
     try:

@@ -10,7 +10,7 @@ _MOST_DIGITS = 15
 
 
 def fixed(value: float, decimals: int = 1) -> str:
-    """`value` with a set number of decimals; `-` if it is missing, and never `-0.0`."""
+    """Format a number to so many decimals. NaN becomes `-`, and `-0.0` loses its sign."""
     if math.isnan(value):
         return "-"
     if math.isfinite(value) and abs(value) >= 10.0**_MOST_DIGITS:
@@ -19,12 +19,12 @@ def fixed(value: float, decimals: int = 1) -> str:
 
 
 def significant(value: float, digits: int = 3) -> str:
-    """`value` to `digits` significant digits, keeping every digit before the point."""
+    """Format a number to so many significant digits, keeping every digit before the point."""
     return matching([value], abs(value), digits)[0]
 
 
 def matching(values: Iterable[float], uncertainty: float, digits: int = 2) -> list[str]:
-    """`values`, all rounded at the place where `uncertainty` has `digits` significant digits."""
+    """Format numbers, all rounded where `uncertainty` has so many significant `digits`."""
     if not math.isfinite(uncertainty) or uncertainty <= 0:
         return [significant(v) if math.isfinite(v) and v else fixed(v, 0) for v in values]
     place = _exponent(uncertainty, digits) - digits + 1
@@ -50,7 +50,7 @@ def probability(share: float) -> str:
 
 
 def percent(share: float) -> str:
-    """0.95 as `95%`, and 0.975 as `97.5%`."""
+    """Format a share as a percentage: 0.95 as `95%`, and 0.975 as `97.5%`."""
     return f"{100 * share:.10g}%"
 
 

@@ -11,6 +11,8 @@ from credibly.display.text import to_text
 
 
 class Printable:
+    """A result that prints as its `blocks`: as text, or in a notebook as HTML."""
+
     def blocks(self) -> Sequence[Block]:
         """Return what printing the result shows."""
         raise NotImplementedError
@@ -50,7 +52,7 @@ class Table(Printable, pd.DataFrame):  # type: ignore[misc]
         return super()._repr_html_() if self._is_as_made() else pd.DataFrame(self)._repr_html_()
 
     def _is_as_made(self) -> bool:
-        """False once the user has added, dropped or renamed something in place."""
+        """Return whether the table still has the rows and columns that it was made with."""
         return self._shape_laid_out == _labels(self)
 
 

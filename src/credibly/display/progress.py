@@ -19,7 +19,7 @@ _this_thread = threading.local()
 
 @dataclass(frozen=True)
 class Stage:
-    """Steps under one label: `first` were done when it `began`, and `done` when it last `moved`."""
+    """A labelled run of steps: `first` were done when it `began`, and `done` when it `moved`."""
 
     label: str
     steps: int
@@ -37,7 +37,7 @@ class Stage:
 
 
 class Progress:
-    """Work inside other work gets a line below the other's, in the same display."""
+    """A progress bar. One that is opened inside another gets a line below the other's."""
 
     def __init__(self) -> None:
         self.stage: Stage | None = None
@@ -89,13 +89,13 @@ def unwatched() -> Iterator[None]:
 
 
 def _is_watched() -> bool:
-    """Return a first guess, which spares a script the import of rich."""
+    """Guess whether a terminal or notebook is watching, without the cost of importing rich."""
     is_terminal = getattr(sys.stderr, "isatty", bool)()
     return is_terminal or "ipykernel" in sys.modules or bool(os.environ.get("FORCE_COLOR"))
 
 
 class _Display:
-    """A timer opens it, since a single step may take minutes."""
+    """The bars on screen. A timer opens them, since a single step may take minutes."""
 
     def __init__(self) -> None:
         self.nested: list[Progress] = []

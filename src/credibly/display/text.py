@@ -15,7 +15,7 @@ _DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "
 
 
 def plain(text: str) -> str:
-    """`text` with the characters that would steer a terminal spelt out, as in `\\x1b`."""
+    """Return text with any characters that would steer a terminal escaped, as in `\\x1b`."""
     if text.isprintable():
         return text
     return "".join(
@@ -28,7 +28,7 @@ def plain(text: str) -> str:
 
 
 def to_text(blocks: Iterable[Block]) -> str:
-    """Blocks with an empty line between them. Labelled texts in a row form one list."""
+    """Return blocks as text, an empty line apart. Labelled texts in a row form one list."""
     parts = []
     for is_entry, run in groupby(blocks, lambda b: isinstance(b, Text) and bool(b.label)):
         if is_entry:
@@ -39,7 +39,7 @@ def to_text(blocks: Iterable[Block]) -> str:
 
 
 def message_to_text(message: str) -> str:
-    """A message wrapped for a terminal. Indented lines, which point at something, stay whole."""
+    """Wrap a message for a terminal. Indented lines, which point at something, stay whole."""
     lines = message.split("\n")
     return "\n".join(plain(s) if s.startswith(" ") else "\n".join(_wrap(s)) for s in lines)
 
@@ -74,7 +74,7 @@ def _entries(entries: Sequence[Text]) -> Iterator[str]:
 
 
 def _grid(grid: Grid) -> Iterator[str]:
-    """A label that is too long gets its own line. Columns that still do not fit continue below."""
+    """Yield a table's lines. A long label gets its own, and columns that overflow go below."""
     table = [[plain(cell) for cell in row] for row in [grid.header, *grid.rows]]
     widths = [max(map(_cells, column)) for column in zip(*table, strict=True)]
     labels = [

@@ -50,7 +50,7 @@ class Averages:
         return cls(fit, scale, expectation, roles, groups, own)
 
     def naming(self, names: Collection[str], held: Collection[str] = ()) -> "Averages":
-        """Return the averages once some columns are set, and the rows' values of others are `held`.
+        """Return the averages for a question that sets the columns `names`, and keeps the `held`.
 
         By default, a group term keeps its fitted effects when those columns settle its level.
         """
@@ -108,7 +108,7 @@ class Averages:
     def for_a_difference(
         self, population: Population, fixed: Collection[str], name: str
     ) -> Population:
-        """Return the fewest rows that give a column's effect. In a linear model others cancel."""
+        """Return the population merged into the fewest rows that still give a column's effect."""
         names = self.columns_read(fixed)
         if self.expectation.is_linear:
             partners = self.roles.partners(name)
@@ -137,7 +137,7 @@ class Averages:
     def of_each_row(
         self, population: Population, setting: Setting, reduce: Callable[[Floats], Floats]
     ) -> Floats:
-        """Return a number for each row, to which `reduce` takes layers x rows x draws."""
+        """Return one number for each row, which `reduce` makes from layers x rows x draws."""
         parts = (self.rows(part, setting) for part in self.parts(population))
         return np.concatenate([reduce(self.expectation.of(rows)) for rows in parts])
 
@@ -150,7 +150,7 @@ class Averages:
         return total
 
     def rows(self, population: Population, setting: Setting) -> Rows:
-        """Return the population as the model's draws multiply it."""
+        """Return the model's design for a population, with some columns changed by `setting`."""
         design, scope = self.fit.design, population.scope(self.roles, setting)
         every = chosen_groups(design.formula, True)
         columns = {key: design.blocks.columns(key, scope, key not in every) for key in self._keys}

@@ -24,7 +24,7 @@ _NULL, _UNSEEN = 1e-13, 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """What the fitted rows leave open."""
+    """The finder of estimates that the fitted rows do not determine, such as empty cells'."""
 
     averages: Averages
 

@@ -21,6 +21,8 @@ from credibly.estimates.slopes import NUDGE, nudged, slopes_of
 
 @dataclass(frozen=True, eq=False)
 class Comparisons:
+    """The effects of a question's terms. `pairs` says which of a term's values are compared."""
+
     question: Question
     pairs: str
 
@@ -47,7 +49,7 @@ class Comparisons:
         return self.question.rows_given()
 
     def _of_term(self, term: Term, slopes: list[Mapping[str, Floats]]) -> Found:
-        """Compare a term's values; or else by the first defined of slope, unit step, quartiles."""
+        """Return a term's effects: between its values, or else a slope, a step or its quartiles."""
         if term.values:
             return self._between(term)
         name, roles = term.name, self.question.averages.roles
@@ -105,7 +107,7 @@ class Comparisons:
     def _from_own_values(
         self, name: str, slopes: list[Floats] | None, notes: tuple[str, ...] = ()
     ) -> Found:
-        """Return the `slopes` at each setting, or with None one unit more."""
+        """Return a column's average slopes, or if `slopes` is None the effect of one unit more."""
         averages, rows, is_slope = self.question.averages, self._rows, slopes is not None
         is_date = averages.roles.covariates[name].kind == "date"
         contrast = ("slope" + " per day" * is_date) if is_slope else ("+1" + " day" * is_date)

@@ -25,12 +25,12 @@ class Term:
     values: tuple[float, ...] = ()
 
     def count(self, which: str) -> int:
-        """Return the number of its contrasts, without listing them."""
+        """Return the number of contrasts between its values, without listing them."""
         values = len(self.values)
         return max(1, values - 1 if which == "reference" else values * (values - 1) // 2)
 
     def pairs(self, which: str) -> list[tuple[float, float]]:
-        """Return each earlier value with a later one."""
+        """Return the pairs of values to compare: each with the first, or else every pair."""
         if which == "reference":
             return [(self.values[0], value) for value in self.values[1:]]
         places = sorted(combinations(range(len(self.values)), 2), key=lambda pair: pair[::-1])
@@ -60,7 +60,7 @@ def encoded(covariate: Covariate, given: Any, argument: str) -> tuple[float, ...
 
 
 def usual_values(roles: Roles, name: str) -> tuple[float, ...]:
-    """All of a column's values, or of many numbers the quartiles and the outer deciles."""
+    """Return all of a column's values, or if it has many, its quartiles and outer deciles."""
     covariate = roles.covariates[name]
     if covariate.has_few_values(FEW_VALUES):
         return tuple(roles.levels(name).tolist())
@@ -68,7 +68,7 @@ def usual_values(roles: Roles, name: str) -> tuple[float, ...]:
 
 
 def observed_quantiles(covariate: Covariate, shares: Collection[float]) -> tuple[float, ...]:
-    """Values that rows have, so that any formula is defined there; the extremes if they all tie."""
+    """Return quantiles that rows really have, or the column's extremes if those all tie."""
     between = weighted.quantiles(covariate.values, covariate.weights, np.array(shares))
     distinct = covariate.distinct
     values = np.unique(distinct[np.searchsorted(distinct, between).clip(max=len(distinct) - 1)])
@@ -76,7 +76,7 @@ def observed_quantiles(covariate: Covariate, shares: Collection[float]) -> tuple
 
 
 def terms_of(roles: Roles, given: Any, held: Collection[str], split: Collection[str]) -> list[Term]:
-    """The terms that were asked for; with None, each predictor that is not `held` or `split`."""
+    """Return the terms that were `given`, by default each predictor not `held` or `split`."""
     wanted = as_mapping("terms", given)
     if given is None:
         wanted = dict.fromkeys(n for n in roles.usual_terms if n not in held and n not in split)

@@ -146,7 +146,7 @@ class Estimand:
         return scale if self.first is None else translated(scale, self.first, fit)
 
     def roles(self, fit: FitRecord) -> Roles:
-        """Return the columns' parts in the formulas that move this quantity."""
+        """Return what each column does in the formulas that this quantity depends on."""
         return self.averages(fit).roles
 
     def profile(

@@ -41,11 +41,12 @@ class _Answer(NamedTuple):
 def hypothesis(
     fit: Any, statement: str | Sequence[str], *, width: float = 0.95, interval: str = "quantile"
 ) -> Table:
-    """`mean sd median lower upper probability` for a statement about parameters, or for several.
+    """Return the posterior probability of a statement about parameters, or of several.
 
-    A statement compares arithmetic on parameters, as `"a - b > 0"` or `"abs(a / b) < 2"` does, and
-    `&` and `|` join comparisons. It may use `abs exp log sqrt plogis pnorm`. A name with symbols
-    goes in backticks; `log(x)` is the parameter of that name if there is one.
+    The table's columns are `mean sd median lower upper probability`. A statement compares
+    arithmetic on parameters, as `"a - b > 0"` or `"abs(a / b) < 2"` does, and `&` and `|` join
+    comparisons. It may use `abs exp log sqrt plogis pnorm`. A name with symbols goes in backticks;
+    `log(x)` is the parameter of that name if there is one.
 
     `probability` is the share of draws in which it holds. The summary is of the side that has
     parameters, or if both do, of the left less the right. Joined comparisons have no summary, and

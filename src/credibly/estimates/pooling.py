@@ -24,6 +24,7 @@ class Pooled(NamedTuple):
 
 
 def pooled(fit: FitRecord) -> Pooled:
+    """Return the draws of a meta-analysis's pooled effect, and of a new study's true one."""
     from scipy.special import ndtri
 
     model, posterior, seed = fit.model, fit.posterior, fit.request.seed

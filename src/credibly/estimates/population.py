@@ -31,7 +31,7 @@ Setting: TypeAlias = Mapping[str, Move]
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """Rows in order of their `strata`. The `shares` of each stratum's rows add up to 1.
+    """The rows to average over, sorted by `strata`. Each stratum's `shares` add up to 1.
 
     `labels` has each stratum's values of the columns that made it, and `places` each row's
     position in its frame.
@@ -46,7 +46,10 @@ class Population:
 
     @classmethod
     def of(cls, frame: Frame, by: Sequence[Covariate] = ()) -> "Population":
-        """Each row counts by its weight and its trials. One whose `by` is missing is left out."""
+        """Return a frame's rows in strata `by` some columns, counted by weights and trials.
+
+        A row whose `by` is missing is left out.
+        """
         whole = cls.weighted(frame, frame.rows.response.observations)
         if not by:
             return whole
@@ -65,7 +68,7 @@ class Population:
 
     @classmethod
     def weighted(cls, frame: Frame, weights: Floats | None) -> "Population":
-        """All the rows, in one stratum."""
+        """Return all of a frame's rows as one stratum, with these weights."""
         weights = np.ones(len(frame.rows)) if weights is None else weights
         strata = np.zeros(len(weights), np.intp)
         shares, places = weights / weights.sum(), np.arange(len(weights))
@@ -121,7 +124,7 @@ class Population:
         return self.take(firsts, np.bincount(codes, self.shares).astype(float))
 
     def sampled(self, count: int, values: Floats, favours_large: bool = False) -> "Population":
-        """About `count` rows of a single stratum, spread evenly over their `values`.
+        """Return about `count` rows of a single stratum, spread evenly over their `values`.
 
         A sample that `favours_large` values takes more of those rows, and weighs each less.
         """
@@ -136,13 +139,13 @@ class Population:
         return self.take(order[places], shares / shares.sum())
 
     def chosen(self, count: int, rng: np.random.Generator) -> Ints:
-        """Rows in random order, each as near its share of `count` times as can be."""
+        """Return `count` row numbers in random order, each as near its share as can be."""
         ends = np.cumsum(self.shares)
         return np.searchsorted(ends, (rng.permutation(count) + 0.5) / count * ends[-1])
 
 
 def _cut(column: Covariate) -> tuple[Ints, list[Any]]:
-    """Return each row's value, or for many numbers its third of them, as a code into labels."""
+    """Return each row's code, and the labels: of a column's values, or of its tertiles."""
     if column.has_few_values(FEW_VALUES):
         labels = [column.native(value) for value in column.distinct]
         return np.searchsorted(column.distinct, column.values), labels

@@ -26,7 +26,7 @@ _MIXED_ROWS = 200
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """A `population`, with a `setting` and with column `name` at each point of a `grid`.
+    """The averages over a `population` as the column `name` runs along a `grid`.
 
     It is one of `curves` that share the work that a plot may take. Results are points x draws,
     or for categories and times points x layers x draws. Each of any imputed `tables` has some
@@ -50,7 +50,7 @@ class Profile:
         return means[:, 0] if not (scale.categories or scale.times) else means
 
     def _means(self, built: int = _BUILT) -> Floats:
-        """Return the averages in layers. Of too many rows, a sample stands in."""
+        """Return the averages as points x layers x draws, from a sample if the rows are many."""
         if self.tables:
             each = (replace(self, tables=(), averages=a, population=p) for _, a, p in self.tables)
             parts = [own._means(built // len(self.tables)) for own in each]
@@ -83,7 +83,7 @@ class Profile:
             return link.mean(link.forward(draws) + shift)
 
     def observations(self, shared_noise: bool) -> Floats:
-        """New observations, per trial, each with the other columns of a fitted row at random."""
+        """Simulate new observations per trial, each with the other columns of a random row."""
         averages, fit = self.averages, self.averages.fit
         if fit.model.has_se:
             raise ModelError("A new estimate's spread depends on its se. Use of='expected'.")

@@ -42,6 +42,7 @@ Found = list[tuple[Estimate, Floats]]
 
 
 def held_at(averages: Averages, at: Mapping[str, Any] | None) -> dict[str, float]:
+    """Return the argument `at`, with each value encoded as its column is."""
     if not isinstance(at, Mapping | None):
         raise ModelError(f"at= takes {{name: value}}, not {quoted(at)}.")
     covariates = averages.roles.covariates
@@ -73,7 +74,7 @@ class Question:
         compared: Sequence[str] = (),
         is_one_term: bool = False,
     ) -> "Question":
-        """The rows are `split` by some columns. Each of the `compared` is set in its turn."""
+        """Return the question in which the rows are `split`, and the `compared` set in turn."""
         if both := [name for name in [*grid, *split] if name in at]:
             raise ModelError(f"{quoted(both[0])} is in both by= and at=. Take it out of one.")
         if both := [name for name in split if name in grid]:
@@ -138,7 +139,7 @@ class Question:
         )
 
     def settings(self) -> list[tuple[dict[str, float], dict[str, Any]]]:
-        """The grid's points, each as all that is set there and as the user would write it."""
+        """Return each point of the grid twice: as the encoded setting, and as the user's values."""
         covariates = self.averages.roles.covariates
         points = (dict(zip(self.grid, v, strict=True)) for v in product(*self.grid.values()))
         return [
@@ -147,11 +148,11 @@ class Question:
         ]
 
     def rows_given(self, *names: str) -> Population:
-        """Return the population, less what is repeated once these columns too are set."""
+        """Return the population, merging the rows that are alike once these columns are set."""
         return self.population.collapsed(self.averages.columns_read([*self.at, *self.grid, *names]))
 
     def answer(self, found: Found, are_effects: bool, width: Widths) -> Estimates:
-        """Return what was found, with a row for each category or time, and the words for it all."""
+        """Return the `Estimates` of what was found, with a row for each category or time."""
         averages, fit, scale = self.averages, self.averages.fit, self.averages.scale
         rows = [replace(row, **layer) for row, _ in found for layer in scale.layers]
         values = np.concatenate([draws for _, draws in found])
@@ -324,7 +325,7 @@ def require_own_groups(averages: Averages, names: Collection[str]) -> None:
 
 
 def _to_split_by(averages: Averages, frame: Frame, name: str, sample: Sample) -> Covariate:
-    """Any of the table's columns, in the model or not."""
+    """Return a column that splits the rows, which need not be in the model."""
     table, known = frame.used_table, averages.roles.covariates.get(name)
     if name not in table.columns:
         saved = " A saved fit has only its model's." * (

@@ -50,7 +50,7 @@ class Asking(Protocol):
 
 @dataclass(frozen=True)
 class Estimate:
-    """What one row of `Estimates` is.
+    """The description of one row of `Estimates`.
 
     Its `kind` is a `"mean"`, or an effect of `term`: `high` against `low`, which are `"levels"`
     or `"values"`; the average `"slope"`; or a `"step"` up from each row's own value. The last two

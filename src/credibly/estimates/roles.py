@@ -23,7 +23,7 @@ _SMOOTH_OPERATORS = {"*", "/", "^", "+", "-"}
 
 @dataclass(frozen=True, eq=False)
 class Roles:
-    """The columns of the fitted `frame`. `parameters` are those that move the mean."""
+    """What each column of the fitted `frame` does in the formulas of some `parameters`."""
 
     design: Design
     frame: Frame

@@ -15,7 +15,7 @@ _MOST_PIECES, _LEAST_PIECE = 16, 2**21
 def in_blocks(
     total: Floats, strata: Ints, add: Callable[[Floats, slice, Ints], None], most_rows: int
 ) -> None:
-    """Add to `total`, which has strata first and draws last.
+    """Add sums over rows to `total`, which is strata x ... x draws, a block at a time.
 
     `add` takes sums of that kind, a block of up to `most_rows`, and those rows' places in the sums.
     """

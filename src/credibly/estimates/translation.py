@@ -63,7 +63,7 @@ def _quantity(scale: Scale, first: FitRecord, later: FitRecord) -> Quantity:
 
 
 def _from_categories(scale: Scale, first: FitRecord, later: FitRecord) -> Quantity:
-    """Give each of the later fit's categories the first outcome's value in its rows."""
+    """Return the first fit's quantity as a score for each of the later fit's categories."""
     family, codes = later.model.family, later.model.rows.observed.astype(np.intp)
     if first.model.has_censoring or scale.horizon or scale.average in ("hazard", "survival"):
         raise ModelError("It has categories, and says nothing of times or of censored values.")

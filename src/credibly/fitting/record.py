@@ -116,7 +116,7 @@ def fit_record(
 def fit_with_gaps(
     outline: Outline, request: Request, start: Imputations | None, executor: Any = None
 ) -> tuple[Imputations | None, Model, Posterior]:
-    """Return what `fit_outline` does, after the imputations that are made from any `start`."""
+    """Impute from any `start` and fit. Return the imputations, the model and its posterior."""
     if start is None or request.prior_only:
         model, posterior = fit_outline(outline, request)
         tables = np.zeros(posterior.size, np.intp) if start else None

@@ -20,7 +20,7 @@ _DRAWS_FOR_A_STEP = 20
 
 @dataclass(frozen=True, eq=False)
 class Refitter:
-    """The `Refits` of a fit. Every refit keeps its levels, its times and its outcome's scale."""
+    """The `Refits` of a fit, each of which keeps its levels, times and outcome's scale."""
 
     record: FitRecord
 

@@ -26,6 +26,7 @@ class _Arguments(NamedTuple):
 
 
 def updated(record: FitRecord, formula: str | None, changes: Mapping[str, Any]) -> FitRecord:
+    """Fit a model again, with another formula or with `changes` to its arguments."""
     arguments = _arguments(record, formula, {k: v for k, v in changes.items() if k != "executor"})
     new = fit_record(*arguments, changes.get("executor"))
     if not record.is_loaded or "data" in changes:

@@ -119,7 +119,7 @@ def _variables(tree: Any, group: str) -> dict[Any, Any]:
 
 
 def _is_mean_of(variable: Any, replicates: Any, rows: Axis | None) -> bool:
-    """Names mislead: `mu` is not the mean of a lognormal, nor `p` of a binomial."""
+    """Return whether a variable is the replicates' mean, which a name such as `mu` cannot tell."""
     if replicates is None:
         return False
     predictive = _first_rows(replicates, "predictive", rows)

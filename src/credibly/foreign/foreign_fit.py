@@ -74,7 +74,7 @@ class _Block:
         raise NotImplementedError("Another sampler's outcome is never a category.")
 
     def cdf(self, y: Floats, rows: Bools) -> Floats:
-        """Half a draw on either side keeps a value beyond them all from seeming impossible."""
+        """Return each draw's share of P(Y <= y), kept half a draw away from 0 and from 1."""
         below = self.simulate()[rows] <= y[rows, None]
         return (below.shape[1] * below + 0.5) / (below.shape[1] + 1)
 

@@ -14,7 +14,7 @@ from credibly.tables import as_table
 
 
 def common_rows(parts: Mapping[str, Axis | None]) -> Axis | None:
-    """The labels of the parts' rows, for a y that has none. They must then be in one order."""
+    """Return the parts' row labels, for a y that has none. Raise if their orders differ."""
     labelled = {key: a for key, a in parts.items() if a is not None and a.labels is not None}
     first = next(iter(labelled), "")
     for key, axis in labelled.items():
@@ -27,7 +27,7 @@ def common_rows(parts: Mapping[str, Axis | None]) -> Axis | None:
 
 
 def require_same_draws(parts: Mapping[str, Draws]) -> None:
-    """Scores weight each draw of one part by the same draw of another."""
+    """Raise unless all the parts have the same draws, since scores pair them draw by draw."""
     known = {key: draws.ids for key, draws in parts.items() if draws.ids is not None}
     first = next(iter(known), "")
     for key, ids in known.items():
@@ -45,7 +45,7 @@ def require_same_draws(parts: Mapping[str, Draws]) -> None:
 
 
 def table_for(data: Any, y: Floats, rows: Axis | None, name: str) -> pd.DataFrame:
-    """`data` in the order of y, whose labels are `rows`. Without data, those labels alone."""
+    """Return `data` in the order of y, whose labels are `rows`; or with no data, those labels."""
     if data is None:
         has_labels = rows is not None and rows.labels is not None and rows.size == len(y)
         return pd.DataFrame(index=rows.labels if rows and has_labels else pd.RangeIndex(len(y)))
@@ -75,7 +75,7 @@ def table_for(data: Any, y: Floats, rows: Axis | None, name: str) -> pd.DataFram
 
 
 def _only_count(ids: pd.MultiIndex) -> bool:
-    """Such labels say nothing: 4 chains of 1,000 draws may be stored as 1 of 4,000."""
+    """Return whether chains and draws are just counted from 0, and so identify nothing."""
     return ids.equals(pd.MultiIndex.from_product([range(len(ids.unique(at))) for at in (0, 1)]))
 
 
@@ -89,5 +89,5 @@ def _outcome_in(table: pd.DataFrame, name: str, y: Floats) -> Floats | None:
 
 
 def _agree(a: Floats, b: Floats) -> bool:
-    """Samplers often keep single precision."""
+    """Return whether two arrays are equal in single precision, which samplers often keep."""
     return bool(np.array_equal(a.astype(np.float32), b.astype(np.float32)))

@@ -22,6 +22,7 @@ def learn_polynomials(x: Floats, degree: int, weights: Floats | None) -> list[li
 
 
 def polynomials(x: Floats, a: list[float], b: list[float]) -> Floats:
+    """Return orthonormal polynomials at x, from the recurrence of `learn_polynomials`."""
     columns = [np.zeros_like(x), np.full_like(x, 1 / b[0])]
     for k, centre in enumerate(a):
         columns.append(((x - centre) * columns[-1] - b[k] * columns[-2]) / b[k + 1])

@@ -89,7 +89,7 @@ def outcome_with(formula: Formula, scope: Scope, column: str, values: Floats) ->
 
 
 def stand_in(formula: Formula, column: str) -> Node | None:
-    """Return what takes the column's place, if the intervals' upper end repeats the outcome."""
+    """Return the part of the intervals' upper end that takes a column's place in the outcome."""
     upper = formula.censoring.upper if formula.censoring else None
 
     def repeats(part: Node) -> bool:

@@ -42,7 +42,7 @@ _Multiples: TypeAlias = dict[int, Fraction]
 class CentredColumns:
     """The recipe for one block's centred columns.
 
-    Each is its named column, or if it has one of the `polynomials` that, less its `shift`.
+    Each is the named column, or else its entry in `polynomials`, less its entry in `shifts`.
     """
 
     atoms: list[Atom]

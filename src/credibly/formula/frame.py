@@ -180,6 +180,7 @@ def chosen_groups(formula: Formula, groups: Groups) -> dict[str, GroupSpec]:
 
 
 def usable_rows(columns: Iterable[Column], weights: Floats | None, rows: int) -> tuple[Bools, Gaps]:
+    """Return a mask of the complete rows of positive weight, and the counts of the gaps."""
     if not rows:
         raise DataError("The table has no rows. Check the file, or the filter that made it.")
     complete = np.ones(rows, dtype=bool)
@@ -206,6 +207,7 @@ def usable_rows(columns: Iterable[Column], weights: Floats | None, rows: int) ->
 def select(
     columns: Iterable[Column], index: pd.Index, used: Bools
 ) -> tuple[pd.Index, dict[str, Value]]:
+    """Return the index of the `used` rows, and their columns as a formula reads them."""
     which = slice(None) if used.all() else used
     index = index[which]
     selected: dict[str, Value] = {}

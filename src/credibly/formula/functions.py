@@ -87,6 +87,8 @@ class Arguments:
 
 @dataclass(frozen=True)
 class Function:
+    """A function of formulas, whose first few `parameters` are `required`."""
+
     compute: Callable[[Arguments], Value]
     parameters: tuple[str, ...] = ("x",)
     required: int = 1

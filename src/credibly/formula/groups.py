@@ -23,7 +23,7 @@ from credibly.structure import Independent, Label
 
 @dataclass(frozen=True)
 class GroupSpec(LatentSpec):
-    """The `effects` vary with each combination of the `factors`.
+    """A group term, whose `effects` vary with each combination of the `factors`.
 
     They are correlated with those of any other term that has the same `tie`, as in (1 | p | g).
     """

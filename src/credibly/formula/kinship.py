@@ -73,7 +73,10 @@ class KinshipSpec(RelatedSpec):
 
 @dataclass(frozen=True, eq=False)
 class Kinship(Structure):
-    """The `levels`, as rows of a covariance `matrix` whose whole inverse is `precision`."""
+    """The structure of some `levels`, which are rows of a known covariance `matrix`.
+
+    `precision` is the inverse of the whole matrix.
+    """
 
     matrix: LabelledMatrix
     levels: Ints

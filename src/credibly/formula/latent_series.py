@@ -193,7 +193,7 @@ class _Run(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Autoregressive(Structure):
-    """Levels at some `steps` of each of the `series`, in that order, which have these `names`.
+    """An autoregression among levels, which lie at some `steps` of each of the `series`.
 
     The hyperparameters are the partial autocorrelations. Above order 1, the steps have no gaps.
     """

@@ -154,6 +154,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def names_in(node: Node) -> list[str]:
+    """Return the columns that an expression names, in order and with any repeats."""
     return [part.name for part in walk(node) if isinstance(part, Name)]
 
 

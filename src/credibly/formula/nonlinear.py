@@ -65,7 +65,7 @@ class NonlinearTerm(ABC):
 
     @property
     def term(self) -> Term:
-        """All that it reads, as one product, since the effect of each depends on the rest."""
+        """The term's variables as one product, since the effect of each depends on the rest."""
         return (*self.variables, *(n for own in self.formulas.values() for n in own.variables))
 
     def axes(self, scope: Scope) -> list[Node]:
@@ -138,7 +138,7 @@ class CurveTerm(NonlinearTerm):
 
     @property
     def order(self) -> tuple[str, ...]:
-        """Two parameters that could swap, the lesser first; or nothing."""
+        """The names of two parameters that could swap roles, the lesser first; or nothing."""
         nodes = [self._arguments[key] for key in self.named.order] if self.named else []
         names = tuple(node.name for node in nodes if isinstance(node, ParameterName))
         return names if len(set(names)) == 2 else ()

@@ -132,7 +132,7 @@ class ProcessSpec(CurveSpec):
         return self.suited(box, shortest * extent, longest * extent)
 
     def most_needed(self, box: Box) -> int:
-        """Return the waves with which its kernel follows what `most` do for the smoothest one."""
+        """Return the most waves that its kernel needs, where the smoothest needs `box.most`."""
         times = _KERNELS[self.kernel].cutoff / _KERNELS["exp_quad"].cutoff
         return min(int(box.most * times ** len(self.axes)), _MOST_WAVES)
 

@@ -17,10 +17,11 @@ _FLOOR = 1e-12
 
 @dataclass(frozen=True)
 class Box:
-    """The data run from `lower` to `upper`, and the boundary of predictions is a `margin` beyond.
+    """The domain of a Gaussian process's sine basis.
 
-    The walls are a `padding` further. The basis has every wave up to a `frequency`, and is
-    resized to no more than about `most`. A `start` is a length scale from which to search.
+    The data run from `lower` to `upper`, and predictions may reach a `margin` beyond. The walls are
+    a `padding` further. The basis has every wave up to a `frequency`, and is resized to no more
+    than about `most`. A `start` is a length scale from which to search.
     """
 
     lower: list[float]

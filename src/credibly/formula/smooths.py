@@ -221,7 +221,7 @@ def _period(spec: SmoothSpec, scope: Scope) -> float | None:
 
 
 def _learn(spec: SmoothSpec, scope: Scope, observations: Floats | None) -> dict[str, Any]:
-    """Learn a basis in which coefficients of sd 1 take a typical row 1 from the straight line."""
+    """Learn the basis, scaled so that coefficients of sd 1 bend a typical row by about 1."""
     x, (codes, suffixes) = spec.positions(scope), levels(spec, scope)
     axes = Axes.of(x, _period(spec, scope), observations)
     distinct = axes.distinct(x)

@@ -40,6 +40,7 @@ def offset_of(call: Call) -> Node:
 
 
 def parts_of(left: Node) -> Left:
+    """Split a formula's left side into the outcome and what was recorded with it."""
     match left:
         case Binary("|", outcome, Sum((("+", first), ("+", second)))):
             return _with_addition(_with_addition(Left(outcome), first, left), second, left)

@@ -84,7 +84,7 @@ class TensorSpec(CurveSpec):
         return [LargerBasis(has, k, k + has, partial(columns, k), self.with_k)] * (k > has)
 
     def _learn(self, scope: Scope, observations: Floats | None) -> dict[str, Any]:
-        """Learn a basis in which an sd of 1 takes a typical row 1 from the straight part."""
+        """Learn the basis, scaled so that coefficients of sd 1 bend a typical row by about 1."""
         x, margins = self.positions(scope), []
         for at, (node, other) in enumerate(zip(self.axes, self.axes[::-1], strict=True)):
             count = len(Axes.of(x[:, [at]], None, None).distinct(x[:, [at]]))
@@ -168,7 +168,7 @@ def _roughness(margins: Sequence[Margin]) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Penalties(Diagonal):
-    """Two penalties. The `share` is how much of the freedom to bend goes to the first axis."""
+    """A tensor product's two penalties. `share` is the first axis's share of the wiggliness."""
 
     hyperparameters = (Hyperparameter("share", "beta(0.5, 0.5)", 0.5, 0, 1),)
 
@@ -184,7 +184,7 @@ class Penalties(Diagonal):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TensorTerm(LatentTerm):
-    """The products that bend, less the straight part, `plane`, that fits them best."""
+    """A tensor product's penalised columns, less the `plane` that fits them best."""
 
     is_basis = True
     reach = 4.0

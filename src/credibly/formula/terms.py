@@ -122,6 +122,7 @@ def _positions(mask: int) -> Iterable[int]:
 
 
 def product(term: Term) -> Node:
+    """Return a term as one node, with a colon between its variables."""
     node = term[0]
     for variable in term[1:]:
         node = Binary(":", node, variable)

@@ -32,12 +32,14 @@ class Truths:
 
 @dataclass(frozen=True, eq=False)
 class Basis:
+    """The columns of a function such as poly() or ns(), as rows x columns."""
+
     columns: Floats
 
 
 @dataclass(frozen=True)
 class Several:
-    """The constants of c(...)."""
+    """The values of a call of c(...), which are all constants."""
 
     values: tuple[float | str, ...]
 

@@ -19,7 +19,10 @@ from credibly.stats.intervals import as_widths
 
 
 def ols(formula: str, data: Any, weights: Any = None) -> "Ols":
-    """Least squares. `weights` are precisions, as in `lm`: a row's variance is sigma² / weight."""
+    """Fit a regression by least squares.
+
+    `weights` are precisions, as in R's `lm`: a row's variance is sigma² / weight.
+    """
     resolved, table, row_weights = read_inputs(ParsedFormula.parse(formula), data, weights)
     if resolved.groups or resolved.correlation or resolved.others or resolved.trials:
         raise FormulaError(
@@ -120,7 +123,7 @@ class Ols(Printable):
         return pd.DataFrame(self._sigma**2 * self._solution.unscaled_covariance(), names, names)
 
     def tidy(self, width: float = 0.95) -> pd.DataFrame:
-        """`term estimate std.error statistic p.value conf.low conf.high`."""
+        """Return `term estimate std.error statistic p.value conf.low conf.high` by coefficient."""
         from scipy.special import stdtr
 
         estimate = self._solution.coefficients()
@@ -141,7 +144,10 @@ class Ols(Printable):
         )
 
     def glance(self) -> pd.DataFrame:
-        """One row on the whole fit. R² is uncentred with no intercept, and leaves an offset out."""
+        """Return one row of statistics on the whole fit.
+
+        R² is uncentred if there is no intercept, and leaves any offset out.
+        """
         from scipy.special import fdtrc
 
         solution, n, weights = self._solution, self.n, self._frame.rows.weights

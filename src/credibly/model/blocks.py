@@ -72,7 +72,7 @@ class Block:
 
     @property
     def form(self) -> Form | None:
-        """What it offers to the engines. None of them takes a block that states no form."""
+        """The form that the block offers to the engines. None of them takes a block with none."""
         return None
 
     @property
@@ -80,7 +80,7 @@ class Block:
         return [parameter.name for parameter in self.parameters]
 
     def under(self, priors: Priors) -> Self:
-        """Return the block that draws the quantities which these priors are for."""
+        """Return the block, set to draw the quantities that these priors are stated for."""
         return self
 
     def columns_in(self, rows: Rows) -> Columns | None:

@@ -186,7 +186,7 @@ class Errors:
     def _student(
         self, alone: ParameterValues, shift: Floats, sd: Floats, counts: Ints, squares: Floats
     ) -> ParameterValues:
-        """Return the t law of a row given so many others, whose whitened errors have `squares`."""
+        """Return a row's t law, given `counts` others whose whitened errors have `squares`."""
         assert self.nu is not None
         sigma = sd * np.sqrt((self.nu + np.maximum(squares, 0)) / (self.nu + counts))
         return replace(

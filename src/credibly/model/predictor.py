@@ -119,7 +119,7 @@ class Predictor:
         return block.columns_for(self.parameter, rows.columns[block.key])
 
     def eta(self, rows: Rows, posterior: Posterior, seed: int) -> Floats:
-        """Return it on the link's scale, as rows x draws. It is NaN where a curve is undefined."""
+        """Return the parameter on the link's scale, as rows x draws. An undefined curve is NaN."""
         eta = self.linear(rows, posterior, seed)
         if self.curve:
             eta += self.curve.expression.value(self.curve.leaves(rows, posterior, seed))

@@ -20,8 +20,9 @@ _POOLED_ERRORS = 20
 
 @dataclass(frozen=True)
 class OutcomeScale:
-    """The working outcome's `mean`, per trial, has the link `level`, which rises there by `slope`.
+    """The outcome's location and spread, from which default priors follow.
 
+    The working outcome's `mean`, per trial, has the link `level`, which rises there by `slope`.
     `noise` is the scale for the family's own parameters, and `predictor` that of the mean's linear
     predictor, less its offset.
     """

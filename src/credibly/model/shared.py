@@ -28,7 +28,7 @@ class SharedBlock(LatentBlock):
 
     @classmethod
     def joining(cls, parts: Sequence[_Part]) -> "SharedBlock":
-        """Return the block in which each sd keeps the default prior of its own predictor."""
+        """Join group terms in one block. Each sd keeps the default prior of its own predictor."""
         blocks = [part.block for part in parts]
         centring = _side_by_side([block.basis.centring for block in blocks])
         effects = tuple(effect for block in blocks for effect in block.term.effects)

@@ -14,6 +14,7 @@ from credibly.views.fitted import quantile_residuals
 def rows_and_censored(
     ax: Axes, x: Floats, y: Floats, censored: Bools, meaning: str, weights: Floats | None = None
 ) -> list[Entry]:
+    """Draw the rows, the censored ones hollow, and return the legend's entries."""
     if not censored.any():
         return [marks.cloud(ax, x, y, weights)]
     legend = [marks.points(ax, x[~censored], y[~censored], among=len(x))] * (not censored.all())

@@ -49,7 +49,7 @@ def forest(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The coefficients of one or several models on one axis, as medians and intervals.
+    """Draw the coefficients of one or several models on one axis, as medians and intervals.
 
     For one fit with se(), and no `parameters`, it is the forest plot of a meta-analysis: each
     study's estimate, interval and weight, the pooled effect, and the prediction interval for a new
@@ -110,5 +110,5 @@ def forest(
 
 
 def _in_words(model: str) -> str:
-    """Label the columns of a model that goes by its formula."""
+    """Return a model's name, with the reader's labels for its columns if it is a formula."""
     return naming.words().name(f"({model})")[1:-1] if "~" in model else model

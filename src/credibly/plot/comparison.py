@@ -41,7 +41,7 @@ _NAMED_ROWS = 3
 
 
 def influence(fit: Scorable | Loo, *, ax: Axes | None = None) -> Axes:
-    """Each row's influence on the fit: its Pareto k, or where leave-one-out is exact, its p_loo.
+    """Draw each row's influence: its Pareto k, or where leave-one-out is exact, its p_loo.
 
     For the Pareto k of a model with exact leave-one-out, pass `loo(fit, method="psis")`.
     """
@@ -81,7 +81,7 @@ def compare(
     ax: Axes | None = None,
     figure: Figure | None = None,
 ) -> Axes | Figure:
-    """Each model's elpd less the best one's: `"total"`, by `"rows"`, or `"both"` in one figure."""
+    """Draw each model's elpd less the best one's: in `"total"`, by `"rows"`, or `"both"`."""
     require_choice("kind", kind, ["both", "total", "rows"])
     results = loo_results(models)
     if len(results) < 2:
@@ -102,7 +102,7 @@ def compare(
 
 
 def _row_axis(ax: Axes, index: pd.Index) -> Floats:
-    """Whole-number labels place the rows; any others are counted."""
+    """Label the axis of rows, and return their places: their index if it is whole numbers."""
     by_label = pd.api.types.is_integer_dtype(index) and index.is_unique
     label_axes(ax, "Row" if by_label else "Row, counted from 1")
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))

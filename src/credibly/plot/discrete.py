@@ -37,7 +37,7 @@ def rootogram(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """How often each count or category occurs, against the model, on a square-root scale."""
+    """Draw how often each count or category occurs, against the model, on a square-root scale."""
     view = count_frequencies(fit, seed)
     ax = panel(ax)
     places = np.arange(len(view.starts))
@@ -74,7 +74,7 @@ def calibration(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The share of events against their leave-one-out probability, in bins of equal size.
+    """Draw the share of events against their leave-one-out probability, in bins of equal size.
 
     For an outcome in categories, each has a line of its own.
     """
@@ -129,7 +129,7 @@ def binned_residuals(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean leave-one-out residual in bins along the prediction, or along the column `x`."""
+    """Draw the mean leave-one-out residual in bins along the prediction, or the column `x`."""
     view = binned(fit, x, bins and whole_number("bins", bins, 1), as_shares=False)
     ax = panel(ax)
     places = marks.positions(view.along, view.places)

@@ -55,7 +55,7 @@ def posterior(
     units: Texts = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """Each parameter's posterior density, a line per chain. Unless named, the first twelve."""
+    """Draw each parameter's posterior density by chain, by default for the first twelve."""
     draws, total = parameter_draws(fit, parameters, _MOST_PANELS)
 
     def draw(ax: Axes, chains: Floats) -> list[Entry]:
@@ -74,7 +74,7 @@ def trace(
     units: Texts = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """Each chain's draws in order; or with `kind="rank"`, where its draws rank among all."""
+    """Draw each chain's draws in order; or with `kind="rank"`, where its draws rank among all."""
     require_choice("kind", kind, ["trace", "rank"])
     draws, total = parameter_draws(fit, parameters, _MOST_PANELS)
     if kind == "rank":
@@ -97,7 +97,7 @@ def intervals(
     units: Texts = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """Each parameter's median and intervals, on a scale of its own, with 0 marked where near."""
+    """Draw each parameter's median and intervals on its own scale, with 0 marked if near."""
     require_choice("interval", interval, INTERVALS)
     widths = sorted(as_widths(width), reverse=True)
     draws, total = parameter_draws(fit, parameters, _MOST_PANELS)
@@ -130,7 +130,7 @@ def intervals(
 
 
 def metric(draws: object, by_chain: bool = False, *, ax: Axes | None = None) -> Axes:
-    """The density of any per-draw Series, such as `r2(fit)`, with its median and 95% interval."""
+    """Draw the density of a per-draw Series, such as `r2(fit)`, with its median and interval."""
     name, chains = metric_draws(draws, by_chain)
     ax = panel(ax, (6.4, 3.8))
     legend = _densities(ax, chains)

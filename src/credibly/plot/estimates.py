@@ -63,7 +63,7 @@ def effects(
     figure: Figure | None = None,
     **options: Any,
 ) -> Figure:
-    """Each effect's median and interval, in a panel for each term, with no effect marked.
+    """Draw each effect's median and interval, in a panel for each term, with no effect marked.
 
     `fit` is the result of `credibly.effects`, or a fit, for which the other arguments are passed
     to it. Unless they are named, the first twelve terms are drawn.
@@ -114,7 +114,7 @@ def means(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """Each mean's median and interval: the first of `by` along the axis, and the rest in colours.
+    """Draw each mean's median and interval: the first of `by` on the axis, the rest in colours.
 
     `fit` is the result of `credibly.means`, or a fit, for which the other arguments are passed
     to it.

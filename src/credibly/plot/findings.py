@@ -47,7 +47,7 @@ def finding(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes | Figure:
-    """The plot that shows a finding or a caution.
+    """Draw the plot that shows a finding or a caution.
 
     Pass one from `check`; or a fit, for its first finding or the one of that `name`.
     """
@@ -111,6 +111,6 @@ def _pattern(pattern: Pattern, title: str, ax: Axes) -> Axes:
 
 
 def _group_name(text: str) -> str:
-    """Label the column that starts `sex = male` or `age above 60`."""
+    """Return text such as `sex = male` or `age above 60`, with its column labelled."""
     column, *rest = re.split("( = | up to | above )", text, maxsplit=1)
     return "".join([naming.words().name(column), *rest])

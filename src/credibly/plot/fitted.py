@@ -29,7 +29,7 @@ def observed(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each row's outcome against its prediction, on equal axes. `data` shows new rows.
+    """Draw each row's outcome against its prediction, on equal axes. `data` shows new rows.
 
     For the fitted rows of an outcome that is yes or no, or a category, this is `calibration`.
     """
@@ -64,7 +64,7 @@ def residuals(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each row's outcome less its prediction, with lines at 0 and at plus and minus sigma.
+    """Draw each row's outcome less its prediction, with lines at 0 and at plus and minus sigma.
 
     `x` is any column of the table, in the model or not; by default, the prediction. `intervals`
     adds each residual's uncertainty. Where rows differ in sd, residuals are divided by it.

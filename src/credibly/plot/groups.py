@@ -34,12 +34,12 @@ _SPACED, _EXTREMES = 200, 20
 
 
 def height_for(levels: int) -> float:
-    """A panel's height in inches: enough to name every level, unless there are too many."""
+    """Return a panel's height in inches: enough to name every level, unless there are too many."""
     return 1.8 + 0.15 * max(levels, 8) if levels <= _MOST_NAMED else 4.8
 
 
 def _shown(table: pd.DataFrame, levels: pd.Index, effects: list[str]) -> Ints:
-    """The places of the levels to draw: of very many, lines would merge into one blot."""
+    """Return the places of the levels to draw, since very many would merge into one blot."""
     if len(levels) <= MANY:
         return np.arange(len(levels))
     places = [np.linspace(0, len(levels) - 1, _SPACED).astype(np.intp)]
@@ -59,7 +59,7 @@ def group_effects(
     units: Texts = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """Each level's departure from the population, in order; by default for the first grouping."""
+    """Draw the effects of a grouping's levels in order of size, by default the first grouping's."""
     if not hasattr(fit, "group_effects"):
         raise ModelError(f"This plot needs the result of credibly.fit, not a {type(fit).__name__}.")
     width = as_widths(width)[0]

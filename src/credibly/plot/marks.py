@@ -70,19 +70,19 @@ def rug(ax: Axes, x: Floats, colour: str) -> None:
 
 
 def _uncrowded(x: Floats, y: Floats) -> Ints:
-    """Two points from each cell of a fine grid."""
+    """Return the positions of up to two points from each cell of a fine grid."""
     order = np.argsort(scattered(len(x)))
     across, up = (pd.cut(values[order], 70, labels=False) for values in (x, y))
     return order[pd.Series(order).groupby([across, up]).cumcount() < 2]
 
 
 def scattered(count: int, step: float = 0.618033988749895) -> Floats:
-    """Multiples of an irrational number fill the unit interval evenly, and need no seed."""
+    """Return numbers that fill the unit interval evenly, as multiples of an irrational `step`."""
     return (np.arange(count) * step) % 1
 
 
 def cloud(ax: Axes, x: Floats, y: Floats, weights: Floats | None = None) -> Entry:
-    """Dots, or for a crowd, cells shaded by count, in which a lone outlier still shows."""
+    """Draw dots, or for a crowd, cells shaded by count, in which a lone outlier still shows."""
     known = np.isfinite(x) & np.isfinite(y)
     if len(x) <= CROWD or np.ptp(x[known]) == 0:
         return points(ax, x, y, weights=weights)
@@ -196,7 +196,7 @@ def name_rows(ax: Axes, x: Floats, y: Floats, labels: Any, chosen: Sequence[int]
 
 
 def histogram_edges(low: float, high: float, bins: int, whole: bool = False) -> Floats:
-    """The edges of the bins. With `whole`, each holds the same number of whole values."""
+    """Return the edges of the bins. With `whole`, each holds the same number of whole values."""
     if whole:
         step = max(1, np.ceil((high - low + 1) / bins))
         return np.arange(np.floor(low) - 0.5, high + step, step)

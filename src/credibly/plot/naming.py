@@ -84,7 +84,7 @@ def name(text: str) -> str:
 
 
 def with_unit(text: str) -> str:
-    """Return what `name` does, followed by the column's unit: `Predicted Age (years)`."""
+    """Return a column's label with its unit, in a phrase such as `Predicted Age (years)`."""
     start, column = _split(text)
     return start + words().with_unit(column)
 

@@ -41,7 +41,7 @@ def pit(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Leave-one-out PIT values, as their distribution function less the uniform one.
+    """Draw leave-one-out PIT values, as their distribution function less the uniform one.
 
     A row's PIT is the probability, predicted from the other rows, of a value below its own. For
     a discrete outcome it is randomised over the probability of that very value.
@@ -70,7 +70,7 @@ def qq(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A normal quantile plot of leave-one-out quantile residuals, with a simultaneous envelope.
+    """Draw a normal Q-Q plot of leave-one-out quantile residuals, with a simultaneous envelope.
 
     These are PIT values on the normal scale, so they are normal under a right model of any family.
     """
@@ -104,7 +104,7 @@ def coverage(
     seed: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The share of rows inside their intervals, against what a right model would give."""
+    """Draw the share of rows inside their intervals, against what a right model would give."""
     table = scoring.coverage(fit, data, width, interval, of, seed)
     ax = panel(ax, (6.4, 2.2 + 0.45 * len(table)))
     places = -np.arange(len(table))
@@ -139,7 +139,7 @@ def crps(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One row's predicted distribution function against the step at its observed value.
+    """Draw one row's predicted distribution function against the step at its observed value.
 
     The CRPS is the integral of the squared gap. `row` is an index label; by default the first.
     """

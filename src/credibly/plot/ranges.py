@@ -30,14 +30,14 @@ _RATIO_STEPS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3))
 
 
 def series_styles(count: int) -> list[tuple[str, str]]:
-    """A colour and a marker for each. Too many to tell apart, as on a long scale, form a ramp."""
+    """Return a colour and a marker for each series. Too many to tell apart form a ramp."""
     if count <= len(COLOURS):
         return list(zip(COLOURS, MARKERS, strict=True))[:count]
     return [(to_hex(shade), "o") for shade in colormaps["viridis"](np.linspace(0, 0.9, count))]
 
 
 def ranges_of(draws: Floats, widths: Sequence[float]) -> Floats:
-    """Estimates x widths x (median, lower, upper)."""
+    """Return the draws' medians and intervals, as estimates x widths x (median, lower, upper)."""
     return describe(draws, widths, "quantile")[:, :, 2:]
 
 
@@ -49,7 +49,7 @@ def draw_ranges(
     marker: str = "o",
     upright: bool = False,
 ) -> None:
-    """The widest interval comes first, and is the thinnest."""
+    """Draw each median on its intervals, of which the widest comes first and is the thinnest."""
     bounds = ranges[:, :, 1:].transpose(1, 2, 0)
     for (lower, upper), lw in zip(bounds, _thicknesses(len(bounds)), strict=True):
         draw = ax.vlines if upright else ax.hlines
@@ -93,7 +93,7 @@ def ratio_axis(ax: Axes, along: str = "x") -> None:
 
 
 def range_meanings(widths: Sequence[float], colour: str, shade: float | None = None) -> list[Entry]:
-    """The legend for points on lines, or with a `shade` for a curve in bands."""
+    """Return the legend for points on lines, or with a `shade` for a curve in bands."""
     entries: list[Entry] = [(line(colour, lw=2) if shade else dot(colour), "Median")]
     for depth, (width, lw) in enumerate(zip(widths, _thicknesses(len(widths)), strict=True), 1):
         mark = patch(colour, 1 - (1 - shade) ** depth) if shade else line(colour, lw=lw)

@@ -58,7 +58,7 @@ def regression(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The data and the fitted relation along one predictor, averaged over the others.
+    """Draw the data and the fitted relation along one predictor, averaged over the others.
 
     Args:
         fit: The result of `fit` or `ols`.

@@ -32,7 +32,7 @@ def selection(
     units: Texts = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """How near each size comes to the whole model's elpd, as the terms enter from the top."""
+    """Draw how near each size of model comes to the whole one's elpd, as the terms enter."""
     if not isinstance(result, Selection):
         raise CrediblyError("This draws the result of credibly.select. Pass cr.select(fit).")
     size = len(result.terms)

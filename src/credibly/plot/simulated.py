@@ -57,7 +57,7 @@ def replicates(
     ax: Axes | None = None,
     figure: Figure | None = None,
 ) -> Axes | Figure:
-    """The data beside replicates: data sets simulated from the fitted model.
+    """Draw the data beside replicates: data sets simulated from the fitted model.
 
     Args:
         fit: The model.
@@ -120,7 +120,7 @@ def _densities(view: Replicates, ax: Axes) -> Axes:
 
 
 def _between_piles(y: Floats, view: Replicates, limits: tuple[float, float]) -> Floats:
-    """Points x 2: the density, whose area is the share of the values that are in no pile."""
+    """Return points x 2 of the density, whose area is the share of the values in no pile."""
     rest = y[~np.isin(y, view.piles)]
     if not len(rest):
         return np.empty((0, 2))
@@ -128,7 +128,7 @@ def _between_piles(y: Floats, view: Replicates, limits: tuple[float, float]) -> 
 
 
 def _piles(view: Replicates, limits: tuple[float, float], ax: Axes) -> None:
-    """Each pile's share in each data set, beside the curves and on an axis of its own."""
+    """Draw each pile's share in each data set, beside the curves and on an axis of its own."""
     sets, width = np.vstack([view.observed, view.simulated]), (limits[1] - limits[0]) / 30
     shares = {value: (sets == value).mean(axis=1) for value in view.piles}
     scale = 0.9 * ax.get_ylim()[1] / (max(each.max() for each in shares.values()) or 1)

@@ -37,12 +37,12 @@ def colours(count: int) -> list[str]:
 
 
 def as_typed(size: float = NORMAL, colour: str = INK) -> dict[str, Any]:
-    """Text settings under which $x$ and the like are never typeset."""
+    """Return text settings under which $x$ and the like are never typeset."""
     return {"fontsize": size, "color": colour, "parse_math": False, "usetex": False}
 
 
 def wrapped(text: str, points: float, size: float, lines: int = 3) -> str:
-    """`text` folded to a width, and cut short after some lines."""
+    """Return text wrapped to a width in points, and cut short after some lines."""
     characters = max(8, int(points / (0.55 * size)))
     return textwrap.fill(plain(text), characters, max_lines=lines, placeholder=" ...")
 
@@ -72,6 +72,7 @@ def new_figure(figure: Figure | None, size: tuple[float, float]) -> Figure:
 
 
 def panel(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
+    """Return `ax` in the plots' style, or else a panel on a new figure of this size."""
     return styled(new_figure(None, size).add_subplot() if ax is None else ax)
 
 
@@ -96,7 +97,7 @@ def without_y_axis(ax: Axes) -> None:
 
 
 def extent(ax: Axes) -> tuple[float, float]:
-    """The panel's width and height in points."""
+    """Return the panel's width and height in points."""
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
     return box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
 
@@ -115,7 +116,7 @@ def label_axes(ax: Axes, x: str | None = None, y: str | None = None) -> None:
 
 
 def line(colour: str = MODEL, **style: Any) -> Line2D:
-    """A stand-in for the legend."""
+    """Return a line to stand for a series in the legend."""
     return Line2D([], [], color=colour, **style)
 
 

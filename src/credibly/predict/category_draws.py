@@ -26,7 +26,7 @@ class CategoryDraws(RowDraws):
     ordered: bool
 
     def _named(self, codes: Floats) -> Any:
-        """Numbers stay numbers, and an incomplete row is NaN."""
+        """Return the category of each code, or NaN for an incomplete row. Numbers stay numbers."""
         names = np.append(self.categories.to_numpy(), np.nan)
         return names[np.nan_to_num(codes, nan=-1).astype(np.intp)]
 

@@ -36,7 +36,7 @@ class Clusters:
         return self.members[:, : self.scored].ravel()
 
     def holding(self, is_wanted: Bools, draws: int) -> Iterator[tuple[Ints, "Clusters"]]:
-        """Yield batches of the clusters that score a wanted row, after their places in `rows`."""
+        """Yield batches of the clusters that score a wanted row, each with its places in `rows`."""
         chosen = np.flatnonzero(is_wanted.reshape(-1, self.scored).any(axis=1))
         for block in row_blocks(len(chosen), self.members.shape[1] * len(self.terms) * draws):
             part = chosen[block]

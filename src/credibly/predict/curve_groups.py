@@ -59,7 +59,7 @@ class CurveAverage:
         return self._by_rule(self.posterior, rows, *self._rules[keys])
 
     def _moved(self, rows: Rows) -> tuple[list[Predictor], list[Predictor]]:
-        """Return the predictors that new groups move: those that need no rule, and the rest."""
+        """Return the predictors that new groups move: the linear ones, and those to integrate."""
         blocks, expression = unplaced_in_curves(self.model, rows), self.model.mean.expression
         linear, rest = list[Predictor](), list[Predictor]()
         for each in (p for p in self.model.predictors if any(b in p.blocks for b in blocks)):

@@ -61,7 +61,7 @@ Method = Callable[[Function, Inputs], Interpolant | None]
 
 
 class _Recording(dict[str, Floats]):
-    """Parameters that remember which of them were read."""
+    """A dict that adds each parameter as it is read, to show which ones a quantity needs."""
 
     def __missing__(self, name: str) -> Floats:
         return self.setdefault(name, np.array([0.5]))
@@ -141,11 +141,11 @@ class Expectation:
                 yield slice(start + block.start, start + block.stop), values
 
     def is_costly(self, rows: Rows) -> bool:
-        """Return True if these rows are interpolated, which is quickest when they are alike."""
+        """Return whether these rows' values cost so much that they are interpolated."""
         return self.quantity.is_costly(self.model.family) or bool(self._to_integrate(rows))
 
     def is_costly_over(self, new: Collection[str]) -> bool:
-        """Return `is_costly` of rows that are in new groups of the terms with these keys."""
+        """Return whether rows in new groups of the terms with these keys would be interpolated."""
         is_integrated = self._needing_quadrature(new) or blocks_in_curves(self.model, new)
         return self.quantity.is_costly(self.model.family) or bool(is_integrated)
 
@@ -322,7 +322,7 @@ class Expectation:
     def _evaluated(
         self, function: Function, inputs: Inputs, rows: Rows, methods: list[Method]
     ) -> Blocks:
-        """Yield a function's values by the first method that takes it on, or else directly."""
+        """Yield a function's values by the first interpolation that succeeds, or else directly."""
         tried = (each(self._in_blocks(function), inputs) for each in methods * self.is_costly(rows))
         at = next(filter(None, tried), None)
         for block in self._row_blocks(len(rows)):
@@ -339,7 +339,7 @@ class Expectation:
         return blockwise
 
     def _difference(self, both: Inputs) -> Floats:
-        """Return one set of rows less another. One call gives them the same quadrature rule."""
+        """Return one set of rows' values less another's, under the same quadrature rule."""
         inputs = {name: x for name, x in both.items() if not name.startswith(_LESS)}
         moved = {name.removeprefix(_LESS): x for name, x in both.items() if name not in inputs}
         if not any(name.startswith(_SD) for name in inputs):

@@ -42,7 +42,7 @@ class LayeredDraws(RowDraws):
         return self.per_row(lambda _, draws: draws, (len(self.layers), self.draws))
 
     def summary(self, width: Widths = 0.95, interval: str = "quantile") -> pd.DataFrame:
-        """`mean sd median lower upper` for each row and layer."""
+        """Return `mean sd median lower upper` for each row and layer."""
         widths = as_widths(width)
         shape = len(self.layers), len(widths), 5
 
@@ -69,7 +69,7 @@ class LayeredDraws(RowDraws):
         return self._beside_the_table(layers * self.draws, added)
 
     def _level(self, at: int) -> pd.Index:
-        """Return the values of one of the layers' names, in their order, again and again."""
+        """Return one level of the layers' index, with a value for each run of the later levels."""
         return self.layers.get_level_values(at)[:: int(np.prod(self.shape[3 + at :]))]
 
     def blocks(self) -> list[Block]:

@@ -37,7 +37,7 @@ _GROUP_CAVEAT = (
 
 @dataclass(frozen=True, eq=False)
 class _ExactScores:
-    """A scorer's results for new `rows`, or with None for the fitted ones."""
+    """The exact scores of new `rows`, or if those are None, of the fitted ones."""
 
     scorer: ExactScorer
     rows: Rows | None

@@ -14,7 +14,7 @@ def along(loadings: Floats, effects: Floats) -> Floats:
 
 
 class NormalEffects:
-    """Effects u add Zu to the rows, whose log-likelihood is then pull'Zu - u'Z'QZu / 2.
+    """The posterior of standard normal effects u, under the log-likelihood pull'Zu - u'Z'QZu / 2.
 
     Z is `loadings`, and QZ is `weighted`. The posterior is `mean` and a standard normal in the
     coordinates that `whitened` gives. `log_mass` is the log of the likelihood's prior mean.

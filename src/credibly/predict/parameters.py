@@ -114,6 +114,7 @@ def _loadings(predictor: Predictor, rows: Rows) -> dict[str, Floats]:
 
 
 def require_allowed(model: Model, values: ParameterValues) -> None:
+    """Raise if a curve is undefined, or the link gives a mean that the family cannot have."""
     if model.mean.curve and not np.isfinite(values.eta).all():
         raise DataError(
             "The curve is undefined or infinite for some of these rows, in some draws. Look for a "

@@ -192,7 +192,7 @@ class PointModel:
 
     @cached_property
     def _condensed(self) -> "tuple[PointModel, Floats]":
-        """The outlying rows of a very large table, and others that stand for their neighbours."""
+        """The model of a large table's outlying rows and a sample of the rest, with weights."""
         if len(self.y) <= _MOST_ROWS:
             return self, np.ones(len(self.y))
         order = np.argsort(self.residuals(self.y[:, None])[:, 0])

@@ -34,7 +34,7 @@ class RowDistribution(Protocol):
     def cdf(self, y: Floats, rows: Bools) -> Floats: ...
 
     def cdf_below(self, y: Floats, rows: Bools) -> Floats:
-        """P(Y < y), which is less than `cdf` in a row that has a probability."""
+        """Return P(Y < y), which is less than `cdf` where y has a point mass."""
 
     def mean(self) -> Floats: ...
 
@@ -116,7 +116,7 @@ class GroupIntegrals(Protocol):
     def in_small_group(self) -> Bools: ...
 
     def clusters(self, others: Ints) -> list[Clusters]:
-        """The pieces of work for every row in a small group, and where possible for `others`."""
+        """Return the clusters that score every row in a small group, and `others` if they can."""
 
     def integrated(self, clusters: Clusters, effort: int = 1) -> RowDistribution:
         """Return the distribution of `clusters.rows`, with a density at their own values only.
@@ -129,12 +129,14 @@ class GroupIntegrals(Protocol):
 
 
 class Refits(Protocol):
+    """A fit's means of predicting its own rows from refits that leave them out."""
+
     @property
     def folds(self) -> Ints | None:
         """Each row's fold, if rows can be left out only by `without`, a fold at a time."""
 
     def without(self, positions: Ints) -> "Predictions":
-        """Some fitted rows, as the same model predicts them when one copy of each is left out."""
+        """Return predictions of some fitted rows, from a refit without one copy of each."""
 
 
 class Predictions(ABC):
@@ -185,7 +187,7 @@ class Predictions(ABC):
         return None
 
     def of_rows(self, rows: Ints) -> RowDistribution:
-        """Any rows, by position. Whatever is or has a `condensed` offers this."""
+        """Return the distribution of any rows, by position. Condensed predictions need this."""
         raise NotImplementedError
 
     @property

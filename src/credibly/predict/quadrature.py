@@ -49,7 +49,7 @@ class Varying:
 
 
 class _Approximation:
-    """The posterior if a row to which the effects add x had the log density hx - px² / 2."""
+    """The normal posterior if each row's log density is hx - px² / 2 in the effects' shift x."""
 
     def __init__(self, of: Varying, h: Floats, p: Floats, copies: Floats) -> None:
         effects = NormalEffects(of.loadings, (copies * p)[:, :, None] * of.loadings, copies * h)
@@ -70,7 +70,7 @@ class _Approximation:
 
 
 class _Sources:
-    """The nodes' sources: the approximation without each `chosen` row, with all, and the prior."""
+    """The nodes' proposals: the posterior without each `chosen` row, with all, and the prior."""
 
     def __init__(self, whole: _Approximation, chosen: Ints) -> None:
         self.whole, self.count = whole, chosen.shape[1]

@@ -57,7 +57,7 @@ class RowDraws(Printable):
     def per_row(
         self, reduce: Callable[[slice | Ints, Floats], Floats], shape: tuple[int, ...] = ()
     ) -> Floats:
-        """`reduce` of each block, gathered into rows x `shape`."""
+        """Apply `reduce` to each block of draws, and return the results as rows x `shape`."""
         result = np.full((len(self.table), *shape), np.nan)
         positions = np.flatnonzero(self.usable)
         for block, draws in self.source():
@@ -65,13 +65,13 @@ class RowDraws(Printable):
         return result
 
     def summary(self, width: Widths = 0.95, interval: str = "quantile") -> pd.DataFrame:
-        """`mean sd median lower upper` per row. `interval` is "quantile" or "shortest"."""
+        """Return `mean sd median lower upper` by row. `interval` is "quantile" or "shortest"."""
         widths = as_widths(width)
         described = self.per_row(lambda _, d: describe(d, widths, interval), (len(widths), 5))
         return summary_frame(described, self.index, widths)
 
     def long(self) -> pd.DataFrame:
-        """One line per row and draw: the table's columns, `.row .chain .iteration .draw .value`."""
+        """Return a line for each row and draw, adding `.row .chain .iteration .draw .value`."""
         self._require_room_for_lines(self.draws)
         added = draw_columns(self.chains, self.draws, len(self.table))
         return self._beside_the_table(self.draws, added | {".value": self.values.T.ravel()})

@@ -13,7 +13,7 @@ from credibly.writeup.models import AnyFit
 
 
 def row_numbers(fit: AnyFit) -> Ints | None:
-    """Each used row's place in the table, from 1; None if the index says no more than that."""
+    """Return each used row's place in the table, from 1, or None if the index is just that."""
     if isinstance(fit, Fit):
         index, used = fit.frame.table.index, np.flatnonzero(fit.frame.used)
     else:

@@ -313,7 +313,7 @@ def _without_entries(blocks: Iterable[Block]) -> list[Block]:
 
 
 def _within(room: int, groups: list[list[Planned]], may_fork: bool) -> list[list[Picture]]:
-    """Return each group's pictures; none once the room has run out."""
+    """Draw each group of plots until `room` bytes are used. Later groups get no pictures."""
     results = []
     with drawn([planned for group in groups for planned in group], may_fork) as stream:
         for group in groups:

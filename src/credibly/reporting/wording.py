@@ -74,7 +74,7 @@ def code(
     asked: Asked,
     searched: str | None = None,
 ) -> str:
-    """Python that reproduces the report.
+    """Return python that reproduces the report.
 
     `source` is Python that loads the table, if known. `select` ran on the model `searched`.
     """

@@ -31,6 +31,7 @@ class Aligned:
 
 
 def align(results: Mapping[str, Loo]) -> Aligned:
+    """Pair the models' pointwise scores by row, or raise if they cannot be compared."""
     outcomes = {name: r.outcome for name, r in results.items() if r.outcome is not None}
     if len(outcomes) < len(results):
         return _by_position(results, outcomes)
@@ -69,7 +70,7 @@ def align(results: Mapping[str, Loo]) -> Aligned:
 
 
 def _by_position(results: Mapping[str, Loo], outcomes: Mapping[str, Outcome]) -> Aligned:
-    """Results made from arrays know only how many rows they have, and any coordinates."""
+    """Align results that were made from arrays, and so know only their size and any coordinates."""
     sizes = {name: len(result.row_elpd) for name, result in results.items()}
     if len(set(sizes.values())) > 1:
         counts = ", ".join(f"{quoted(name)} has {size:,}" for name, size in sizes.items())
@@ -168,5 +169,5 @@ def _require_same_kind(
 
 
 def _equal(a: Floats, b: Floats) -> bool:
-    """Allowing for single precision, but never for a difference that could matter to a score."""
+    """Return whether two outcomes agree to single precision, and far within their range."""
     return bool((np.abs(a - b) <= np.minimum(2e-7 * np.abs(a), 1e-5 * np.ptp(a))).all())

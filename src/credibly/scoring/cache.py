@@ -9,7 +9,7 @@ _RESULTS: WeakKeyDictionary[object, dict[tuple[int, str], dict[str, Any]]] = Wea
 
 
 def results_for(predictions: Predictions) -> dict[str, Any]:
-    """What has been worked out for these rows and this seed. Nothing is kept for new rows."""
+    """Return the cache of scores for these rows and this seed. Nothing is kept for new rows."""
     if predictions.fitted_by is None:
         return {}
     key = predictions.seed, predictions.outcome.unit

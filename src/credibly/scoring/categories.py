@@ -23,7 +23,7 @@ def describe_categories(shares: Floats, y: Floats, uniform: Floats) -> RowScores
 def for_categories(
     totals: dict[str, tuple[float, float]], rows: RowScores, predictions: Predictions
 ) -> dict[str, tuple[float, float]]:
-    """The scores that apply, from those of the codes; for other outcomes, those as they are."""
+    """Return the scores that apply to categories, or for any other outcome the same `totals`."""
     if predictions.categories is None:
         return totals
     own = {

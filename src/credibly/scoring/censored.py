@@ -27,7 +27,7 @@ def require_exact(outcome: Outcome, what: str) -> None:
 
 
 def require_same_censoring(pair: str, first: Outcome, other: Outcome, order: Ints | slice) -> None:
-    """The bounds may be on different scales, of which one may run backwards."""
+    """Raise unless two outcomes are censored alike. Their scales may differ, or be reversed."""
     for what, one, another in zip(
         ["entry", "cause"], _designs(first), _designs(other), strict=True
     ):

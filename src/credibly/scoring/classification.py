@@ -13,7 +13,7 @@ from credibly.stats.outcome import Outcome
 def binary_scores(
     outcome: Outcome, predicted: Floats, given_all: Floats
 ) -> dict[str, tuple[float, float]]:
-    """`brier` and `auc`, each with its standard error.
+    """Return `brier` and `auc`, each with its standard error.
 
     `given_all` holds the same rows' probabilities from one posterior, which shows the rows that
     the model cannot tell apart.

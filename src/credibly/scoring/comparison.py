@@ -109,7 +109,7 @@ def loo_results(models: Any) -> dict[str, Loo]:
 
 
 def differences_by_row(results: Mapping[str, Loo]) -> pd.DataFrame:
-    """Rows x models: each row's elpd less that of the model which is best overall."""
+    """Return each row's elpd less that of the model which is best overall, as rows x models."""
     aligned = align(results)
     best = weighted.total(aligned.elpd, aligned.weights).argmax()
     return pd.DataFrame(aligned.elpd - aligned.elpd[:, [best]], aligned.index, list(results))

@@ -27,7 +27,10 @@ MOST_ORIGINS = 100
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Each row's fold. If it `deals_copies`, those go one by one to that fold and the next ones."""
+    """A plan of cross-validation, which has the fold of each row.
+
+    If it `deals_copies`, a weighted row's copies go one by one to that fold and the next ones.
+    """
 
     fit: Refittable
     weights: Floats

@@ -26,7 +26,7 @@ _MORE_NODES, _MOST_NODES = 4, 8
 
 @dataclass(frozen=True, eq=False)
 class LeftOut:
-    """The result, and the rows' scores without and with each. Some hold only the elpd."""
+    """A leave-one-out result, with each row's scores when it is left out and when it is not."""
 
     result: Loo
     scores: RowScores
@@ -107,6 +107,7 @@ def _joint_limit(predictions: Predictions) -> float:
 
 
 def importance_means(predictions: Predictions) -> Floats:
+    """Return each row's mean when it is left out, by importance sampling alone."""
     if predictions.condensed is not None:
         return by_importance(Workers(predictions), full=True, integrate=False).scores.mean
 
@@ -211,7 +212,10 @@ def _of_clusters(
 def _integrated(
     predictions: Predictions, clusters: Clusters, full: bool, effort: int
 ) -> tuple[Floats, RowScores, Floats]:
-    """With rows x draws of weights, which sum to a row's copies, or to 0 if it needs a refit."""
+    """Score rows with their groups' effects integrated out, and return the draws' weights too.
+
+    The weights are rows x draws. They sum to a row's copies, or to 0 if it needs a refit.
+    """
     assert predictions.own_groups is not None
     each = predictions.own_groups.integrated(clusters, effort)
     y = predictions.outcome.values[clusters.rows]

@@ -61,7 +61,7 @@ def loo(fit: Scorable, method: str = "auto", *, executor: Any = None) -> Loo:
 
 
 def loo_without_refits(fit: Scorable, executor: Any = None) -> Loo:
-    """`loo`, except that rows whose Pareto k is high stay marked as unreliable."""
+    """Return `loo`'s result with no refits, so that rows with a high Pareto k stay unreliable."""
     predictions = by_subject(predictions_of(fit))
     if predictions.exact is not None or _folds(predictions) is not None:
         return loo(fit, executor=executor)
@@ -69,7 +69,7 @@ def loo_without_refits(fit: Scorable, executor: Any = None) -> Loo:
 
 
 def left_out(predictions: Predictions, full: bool = True, executor: Any = None) -> LeftOut:
-    """Unless `full`, only the elpd need be filled in."""
+    """Score each row given the others, and cache it. Unless `full`, only the elpd is needed."""
     require_posterior(predictions)
     workers, memo = Workers(predictions, executor), results_for(predictions)
     key = "full" if full or "full" in memo else "elpd"
@@ -149,7 +149,7 @@ def _repaired(workers: Workers[Predictions], full: bool) -> LeftOut:
 
 
 def _refit(predictions: Predictions, rows: Ints) -> tuple[RowScores, Floats] | None:
-    """The rows' scores and their Monte Carlo errors. After None they stay marked as unreliable."""
+    """Return some rows' scores from a refit, with their Monte Carlo errors; None if it fails."""
     assert predictions.refits is not None
     try:
         without = predictions.refits.without(rows)

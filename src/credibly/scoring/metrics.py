@@ -33,7 +33,7 @@ _Blocks = Iterable[tuple[slice | Ints, Floats]]
 def r2(
     fit: Scorable, kind: str = "model", collapse: bool = False, groups: Any = True
 ) -> pd.Series | float:
-    """Bayesian R², one value per draw, from the expected values mu.
+    """Return the Bayesian R², one value per draw, from the expected values mu.
 
     Args:
         fit: The model.
@@ -83,7 +83,7 @@ def r2(
 
 @np.errstate(over="ignore", invalid="ignore")
 def rmse(fit: Scorable, data: Any = None, collapse: bool = False) -> pd.Series | float:
-    """Root mean squared error of the expected values, per draw; lower is better.
+    """Return the root mean squared error of the expected values, per draw; lower is better.
 
     `data` scores new rows. `collapse` gives one value, that of the posterior mean.
     """
@@ -101,11 +101,11 @@ def rmse(fit: Scorable, data: Any = None, collapse: bool = False) -> pd.Series |
 def crps(
     fit: Scorable, data: Any = None, of: str = "predictive", seed: int | None = None
 ) -> pd.Series:
-    """Continuous ranked probability score, per row, in the outcome's units; lower is better.
+    """Return each row's continuous ranked probability score, in the outcome's units.
 
-    `of="expected"` scores the draws of the mean, which are not meant to cover observations.
-    With frequency weights the value is that of one copy; `score` gives the weighted mean. A row's
-    is NaN if a few extreme draws would decide it, and the result's name says so.
+    Lower is better. `of="expected"` scores the draws of the mean, which are not meant to cover
+    observations. With frequency weights the value is that of one copy; `score` gives the weighted
+    mean. A row's is NaN if a few extreme draws would decide it, and the result's name says so.
     """
     predictions = predictions_of(fit, data, seed)
     draws, y = draws_of(predictions, of), predictions.outcome.values
@@ -176,7 +176,7 @@ def coverage(
 
 
 def _inside(draws: RowDraws, y: Floats, widths: Sequence[float], interval: str) -> Floats:
-    """Two arrays of rows x widths: 1 where the interval holds y, and its share of the draws."""
+    """Return whether each interval holds y, and its share of the draws, both as rows x widths."""
 
     def holds(block: slice | Ints, values: Floats) -> Floats:
         ordered = np.sort(values, axis=1)

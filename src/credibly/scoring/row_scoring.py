@@ -42,7 +42,7 @@ def exact_spans(predictions: Predictions) -> list[slice]:
 def scores_given_all(
     predictions: Predictions, full: bool = True, executor: Any = None
 ) -> RowScores:
-    """Unless `full`, only the elpd need be filled in."""
+    """Score each row given all the fitted ones. Unless `full`, only the elpd is needed."""
     memo = results_for(predictions)
     if known := memo.get("full") or (not full and memo.get("elpd")):
         return known.given_all
@@ -90,6 +90,7 @@ def _from_draws(predictions: Predictions, span: slice, full: bool) -> RowScores:
 def given_all(
     predictions: Predictions, rows: slice | Ints, each: RowDistribution, full: bool
 ) -> RowScores:
+    """Score some rows from their distribution `each`, with no draw reweighted."""
     y = predictions.outcome.values[rows]
     (scores,) = describe(predictions, y, each, [None]) if full else [RowScores.empty(len(y))]
     if "log_lik" not in predictions.lacks or not full:

@@ -11,6 +11,8 @@ from credibly.predict import Predictions
 
 
 class Scorable(Protocol):
+    """A model that can predict rows, which is all that scores and plots need."""
+
     def predictions(
         self, data: Any = None, seed: int | None = None, draws: int | None = None
     ) -> Predictions:
@@ -18,8 +20,10 @@ class Scorable(Protocol):
 
 
 class Refittable(Scorable, Protocol):
+    """A model that can also be fitted again to some of its rows."""
+
     def held_out(self, kept: Floats, scored: Ints) -> Predictions:
-        """Predictions of the `scored` rows, from a new fit to `kept` copies of each row."""
+        """Predict the `scored` rows, from a new fit to `kept` copies of each row."""
 
 
 class ClosedForm(Protocol):
@@ -58,10 +62,12 @@ def design_of(model: object) -> Design | None:
 
 
 def refittable(model: object) -> Refittable | None:
+    """Return the model if it can be fitted again, and else None."""
     return cast(Refittable, model) if _offers(model, "held_out") else None
 
 
 def closed_form(model: object) -> ClosedForm | None:
+    """Return the model if it is a least-squares fit, and else None."""
     return cast(ClosedForm, model) if _offers(model, "augment") else None
 
 

@@ -35,15 +35,15 @@ _BETTER = {
 def score(
     fit: Scorable, data: Any = None, seed: int | None = None, *, executor: Any = None
 ) -> Table:
-    """`elpd r2 rmse mae crps coverage_50 coverage_90 coverage_95`, on the model's scale.
+    """Return a table of predictive scores, on the scale of the model's outcome.
 
-    `estimate` and its `se` are leave-one-out, or held-out with `data`. `in_sample` is the same
-    score on the fitted rows, which flatters the model. `elpd` is a sum over rows. `r2`
-    (1 - RSS / TSS), `rmse` and `mae` are those of the predictive mean. For a discrete outcome,
-    coverage is randomised, so that a right model reaches the nominal share. A score that a few
-    extreme draws would decide is NaN, and the printout says why. `executor` is as in `loo`.
-    A yes-or-no outcome also gets `brier` and `auc`. A quantile has `elpd`, its mean `check_loss`,
-    and the share of the rows `below` it.
+    Its rows are `elpd r2 rmse mae crps coverage_50 coverage_90 coverage_95`. `estimate` and its
+    `se` are leave-one-out, or held-out with `data`. `in_sample` is the same score on the fitted
+    rows, which flatters the model. `elpd` is a sum over rows. `r2` (1 - RSS / TSS), `rmse` and
+    `mae` are those of the predictive mean. For a discrete outcome, coverage is randomised, so that
+    a right model reaches the nominal share. A score that a few extreme draws would decide is NaN,
+    and the printout says why. `executor` is as in `loo`. A yes-or-no outcome also gets `brier` and
+    `auc`. A quantile has `elpd`, its mean `check_loss`, and the share of the rows `below` it.
     """
     own = predictions_of(fit, None, seed)
     require_posterior(own)
@@ -125,7 +125,7 @@ def _reasons(*columns: RowScores) -> list[str]:
 
 
 def _totals(rows: RowScores, outcome: Outcome) -> dict[str, tuple[float, float]]:
-    """Each score and its standard error over rows; for `r2` and `rmse`, by the delta method."""
+    """Return each score with its standard error, by the delta method for `r2` and `rmse`."""
     y, weights, average = outcome.values, outcome.weights, outcome.average
     elpd = float(weighted.total(rows.elpd, weights)), outcome.se_of_total(rows.elpd)
     if outcome.quantile is not None:

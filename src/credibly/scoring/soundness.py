@@ -14,7 +14,7 @@ NO_CRPS = "the predictive tails are so heavy that a few extreme draws decide it"
 
 @np.errstate(over="ignore", invalid="ignore")
 def has_mean(mean: Floats, tail: Floats, outcome: Outcome) -> bool:
-    """The tail part is set against the errors, so that it counts only in rows where it matters."""
+    """Return whether the predictive means owe little to extreme draws, beside their errors."""
     errors = outcome.values - (mean - tail)
     sizes = (np.sqrt(weighted.mean(part**2, outcome.weights)) for part in (tail, errors))
     return not tail_decides(*sizes)

@@ -6,10 +6,13 @@ from credibly.arrays import Floats
 
 
 def bridged(without: Floats, with_it: Floats) -> tuple[float, float]:
-    """log p(y | other rows) and its Monte Carlo error, from as many log-likelihoods under each.
+    """Return log p(y
 
-    The mean likelihood without the row falls short for an outlier, whose few good draws are
-    missed. The optimal bridge needs only that the two posteriors overlap.
+    other rows) and its Monte Carlo error, by bridge sampling.
+
+    `without` and `with_it` are the row's log-likelihoods in as many draws of each posterior. The
+    mean likelihood without the row falls short for an outlier, whose few good draws are missed. The
+    optimal bridge needs only that the two posteriors overlap.
     """
     from scipy.optimize import brentq
     from scipy.special import log_expit, logsumexp

@@ -44,7 +44,10 @@ class LogLik:
 
 
 def per_column(label: str, reduce: Reduce, values: Floats, split: int = 1) -> Floats:
-    """`split` divides the blocks, for work that waits on memory more than on Python."""
+    """Apply `reduce` to the columns of draws x columns, in blocks on several threads.
+
+    `split` divides the blocks, for work that waits on memory more than on Python.
+    """
 
     def on_span(span: slice) -> Floats:
         return _on_slab(reduce, span.start, values[:, span], split)
@@ -53,7 +56,7 @@ def per_column(label: str, reduce: Reduce, values: Floats, split: int = 1) -> Fl
 
 
 def per_lazy_column(label: str, reduce: Reduce, array: Any) -> Floats:
-    """`per_column` of a Dask array of draws x anything."""
+    """Apply `reduce` to the columns of a Dask array of draws x anything, a slab at a time."""
     columns = LazyDraws(array.reshape(len(array), -1), "draws")
     return np.hstack(columns.map(label, partial(_on_slab, reduce)))
 

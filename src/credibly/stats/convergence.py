@@ -22,9 +22,10 @@ _NEAR_LAGS = 16
 
 
 def rhat(draws: ArrayLike) -> float:
-    """The larger split R-hat of the ranks of the draws and of their distances from the median.
+    """Return the rank-normalised split R-hat, from chains x draws.
 
-    From chains x draws. It is near 1 when the chains agree; above 1.01, they have not mixed.
+    It is the larger of those for the draws and for their distances from the median. It is near 1
+    when the chains agree; above 1.01, they have not mixed.
     """
     return float(diagnose(_one_parameter(draws))[0][0])
 
@@ -45,7 +46,7 @@ def ess_mean(draws: ArrayLike) -> float:
 
 
 def mcse_mean(draws: ArrayLike) -> float:
-    """The Monte Carlo standard error of the mean, sd / sqrt(`ess_mean`), from chains x draws."""
+    """Return the Monte Carlo error of the mean, sd / sqrt(`ess_mean`), from chains x draws."""
     values = _one_parameter(draws)
     ess = ess_of_shares(_unit_range(values))[0]
     if np.isnan(ess):
@@ -83,7 +84,7 @@ def rhats(draws: Floats) -> Floats:
 
 
 def ess_of_shares(draws: Floats) -> Floats:
-    """`ess_mean` of each series in series x chains x draws, whose values are at most about 1."""
+    """Return the ESS of each mean, from series x chains x draws of values up to about 1."""
     return _ess(_split(draws)) if draws.shape[2] >= _FEWEST_FOR_ESS else np.full(len(draws), np.nan)
 
 
@@ -93,7 +94,7 @@ def _one_parameter(draws: ArrayLike) -> Floats:
 
 
 def _unit_range(draws: Floats) -> Floats:
-    """Each series moved and scaled to a range of 1, so that its squares keep their digits."""
+    """Scale each series to a range of 1 around 0, so that its squares keep their digits."""
     spread = np.ptp(draws, axis=(1, 2), keepdims=True)
     return (draws - draws[:, :1, :1]) / np.where(spread > 0, spread, 1.0)
 
@@ -145,7 +146,7 @@ def _diagnose_block(draws: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _normal_scores(ordered: Floats, order: Ints) -> Floats:
-    """The scores of sorted rows, put back at the flat positions `order`. Ties share a rank."""
+    """Return sorted rows' normal scores at their flat positions `order`. Ties share a rank."""
     count = ordered.shape[1]
     table = _score_table(count)
     is_first = np.ones(ordered.shape, dtype=bool)
@@ -162,7 +163,7 @@ def _normal_scores(ordered: Floats, order: Ints) -> Floats:
 
 @lru_cache(maxsize=4)
 def _score_table(count: int) -> Floats:
-    """Blom's normal scores for the ranks 1, 1.5, 2, ..., `count`."""
+    """Return Blom's normal scores for the ranks 1, 1.5, 2, ..., `count`."""
     # Every summary comes here, and this takes less time than importing scipy.special.
     shares = (np.arange(2, count + 1) / 2 - 3 / 8) / (count + 1 / 4)
     lower = np.array(list(map(NormalDist().inv_cdf, shares.tolist())))
@@ -170,7 +171,7 @@ def _score_table(count: int) -> Floats:
 
 
 def _centred(chains: Floats) -> tuple[Floats, Floats]:
-    """Deviations from each chain's mean, and the variance of those means.
+    """Return the deviations from each chain's mean, and the variance of those means.
 
     Measuring from the first draw makes either exactly 0 where it should be.
     """
@@ -189,7 +190,7 @@ def _rhat(chains: Floats) -> Floats:
 
 
 def _ess(chains: Floats) -> Floats:
-    """Draws over the autocorrelation time, by Geyer's initial monotone sequence."""
+    """Return the effective sample sizes, by Geyer's initial monotone sequence."""
     _, count, length = chains.shape
     deviations, between = _centred(chains)
     lags = 2 * max(1, (length - 2) // 2)
@@ -231,7 +232,7 @@ def _geyer(covariance: Floats, between: Floats, count: int, length: int) -> tupl
 
 
 def _autocovariance(deviations: Floats) -> Floats:
-    """Series x lags: the mean over chains, with divisor n."""
+    """Return the autocovariances as series x lags, averaged over chains, with the divisor n."""
     _, count, length = deviations.shape
     # Padding keeps lags from wrapping round, and sizes with small factors transform fastest.
     size = min(odd << (-(-2 * length // odd) - 1).bit_length() for odd in (1, 3, 5))

@@ -56,7 +56,7 @@ def crps(draws: ArrayLike, y: ArrayLike) -> Floats | float:
 
 
 def sorted_crps(errors: Floats) -> Floats:
-    """Each row's CRPS, from rows x draws of X - y, sorted along the draws, which it overwrites.
+    """Return each row's CRPS from its sorted draws of X - y, which are overwritten.
 
     The i-th of S draws lies above i - 1 others and below S - i, so E|X - X'| is a weighted sum.
     With y taken off first, the two terms cancel by a factor of S at most.

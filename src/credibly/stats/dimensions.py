@@ -18,7 +18,7 @@ _UNNAMED = re.compile(r"dim_\d+")
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """`values` are draws x anything, or with `chains`, chains x draws x anything.
+    """An array of draws x anything, or if it has `chains`, of chains x draws x anything.
 
     `further` are the axes after the draws, or None if only their places say which is which.
     `ids` has each draw's chain and number, where they are known. The draws are in that order, and
@@ -74,7 +74,7 @@ def by_row(values: Any, name: str, rows: Axis | None = None) -> tuple[Draws, Axi
 
 
 def of_one_parameter(values: Any, name: str) -> Any:
-    """Chains x draws, or the draws of one chain."""
+    """Return one parameter's draws as chains x draws, or as the draws of one chain."""
     draws = by_name(values, name)
     if draws.further:
         raise DataError(
@@ -90,7 +90,7 @@ def of_one_parameter(values: Any, name: str) -> Any:
 
 
 def _only_variable(values: Any, name: str) -> Any:
-    """`az.extract` gives a Dataset, even of one variable."""
+    """Return the one array of a Dataset, such as `az.extract` gives; anything else as it is."""
     if not hasattr(values, "data_vars"):
         return values
     if len(values.data_vars) != 1:
@@ -146,7 +146,7 @@ def _ids(chain: Axis | None, draw: Axis) -> pd.MultiIndex | None:
 
 
 def _in_order(draws: Draws, ids: pd.MultiIndex) -> Draws:
-    """Sorted by chain and draw, with an axis of chains if they are equally long."""
+    """Sort draws by chain and draw, and give them an axis of chains if those are equally long."""
     moved = not ids.is_monotonic_increasing
     if draws.chains and not moved:
         return replace(draws, ids=ids)

@@ -13,7 +13,7 @@ DRAWS_BY_OBSERVATION = ("draw", "observation"), ("chain", "draw", "observation")
 
 
 def as_floats(values: ArrayLike, name: str) -> Floats:
-    """`values` in double precision, with NaN for what is missing. It may share their memory."""
+    """Return values as doubles, with NaN for what is missing. The result may share their memory."""
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O":
@@ -30,7 +30,7 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
 
 
 def checked(values: ArrayLike, name: str, *layouts: tuple[str, ...]) -> Floats:
-    """`values` as finite floats. Each layout names the axes of one shape that is allowed."""
+    """Return values as finite floats. Each layout names the axes of one shape that is allowed."""
     array = as_floats(values, name)
     axes = axes_of(array.shape, name, layouts)
     if (position := first_not_finite(array)) is not None:
@@ -50,6 +50,7 @@ def first_not_finite(array: Floats) -> tuple[np.intp, ...] | None:
 def axes_of(
     shape: tuple[int, ...], name: str, layouts: Sequence[tuple[str, ...]]
 ) -> tuple[str, ...]:
+    """Return the names of an array's axes, or raise if its shape fits none of the `layouts`."""
     axes = next((layout for layout in layouts if len(layout) == len(shape)), None)
     if axes is None:
         shapes = (" x ".join(f"{axis}s" for axis in layout) or "one number" for layout in layouts)

@@ -37,7 +37,7 @@ def slab_width(draws: int) -> int:
 
 
 class LazyDraws:
-    """Stands for rows x draws. `array` is draws x rows, or chains x draws x rows."""
+    """A Dask `array` of draws x rows, or chains x draws x rows, which is read as rows x draws."""
 
     def __init__(self, array: Any, name: str, chosen: Ints | None = None) -> None:
         self.axes = axes_of(array.shape, name, DRAWS_BY_OBSERVATION)
@@ -65,7 +65,7 @@ class LazyDraws:
         return np.ascontiguousarray(np.hstack(parts).T)
 
     def map(self, label: str, task: Callable[[int, Floats], Floats]) -> list[Floats]:
-        """`task(first row, draws x rows)` of each slab, wherever Dask computes."""
+        """Return `task(first row, draws x rows)` for each slab, run wherever Dask computes."""
         from dask.base import compute
         from dask.delayed import delayed
 
@@ -89,7 +89,7 @@ class LazyDraws:
 
 
 def _edges(chunks: tuple[int, ...], width: int) -> list[int]:
-    """Slabs of about `width` rows, which end where chunks do if they can."""
+    """Return the edges of slabs of about `width` rows, which end where chunks do if they can."""
     edges, end = [0], 0
     for size in chunks:
         if end > edges[-1] and end + size - edges[-1] > width:

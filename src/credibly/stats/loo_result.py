@@ -36,7 +36,7 @@ class PsisDiagnostics:
 
 @dataclass(frozen=True, eq=False)
 class Scheme:
-    """How rows were held out. Results compare only if they score what the same thing `predicts`."""
+    """How rows were held out. Two results compare only if they agree in what it `predicts`."""
 
     method: str | None = None
     predicts: str = "left-out rows"

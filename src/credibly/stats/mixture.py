@@ -15,7 +15,7 @@ _ROOT_PI = math.sqrt(math.pi)
 
 
 def normal_mixture_cdf(y: Floats, weights: Floats, means: Floats, sds: Floats) -> Floats:
-    """P(X <= y) for each row."""
+    """Return P(X <= y) for each row's mixture."""
     from scipy.special import ndtr
 
     cdf = np.empty(len(y))
@@ -25,7 +25,7 @@ def normal_mixture_cdf(y: Floats, weights: Floats, means: Floats, sds: Floats) -
 
 
 def normal_mixture_crps(y: Floats, weights: Floats, means: Floats, sds: Floats) -> Floats:
-    """E|X - y| - E|X - X'| / 2 for each row, to a relative error below 1e-6."""
+    """Return each row's CRPS, E|X - y| - E|X - X'| / 2, to a relative error below 1e-6."""
     scores = np.empty(len(y))
     for block in row_blocks(len(y), 8 * weights.shape[1]):
         scores[block] = _crps_at_zero(weights[block], means[block] - y[block, None], sds[block])
@@ -43,7 +43,7 @@ def _crps_at_zero(weights: Floats, means: Floats, sds: Floats) -> Floats:
 
 
 def _expanded_spread(weights: Floats, means: Floats, sds: Floats) -> tuple[Floats, Floats]:
-    """E|X - X'| / 2 by expansion about equal components, in linear time, and a bound on its error.
+    """Return E|X - X'| / 2 by an expansion about equal components, with a bound on its error.
 
     Let v be the mean variance. For two components, let 2v(1 + e) be the sum of their variances
     and 2vq the squared gap between their means. Then E|X - X'| / 2 is sqrt(v / pi) times
@@ -68,7 +68,7 @@ def _expanded_spread(weights: Floats, means: Floats, sds: Floats) -> tuple[Float
 
 
 def _summed_spread(weights: Floats, means: Floats, sds: Floats, distances: Floats) -> Floats:
-    """E|X - X'| / 2 as a sum over the pairs of components that matter.
+    """Return E|X - X'| / 2 as a sum over the pairs of components that matter.
 
     `distances` are the components' E|X|. By the triangle inequality, all the pairs with component
     i add at most w_i (E|X_i| + E|X|). The CRPS is at least the sum of w_i^2 CRPS_i.

@@ -114,6 +114,6 @@ class Outcome:
         return replace(self, index=self.index[rows], sampling=sampling, **parts)  # type: ignore[arg-type]
 
     def with_masses(self, rows: Bools) -> "Outcome":
-        """A probability is the same on any one-to-one scale, so those rows have no Jacobian."""
+        """Return the outcome in which these rows are scored by a probability, with no Jacobian."""
         jacobian = None if self.log_jacobian is None else np.where(rows, 0.0, self.log_jacobian)
         return replace(self, masses=rows if rows.any() else None, log_jacobian=jacobian)

@@ -14,7 +14,7 @@ _SMALL_SUM = 1e-2
 
 
 def fit_pareto(excess: Floats, lengths: Ints) -> tuple[Floats, Floats]:
-    """Each row's shape k and scale, by Zhang and Stephens (2009); NaN where ties defeat the fit.
+    """Return each row's shape k and scale (Zhang and Stephens, 2009), or NaN if ties defeat it.
 
     Row i holds `lengths[i]` excesses in descending order, then zeros. The estimate of
     theta = -k / scale is its mean over a grid, weighted by the profile likelihood.
@@ -42,7 +42,7 @@ def fit_pareto(excess: Floats, lengths: Ints) -> tuple[Floats, Floats]:
 
 
 def pareto_quantiles(upper_tail: Floats, k: Floats, scale: Floats) -> Floats:
-    """Rows x points: the excess that is passed with probability `upper_tail`."""
+    """Return the excess that is passed with probability `upper_tail`, as rows x points."""
     # Any tiny shape gives the exponential limit to the last digit.
     shape = np.where(k == 0, 1e-100, k)[:, None]
     with np.errstate(over="ignore"):
@@ -50,7 +50,7 @@ def pareto_quantiles(upper_tail: Floats, k: Floats, scale: Floats) -> Floats:
 
 
 def _sums_of_logs(a: Floats, b: Floats, steps: Floats) -> Floats:
-    """Rows x steps: the sum of log(a + step * b) along each row of a and b, neither negative.
+    """Return the sum of log(a + step * b) along each row, as rows x steps, for a, b >= 0.
 
     Divided by a + b, every term lies between 1 and the step, however heavy the tail. So terms can
     be multiplied in long runs, each of which takes one logarithm. Each eight are first multiplied

@@ -30,9 +30,10 @@ _SAFE_RANGE = 600
 
 @dataclass(frozen=True, eq=False)
 class PsisBlock:
-    """Per row: the log predictive density without it (`elpd`) and with it (`lpd`), the Pareto k
-    (infinite if it cannot be estimated), the Monte Carlo error of `elpd`, and the effective draws.
+    """The result of PSIS for a block of rows.
 
+    Each row has its log predictive density without it (`elpd`) and with it (`lpd`), its Pareto k
+    (infinite if it cannot be estimated), the Monte Carlo error of `elpd`, and its effective draws.
     `weights`, if kept, are rows x draws: smoothed, and summing to 1 in each row. `ratios`, if kept,
     are proportional to them before smoothing.
     """
@@ -52,12 +53,13 @@ class PsisBlock:
 
 
 def psis_loo(log_lik: ArrayLike, r_eff: ArrayLike | None = None) -> Loo:
-    """Leave-one-out from log-likelihoods: draws x observations, or chains x draws x observations.
+    """Estimate leave-one-out from log-likelihoods, by Pareto-smoothed importance sampling.
 
-    `r_eff` is the effective share of the draws: one number, or one for each observation. By
-    default it is estimated from the chains, or is 1 if there is no axis of chains. Where the draws
-    are too few (20 or fewer) or too tied to fit a tail, k is infinite and nothing is smoothed.
-    A Dask array is reduced where Dask computes, and is never loaded whole.
+    `log_lik` is draws x observations, or chains x draws x observations. `r_eff` is the effective
+    share of the draws: one number, or one for each observation. By default it is estimated from the
+    chains, or is 1 if there is no axis of chains. Where the draws are too few (20 or fewer) or too
+    tied to fit a tail, k is infinite and nothing is smoothed. A Dask array is reduced where Dask
+    computes, and is never loaded whole.
     """
     values = LogLik(log_lik)
     given = _efficiencies(1.0 if r_eff is None else r_eff, values.rows)
@@ -81,7 +83,7 @@ def psis_block(
     keep_ratios: bool = False,
     first_row: int = 0,
 ) -> PsisBlock:
-    """PSIS on rows x draws. With `chains`, which follow one another, `r_eff` is estimated.
+    """Run PSIS on rows x draws. With `chains`, which follow one another, `r_eff` is estimated.
 
     `first_row` is the block's place in the whole, for error messages.
     """
@@ -137,7 +139,7 @@ def psis_block(
 
 @np.errstate(all="ignore")
 def unsmoothed_block(log_lik: Floats) -> PsisBlock:
-    """Plain importance sampling on independent draws, for ratios that are too even to smooth.
+    """Run plain importance sampling on independent draws, for ratios too even to need smoothing.
 
     k says whether they are. It is NaN for a row that is not finite.
     """
@@ -159,10 +161,12 @@ def _tail_length(draws: int, efficiency: Floats | float) -> Any:
 
 
 def k_threshold(draws: int) -> float:
+    """Return the Pareto k above which PSIS is unreliable with so many draws."""
     return min(1 - 1 / math.log10(draws), 0.7) if draws > 1 else -math.inf
 
 
 def loo_of(table: Floats, draws: int) -> Loo:
+    """Return the result for the rows of a `PsisBlock.table`."""
     elpd, lpd, k, mcse, ess = table
     return Loo(elpd, lpd - elpd, PsisDiagnostics(k, mcse, ess, k_threshold(draws)))
 
@@ -183,7 +187,7 @@ def _efficiencies(r_eff: ArrayLike, rows: int) -> Floats:
 
 
 def _head(log_lik: Floats, ratios: Floats, size: int, keep_order: bool) -> tuple[Any, Any]:
-    """An index to each row's `size` largest ratios, descending. They may be moved to make it."""
+    """Return an index to each row's `size` largest ratios, descending. It may reorder them."""
     if not keep_order:
         ratios.partition(-size, axis=1)
         ratios[:, -size:].sort(axis=1)

@@ -10,7 +10,7 @@ from credibly.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class RowScores:
-    """Per row: the log predictive density at y, the predictive mean, P(Y <= y), and the CRPS.
+    """Each row's log predictive density at y, predictive mean, P(Y <= y) and CRPS.
 
     The tails are the parts of the mean and the CRPS that are owed to the furthest tail. For a
     category, there are also the Brier score and whether the likeliest one was a `hit`.

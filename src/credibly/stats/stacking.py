@@ -20,7 +20,7 @@ _RIDGE = 1e-10
 
 
 def stacking_weights(row_elpd: ArrayLike, weights: ArrayLike | None = None) -> Floats:
-    """The shares w, summing to 1, that maximise the sum over rows of log(exp(`row_elpd`) @ w).
+    """Return the shares w, summing to 1, that maximise the total of log(exp(`row_elpd`) @ w).
 
     `row_elpd` is rows x models, and `weights` are the rows' frequencies. Models that predict
     alike in every row split their share equally. An axis named `model` may come first.
@@ -74,7 +74,7 @@ def _first_alike(density: Floats) -> Ints:
 
 
 def _maximise(density: Floats, frequency: Floats) -> Floats:
-    """Newton's method on the simplex, from models x rows."""
+    """Return the best shares for models x rows of densities, by Newton's method on the simplex."""
     shares = np.full(len(density), 1 / len(density))
     for _ in range(_MOST_STEPS):
         # Measured from the current mixture, similar models keep the digits that part them.

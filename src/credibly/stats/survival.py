@@ -94,7 +94,7 @@ class Limits:
         self.limits, self.beyond = kaplan_meier(values, is_censored, ties_at_risk=False)
 
     def draw(self, rows: slice, count: int, rng: np.random.Generator) -> Floats:
-        """Rows x `count`. A row that would never have been censored has an infinite limit."""
+        """Draw rows x `count` limits. That of a row which would never be censored is infinite."""
         values = self.values[rows, None]
         reached = np.r_[1, self.beyond][np.searchsorted(self.limits, values)]
         left = reached * rng.random((len(values), count))

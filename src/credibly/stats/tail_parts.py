@@ -16,12 +16,12 @@ _LARGEST_TAIL = 0.1
 
 
 def tail_decides(tail: Floats | float, steady: Floats | float) -> Bools:
-    """Whether the tail is too large beside the `steady` figure without it, or is not a number."""
+    """Return whether a tail part is too large beside the `steady` figure without it, or is NaN."""
     return ~(np.isfinite(steady) & (np.abs(tail) <= _LARGEST_TAIL * steady))
 
 
 def beyond_tails(values: Floats) -> Floats:
-    """Rows x draws: how far each lies outside its row's central range."""
+    """Return how far each of rows x draws lies outside its row's central range."""
     count, draws = _tail_draws(values), values.shape[1]
     ends = np.sort(values, axis=1)[:, [count, draws - 1 - count]]
     return values - values.clip(ends[:, :1], ends[:, 1:])

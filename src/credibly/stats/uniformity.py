@@ -6,7 +6,7 @@ from credibly.arrays import Floats
 
 
 def order_statistic_band(n: float, ranks: Floats, level: float = 0.95) -> tuple[Floats, Floats]:
-    """Bounds at `ranks` (from 1) that hold at all `n` ranks together with probability `level`.
+    """Return bounds at `ranks` (from 1) that hold at all `n` ranks at once with chance `level`.
 
     The k-th smallest of n uniform values is beta(k, n + 1 - k), and every rank gets the same
     tail probability.

@@ -75,7 +75,7 @@ class Waic(Printable):
 
 
 def waic(log_lik: ArrayLike) -> Waic:
-    """WAIC from log-likelihoods: draws x observations, or chains x draws x observations.
+    """Return WAIC, from log-likelihoods as draws x observations or chains x draws x observations.
 
     A row's elpd is the log of its mean likelihood, less `p_waic`: the variance of its
     log-likelihood over the draws, with divisor n - 1.

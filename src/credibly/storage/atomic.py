@@ -11,7 +11,10 @@ from credibly.errors import CrediblyError, quoted
 
 
 def require_writable(path: str | os.PathLike[str]) -> Path:
-    """The file that `path` leads to. A rename would replace even a device or a read-only file."""
+    """Return the file that `path` leads to, or raise if it should not be replaced.
+
+    A rename would replace even a device or a read-only file.
+    """
     target = os.path.realpath(os.path.expanduser(path))
     folder = os.path.dirname(target)
     if not os.path.isdir(folder):
@@ -25,7 +28,7 @@ def require_writable(path: str | os.PathLike[str]) -> Path:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """An empty file to fill, which then takes the place and the permissions of `path`."""
+    """Yield an empty file to fill, which then takes the place and the permissions of `path`."""
     target = require_writable(path)
     draft = target.with_name(f".credibly-{secrets.token_hex(8)}.tmp")
     try:

@@ -30,7 +30,7 @@ class Variable(NamedTuple):
 
 @dataclass(frozen=True)
 class Group:
-    """Any text may name a variable. `coords` label the dimensions, for other programs."""
+    """A NetCDF group, whose variables may have any names. `coords` are for other programs."""
 
     variables: dict[str, Variable]
     coords: Mapping[str, Sequence[Any] | Any] = field(default_factory=dict)
@@ -89,7 +89,7 @@ def write(
 
 
 def read(path: str | os.PathLike[str], newest: int) -> tuple[int, dict[str, dict[str, Any]], Any]:
-    """The version, each group's arrays by the names that they were given, and the document."""
+    """Return a file's version, each group's arrays by their own names, and its document."""
     import xarray
 
     shown = _shown(path)

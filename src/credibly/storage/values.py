@@ -49,7 +49,7 @@ def decode(array: Any, about: dict[str, Any]) -> pd.Index:
 
 
 def _zone(times: pd.Index) -> str | None:
-    """A zone without a standard name is kept as UTC: the instants are the same."""
+    """Return the name of a time zone, or UTC for one that has no standard name."""
     zone = getattr(times, "tz", None)
     return None if zone is None else getattr(zone, "key", None) or getattr(zone, "zone", "UTC")
 

@@ -113,7 +113,7 @@ def _repeats_header(cells: pd.DataFrame, layout: Layout) -> Bools:
 
 
 def _are_notes(firsts: pd.Series, is_lone: Bools) -> Bools:
-    """Notes are lone cells: marked as such, or below the table and apart from it."""
+    """Return which rows are notes: lone cells that are marked so, or set apart below the table."""
     end = len(firsts)
     while end and is_lone[end - 1] and not PLAIN_NUMBER.match(firsts.iloc[end - 1]):
         end -= 1

@@ -66,7 +66,7 @@ def convert_sheet_cells(texts: Texts, typed_as_text: set[str], notation: Notatio
 
 
 def convert_declared_text(texts: Texts, notation: Notation) -> Any:
-    """Digits that a file declares as text may be codes, so they are left to the rule for frames."""
+    """Convert a column that a file declares as text. Digits stay text, since they may be codes."""
     if all(cell.isdecimal() or marks_a_gap(cell) for cell in texts.distinct):
         return as_text(texts)
     return convert(texts, notation)

@@ -40,7 +40,7 @@ _CELL_TYPES: dict[str, Any] = {
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`values` are float64 with NaN for missing, and may be a view of the table.
+    """A table's column as float64 `values`, with NaN for missing. They may be a view of the table.
 
     By kind they are the number, 0 or 1, the position in `levels`, or days since 1970-01-01.
     The levels are `ordered` if the table says that they rise.
@@ -54,7 +54,7 @@ class Column:
 
 
 def get_column(table: pd.DataFrame, name: str, *, as_labels: bool = False) -> Column:
-    """The column `name` of a table from `as_table`. `as_labels` makes labels of any values."""
+    """Return a column of a table from `as_table`. `as_labels` makes labels of any values."""
     series = _find(table, name)
     if isinstance(series.dtype, pd.ArrowDtype) and "dictionary" in series.dtype.name:
         series = in_label_order(series.array.__arrow_array__().to_pandas())
@@ -103,7 +103,7 @@ def _find(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def _numpy_times(series: pd.Series) -> Any:
-    """datetime64 in UTC, or timedelta64."""
+    """Return a column of times as datetime64 in UTC, or of durations as timedelta64."""
     if series.dtype.kind == "m":
         return pd.TimedeltaIndex(series).to_numpy()
     return pd.DatetimeIndex(pd.to_datetime(series, utc=True)).tz_localize(None).to_numpy()

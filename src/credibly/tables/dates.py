@@ -11,7 +11,7 @@ _FIX = "Write the dates as year-month-day, like 2024-01-31."
 
 
 def parse_dates(texts: Texts, present: list[str]) -> pd.DatetimeIndex | None:
-    """The `present` cells as times (UTC if they have a zone), or None if not all are dates."""
+    """Return the `present` cells as times (UTC if they have a zone), or None unless all are."""
     if _are_months(texts, present):
         return pd.to_datetime(present, format="mixed")
     if not all(map(DATE.fullmatch, present)):

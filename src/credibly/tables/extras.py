@@ -15,6 +15,7 @@ _PACKAGES = {
 
 
 def library(name: str, extra: str) -> Any:
+    """Import an optional library, or raise an error that names the `extra` to install."""
     try:
         return import_module(name)
     except ImportError as error:

@@ -85,7 +85,7 @@ def is_a_row(first: Record, below: list[Record], keys: set[str], missing: set[st
 
 
 def _are_names(columns: list[tuple[str, list[str]]], beside_a_name: bool) -> bool:
-    """Numbers that name columns rise, as years and doses do, and are unlike those below them."""
+    """Return whether numbers are names: they rise, as years do, and are unlike those below."""
     try:
         names = [float(cell) for cell, _ in columns]
         below = [[float(cell) for cell in others] for _, others in columns]
@@ -123,7 +123,7 @@ def commented_header(
 
 
 def refuse_misfit_comment(comments: list[Record], first: Record, keys: set[str]) -> None:
-    """Names in a comment that cannot be paired with the columns would shift them."""
+    """Raise if a comment names the columns, but has not one name for each."""
     for comment in reversed(comments):
         if keys and keys <= {folded(cell.lstrip("#")) for cell in comment.cells}:
             raise DataError(

@@ -53,7 +53,7 @@ def sorted_labels(labels: Iterable[str]) -> list[str]:
 
 
 def in_label_order(column: pd.Series) -> pd.Series:
-    """An Arrow dictionary lists its values as they happened to come, unless it is ordered."""
+    """Sort the categories of an unordered column, which Arrow lists as they happened to come."""
     if column.cat.ordered:
         return column
     values = column.cat.categories
@@ -62,7 +62,7 @@ def in_label_order(column: pd.Series) -> pd.Series:
 
 
 def _dictionary_order(label: str) -> tuple[Any, ...]:
-    """Punctuation, digits, then letters; accents break ties, and then lower case comes first."""
+    """Return a key that sorts punctuation, digits and letters; then accents; then lower case."""
     accented = unicodedata.normalize("NFD", label.casefold())
     return "".join(map(_rank, accented)), accented, label.swapcase()
 
@@ -89,7 +89,7 @@ class Texts:
     describe_row: Callable[[int], str]
 
     def cell(self, text: str) -> str:
-        """`'7o' in row 3`, for the first cell that holds `text`."""
+        """Return words such as `'7o' in row 3`, for the first cell that holds `text`."""
         position = int(np.argmax(self.codes == self.distinct.index(text)))
         return f"{quoted(text)} in {self.describe_row(position)}"
 

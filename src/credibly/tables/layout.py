@@ -145,7 +145,7 @@ def _merit(layout: Layout, keys: set[str], comments: int) -> tuple[float, ...]:
 
 
 def _has_row_names(layout: Layout, rows: bytes) -> bool:
-    """R's write.table gives the column of row names no cell in the header."""
+    """Return whether each row starts with a name that has no heading, as R's write.table writes."""
     header, body = layout.header, layout.sample[:_ROWS_COMPARED]
     length = max(len(header.cells), len(layout.names))
     if not body or any(len(row.cells) != length + 1 for row in body):
@@ -159,6 +159,7 @@ def _has_row_names(layout: Layout, rows: bytes) -> bool:
 
 
 def spelt_as_wanted(names: list[str], wanted: Collection[str]) -> list[str]:
+    """Respell each name that differs from a `wanted` one only in case or spaces."""
     names = list(names)
     for name in wanted:
         alike = [at for at, other in enumerate(names) if folded(other) == folded(name)]

@@ -13,7 +13,7 @@ from credibly.tables.spellings import PLAIN_NUMBER
 
 @dataclass(frozen=True)
 class Missing:
-    """A code that is a number goes by value, so that -200 is also -200.0."""
+    """The codes that mean "missing". Numbers match by value, so that -200 is also -200.0."""
 
     texts: set[str]
     numbers: set[float]
@@ -31,7 +31,7 @@ class Missing:
         return cls(texts, set(map(float, filter(PLAIN_NUMBER.fullmatch, texts))))
 
     def blank(self, column: pd.Series) -> pd.Series:
-        """`column` with its codes made missing."""
+        """Return the column with these codes made missing."""
         if self.numbers and column.dtype.kind in "iuf":
             # A float32 -99.9 equals only another float32.
             numbers = pd.Series(

@@ -50,7 +50,7 @@ class Notation:
         return [",", "."] if self.shown == {","} else [".", ","]
 
     def is_plain(self, present: list[str]) -> bool:
-        """Return whether a column that begins so can be left to pandas, which knows one mark."""
+        """Return whether a column that starts with these cells can be left to pandas to parse."""
         mark, other = self.marks[0], _OTHER_MARK[self.marks[0]]
         if not all(
             other not in c and PLAIN_NUMBER.fullmatch(c.replace(mark, ".")) for c in present

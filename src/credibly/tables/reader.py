@@ -220,7 +220,7 @@ def _table(
     place: str,
     conversions: Sequence[_Conversion],
 ) -> pd.DataFrame:
-    """The converted columns, without row names and those that have neither name nor values."""
+    """Return the converted columns, without row names and any with neither name nor values."""
     names: dict[int, str] = {}
     first_position: dict[str, int] = {}
     row_names = []

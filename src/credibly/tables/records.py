@@ -77,7 +77,7 @@ class Records:
         return int(self.lengths[at]) - (self.sep != WHITESPACE) * trailing.count(self._byte)
 
     def require_sound_quotes(self, kept: Ints) -> None:
-        """A quote within one line is harmless, but an open one swallows the rows below."""
+        """Raise for a quote that is left open, and so swallows the rows below it."""
         sep = re.escape(self.sep)
         cell = rf' *(?:"[^"]*(?:""[^"]*)*" *|[^"{sep}\n][^{sep}\n]*|)'
         for at in kept[np.diff(self.lines)[kept] > 1]:
@@ -141,7 +141,7 @@ class Records:
 
 
 def _blot_quoted(text: bytes, marks: bytes) -> bytes:
-    """`text` with quotes over all that is quoted. `marks` are what a cell may follow."""
+    """Return the text with all that is quoted turned to quotes. Cells may follow the `marks`."""
     data = np.frombuffer(text, np.uint8)
     quotes = np.flatnonzero(data == ord('"'))
     # Quotes that stand together cancel in pairs.

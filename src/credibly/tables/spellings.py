@@ -50,7 +50,7 @@ YEAR_AND_MONTH = re.compile(
 
 
 def marks_a_gap(text: str) -> bool:
-    """Among numbers any letter case will do; among labels, 'Na' and 'null' may be meant."""
+    """Return whether a cell among numbers marks a missing value, whatever its letter case."""
     return text.casefold() in _FOLDED_MISSING_MARKS
 
 
@@ -68,7 +68,7 @@ def meaning_of(label: str) -> str | Decimal:
 
 
 def visible(text: str) -> str:
-    """`text` without what cannot be seen, so that cells which look alike are alike."""
+    """Return text without its invisible characters, so that cells which look alike are alike."""
     # Byte-order marks, zero-width spaces, NULs and DOS's end-of-file mark; then terminal colours.
     for character in "\ufeff\u200b\x00\x1a":
         text = text.replace(character, "")

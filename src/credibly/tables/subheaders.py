@@ -116,7 +116,7 @@ def _is_measure(text: str) -> bool:
 
 
 def _pattern(text: str) -> str:
-    """Return what P01 and p17 have in common."""
+    """Return a text's pattern, without its case or digits: P01 and p17 have the same."""
     return re.sub(r"\d+", "0", text.casefold())
 
 

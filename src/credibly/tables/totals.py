@@ -86,7 +86,7 @@ def _beyond_chance(
     statistics: list[_Statistic],
     limit: float,
 ) -> int | None:
-    """The first row that agrees with its section, if so many agreeing cells cannot be luck."""
+    """Return the first row that sums up its section, if so many agreeing cells cannot be luck."""
     cells = [
         (row, v[row], v[part]) for row, part in sections for v in numbers if np.isfinite(v[row])
     ]
@@ -108,7 +108,7 @@ def _beyond_chance(
 
 
 def _chance(stated: float, values: Floats, statistic: _Statistic) -> float | None:
-    """How often one more value would come so near the statistic, or None if `stated` does not."""
+    """Return the chance of coming so near the statistic by luck, or None if `stated` is far off."""
     exact = float(statistic(values))
     error = abs(stated - exact)
     unit = 10.0 ** min(0, int(Decimal(f"{stated:.12g}").normalize().as_tuple().exponent))

@@ -57,7 +57,7 @@ def _statistical(
 
 
 def _times(counts: pd.Series, display: str) -> Any:
-    """Both programs store a time as a count. How its display format begins says of what."""
+    """Convert Stata's or SPSS's counts to times, or return None if the format is not a time's."""
     stata, spss = _STATA_TIME.match(display), _SPSS_TIME.match(display)
     if not (stata or spss):
         return None

@@ -21,7 +21,7 @@ _Rows = list[list[Any]]
 
 @dataclass(frozen=True)
 class Sheet:
-    """A line for each row, and by position, the cells that were stored as text."""
+    """A sheet as `text`, a line for each row, with the cells that were stored as text by column."""
 
     text: bytes
     texts: dict[int, set[str]]
@@ -80,7 +80,7 @@ def _chosen(sheets: dict[str, Any], name: str | None, wanted: Collection[str]) -
 
 
 def _fill_merged_cells(rows: _Rows, merged: Any) -> None:
-    """A cell that is merged down several rows is stored in the first, and belongs to them all."""
+    """Copy the value of a cell that is merged down several rows into each of them."""
     for (top, left), (bottom, _) in merged:
         if top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:

@@ -37,14 +37,14 @@ class SortedPit:
         return x, np.r_[0, self.counts].repeat(2) / self.total - x
 
     def ecdf_band(self) -> tuple[Floats, Floats, Floats]:
-        """The k-th value within its bounds is the same as the function within these."""
+        """Return x, and the band's limits for the distribution function less the uniform one."""
         x = np.unique(np.r_[0, self.lower, self.upper, 1])
         least = np.interp(x, self.upper, self.ranks - 1, left=0, right=self.total - 1)
         most = np.interp(x, self.lower, self.ranks, left=1, right=self.total)
         return x, least / self.total - x, most / self.total - x
 
     def normal_scores(self) -> tuple[Floats, Floats, Bools]:
-        """Expected and observed normal quantiles, and which of the observed are cut short."""
+        """Return the expected and observed normal quantiles, and which observed are clipped."""
         middles = (np.r_[0, self.counts[:-1]] + self.counts + 1) / 2
         clipped = np.clip(self.pit, _SMALLEST_TAIL, 1 - _SMALLEST_TAIL)
         return self._expected(middles), _normal_quantile(clipped), clipped != self.pit

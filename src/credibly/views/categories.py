@@ -46,7 +46,7 @@ def calibration_by_category(model: Scorable, bins: int | None) -> list[CategoryB
 
 
 def _probabilities(predictions: Predictions) -> Floats:
-    """Two arrays of categories x rows: each row left out by importance sampling, and fitted."""
+    """Return the probabilities as categories x rows, twice: with each row left out, and fitted."""
 
     def of_span(span: slice) -> Floats:
         parts = []

@@ -60,7 +60,7 @@ def metric_draws(draws: Any, by_chain: bool) -> tuple[str, list[Floats]]:
 
 
 def rank_shares(draws: Floats) -> Floats:
-    """Chains x bins: each chain's share of draws in each twentieth of all the draws."""
+    """Return each chain's share of draws in each twentieth of all the draws, as chains x bins."""
     ranks = pd.Series(draws.ravel()).rank().to_numpy().reshape(draws.shape) - 0.5
     counts = [np.histogram(chain, RANK_BINS, (0, draws.size))[0] for chain in ranks]
     return np.array(counts) / draws.shape[1]

@@ -41,7 +41,7 @@ def coefficient_draws(
 
 
 def _slopes(fit: Fit) -> list[str]:
-    """The coefficients of the first formula, for every category that has them, less intercepts.
+    """Return the names of the first formula's coefficients, in every category, less intercepts.
 
     Every parameter of a curve is among them, and the average step of a monotonic term.
     """
@@ -56,7 +56,7 @@ def _slopes(fit: Fit) -> list[str]:
 
 
 def _labelled(fits: Any) -> dict[str, Any]:
-    """Models without names go by their formulas, numbered if those are alike."""
+    """Return the fits by name. Those without one go by their formulas, numbered if alike."""
     if isinstance(fits, Mapping):
         return {str(name): fit for name, fit in fits.items()}
     fits = list(fits) if isinstance(fits, list | tuple) else [fits]

@@ -32,7 +32,7 @@ _BINS = 10
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """One group: its `rows`, and over the grid its mean, its bands by width, and single draws.
+    """The curve of one group of `rows` over the grid: its mean, bands by width, and single draws.
 
     For one category of the outcome, `shares` stand in for the rows: places along x, and its
     observed share there.
@@ -48,10 +48,11 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """`held` and `chosen` say, by column, at what some stand and which rows are shown.
+    """The fitted curves along the predictor `x`, with all that their plot says.
 
-    The curves are `averaged` over the rest. `answer` has the words for their quantity and
-    population, unless they are by least squares. A hazard ratio is against the `reference` of x.
+    `held` has the columns that are set to a value, and `chosen` those that pick the rows shown. The
+    curves are `averaged` over the rest. `answer` has the words for their quantity and population,
+    unless they are by least squares. A hazard ratio is against the `reference` of x.
     """
 
     x: Covariate
@@ -234,7 +235,7 @@ def _observed(scale: Scale, values: Floats) -> Floats:
 def _shares(
     x: Covariate, rows: Bools, hits: Bools, weights: Floats | None
 ) -> tuple[Floats, Floats]:
-    """Among some rows, the share of `hits` at each value of x, or in each tenth of many."""
+    """Return places along x and the share of `hits` at each: its values, or its deciles."""
     values, weights = x.values[rows], np.ones(len(hits)) if weights is None else weights
     if x.has_few_values(_BINS):
         places, bins = np.unique(values, return_inverse=True)
@@ -269,7 +270,7 @@ def _default_x(predictors: Mapping[str, Covariate]) -> str:
 
 
 def _span(predictor: Covariate, points: int) -> Floats:
-    """Half evenly spaced and half as the data are, so that a log curve stays smooth."""
+    """Return a grid, half evenly spaced and half as the data are, so that a log curve is smooth."""
     values = predictor.distinct
     progress = (values - values[0]) / np.ptp(values) + np.linspace(0, 1, len(values))
     return np.interp(np.linspace(0, 2, max(points, _GRID_POINTS)), progress, values)

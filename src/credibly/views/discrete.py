@@ -21,7 +21,7 @@ _GROWING_BINS = 14
 
 @dataclass(frozen=True, eq=False)
 class Frequencies:
-    """The observations in each bin, from its `starts` up to the next; the last is open."""
+    """The observed and expected counts in bins that run between `starts`. The last is open."""
 
     label: str
     starts: Floats
@@ -94,7 +94,7 @@ def count_frequencies(model: Scorable, seed: int | None) -> Frequencies:
 
 
 def binned(model: Scorable, x: str | None, bins: int | None, as_shares: bool) -> Bins:
-    """Rows in order of their leave-one-out prediction, or of column `x`, in bins of equal size."""
+    """Return equal bins of the rows, along their leave-one-out prediction or the column `x`."""
     predictions = thinned_predictions(model)
     require_numbers(predictions, "A mean residual", order_will_do=True)
     outcome, trials = predictions.outcome, predictions.trials

@@ -23,7 +23,10 @@ _FEWEST_DRAWS, _FEWEST_TO_REWEIGHT = 50, 200
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """`sd` is the noise's: one number if it is the same for all rows. `bounds` are of the mean."""
+    """Each row's outcome `y` beside its predicted `mean`, which any `bounds` are for.
+
+    `sd` is that of the noise, and is one number if it is the same for all rows.
+    """
 
     label: str
     table: pd.DataFrame
@@ -46,6 +49,7 @@ class Fitted:
 
 
 def draws_for(rows: int) -> int:
+    """Return how many draws a plot of so many rows can afford."""
     return max(_FEWEST_DRAWS, MOST_CELLS // rows)
 
 
@@ -59,7 +63,7 @@ def thinned_predictions(
 
 
 def predictions_to_leave_out(model: Scorable, seed: int | None = None) -> Predictions:
-    """All the draws if leave-one-out is exact or already done, since then they cost nothing."""
+    """Return thinned predictions, unless leave-one-out is exact or cached and so costs nothing."""
     predictions = predictions_of(model, None, seed)
     if predictions.exact or "full" in results_for(predictions):
         return predictions

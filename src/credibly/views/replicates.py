@@ -31,10 +31,11 @@ _DRAWS_FOR_A_STATISTIC = 1000
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
-    """`simulated` is replicates x observations; for a statistic, one value per replicate.
+    """The `observed` outcome beside data sets, or statistics, that were simulated from the model.
 
-    If the observations are a random sample, `everything` has the outcome of them all. `piles` are
-    the values that have a probability among densities.
+    `simulated` is replicates x observations; for a statistic, one value per replicate. If the
+    observations are a random sample, `everything` has the outcome of them all. `piles` are the
+    values that have a probability among densities.
     """
 
     label: str
@@ -48,7 +49,7 @@ class Replicates:
 
     @property
     def limits(self) -> tuple[float, float]:
-        """All of the data and the replicates, but for any far tail that would squash the rest."""
+        """The range of the data and the replicates, less any tail that would squash the rest."""
         low, high = np.quantile(
             self.simulated[:, :: max(1, len(self.observed) // 5000)], [0.01, 0.99]
         )
@@ -62,7 +63,7 @@ class Replicates:
 
 
 def replicating(model: Scorable, count: int, seed: int | None) -> Predictions:
-    """A row of weight w is simulated w times."""
+    """Return predictions from `count` draws, in which a row of weight w is simulated w times."""
     predictions = predictions_of(model, None, seed, whole_number("n", count, 1))
     weights = predictions.outcome.weights
     if weights is not None:
@@ -98,7 +99,7 @@ def replicate(
 
 
 def _limits_shared(outcome: Outcome) -> list[float]:
-    """Either end of the outcome's range, if many rows are censored there."""
+    """Return each end of the outcome's range at which many rows are censored."""
     if outcome.bounds is None or outcome.discrete:
         return []
     limits = outcome.values[np.isinf(outcome.bounds).any(axis=1)]

@@ -37,7 +37,7 @@ _ARGUMENTS = {
 
 
 def methods(fit: AnyFit, estimates: str = "") -> str:
-    """`estimates` says how the results were made from the draws."""
+    """Return the methods paragraph. `estimates` says how the results were made from the draws."""
     if isinstance(fit, Fit):
         sentences = [*_model(fit), *_rows(fit), *design_methods(fit), _priors(fit), _draws(fit)]
     else:

@@ -76,7 +76,7 @@ def exponentiated(fit: AnyFit) -> Ratios | None:
 
 
 def event_in_words(outcome: str, event: str) -> str:
-    """`sick = 'yes'`, or for I(y > 3) being true, `y > 3`."""
+    """Return an event as `sick = 'yes'`, or for I(y > 3) being true, as `y > 3`."""
     is_test = event == "true" and without_i(outcome) != outcome
     return without_i(outcome) if is_test else f"{outcome} = {event}"
 

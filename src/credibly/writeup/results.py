@@ -212,7 +212,7 @@ class Results:
         return [*curve, *opening, *texts, END_OF_LIST, *closing, remarks]
 
     def shortened(self, most_rows: int | None) -> Estimates:
-        """Return some estimates, without notes. A term of many levels crowds out no other."""
+        """Return up to `most_rows` estimates, shared fairly among the terms, without notes."""
         places = [place for each in self.accounts for place in range(len(each.estimates.rows))]
         kept = sorted(sorted(range(len(places)), key=places.__getitem__)[:most_rows])
         return replace(rows_of(self.estimates, kept), notes=())

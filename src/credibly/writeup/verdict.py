@@ -34,7 +34,7 @@ def ranking(fits: Mapping[str, AnyFit], comparison: pd.DataFrame) -> list[Text]:
 
 
 def model_to_show(fits: Mapping[str, AnyFit], order: Sequence[str], asked: Asked) -> str:
-    """The first in `order` that has the effects asked for. If none has, the error says why."""
+    """Return the first model in `order` that has the effects asked for, or raise to say why."""
     if not asked.is_specific:
         return order[0]
     own = {name: fit for name in order if isinstance(fit := fits[name], Fit)}

@@ -61,7 +61,7 @@ def _new_document(docx: Any) -> Any:
 
 
 def _rule(docx: Any, cell: Any, edges: list[str]) -> None:
-    """python-docx has no call for a cell's borders."""
+    """Draw rules along some edges of a cell, in XML since python-docx has no call for it."""
     lines = "".join(f'<w:{edge} w:val="single" w:sz="6"/>' for edge in edges)
     borders = f"<w:tcBorders {docx.oxml.ns.nsdecls('w')}>{lines}</w:tcBorders>"
     cell._tc.get_or_add_tcPr().append(docx.oxml.parse_xml(borders))

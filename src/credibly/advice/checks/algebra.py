@@ -11,7 +11,10 @@ def centred(columns: Floats) -> Floats:
 
 
 def whitener(columns: Floats, lengths: Floats | None = None) -> Floats:
-    """Return the matrix that makes `columns` orthonormal, less what is tiny beside `lengths`."""
+    """Return the matrix that makes `columns` orthonormal.
+
+    It drops the directions that are tiny beside `lengths`, by default the columns' own.
+    """
     products = columns.T @ columns
     lengths = np.sqrt(products.diagonal()) if lengths is None else lengths
     if (root := _by_products(products, lengths)) is not None:

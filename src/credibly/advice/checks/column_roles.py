@@ -237,5 +237,5 @@ def is_split_follow_up(time: Floats, events: Floats, columns: Sequence[Covariate
 
 
 def runs(values: Floats | Ints) -> int:
-    """Count the stretches of equal values."""
+    """Count the runs of equal values, ignoring missing ones."""
     return 1 + int(np.count_nonzero(np.diff(values[~np.isnan(values)])))

@@ -39,7 +39,7 @@ _FEWEST_SERIES_FOR_TAILS = 10
 
 @dataclass(frozen=True, eq=False)
 class DataSets:
-    """Observed or simulated data sets, a column each: outcomes, raw and refitted residuals."""
+    """Some data sets, a column each, with their residuals before and after a refit."""
 
     point: PointModel
     y: Floats | None
@@ -168,7 +168,7 @@ class FittedModel:
 
     @property
     def fit(self) -> Fit | None:
-        """Return the model, unless its draws are another sampler's."""
+        """The fit, or None if the model's draws are another sampler's."""
         return cast(Fit | None, refittable(self.model))
 
     @property
@@ -177,12 +177,12 @@ class FittedModel:
 
     @property
     def terms(self) -> Terms:
-        """Return the mean's terms, of which another sampler's model has none."""
+        """The mean's terms, of which another sampler's model has none."""
         return self.formula.mean if self.formula else Terms(True, (), ())
 
     @property
     def curve(self) -> CurveTerm | None:
-        """Return the nl() or named curve that these rows follow, if there is one."""
+        """The nl() or named curve that these rows follow, if there is one."""
         return self.formula.curve if self.formula and self.point.slopes else None
 
     @property
@@ -226,7 +226,7 @@ class FittedModel:
 
     @cached_property
     def overfitting(self) -> str | None:
-        """Return a reason to skip a check if another sampler's model may overfit its counts."""
+        """A reason to skip a check, if another sampler's model may overfit its counts."""
         if self.formula or not self.outcome.discrete:
             return None
         predictions = predictions_of(self.model)
@@ -248,7 +248,7 @@ class FittedModel:
 
     @cached_property
     def residuals(self) -> Floats:
-        """Return the observed residuals, scaled to a mean square of 1."""
+        """The observed residuals, scaled to a mean square of 1."""
         values = self.observed.residuals[:, 0]
         return values / np.sqrt(np.mean(values**2) or 1)
 
@@ -324,7 +324,7 @@ class FittedModel:
 
     @cached_property
     def other_columns(self) -> list[Covariate]:
-        """Return the readable columns outside the model, less copies of the outcome or weights."""
+        """The readable columns outside the model, less copies of the outcome or the weights."""
         formula, weights = self.formula, self.outcome.weights
         used = {*formula.columns, *formula.left_columns} if formula else {self.label}
         used |= set(self.fit.request.survey.columns if self.fit and self.fit.request.survey else ())
@@ -338,14 +338,14 @@ class FittedModel:
 
     @cached_property
     def unused_columns(self) -> list[Covariate]:
-        """Return the other columns, less numbers and dates that may tell when follow-up ended."""
+        """The `other_columns`, less numbers and dates that may tell when follow-up ended."""
         if not self.is_follow_up:
             return self.other_columns
         return [c for c in self.other_columns if c.levels or is_named_as_an_id(c.name)]
 
     @cached_property
     def time_at_risk(self) -> set[str]:
-        """Return the offset's columns if they are follow-up time, which is never a predictor."""
+        """The offset's columns if they are follow-up time, which is never a predictor."""
         if self.source:
             return self.whole.time_at_risk
         if not (self.fit and self.outcome.discrete and self.offsets):
@@ -356,13 +356,13 @@ class FittedModel:
 
     @property
     def is_follow_up(self) -> bool:
-        """Return whether each row is a stretch of time at risk, with at most one event."""
+        """Whether each row is a stretch of time at risk, with at most one event."""
         has_starts = self.point.parameters.entry is not None
         return has_starts or bool(self.time_at_risk and self.whole.point.y.max() <= 1)
 
     @cached_property
     def variables(self) -> list[Variable]:
-        """Return the terms' variables, less time at risk; for foreign draws, the prediction."""
+        """The terms' variables, less time at risk; for another sampler's draws, the prediction."""
         if self.source is not None:
             whole, rows = self.source
             return [variable.of_rows(rows) for variable in whole.variables]

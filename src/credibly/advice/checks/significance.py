@@ -43,7 +43,7 @@ class Line(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """Each candidate's observed statistic, and the test's result."""
+    """A test's observed statistic for each candidate, with its p-value and its verdict."""
 
     observed: Floats
     p_value: float
@@ -123,7 +123,7 @@ def decide(model: FittedModel, test: Test, evidence: Evidence) -> tuple[Line, Fi
 
 
 def least_gain(fitted: FittedModel) -> float:
-    """Return the gain that matters. Censored rows and those of a rare event count for less."""
+    """Return the least gain in log-likelihood that matters. Rare events lower it."""
     least = LEAST_GAIN_PER_ROW * fitted.n
     if (bounds := fitted.point.parameters.bounds) is not None:
         seen = np.isfinite(bounds).all(axis=1).sum()

@@ -18,7 +18,7 @@ from credibly.rows import MEAN
 
 
 def main(fitted: FittedModel) -> list[FittedModel]:
-    """Return what the mean's formula describes: a hurdle's rows above 0, or else `categories`."""
+    """Return the submodels that the mean's formula describes, such as a hurdle's rows above 0."""
     if fitted.fit is None or (positive := fitted.point.family.positive) is None:
         return categories(fitted)
     point = replace(fitted.point, family=positive)
@@ -28,7 +28,7 @@ def main(fitted: FittedModel) -> list[FittedModel]:
 
 
 def categories(fitted: FittedModel) -> list[FittedModel]:
-    """Return the six commonest unordered categories, each against the rest; or else the model.
+    """Return a submodel for each of the six commonest unordered categories, or else the model.
 
     Of competing causes it returns each, with the others' events as censoring.
     """
@@ -79,13 +79,13 @@ class _Zeros(FittedModel):
         return [*(self.column(name, True) for name in lacking), *self.hurdle.unused_columns]
 
     def remedy(self, *options: Remedy) -> Remedy | None:
-        """Return a remedy in which a change to the mean's formula is made to the parameter's."""
+        """Return the first remedy that can be fitted, with its terms moved to this parameter."""
         moved = (tuple(t._replace(parameter=self.parameter) for t in o.terms) for o in options)
         return super().remedy(*(Remedy(terms=terms) for terms in moved))
 
 
 def zeros(fitted: FittedModel) -> list[FittedModel]:
-    """Return a hurdle's zeros as a yes-or-no outcome. Their likelihood is apart from the rest."""
+    """Return the submodel of a hurdle's zeros, as a yes-or-no outcome, or none for no hurdle."""
     point, name = fitted.point, fitted.point.family.chance_of_zero
     if fitted.fit is None or name is None or point.y.all():
         return []

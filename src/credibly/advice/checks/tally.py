@@ -42,7 +42,7 @@ class Tally:
         return tally
 
     def repeated_on(self, fitted: FittedModel) -> "Tally":
-        """Return the results of all but the decisive checks on other rows of the model."""
+        """Run all but the decisive checks again, on some of the model's rows."""
         lines = {each.name: self.lines[each.name] for each in self.checks if each.is_decisive}
         return replace(self, fitted=fitted, findings={}, suspicions={}, lines=lines)._run()
 

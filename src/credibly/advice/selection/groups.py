@@ -46,7 +46,7 @@ class GroupShares:
         return cls(roots, splu(precision, "MMD_AT_PLUS_A").solve(weighted @ x))
 
     def taken(self, rows: Rows) -> Floats:
-        """Return the part of the rows' columns that the group effects stand in for."""
+        """Return the part of the rows' design that the group effects would take over."""
         return _design(rows, self.roots) @ self.effects
 
     def loss(self, changes: Floats) -> Floats:

@@ -42,7 +42,7 @@ class Reference:
 
     @classmethod
     def fitted(cls, model: Model, posterior: Posterior, seed: int) -> "Reference":
-        """Return the reference on the fitted rows."""
+        """Return the reference model for the rows that were fitted."""
         plain = cls.of(model, posterior, model.rows, seed)
         if not projected_groups(model):
             return plain
@@ -59,7 +59,7 @@ class Reference:
         seed: int,
         shares: GroupShares | None = None,
     ) -> "Reference":
-        """Return the reference on any rows, with the `shares` that the fitted ones gave."""
+        """Return the reference model for any rows, with the group `shares` of the fitted ones."""
         values, x = model.parameters_at(rows, posterior, seed), rows.columns[MEAN].values
         x, coefficients = x - shares.taken(rows) if shares else x, posterior.blocks[MEAN].values
         weights = rows.weights_or_ones

@@ -36,7 +36,7 @@ _MOST_CELLS = 10_000_000
 
 
 class _Fold(NamedTuple):
-    """One fold's search. `elpd` is sizes x the rows held out, with the whole model's last.
+    """The search in one fold. `elpd` is sizes x held-out rows, with the whole model's last.
 
     `new_groups` has, for each of those, the elpd that new groups lose and its variance.
     """
@@ -49,7 +49,7 @@ class _Fold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Scores:
-    """Each size's `elpd` by row, and its loss for new groups. The whole model's come last."""
+    """The cross-validated `elpd` of each size of submodel by row, the whole model's last."""
 
     elpd: Floats
     outcome: Outcome

@@ -23,7 +23,7 @@ _COLUMNS = [f"{when}{part}" for when in ("before", "after") for part in ("", "_l
 
 
 def is_in_doubt(model: Candidate, checked: Checks) -> bool:
-    """Return whether to set a model's effects against the data's averages.
+    """Return whether a model's effects should be checked against the data's own averages.
 
     They are in doubt if a remedy chose the model's noise, or if it shows a misfit, even one too
     slight to harm predictions. But the data must not undo what a user's own prior does.
@@ -66,7 +66,7 @@ def corrected_answer(model: Candidate, checked: Checks) -> tuple[Estimates, str]
 
 
 def greatest_move(before: Estimates | None, after: Estimates | None) -> str | None:
-    """Word the effect that moved furthest, of those that their old interval fails to hold."""
+    """Describe the effect that moved furthest outside its old interval, or return None."""
     if before is None or after is None:
         return None
     moved = np.flatnonzero(~holds(before.values, after.values))

@@ -33,7 +33,7 @@ _DRAWS_FOR_A_COLUMN = 4
 
 
 def holds(draws: Floats, other: Floats) -> Bools:
-    """Return whether each row's 95% interval of `draws` holds nearly all of its `other` draws."""
+    """Return for each estimate whether the 95% interval of `draws` holds nearly all `other`."""
     lower, upper = np.quantile(draws, [0.025, 0.975], axis=1, keepdims=True)
     return ((lower <= other) & (other <= upper)).mean(axis=1) >= _HELD
 
@@ -126,7 +126,7 @@ def _with_a_constant(fit: FitRecord) -> Floats:
 
 
 def _heterogeneity(fit: FitRecord, se: Floats) -> float:
-    """Return DerSimonian and Laird's (1986) variance between studies, of what the model leaves."""
+    """Return the variance between studies of the residuals (DerSimonian and Laird, 1986)."""
     rows, precisions = fit.model.rows, se**-2
     fitted = fit.model.parameters_at(rows, fit.posterior.averaged(), fit.request.seed).mu[:, 0]
     df = len(se) - rows.columns[MEAN].values.shape[1]

@@ -26,6 +26,8 @@ class Gain(NamedTuple):
 
 @dataclass(frozen=True)
 class Scorer:
+    """A scorer of candidates, which scores each only once."""
+
     executor: Any = None
 
     def score(self, model: Candidate) -> Loo:
@@ -49,7 +51,7 @@ def can_be_ranked(first: Loo, second: Loo) -> bool:
 
 
 def _doubt(score: Loo) -> float:
-    """A row whose Pareto k is high is flattered, though seldom by as much again as its p_loo."""
+    """Return how far the rows with a high Pareto k may flatter an elpd: at most their p_loo."""
     return float(np.nansum(score.row_p_loo[score.unreliable].clip(0)))
 
 

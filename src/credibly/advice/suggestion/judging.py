@@ -135,7 +135,7 @@ def lost_priors(old: Candidate, new: Candidate) -> str:
 
 
 def sees_anew(old: Candidate, new: Candidate) -> bool:
-    """Return whether `new` has another scale than `old`, or a column that it lacks."""
+    """Return whether `new` has another scale than `old`, or a column that `old` lacks."""
     return _scale(old) != _scale(new) or not set(new.formula.columns) <= set(old.formula.columns)
 
 

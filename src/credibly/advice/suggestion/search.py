@@ -93,7 +93,7 @@ def suggestion_for(
 
 
 def _settled(question: Estimand, fit: Fit) -> Estimand | None:
-    """Settle the question by the first fit. Terms that the user named must have effects."""
+    """Return the question as the first fit understands it, or None if that has no effects."""
     try:
         return question.fixed_by(fit)
     except CrediblyError:
@@ -145,8 +145,9 @@ class _Search:
             waiting = [other for other in waiting if other not in turn]
 
     def _comes_last(self, finding: Finding) -> bool:
-        """A wrong mean trips the checks of the noise, whose remedies make every later fit slower.
+        """Return whether a finding is about the noise, and so waits until the mean is mended.
 
+        A wrong mean trips the checks of the noise, whose remedies make every later fit slower.
         Counts are the exception: until their spread is right, any new term seems to help.
         """
         return finding.part is Part.NOISE and not self.current.fit.model.family.discrete
@@ -170,7 +171,7 @@ class _Search:
         return finding if name in named else replace(finding, remedy=remedy)
 
     def _fitted(self, findings: Sequence[Finding]) -> Iterator[Candidate]:
-        """Fit each remedy from the original in one call, so that the call shown is exact."""
+        """Yield the model that each finding's remedy leads to, fitted from the original."""
         fit, wanted = self.original.fit, {}
         seen = [combined(fit, model.path) for model in self.models.values()]
         for finding in map(self._for_the_question, findings):
@@ -330,7 +331,7 @@ class _Search:
 
 
 def _by_preference(steps: Sequence[Step]) -> list[Step]:
-    """Put first the steps that predict about as well as the best, the simplest of them leading."""
+    """Sort steps by their gain. Of those about as good as the best, the simplest comes first."""
     most = max((step.gain.elpd for step in steps), default=0.0)
 
     def rank(step: Step) -> tuple[float, int]:

@@ -12,7 +12,7 @@ from credibly.formula.nodes import names_in
 
 @Check.of(Part.CAUTION)
 def collinearity(fitted: FittedModel) -> Verdict:
-    """Name the variance inflation factors over 10. Powers and products are alike by design."""
+    """Caution if a variance inflation factor is over 10. Powers and products are not counted."""
     if fitted.curve:
         return "this is for a linear predictor"
     single = {

@@ -31,7 +31,7 @@ def separation(fitted: FittedModel) -> Verdict:
 
 
 def _where(fitted: FittedModel, some: Bools, short: Bools) -> str | None:
-    """Say where the rows with `some` events part from those that fall `short` of all."""
+    """Say which predictor separates the rows with `some` events from those `short` of all."""
     assert fitted.formula is not None
     if not (some.any() and short.any()):
         return None

@@ -46,7 +46,7 @@ class AddedTerms:
         return self.gain_and_share(candidate)[0]
 
     def harms(self, candidate: int) -> bool:
-        """Return whether its absence biases the coefficient of a comparison between two levels.
+        """Return whether leaving a candidate out biases a comparison between two levels.
 
         The omitted-variable bias must be over a standard error, and over a tenth of the estimate.
         """

@@ -25,7 +25,10 @@ from credibly.rows import MEAN
 
 
 class _Grouping(NamedTuple):
-    """An effect of `z` that varies by `codes`. A `trend` in an ID's own value is no clustering."""
+    """A candidate random effect, in which the coefficient of `z` varies by the groups `codes`.
+
+    A `trend` in an ID's own value is not counted as clustering.
+    """
 
     name: str
     codes: Ints
@@ -113,7 +116,7 @@ def clustering(fitted: FittedModel) -> Verdict:
 
 
 def _mend(fitted: FittedModel, grouping: _Grouping) -> tuple[Remedy, str]:
-    """Return the remedy, and the same in words."""
+    """Return the remedy for a grouping, and the advice that puts it in words."""
     name, remedy = grouping.name, grouping.remedy
     if grouping.parameter:
         return remedy, f"Give each {name} its own {grouping.parameter}."
@@ -204,7 +207,7 @@ def _restates_the_outcome(fitted: FittedModel, codes: Ints) -> bool:
 
 
 def _cells_of(codes: Ints, labels: Floats | Ints) -> Ints | None:
-    """Return the cells, if `labels` split the groups into cells of several rows."""
+    """Return a code for each group and label, or None unless those cells have several rows."""
     cells = pd.factorize(codes * (labels.max() + 1) + labels)[0]
     return cells if 1.5 * (codes.max() + 1) <= cells.max() + 1 <= len(cells) / 2 else None
 
@@ -232,7 +235,7 @@ def _in_cells(name: str, factor: str, cells: Ints) -> _Grouping:
 
 
 def _cells(fitted: FittedModel) -> Iterator[_Grouping]:
-    """Yield the cells of the model's own groups. A factor of two levels is left to `_slopes`."""
+    """Yield each grouping of the model crossed with a factor of three levels or more."""
     for name, codes in _single_columns(fitted).items():
         own = [group for group in _own_groups(fitted) if name in group.factor_columns]
         taken = {column for group in own for column in group.factor_columns}

@@ -64,7 +64,7 @@ def higher_order(fitted: FittedModel, spec: ArSpec) -> Test | None:
 
 
 def _series(fit: Fit) -> tuple[Times, Floats]:
-    """Return the standardised errors, or else one draw of the mean's latent series."""
+    """Return the times, and the standardised errors or else one draw of the latent series."""
     model, posterior = fit.model, fit.posterior
     point = thinned(posterior, 1, fit.seed) if model.latent else posterior.averaged()
     if (errors := model.errors(model.rows, point, fit.seed)) is not None:
@@ -74,7 +74,7 @@ def _series(fit: Fit) -> tuple[Times, Floats]:
 
 
 def _with_order(order: int, times: Times, values: Floats, is_mixed: bool) -> _Order | None:
-    """Test the added lags. Where each series has a scale of its own, use White's variance."""
+    """Test the lags up to `order`, with White's variance if each series has its own scale."""
     from scipy.special import chdtrc
 
     rows = np.lexsort((times.steps, times.series))

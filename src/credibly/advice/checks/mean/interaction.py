@@ -94,7 +94,7 @@ def _product(first: int, second: int, fitted: FittedModel) -> Floats:
 
 
 def _may_bend_apart(fitted: FittedModel, first: int, second: int) -> bool:
-    """Return whether the first is a number with rows for a curve at each level of the second."""
+    """Return whether the first variable is a number that can bend by the second's levels."""
     x, factor = fitted.variables[first], fitted.variables[second].predictor
     if fitted.formula is None or fitted.unit or not factor.is_factor or x.predictor.is_factor:
         return False
@@ -133,7 +133,7 @@ def _curves_by_level(fitted: FittedModel, first: int, second: int) -> Finding:
 
 
 def _strongest(fitted: FittedModel) -> list[int]:
-    """Return the variables most correlated with the prediction, which a replicate would share."""
+    """Return the positions of the variables that are most correlated with the prediction."""
     if len(fitted.variables) <= _MOST_VARIABLES:
         return list(range(len(fitted.variables)))
     mean = fitted.mean - fitted.mean.mean()

@@ -51,7 +51,7 @@ def swap(fitted: FittedModel, names: list[str]) -> Remedy:
 
 
 def loss_from_swap(fitted: FittedModel, name: str) -> float:
-    """Return the log-likelihood that a predictor adds to its logarithm, or inf if it must stay."""
+    """Return the log-likelihood lost by logging a predictor, or inf if it cannot be logged."""
     place, log = replaceable(fitted).get(name), logarithm_of(fitted.column(name))
     if place is None or not (log and fitted.fit) or name not in (draws := fitted.fit.draws()):
         return np.inf

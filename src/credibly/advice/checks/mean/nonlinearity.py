@@ -137,7 +137,7 @@ def _axis(fitted: FittedModel, name: str) -> Node:
 
 
 def _own_curves(fitted: FittedModel, name: str) -> list[Variable]:
-    """Return the line, polynomial or spline that a column has as terms of their own."""
+    """Return the terms that are a line, a polynomial or a spline in this column alone."""
     axis, terms = _axis(fitted, name), fitted.terms.terms
     return [
         v
@@ -155,7 +155,7 @@ def _is_finer(fitted: FittedModel, name: str, size: int) -> bool:
 
 
 def _curved(fitted: FittedModel, predictor: Covariate, size: int, gain: float) -> list[Remedy]:
-    """Return the remedies to try in turn. A curve replaces a plainer one in the same column."""
+    """Return the remedies for a bend, in order. A curve replaces a plainer one in its column."""
     name, axis = predictor.name, _axis(fitted, predictor.name)
     is_exposure = all(variable.predictor.name != name for variable in fitted.variables)
     if size == 1 and predictor.values.min() > 0 and is_exposure:

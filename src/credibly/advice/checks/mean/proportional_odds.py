@@ -73,7 +73,7 @@ def _cuts(expected: Floats) -> Ints:
 
 
 class _ThresholdScores:
-    """The score test's algebra, with a line for each merged category of each row."""
+    """The score test of proportional odds, with a line for each merged category of each row."""
 
     def __init__(self, fitted: FittedModel, cuts: Ints) -> None:
         point, self.y, self.cuts = fitted.point, fitted.point.y, cuts

@@ -7,7 +7,7 @@ from credibly.advice.checks.protocol import Statistic
 
 
 def after_refitting(fitted: FittedModel, total: Statistic) -> Statistic:
-    """Return `total` less its regression on the scores of the family's own parameters."""
+    """Return the statistic `total`, adjusted for the estimation of the family's own parameters."""
     if not len(fitted.observed.other_scores):
         return lambda sets: total(sets)[None]
     measured = np.hstack([np.vstack([each.other_scores, total(each)]) for each in fitted.pilots])
@@ -36,7 +36,7 @@ def quasi_gain(fitted: FittedModel) -> float:
 
 
 def reason_to_skip(fitted: FittedModel) -> str | None:
-    """Return why there is no spread to check: that of a single event follows from its chance."""
+    """Return why the checks of a count's spread do not apply, or None if they do."""
     point = fitted.point
     if not point.discrete or point.is_yes_or_no or point.family.has_categories:
         return "this is for counts"

@@ -20,7 +20,7 @@ from credibly.rows import MEAN
 
 
 class Option(NamedTuple):
-    """Some terms, the predictor that they read, and a function that builds their columns."""
+    """A candidate for a parameter's formula: its terms, their predictor and their columns."""
 
     terms: list[Node]
     predictor: Covariate
@@ -67,9 +67,10 @@ def _curve(predictor: Covariate, axis: Node, values: Floats, is_smoothed: bool) 
 def likelihood_test(
     fitted: FittedModel, name: str, options: list[Option], word: Callable[[Option, Floats], Finding]
 ) -> Test | str:
-    """Test options for the parameter `name`. `word` takes one, and the shift that it makes.
+    """Test whether the formula of the parameter `name` lacks any of the `options`.
 
-    A score test picks the three strongest, and their likelihood ratios decide.
+    `word` makes the finding from an option and its shift in that parameter. A score test picks the
+    three strongest, and their likelihood ratios decide.
     """
     from scipy.special import ndtr
 

@@ -63,7 +63,7 @@ def _options(fitted: FittedModel) -> list[Option]:
 
 
 def _finding(fitted: FittedModel, option: Option, shift: Floats | None = None) -> Finding:
-    """Word the contrast in the residuals, or in the dispersion's `shift` if that was fitted."""
+    """Return the finding that says where the noise is largest, and where it is least."""
     predictor, name = option.predictor, fitted.point.family.dispersion
     (codes, places), sizes = bands(predictor), np.abs(fitted.residuals)
     # Every dispersion but sigma is a precision, which is in no proportion to the noise.

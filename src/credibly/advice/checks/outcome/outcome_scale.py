@@ -63,7 +63,7 @@ def outcome_scale(fitted: FittedModel) -> Verdict:
 def _at_its_best(
     fitted: FittedModel, power: float, places: dict[str, int]
 ) -> tuple[float, list[str], float]:
-    """Return the best log-likelihood, the predictors logged for it, and that with none logged."""
+    """Return a scale's best log-likelihood, the predictors logged for it, and that with none."""
     log_lik = _log_lik_on(fitted, power, places)
     names = _worth_logging(log_lik, list(places))
     # A predictor of few values, such as a number of rooms, reads best as it is.

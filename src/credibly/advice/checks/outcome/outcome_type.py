@@ -150,7 +150,7 @@ def _by_values(fitted: FittedModel, y: Floats, name: Node, is_plain: bool) -> Fi
 
 
 def _is_a_pile(counts: Ints) -> bool:
-    """Return whether the first value is far commoner than rounding makes the next few."""
+    """Return whether the first of some values is too common to be explained by rounding."""
     return bool(counts[0] >= max(5, 0.05 * counts.sum(), 3 * counts[1:6].max()))
 
 

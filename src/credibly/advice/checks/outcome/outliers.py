@@ -85,7 +85,7 @@ def _are_allowed_for(fitted: FittedModel) -> bool:
 
 
 def _without(fitted: FittedModel, rows: list[int]) -> tuple[Floats, float]:
-    """Return studentised residuals from the fit without `rows`, and the share of variance left."""
+    """Return the studentised residuals without some `rows`, and the share of variance left."""
     basis, residuals = fitted.basis, fitted.residuals
     shared = basis @ basis[rows].T
     pull = shared @ np.linalg.pinv(np.eye(len(rows)) - shared[rows], hermitian=True)
@@ -99,7 +99,7 @@ def _without(fitted: FittedModel, rows: list[int]) -> tuple[Floats, float]:
 
 
 def _finding(fitted: FittedModel, found: Outliers, explained: list[str]) -> Finding:
-    """Word the outliers. `explained` names the findings that go when the rows do."""
+    """Return the finding for some outliers, without which the `explained` findings go."""
     positions, them = fitted.positions[found.rows], "it" if len(found.rows) == 1 else "them"
     remedy = fitted.other_family(*fitted.point.remedies.get("heavy_tails", ()))
     signs = ", ".join(name.replace("_", " ") for name in explained)
