@@ -64,6 +64,7 @@ def fit(formula, features, table, **more):
         ("y ~ x + (1 | gr(area, cov = A))", "impute matrix", ["We imputed x", "area"]),
         ("capped | cens(y > 3) ~ x", "impute", ["We imputed x", "censoring"]),
         ("Surv(start, stop, event) ~ x", "impute cox", ["We imputed x", "left truncation"]),
+        ("y ~ x", "impute quantile", ["We imputed x", "0.75 quantile", "sinh-arcsinh"]),
         ("y ~ x + arm", "survey quantile", ["survey weight", "0.75 quantile"]),
         ("y ~ x + mo(grade)", "survey", ["survey weight", "grade"]),
         ("Surv(time, event) ~ x + strata(arm)", "survey cox", ["survey weight", "hazard ratio"]),
@@ -91,7 +92,6 @@ def test_a_pair_works_through_every_call(formula, features, words, table, tmp_pa
 @pytest.mark.parametrize(
     ("formula", "features", "reason"),
     [
-        ("y ~ x", "impute quantile", "intervals would be too narrow"),
         ("y ~ x + unstr(visit, id)", "survey", "Correlated errors cannot"),
         ("y ~ x + (1 | gr(area, cov = A))", "survey matrix", "they link rows"),
         ("y ~ x + z + arm", "survey horseshoe", "shrinkage prior cannot"),

@@ -106,13 +106,6 @@ def prepare(
     require_adjustable(family, outline.blocks, rows)
     given = request.weights if isinstance(request.weights, str) else weights
     imputations = first.imputations(design, frame)
-    if imputations and not imputations.given and family.quantile is not None:
-        raise ModelError(
-            "Missing predictors are drawn by the model's likelihood of the outcome, and a "
-            "quantile's model does not say how the outcome is distributed, so its intervals would "
-            "be too narrow. Impute under a family that does, with the noise's own formula if its "
-            "size varies, and pass that fit's imputed() as the data."
-        )
     return Prepared(design, frame, outline, given, imputations, request.survey)
 
 

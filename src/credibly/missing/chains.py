@@ -3,6 +3,7 @@
 A chain alternates two steps. Each incomplete column is drawn from its law given the other
 predictors, times the model's own likelihood of the outcome. Then the model's parameters are drawn
 given the completed table, by the engine that would fit that table, or by a warm start from it.
+Where the engines must draw each imputation's parameters, Hamiltonian steps serve between those.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,12 +13,14 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from credibly.arrays import Bools, Floats
+from credibly.engines.leapfrog import WarmHamiltonian
 from credibly.engines.warm import WarmMetropolis
 from credibly.missing import outcome
 from credibly.missing.auxiliary import Auxiliary
 from credibly.missing.cases import Cases, Lattice, choose
 from credibly.missing.covariates import Covariates, Incomplete
 from credibly.missing.laws import NormalLaw
+from credibly.missing.noise import Noise
 from credibly.missing.outcome import Batch, Effects
 from credibly.missing.replay import Replay
 from credibly.model import Model, Posterior
@@ -25,6 +28,9 @@ from credibly.model import Model, Posterior
 # If a tenth of the rows have a candidate with more than this share, their lattice is made finer.
 _COARSE, _MOST_ZOOM = 0.75, 8**3
 DRAWS_TO_START = 1000
+# The quick sweeps before each run of the engines: for a linear normal model, whose runs are short,
+# and for any other.
+_FEW_QUICK_SWEEPS, _QUICK_SWEEPS = 4, 7
 
 # It runs the engines on a model, for at least so many draws, with a seed.
 Draw: TypeAlias = Callable[[Model, int, int], Posterior]
@@ -62,14 +68,19 @@ class Problem:
 
 @dataclass(eq=False)
 class Chain:
-    """One chain's state. `lattices` are those that each column's likelihood calls for."""
+    """One chain's state. `lattices` are those that each column's likelihood calls for.
+
+    A quantile's values are drawn by the law of its `noise`.
+    """
 
     covariates: Covariates
     auxiliary: Auxiliary | None
     draw: Posterior
     rng: np.random.Generator
     lattices: dict[str, list[Lattice]]
+    noise: Noise | None
     warm: WarmMetropolis | None = None
+    hamiltonian: WarmHamiltonian | None = None
 
     def branch(self, rng: np.random.Generator) -> "Chain":
         """Return a chain that goes on from the same state, with random numbers of its own."""
@@ -77,11 +88,26 @@ class Chain:
 
     def start_from(self, problem: Problem, model: Model, posterior: Posterior) -> None:
         """Go on from an engine's draws for the present table."""
-        self.draw = last_of(posterior)
-        self.warm = WarmMetropolis.after(model, posterior, self.rng) if problem.may_warm else None
+        self.draw, self.noise = last_of(posterior), Noise.of(model, last_of(posterior))
+        if problem.may_warm:
+            self.warm = WarmMetropolis.after(model, posterior, self.rng)
+        if problem.may_warm and not self.warm:
+            self.hamiltonian = WarmHamiltonian.after(model, posterior, self.rng)
+
+    @property
+    def has_quick_sweeps(self) -> bool:
+        """Whether the values are drawn several times for each run of the engines."""
+        return not self.warm and bool(self.hamiltonian or self.noise)
 
     def sweep(self, problem: Problem, draws: int = 1, is_tuning: bool = False) -> Posterior:
         """Draw the missing values, and return that many draws of the parameters given them."""
+        if self.has_quick_sweeps:
+            is_linear = problem.model.has_linear_normal_mean
+            for _ in range(_FEW_QUICK_SWEEPS if is_linear or self.noise else _QUICK_SWEEPS):
+                self.draw_values(problem, is_tuning)
+                if self.hamiltonian:
+                    rows = problem.model_at(self.covariates.values).rows
+                    self.draw = self.hamiltonian.step(rows, self.draw, self.rng)
         self.draw_values(problem, is_tuning)
         model = problem.model_at(self.covariates.values)
         if not (posterior := self.warm and self.warm.draw(model.rows, self.draw, draws, self.rng)):
@@ -104,6 +130,10 @@ class Chain:
     def draw_values(self, problem: Problem, is_tuning: bool) -> None:
         """Update each incomplete column's law, and then its missing values."""
         covariates = self.covariates
+        if self.noise:
+            self.noise = self.noise.updated(
+                problem.model_at(covariates.values), self.draw, self.rng
+            )
         if self.auxiliary:
             self.auxiliary = self.auxiliary.updated(covariates.scores, problem.weights, self.rng)
         for column in covariates.incomplete:
@@ -159,7 +189,7 @@ class Chain:
         if model.correlation:
             now = problem.model_at(covariates.values)
             errors = outcome.error_precision(now, self.draw, problem.kept)
-        gains = outcome.log_likelihoods(model, self.draw, batch, rows, errors)
+        gains = outcome.log_likelihoods(model, self.draw, batch, rows, errors, self.noise)
         if self.auxiliary:
             own = batch.rows, column.own, law.coding.scores(by_row)
             gains += batch.count * self.auxiliary.gain(covariates.scores, *own)

@@ -16,6 +16,7 @@ from credibly.missing.chains import Chain, Draw, Imputation, Problem, last_of
 from credibly.missing.covariates import Covariates
 from credibly.missing.imputations import Imputations
 from credibly.missing.mixing import Mixing
+from credibly.missing.noise import Noise
 from credibly.missing.pooling import pooled
 from credibly.missing.replay import Replay
 from credibly.model import Model, Outline, Posterior
@@ -25,8 +26,9 @@ from credibly.tables import get_column
 from credibly.workers import Workers
 
 CHAINS, ROUNDS = 4, 10
-# The most sweeps between one imputation and the next: with a warm start, and by the engines.
-_MOST_WARM_SWEEPS, _MOST_SWEEPS = 64, 16
+# The most sweeps between one imputation and the next: with a warm start, by the engines alone, and
+# by the engines with quick sweeps between.
+_MOST_WARM_SWEEPS, _MOST_SWEEPS, _MOST_ROUNDS = 64, 16, 8
 _DRAWS_TO_JUDGE = 2000
 _ROWS_FOR_THREADS = 5000
 
@@ -98,7 +100,8 @@ def _drawn(start: Imputations, outline: Outline, fitter: Fitter) -> _Run:
         chains = [chain for chain, _ in results]
         found = [old + new for old, (_, new) in zip(found, results, strict=True)]
         mixing = Mixing.of(problem.model, first.covariates, found)
-        if mixing.is_good or sweeps >= (_MOST_WARM_SWEEPS if chains[0].warm else _MOST_SWEEPS):
+        most = _MOST_ROUNDS if chains[0].has_quick_sweeps else _MOST_SWEEPS
+        if mixing.is_good or sweeps >= (_MOST_WARM_SWEEPS if chains[0].warm else most):
             break
         found, sweeps = [own[1::2] for own in found], 2 * sweeps
     # The last of a chain is the furthest from its start, and the first table stands for them all.
@@ -139,7 +142,8 @@ def _warmed_up(start: Imputations, outline: Outline, fitter: Fitter) -> tuple[Pr
     )
     others = [get_column(frame.used_table, name) for name in fitter.auxiliary]
     auxiliary = Auxiliary.of(others, model.family, frame.rows.response)
-    chain = Chain(covariates, auxiliary, draw, rng, {name: [Lattice()] for name in gaps})
+    lattices = {name: [Lattice()] for name in gaps}
+    chain = Chain(covariates, auxiliary, draw, rng, lattices, Noise.of(model, draw))
     for _ in range(2):
         chain.draw_values(problem, is_tuning=True)
     rows = fitted.at({name: covariates.values[name][kept] for name in gaps})

@@ -11,6 +11,7 @@ from credibly.arrays import Bools, Floats, Ints
 from credibly.families.censoring import log_lik
 from credibly.formula import Design, Frame
 from credibly.missing.covariates import Incomplete
+from credibly.missing.noise import Noise
 from credibly.missing.replay import Replay
 from credibly.model import Form, LatentBlock, Model, Posterior, Predictor
 from credibly.rows import Rows
@@ -103,12 +104,19 @@ def error_precision(model: Model, draw: Posterior, kept: Bools) -> tuple[Any, Fl
 
 
 def log_likelihoods(
-    model: Model, draw: Posterior, batch: Batch, rows: Rows, errors: tuple[Any, Floats] | None
+    model: Model,
+    draw: Posterior,
+    batch: Batch,
+    rows: Rows,
+    errors: tuple[Any, Floats] | None,
+    noise: Noise | None,
 ) -> Floats:
     """Return candidates x rows of log-likelihoods, less a constant. The first are the present."""
     at, size = model.parameters_at(rows, draw, 0), len(batch.rows)
     if errors is None:
-        each = log_lik(model.family, rows.observed[:, None], at).reshape(-1, size)
+        y = rows.observed[:, None]
+        each = noise.log_likelihoods(model, rows, draw) if noise else log_lik(model.family, y, at)
+        each = each.reshape(-1, size)
         return each if batch.count.all() else np.where(batch.count, each, 0)
     precision, pull = errors
     change = at.eta.reshape(-1, size) - at.eta[:size, 0]

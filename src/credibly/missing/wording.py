@@ -11,6 +11,11 @@ from credibly.summaries import within_tables
 
 # With fewer degrees of freedom, Student's 95% interval is over 3% wider than the normal's.
 _FEWEST_DEGREES = 40
+_OWN = "the model's own likelihood of the outcome"
+_NOISE = (
+    "a sinh-arcsinh likelihood of the outcome (Jones and Pewsey, 2009), which had the model's "
+    "quantile and a scale that varied with the predictors"
+)
 
 
 def in_brief(imputations: Imputations) -> str:
@@ -50,7 +55,7 @@ def notes(imputations: Imputations, model: Model, posterior: Posterior) -> Itera
         )
 
 
-def for_a_paper(imputations: Imputations, auxiliary: Sequence[str]) -> Iterator[str]:
+def for_a_paper(imputations: Imputations, model: Model, auxiliary: Sequence[str]) -> Iterator[str]:
     """Yield the sentences of a methods section."""
     counts = [f"{name} in {counted(mask.sum(), 'row')}" for name, mask in imputations.masks.items()]
     pooled = "and pooled the posterior draws, widened to the variance of Rubin's rules"
@@ -66,10 +71,11 @@ def for_a_paper(imputations: Imputations, auxiliary: Sequence[str]) -> Iterator[
         f"We imputed {joined(counts)}, assuming that the values were missing at random given the "
         f"outcome and the other predictors{beside}."
     )
+    is_quantile = model.family.quantile is not None
     laws = "; ".join(f"for {name}, {words}" for name, words in imputations.methods.items())
     yield (
         f"We made {imputations.count} substantive-model-compatible imputations (Bartlett et al., "
-        f"2015), {pooled}. Each value was drawn from the model's own likelihood of the outcome, "
+        f"2015), {pooled}. Each value was drawn from {_NOISE if is_quantile else _OWN}, "
         f"times a model of its column given the other predictors: {laws}."
     )
     yield f"By their autocorrelation, they were worth {imputations.effective:.0f} independent ones."

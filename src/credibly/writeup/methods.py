@@ -136,7 +136,7 @@ def _rows(fit: Fit) -> Iterator[str]:
         yield f"We left out {'; and '.join(dropped)}."
     if fit.imputations and not fit.request.prior_only:
         yield from wording.for_a_paper(
-            fit.imputations, auxiliary_columns(frame.formula, fit.request)
+            fit.imputations, fit.model, auxiliary_columns(frame.formula, fit.request)
         )
 
 

@@ -51,11 +51,22 @@ class Scalars:
 
     def at(self, points: Floats) -> tuple[dict[str, Floats], Floats]:
         """Return the parameters by name, and the coordinates' log prior density."""
-        values, total = self.map.values(points)
-        for j in self.follows:
-            values[j] += values[j - 1]
+        values, total = self._values(points)
         total += sum(prior.log_density(x) for prior, x in zip(self.priors, values, strict=True))
         return dict(zip(self.names, values, strict=True)), total + self.constant
+
+    def unnormalised(self, points: Floats) -> tuple[dict[str, Floats], Floats]:
+        """Return what `at` does, far sooner, but for a constant in the density."""
+        values, total = self._values(points)
+        for prior, x in zip(self.priors, values, strict=True):
+            total += np.where(x < prior.upper, prior.log_kernel(x), -np.inf)
+        return dict(zip(self.names, values, strict=True)), total
+
+    def _values(self, points: Floats) -> tuple[Floats, Floats]:
+        values, log_jacobian = self.map.values(points)
+        for j in self.follows:
+            values[j] += values[j - 1]
+        return values, log_jacobian
 
 
 def _log_chance_of_order(priors: list[Prior]) -> float:
