@@ -95,6 +95,13 @@ def test_sound_models_rarely_get_a_finding(name):
     assert sum(bool(findings.simulate_once(name, number)) for number in range(80)) <= 9
 
 
+def test_a_wander_under_counts_is_seldom_taken_for_a_step_or_a_season():
+    # Against AR(1) errors alone, a fifth of these series get one or the other.
+    name = "a latent series of counts (Box-Pierce)"
+    found = [findings.simulate_once(name, number) for number in range(60)]
+    assert sum(bool({"level_shift", "seasonality"} & set(each)) for each in found) <= 7
+
+
 def test_the_picture_shows_the_bend():
     x, means = one(
         cr.plot.finding(faulty("a parabola (F test)", 1), "nonlinearity"), "means"

@@ -10,6 +10,9 @@ from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
 from credibly.formula.nodes import Binary, Literal
 
+# The best step gains this much by chance in under 1% of series with independent errors.
+_BEYOND_CHANCE = 6.5
+
 
 @Check.of(Part.MEAN, precedes=("autocorrelation",))
 def level_shift(fitted: FittedModel) -> Verdict:
@@ -22,11 +25,13 @@ def level_shift(fitted: FittedModel) -> Verdict:
         return 1.0 * (time.values >= time.distinct[place])[:, None]
 
     gain, place = max((series.gain(step(place)), place) for place in _likely_places(series))
-    if gain < 6.5:  # Chance reaches this in under 1% of series with independent errors.
+    if gain < _BEYOND_CHANCE:
         return None
     x = (time.values - time.values.mean()) / time.spread
     # A step has a size and a time, so a parabola is its equal in parameters.
     if gain < series.gain(np.column_stack([x, x * x])):
+        return None
+    if not series.outdoes_a_wander(step(place), _BEYOND_CHANCE):
         return None
     share = fitted.share_explained(step(place))
     is_up = fitted.residuals @ fitted.point.direction(step(place))[:, 0] > 0

@@ -18,7 +18,7 @@ _CYCLES_OF_STEPS = (4.0, 7.0, 12.0, 24.0, 52.0, 365.25)
 @Check.of(Part.MEAN, precedes=("autocorrelation",))
 def seasonality(fitted: FittedModel) -> Verdict:
     """Add harmonics of each period that the series covers twice, and choose by Schwarz's rule."""
-    from scipy.special import chdtrc
+    from scipy.special import chdtri
 
     if isinstance(series := Series.of(fitted), str):
         return series
@@ -34,7 +34,7 @@ def seasonality(fitted: FittedModel) -> Verdict:
         if 2 * count <= round(period / step)
         if 5 * len(waves := _waves(count, period / step)) <= fitted.df
     ]
-    best, chosen = 0.0, None
+    worthy = []
     for period, waves in options:
         columns = _columns(times, period, waves)
         # Most are ruled out more cheaply than by fitting them.
@@ -43,13 +43,16 @@ def seasonality(fitted: FittedModel) -> Verdict:
         gain = series.gain(columns)
         worth = gain - len(waves) * np.log(fitted.n) / 2
         # The options overlap, so the false alarm rate is about half of the 1% that they share.
-        if worth > best and chdtrc(len(waves), 2 * gain) < 0.01 / len(options):
-            best, chosen = worth, (period, waves)
-    if chosen is None:
+        least = float(chdtri(len(waves), 0.01 / len(options))) / 2
+        if worth > 0 and gain > least:
+            worthy.append((worth, least, period, waves))
+    if not worthy:
+        return None
+    best, least, period, waves = max(worthy)
+    if not series.outdoes_a_wander(columns := _columns(times, period, waves), least):
         return None
 
-    period, waves = chosen
-    share, name = fitted.share_explained(_columns(times, period, waves)), series.time.name
+    share, name = fitted.share_explained(columns), series.time.name
     each = f"every {period:g} in {name}"
     if series.time.kind == "date":
         each = f"every {_CYCLES_OF_DATES[period]}"

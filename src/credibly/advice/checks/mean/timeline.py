@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -141,6 +141,47 @@ class Series:
         gain = self._log_lik(self.fitted.new_part(columns)) - self._as_it_is
         # Bartlett's correction, without which short series gain too much by chance.
         return gain * (1 - (2 + columns.shape[1] / 2) / self.fitted.df)
+
+    def outdoes_a_wander(self, columns: Floats, least_gain: float) -> bool:
+        """Return whether `columns` fit better than a latent series, or gain enough beside one.
+
+        AR(1) errors understate a slow wander that is seen through noise, as it is in counts.
+        """
+        alone, beside = self._latent_log_lik(columns)
+        # This is Schwarz's penalty. A wander has two parameters, as has a step or one wave.
+        penalty = max(columns.shape[1] - 2, 0) * float(np.log(self.fitted.n)) / 2
+        return max(alone - penalty, beside - least_gain) >= self._as_a_wander
+
+    @cached_property
+    def _as_a_wander(self) -> float:
+        return self._latent_log_lik(np.empty((self.fitted.n, 0)))[1]
+
+    def _latent_log_lik(self, columns: Floats) -> tuple[float, float]:
+        """Return the log-likelihood with `columns` added, without and with a latent AR(1) series.
+
+        The series is in the linear predictor, so it moves each residual by that row's weight.
+        """
+        from scipy.linalg import lapack
+
+        fitted = self.fitted
+        weights = np.broadcast_to(fitted.point.information_root, fitted.n)[self.order]
+        weights = weights / np.sqrt(np.mean(weights**2))
+        both = np.column_stack([fitted.basis, fitted.new_part(columns), fitted.residuals])
+        gram, weighted = both.T @ both, np.asfortranarray(weights[:, None] * both[self.order])
+
+        def log_lik(products: Floats, log_determinant: float = 0) -> float:
+            squares = max(1 / np.linalg.pinv(products)[-1, -1], 1e-12)
+            return -float(fitted.df * np.log(squares) + log_determinant) / 2
+
+        def with_series(rho: float, variance: float) -> float:
+            diagonal = np.r_[1, np.full(fitted.n - 2, 1 + rho**2), 1] + variance * weights**2
+            pivots, below, _ = lapack.dpttrf(diagonal, np.full(fitted.n - 1, -rho))
+            # Woodbury's identity gives the products under the errors' precision.
+            products = gram - weighted.T @ lapack.dpttrs(pivots, below, weighted)[0] * variance
+            return log_lik(products, np.log(pivots).sum() - np.log1p(-(rho**2)))
+
+        grid = product((0.3, 0.5, 0.65, 0.8, 0.9, 0.96, 0.995), np.geomspace(0.003, 30, 9))
+        return log_lik(gram), max(with_series(*point) for point in grid)
 
     @cached_property
     def _as_it_is(self) -> float:
