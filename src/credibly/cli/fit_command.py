@@ -5,7 +5,19 @@ from typing import Annotated
 
 import typer
 
-from credibly.cli.arguments import Data, Decimal, Encoding, Missing, Sep, Sheet
+from credibly.cli.arguments import (
+    Data,
+    Decimal,
+    Encoding,
+    Horizon,
+    Json,
+    Missing,
+    Original,
+    Scale,
+    Seed,
+    Sep,
+    Sheet,
+)
 
 _STATUS_FOR_FINDINGS = 1
 
@@ -106,17 +118,9 @@ def fit(
             "Or name a grouping column whose fitted effects to keep.",
         ),
     ] = None,
-    scale: Annotated[
-        str | None,
-        typer.Option(help="The effects' scale: difference, ratio, odds_ratio or hazard_ratio."),
-    ] = None,
-    original: Annotated[
-        bool, typer.Option("--original", help="Answer in the units of y, for log(y) or sqrt(y).")
-    ] = False,
-    horizon: Annotated[
-        float | None,
-        typer.Option(metavar="TIME", help="For survival, compare the mean time up to this one."),
-    ] = None,
+    scale: Scale = None,
+    original: Original = False,
+    horizon: Horizon = None,
     times: Annotated[
         list[float] | None,
         typer.Option(
@@ -134,7 +138,7 @@ def fit(
     details: Annotated[
         bool, typer.Option("--details", help="Add every model's coefficients, scores and checks.")
     ] = False,
-    seed: Annotated[int | None, typer.Option(min=0, help="Makes the draws repeatable.")] = None,
+    seed: Seed = None,
     order: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column of times, for the checks.")
     ] = None,
@@ -164,7 +168,7 @@ def fit(
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit with status 1 if any model has a finding.")
     ] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+    json: Json = False,
 ) -> None:
     """Say which formula predicts best, what it says, and what is wrong with it.
 

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from credibly.cli.arguments import Data, Decimal, Encoding, Missing, Sep, Sheet
+from credibly.cli.arguments import Data, Decimal, Encoding, Missing, Saved, Seed, Sep, Sheet
 from credibly.errors import CrediblyError
 
 
 def predict(
-    saved: Annotated[str, typer.Argument(metavar="FIT.nc", help="A file that --save wrote.")],
+    saved: Saved,
     data: Data,
     out: Annotated[
         str | None, typer.Option(metavar="OUT.csv", help="Write here instead of printing.")
@@ -26,9 +26,7 @@ def predict(
     new_groups: Annotated[
         bool, typer.Option("--new-groups", help="Predict for the whole population of groups.")
     ] = False,
-    seed: Annotated[
-        int | None, typer.Option(min=0, help="Other draws than the fit's seed.")
-    ] = None,
+    seed: Seed = None,
     missing: Missing = None,
     sep: Sep = None,
     decimal: Decimal = None,

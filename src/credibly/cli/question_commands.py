@@ -7,15 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
+from credibly.cli.arguments import Horizon, Json, Original, Saved, Scale, Seed
 from credibly.errors import CrediblyError, quoted
 
-Saved = Annotated[str, typer.Argument(metavar="FIT.nc", help="A file that fit --save wrote.")]
 Term = Annotated[
     str, typer.Argument(metavar="TERM", help="A column, or dose=0,10 for two of its values.")
 ]
-Seed = Annotated[int | None, typer.Option(min=0, help="Other draws than the fit's seed.")]
 Paper = Annotated[bool, typer.Option("--paper", help="Add paragraphs for a paper.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 
 @contextmanager
@@ -41,7 +39,7 @@ def power(
         str | None, typer.Option(metavar="COLUMN", help="Count these groups in place of rows.")
     ] = None,
     simulations: Annotated[int, typer.Option(min=1, help="The studies of each size.")] = 400,
-    scale: Annotated[str, typer.Option(help="The effect's scale, as in fit.")] = "difference",
+    scale: Scale = "difference",
     seed: Seed = None,
     paper: Paper = False,
     json: Json = False,
@@ -98,12 +96,8 @@ def mediation(
     outcome: Annotated[str, typer.Argument(metavar="OUTCOME.nc", help="The outcome's saved fit.")],
     mediator: Annotated[str, typer.Argument(metavar="MEDIATOR.nc", help="The mediator's.")],
     term: Term,
-    original: Annotated[
-        bool, typer.Option("--original", help="Answer in the units of y, for log(y) or sqrt(y).")
-    ] = False,
-    horizon: Annotated[
-        float | None, typer.Option(metavar="TIME", help="For survival, the end of the mean time.")
-    ] = None,
+    original: Original = False,
+    horizon: Horizon = None,
     seed: Seed = None,
     paper: Paper = False,
     json: Json = False,
