@@ -24,6 +24,17 @@ def test_it_is_arithmetic_on_the_draws(kidiq):
     assert "> 0.999" in str(cr.hypothesis(kidiq["cross"], "sigma > 0"))
 
 
+def test_names_are_taken_as_the_summary_prints_them():
+    rng, levels = np.random.default_rng(0), ["0-9", "10+ (x = [1])", "a`b"]
+    table = {"g": levels * 10, "body mass": rng.random(30), "x": rng.random(30)}
+    formula = "y ~ g * x + `body mass` + I(x >= 0.5) + poly(x^2, 2)"
+    fit = cr.fit(formula, table | {"y": rng.normal(size=30)}, draws=50, seed=1)
+    means = fit.summary()["mean"]
+    found = cr.hypothesis(fit, [f"2*({name})-x > 0" for name in means.index])
+    np.testing.assert_allclose(found["mean"], 2 * means - means["x"])
+    assert cr.hypothesis(fit, "x:g[T.a`b]")["mean"].item() == pytest.approx(means["g[T.a`b]:x"])
+
+
 def test_another_samplers_draws():
     rng = np.random.default_rng(0)
     parameters = {"b[1]": rng.normal(1, 1, 4000), "b[2]": rng.normal(0, 1, 4000)}
@@ -42,7 +53,7 @@ def test_another_samplers_draws():
         ("mom_iq & sigma", "no comparison"),
         ("1 > 0", "names no parameter"),
         ("log(Intercept - 26) > 0", "not a finite number"),
-        ("g[T.b] > 0", "backticks"),
+        ("g[T.b] > 0", r"no parameter 'g\[T.b\]'"),
         ("print(mom_iq) > 0", "The functions are"),
         ("mom_iq >", "missing at the end"),
     ],

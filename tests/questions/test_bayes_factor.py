@@ -60,6 +60,8 @@ def test_an_estimate_six_errors_from_zero():
         ("x = z", [[0.8, 0.8], [0.8, 0.8]], [0, 0]),
         ("x - z = 1", [[0.8, 0.8], [0.8, 0.8]], [0.2, -0.8]),
         ("x = z & z = 0", [[0, 0], [0, 0]], [0, 0]),
+        ("(x = 1) & (z = 0)", [[0, 0], [0, 0]], [1, 0]),
+        ("x = z = 0.5", [[0, 0], [0, 0]], [0.5, 0.5]),
     ],
 )
 def test_equalities_in_a_linear_model(statement, covariance, mean):
@@ -75,6 +77,33 @@ def test_equalities_in_a_linear_model(statement, covariance, mean):
     null = normal_evidence(y - x @ mean, 9 + x @ covariance @ x.T, sigma)
     assert in_closed_form(fit.model) == pytest.approx(whole, abs=1e-6)
     assert cr.bayes_factor(fit, statement).log == pytest.approx(null - whole, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("statement", "contrasts"),
+    [
+        ("(f[T.b] + f[T.c]) / 2 = f[T.d]", [[0, 0.5, 0.5, -1, 0]]),
+        ("f[T.b] = f[T.c] = f[T.d]", [[0, 1, -1, 0, 0], [0, 0, 1, -1, 0]]),
+        ("Intercept = 0", [[1, 0, 0, 0, 0]]),
+    ],
+)
+def test_contrasts_against_the_savage_dickey_ratio(statement, contrasts):
+    table = small_table().assign(f=list("abcd") * 3, s=0.5)
+    priors = {"Intercept": "normal(1, 2)", "*": "normal(0.2, 1)", "x": "normal(0, 0.5)"}
+    found = cr.bayes_factor(cr.fit("y | se(s) ~ f + x", table, priors=priors, seed=1), statement)
+    x = np.column_stack([np.ones(12), np.tile(np.eye(4)[:, 1:], (3, 1)), table["x"]])
+    named = np.eye(5) - np.outer(np.eye(5)[0], np.r_[0, x.mean(axis=0)[1:]])
+    x, contrasts = x @ named, contrasts @ named
+    for factor, log in zip([1, 0.5, 2], found.table["log"], strict=True):
+        sds = np.array([2, 1, 1, 1, 0.5]) * np.where(contrasts.any(axis=0), factor, 1)
+        before = np.array([1, 0.2, 0.2, 0.2, 0]), np.diag(sds**2)
+        covariance = np.linalg.inv(np.diag(sds**-2) + x.T @ x / 0.25)
+        after = covariance @ (before[0] / sds**2 + x.T @ table["y"] / 0.25), covariance
+        top, bottom = (
+            stats.multivariate_normal(cov=contrasts @ v @ contrasts.T).logpdf(contrasts @ m)
+            for m, v in (after, before)
+        )
+        assert log == pytest.approx(top - bottom, abs=1e-7)
 
 
 def test_two_fits_agree_with_the_equality_and_with_each_other():

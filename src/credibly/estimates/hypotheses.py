@@ -1,7 +1,7 @@
 """The posterior probability of a statement about parameters. No Python is evaluated."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,8 +12,20 @@ from credibly.arrays import Bools, Floats
 from credibly.display import Block, Grid, Table, Text, matching, percent, probability
 from credibly.errors import FormulaError, ModelError, did_you_mean, listing, quoted
 from credibly.families import LINKS
-from credibly.formula.nodes import Binary, Brackets, Call, Literal, Name, Node, Sum, Unary, names_in
+from credibly.formula.nodes import (
+    NAME_PATTERN,
+    Binary,
+    Brackets,
+    Call,
+    Literal,
+    Name,
+    Node,
+    Sum,
+    Unary,
+    names_in,
+)
 from credibly.formula.syntax import parse_expression
+from credibly.priors import find_name
 from credibly.stats.intervals import as_widths
 from credibly.summaries import DRAW_COLUMNS, INTERVALS, describe, summary_frame
 
@@ -29,8 +41,11 @@ _FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     "pnorm": LINKS["probit"].mean,
 }
 
+# A name such as a-b could be arithmetic, and is read so unless it is in backticks.
+_NO_ARITHMETIC = re.compile(r"[^-+*/^<>=&|!\w. ]|\w +\w")
+_IN_BACKTICKS = r"`(?:[^`\\]|\\.)*`"
 # A lone = outside names and arguments, which is how brms spells ==.
-_EQUALS = re.compile(r"(`[^`]*`|\([^()]*\))|(?<![<>=!])=(?!=)")
+_EQUALS = re.compile(rf"({_IN_BACKTICKS}|\w\([^()]*\))|(?<![<>=!])=(?!=)")
 
 
 class _Answer(NamedTuple):
@@ -45,7 +60,8 @@ def hypothesis(
 
     The table's columns are `mean sd median lower upper probability`. A statement compares
     arithmetic on parameters, as `"a - b > 0"` or `"abs(a / b) < 2"` does, and `&` and `|` join
-    comparisons. It may use `abs exp log sqrt plogis pnorm`. A name with symbols goes in backticks;
+    comparisons. It may use `abs exp log sqrt plogis pnorm`. Write a name as the
+    summary prints it;
     `log(x)` is the parameter of that name if there is one.
 
     `probability` is the share of draws in which it holds. The summary is of the side that has
@@ -64,7 +80,7 @@ def hypothesis(
     if len(widths) > 1:
         raise ModelError("hypothesis takes one width. Call it once for each.")
     draws = {str(name): table[name].to_numpy() for name in table if name not in DRAW_COLUMNS}
-    answers = [_answer(parse_statement(text), draws) for text in texts]
+    answers = [_answer(parse_statement(text, draws), draws) for text in texts]
     described = np.full((len(texts), 1, 5), np.nan)
     for row, (quantity, _) in enumerate(answers):
         if quantity is not None:
@@ -79,8 +95,16 @@ def hypothesis(
     return Table.of(frame, partial(_blocks, note=" ".join(notes)), getattr(fit, "trouble", None))
 
 
-def parse_statement(text: str) -> Node:
-    """Parse a statement about parameters, in which = stands for ==."""
+def parse_statement(text: str, names: Collection[str]) -> Node:
+    """Parse a statement about parameters, which may be spelt as a summary prints their `names`."""
+    printed = (name for name in names if name in text and _NO_ARITHMETIC.search(name))
+    # The last is for a misspelt level, which is then reported as an unknown name.
+    options = [*map(re.escape, sorted(printed, key=len)[::-1]), rf"{NAME_PATTERN}\[[^]]*\]"]
+    text = re.sub(
+        rf"(?<![\w.])({'|'.join(options)})(?![\w.[])|{_IN_BACKTICKS}",
+        lambda found: "`" + re.sub(r"[`\\]", r"\\\g<0>", found[1]) + "`" if found[1] else found[0],
+        text,
+    )
     return parse_expression(_EQUALS.sub(lambda found: found[1] or "==", text))
 
 
@@ -133,6 +157,8 @@ def _finite(node: Node, draws: Mapping[str, Floats]) -> Floats:
 def value_of(node: Node, draws: Mapping[str, Floats]) -> Floats:
     """Return the value of some arithmetic on parameters, in each of their draws."""
     name = node.name if isinstance(node, Name) else str(node)
+    if isinstance(node, Name | Call) or (isinstance(node, Binary) and node.operator == ":"):
+        name = find_name(name, draws) or name
     if name in draws and not isinstance(node, Literal):
         return draws[name]
     match node:
@@ -156,7 +182,7 @@ def value_of(node: Node, draws: Mapping[str, Floats]) -> Floats:
     functions = f" The functions are {listing(_FUNCTIONS)}." * isinstance(node, Call)
     raise FormulaError(
         f"There is no parameter {quoted(name)}.{did_you_mean(name, draws)} The parameters are "
-        f"{listing(draws)}. A name with symbols goes in backticks.{functions}"
+        f"{listing(draws)}. A name that reads as arithmetic goes in backticks.{functions}"
     )
 
 

@@ -166,10 +166,13 @@ class _Evidence:
 
     def __init__(self, fit: FitRecord, seed: int, side: int) -> None:
         self.fit, self.rng = fit, generator(seed, f"bridge {side}")
-        self.found: dict[tuple[Prior, ...], tuple[float, float]] = {}
+        self.found: dict[tuple[object, ...], tuple[float, float]] = {}
 
     def __call__(self, model: Model) -> tuple[float, float]:
-        if (key := tuple(model.priors.values())) not in self.found:
+        # An equality moves its coefficients' priors into the columns and the offsets.
+        arrays = [*model.rows.offsets.values(), *(c.values for c in model.rows.columns.values())]
+        key = *model.priors.values(), *(hash(each.tobytes()) for each in arrays)
+        if key not in self.found:
             chains = self.fit.request.chains
             self.found[key] = log_marginal_likelihood(model, self._drawer(model), chains, self.rng)
         return self.found[key]
