@@ -156,7 +156,7 @@ def _finite(node: Node, draws: Mapping[str, Floats]) -> Floats:
 
 def value_of(node: Node, draws: Mapping[str, Floats]) -> Floats:
     """Return the value of some arithmetic on parameters, in each of their draws."""
-    name = node.name if isinstance(node, Name) else str(node)
+    name = _spelling(node)
     if isinstance(node, Name | Call) or (isinstance(node, Binary) and node.operator == ":"):
         name = find_name(name, draws) or name
     if name in draws and not isinstance(node, Literal):
@@ -184,6 +184,13 @@ def value_of(node: Node, draws: Mapping[str, Floats]) -> Floats:
         f"There is no parameter {quoted(name)}.{did_you_mean(name, draws)} The parameters are "
         f"{listing(draws)}. A name that reads as arithmetic goes in backticks.{functions}"
     )
+
+
+def _spelling(node: Node) -> str:
+    """Return a node as the name of a parameter, in which no factor has backticks."""
+    if isinstance(node, Binary) and node.operator == ":":
+        return f"{_spelling(node.left)}:{_spelling(node.right)}"
+    return node.name if isinstance(node, Name) else str(node)
 
 
 def _blocks(frame: pd.DataFrame, note: str) -> list[Block]:
