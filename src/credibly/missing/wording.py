@@ -13,8 +13,8 @@ from credibly.summaries import within_tables
 _FEWEST_DEGREES = 40
 _OWN = "the model's own likelihood of the outcome"
 _NOISE = (
-    "a sinh-arcsinh likelihood of the outcome (Jones and Pewsey, 2009), which had the model's "
-    "quantile and a scale that varied with the predictors"
+    "a likelihood of the outcome whose location and scale varied with the predictors, and whose "
+    "shape was sinh-arcsinh (Jones and Pewsey, 2009) with a kernel correction"
 )
 
 
