@@ -83,7 +83,7 @@ def test_a_saved_fit_keeps_its_tables_and_its_auxiliary_columns(fit, tmp_path):
     pd.testing.assert_frame_equal(loaded.update().draws(), fit.draws())
 
 
-def test_suggest_mends_an_imputed_fit_and_select_refuses_it():
+def test_suggest_mends_an_imputed_fit():
     rng = np.random.default_rng(0)
     x, z = rng.normal(size=(2, 300))
     table = {"y": rng.normal(x + z**2), "x": np.r_[x[:220], [np.nan] * 80], "z": z}
@@ -91,8 +91,6 @@ def test_suggest_mends_an_imputed_fit_and_select_refuses_it():
     best = cr.suggest(fit).best
     assert best.n == 300
     assert best.summary().loc["sigma", "mean"] == pytest.approx(1, abs=0.15)
-    with pytest.raises(cr.CrediblyError, match="an imputed fit has many"):
-        cr.select(fit)
 
 
 def test_the_command_offers_to_impute_and_does(monkeypatch, capsys):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, quoted
 from credibly.formula import Design, Frame
 from credibly.formula.values import Labels, Truths
+from credibly.missing.bends import Bend, bends_for, with_bends
 from credibly.missing.cases import Cases, Coding
 from credibly.missing.laws import Law, law_for
 from credibly.predict.covariates import numbers_of
@@ -31,7 +32,8 @@ class Incomplete:
     """A predictor with gaps. It is drawn once for each unit, which is a row or a whole group.
 
     `units` has each row's unit, `first` a row of each unit, and `unknown` the units to draw. Its
-    scores are the columns `own` of the covariates' matrix, and its law reads the `others`.
+    scores are the columns `own` of the covariates' matrix, and its law reads the `others`, with
+    any `bends` in those.
     """
 
     name: str
@@ -43,14 +45,18 @@ class Incomplete:
     groups: tuple[Ints, ...]
     weights: Floats
     grouping: str | None
+    bends: tuple[Bend, ...] = ()
 
     def cases(self, scores: Floats) -> Cases:
         """Return each unit's predictors, which for a group are its rows' averages."""
-        x = scores[:, self.others]
-        if self.grouping is not None:
-            sums = np.column_stack([np.bincount(self.units, column) for column in x.T])
-            x = sums / sums[:, :1]
-        return Cases(x, self.groups)
+        return Cases(with_bends(self.by_unit(scores[:, self.others]), self.bends), self.groups)
+
+    def by_unit(self, x: Floats) -> Floats:
+        """Return each unit's averages of some columns."""
+        if self.grouping is None:
+            return x
+        sums = np.column_stack([np.bincount(self.units, column) for column in x.T])
+        return sums / np.bincount(self.units)[:, None]
 
 
 class Covariates:
@@ -91,12 +97,12 @@ class Covariates:
         self.laws: dict[str, Law] = {}
         rng = generator(seed, "covariate models")
         # The values that stand in other columns' gaps must have no say in the choice of a law.
-        is_complete = np.ones(self.scores.shape[1], bool)
+        is_known = np.ones(self.scores.shape, bool)
         for each in self.incomplete:
-            is_complete[each.own] = False
-        for each in self.incomplete:
+            is_known[gaps[each.name], each.own] = False
+        for at, each in enumerate(self.incomplete):
             is_ordered = getattr(columns[each.name], "ordered", False)
-            self._choose_law(each, gaps[each.name], is_ordered, is_complete[each.others], rng)
+            self.incomplete[at] = self._with_law(each, is_known, is_ordered, rng)
 
     def _incomplete(self, name: str, gaps: Bools, own: slice, weights: Floats) -> Incomplete:
         values, grouping = self.values[name], None
@@ -122,20 +128,25 @@ class Covariates:
         unknown = np.flatnonzero(gaps[first])
         return Incomplete(name, units, first, unknown, own, others, groups, weights, grouping)
 
-    def _choose_law(
-        self,
-        column: Incomplete,
-        gaps: Bools,
-        is_ordered: bool,
-        is_complete: Bools,
-        rng: np.random.Generator,
-    ) -> None:
-        name, known = column.name, ~gaps[column.first]
+    def _with_law(
+        self, column: Incomplete, is_known: Bools, is_ordered: bool, rng: np.random.Generator
+    ) -> Incomplete:
+        """Choose a column's law, and return the column with the bends that the law needs."""
+        name, seen = column.name, is_known[column.first, column.own.start]
         values, sizes = self.values[name][column.first], [g.max() + 1 for g in column.groups]
-        x = column.cases(self.scores).x[known] * is_complete
-        self.laws[name] = law_for(values[known], x, name in self.labels, is_ordered, sizes, rng)
+        known = 1.0 * (column.by_unit(1.0 * is_known[:, column.others]) == 1)[seen]
+        x, is_complete = column.cases(self.scores).x[seen], is_known[:, column.others].all(axis=0)
+
+        def law(bends: tuple[Bend, ...]) -> Law:
+            own = with_bends(x * is_complete, bends)
+            return law_for(values[seen], own, name in self.labels, is_ordered, sizes, rng)
+
+        coding = Coding.of(values[seen], False) if is_ordered else law(()).coding
+        bends = bends_for(coding.scores(values[seen]), x, known)
+        self.laws[name] = law(bends)
         self.codings[name] = self.laws[name].coding
         self.set(column, slice(None), values[column.units])
+        return replace(column, bends=bends)
 
     def copy(self) -> "Covariates":
         twin = copy(self)
@@ -176,7 +187,8 @@ class Covariates:
         is_joint = len(own) > 1 and np.bincount(np.concatenate([p for _, p in own])).max() > 1
         for each, places in own * (_BLIND_SWEEPS if is_joint else 1):
             units = each.units[rows[places]]
-            cases = Cases(scores[places][:, each.others], tuple(g[units] for g in each.groups))
+            x = with_bends(scores[places][:, each.others], each.bends)
+            cases = Cases(x, tuple(g[units] for g in each.groups))
             cases = self._of_groups[each.name].of(units) if each.grouping else cases
             values[each.name][places] = drawn = laws[each.name].draw(cases, rng)
             scores[places, each.own] = self.codings[each.name].scores(drawn)

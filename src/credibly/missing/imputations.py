@@ -16,6 +16,7 @@ from credibly.missing.cells import Cells, emptied, filled, mask_of
 from credibly.missing.covariates import Covariates
 from credibly.missing.laws import Law
 from credibly.missing.replay import Replay, like
+from credibly.model import Model
 from credibly.predict.covariates import Covariate, numbers_of
 from credibly.rows import Rows
 from credibly.seeds import generator
@@ -157,6 +158,10 @@ class Imputations:
         rows = replace(rows, response=response)
         return replace(frame, table=whole, scope=scope, rows=rows)
 
+    def model_of(self, table: int, model: Model) -> Model:
+        """Return a model with the fitted rows of one completed table."""
+        return replace(model, rows=model.converted(self.kept_rows(self.frame_of(table))))
+
     def kept_rows(self, frame: Frame) -> Rows:
         """Return the rows of a completed table's frame that are fitted."""
         if self.kept is None:
@@ -175,8 +180,10 @@ class Imputations:
                 cells[name].values[:, self.frame.used[own.rows]] = [each[name] for each in tables]
         for column in covariates.incomplete:
             unit = f", once for each {column.grouping}" if column.grouping else ""
-            groups = " with random intercepts" * bool(column.groups)
-            methods[column.name] = covariates.laws[column.name].in_words + groups + unit
+            parts = ["curves or products"] * bool(column.bends)
+            parts += ["random intercepts"] * bool(column.groups)
+            extras = f", with {' and '.join(parts)}" * bool(parts)
+            methods[column.name] = covariates.laws[column.name].in_words + extras + unit
         result = replace(self, cells=cells, effective=effective, methods=methods)
         return replace(result, frame=result.frame_of(0))
 

@@ -78,9 +78,9 @@ def _fit_each(imputations: Imputations, model: Model, fitter: Fitter) -> list[Po
 
 def _fit_table(shared: tuple[Imputations, Model, Fitter], table: int) -> Posterior:
     imputations, model, fitter = shared
-    rows = model.converted(imputations.kept_rows(imputations.frame_of(table)))
     seed = int(generator(fitter.seed, f"table {table}").integers(2**62))
-    return fitter.draw(replace(model, rows=rows), _draws_for_each(fitter, imputations.count), seed)
+    draws = _draws_for_each(fitter, imputations.count)
+    return fitter.draw(imputations.model_of(table, model), draws, seed)
 
 
 def _draws_for_each(fitter: Fitter, tables: int) -> int:

@@ -4,7 +4,7 @@ Each draw goes with its own completed table. But those values were drawn knowing
 row that is scored gets others, from the predictors' laws alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -143,9 +143,6 @@ class ImputedPredictions(ModelPredictions):
         super().__init__(own, posterior, chains, placed, seed, **options)
         self.imputations, self.places = imputations, places
         self.is_blind, self.plain = is_blind, model
-        # A refit imputes again, which is quick only for a model of independent rows.
-        if (model.latent or model.correlation) and not posterior.sandwich:
-            self.refits = None
         self.tables, self.condensed = _Tables(imputations, model), None
         caveats = [
             _CAVEAT * bool(imputations.gaps),
@@ -260,6 +257,31 @@ class ImputedPredictions(ModelPredictions):
         change *= np.sqrt(spread)
         return change - log_mean_exp(change)[:, None]
 
+    def with_fresh_values(self, tables: Iterable[int], nodes: int) -> tuple[Ints, list[Rows]]:
+        """Return each row's count of copies, and for each table those copies, in the rows' order.
+
+        A row that lacks a predictor has `nodes` copies, each with values drawn without its outcome.
+        """
+        own, rng = self.imputations, generator(self.seed, "fresh values")
+        drawn = [gaps[self.places] for gaps in self._to_draw.values()]
+        counts = np.where(np.any([np.zeros(len(self.places), bool), *drawn], axis=0), nodes, 1)
+        replay = Replay.of(own.design, own.frame, copies := self.places.repeat(counts))
+        return counts, [self._afresh(replay, copies, table, rng, 0) for table in tables]
+
+    def _afresh(
+        self, replay: Replay, places: Ints, table: int, rng: np.random.Generator, kept: int
+    ) -> Rows:
+        """Return some rows of a table, with fresh values in all but the first `kept`."""
+        drawn = self.imputations.values(table, places)
+        fresh = {name: column.copy() for name, column in drawn.items()}
+        if self._to_draw:
+            (covariates, laws), later = (
+                self.imputations.laws,
+                {n: c[kept:] for n, c in fresh.items()},
+            )
+            covariates.blind(places[kept:], later, self._to_draw, laws[table], rng)
+        return self.plain.converted(replay.where_defined(fresh, drawn)[0])
+
     def _at_fresh_values(
         self, values: ParameterValues, at: Ints, places: Ints
     ) -> tuple[ParameterValues, int]:
@@ -270,7 +292,7 @@ class ImputedPredictions(ModelPredictions):
         own, model, parts = self.imputations, self.plain, self.tables.parts(self.posterior)
         nodes = min(_NODES, max(len(draws) for _, draws, _ in parts))
         # The first copy of the rows keeps its table's values.
-        copies, (covariates, laws) = np.tile(places, 1 + nodes), own.laws
+        copies = np.tile(places, 1 + nodes)
         replay, rng = (
             Replay.of(own.design, own.frame, copies),
             generator(self.seed, f"fresh {places[0]}"),
@@ -278,11 +300,7 @@ class ImputedPredictions(ModelPredictions):
         moved = [each for each in model.own_predictors if each.blocks]
         moves = np.empty((len(moved), len(at), self.draws))
         for table, draws, part in parts:
-            drawn = own.values(table, copies)
-            fresh = {name: column.copy() for name, column in drawn.items()}
-            later = {name: column[len(at) :] for name, column in fresh.items()}
-            covariates.blind(copies[len(at) :], later, self._to_draw, laws[table], rng)
-            rows = model.converted(replay.where_defined(fresh, drawn)[0])
+            rows = self._afresh(replay, copies, table, rng, len(at))
             every = np.arange(len(draws))
             for move, predictor in zip(moves, moved, strict=True):
                 eta = predictor.eta(rows, part, self.seed).reshape(1 + nodes, len(at), -1)

@@ -141,6 +141,14 @@ class FittedModel:
         point, positions = self.point.of_rows(rows), self.positions[rows]
         return replace(self, point=point, positions=positions, mean=self.mean[rows])
 
+    @cached_property
+    def complete(self) -> "FittedModel | None":
+        """The model of the rows in which nothing was imputed, or None if that is all or none."""
+        if not (imputations := self.fit and self.fit.imputations):
+            return None
+        rows = np.flatnonzero(~np.any(list(imputations.masks.values()), axis=0)[self.positions])
+        return self.of_rows(rows) if 0 < len(rows) < self.n else None
+
     def sample(self, seed: int) -> "FittedModel":
         """Return as many random rows as a costly check affords, with those of highest leverage.
 

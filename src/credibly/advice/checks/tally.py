@@ -14,6 +14,9 @@ from credibly.display.progress import Progress
 # The chance that a sound model gets a finding from any test, shared equally among the tests.
 FALSE_ALARM = 0.02
 _FEWEST_SPARE_ROWS = 8
+# Complete rows refute a finding if their share of its gain is this large, and yet their own p-value
+# is above this.
+_VISIBLE_GAIN, _NO_SIGN = 1.5, 0.05
 
 
 @dataclass
@@ -109,7 +112,24 @@ class Tally:
         results = p_values(tests, level, self.seed, self.progress)
         for i in self.progress.over("Weighing the misfits", range(len(tests))):
             self.record(owners[i], *decide(*tests[i], results[i]))
+        if self.findings and (complete := self.fitted.complete):
+            self._confirm(complete)
         return self
+
+    def _confirm(self, complete: FittedModel) -> None:
+        """Drop the findings of which the `complete` rows show no sign, though they would.
+
+        A misfit in the imputed rows alone is one of their columns' laws. The complete rows cannot
+        be checked in their place, since they may have been selected by the outcome.
+        """
+        share = complete.n / self.fitted.n
+        names = [n for n, found in self.findings.items() if found.gain * share >= _VISIBLE_GAIN]
+        checks = [c for c in self.checks if c.name in names and self.lines[c.name].p_value >= 0]
+        for name, line in Tally(checks, complete, self.seed, self.progress)._run().lines.items():
+            if line.p_value > _NO_SIGN:
+                del self.findings[name]
+                detail = f"{line.detail}, in the {complete.n:,} complete rows"
+                self.lines[name] = line._replace(detail=detail)
 
     def _enter(self, check: Check, verdict: Finding | str | None) -> None:
         if not isinstance(verdict, Finding):

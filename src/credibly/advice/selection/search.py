@@ -1,6 +1,6 @@
 """Forward search: each step adds the term that brings the projection nearest to the reference."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -13,24 +13,27 @@ from credibly.stats.fisher_scoring import least_squares
 _SPANNED = 1e-8
 
 
-def forward(reference: Reference, candidates: Candidates, size: int) -> list[int]:
+def forward(references: Sequence[Reference], candidates: Candidates, size: int) -> list[int]:
     """Return the first `size` terms of a forward search, in the order in which they enter.
 
     Terms are judged by one step of Fisher scoring from the projection so far, which for a normal
-    model is exact.
+    model is exact. The `references` of several imputed tables are stacked (Wood, White and Royston,
+    2008).
     """
-    point, coefficients = reference.averaged(), None
-    chosen: list[int] = []
+    points, chosen = [each.averaged() for each in references], list[int]()
+    coefficients: list[Floats | None] = [None] * len(points)
     while len(chosen) < size:
-        columns = candidates.columns_of(chosen)
-        coefficients = point.projected(columns, coefficients)
-        x, weights, residuals = point.system(columns, coefficients)
-        rest = (x - x[:, columns] @ least_squares(x[:, columns], weights, x)) * np.sqrt(weights)
-        squares = (rest**2).sum(axis=0)
-        is_new = squares > _SPANNED * (weights[:, 0] @ x**2)
-        rest /= np.sqrt(np.where(is_new, squares, np.inf))
-        pulls = (residuals * np.sqrt(weights))[:, 0] @ rest
-        chosen.append(_next_term(candidates, chosen, rest, pulls))
+        columns, rests, wholes, pulls = candidates.columns_of(chosen), [], 0.0, 0.0
+        for at, point in enumerate(points):
+            coefficients[at] = projected = point.projected(columns, coefficients[at])
+            x, weights, residuals = point.system(columns, projected)
+            rest = (x - x[:, columns] @ least_squares(x[:, columns], weights, x)) * np.sqrt(weights)
+            rests.append(rest)
+            wholes += weights[:, 0] @ x**2
+            pulls += (residuals * np.sqrt(weights))[:, 0] @ rest
+        squares = ((rest := np.vstack(rests)) ** 2).sum(axis=0)
+        lengths = np.sqrt(np.where(squares > _SPANNED * wholes, squares, np.inf))
+        chosen.append(_next_term(candidates, chosen, rest / lengths, pulls / lengths))
     return chosen
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,16 @@ from credibly.advice.selection.candidates import Candidates, formula_with
 from credibly.advice.selection.projection import Reference
 from credibly.advice.selection.result import Selection
 from credibly.advice.selection.search import forward
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints, evenly_spaced
 from credibly.errors import DataError, ModelError, counted, listing, whole_number
 from credibly.families.censoring import log_lik
 from credibly.fitting.refits import Refitter
-from credibly.model import Posterior
+from credibly.missing.imputations import Imputations
+from credibly.missing.predictions import ImputedPredictions
+from credibly.model import Model, Posterior
 from credibly.predict.condensing import thinned
 from credibly.regression import Fit
-from credibly.rows import MEAN
+from credibly.rows import MEAN, Rows
 from credibly.scoring.comparison import SMALL_DIFFERENCE
 from credibly.scoring.cross_validation import Plan, row_folds
 from credibly.seeds import resolve_seed
@@ -33,6 +35,11 @@ _SEARCH_DRAWS = 1000
 # Least squares projects all draws at once. Otherwise each has its own weights, and costs more.
 _LINEAR_DRAWS, _OTHER_DRAWS = 400, 100
 _MOST_CELLS = 10_000_000
+# Of an imputed fit: the tables that are projected, the most draws of each, and the fresh values
+# that each gives a held-out row with a gap.
+_TABLES, _DRAWS_PER_TABLE, _NODES = 10, 16, 64
+
+_Table: TypeAlias = tuple[Model, Posterior]
 
 
 class _Fold(NamedTuple):
@@ -90,19 +97,41 @@ class _Job:
     def some_of(self, posterior: Posterior, draws: int) -> Posterior:
         return thinned(posterior, min(draws, max(_MOST_CELLS // self.fit.n, 50)), self.seed)
 
-    def fold(self, number: int) -> _Fold:
-        from scipy.special import logsumexp
+    def references(self, tables: Iterable[_Table]) -> list[Reference]:
+        """Return the reference that the search projects, for each table."""
+        return [
+            Reference.fitted(model, self.some_of(posterior, _SEARCH_DRAWS), self.seed)
+            for model, posterior in tables
+        ]
 
+    def fold(self, number: int) -> _Fold:
         held = self.plan.held(number)
         refit = Refitter(self.fit).held_out(self.plan.weights - held, np.flatnonzero(held))
-        model, posterior = refit.model, refit.posterior
-        fitted = Reference.fitted(model, self.some_of(posterior, _SEARCH_DRAWS), self.seed)
-        order = forward(fitted, self.candidates, self.size)
+        if isinstance(refit, ImputedPredictions):
+            tables = _tables_of(refit.plain, refit.posterior, refit.imputations)
+            counts, rows = refit.with_fresh_values(tables, _NODES)
+            is_scored = ~refit.imputations.lacks_outcome[refit.places]
+        else:
+            tables, rows = _tables_of(refit.model, refit.posterior, None), [refit.rows]
+            counts, is_scored = np.ones(len(refit.rows), np.intp), np.ones(len(refit.rows), bool)
+        references = self.references(tables.values())
+        order = forward(references, self.candidates, self.size)
+        each = zip(tables.values(), references, rows, strict=True)
+        elpd, new_groups = zip(*(self._scored(order, counts, *one) for one in each), strict=True)
+        pooled = np.where(is_scored, np.logaddexp.reduce(elpd) - np.log(len(elpd)), 0)
+        return _Fold(order, pooled, np.mean(new_groups, axis=0), refit.posterior.trouble)
 
-        few = self.some_of(posterior, _LINEAR_DRAWS if fitted.is_linear else _OTHER_DRAWS)
-        shares = fitted.shares
+    def _scored(
+        self, order: list[int], counts: Ints, table: _Table, whole: Reference, held: Rows
+    ) -> tuple[Floats, Floats]:
+        """Return one table's part of a `_Fold`. Each row is `held` in so many copies."""
+        from scipy.special import logsumexp
+
+        (model, posterior), shares = table, whole.shares
+        draws = _LINEAR_DRAWS if whole.is_linear else _OTHER_DRAWS
+        few = self.some_of(posterior, _DRAWS_PER_TABLE if self.fit.imputations else draws)
         fitted, new = (
-            Reference.of(model, few, rows, self.seed, shares) for rows in (model.rows, refit.rows)
+            Reference.of(model, few, rows, self.seed, shares) for rows in (model.rows, held)
         )
         coefficients, projections, new_groups = None, [], np.zeros((self.size + 2, 2))
         for size in range(self.size + 1):
@@ -113,15 +142,23 @@ class _Job:
             )
             if shares:
                 new_groups[size] = shares.loss(fitted.changes(columns, coefficients))
-        y = refit.rows.observed[:, None]
-        with np.errstate(all="ignore"):
-            densities = np.array(
-                [log_lik(model.family, y, at) for at in (*projections, new.values)]
-            )
-        # A draw whose mean has left the family's range gives the row no probability.
-        densities[np.isnan(densities)] = -np.inf
-        elpd = logsumexp(densities, axis=2) - np.log(few.size)
-        return _Fold(order, elpd, new_groups, posterior.trouble)
+        elpd = []
+        for at in (*projections, new.values):
+            with np.errstate(all="ignore"):
+                densities = log_lik(model.family, held.observed[:, None], at)
+            # A draw whose mean has left the family's range gives the row no probability.
+            densities[np.isnan(densities)] = -np.inf
+            elpd.append(np.logaddexp.reduceat(logsumexp(densities, 1), counts.cumsum() - counts))
+        return np.array(elpd) - np.log(counts * few.size), new_groups
+
+
+def _tables_of(model: Model, posterior: Posterior, own: Imputations | None) -> dict[int, _Table]:
+    """Return the model and the draws of some imputed tables by number, or else of the only one."""
+    if own is None:
+        return {0: (model, posterior)}
+    parts = list(posterior.by_table())
+    some = (parts[at] for at in np.arange(len(parts))[evenly_spaced(len(parts), _TABLES)])
+    return {table: (own.model_of(table, model), draws) for table, _, draws in some}
 
 
 def select(
@@ -153,7 +190,7 @@ def select(
         raise DataError(f"select needs at least {FOLDS} rows, one for each of its folds.")
     folds = Workers(job, executor).map("Searching folds", _Job.fold, range(plan.k), threads=False)
     with one_blas_thread():
-        whole = Reference.fitted(model, job.some_of(fit.posterior, _SEARCH_DRAWS), seed)
+        whole = job.references(_tables_of(model, fit.posterior, fit.imputations).values())
         order = forward(whole, candidates, size)
 
     elpd = np.zeros((size + 2, fit.n))
@@ -184,7 +221,7 @@ def select(
         formula=formula_with(fit, chosen),
         candidates=len(candidates.names),
         is_enough=enough is not None or size == len(candidates.names),
-        has_groups=whole.shares is not None,
+        has_groups=whole[0].shares is not None,
         has_shrinkage=model.shrinkage is not None,
         folds=plan.k,
         seed=seed,
@@ -213,10 +250,6 @@ def _require_projectable(fit: Fit) -> None:
         raise ModelError("select needs a posterior. Fit the model without prior_only.")
     for term in (each for each in fit.design.formula.nonlinear if each.parameter == MEAN):
         raise ModelError(f"select projects onto linear terms, and {term.call} is none. {instead}")
-    if fit.imputations:
-        raise ModelError(
-            "select projects onto one table of predictors, and an imputed fit has many. " + instead
-        )
     if not model.family.models_mean or model.family.quantile is not None:
         raise ModelError(
             f"select projects each row's mean, which the {fit.family} family does not model. "
