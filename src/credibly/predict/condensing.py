@@ -1,4 +1,10 @@
-"""A posterior in fewer draws, chosen at random or matched to the moments of all."""
+"""A posterior in fewer draws, chosen at random or matched to the moments of all.
+
+Leave-one-out scores a large table from these draws first. A row is scored again from every draw if
+under 80% of them stay effective, or its Pareto k is over 0.5. So is the whole table, if a trial on
+up to 400 rows shows a bias in the total elpd of over 0.3 plus two standard errors. Held-out rows
+and unreliable fits always use every draw.
+"""
 
 from dataclasses import replace
 
