@@ -78,22 +78,22 @@ def not_uniform(results, tests):
 @contextmanager
 def dropped_jacobian():
     """Inside, the sampler forgets the Jacobian of log x for every positive parameter."""
+    from credibly.engines.coordinates import Coordinates
     from credibly.engines.sampler import problem
     from credibly.engines.sampler.compiled.density import log_density
     from credibly.engines.sampler.compiler import compiled
-    from credibly.engines.sampler.coordinates import Coordinates
 
     def compiled_wrongly(function):
         return _broken_density() if function is log_density else compiled(function)
 
-    def expanded(self, q, right=Coordinates.expanded):
-        is_positive = 1.0 * ((self.table.lower == 0) & (self.table.upper == np.inf))
+    def with_prior(self, q, right=Coordinates.with_prior):
+        is_positive = 1.0 * ((self.lower == 0) & (self.upper == np.inf))
         values, log_prior, pull_back = right(self, q)
         return values, log_prior - is_positive @ q, lambda g: pull_back(g) - is_positive[:, None]
 
     with (
         patch.object(problem, "compiled", compiled_wrongly),
-        patch.object(Coordinates, "expanded", expanded),
+        patch.object(Coordinates, "with_prior", with_prior),
     ):
         yield
 

@@ -86,6 +86,35 @@ def matrix_power(matrix: Floats, power: float) -> Floats:
     return with_eigenvalues(matrix, lambda each: np.maximum(each, 1e-14 * each[-1]) ** power)
 
 
+def central_differences(function: Callable[[Any], Floats], step: Any) -> tuple[Floats, Floats]:
+    """Return a function's slope at 0 and minus its second derivative, from three points."""
+    low, middle, high = function(-step), function(0 * step), function(step)
+    return (high - low) / (2 * step), (2 * middle - low - high) / step**2
+
+
+class SparseFactor:
+    """The factor LDL' of a sparse precision matrix, in a fill-reducing order. D has the `pivots`.
+
+    It is SuperLU's LU without pivoting, which raises RuntimeError if the matrix is singular.
+    """
+
+    def __init__(self, precision: Any) -> None:
+        from scipy.sparse.linalg import splu
+
+        self._lu = splu(precision, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        self.solve: Callable[[Floats], Floats] = self._lu.solve
+        self.pivots: Floats = self._lu.U.diagonal()
+
+    @property
+    def work(self) -> float:
+        """About how many multiplications the factorisation took."""
+        return float(np.sum(np.diff(self._lu.U.indptr) ** 2.0))
+
+    def correlate(self, noise: Floats) -> Floats:
+        """Turn columns of standard normal noise into draws that have this precision."""
+        return self.solve((self._lu.L @ (np.sqrt(self.pivots)[:, None] * noise))[self._lu.perm_r])
+
+
 def conjugate_gradients(
     times: Callable[[Floats], Floats],
     right: Floats,

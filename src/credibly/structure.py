@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, SparseFactor
 from credibly.symbolic import elimination_tree
 
 # A level that was not fitted: its label in each of the columns that name it.
@@ -136,6 +136,10 @@ class Structure(ABC):
         basis = self._free_nodes
         return [(m if basis is None else basis.T @ m @ basis).tocoo() for m in self.matrices()]
 
+    def free_precision(self, weights: Sequence[Any]) -> Any:
+        """Return the sparse precision of the unconstrained coordinates, for one set of weights."""
+        return sum(w * m.tocsc() for w, m in zip(weights, self.free_matrices, strict=True))
+
     def constrained(self, free: Floats) -> Floats:
         """Return the levels' effects Nv, from unconstrained coordinates along the first axis."""
         if self.null_space is None:
@@ -144,14 +148,10 @@ class Structure(ABC):
 
     def correlate(self, noise: Floats, hyperparameters: Floats) -> Floats:
         """Turn independent noise, as coordinates x effects x draws, into draws of the prior."""
-        from scipy.sparse.linalg import splu
 
         def drawn(weights: Sequence[Any], white: Floats) -> Floats:
-            precision: Any = sum(w * m for w, m in zip(weights, self.free_matrices, strict=True))
-            # Without pivoting, LU is LDL' of the matrix in a fill-reducing order.
-            lu = splu(precision.tocsc(), "MMD_AT_PLUS_A", 0)
-            root = (lu.L * np.sqrt(lu.U.diagonal())).tocsr()[lu.perm_r]
-            return np.reshape(lu.solve(root @ white.reshape(len(white), -1)), white.shape)
+            factor = SparseFactor(self.free_precision(weights))
+            return factor.correlate(white.reshape(len(white), -1)).reshape(white.shape)
 
         touched = [np.unique(matrix.row) for matrix in self.free_matrices]
         if sum(map(len, touched)) > len(noise):

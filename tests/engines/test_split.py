@@ -11,9 +11,9 @@ from support import assert_same_posterior
 
 import credibly as cr
 from calibration.scenarios import SCENARIOS
+from credibly.engines.coordinates import posterior_of
 from credibly.engines.newton import Mode
 from credibly.engines.sampler import compiler
-from credibly.engines.sampler.coordinates import posterior_of
 from credibly.engines.sampler.packing import in_kernel_order, merged
 from credibly.engines.sampler.starts import starts_of
 from credibly.engines.split.field import Field
@@ -51,7 +51,7 @@ def test_the_likelihood_is_the_one_that_scores_use(monkeypatch, formula, options
     monkeypatch.setattr("credibly.engines.split.likelihood._ROWS_PER_TILE", 25)
     likelihood, prior, x, points = parts_of(formula, options)
     field, model = likelihood.field, likelihood.field.model
-    values, log_prior, _ = field.scalars.expanded(x[field.latent :])
+    values, log_prior, _ = field.scalars.with_prior(x[field.latent :])
     free = {b.key: x[field.spans[b.key]].reshape(-1, b.term.width, 3) for b in field.terms}
     drawn = posterior_of(
         model, dict(zip(field.names, values, strict=True)) | prior.named(points), free
@@ -106,7 +106,7 @@ def test_the_reference_is_the_normal_of_its_quadratic(formula, options):
             mean[:, 0] - x[:, 0], covariance @ (quadratic.slope - q @ x[:, 0]), atol=1e-8
         )
         assert_allclose(reference.prior_gradient(normal, np.eye(size)), -q, atol=1e-9)
-        log_prior = prior.coordinates.expanded(point[:, None])[1]
+        log_prior = prior.coordinates.with_prior(point[:, None])[1]
         assert_allclose(
             normal.log_density, log_prior[0] + log_determinant / 2 + np.linalg.slogdet(root)[1]
         )

@@ -5,15 +5,16 @@ of the earlier draws, moved by one Newton step towards the mode for the new rows
 """
 
 import math
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.engines.coordinates import Coordinates
 from credibly.engines.metropolis import chain_states, efficiency, normalised
 from credibly.engines.proposals import StudentT
-from credibly.engines.unbounded import Unbounded
-from credibly.model import BlockDraws, Form, Model, Posterior
+from credibly.model import Form, Model, Posterior
 from credibly.rows import Rows
 
 _PROBES, _FARTHEST, _FEWEST_PROPOSALS = 60, 20, 16
@@ -24,19 +25,13 @@ class WarmMetropolis:
     """A sampler for `model` on any rows that are like its own, given draws for its own."""
 
     def __init__(self, model: Model, earlier: Posterior) -> None:
-        priors = [model.priors[name] for name in model.layout.names]
-        self.model, self.map = model, Unbounded(priors)
-        self.uppers = np.array([[prior.upper] for prior in priors])
-        self.ordered = np.flatnonzero([bool(each.follows) for each in model.layout.parameters])
-        ends = np.cumsum([0, *(len(block.names) for block in model.layout.blocks)]).tolist()
-        keys = [block.key for block in model.layout.blocks]
-        self.places = dict(zip(keys, map(slice, ends, ends[1:]), strict=True))
+        self.model, self.coordinates = model, Coordinates(model, model.layout.names)
         points = self._points(earlier)
         self.centre = points.mean(axis=1)
         self.scale = np.linalg.cholesky(np.atleast_2d(np.cov(points)))
-        self.noise = StudentT(np.zeros(len(priors)), np.eye(len(priors)), 10.0 + 2 * len(priors))
-        stencil = self.centre[:, None] + np.c_[np.zeros(len(priors)), self.scale]
-        self.stencil = self._posterior(self.map.values(stencil)[0])
+        self.noise = StudentT(np.zeros(len(points)), np.eye(len(points)), 10.0 + 2 * len(points))
+        stencil = self.centre[:, None] + np.c_[np.zeros(len(points)), self.scale]
+        self.stencil = self.coordinates.posterior(self.coordinates.constrained(stencil)[0])
         self.slopes = self._slopes(model.rows)
 
     @classmethod
@@ -76,14 +71,11 @@ class WarmMetropolis:
             more = self._log_weights(rows, centre, self.noise.draw((draws - 1) * (thin - 1), rng))
             values, log_weights = np.hstack([values, more[0]]), np.r_[log_weights, more[1]]
         (states,) = chain_states(log_weights, 1, rng)
-        return self._posterior(values[:, states[_FEWEST_PROPOSALS::thin]])
+        drawn = self.coordinates.posterior(values[:, states[_FEWEST_PROPOSALS::thin]])
+        return replace(drawn, engine="metropolis")
 
     def _points(self, posterior: Posterior) -> Floats:
-        return self.map.points(np.vstack([posterior.blocks[key].values for key in self.places]))
-
-    def _posterior(self, values: Floats) -> Posterior:
-        blocks = {key: BlockDraws.of(values[own]) for key, own in self.places.items()}
-        return Posterior(blocks, engine="metropolis")
+        return self.coordinates.unconstrained(self.coordinates.values_in(posterior))
 
     def _slopes(self, rows: Rows) -> Floats:
         """Return the log-likelihood's change over one sd along each axis of the proposal."""
@@ -92,11 +84,8 @@ class WarmMetropolis:
 
     def _log_weights(self, rows: Rows, centre: Floats, white: Floats) -> tuple[Floats, Floats]:
         """Return the parameters at some standardised proposals, and their importance weights."""
-        values, total = self.map.values(centre[:, None] + self.scale @ white)
-        posterior = self._posterior(values)
-        total += self.model.log_prior(posterior) + self.model.log_likelihood(rows, posterior)
+        values, total, _ = self.coordinates.with_prior(centre[:, None] + self.scale @ white)
+        total += self.model.log_likelihood(rows, self.coordinates.posterior(values))
         total -= self.noise.log_density_at((white**2).sum(axis=0))
-        is_allowed = np.isfinite(total) & (values < self.uppers).all(axis=0)
-        if len(self.ordered):
-            is_allowed &= (values[self.ordered] > values[self.ordered - 1]).all(axis=0)
+        is_allowed = np.isfinite(total) & (values < self.coordinates.upper[:, None]).all(axis=0)
         return values, np.where(is_allowed, total, -np.inf)

@@ -6,18 +6,18 @@ posterior average of the derivative. That also holds for a likelihood with kinks
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from credibly.arrays import Bools, Floats, row_blocks
-from credibly.engines.transforms import constrained, unconstrained
+from credibly.engines.coordinates import Coordinates, names_outside_latent_terms
 from credibly.errors import ModelError
 from credibly.families import LINKS, Link, ParameterValues
 from credibly.families.censoring import log_lik
-from credibly.model import BlockDraws, LatentBlock, Model, Posterior
+from credibly.model import Model, Posterior
 from credibly.rows import MEAN, Rows
 
 # Steps, in posterior sds. A central difference this wide matches the mean over a normal.
@@ -25,67 +25,41 @@ _PREDICTOR_STEP, _CONSTANT_STEP, _JACOBIAN_STEP = np.sqrt(3), 0.05, 1e-4
 _DRAWS_FOR_SPREAD = 100
 
 
-@dataclass(frozen=True, eq=False)
 class FreeParameters:
     """A model's coefficients, constants and smooths' coefficients, on the whole real line.
 
-    Group effects, and the sds of latent terms, are not among them.
+    The first are the `scalars`, which have priors of their own. Group effects, and the sds of
+    latent terms, are not among them.
     """
 
-    model: Model
-
-    @property
-    def scalars(self) -> list[str]:
-        """The names of those that have a prior of their own. They come first."""
-        blocks = self.model.layout.blocks
-        return [name for b in blocks if not isinstance(b, LatentBlock) for name in b.names]
-
-    def _bounds(self) -> tuple[Floats, Floats, Bools]:
-        """Return the scalars' bounds, and which are held as a gap above the one before."""
-        ordered = {each.name for each in self.model.layout.parameters if each.follows}
-        priors = [self.model.priors[name] for name in self.scalars]
-        follows = np.array([name in ordered for name in self.scalars], bool)
-        lower, upper = np.reshape([(p.lower, p.upper) for p in priors], (-1, 2)).T
-        return np.where(follows, 0, lower), np.where(follows, np.inf, upper), follows
+    def __init__(self, model: Model) -> None:
+        self.scalars = names_outside_latent_terms(model)
+        self.coordinates = Coordinates(model, self.scalars)
+        self.bases = [block for block in model.latent if block.term.is_basis]
 
     def is_unbounded(self, count: int) -> Bools:
         """Return which of all `count` parameters are scalars that needed no transform."""
-        lower, upper, _ = self._bounds()
-        return np.pad(np.isinf(lower) & np.isinf(upper), (0, count - len(lower)))
+        return np.pad(np.isinf(self.coordinates.lower), (0, count - len(self.scalars)))
 
     def of(self, posterior: Posterior) -> Floats:
-        """Return them as parameters x draws."""
-        blocks = (b for b in self.model.layout.blocks if not isinstance(b, LatentBlock))
-        values = np.vstack([posterior.blocks[block.key].values for block in blocks]).T
-        lower, upper, follows = self._bounds()
-        gaps, zeros = values - follows * np.roll(values, 1, axis=1), np.zeros(len(lower))
-        bases = (posterior.blocks[b.key].effects for b in self.model.latent if b.term.is_basis)
-        free = unconstrained(gaps, lower, upper, zeros, zeros + 1, follows).T
-        return np.vstack([free, *(each.reshape(-1, posterior.size) for each in bases)])
+        """Return a posterior's draws on the real line, as parameters x draws."""
+        free = self.coordinates.unconstrained(self.coordinates.values_in(posterior))
+        bases = (posterior.blocks[b.key].effects.reshape(-1, posterior.size) for b in self.bases)
+        return np.vstack([free, *bases])
 
     @np.errstate(all="ignore")
     def natural(self, free: Floats) -> tuple[Floats, Floats]:
         """Return the scalars x points, and each one's log prior density on the real line."""
-        values, log_priors = np.empty((2, len(self.scalars), free.shape[1]))
-        for j, (name, lower, upper, follows) in enumerate(
-            zip(self.scalars, *self._bounds(), strict=True)
-        ):
-            values[j], jacobian, _ = constrained(free[j], lower, upper, 0.0, 1.0, follows)
-            values[j] += values[j - 1] if follows else 0
-            log_priors[j] = self.model.priors[name].log_kernel(values[j]) + np.log(jacobian)
-        return values, log_priors
+        values, jacobians, _ = self.coordinates.constrained(free[: len(self.scalars)])
+        return values, self.coordinates.kernels.log_kernels(values)[0] + np.log(jacobians)
 
     def put(self, free: Floats, posterior: Posterior) -> Posterior:
         """Return a posterior with these values in place of its own."""
-        blocks, values = dict(posterior.blocks), self.natural(free)[0]
-        rest = free[len(values) :]
-        for block in self.model.layout.blocks:
-            if not isinstance(block, LatentBlock):
-                own, values = np.split(values, [len(block.names)])
-                blocks[block.key] = BlockDraws.of(own)
-            elif block.term.is_basis:
-                (own, rest), old = np.split(rest, [block.term.size]), blocks[block.key]
-                blocks[block.key] = replace(old, effects=own.reshape(old.effects.shape))
+        values, rest = self.natural(free)[0], free[len(self.scalars) :]
+        blocks = posterior.blocks | self.coordinates.posterior(values).blocks
+        for block in self.bases:
+            (own, rest), old = np.split(rest, [block.term.size]), blocks[block.key]
+            blocks[block.key] = replace(old, effects=own.reshape(old.effects.shape))
         return replace(posterior, blocks=blocks)
 
 

@@ -87,7 +87,7 @@ class Climber:
         fit = self.count * np.log(self.variance(left))
         if space.model.has_se:
             fit = self.weights[:, 0] @ left**2
-        return points, space.log_prior(*space.values(points)) - fit / 2
+        return points, space.log_prior(points) - fit / 2
 
     def expansion(self, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Return the gradient and Gauss-Newton precision by point, and eta with its information."""
@@ -99,7 +99,7 @@ class Climber:
             information = self.weights / self.variance(space.y - eta)
             scores = information * (space.y - eta)
         else:
-            scores, information = space.scores(space.parameters(space.values(points)[0]))
+            scores, information = space.scores(space.parameters(points))
         slope, curvature = space.prior_expansion(points)
         precision = gram(jacobian, information) + curvature[:, None] * np.eye(len(space.in_curve))
         gradient = np.nan_to_num(

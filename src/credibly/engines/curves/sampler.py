@@ -92,7 +92,7 @@ class CurveSampler(IndependenceSampler):
         noise = space.model.predictor(str(space.model.family.dispersion))
         for block in row_blocks(points.shape[1], len(space.rows)):
             eta, basis = space.linearised(moved[:, block], linear)
-            sigma = noise.values(space.rows, space.posterior(space.values(moved[:, block])[0]), 0)
+            sigma = noise.values(space.rows, space.posterior(moved[:, block]), 0)
             weights = space.weights[:, None] / sigma**2
             unit, sizes = equilibrated(gram(basis, weights) + np.eye(len(linear)))
             root = np.linalg.cholesky(unit)
@@ -109,7 +109,7 @@ class CurveSampler(IndependenceSampler):
         return np.where(self.modes.holds(self.space, self.last_points), totals, -np.inf)
 
     def posterior(self, points: Floats, kept: Ints) -> Posterior:
-        return self.space.posterior(self.space.values(self.last_points[:, kept])[0])
+        return self.space.posterior(self.last_points[:, kept])
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
         """Refit the mixture to its own weighted draws, until it is efficient or the rounds end."""

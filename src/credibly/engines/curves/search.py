@@ -79,9 +79,10 @@ def from_the_prior(space: CurveSpace, count: int, rng: np.random.Generator) -> F
     A prior that is wide around 0 often says only that a parameter's magnitude is not known.
     """
     points = np.repeat(space.start()[:, None], count, axis=1)
+    zeros = space.points(np.zeros((len(points), 1)))[:, 0]
     for j in space.in_curve:
-        points[j], own = rng.standard_normal(count), space.coordinates[j]
-        if own.prior.lower == -np.inf and abs(origin := float(own.at(0.0))) < 1:
+        points[j], origin = rng.standard_normal(count), zeros[j]
+        if space.coordinates.lower[j] == -np.inf and abs(origin) < 1:
             factors = 10 ** -rng.uniform(0, 3, count // 2)
             points[j, : count // 2] = origin + (points[j, : count // 2] - origin) * factors
     return points
@@ -153,24 +154,27 @@ def _with_images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
     while len(tried) < _MOST_PEAKS and (
         new := [p for p in peaks if not is_near(space, p.point, tried)]
     ):
-        images = []
-        for peak in new[:_MOST_PEAKS]:
-            values = space.values(peak.point[:, None])[0][:, 0]
-            changes = [{j: -values[j]} for j in free]
-            changes += [{j: values[k], k: values[j]} for j, k in combinations(free, 2)]
-            for change in changes:
-                images.append(point := peak.point.copy())
-                point[list(change)] = [space.coordinates[j].at(v) for j, v in change.items()]
         tried += new
-        if not images:
+        if not free:
             break
-        points, heights = climber.settled(np.transpose(images))
+        images = [_reflected_and_swapped(space, peak.point, free) for peak in new[:_MOST_PEAKS]]
+        points, heights = climber.settled(np.hstack(images))
         high = (points[:, j] for j in np.flatnonzero(heights > peaks[0].height - NEGLIGIBLE))
         if starts := [point for point in high if not is_near(space, point, peaks)]:
             peaks = climber.distinct(
                 [*peaks, *climber.climbed(np.transpose(starts[: 2 * _MOST_PEAKS]))]
             )
     return peaks
+
+
+def _reflected_and_swapped(space: CurveSpace, point: Floats, free: list[int]) -> Floats:
+    """Return copies of a point, each with one `free` value negated or with two of them swapped."""
+    values, pairs = space.values(point[:, None])[0], [*combinations(free, 2)]
+    changed = values.repeat(len(free) + len(pairs), axis=1)
+    changed[free, range(len(free))] *= -1
+    for at, (j, k) in enumerate(pairs, len(free)):
+        changed[[j, k], at] = values[[k, j], 0]
+    return np.where(changed == values, point[:, None], space.points(changed))
 
 
 def _without_mirrors(climber: Climber, peaks: list[Peak]) -> Modes:

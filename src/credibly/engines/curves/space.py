@@ -10,47 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, row_blocks
-from credibly.engines.transforms import constrained, unconstrained
+from credibly.arrays import Floats, Ints, central_differences, row_blocks
+from credibly.engines.coordinates import Coordinates
 from credibly.families import ParameterValues
 from credibly.families.censoring import log_lik
-from credibly.model import BlockDraws, Model, Posterior, Predictor
-from credibly.priors import Prior, kernels
+from credibly.model import Model, Posterior, Predictor
 from credibly.priors.curves import typical_values
 
 _NUDGE = 1e-3
 _TYPICAL_GAPS = np.array([0.3, 1.0, 3.0])
-
-
-class _Coordinate:
-    """The map from one coordinate to a parameter, or to its gap above the one that it `follows`."""
-
-    def __init__(self, prior: Prior, follows: bool) -> None:
-        self.prior, self.follows = prior, follows
-        typical = _TYPICAL_GAPS if follows else typical_values(prior)
-        lower, upper = (0.0, np.inf) if follows else (prior.lower, prior.upper)
-        # A prior that was cut at a bound is for the parameter itself, and not for its logarithm.
-        is_soft = upper == np.inf and lower > prior.within(-np.inf, np.inf).lower
-        unit = (typical[2] - typical[0]) / 10 if is_soft else 1.0
-        self.transform = lower, upper, 0.0, unit, int(is_soft)
-        low, self.centre, high = self._on_the_line(typical)
-        self.width = (high - low) / 2
-
-    def _on_the_line(self, values: Any) -> Floats:
-        return unconstrained(values, *map(np.asarray, self.transform))
-
-    def at(self, values: Any) -> Floats:
-        return (self._on_the_line(values) - self.centre) / self.width
-
-    def value(self, u: Floats) -> tuple[Any, Any, Any]:
-        """Return the parameter, its derivative in u, and the derivative of that one's log."""
-        value, slope, log_slope = constrained(self.centre + self.width * u, *self.transform)
-        return value, slope * self.width, log_slope * self.width
-
-    def prior_slope(self, u: Floats) -> Floats:
-        """Return the derivative of the coordinate's log prior density."""
-        (value, slope, log_slope), (code, arguments) = self.value(u), self.prior.for_kernel()
-        return kernels.log_kernel(code, value, *arguments)[1] * slope + log_slope
 
 
 class CurveSpace:
@@ -63,22 +31,30 @@ class CurveSpace:
         self.model, self.rows = model, model.rows.without([block.key for block in model.latent])
         blocks = [b for b in model.layout.blocks if b not in (*model.latent, model.correlation)]
         own = [parameter for block in blocks for parameter in block.parameters]
-        self.names = [each.name for each in own]
-        self.coordinates = [_Coordinate(model.priors[p.name], p.follows) for p in own]
-        self.places = {b.key: [self.names.index(name) for name in b.names] for b in blocks}
+        self.names, priors = [each.name for each in own], [model.priors[p.name] for p in own]
+        typical = np.reshape([typical_values(prior) for prior in priors], (-1, 3))
+        # A prior that was cut at a bound is for the parameter itself, and not for its logarithm.
+        is_soft = [p.upper == np.inf and p.lower > p.within(-np.inf, np.inf).lower for p in priors]
+        units = np.where(is_soft, (typical[:, 2] - typical[:, 0]) / 10, 1.0)
+        for j in np.flatnonzero([each.follows for each in own]):
+            typical[j], units[j] = typical[j - 1] + _TYPICAL_GAPS, np.ptp(_TYPICAL_GAPS) / 10
+        self.coordinates = Coordinates(model, self.names, 0.0, units, is_soft)
+        low, self._centre, high = np.hsplit(self.coordinates.unconstrained(typical), 3)
+        self._width = (high - low) / 2
         self.parts = [each for each in (model.mean, *model.mean.inner) if self.places_of(each)]
         self.in_curve = [j for each in self.parts for j in self.places_of(each)]
         self.linear: list[int] = []
         names = [model.mean.parameter]
         for each in self.parts:
-            free = [j for j in self.places_of(each) if self.coordinates[j].prior.lower == -np.inf]
+            free = [j for j in self.places_of(each) if priors[j].lower == -np.inf]
             if free and model.mean.expression.is_linear_in([*names, each.parameter]):
                 names.append(each.parameter)
                 self.linear += free
 
     def places_of(self, predictor: Predictor) -> list[int]:
         """Return the coordinates of a predictor's coefficients, or of its constant."""
-        return self.places[predictor.coefficients.key if predictor.blocks else predictor.parameter]
+        key = predictor.coefficients.key if predictor.blocks else predictor.parameter
+        return self.coordinates.places[key]
 
     def of_rows(self, rows: Ints) -> "CurveSpace":
         """Return the space of some rows, which are weighted to stand for all."""
@@ -97,70 +73,65 @@ class CurveSpace:
 
     def start(self, sigma: float | None = None) -> Floats:
         """Return the priors' medians, with the family's parameters at their usual starts."""
-        family, point = self.model.family, np.zeros(len(self.names))
+        family, wanted = self.model.family, self.values(np.zeros((len(self.names), 1)))[0][:, 0]
         starts = family.start(family.working(self.rows.observed))
         values = dict(zip(family.parameter_names, starts, strict=True))
         values |= {str(family.dispersion): sigma} if sigma else {}
         for each in (p for p in self.model.own_predictors[1:] if not p.is_known):
             value, places = values[each.parameter], self.places_of(each)
             if each.is_constant:
-                before = self.names[places[0] - 1] if self.coordinates[places[0]].follows else ""
-                wanted = np.array([value - values.get(before, 0.0)])
+                wanted[places] = value
             else:
                 level = each.link.forward(np.full(len(self.rows), value))
                 level -= self.rows.offsets.get(each.parameter, 0.0)
-                wanted = np.linalg.lstsq(self.rows.columns[each.coefficients.key].values, level)[0]
-            point[places] = [self.coordinates[j].at(v) for j, v in zip(places, wanted, strict=True)]
-        return point
+                x = self.rows.columns[each.coefficients.key].values
+                wanted[places] = np.linalg.lstsq(x, level)[0]
+        return self.points(wanted[:, None])[:, 0]
+
+    def points(self, values: Floats) -> Floats:
+        """Return the coordinates of parameters x points."""
+        return (self.coordinates.unconstrained(values) - self._centre) / self._width
 
     def at(self, posterior: Posterior) -> Floats:
         """Return a posterior's draws in this space, as coordinates x points."""
-        values = np.vstack([posterior.blocks[key].values for key in self.places])
-        gaps = values - np.roll(values, 1, 0) * [[each.follows] for each in self.coordinates]
-        return np.array([each.at(row) for each, row in zip(self.coordinates, gaps, strict=True)])
+        return self.points(self.coordinates.values_in(posterior))
 
     @np.errstate(all="ignore")
     def values(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the parameters, and the derivative of each in its own coordinate."""
-        values, slopes = np.empty((2, *points.shape))
-        for j, each in enumerate(self.coordinates):
-            values[j], slopes[j], _ = each.value(points[j])
-            if each.follows:
-                values[j] += values[j - 1]
-        return values, slopes
+        values, jacobians, _ = self.coordinates.constrained(self._centre + self._width * points)
+        return values, jacobians * self._width
 
-    def posterior(self, values: Floats) -> Posterior:
-        """Return parameters x points as the draws of each block."""
-        return Posterior({key: BlockDraws.of(values[own]) for key, own in self.places.items()})
+    def posterior(self, points: Floats) -> Posterior:
+        """Return the parameters at coordinates x points, as the draws of each block."""
+        return self.coordinates.posterior(self.values(points)[0])
 
     @np.errstate(all="ignore")
-    def log_prior(self, values: Floats, slopes: Floats) -> Floats:
+    def log_prior(self, points: Floats) -> Floats:
         """Return the coordinates' log prior density, which is -inf where rates are out of order."""
-        own = (each.prior.log_kernel(v) for each, v in zip(self.coordinates, values, strict=True))
-        total = sum(own, np.log(slopes).sum(axis=0))
-        return np.where(self.model.is_in_order(self.posterior(values)), total, -np.inf)
+        values, total, _ = self.coordinates.with_prior(self._centre + self._width * points)
+        return np.where(self.model.is_in_order(self.coordinates.posterior(values)), total, -np.inf)
 
     @np.errstate(all="ignore")
     def prior_expansion(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the log prior's slope and positive curvature, as points x `in_curve`."""
-        sides = np.array([0, _NUDGE])[:, None]
-        own = [self.coordinates[j].prior_slope(points[j] + sides) for j in self.in_curve]
-        here, beside = np.transpose(own, (1, 2, 0))
+        both = np.hstack([points, points + _NUDGE])
+        pull_back = self.coordinates.with_prior(self._centre + self._width * both)[2]
+        here, beside = np.vsplit((pull_back(0 * both) * self._width)[self.in_curve].T, 2)
         least = 0.2 / (1 + points[self.in_curve].T ** 2)
         return here, np.fmax((here - beside) / _NUDGE, least)
 
     @np.errstate(all="ignore")
     def log_density(self, points: Floats) -> Floats:
         """Return the log posterior density less a constant, or -inf where it is undefined."""
-        values, slopes = self.values(points)
-        totals = self.log_prior(values, slopes)
+        totals = self.log_prior(points)
         for block in row_blocks(len(totals), len(self.rows)):
-            totals[block] += self.weights @ self.log_lik(self.parameters(values[:, block]))
+            totals[block] += self.weights @ self.log_lik(self.parameters(points[:, block]))
         return np.where(np.isfinite(totals), totals, -np.inf)
 
-    def parameters(self, values: Floats) -> ParameterValues:
-        """Return the family's parameters in each row, for parameters x points."""
-        return self.model.parameters_at(self.rows, self.posterior(values), 0)
+    def parameters(self, points: Floats) -> ParameterValues:
+        """Return the family's parameters in each row, at coordinates x points."""
+        return self.model.parameters_at(self.rows, self.posterior(points), 0)
 
     def log_lik(self, at: ParameterValues) -> Floats:
         """Return each row's log-likelihood, which is NaN where the curve is not finite."""
@@ -172,10 +143,10 @@ class CurveSpace:
             precision = self.weights[:, None] / at[str(self.model.family.dispersion)] ** 2
             return precision * (self.y - at.eta), precision + 0 * at.eta
         step = _NUDGE * (np.abs(at.eta) + 1e-300 if at.link.has_units else 1)
-        sides = (replace(at, eta=at.eta + side * step) for side in (-1, 0, 1))
-        low, middle, high = (self.weights[:, None] * self.log_lik(each) for each in sides)
-        found = (high - low) / (2 * step), np.abs(high - 2 * middle + low) / step**2
-        return np.nan_to_num(found[0], posinf=0, neginf=0), np.nan_to_num(found[1], posinf=0)
+        slopes, curvatures = central_differences(
+            lambda by: self.weights[:, None] * self.log_lik(replace(at, eta=at.eta + by)), step
+        )
+        return np.nan_to_num(slopes, posinf=0, neginf=0), np.nan_to_num(abs(curvatures), posinf=0)
 
     @np.errstate(all="ignore")
     def linearised(self, points: Floats, places: list[int]) -> tuple[Floats, Floats]:

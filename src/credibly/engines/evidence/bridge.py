@@ -7,10 +7,10 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.display.progress import Progress
+from credibly.engines.coordinates import posterior_of
 from credibly.engines.evidence.effects import Effects
 from credibly.engines.evidence.joint import Scalars
 from credibly.engines.proposals import Mixture
-from credibly.engines.sampler.coordinates import posterior_of
 from credibly.errors import ModelError
 from credibly.families.links import expit
 from credibly.model import Model, Posterior

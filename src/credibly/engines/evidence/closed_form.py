@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.engines.exact import Exact
+from credibly.engines.exact.spectrum import Spectrum
 from credibly.model import Form, Model
-
-_NODES, _ZOOMS, _NEGLIGIBLE = 4000, 3, 40.0
+from credibly.rows import LinearRows
 
 
 def has_closed_form(model: Model) -> bool:
@@ -16,35 +16,14 @@ def has_closed_form(model: Model) -> bool:
 
 def in_closed_form(model: Model) -> float:
     """Return log p(y) of a model that `has_closed_form`."""
-    from scipy.special import logsumexp
-
-    rows, (means, sds), se = model.linear_rows, model.normal_priors(), model.rows.response.se
-    copies = rows.weights_or_ones
-    known = np.ones(len(rows)) if se is None else se
-    roots, count = np.sqrt(copies) / known, copies.sum()
-    axes, sizes, _ = np.linalg.svd(rows.x * sds * roots[:, None], full_matrices=False)
-    y = (rows.y_less_offset - rows.x @ means) * roots
-    along = axes.T @ y
-    squares = np.sum((y - axes @ along) ** 2)
+    rows, se = model.linear_rows, model.rows.response.se
     slopes = model.family.log_working_slope(model.rows.observed)
-    constant = copies @ (slopes - np.log(known)) - count / 2 * np.log(2 * np.pi)
-
-    def given(sigma: Floats) -> Floats:
-        variances = sizes[:, None] ** 2 + sigma**2
-        explained = (np.log(variances) + along[:, None] ** 2 / variances).sum(axis=0)
-        rest = (count - len(sizes)) * np.log(sigma) + squares / sigma**2 / 2
-        return constant - rest - explained / 2
-
+    constant = rows.weights_or_ones @ (slopes - np.full(len(rows), np.log(2 * np.pi) / 2))
     if se is not None:
-        return float(given(np.ones(1))[0])
-    prior, middle = model.priors["sigma"], np.log(np.sqrt(y @ y / count) or 1.0)
-    with np.errstate(divide="ignore"):
-        low, high = np.log([prior.lower, prior.upper])
-    low, high = max(low, min(middle, high) - 50), min(high, max(middle, low) + 50)
-    for _ in range(_ZOOMS):
-        edges, step = np.linspace(low, high, _NODES + 1, retstep=True)
-        logs = edges[1:] - step / 2
-        terms = given(np.exp(logs)) + prior.log_density(np.exp(logs)) + logs
-        held = np.flatnonzero(terms >= terms.max() - _NEGLIGIBLE)
-        low, high = edges[max(held[0] - 1, 0)], edges[min(held[-1] + 2, _NODES)]
-    return float(logsumexp(terms) + np.log(step))
+        standardised = LinearRows(rows.x / se[:, None], rows.y_less_offset / se, None, rows.weights)
+        (total,) = Spectrum.of(standardised, *model.normal_priors()).log_likelihood(np.ones(1))
+        return float(constant + total - rows.weights_or_ones @ np.log(se))
+    grid, prior = Exact().scorer(model).grid, model.priors["sigma"]
+    # The grid's mass lacks the prior's normalising constant.
+    mode = grid.sigma[[grid.log_weights.argmax()]]
+    return float(constant + grid.log_mass + (prior.log_density(mode) - prior.log_kernel(mode))[0])

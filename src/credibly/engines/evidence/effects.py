@@ -9,26 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, SparseFactor, central_differences
+from credibly.engines.latent import StackedEffects
 from credibly.errors import ModelError
 from credibly.families.censoring import log_lik
 from credibly.model import LatentBlock, Model, Posterior, Predictor
-from credibly.model.covariance import cholesky_root
 
 _DRAWS_FOR_SPREAD = 100
 # The most multiplications in one factor of the precision, of which thousands are needed.
 _MOST_WORK = 1e8
 
 
-class Effects:
-    """All the latent terms' free coordinates, term after term and level after level."""
+class Effects(StackedEffects):
+    """A normal approximation to all of a model's latent effects, given its other parameters."""
 
     def __init__(self, model: Model, posterior: Posterior) -> None:
         from scipy import sparse
 
+        super().__init__(model.latent)
         self.model, centre = model, posterior.averaged()
-        ends = np.cumsum([0, *(b.term.free_levels * b.term.width for b in model.latent)]).tolist()
-        self.size, self.places = ends[-1], list(map(slice, ends, ends[1:]))
         is_normal = model.has_normal_noise and not model.has_censoring
         is_plain = is_normal and not (model.predictor("sigma").blocks or model.mean.curve)
         self.is_exact = is_plain and not model.correlation
@@ -45,34 +44,24 @@ class Effects:
         curvature, self.links = sparse.csr_array((self.size,) * 2), dict[str, Floats]()
         self.pull = np.zeros(self.size)
         for each in (each for each in model.predictors if each.latent):
-            z, key = (
-                sparse.hstack([self._design(each, b) for b in model.latent]),
-                each.coefficients.key,
-            )
+            z, key = self.design(each.latent, each, model.rows), each.coefficients.key
             slopes, weights = self._quadratic(each, centre, some)
-            eta = each.linear(model.rows, centre, 0)[:, 0] - model.rows.offsets.get(
-                each.parameter, 0
-            )
+            eta = each.linear(model.rows, centre, 0)[:, 0]
+            eta -= model.rows.offsets.get(each.parameter, 0)
             weighted = z.T @ weights
-            curvature, self.pull = (
-                curvature + weighted @ z,
-                self.pull + z.T @ slopes + weighted @ eta,
-            )
+            curvature += weighted @ z
+            self.pull += z.T @ slopes + weighted @ eta
             self.links[key] = weighted @ model.rows.columns[key].values
-        # The precision is a weighted sum of these, so one map takes weights to its entries.
-        parts = [curvature.tocoo()]
-        for block, place in zip(model.latent, self.places, strict=True):
-            width = block.term.width
-            for m in block.term.structure.free_matrices:
-                for a, b in np.ndindex(width, width):
-                    at = place.start + m.row * width + a, place.start + m.col * width + b
-                    parts.append(sparse.coo_array((m.data, at), curvature.shape))
-        cells = np.concatenate([m.col.astype(np.int64) * self.size + m.row for m in parts])
-        cells, slots = np.unique(cells, return_inverse=True)
-        kinds = np.repeat(np.arange(len(parts)), [m.nnz for m in parts])
-        self.entries = sparse.csr_array((np.concatenate([m.data for m in parts]), (slots, kinds)))
+        # One map takes the curvature's weight, and then Q's, to the entries of their sum.
+        (rows, columns, prior), h = self.precision_map(), curvature.tocoo()
+        below = np.flatnonzero(rows != columns)
+        rows, columns = np.r_[h.row, rows, columns[below]], np.r_[h.col, columns, rows[below]]
+        cells, slots = np.unique(columns * self.size + rows, return_inverse=True)
+        parts = sparse.block_diag([h.data[:, None], sparse.vstack([prior, prior[below]])], "coo")
+        shape = len(cells), parts.shape[1]
+        self.entries = sparse.csr_array((parts.data, (slots[parts.row], parts.col)), shape)
         self.matrix = sparse.csc_array(
-            (np.ones(len(cells)), (cells % self.size, cells // self.size)), curvature.shape
+            (np.ones(len(cells)), np.divmod(cells, self.size)[::-1]), h.shape
         )
         self.constant = sum(_determinant_constant(b, centre) for b in model.latent)
         self._is_judged = False
@@ -84,22 +73,6 @@ class Effects:
             multiples = linked.whitening(np.array([named[name] for name in linked.names]))
             precision = np.bincount(linked.lags[1]) @ multiples.sum(axis=1) ** 2
         return precision / named["sigma"] ** 2 if self.has_one_sigma else precision
-
-    def _design(self, predictor: Predictor, block: LatentBlock) -> Any:
-        """Return the sparse rows x free coordinates by which a term adds to a predictor."""
-        from scipy import sparse
-
-        term, rows = block.term, self.model.rows
-        z = sparse.csr_array((len(rows), term.size))
-        if block in predictor.latent and term.is_basis:
-            z = sparse.csr_array(predictor.columns_of(block, rows).values)
-        elif block in predictor.latent:
-            own = predictor.columns_of(block, rows)
-            places = (own.levels[:, None] * term.width + np.arange(term.width)).ravel()
-            starts = np.arange(len(rows) + 1) * term.width
-            z = sparse.csr_array((own.values.ravel(), places, starts), z.shape)
-        basis = term.structure.null_space
-        return z if basis is None else z @ sparse.kron(basis, sparse.eye_array(term.width))
 
     def _quadratic(self, each: Predictor, centre: Posterior, some: Posterior) -> tuple[Floats, Any]:
         """Return the rows' slopes and sparse curvature in a predictor, averaged over its draws.
@@ -118,14 +91,13 @@ class Effects:
             return precision @ errors.residuals(own)[:, 0], precision
         step = np.sqrt(3) * each.linear(rows, some, 0).std(axis=1)
 
-        def moved(by: int) -> Floats:
-            offset = rows.offsets.get(each.parameter, 0) + by * step
+        def moved(by: Floats) -> Floats:
+            offset = rows.offsets.get(each.parameter, 0) + by
             shifted = replace(rows, offsets={**rows.offsets, each.parameter: offset})
             at = model.parameters_at(shifted, centre, 0)
             return rows.weights_or_ones * log_lik(model.family, rows.observed[:, None], at)[:, 0]
 
-        low, middle, high = map(moved, (-1, 0, 1))
-        both = np.array([(high - low) / (2 * step), (2 * middle - low - high) / step**2])
+        both = np.array(central_differences(moved, step))
         slopes, weights = np.where(np.isfinite(both).all(axis=0), both, 0)
         return slopes, sparse.diags_array(weights.clip(0))
 
@@ -138,20 +110,11 @@ class Effects:
         """
         model, count = self.model, len(next(iter(named.values())))
         scale = self._precision(named) / self.unit
-        weights, total, pull = [scale], np.full(count, self.constant / 2), self.pull[:, None]
+        (weights, total), pull = self.precision_weights(named, count), self.pull[:, None]
         for block in (block for block in model.layout.blocks if block.key in self.links):
             pull = pull - self.links[block.key] @ np.reshape(
                 [named[n] for n in block.names], (-1, count)
             )
-        for block in model.latent:
-            term, root = block.term, np.moveaxis(cholesky_root(block.term, named), 2, 0)
-            own, diagonal = [named[n] for n in term.hyperparameters], root.diagonal(0, 1, 2)
-            root[~(diagonal > 0).all(axis=1)] = np.nan
-            inverse = np.linalg.inv(root)
-            within = np.einsum("pka,pkb->abp", inverse, inverse).reshape(-1, count)
-            weights += [w * entry for w in term.structure.weights(*own) for entry in within]
-            total += term.width * term.structure.log_determinant(*own) / 2
-            total -= term.free_levels * np.log(diagonal).sum(axis=1)
         free: Floats
         if given is None or self.is_exact:
             free, is_drawn = rng.standard_normal((count, self.size)), True
@@ -159,46 +122,35 @@ class Effects:
             parts = (given.blocks[block.key].effects.reshape(-1, count) for block in model.latent)
             free, is_drawn = np.vstack(list(parts)).T.copy(), False
         for k, (own_weights, own_pull) in enumerate(
-            zip(np.transpose(weights), (pull * scale).T, strict=True)
+            zip(np.vstack([scale, weights]).T, (pull * scale).T, strict=True)
         ):
             total[k] += self._log_ratio(own_weights, own_pull, free[k], is_drawn)
-        each = zip(model.latent, self.places, strict=True)
-        return {b.key: free.T[at].reshape(-1, b.term.width, count) for b, at in each}, total
+        return self.by_term(free.T), total + self.constant / 2
 
     def _log_ratio(self, weights: Floats, pull: Floats, free: Floats, is_noise: bool) -> float:
         """Return one point's log ratio, less the prior's determinant. Noise becomes a draw."""
         matrix = self.matrix
         matrix.data = self.entries @ weights
         try:
-            factor = _factor(matrix)
+            factor = SparseFactor(matrix)
         except RuntimeError:  # An sd so far out that it is 0 or infinite to within rounding.
             return -np.inf
-        upper, mean = factor.U, factor.solve(pull)
-        if not self._is_judged and np.sum(np.diff(upper.indptr) ** 2.0) > _MOST_WORK:
+        if not self._is_judged and factor.work > _MOST_WORK:
             raise ModelError(
                 f"This model's {self.size:,} effects are too many and too interlinked for a Bayes "
                 "factor, which must factor their precision thousands of times. Use "
                 "credibly.compare."
             )
-        pivots, self._is_judged = upper.diagonal(), True
+        mean, self._is_judged = factor.solve(pull), True
         if is_noise:
-            free[:] = mean + factor.solve((factor.L @ (np.sqrt(pivots) * free))[factor.perm_r])
+            free[:] = mean + factor.correlate(free[:, None])[:, 0]
         distance = (free - mean) @ (matrix @ (free - mean))
         matrix.data = self.entries @ np.r_[0, weights[1:]]
-        return float(distance - free @ (matrix @ free) - np.log(pivots).sum()) / 2
-
-
-def _factor(matrix: Any) -> Any:
-    """Return a sparse LDL' factor: LU in a fill-reducing order, without pivoting."""
-    from scipy.sparse.linalg import splu
-
-    return splu(matrix, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        return float(distance - free @ (matrix @ free) - np.log(factor.pivots).sum()) / 2
 
 
 def _determinant_constant(block: LatentBlock, centre: Posterior) -> float:
     """Return the part of the prior precision's log determinant that the structure leaves out."""
     structure, own = block.term.structure, block.hyperparameters(centre.blocks[block.key])[:, 0]
-    parts = zip(structure.weights(*own), structure.free_matrices, strict=True)
-    whole: Any = sum(weight * matrix for weight, matrix in parts)
-    actual = np.log(_factor(whole.tocsc()).U.diagonal()).sum()
+    actual = np.log(SparseFactor(structure.free_precision(structure.weights(*own))).pivots).sum()
     return float(block.term.width * (actual - structure.log_determinant(*own)))

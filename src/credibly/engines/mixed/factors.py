@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints, dense
+from credibly.arrays import Floats, Ints, SparseFactor, dense
 from credibly.model import Model
 from credibly.model.blocks import LatentBlock
 from credibly.structure import Diagonal
@@ -164,10 +164,8 @@ class Field(Factor):
 def _covariance_root(structure: Any, columns: int) -> Floats:
     """Return F, as levels x `columns`, such that FF' is a structure's covariance among levels."""
     from scipy.linalg import LinAlgError, lapack
-    from scipy.sparse.linalg import splu
 
-    parts = zip(structure.weights(), structure.free_matrices, strict=True)
-    precision: Any = sum(weight * matrix.tocsc() for weight, matrix in parts)
+    precision = structure.free_precision(structure.weights())
     size = precision.shape[0]
     if size == columns and (size < 1 / _DENSE_SHARE or precision.nnz > _DENSE_SHARE * size**2):
         upper, failed = lapack.dpotrf(precision.toarray("F"), overwrite_a=True)
@@ -175,9 +173,7 @@ def _covariance_root(structure: Any, columns: int) -> Floats:
             raise LinAlgError("A structure's precision is singular to within rounding.")
         return structure.constrained(lapack.dtrtri(upper, overwrite_c=True)[0])
     basis = structure.null_space
-    solved = splu(precision, "MMD_AT_PLUS_A", 0).solve(
-        np.eye(size) if basis is None else basis.T.toarray()
-    )
+    solved = SparseFactor(precision).solve(np.eye(size) if basis is None else basis.T.toarray())
     # Constraints leave the covariance singular, which Cholesky's method bears if it pivots.
     upper, order, rank, _ = lapack.dpstrf(structure.constrained(solved).T, overwrite_a=True)
     upper[rank:] = 0

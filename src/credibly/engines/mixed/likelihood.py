@@ -72,9 +72,7 @@ class MarginalLikelihood:
         for factor in (each for each in crossed if each.blocks[0].term.hyperparameters):
             own = factor.blocks[0].term.hyperparameters
             self.own_scalars[factor] = slice(len(scalars), len(scalars) + len(own))
-            scalars += (
-                Scalar(sums.model.priors[n], h.start, abs(h.start) or 1.0) for n, h in own.items()
-            )
+            scalars += (Scalar(n, h.start, abs(h.start) or 1.0) for n, h in own.items())
         self.scales = VarianceComponents(sums, self.factors, sums.has_sigma, scalars)
         self.nests = [nest.stages_of(sums, each, crossed) for each in plan.nests]
         self.fixed = [] if noise else [stages[0] for stages in self.nests]

@@ -37,8 +37,7 @@ class Noise:
         if self.correlation:
             earlier, kinds = self.correlation.lags
             rows = np.column_stack([rows, earlier])
-            priors = self.correlation.sampled_priors(model.priors)
-            self.parameters += [Scalar(prior, 0.0, 1.0) for prior in priors]
+            self.parameters += [Scalar(name, 0.0, 1.0) for name in self.correlation.names]
         self._own = slice(self._coefficients, len(self.parameters))
 
         table = np.column_stack([kinds, np.where(rows >= 0, patterns[rows], -1)])
@@ -70,7 +69,7 @@ class Noise:
         level = self.sigma.link.forward(self.sums.noise) - self._offset[:, 0]
         starts, sizes = np.linalg.lstsq(self._x, level)[0], np.sqrt((self._x**2).mean(axis=0))
         units = 1 / np.where(sizes > 0, sizes, 1)
-        self.parameters += map(Scalar, (model.priors[n] for n in block.names), starts, units)
+        self.parameters += map(Scalar, block.names, starts, units)
         return patterns
 
     def keeps_apart(self, codes: Ints) -> bool:

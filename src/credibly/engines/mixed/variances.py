@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.engines.coordinates import Coordinates, IndependentPriors
 from credibly.engines.mixed.factors import Factor, Field
 from credibly.engines.mixed.sums import SumsOfProducts
-from credibly.engines.transforms import constrained, inverse_softplus, sinh_softplus, unconstrained
+from credibly.engines.transforms import inverse_softplus, sinh_softplus
 from credibly.model.covariance import partial_priors
-from credibly.priors import Prior
-from credibly.priors.kernels import log_kernel
 
 _LEAST_OWN_SHARE = 1e-6
 
@@ -22,7 +21,7 @@ _LEAST_OWN_SHARE = 1e-6
 class Scalar(NamedTuple):
     """A parameter that is no sd or correlation of effects, with a start and a typical change."""
 
-    prior: Prior
+    name: str
     start: float
     unit: float
 
@@ -52,7 +51,11 @@ class VarianceComponents:
         with_sigma: bool,
         scalars: Sequence[Scalar] = (),
     ) -> None:
-        priors, self._scalars = sums.model.priors, scalars
+        priors, (others, starts, changes) = (
+            sums.model.priors,
+            [*zip(*scalars, strict=True)] or [()] * 3,
+        )
+        self._scalars = Coordinates(sums.model, others, starts, changes)
         names = ["sigma"] * with_sigma
         # Sigma's coordinate is about its log, unless it can trade off against effects down to 0.
         stretch = 8.0 if sums.is_saturated else 1.0
@@ -89,30 +92,22 @@ class VarianceComponents:
             ..., None
         ]
         self._shapes = np.array(shapes)
-        codes = np.array([prior.for_kernel()[0] for prior in own_priors])
-        arguments = np.reshape([p.for_kernel()[1] for p in own_priors], (-1, 3)).T[:, :, None]
-        self._kernels = [
-            (code, np.flatnonzero(codes == code), tuple(arguments[:, codes == code]))
-            for code in np.unique(codes).tolist()
-        ]
+        self._priors = IndependentPriors(own_priors)
 
     def start(self, multiple: float = 1.0) -> Floats:
         """Return coordinates with no correlations, and the sds at a multiple of a rough guess."""
         sds = self._guesses.copy()
         sds[self._with_sigma :] *= multiple
         soft = self._stretches * np.arcsinh(np.minimum(sds, self._range) / self._units)
-        table = [(prior.lower, prior.upper, start, unit) for prior, start, unit in self._scalars]
-        lower, upper, starts, units = np.reshape(table, (-1, 4)).T
-        scalars = unconstrained(starts, lower, upper, starts, units, np.zeros(len(table)))
+        scalars = self._scalars.unconstrained(self._scalars.origin[:, None])[:, 0]
         return np.r_[inverse_softplus(soft)[:, 0], np.zeros(len(self._shapes)), scalars]
 
     def at(self, t: Floats) -> Point:
         """Return the values at coordinates x points, with the coordinates' log prior density."""
-        count, end = len(self._units), self.size - len(self._scalars)
+        count, end = len(self._units), self.size - len(self._scalars.names)
         sds, terms = sinh_softplus(t[:count], self._units, self._stretches, self._width)
         sds += self._lower
-        for code, which, arguments in self._kernels:
-            terms[which] += log_kernel(code, sds[which], *arguments)[0]
+        terms += self._priors.log_kernels(sds)[0]
         log_prior, roots = terms.sum(axis=0), []
         if self._with_sigma:
             log_prior[sds[0] < self._least_sigma] = -np.inf
@@ -134,13 +129,10 @@ class VarianceComponents:
             roots.append(root * left)
             # Rounding decides the likelihood where an effect is all but fixed by the others.
             log_prior[(_LEAST_OWN_SHARE * sds[own] > left.diagonal().T).any(axis=0)] = -np.inf
-        scalars = np.empty_like(t[end:])
-        for j, (prior, origin, unit) in enumerate(self._scalars):
-            scalars[j], slope, _ = constrained(
-                t[end + j], prior.lower, prior.upper, origin, unit, 0
-            )
-            log_prior += prior.log_kernel(scalars[j]) + np.log(slope)
-        return Point(sds, roots, scalars, log_prior)
+        if end == self.size:
+            return Point(sds, roots, t[end:], log_prior)
+        scalars, own_log_prior, _ = self._scalars.with_prior(t[end:])
+        return Point(sds, roots, scalars, log_prior + own_log_prior)
 
 
 def _error_of_a_level(sums: SumsOfProducts, factor: Factor) -> float:

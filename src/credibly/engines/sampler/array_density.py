@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.arrays import BLOCK_CELLS, Floats, row_blocks
-from credibly.engines.sampler.coordinates import Coordinates
 from credibly.engines.sampler.packing import merged
-from credibly.engines.sampler.starts import starts_of
+from credibly.engines.sampler.starts import ScaledCoordinates, starts_of
 from credibly.families.censoring import log_lik, total_log_lik
-from credibly.model import BlockDraws, Model, Posterior
+from credibly.model import Model, Posterior
 from credibly.rows import Rows
 from credibly.workers import in_threads
 
@@ -24,22 +23,17 @@ class ArrayDensity:
 
     def __init__(self, model: Model) -> None:
         self.model, starts, names = model, starts_of(model), model.layout.names
-        self.coordinates = Coordinates(model, names, model.priors, starts)
+        self.coordinates = ScaledCoordinates(model, names, starts)
         self.tiles, self.spreads = _tiles(model), starts.spreads
         self.constants = [names.index(p.parameter) for p in model.predictors if p.is_constant]
-        self.places = {b.key: [names.index(n) for n in b.names] for b in model.layout.blocks}
-
-    def posterior(self, values: Floats) -> Posterior:
-        """Return parameters x points as the draws of each block."""
-        return Posterior({key: BlockDraws.of(values[own]) for key, own in self.places.items()})
 
     def log_density(self, points: Floats) -> Floats:
-        values, totals, _ = self.coordinates.expanded(points.T)
+        values, totals, _ = self.coordinates.with_prior(points.T)
 
         @np.errstate(all="ignore")
         def add(blocks: list[slice]) -> None:
             for block in blocks:
-                posterior = self.posterior(values[:, block])
+                posterior = self.coordinates.posterior(values[:, block])
                 totals[block] += sum(self._total(tile, posterior) for tile in self.tiles)
 
         cells = self.model.family.tile[1]
@@ -72,7 +66,7 @@ class ArrayDensity:
 
         Each constant needs one difference, and each predictor one for all its coefficients.
         """
-        (values, _, pull_back), count = self.coordinates.expanded(points.T), len(self.constants)
+        (values, _, pull_back), count = self.coordinates.with_prior(points.T), len(self.constants)
         gradients = pull_back(self._coefficient_slopes(values))
         steps = _CONSTANT_NUDGE * np.eye(points.shape[1])[self.constants]
         moved = points + np.vstack([steps, -steps, np.zeros(points.shape[1])])[:, None]
@@ -82,7 +76,7 @@ class ArrayDensity:
 
     def _coefficient_slopes(self, values: Floats) -> Floats:
         """Return the log-likelihood's gradient in the coefficients, by the chain rule."""
-        slopes, posterior = np.zeros_like(values), self.posterior(values)
+        slopes, posterior = np.zeros_like(values), self.coordinates.posterior(values)
         for predictor, spread in zip(self.model.predictors, self.spreads, strict=True):
             name, nudge = predictor.parameter, _NUDGE * spread
             for tile in self.tiles if predictor.blocks else []:
@@ -92,7 +86,7 @@ class ArrayDensity:
                     for moved in np.outer([nudge, -nudge], np.ones(len(tile))) + offset
                 )
                 columns = tile.columns[key].values.T * tile.weights_or_ones
-                slopes[self.places[key]] += columns @ (above - below) / (2 * nudge)
+                slopes[self.coordinates.places[key]] += columns @ (above - below) / (2 * nudge)
         return slopes
 
 

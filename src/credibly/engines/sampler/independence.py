@@ -39,7 +39,8 @@ class _LaplaceSampler(IndependenceSampler):
         return self.density.log_density(points.T)
 
     def posterior(self, points: Floats, kept: Ints) -> Posterior:
-        return self.density.posterior(self.density.coordinates.expanded(points[:, kept])[0])
+        coordinates = self.density.coordinates
+        return coordinates.posterior(coordinates.constrained(points[:, kept])[0])
 
     def fit_proposal(self) -> bool:
         """Set the proposal and the thinning from pilot runs. Return False if the fit is poor."""
@@ -47,7 +48,7 @@ class _LaplaceSampler(IndependenceSampler):
         values, size = self.log_density(coordinates.guesses.T), coordinates.guesses.shape[1]
         if not np.isfinite(values.max()):
             return False
-        target = WithGradients(self.density.with_gradients, np.isfinite(coordinates.table.lower))
+        target = WithGradients(self.density.with_gradients, np.isfinite(coordinates.lower))
         centre, scale, _ = newton(target, coordinates.guesses[values.argmax()], np.eye(size))
         # Rounding decides which way the search's axes point. A triangle has no such choice to make.
         triangle = np.asarray(np.linalg.qr(scale.T, mode="r")).T

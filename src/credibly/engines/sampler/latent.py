@@ -4,13 +4,14 @@ This module gives each a place, finds the pattern of the sparse Cholesky factor 
 posterior precision, and writes its prior precision Q in the form that compiled code reads.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from credibly.arrays import Floats, Ints, qr_blocks
+from credibly.engines.latent import precision_entries
 from credibly.engines.sampler.compiled.tape import Recorder, Tape
 from credibly.engines.sampler.compiled.target import Entries
 from credibly.model import LatentBlock
@@ -71,14 +72,6 @@ class FieldTerm:
             # The curves of a smooth's levels stay apart if they precede those of all the rows.
             return 2, int(np.count_nonzero(self.values[:, 0]))
         return int(not self.block.is_exchangeable), -len(self.places)
-
-    def prior_entries(self) -> Iterator[tuple[tuple[int, int, int], Ints, Ints, Floats]]:
-        """Yield the lower triangle of Q's part for each matrix k and pair of effects (a, b)."""
-        for k, matrix in enumerate(self.block.term.structure.free_matrices):
-            for a, b in np.ndindex(self.block.term.width, self.block.term.width):
-                rows, columns = self.places[matrix.row, a], self.places[matrix.col, b]
-                if (is_lower := rows >= columns).any():
-                    yield (k, a, b), rows[is_lower], columns[is_lower], matrix.data[is_lower]
 
 
 class LatentField:
@@ -171,7 +164,8 @@ class LatentField:
         ends = np.cumsum([0, *(term.values.shape[1] for term in self.terms)])
         bases = slice(ends[len(self._coded)], ends[-1])
         is_used[bases] = self.values[bases] != 0
-        links = np.hstack([entry[1:3] for term in self.terms for entry in term.prior_entries()])
+        entries = (each for t in self.terms for each in precision_entries(t.block.term, t.places))
+        links = np.hstack([entry[1:3] for entry in entries])
         graph = sparse.coo_array((np.ones(links.shape[1]), tuple(links)), (self.size,) * 2)
         graph = graph + graph.T + sparse.eye_array(self.size)
         for k in {k for term in self.terms for k in term.etas.tolist()}:
@@ -209,9 +203,10 @@ class LatentField:
             if term in self.large:
                 precisions[t, : len(within), : len(within)] = within
                 continue
-            for (k, a, b), *entry in term.prior_entries():
-                weights.append(own[k] * within[a, b])
-                entries.append(entry)
+            for (k, a, b), *entry in precision_entries(term.block.term, term.places):
+                if len(entry[0]):
+                    weights.append(own[k] * within[a, b])
+                    entries.append(entry)
 
         starts = np.cumsum([0, *(len(entry[0]) for entry in entries)], dtype=np.int64)
         rows, columns, values = map(np.concatenate, zip(*entries, [self.rows[:0]] * 3, strict=True))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from credibly.arrays import Floats, Ints
+from credibly.engines.coordinates import Coordinates, IndependentPriors
 from credibly.engines.sampler.compiled.correlated import correlated_kernel
 from credibly.engines.sampler.compiled.curves import curved_kernel, packed_curves
 from credibly.engines.sampler.compiled.target import Latent, Levels, Priors, Target
@@ -137,7 +138,7 @@ def latent_of(
         parents=NO_PLACES,
         links=NO_FLOATS,
     )
-    table, (tape, prior) = prior_table(priors, origin, np.ones(len(priors))), field.prior(scalars)
+    table, (tape, prior) = IndependentPriors(priors), field.prior(scalars)
     # The last two arguments of every unbounded prior are its location and its scale.
     location, scale = np.reshape([each.arguments[-2:] for each in priors], (-1, 2)).T
     return Latent(
@@ -155,7 +156,7 @@ def latent_of(
         prior=prior,
         codes=table.codes,
         arguments=table.arguments,
-        origin=table.origin,
+        origin=kernel_floats(origin),
         precision=scale**-2,
         mean=location - origin,
     )
@@ -175,15 +176,8 @@ def with_theta_collapsed(target: Target, field: LatentField) -> Target:
     )
 
 
-def prior_table(priors: Sequence[Prior], starts: Any, units: Any) -> Priors:
-    kernels = [prior.for_kernel() for prior in priors]
-    return Priors(
-        np.array([code for code, _ in kernels], dtype=np.int64),
-        kernel_floats([arguments for _, arguments in kernels]).reshape(-1, 3),
-        kernel_floats([prior.lower for prior in priors]),
-        kernel_floats([prior.upper for prior in priors]),
-        kernel_floats(starts),
-        kernel_floats(units),
-        np.zeros(len(priors), dtype=np.int64),
-        np.zeros(len(priors), dtype=np.int64),
-    )
+def prior_table(scalars: Coordinates) -> Priors:
+    """Return a copy of some coordinates' priors and transforms, as compiled code reads them."""
+    transforms = map(kernel_floats, (scalars.lower, scalars.upper, scalars.origin, scalars.unit))
+    flags = map(kernel_ints, (scalars.follows, scalars.is_soft))
+    return Priors._make([scalars.kernels.codes, scalars.kernels.arguments, *transforms, *flags])

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credibly.arrays import Floats, Ints, row_blocks
+from credibly.engines.coordinates import posterior_of
 from credibly.engines.sampler.compiled import density
 from credibly.engines.sampler.compiled.target import Target
 from credibly.engines.sampler.compiler import compiled
-from credibly.engines.sampler.coordinates import Coordinates, posterior_of
 from credibly.engines.sampler.latent import FieldTerm, LatentField
 from credibly.engines.sampler.packing import (
     NO_FLOATS,
@@ -20,13 +20,13 @@ from credibly.engines.sampler.packing import (
     latent_of,
     merged,
     offsets_of,
+    prior_table,
     with_theta_collapsed,
 )
 from credibly.engines.sampler.space import with_own_space, without_rows
-from credibly.engines.sampler.starts import starts_of
+from credibly.engines.sampler.starts import ScaledCoordinates, starts_of
 from credibly.engines.sampler.whitening import Whitening
 from credibly.model import LatentBlock, Model, Posterior
-from credibly.model.covariance import partial_priors
 from credibly.rows import Rows
 
 
@@ -45,11 +45,9 @@ class Problem:
 
     def __init__(self, model: Model, prefers_whole: bool = False) -> None:
         self.model, starts = model, starts_of(model)
-        self.spreads, priors = starts.spreads, dict(model.priors)
+        self.spreads, priors = starts.spreads, model.priors
         rows = in_kernel_order(model, model.rows if model.correlation else merged(model.rows))
         linking = model.correlation.names if model.correlation else []
-        if model.correlation:
-            priors |= zip(linking, model.correlation.sampled_priors(priors), strict=True)
         predictors = model.predictors
         plain, joint = _coefficients(model, rows)
         self.in_theta = [each.name for each in joint]
@@ -63,18 +61,15 @@ class Problem:
 
         constants = [each.parameter for each in predictors if each.is_constant]
         self.scalars = [*(each.name for each in plain), *constants, *linking]
-        for term in field.terms:
-            self.scalars += term.block.names
-            priors |= partial_priors(term.block.term, priors)
-
-        coordinates = Coordinates(model, self.scalars, priors, starts)
+        self.scalars += (name for term in field.terms for name in term.block.names)
+        coordinates = ScaledCoordinates(model, self.scalars, starts)
         self.guesses = coordinates.guesses
 
         offsets = offsets_of(predictors, rows)
         for each, origin in zip(joint, self.origin, strict=True):
             offsets[each.predictor] += origin * each.column
         target = Target(
-            priors=coordinates.table,
+            priors=prior_table(coordinates),
             x=kernel_floats([each.column for each in plain]).reshape(len(plain), len(rows)),
             predictors=kernel_ints([each.predictor for each in plain]),
             offsets=offsets,

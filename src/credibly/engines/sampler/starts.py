@@ -1,5 +1,6 @@
 """Where the search for the mode begins, and the size by which each parameter might change."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from credibly.arrays import Floats, qr_blocks
 from credibly.columns import mean_and_sd
+from credibly.engines.coordinates import Coordinates
 from credibly.engines.curves.starts import curve_starts
 from credibly.model import Model, Predictor
 from credibly.rows import MEAN
@@ -16,9 +18,9 @@ _COLLINEAR = 1e-13
 
 
 class Starts(NamedTuple):
-    """Each of the `guesses`, the likeliest first, has a value for every parameter by its name.
+    """Starting values by name, in several `guesses`, of which the likeliest is first.
 
-    `spreads` has the size of each predictor's eta.
+    `units` has a typical change in each parameter, and `spreads` one in each predictor's eta.
     """
 
     guesses: list[dict[str, float]]
@@ -26,7 +28,24 @@ class Starts(NamedTuple):
     spreads: list[float]
 
 
+class ScaledCoordinates(Coordinates):
+    """Coordinates in the starts' units. Each row of `guesses` is a point to search from."""
+
+    def __init__(self, model: Model, names: Sequence[str], starts: Starts) -> None:
+        values = np.array([[guess[name] for name in names] for guess in starts.guesses])
+        units, is_soft = [starts.units[name] for name in names], np.zeros(len(names), bool)
+        # A curve's positive coefficient that has effects beside it grows in step with its
+        # coordinate. If it grew exponentially, their sum would lie along a curved ridge.
+        beside = {n for each in model.mean.inner if each.latent for n in each.coefficients.names}
+        for j in (j for j, name in enumerate(names) if name in beside):
+            if np.isfinite((prior := model.priors[names[j]]).lower) and prior.upper == np.inf:
+                is_soft[j], units[j] = True, (values[0, j] - prior.lower) / 8
+        super().__init__(model, names, values[0], units, is_soft)
+        self.guesses = np.ascontiguousarray(self.unconstrained(values.T).T)
+
+
 def starts_of(model: Model) -> Starts:
+    """Return rough values and units for all the parameters, from the outcome and the columns."""
     family, scale, rows = model.family, model.scale, model.rows
     y = family.working(rows.observed)
     values = dict(zip(family.parameter_names, family.start(y), strict=True))

@@ -11,11 +11,11 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.display.progress import Progress
+from credibly.engines.coordinates import posterior_of
 from credibly.engines.driver import Budget, Sampler, Samplers
 from credibly.engines.newton import Mode
 from credibly.engines.proposals import Mixture
 from credibly.engines.sampler.compiled.target import DIVERGENT_ENERGY
-from credibly.engines.sampler.coordinates import posterior_of
 from credibly.engines.sampler.packing import in_kernel_order, merged
 from credibly.engines.sampler.starts import starts_of
 from credibly.engines.split.field import Field
@@ -150,9 +150,8 @@ class _Chains(Sampler):
             ratios = np.array(record.turns + record.finer)
             self.divergences += int((ratios < -DIVERGENT_ENERGY).sum())
         x, points = np.split(kept.reshape(len(kept), -1)[:, :total], [field.size])
-        named = dict(zip(field.names, field.scalars.expanded(x[field.latent :])[0], strict=True))
-        free = {b.key: x[field.spans[b.key]].reshape(-1, b.term.width, total) for b in field.terms}
-        return posterior_of(field.model, named | self.prior.named(points), free)
+        named = dict(zip(field.names, field.scalars.constrained(x[field.latent :])[0], strict=True))
+        return posterior_of(field.model, named | self.prior.named(points), field.effects.by_term(x))
 
     def sources(self, chains: int, draws: int) -> Ints:
         return np.arange(chains * draws) // -(-chains * draws // _LANES)

@@ -6,13 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from credibly.arrays import Floats
-from credibly.engines.batched import log_diagonal, precision_of
 from credibly.engines.newton import Mode
-from credibly.engines.sampler.coordinates import Coordinates
-from credibly.engines.sampler.starts import Starts
+from credibly.engines.sampler.starts import ScaledCoordinates, Starts
 from credibly.engines.split.field import Field
 from credibly.engines.split.warp import Warp
-from credibly.model.covariance import cholesky_root, partial_priors
 
 
 class Setting(NamedTuple):
@@ -36,39 +33,28 @@ class Hyperparameters:
     """
 
     def __init__(self, field: Field, starts: Starts) -> None:
-        self.terms, priors = field.terms, dict(field.model.priors)
+        self.terms, self.effects = field.terms, field.effects
         self.names = [name for block in self.terms for name in block.names]
-        parts = [(np.zeros(0, int),) * 4]
-        for block in self.terms:
-            priors |= partial_priors(block.term, priors)
-            first, width = field.spans[block.key].start, block.term.width
-            for matrix in block.term.structure.free_matrices:
-                for a, b in np.ndindex(width, width):
-                    rows, columns = first + matrix.row * width + a, first + matrix.col * width + b
-                    entries = rows, columns, matrix.data, np.full(len(rows), len(parts) - 1)
-                    is_used = (rows >= columns) & (a == b or block.term.correlated)
-                    parts.append(tuple(each[is_used] for each in entries))
-        self.coordinates = Coordinates(field.model, self.names, priors, starts)
+        self.coordinates = ScaledCoordinates(field.model, self.names, starts)
         self._warp: Warp | None = None
 
-        rows, columns, values, which = map(np.concatenate, zip(*parts, strict=True))
-        on, count = rows == columns, len(parts) - 1
-        self.diagonal = sparse.csr_array((values[on], (rows[on], which[on])), (field.size, count))
-        keys, entry = np.unique(columns[~on] * field.size + rows[~on], return_inverse=True)
-        self.columns, self.rows = np.divmod(keys, field.size)
-        self.below = sparse.csr_array((values[~on], (entry, which[~on])), (len(keys), count))
+        rows, columns, entries = self.effects.precision_map()
+        on, below = np.flatnonzero(rows == columns), np.flatnonzero(rows != columns)
+        picks = sparse.csr_array((np.ones(len(on)), (rows[on], on)), (field.size, len(rows)))
+        self.rows, self.columns = rows[below], columns[below]
+        self.diagonal, self.below = picks @ entries, entries[below]
 
     def straightened(self, mode: Mode) -> Mode:
         """Change to coordinates whose posterior is nearer to normal. Return the mode in those."""
         levels = {name: b.term.free_levels for b in self.terms for name in b.term.sd_names}
         counts = np.array([levels.get(name, 0) for name in self.names])
-        self._warp = Warp(mode, counts, np.isfinite(self.coordinates.table.upper))
+        self._warp = Warp(mode, counts, np.isfinite(self.coordinates.upper))
         return self._warp.mode
 
     def _values(self, points: Floats) -> tuple[dict[str, Floats], Floats]:
         """Return the hyperparameters by name, and the log prior density of the points."""
         q, log_slopes = self._warp(points) if self._warp else (points, 0 * points)
-        values, log_prior, _ = self.coordinates.expanded(q)
+        values, log_prior, _ = self.coordinates.with_prior(q)
         return dict(zip(self.names, values, strict=True)), log_prior + log_slopes.sum(axis=0)
 
     def named(self, points: Floats) -> dict[str, Floats]:
@@ -76,11 +62,7 @@ class Hyperparameters:
         return self._values(points)[0]
 
     def at(self, points: Floats) -> Setting:
-        (named, log_density), weights = self._values(points), [points[:0]]
-        for term in (block.term for block in self.terms):
-            own, root = [named[name] for name in term.hyperparameters], cholesky_root(term, named)
-            within = precision_of(root).reshape(-1, points.shape[1])
-            weights += [weight * within for weight in term.structure.weights(*own)]
-            log_density += term.width / 2 * term.structure.log_determinant(*own)
-            log_density -= term.free_levels * log_diagonal(root)
-        return Setting(points, np.vstack(weights), log_density)
+        """Return Q's weights and the log prior density at coordinates x points."""
+        named, log_prior = self._values(points)
+        weights, half_log_determinant = self.effects.precision_weights(named, points.shape[1])
+        return Setting(points, weights, log_prior + half_log_determinant)

@@ -87,7 +87,7 @@ class Likelihood:
         """
         field, count, x = self.field, x.shape[1], np.ascontiguousarray(x)
         first, dense = field.latent - field.apart, x[field.apart :].copy()
-        dense[first:], log_prior, pull_back = field.scalars.expanded(x[field.latent :])
+        dense[first:], log_prior, pull_back = field.scalars.with_prior(x[field.latent :])
         constants, totals = np.zeros((2, len(self.slots) + 1, count))
         constants[self.constants] = dense[self.places]
         gradient = np.zeros(x.shape)
@@ -145,9 +145,11 @@ class Likelihood:
 
         # The coefficients were linear in their coordinates, with priors that normals stand in for.
         own = np.arange(field.latent, field.size)
-        beside[own, own - apart] += scalars.precisions
-        beside[own] *= scalars.table.unit[:, None]
-        beside[:, own - apart] *= scalars.table.unit
+        beside[own, own - apart] += [
+            p.arguments[-1] ** -2.0 if p.lower == -np.inf else 0 for p in scalars.priors
+        ]
+        beside[own] *= scalars.unit[:, None]
+        beside[:, own - apart] *= scalars.unit
         for j in np.union1d(field.latent + scalars.bounded, apart + self.places):
             moved = x.copy()
             moved[j] += 10 * _NUDGE
