@@ -197,6 +197,38 @@ def test_every_constant_by_averaging_the_likelihood_over_the_prior(formula, keyw
     assert abs(estimate - wanted) < 4 * error < 0.6
 
 
+def test_a_curve_whose_priors_are_cut_to_where_it_is_defined():
+    table = small_table().assign(s=0.7)
+    priors, x = {"a": "normal(0, 1)", "b": "normal(1, 2)"}, table["x"].to_numpy()
+    curve = cr.fit("y | se(s) ~ nl(a * sqrt(x + b))", table, priors=priors, seed=1)
+    flat = cr.fit("y | se(s) ~ 1", table, priors={"Intercept": "normal(0, 1)"}, seed=1)
+    law, y = stats.truncnorm((-x.min() - 1) / 2, np.inf, 1, 2), table["y"]
+
+    def given(column):
+        return stats.multivariate_normal(cov=0.49 * np.eye(12) + np.outer(column, column)).logpdf(y)
+
+    each = [given(np.sqrt(x + b)) for b in law.ppf((np.arange(200) + 0.5) / 200)]
+    found = cr.bayes_factor(curve, flat)
+    assert (
+        abs(found.log - logsumexp(each) + np.log(200) + given(np.ones(12))) < 4 * found.error < 0.1
+    )
+    table = table.assign(y=x, s=0.1)
+    mirrored = curve.update("y | se(s) ~ nl(a^2 * x + b)", data=table)
+    with pytest.raises(cr.ModelError, match="several modes"):
+        cr.bayes_factor(mirrored, flat.update(data=table))
+
+
+def test_a_mean_that_must_be_positive_cuts_the_prior():
+    priors, y = {"Intercept": "normal(0, 2)"}, small_table()["count"]
+    fit = cr.fit(
+        "count ~ 1", small_table(), family="poisson", link="identity", priors=priors, seed=1
+    )
+    means = stats.halfnorm(0, 2).ppf((np.arange(2000) + 0.5) / 2000)
+    estimate, error = bridged(fit)
+    wanted = np.log(stats.poisson(means[:, None]).pmf(y).prod(axis=1).mean())
+    assert abs(estimate - wanted) < 4 * error < 0.1
+
+
 def test_thresholds_with_unlike_priors():
     from credibly.engines.evidence.joint import _log_chance_of_order
 

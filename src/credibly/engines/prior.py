@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Bools, Floats, row_blocks
 from credibly.engines.base import Engine
 from credibly.errors import PriorError, listing
 from credibly.model import BlockDraws, Model, Posterior
@@ -19,13 +19,10 @@ class FromPrior(Engine):
         """Draw from the priors, less any values at which a curve is undefined or out of order."""
         size, parts = chains * draws, list[Posterior]()
         if model.mean.curve is None:
-            return self._unconstrained(model, size, rng)
+            return uncut_draws(model, size, rng)
         for _ in range(_MOST_TRIES // 4):
-            drawn = self._unconstrained(model, max(size, 1000), rng)
-            is_allowed = model.is_in_order(drawn)
-            for rows in row_blocks(len(model.rows), drawn.size):
-                is_allowed &= np.isfinite(model.mean.eta(model.rows[rows], drawn, 0)).all(axis=0)
-            parts.append(drawn.take(np.flatnonzero(is_allowed)))
+            drawn = uncut_draws(model, max(size, 1000), rng)
+            parts.append(drawn.take(np.flatnonzero(is_defined(model, drawn))))
             if sum(part.size for part in parts) >= size:
                 return _joined(parts).take(np.arange(size))
         raise PriorError(
@@ -33,17 +30,26 @@ class FromPrior(Engine):
             "Give priors that keep to the values which make sense."
         )
 
-    def _unconstrained(self, model: Model, size: int, rng: np.random.Generator) -> Posterior:
-        blocks = model.layout.blocks
-        drawn = {block.key: block.draw_prior(model.priors, size, rng) for block in blocks}
-        for names in ordered_runs(model):
-            values = _in_order({name: model.priors[name] for name in names}, size, rng)
-            drawn |= {
-                name: BlockDraws.of(row[None]) for name, row in zip(names, values, strict=True)
-            }
-        if model.shrinkage:
-            model.shrinkage.draw_into(blocks, drawn, rng)
-        return Posterior(drawn)
+
+def uncut_draws(model: Model, size: int, rng: np.random.Generator) -> Posterior:
+    """Draw from the priors, whether or not the model is defined there."""
+    blocks = model.layout.blocks
+    drawn = {block.key: block.draw_prior(model.priors, size, rng) for block in blocks}
+    for names in ordered_runs(model):
+        values = _in_order({name: model.priors[name] for name in names}, size, rng)
+        drawn |= {name: BlockDraws.of(row[None]) for name, row in zip(names, values, strict=True)}
+    if model.shrinkage:
+        model.shrinkage.draw_into(blocks, drawn, rng)
+    return Posterior(drawn)
+
+
+def is_defined(model: Model, drawn: Posterior, floor: float = -np.inf) -> Bools:
+    """Return which draws have any rates in order, and every row's eta finite and above `floor`."""
+    holds = model.is_in_order(drawn)
+    for rows in row_blocks(len(model.rows), drawn.size):
+        eta = model.mean.eta(model.rows[rows], drawn, 0)
+        holds &= ((eta > floor) & (eta < np.inf)).all(axis=0)
+    return holds
 
 
 def _joined(parts: list[Posterior]) -> Posterior:

@@ -17,7 +17,12 @@ from credibly.priors import Parameter, Prior, find_name
 from credibly.priors.assignment import OTHERS
 from credibly.priors.defaults import WIDTH
 from credibly.questions.equalities import restricted
-from credibly.questions.requirements import are_equal, require_posterior, require_same_rows
+from credibly.questions.requirements import (
+    are_equal,
+    model_in_words,
+    require_posterior,
+    require_same_rows,
+)
 from credibly.regression import Fit
 from credibly.seeds import generator, resolve_seed
 
@@ -74,8 +79,8 @@ class BayesFactor(Printable):
         if not self.error:
             return "Both marginal likelihoods are exact."
         return (
-            "It was estimated by bridge sampling (Meng and Wong, 1996), with a Monte Carlo "
-            f"standard error of {significant(self.error, 1)} in its logarithm."
+            "The factor was estimated by bridge sampling (Meng and Wong, 1996), with a Monte "
+            f"Carlo standard error of {significant(self.error, 1)} in its logarithm."
         )
 
     @property
@@ -153,11 +158,8 @@ def bayes_factor(a: Fit, b: Fit | str, *, seed: int | None = None) -> BayesFacto
     table = pd.DataFrame.from_dict(rows, "index", columns=["log", "error"]).rename_axis("priors")
     with np.errstate(over="ignore"):
         table.insert(0, "value", np.exp(table["log"]))
-    named = ((n, f.model.priors[n]) for f, own in zip(fits, tested, strict=True) for n in own)
-    priors = dict.fromkeys(
-        f"{prior.rounded()} for {name}{' at centred predictors' * prior.centred}"
-        for name, prior in named
-    )
+    each_prior = (_in_words(f.model, n) for f, own in zip(fits, tested, strict=True) for n in own)
+    priors = dict.fromkeys(each_prior)
     return BayesFactor(*names, tuple(priors), table)
 
 
@@ -203,11 +205,6 @@ def _require_normalised_priors(fit: Fit) -> None:
         raise ModelError(
             "bayes_factor cannot use a shrinkage prior, which ties the coefficients together and "
             "already allows for their being near 0. Give each a prior of its own."
-        )
-    if fit.model.is_nonlinear:
-        raise ModelError(
-            "bayes_factor cannot use a non-linear formula, whose priors are cut to where the curve "
-            "is defined and whose posterior may have several modes. Use credibly.compare."
         )
 
 
@@ -265,7 +262,9 @@ def _require_own_priors(fits: Sequence[Fit], tested: Sequence[Sequence[str]]) ->
 
 def _is_given(fit: Fit, parameter: Parameter) -> bool:
     named = {find_name(name, fit.model.priors) for name in fit.request.priors}
-    return parameter.name in named or (parameter.is_slope and OTHERS in named)
+    # The prior for a curve's parameter goes to its intercept.
+    is_inherited = parameter.is_level and parameter.unknown in fit.request.priors
+    return parameter.name in named or is_inherited or (parameter.is_slope and OTHERS in named)
 
 
 def _proposed(model: Model, parameter: Parameter) -> Prior:
@@ -275,13 +274,18 @@ def _proposed(model: Model, parameter: Parameter) -> Prior:
     return replace(prior, arguments=tuple(float(f"{each:.2g}") for each in prior.arguments))
 
 
+def _in_words(model: Model, name: str) -> str:
+    """Return a parameter's prior, with any cut to its range."""
+    prior = model.priors[name]
+    whole, centred = prior.within(-np.inf, np.inf), " at centred predictors" * prior.centred
+    cut = f", cut at {prior.lower:g}," * (prior.lower > whole.lower)
+    return f"{prior.rounded()}{cut} for {name}{centred}"
+
+
 def _names(a: Fit, b: Fit) -> tuple[str, str]:
     """Return the formulas, with whatever else is needed to tell the two models apart."""
-    marks = ["", ""]
-    if a.family != b.family:
-        marks = [f" ({fit.model.family.in_words})" for fit in (a, b)]
-    elif a.link != b.link:
-        marks = [f" ({fit.link} link)" for fit in (a, b)]
-    elif a.formula == b.formula:
-        marks = [" (first priors)", " (second priors)"]
-    return a.formula + marks[0], b.formula + marks[1]
+    if (a.family, a.link) != (b.family, b.link):
+        return model_in_words(a), model_in_words(b)
+    if a.formula == b.formula:
+        return f"{a.formula} (first fit)", f"{b.formula} (second fit)"
+    return a.formula, b.formula

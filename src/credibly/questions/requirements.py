@@ -1,4 +1,4 @@
-"""What these questions need of a fit, and of two fits together."""
+"""What these questions need of a fit and of two fits together, and how they name one."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from credibly.fitting import FitRecord
 from credibly.predict.covariates import numbers_of
 
 
-def require_posterior(fit: Any, call: str) -> None:
+def require_posterior(fit: Any, call: str, may_be_imputed: bool = False) -> None:
     """Raise unless the fit is a reliable posterior, of a true likelihood and of one table."""
     if not isinstance(fit, FitRecord):
         raise ModelError(f"{call} needs a result of credibly.fit, not a {type(fit).__name__}.")
@@ -18,7 +18,7 @@ def require_posterior(fit: Any, call: str) -> None:
         reason = "its draws are from the priors alone. Fit it to the data."
     elif fit.posterior.trouble:
         reason = f"its draws cannot be relied on. {fit.posterior.trouble}"
-    elif fit.imputations is not None:
+    elif fit.imputations is not None and not may_be_imputed:
         reason = (
             "its draws are pooled over imputed tables, so it has no one likelihood or set of rows. "
             "Fit it to the complete rows."
@@ -52,6 +52,12 @@ def require_same_rows(a: FitRecord, b: FitRecord, call: str) -> None:
             raise ModelError(
                 f"{call} needs fits of the same rows, and these differ in {quoted(name)}. {remedy}"
             )
+
+
+def model_in_words(fit: FitRecord) -> str:
+    """Return a fit's formula, with its family and any link but the usual one."""
+    family, link = fit.model.family, fit.model.link.name
+    return f"{fit.design.formula} ({family.in_words}{f', {link} link' * (link != family.links[0])})"
 
 
 def are_equal(a: Any, b: Any) -> bool:
