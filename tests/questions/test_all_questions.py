@@ -19,7 +19,6 @@ FORMULA, PRIORS = "depress2 ~ treat + job_seek", {"treat": "normal(0, 0.3)"}
         ({"prior_only": True}, "priors alone"),
         ({"family": "quantile(0.5)"}, "quantile's model"),
         ({"survey": cr.Survey(weights="age")}, "survey's design"),
-        ({"data": [JOBS, JOBS.assign(job_seek=JOBS["job_seek"].round())]}, "imputed"),
         ({}, "cannot be relied on"),
     ],
 )
@@ -34,6 +33,14 @@ def test_fits_that_are_no_plain_posterior(keywords, message):
         (cr.mediation, [mediator, "treat"]),
     ]:
         with pytest.raises(cr.ModelError, match=message):
+            call(fit, *rest)
+
+
+def test_only_mediation_takes_an_imputed_fit():
+    tables = [JOBS, JOBS.assign(job_seek=JOBS["job_seek"].round())]
+    fit = cr.fit(FORMULA, tables, priors=PRIORS, seed=1)
+    for call, rest in [(cr.power, ["treat", 50]), (cr.bayes_factor, ["treat = 0"])]:
+        with pytest.raises(cr.ModelError, match="imputed"):
             call(fit, *rest)
 
 

@@ -88,6 +88,64 @@ def test_a_simulated_count_in_a_log_linear_outcome():
     assert_same_law(own["indirect"], (mean(0, 1) - mean(0, 0) + mean(1, 1) - mean(1, 0)) / 2)
 
 
+def test_a_small_step_in_a_count_has_no_noise_of_simulation():
+    rng, table = trial(200)
+    table["t"] = t = rng.normal(50, 12, 200)
+    table["m"] = rng.poisson(np.exp(0.02 * t))
+    table["y"] = rng.poisson(np.exp(0.2 * table["m"]))
+    fits = [cr.fit(f, table, family="poisson", seed=1) for f in ("y ~ t + m", "m ~ t")]
+    own, (b, a) = effects_in(cr.mediation(*fits, "t")), independent_draws(*fits)
+
+    def mean(arm, as_in):
+        rates = np.exp(a["Intercept"].to_numpy() + np.outer(t + as_in, a["t"]))
+        rest = b["Intercept"].to_numpy() + np.outer(t + arm, b["t"])
+        return np.exp(rest + rates * np.expm1(b["m"].to_numpy())).mean(axis=0)
+
+    assert_same_law(own["indirect"], (mean(0, 1) - mean(0, 0) + mean(1, 1) - mean(1, 0)) / 2)
+
+
+def test_a_mean_that_the_mediators_tail_makes_infinite():
+    rng, table = trial(200)
+    table["m"] = np.exp(0.5 * table["t"] + rng.normal(size=200))
+    table["y"] = rng.poisson(np.exp(0.15 * table["m"]))
+    mediator = cr.fit("log(m) ~ t", table, seed=1)
+    with pytest.raises(cr.ModelError, match=r"Use log\(m\)"):
+        cr.mediation(cr.fit("y ~ t + m", table, family="poisson", seed=1), mediator, "t")
+
+
+def test_a_mediator_needs_no_mean_unless_the_outcome_does():
+    rng, table = trial(200)
+    table["m"] = np.exp(table["t"] + rng.normal(size=200))
+    table["y"] = np.log(table["m"]) + rng.normal(size=200)
+    outcome = cr.fit("y ~ t + log(m)", table, seed=1)
+    mediator = cr.fit("log(m) ~ t", table, family="student_t", seed=1)
+    (b, a), found = independent_draws(outcome, mediator), cr.mediation(outcome, mediator, "t")
+    assert_same_law(effects_in(found)["indirect"], a["t"] * b["log(m)"])
+    with pytest.raises(cr.ModelError, match="has none"):
+        cr.mediation(outcome.update("y ~ t + m"), mediator, "t")
+
+
+def test_an_imputed_mediator():
+    rng, table = trial(400)
+    table["m"] = table["t"] + rng.normal(size=400)
+    table["y"] = table["m"] + rng.normal(0, 0.3, 400)
+    whole = [cr.fit(f, table, seed=1) for f in ("y ~ t + m", "m ~ t")]
+    wanted = effects_in(cr.mediation(*whole, "t"))["indirect"]
+    # The complete rows alone would understate the effect.
+    gaps = table.assign(m=table["m"].where(rng.random(400) > 0.8 * (table["y"] > 0.5) * table["t"]))
+    outcome, mediator = (
+        cr.fit("y ~ t + m", gaps, impute=True, seed=1),
+        cr.fit("m ~ t", gaps, seed=1),
+    )
+    found = cr.mediation(outcome, mediator, "t")
+    assert abs(effects_in(found)["indirect"].mean() - wanted.mean()) < wanted.std()
+    assert "imputed tables" in cr.describe(found).methods
+    shifted = [table.assign(m=table["m"] + shift * table["t"]) for shift in (-0.5, 0.5)]
+    pooled = cr.mediation(*(fit.update(data=shifted) for fit in whole), "t")
+    # Only draws that are paired within their table keep the total as it was.
+    assert effects_in(pooled)["total"].std() < 1.5 * wanted.std()
+
+
 def test_a_logged_mediator_and_a_treatment_of_numbers():
     rng, table = trial(200)
     table["t"] = rng.uniform(0, 5, 200)

@@ -30,7 +30,7 @@ def sleep():
 
 def one_study(fit, term, size, unit=None, truth=None):
     draw = with_truth(fit.model, fit.posterior.averaged(), truth or {})
-    return Studies(fit, term, unit).drawn(size, draw, 1)
+    return Studies(fit, [term], unit).drawn(size, draw, 1)
 
 
 def test_half_an_sd_with_64_rows_an_arm(pilot):
@@ -66,7 +66,7 @@ def test_nested_groups_grow_with_the_unit_and_outer_ones_do_not():
     fit = cr.fit("Y ~ N + (1 | B) + (1 | B:V)", cr.datasets.load("oats"), seed=1)
     levels = [len(b.term.levels) for b in one_study(fit, "N", 10, "B").blocks[-2:]]
     assert levels == [10, 30]
-    assert Studies(fit, "N", None).kept_groups == {"B": 6, "B:V": 18}
+    assert Studies(fit, ["N"], None).kept_groups == {"B": 6, "B:V": 18}
 
 
 @pytest.mark.parametrize("size", [6, 34, 128])
@@ -107,8 +107,32 @@ def test_a_curve_and_a_ceiling_are_reproduced():
     assert np.isinf(bounds[:, 1]).mean() == pytest.approx(
         stats.norm(means, 0.5).sf(7.5).mean(), abs=0.02
     )
-    with pytest.raises(cr.ModelError, match="non-linear"):
-        cr.bayes_factor(fit, "top = 0")
+
+
+def test_an_interaction_in_a_factorial_design():
+    cells = pd.DataFrame({"a": list("xxyy") * 5, "b": list("uv") * 10})
+    fit = cr.fit("y ~ a * b", cells.assign(y=np.random.default_rng(1).normal(size=20)), seed=1)
+    found = cr.power(fit, "b:a", 128, truth={"a[T.y]:b[T.v]": 1, "sigma": 1}, simulations=300)
+    share, se = found.table.iloc[0]
+    assert abs(share - stats.nct(124, 8**0.5).sf(stats.t(124).ppf(0.975))) < 3 * se
+    assert "the coefficient a[T.y]:b[T.v]" in cr.describe(found).results
+    draw = fit.posterior.averaged()
+    x = Studies(fit, ["a", "b"], None).drawn(12, draw, 1).rows.columns["mu"].values
+    assert list(np.unique(x, axis=0, return_counts=True)[1]) == [3] * 4
+    with pytest.raises(cr.ModelError, match="Name one"):
+        cr.power(cr.fit("Y ~ N * V", cr.datasets.load("oats"), seed=1), "N:V", 50)
+
+
+def test_the_words_say_what_was_counted_and_how_it_was_analysed():
+    table = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [20, 10, 10, 20]})
+    settings = {"family": "bernoulli", "link": "probit", "priors": {"t": "normal(1, 0.5)"}}
+    found = cr.power(
+        cr.fit("y ~ t", table, weights="n", seed=1, **settings), "t", 50, simulations=2
+    )
+    words = cr.describe(found)
+    assert "with 50 observations" in words.results
+    assert "(Bernoulli, probit link)" in words.methods
+    assert "normal(1, 0.5) for t" in words.methods
 
 
 def test_an_executor_changes_nothing(pilot):

@@ -1,37 +1,29 @@
 """`mediation`: natural direct and indirect effects (Imai, Keele and Tingley, 2010)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Floats, row_blocks
+from credibly.arrays import Floats
 from credibly.display import Table
-from credibly.display.progress import Progress
-from credibly.errors import DataError, ModelError, counted, listing, quoted
-from credibly.estimates import Estimand, Estimate, Estimates, has_original
+from credibly.errors import ModelError, counted, listing, quoted
+from credibly.estimates import Estimand, Estimate, Estimates
 from credibly.estimates.averages import Averages
 from credibly.estimates.contrasts import as_mapping, terms_of
-from credibly.estimates.population import Population
 from credibly.fitting import FitRecord
-from credibly.formula.frame import NEW_GROUPS
 from credibly.formula.nodes import Name
 from credibly.predict.covariates import Covariate
-from credibly.predict.parameters import parameters_of
 from credibly.predict.transforms import WrittenOutcome
-from credibly.questions.requirements import require_posterior, require_same_rows
+from credibly.questions.counterfactuals import Paths, averages_of
+from credibly.questions.requirements import model_in_words, require_posterior, require_same_rows
 from credibly.regression import Fit
-from credibly.rows import Response
-from credibly.seeds import generator, resolve_seed, streams_from
+from credibly.seeds import generator, resolve_seed
 from credibly.stats.intervals import as_widths
 from credibly.summaries import Widths
 from credibly.threads import one_blas_thread
 
-# With so many simulated mediators for each row, their noise widens an interval by under 3%.
-_COPIES, _FEWEST_SIMULATED, _SIMULATED_DRAWS = 10, 2000, 1000
-_MOST_OBSERVATIONS = 100_000
 TERMS = ("direct", "indirect", "total", "share")
 _NO_SHARE = (
     "The total effect may be 0, so the share has no useful limits, and should not be quoted."
@@ -44,12 +36,12 @@ class Mediation(Estimates):
     """The effects of a `treatment` through a `mediator` and by other paths.
 
     They are made by `credibly.mediation`. Each row's `term` is `direct`, `indirect`, `total` or
-    `share`. `formulas` are the outcome's and the mediator's.
+    `share`. `models` are the outcome's and the mediator's, in words.
     """
 
     treatment: str = ""
     mediator: str = ""
-    formulas: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
     assumptions: str = ""
 
     @property
@@ -88,7 +80,8 @@ def mediation(
 
     Args:
         outcome_fit: A fit of the outcome on the treatment, the mediator and any confounders.
-        mediator_fit: A fit of the mediator, on the same rows.
+        mediator_fit: A fit of the mediator, on the same rows. If the outcome's fit has `impute`,
+            this model is fitted again to its completed tables.
         term: The treatment. Labels are set against their reference, the larger of two numbers
             against the smaller, and other numbers are raised by 1. `{"dose": (0, 10)}` names the
             values to compare.
@@ -98,38 +91,50 @@ def mediation(
         seed: Pairs the two fits' draws, and simulates the mediator.
     """
     for fit in (outcome_fit, mediator_fit):
-        require_posterior(fit, "mediation")
+        require_posterior(fit, "mediation", may_be_imputed=True)
     widest, seed = max(*as_widths(width), 0.95), resolve_seed(seed, outcome_fit.request.seed)
     if len(named := as_mapping("term", term)) != 1:
         raise ModelError(f"mediation takes one treatment, and term names {len(named)}.")
     estimand = Estimand(original=original, horizon=horizon)
-    of_mediator = Estimand(original=has_original(mediator_fit)).averages(mediator_fit, seed)
-    paths = _Paths(estimand.averages(outcome_fit, seed), of_mediator, next(iter(named)), seed)
-    require_same_rows(outcome_fit, mediator_fit, "mediation")
-    (compared,) = terms_of(paths.outcome.roles, named, (), ())
-    covariate, rows, values = paths.outcome.roles.covariates[compared.name], [], []
+    outcome, middle = estimand.averages(outcome_fit, seed), Estimand().averages(mediator_fit, seed)
+    mediator = _mediator_in(outcome, middle, treatment := next(iter(named))).name
+    fits, rng = (
+        [outcome_fit, _on_the_same_tables(mediator_fit, outcome_fit)],
+        generator(seed, "pairing"),
+    )
+    paths = [
+        Paths(estimand.averages(y, own), Estimand().averages(m, own), treatment, mediator)
+        for y, m in _paired(fits, rng)
+        for own in [int(rng.integers(2**31))]
+    ]
+    (compared,) = terms_of(outcome.roles, named, (), ())
+    covariate, rows, values = outcome.roles.covariates[compared.name], [], []
     for pair in compared.pairs("reference") or [None]:  # type: ignore[list-item]
         # The first index is the treatment's arm, and the second the mediator's.
-        (neither, through), (around, both) = paths.means(pair)
+        (neither, through), (around, both) = averages_of(paths, pair)
         total, indirect = both - neither, (through - neither + both - around) / 2
         with np.errstate(all="ignore"):
             values += [total - indirect, indirect, total, np.where(total == 0, 0, indirect / total)]
-        layers = [
-            replace(_contrast(covariate, pair), **each) for each in paths.outcome.scale.layers
-        ]
+        layers = [replace(_contrast(covariate, pair), **each) for each in outcome.scale.layers]
         rows += [replace(row, term=name) for name in TERMS[:3] for row in layers]
         rows += [
             replace(row, term="share", notes=_share_notes(part, whole, widest))
             for row, part, whole in zip(layers, indirect, total, strict=True)
         ]
     words = estimand.in_words(outcome_fit)
-    population = counted(outcome_fit.n, "fitted row")
+    # Unlike an effect, this cannot be averaged over rows that lack the outcome.
+    population = (
+        words.population if words.n == outcome_fit.n else counted(outcome_fit.n, "fitted row")
+    )
     notes = (
         f"Averaged over {population}, and over the two arms. The share is indirect / total.",
         *words.notes[1:],
+        *(f"For {mediator}: {each}" for each in mediator_fit.model.assumptions),
+        *[f"Both models were fitted to the same {len(paths)} imputed tables, and pooled."]
+        * (len(paths) > 1),
         *["One unit more lies beyond the data."]
         * (not compared.values and float(np.ptp(covariate.values)) < 1),
-        assumptions := paths.assumptions(),
+        assumptions := _assumptions(outcome, middle, treatment, mediator),
     )
     fields: dict[str, Any] = {"rows": tuple(rows), "values": np.vstack(values), "notes": notes}
     fields |= {"scale": "difference", "n": outcome_fit.n, "population": population}
@@ -137,8 +142,8 @@ def mediation(
     return Mediation(
         **vars(words) | fields,
         treatment=compared.name,
-        mediator=paths.mediator.name,
-        formulas=(outcome_fit.formula, mediator_fit.formula),
+        mediator=mediator,
+        models=tuple(map(model_in_words, fits)),
         assumptions=assumptions,
     )
 
@@ -157,121 +162,46 @@ def _share_notes(indirect: Floats, total: Floats, width: float) -> tuple[str, ..
     return (_OPPOSED,) * bool(np.median(indirect) * np.median(total - indirect) < 0)
 
 
-class _Paths:
-    """The outcome's average, with the treatment in one arm and the mediator as in another."""
+def _on_the_same_tables(fit: Fit, outcome: Fit) -> Fit:
+    """Return the mediator's fit, refitted to the tables of an outcome's fit that imputed its own.
 
-    def __init__(self, outcome: Averages, middle: Averages, treatment: str, seed: int) -> None:
-        self.treatment, self.seed = treatment, seed
-        self.mediator = _mediator_in(outcome, middle, treatment)
-        # Fits with one seed share random numbers, which would correlate their draws.
-        sizes, rng = [e.fit.posterior.size for e in (outcome, middle)], generator(seed, "pairing")
-        self.outcome, self.middle = (
-            each.of_draws(rng.permutation(size)[: min(sizes)])
-            for each, size in zip((outcome, middle), sizes, strict=True)
-        )
-        counts = outcome.fit.frame.rows.response.observations
-        self.rows, self.their_rows = (
-            Population.weighted(e.fit.frame, counts) for e in (outcome, middle)
-        )
-        self.trials = middle.fit.frame.rows.response.trials
+    Values that were imputed without the outcome would weaken the mediator's effect on it.
+    """
+    if outcome.imputations is None or outcome.imputations.given:
+        return fit
+    refit = fit.update(data=outcome.imputed(), impute=False)
+    require_posterior(refit, "mediation", may_be_imputed=True)
+    return refit
 
-    def means(self, pair: tuple[float, float] | None) -> Floats:
-        """Return the averages as the treatment's arms x the mediator's x layers x draws."""
-        own, theirs = (e.roles.covariates[self.treatment] for e in (self.outcome, self.middle))
-        if pair is None:
-            arms = their_arms = [own.values, own.values + 1]
-        else:
-            arms = [np.full(len(self.rows), value) for value in pair]
-            their_arms = [np.full(len(self.rows), theirs.encode(own.native(v))) for v in pair]
-        family, roles = self.middle.fit.model.family, self.outcome.roles
-        is_straight = self.outcome.expectation.is_linear and roles.is_bare(self.mediator.name)
-        if family.kind == "binary" or family.has_categories or is_straight:
-            return self._summed(arms, their_arms)
-        return self._simulated(arms, their_arms)
 
-    def _summed(self, arms: list[Floats], their_arms: list[Floats]) -> Floats:
-        """Sum over the mediator's values. An outcome that is linear in it needs only 0 and 1."""
-        outcome, middle, fit = self.outcome, self.middle, self.middle.fit
-        labels = fit.design.outcome_levels
-        nodes = [self._encoded(label) for label in labels] or [0.0, 1.0]
-        total = np.zeros(
-            (2, 2, outcome.expectation.layers, size := outcome.expectation.posterior.size)
-        )
-        for block in row_blocks(len(self.rows), size * len(nodes) // 16):
-            places = np.arange(block.start, block.stop)
-            rows, their_rows = self.rows.take(places), self.their_rows.take(places)
-            settings = ({self.treatment: arm[block]} for arm in their_arms)
-            chances = np.array(
-                [middle.expectation.of(middle.rows(their_rows, s)) for s in settings]
-            )
-            if not fit.model.family.has_categories:
-                chances *= 1 if self.trials is None else self.trials[block, None]
-                chances = np.concatenate([1 - chances, chances], axis=1)
-            for (k, node), (t, arm) in product(enumerate(nodes), enumerate(arms)):
-                at = outcome.rows(rows, {self.treatment: arm[block], self.mediator.name: node})
-                weights = chances[:, k] * rows.shares[:, None]
-                total[t] += np.einsum("mrd,lrd->mld", weights, outcome.expectation.of(at))
-        return total
+def _paired(fits: Sequence[FitRecord], rng: np.random.Generator) -> Iterator[list[FitRecord]]:
+    """Yield the two fits of each imputed table, with equally many draws in random order.
 
-    def _encoded(self, label: str) -> float:
-        """Return one of the mediator's categories, as the outcome's model holds it."""
-        if self.mediator.kind == "boolean":
-            return float(label.lower() in ("true", "1"))
-        return self.mediator.encode(label) if self.mediator.kind == "label" else float(label)
+    Fits with one seed share random numbers, which would otherwise correlate their draws.
+    """
+    count = max(fit.imputations.count if fit.imputations else 1 for fit in fits)
+    tables = [[own for _, own in f.by_table()] if f.imputations else [f] * count for f in fits]
+    if len(tables[0]) != len(tables[1]):
+        raise ModelError("mediation needs fits of the same imputed tables. Fit both to one list.")
+    for pair in zip(*tables, strict=True):
+        require_same_rows(*pair, call="mediation")
+        size = min(fit.posterior.size for fit in pair)
+        yield [fit.with_draws(rng.permutation(fit.posterior.size)[:size]) for fit in pair]
 
-    def _simulated(self, arms: list[Floats], their_arms: list[Floats]) -> Floats:
-        """Simulate each row's mediator in each draw, with the same random numbers in both arms."""
-        middle, fit, count = self.middle, self.middle.fit, len(self.rows)
-        weights = fit.model.rows.weights_or_ones
-        if weights.sum() > _MOST_OBSERVATIONS:
-            raise ModelError(
-                f"This mediator must be simulated, which is done for up to {_MOST_OBSERVATIONS:,} "
-                "observations. Fit both models to a sample of the rows."
-            )
-        copies = np.ceil(weights * max(_COPIES, _FEWEST_SIMULATED / weights.sum())).astype(int)
-        places, theirs = np.arange(count).repeat(copies), []
-        for arm in their_arms:
-            scope = self.their_rows.scope(middle.roles, {self.treatment: arm})
-            response = Response(trials=self.trials, se=fit.frame.rows.response.se)
-            rows = fit.model.converted(fit.design.blocks.rows(scope, response, None, NEW_GROUPS))
-            theirs.append(rows[places])
-        population = self.rows.take(places, (self.rows.shares / copies)[places]).repeated(4)
-        treated = np.concatenate([arm[places] for arm in arms for _ in their_arms])
-        streams, found = [streams_from(self.seed) for _ in theirs], []
-        draws = np.arange(min(middle.expectation.posterior.size, _SIMULATED_DRAWS))
-        with Progress() as progress:
-            for draw in progress.over("Simulating the mediator", list(draws[:, None])):
-                posterior, drawn = middle.expectation.posterior.take(draw), []
-                for rows, own in zip(theirs, streams, strict=True):
-                    at = parameters_of(fit.model, rows, posterior, self.seed, own)
-                    drawn.append(middle.scale.transform(fit.model.family.simulate(own, at))[:, 0])
-                setting = {self.treatment: treated, self.mediator.name: np.concatenate(drawn * 2)}
-                try:
-                    found.append(self.outcome.of_draws(draw).mean(population, setting))
-                except DataError as error:
-                    raise ModelError(
-                        f"The mediator's model gives values of {self.mediator.name} that the "
-                        "outcome's formula cannot take. Give it a family with the right range, "
-                        f"such as 'lognormal' or 'ordinal'."
-                    ) from error
-        return np.concatenate(found, axis=2).reshape(2, 2, -1, len(draws))
 
-    def assumptions(self) -> str:
-        """Return what must hold for the estimates to be causal effects."""
-        t, m, y = self.treatment, self.mediator.name, self.outcome.scale.outcome
-        lacking = [
-            n for n in self.middle.roles.predictors if n not in self.outcome.roles.covariates
-        ]
-        is_grouped = self.outcome.roles.groups and self.middle.roles.groups
-        return (
-            f"These are causal effects only if nothing outside the models confounds {t} with {m} "
-            f"or {y}, or {m} with {y}, and {t} changes no confounder of those two. Randomising "
-            f"{t} secures only the first."
-            + " A group's effects in the two models are taken to be unrelated."
-            * bool(is_grouped)
-            + f" The outcome's model lacks {listing(lacking)}, which must then have no effect of "
-            f"{'its' if len(lacking) == 1 else 'their'} own on {y}." * bool(lacking)
-        )
+def _assumptions(outcome: Averages, middle: Averages, t: str, m: str) -> str:
+    """Return what must hold for the estimates to be causal effects."""
+    y = outcome.scale.outcome
+    lacking = [n for n in middle.roles.predictors if n not in outcome.roles.covariates]
+    return (
+        f"These are causal effects only if nothing outside the models confounds {t} with {m} "
+        f"or {y}, or {m} with {y}, and {t} changes no confounder of those two. Randomising "
+        f"{t} secures only the first."
+        + " A group's effects in the two models are taken to be unrelated."
+        * bool(outcome.roles.groups and middle.roles.groups)
+        + f" The outcome's model lacks {listing(lacking)}, which must then have no effect of "
+        f"{'its' if len(lacking) == 1 else 'their'} own on {y}." * bool(lacking)
+    )
 
 
 def _mediator_in(outcome: Averages, middle: Averages, treatment: str) -> Covariate:

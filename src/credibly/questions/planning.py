@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,12 @@ import pandas as pd
 
 from credibly.arrays import Floats
 from credibly.display import Block, Grid, Heading, Labels, Printable, Text, fixed, with_interval
-from credibly.errors import CrediblyError, ModelError, counted, joined, listing, whole_number
-from credibly.estimates import Estimand, Estimates
-from credibly.estimates.comparisons import Comparisons
-from credibly.estimates.contrasts import Term, as_mapping, terms_of
-from credibly.estimates.population import Sample
-from credibly.estimates.question import Question
+from credibly.errors import CrediblyError, ModelError, counted, joined, whole_number
 from credibly.fitting.record import fit_outline
 from credibly.model import Posterior
-from credibly.questions.requirements import require_posterior
+from credibly.questions.requirements import model_in_words, require_posterior
 from credibly.questions.studies import Studies
+from credibly.questions.targets import Target
 from credibly.questions.truths import checked_truth, with_truth
 from credibly.regression import Fit
 from credibly.seeds import generator, resolve_seed
@@ -35,8 +30,9 @@ _LIMITS, USUAL_POWER = (0.025, 0.975), 0.8
 class Power(Printable):
     """The power of new studies, made by `credibly.power`.
 
-    `table` is indexed by size, with the `power` and its Monte Carlo `se`. A size counts rows, or
-    the groups of `unit`. The effect is `term`'s `contrast`, and `notes` say what was supposed.
+    `table` is indexed by size, with the `power` and its Monte Carlo `se`. A size counts rows, the
+    observations that they stand for if the pilot `is_weighted`, or the groups of `unit`. The effect
+    is `term`'s `contrast`, which is empty for a coefficient, and `notes` say what was supposed.
     `failures` counts the studies that could not be fitted reliably, which detect nothing. `columns`
     are the pilot's, which `labels=` may name.
     """
@@ -45,15 +41,18 @@ class Power(Printable):
     term: str
     contrast: str
     unit: str | None
-    formula: str
+    model: str
     simulations: int
     failures: int
     notes: tuple[str, ...]
     columns: tuple[str, ...]
+    is_weighted: bool
 
     @property
     def effect(self) -> str:
         """What is to be detected, in words."""
+        if not self.contrast:
+            return f"the coefficient {self.term}"
         return f"the effect of {self.term} ({self.contrast})"
 
     def labelled(self, words: Labels) -> "Power":
@@ -63,7 +62,9 @@ class Power(Printable):
     @property
     def counting(self) -> str:
         """What a size counts, in words."""
-        return "rows" if self.unit is None else f"levels of {self.unit}"
+        if self.unit is not None:
+            return f"levels of {self.unit}"
+        return "observations" if self.is_weighted else "rows"
 
     @property
     def verdict(self) -> str:
@@ -79,7 +80,7 @@ class Power(Printable):
     def grid(self) -> Grid:
         """The `table`, rounded for a reader."""
         rows = [[f"{n:,}", fixed(p, 2), fixed(se, 3)] for n, p, se in self.table.itertuples()]
-        return Grid([self.unit or "rows", "power", "se"], rows)
+        return Grid([self.unit or self.counting, "power", "se"], rows)
 
     def blocks(self) -> list[Block]:
         return [Heading(f"Power to detect {self.effect}"), self.grid, Text(" ".join(self.notes))]
@@ -105,6 +106,7 @@ def power(
     Args:
         fit: A pilot study's fit.
         term: The column whose effect `effects` would give, or `{"arm": ("placebo", "high")}`.
+            Or a coefficient, such as the interaction `"arm:week"`.
         sizes: The numbers of rows, or of `unit`, in all the arms together.
         truth: Values of parameters, by their names in the summary. The others are drawn from the
             pilot's posterior, anew for each study.
@@ -119,18 +121,15 @@ def power(
     given = np.atleast_1d(np.asarray(sizes, object)).tolist()
     if not (ordered := sorted({whole_number("A size", each, 2) for each in given})):
         raise ModelError("sizes is empty. Give some, such as [50, 100, 200].")
-    if len(named := as_mapping("term", term)) != 1:
-        raise ModelError(f"power takes one term, and this names {len(named)}.")
-    estimand, supposed = Estimand(named, scale=scale), checked_truth(fit.model, truth)
-    effect = _one_effect(estimand, fit)
-    studies = Studies(fit, next(iter(named)), unit)
+    target, supposed = Target.of(fit, term, scale), checked_truth(fit.model, truth)
+    studies = Studies(fit, target.columns, unit)
     studies.require_reproducible()
     largest = ordered[-1] * fit.n // (int(studies.units.max()) + 1)
     cells = largest * 10 * len(fit.model.priors) + 4000 * ordered[-1] * bool(unit)
     require_room(f"A study of {counted(largest, 'row')}", cells, "Ask for smaller sizes.")
     order = np.resize(generator(seed, "truths").permutation(fit.posterior.size), count)
     truths = with_truth(fit.model, fit.posterior.take(order), supposed)
-    trial = _Trial(studies, estimand, truths, effect.no_effect or 0.0, seed)
+    trial = _Trial(studies, target, truths, seed)
     items = [(size, number) for number in range(count) for size in ordered]
     found = Workers(trial, executor).map("Simulating studies", _detects, items, threads=False)
     outcomes = np.array(found, float).reshape(count, -1)
@@ -138,46 +137,32 @@ def power(
     # Half a success and half a failure keep a share of 0 or 1 from looking certain.
     middle = (shares * count + 0.5) / (count + 1)
     table = pd.DataFrame({"power": shares, "se": np.sqrt(middle * (1 - middle) / count)}, ordered)
-    failures, row = int(np.isnan(outcomes).sum()), effect.rows[-1]
-    kind = "hazard ratio" if effect.average == "hazard" else scale.replace("_", " ")
-    quantity = effect.quantity.replace("each category", f"category {row.category}")
-    words = kind if effect.average == "hazard" else f"{kind} in the {quantity}"
+    failures, response = int(np.isnan(outcomes).sum()), fit.model.rows.response
     kept = [f"{levels:,} levels of {name}" for name, levels in studies.kept_groups.items()]
+    priors = [f"{text} for {name}" for name, text in fit.request.priors.items()]
     notes = (
         f"Power is the share of simulated studies, {count:,} of each size, in which "
-        f"the 95% interval of the {words} excluded {trial.no_effect:g}.",
-        _truth_in_words(supposed, len(fit.model.priors), trial.effect(truths), scale),
+        f"the 95% interval of the {target.quantity} excluded {target.no_effect:g}.",
+        _truth_in_words(supposed, len(fit.model.priors), target.values(truths), scale),
+        *[f"Each was analysed with the pilot's priors, {joined(priors)}."] * bool(priors),
         *[f"No study had more than the pilot's {joined(kept)}."] * bool(kept),
+        *["Each row had as many trials as one of the pilot's."] * (response.trials is not None),
         *["Outcomes were censored as the pilot's were."] * fit.model.has_censoring,
         *[f"In all, {failures:,} could not be fitted reliably, and count as misses."]
         * bool(failures),
     )
-    table = table.rename_axis("size")
     return Power(
-        table, row.term, row.contrast, unit, fit.formula, count, failures, notes, effect.columns
+        table.rename_axis("size"),
+        target.term,
+        target.contrast,
+        unit,
+        model_in_words(fit),
+        count,
+        failures,
+        notes,
+        tuple(map(str, fit.frame.table.columns)),
+        response.weights is not None,
     )
-
-
-def _one_effect(estimand: Estimand, fit: Fit) -> Estimates:
-    """Return the pilot's effect. Of an ordinal outcome's, the last category's is to be used."""
-    effect = estimand.effects(fit)
-    name, contrasts = effect.rows[0].term, list(dict.fromkeys(r.contrast for r in effect.rows))
-    if len(contrasts) > 1:
-        raise ModelError(
-            f"{name} has the contrasts {listing(contrasts)}, each with its own power. Name the two "
-            f"values to compare: {{{name!r}: (from, to)}}."
-        )
-    if len(effect.rows) > 1 and fit.model.family.kind != "ordered":
-        raise ModelError(
-            f"{name} has an effect on each category, with its own power. Plan for the one that "
-            "matters most, with family='bernoulli'."
-        )
-    if effect.fitted_groups:
-        raise ModelError(
-            f"This effect is for the pilot's own levels of {listing(effect.fitted_groups)}, and a "
-            "new study has new ones. Ask about a predictor."
-        )
-    return effect
 
 
 def _truth_in_words(
@@ -203,23 +188,9 @@ class _Trial:
     """All that it takes to simulate one study, fit it and test its effect."""
 
     studies: Studies
-    estimand: Estimand
+    target: Target
     truths: Posterior
-    no_effect: float
     seed: int
-
-    @cached_property
-    def _question(self) -> tuple[Question, list[Term]]:
-        averages = self.estimand.averages(self.studies.pilot)
-        terms = terms_of(averages.roles, self.estimand.terms, (), ())
-        compared = [term.name for term in terms if term.values]
-        return Question.of(averages, Sample(), {}, {}, (), compared, True), terms
-
-    def effect(self, posterior: Posterior) -> Floats:
-        """Return the effect in each draw, over the pilot's rows, which stand for any study's."""
-        (question, terms), averages = self._question, self._question[0].averages
-        averages = replace(averages, expectation=replace(averages.expectation, posterior=posterior))
-        return Comparisons(replace(question, averages=averages), "reference").of(terms)[0][1][-1]
 
 
 def _detects(trial: _Trial, item: tuple[int, int]) -> bool | None:
@@ -231,7 +202,7 @@ def _detects(trial: _Trial, item: tuple[int, int]) -> bool | None:
         own = replace(request, chains=_CHAINS, draws=_DRAWS, seed=seed, engine="auto")
         if (posterior := fit_outline(outline, own)[1]).trouble:
             return None
-        lower, upper = np.quantile(trial.effect(posterior), _LIMITS)
+        lower, upper = np.quantile(trial.target.values(posterior), _LIMITS)
     except CrediblyError:
         return None
-    return bool(lower > trial.no_effect or upper < trial.no_effect)
+    return bool(lower > trial.target.no_effect or upper < trial.target.no_effect)

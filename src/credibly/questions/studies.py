@@ -1,5 +1,6 @@
 """New studies like a pilot: its design resampled, and outcomes drawn from its model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,7 +29,7 @@ class Studies:
     """
 
     pilot: FitRecord
-    treatment: str
+    balanced: Sequence[str]
     unit: str | None
 
     def require_reproducible(self) -> None:
@@ -98,15 +99,16 @@ class Studies:
     def _resampled(self, size: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
         """Return the pilot's rows that make up a study, and the new unit of each.
 
-        Units are sampled systematically in order of their treatment, so its balance is kept.
+        Units are sampled systematically in order of the `balanced` columns, so their shares stay.
         """
         (order, starts, weights), model = self._members, self.pilot.model
-        treated = numbers_of(self.pilot.frame.scope.columns[self.treatment])
-        treated = np.bincount(self.units, treated) / np.bincount(self.units)
+        columns = (numbers_of(self.pilot.frame.scope.columns[name]) for name in self.balanced)
+        means = [(np.bincount(self.units, x) / np.bincount(self.units)).round(9) for x in columns]
+        means.sort(key=lambda each: -len(np.unique(each)))
         kept = (b for b in model.groups if b.term.name in self.kept_groups)
         groups = (model.rows.columns[b.key].levels[order[starts[:-1]]] for b in kept)
         shuffled = (rng.permutation(codes.max() + 1)[codes] for codes in groups)
-        ranked = np.lexsort((rng.random(len(weights)), *shuffled, treated.round(9)))
+        ranked = np.lexsort((rng.random(len(weights)), *shuffled, *means))
         ends = weights[ranked].cumsum()
         chosen = ranked[ends.searchsorted((rng.random() + np.arange(size)) / size * ends[-1])]
         counts = np.diff(starts)[chosen]

@@ -26,7 +26,7 @@ def paragraphs(answer: Answer, width: float, labels: object, units: object) -> t
     return (
         f"The power to detect {answer.effect} was {joined(each)} {answer.counting}. "
         + answer.verdict,
-        f"We simulated studies from a Bayesian regression of the pilot's data, {answer.formula}. "
+        f"We simulated studies from a Bayesian regression of the pilot's data, {answer.model}. "
         "Each resampled the pilot's design, drew new outcomes, and was analysed with that model. "
         + " ".join(answer.notes),
     )
@@ -47,7 +47,7 @@ def _of_a_bayes_factor(answer: BayesFactor) -> tuple[str, str]:
     results = [
         f"The Bayes factor for {answer.first} over {answer.second} was {odds(answer.log)}.",
         answer.verdict.replace("The data are", "That is, the data were", 1),
-        *[f"As for the priors on what differs, it was {joined(others)}."] * bool(others),
+        *[f"We varied the priors on what differs: the factor was {joined(others)}."] * bool(others),
     ]
     methods = [
         "The Bayes factor is the ratio of the two models' marginal likelihoods.",
@@ -90,8 +90,8 @@ def _of_mediation(answer: Mediation, width: float, words: Labels) -> tuple[str, 
             sentences.append(f"The share mediated was {told([100 * x for x in share], unit='%')}.")
     methods = (
         "We estimated natural direct and indirect effects (Imai, Keele and Tingley, 2010) from "
-        f"Bayesian regressions of the outcome, {answer.formulas[0]}, and of the mediator, "
-        f"{answer.formulas[1]}. Each effect is averaged over the two arms, the mediator's "
+        f"Bayesian regressions of the outcome, {answer.models[0]}, and of the mediator, "
+        f"{answer.models[1]}. Each effect is averaged over the two arms, the mediator's "
         f"distribution and the {answer.population}. Estimates are posterior medians with "
         f"{percent(width)} equal-tailed credible intervals. {' '.join(answer.notes[1:])}"
     )
