@@ -46,6 +46,11 @@ def quoted(value: object, longest: int = 60) -> str:
     return repr(value) if isinstance(value, str | tuple) else str(value)
 
 
+def capitalised(text: str) -> str:
+    """Return text with a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def joined(parts: Sequence[str]) -> str:
     """Return the parts as a list in prose: `a, b and c`."""
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

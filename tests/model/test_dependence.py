@@ -156,6 +156,8 @@ def test_the_picture_and_the_text_give_the_correlations():
     assert [each.get_text() for each in ax.get_yticklabels()] == ["month4", "month6", "month8"]
     assert_legible(ax)
     assert "correlation of one subject's errors ranged" in " ".join(str(cr.describe(fit)).split())
+    several = cr.plot.correlations(fit, width=[0.95, 0.5])
+    assert [t.get_text() for t in several.texts] == [t.get_text() for t in ax.texts]
     draws, ax = real("huron_ar2").draws(), cr.plot.correlations(real("huron_ar2"))
     lag_one = draws["ar[1]"] / (1 - draws["ar[2]"])
     assert_allclose(ax.images[0].get_array().diagonal(), lag_one.median())

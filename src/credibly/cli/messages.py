@@ -13,6 +13,7 @@ from typing import Any
 
 from credibly.cli.shell import command_line, option_words
 from credibly.display import Block, Text
+from credibly.errors import capitalised
 
 _RENAMED = {"terms": "effect", "priors": "prior", "labels": "label", "units": "unit"}
 _KEYWORDS = [
@@ -135,7 +136,7 @@ def _without_python(line: str) -> str:
         if usable == choices:
             kept.append(sentence)
         elif text := ", or ".join(usable):
-            kept.append(f"{text[0].upper()}{text[1:].removesuffix('.')}.")
+            kept.append(f"{capitalised(text).removesuffix('.')}.")
     return " ".join(kept)
 
 

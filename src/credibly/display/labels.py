@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from credibly.errors import CrediblyError, did_you_mean, listing, quoted
+from credibly.errors import CrediblyError, did_you_mean, joined, listing, quoted
 
 # A string is matched only so that the words inside it are passed over, as a function's name is.
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`|(?<![\w.])((?:[^\W\d]|\.)[\w.]*+)(?!\()""")
@@ -48,6 +48,10 @@ class Labels:
         if column in self.labels or not re.search(r"[(`:]", column):
             return self.labels.get(column, column)
         return _NAME.sub(lambda found: self.labels.get(found[1] or found[2], found[0]), column)
+
+    def listed(self, columns: Iterable[str]) -> str:
+        """Return some columns' labels as a list in prose: `Age, Sex and Wage`."""
+        return joined([self.name(column) for column in columns])
 
     def unit(self, column: str) -> str:
         """Return a column's unit, or nothing. `log(wage)` does not have the unit of `wage`."""

@@ -134,6 +134,12 @@ class Averages:
         posterior = self.expectation.posterior.take(draws)
         return replace(self, expectation=replace(self.expectation, posterior=posterior))
 
+    @cached_property
+    def at_the_centre(self) -> "Averages":
+        """The same averages at the posterior mean alone."""
+        posterior = self.expectation.posterior.averaged()
+        return replace(self, expectation=replace(self.expectation, posterior=posterior))
+
     def of_each_row(
         self, population: Population, setting: Setting, reduce: Callable[[Floats], Floats]
     ) -> Floats:

@@ -11,7 +11,7 @@ from credibly.errors import counted
 from credibly.estimates.averages import Averages
 from credibly.estimates.population import Population, Setting
 from credibly.estimates.roles import Roles
-from credibly.formula.nodes import names_in
+from credibly.formula.nodes import columns_of
 from credibly.formula.values import Labels
 from credibly.predict.covariates import numbers_of
 from credibly.stats.distinct import joint_codes
@@ -81,9 +81,7 @@ class Cells:
     @cached_property
     def _products(self) -> list[tuple[str, ...]]:
         """The sets of discrete columns that share a term."""
-        named = (
-            dict.fromkeys(n for node in t for n in names_in(node)) for t in self.roles.fixed_terms
-        )
+        named = map(columns_of, self.roles.fixed_terms)
         discrete = dict.fromkeys(tuple(filter(self.roles.is_discrete, names)) for names in named)
         return [names for names in discrete if len(names) > 1]
 

@@ -116,7 +116,7 @@ class Estimand:
         """
         averages = self.averages(first)
         roles, named = averages.roles, as_mapping("terms", self.terms)
-        is_free = set(roles.usual_terms) - {*as_mapping("by", self.by), *(self.at or {})}
+        is_free = set(roles.usual_terms) - self.fixed_columns
         terms = {
             term.name: [roles.covariates[term.name].native(value) for value in term.values] or None
             for term in (self._terms(averages) if named or is_free else [])
@@ -139,6 +139,11 @@ class Estimand:
         if is_open and averages.expectation.diverges_over(averages.new_groups):
             return Averages.of(fit, scale, True, averages.expectation.seed)
         return averages
+
+    @property
+    def fixed_columns(self) -> set[str]:
+        """The columns that `by` and `at` name, which therefore have no effect by default."""
+        return {*as_mapping("by", self.by), *(self.at or {})}
 
     def scale_for(self, fit: FitRecord) -> Scale:
         """Return what is averaged under a fit, and how two averages are compared."""

@@ -20,6 +20,7 @@ from credibly.formula.groups import GroupSpec
 from credibly.formula.values import Scope, Value, rows_of
 from credibly.predict.covariates import Covariate, numbers_of
 from credibly.stats.distinct import joint_codes
+from credibly.stats.intervals import quantile_bins
 from credibly.tables import as_table
 
 # A column of numbers with more values than this is cut into ranges.
@@ -147,13 +148,9 @@ class Population:
 def _cut(column: Covariate) -> tuple[Ints, list[Any]]:
     """Return each row's code, and the labels: of a column's values, or of its tertiles."""
     if column.has_few_values(FEW_VALUES):
-        labels = [column.native(value) for value in column.distinct]
-        return np.searchsorted(column.distinct, column.values), labels
-    thirds = np.searchsorted(np.quantile(column.values, [1 / 3, 2 / 3]), column.values)
-    codes = np.unique(thirds, return_inverse=True)[1]
-    parts = (column.values[codes == code] for code in range(codes.max() + 1))
-    ends = (dict.fromkeys(map(column.describe, (part.min(), part.max()))) for part in parts)
-    return codes, [" to ".join(each) for each in ends]
+        return column.codes, [column.native(value) for value in column.distinct]
+    codes = quantile_bins(column.values, 3)
+    return codes, [column.describe_range(codes == code) for code in range(codes.max() + 1)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,7 +70,7 @@ class Profile:
         if few is many:
             return draws
         # The few rows give the uncertainty, and the many, at one draw, put it in the right place.
-        wanted, got = (self._along(self._at_the_centre, each, grid) for each in (many, few))
+        wanted, got = (self._along(self.averages.at_the_centre, each, grid) for each in (many, few))
         if averages.fit.model.link.is_to_probability or averages.scale.average in (
             "survival",
             "incidence",
@@ -123,18 +123,12 @@ class Profile:
         read = self.averages.columns_read([*self.setting, self.name])
         return self.population.collapsed(read)
 
-    @cached_property
-    def _at_the_centre(self) -> Averages:
-        expectation = self.averages.expectation
-        centre = replace(expectation, posterior=expectation.posterior.averaged())
-        return replace(self.averages, expectation=centre)
-
     def _along(self, averages: Averages, rows: Population, grid: Floats) -> Floats:
         return np.vstack([averages.mean(rows, {**self.setting, self.name: v}) for v in grid])
 
     def _sampled(self, rows: Population, most: int) -> Population:
         if len(rows) <= most:
             return rows
-        centre, middle = self._at_the_centre, self.grid[len(self.grid) // 2]
+        centre, middle = self.averages.at_the_centre, self.grid[len(self.grid) // 2]
         means = centre.of_each_row(rows, {**self.setting, self.name: middle}, lambda x: x[-1, :, 0])
         return rows.sampled(most, means, favours_large=not centre.expectation.is_linear)

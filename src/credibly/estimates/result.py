@@ -23,6 +23,7 @@ from credibly.display import (
     warning,
 )
 from credibly.display.text import WIDTH
+from credibly.errors import capitalised
 from credibly.estimates.scales import Average
 from credibly.stats.intervals import as_widths
 from credibly.summaries import INTERVALS, Widths, describe, draw_index
@@ -168,7 +169,7 @@ class Estimates(Printable):
     @property
     def title(self) -> str:
         if self.scale is None:
-            return self.quantity[0].upper() + self.quantity[1:]
+            return capitalised(self.quantity)
         if self.average == "hazard":
             return "Cause-specific hazard ratios" if self.has_causes else "Hazard ratios"
         return f"{_SCALES_IN_WORDS.get(self.scale, 'Odds ratios for')} the {self.quantity}"

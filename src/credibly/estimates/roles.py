@@ -13,7 +13,7 @@ from credibly.formula import Design, Frame
 from credibly.formula.functions import LABELLING
 from credibly.formula.groups import GroupSpec
 from credibly.formula.latent import LatentSpec, kind_of
-from credibly.formula.nodes import Binary, Call, Name, Node, Unary, names_in, walk
+from credibly.formula.nodes import Binary, Call, Name, Node, Unary, columns_of, names_in, walk
 from credibly.formula.terms import Term
 from credibly.predict.covariates import Covariate
 
@@ -78,7 +78,7 @@ class Roles:
     @cached_property
     def predictors(self) -> list[str]:
         """The columns that have an effect on the mean."""
-        return _columns(self._variables)
+        return columns_of(self._variables)
 
     @cached_property
     def usual_terms(self) -> list[str]:
@@ -90,15 +90,15 @@ class Roles:
     def over_time(self) -> list[str]:
         """The columns of tv() and strata(), whose hazard ratios change with time."""
         terms = self.design.formula.over_time
-        return _columns(terms.variables if terms else [])
+        return columns_of(terms.variables if terms else [])
 
     @cached_property
     def in_offsets(self) -> list[str]:
-        return _columns(self._offsets)
+        return columns_of(self._offsets)
 
     @cached_property
     def varying_by_group(self) -> list[str]:
-        return _columns([node for group in self.groups for node in group.effects.variables])
+        return columns_of([node for group in self.groups for node in group.effects.variables])
 
     @cached_property
     def only_grouping(self) -> list[str]:
@@ -112,7 +112,7 @@ class Roles:
         """
         if name in self.varying_by_group or any(name in g.factor_columns for g in self.groups):
             return set(self.design.kinds)
-        shared = (_columns(list(term)) for term in self.terms_with(name))
+        shared = (columns_of(term) for term in self.terms_with(name))
         return {
             other for names in shared for other in names if other != name or not self.is_bare(name)
         }
@@ -172,7 +172,7 @@ class Roles:
         nesting: dict[str, dict[str, Floats]] = {name: {} for name in self.only_grouping}
         for name, outer in permutations(self.only_grouping, 2):
             inner, values = self.covariates[name], self.covariates[outer].values
-            codes, levels = np.searchsorted(inner.distinct, inner.values), inner.distinct.copy()
+            codes, levels = inner.codes, inner.distinct.copy()
             levels[codes] = values
             if (levels[codes] == values).all():
                 nesting[name][outer] = levels
@@ -197,13 +197,9 @@ class Roles:
 def _indexed(terms: list[Term]) -> dict[str, list[Term]]:
     index: dict[str, list[Term]] = {}
     for term in terms:
-        for name in _columns(list(term)):
+        for name in columns_of(term):
             index.setdefault(name, []).append(term)
     return index
-
-
-def _columns(nodes: list[Node]) -> list[str]:
-    return list(dict.fromkeys(name for node in nodes for name in names_in(node)))
 
 
 def _labelled_column(node: Node) -> str | None:

@@ -22,6 +22,7 @@ from credibly.formula.nodes import (
     Name,
     Node,
     Sum,
+    columns_of,
     names_in,
     rewritten,
     walk,
@@ -86,7 +87,7 @@ class ParsedFormula:
 
         left = rewritten(left, constant_or_column)
         clusters = [n for n in self.nodes if isinstance(n, Call) and n.function == "cluster"]
-        in_outcome = set(_columns_of([left, *clusters]))
+        in_outcome = set(columns_of([left, *clusters]))
         dot = [name for name in available if name not in in_outcome]
         mean, *rest = (expand(rewritten(e.right, constant_or_column), dot) for e in self.equations)
         if any(map(is_curve, mean.specials)):
@@ -123,10 +124,6 @@ def _labelled_by(node: Node) -> Iterable[Node | None]:
 
 def _calls(terms: Terms, *functions: str) -> list[Call]:
     return [n for n in terms.specials if isinstance(n, Call) and n.function in functions]
-
-
-def _columns_of(nodes: Iterable[Node | None]) -> list[str]:
-    return list(dict.fromkeys(name for node in nodes if node for name in names_in(node)))
 
 
 @dataclass(frozen=True)
@@ -280,15 +277,15 @@ class Formula:
     @cached_property
     def predictor_columns(self) -> list[str]:
         """The columns that a prediction for the population depends on, trials aside."""
-        return _columns_of(self._variables)
+        return columns_of(self._variables)
 
     @property
     def trials_columns(self) -> list[str]:
-        return _columns_of([self.trials])
+        return columns_of([self.trials])
 
     @property
     def se_columns(self) -> list[str]:
-        return _columns_of([self.se])
+        return columns_of([self.se])
 
     @property
     def _additions(self) -> list[Node | None]:
@@ -299,19 +296,19 @@ class Formula:
     @property
     def left_columns(self) -> list[str]:
         """The outcome's own, and those of what was recorded with it."""
-        return list(dict.fromkeys([*self.outcome_columns, *_columns_of(self._additions)]))
+        return list(dict.fromkeys([*self.outcome_columns, *columns_of(self._additions)]))
 
     @property
     def upper_columns(self) -> list[str]:
         """The columns that only give the upper ends of intervals, which other rows may lack."""
-        needed = {*self.columns, *_columns_of([self.outcome, *self._additions[:-1]])}
-        return [name for name in _columns_of(self._additions[-1:]) if name not in needed]
+        needed = {*self.columns, *columns_of([self.outcome, *self._additions[:-1]])}
+        return [name for name in columns_of(self._additions[-1:]) if name not in needed]
 
     @cached_property
     def columns(self) -> list[str]:
         """The columns that the right-hand sides read."""
         along = [self.correlation.time, self.correlation.series] if self.correlation else []
-        return _columns_of([*self._variables, *self._factors, *along])
+        return columns_of([*self._variables, *self._factors, *along])
 
     @property
     def _factors(self) -> list[Node]:
@@ -320,7 +317,7 @@ class Formula:
     @property
     def grouping_columns(self) -> list[str]:
         """The columns that give each row its level in the random effects."""
-        return _columns_of(self._factors)
+        return columns_of(self._factors)
 
     @property
     def group_names(self) -> list[str]:
@@ -331,12 +328,12 @@ class Formula:
     def factor_columns(self) -> set[str]:
         """The columns that take only the values that were seen: in a factor(), or groups."""
         calls = [n for n in self.parsed.nodes if isinstance(n, Call) and n.function in LABELLING]
-        return set(_columns_of([*calls, *filter(is_monotonic, self.parsed.nodes), *self._factors]))
+        return set(columns_of([*calls, *filter(is_monotonic, self.parsed.nodes), *self._factors]))
 
     @cached_property
     def outcome_columns(self) -> list[str]:
         """The outcome's columns that are not predictors too. A transform is undone to the first."""
-        return [name for name in _columns_of([self.outcome]) if name not in self.columns]
+        return [name for name in columns_of([self.outcome]) if name not in self.columns]
 
     def check(self) -> None:
         time = self.correlation.time if self.correlation else None

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -156,6 +156,11 @@ def walk(node: Node) -> Iterator[Node]:
 def names_in(node: Node) -> list[str]:
     """Return the columns that an expression names, in order and with any repeats."""
     return [part.name for part in walk(node) if isinstance(part, Name)]
+
+
+def columns_of(nodes: Iterable[Node | None]) -> list[str]:
+    """Return the distinct columns that some expressions name, in order."""
+    return list(dict.fromkeys(name for node in nodes if node for name in names_in(node)))
 
 
 def rewritten(node: Node, change: Callable[[Node], Node]) -> Node:

@@ -20,7 +20,7 @@ from credibly.errors import DataError, FormulaError, ModelError, RowError, listi
 from credibly.formula.curve_spec import CurveSpec, effective_df
 from credibly.formula.latent import LargerBasis
 from credibly.formula.matrix import MAX_CELLS
-from credibly.formula.nodes import Call, Literal, Node, names_in
+from credibly.formula.nodes import Call, Literal, Node, columns_of
 from credibly.formula.sine_basis import Box, Spectrum
 from credibly.formula.values import Scope
 from credibly.rows import prefix_of
@@ -274,7 +274,7 @@ class ProcessTerm(LatentTerm):
         )
 
     def points_along(self, column: str, extent: float) -> float:
-        is_along = any(column in names_in(axis) for axis in self.spec.axes)
+        is_along = column in columns_of(self.spec.axes)
         return is_along * self.box.frequency * self.box.extent / 2
 
     def _is_coarse(self, length: float) -> bool:

@@ -19,6 +19,7 @@ from credibly.formula.nodes import (
     Node,
     Sum,
     Unary,
+    columns_of,
     names_in,
     walk,
 )
@@ -57,7 +58,7 @@ class Terms:
     @property
     def smoothed_columns(self) -> set[str]:
         """Return the columns that can bend freely. One in a cycle may still lack a trend."""
-        return {n for spec in self.curves for axis in spec.free_axes for n in names_in(axis)}
+        return set(columns_of(axis for spec in self.curves for axis in spec.free_axes))
 
     def as_node(self) -> Node:
         written = [term for term in self.terms if term not in self.implied]

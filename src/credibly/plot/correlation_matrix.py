@@ -20,7 +20,8 @@ from credibly.plot.style import (
 )
 from credibly.plot.surfaces import colour_bar
 from credibly.regression import Fit
-from credibly.stats.intervals import as_widths
+from credibly.stats.intervals import as_widths, median_and_interval
+from credibly.views.asked import require_fit
 from credibly.views.correlations import correlations_in
 
 # Cells have room for their interval, or for their median alone, up to these numbers of them across.
@@ -47,9 +48,8 @@ def correlations(
         units: A column's unit, for its axis.
         ax: The panel to draw in.
     """
-    if not isinstance(fit, Fit):
-        raise ModelError(f"This plot needs the result of credibly.fit, not a {type(fit).__name__}.")
-    (width,), found = as_widths(width), list(correlations_in(fit))
+    require_fit(fit)
+    width, found = as_widths(width)[0], list(correlations_in(fit))
     if not found:
         raise ModelError(f"{fit.formula} has no correlations. unstr(), ar() and (x | g) have them.")
     wanted = "".join(str(term).split())
@@ -59,9 +59,7 @@ def correlations(
         raise ModelError(
             f"The model has no correlations of {quoted(term)}. It has those of {terms}."
         )
-    median, lower, upper = np.quantile(
-        view.draws[1:, :-1], [0.5, (1 - width) / 2, (1 + width) / 2], 2
-    )
+    median, lower, upper = median_and_interval(view.draws[1:, :-1], width).transpose(2, 0, 1)
     size, ax = len(median), panel(ax, (6.4, 5.2))
     shown = np.where(np.tri(size, dtype=bool), median, np.nan)
     image = ax.imshow(shown, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", gid="correlations")

@@ -87,9 +87,7 @@ def calibration(
     low, high = min(lower.min(), view.observed.min()), max(upper.max(), view.observed.max())
     ends = low - 0.04 * (high - low), high + 0.04 * (high - low)
     ax.plot(ends, ends, color=MODEL, lw=1, gid="equality")
-    ax.set(xlim=ends, ylim=ends, aspect="equal", anchor="SW")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(lambda share, _: percent(round(share, 6)))
+    _axes_of_shares(ax, ends)
     label_axes(ax, f"Predicted probability of {naming.name(view.label)}", "Observed share")
     return heading(ax, "Calibration of the probabilities", legend=legend)
 
@@ -108,9 +106,7 @@ def _by_category(fit: Scorable, bins: int | None, ax: Axes) -> Axes:
         top = max(top, upper.max(), view.observed.max())
     ends = -0.03 * top, 1.03 * top
     ax.plot(ends, ends, color=INK, lw=1, ls="--", gid="equality")
-    ax.set(xlim=ends, ylim=ends, aspect="equal", anchor="SW")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(lambda share, _: percent(round(share, 6)))
+    _axes_of_shares(ax, ends)
     label_axes(
         ax, f"Predicted probability, by {naming.name(predictions_of(fit).label)}", "Observed share"
     )
@@ -153,3 +149,9 @@ def _against_range(ax: Axes, x: Floats, y: Floats, lower: Floats, upper: Floats)
     ax.vlines(x, lower, upper, colors=MODEL, alpha=0.3, lw=min(5, 60 / len(x)), gid="range")
     ax.scatter(x, y, 22, INK, lw=0, zorder=3, gid="points")
     return [(dot(), "A bin of rows"), (patch(), "A right model, 95% of the time")]
+
+
+def _axes_of_shares(ax: Axes, ends: tuple[float, float]) -> None:
+    ax.set(xlim=ends, ylim=ends, aspect="equal", anchor="SW")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(lambda share, _: percent(round(share, 6)))

@@ -18,6 +18,7 @@ from credibly.predict.covariates import Covariate
 from credibly.regression import Fit
 from credibly.seeds import resolve_seed
 from credibly.tables import as_table
+from credibly.views.asked import require_fit
 from credibly.views.fields import field_of
 
 # More dots than this would hide the map.
@@ -50,8 +51,7 @@ def field(
         units: A column's unit, for its axis.
         ax: The panel to draw in.
     """
-    if not isinstance(fit, Fit):
-        raise ModelError(f"This plot needs the result of credibly.fit, not a {type(fit).__name__}.")
+    require_fit(fit)
     require_choice("show", show, ["mean", "sd"])
     if x is None or y is None:
         pair = coordinates_of(fit, fit.frame.used_table if data is None else as_table(data))

@@ -7,15 +7,14 @@ from matplotlib.axes import Axes
 
 from credibly.display import percent, significant
 from credibly.plot import marks, naming
-from credibly.plot.censored import randomised_residuals, rows_and_censored
+from credibly.plot.censored import rows_and_censored
 from credibly.plot.discrete import binned_residuals, calibration
 from credibly.plot.naming import Texts, labelled
 from credibly.plot.style import MODEL, MUTED, heading, label_axes, line, panel
 from credibly.scoring import Scorable
 from credibly.scoring.censored import require_exact
 from credibly.scoring.scorable import closed_form, predictions_of
-from credibly.views.discrete import is_binary
-from credibly.views.fitted import fitted_rows
+from credibly.views.fitted import fitted_rows, quantile_residuals
 
 _MOST_INTERVALS = 2_000
 
@@ -50,7 +49,8 @@ def observed(
 
 
 def _has_chances(fit: Scorable) -> bool:
-    return is_binary(fit) or predictions_of(fit).categories is not None
+    predictions = predictions_of(fit)
+    return predictions.has_single_trials or predictions.categories is not None
 
 
 @labelled
@@ -74,16 +74,19 @@ def residuals(
     if not closed_form(fit) and (outcome := predictions_of(fit).outcome).inexact.any():
         if intervals:
             require_exact(outcome, "A residual's interval")
-        return randomised_residuals(fit, x, ax)
-    if not intervals and not closed_form(fit) and predictions_of(fit).has_ties:
+        view, is_quantile = quantile_residuals(fit), True
+    elif not intervals and not closed_form(fit) and predictions_of(fit).has_ties:
         return binned_residuals(fit, x, ax=ax)
-    view = fitted_rows(fit, width=width if intervals else None)
+    else:
+        view, is_quantile = fitted_rows(fit, width=width if intervals else None), False
     along = view.along(x)
     ax = panel(ax)
     places = marks.positions(along, along.values, spread=0.5)
-    is_scaled = np.ndim(view.sd) > 0 and bool(np.isfinite(view.sd).all())
+    is_scaled = is_quantile or (np.ndim(view.sd) > 0 and bool(np.isfinite(view.sd).all()))
     unit, sigma = (view.sd, 1.0) if is_scaled else (1.0, float(np.max(view.sd)))
-    legend = [marks.cloud(ax, places, view.residuals / unit, view.weights)]
+    heights = view.y if is_quantile else view.residuals / unit
+    meaning = "Censored, at random within its bounds"
+    legend = rows_and_censored(ax, places, heights, view.censored, meaning, view.weights)
 
     notes = []
     if view.bounds is not None:
@@ -102,8 +105,9 @@ def residuals(
         meaning = "± 1 sd" if is_scaled else f"± the sd of the noise ({significant(sigma)})"
         legend.append((line(MUTED, lw=1, ls="--"), meaning))
     marks.x_axis(ax, along)
-    residual = f"{naming.name(view.label)}, in sds" if is_scaled else naming.with_unit(view.label)
-    label_axes(ax, y=f"Residual of {residual}")
+    name = naming.name(view.label)
+    residual = f"Residual of {f'{name}, in sds' if is_scaled else naming.with_unit(view.label)}"
+    label_axes(ax, y=f"Quantile residual of {name}" if is_quantile else residual)
     return heading(
         ax, f"Residuals against {naming.name(x or '') or 'prediction'}", " ".join(notes), legend
     )

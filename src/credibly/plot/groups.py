@@ -27,6 +27,7 @@ from credibly.plot.style import (
 )
 from credibly.regression import Fit
 from credibly.stats.intervals import as_widths
+from credibly.views.asked import require_fit
 
 _MOST_NAMED = 90
 _MOST_EFFECTS = 4
@@ -60,8 +61,7 @@ def group_effects(
     figure: Figure | None = None,
 ) -> Figure:
     """Draw the effects of a grouping's levels in order of size, by default the first grouping's."""
-    if not hasattr(fit, "group_effects"):
-        raise ModelError(f"This plot needs the result of credibly.fit, not a {type(fit).__name__}.")
+    require_fit(fit)
     width = as_widths(width)[0]
     table = fit.group_effects(width)
     known = list(table.index.unique("group"))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 import pandas as pd
 
 from credibly.display import Labels
+from credibly.errors import capitalised
 from credibly.estimates import Estimates
 from credibly.least_squares import Ols
 from credibly.regression import Fit
@@ -132,7 +133,7 @@ def notes(answer: Estimates, names_the_rows: bool = True) -> list[str]:
     rows = averaged_over(answer, words())
     return [
         *[_UNRELIABLE] * bool(answer.trouble),
-        *[f"{rows[0].upper()}{rows[1:]}."] * names_the_rows,
+        *[f"{capitalised(rows)}."] * names_the_rows,
         *further_notes(answer, words()),
     ]
 

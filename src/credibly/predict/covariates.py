@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Floats
+from credibly.arrays import Bools, Floats, Ints
 from credibly.display import significant
 from credibly.errors import DataError, ModelError, did_you_mean, listing, quoted
 from credibly.formula.values import Labels, Truths, Value
@@ -61,6 +61,11 @@ class Covariate:
     def distinct(self) -> Floats:
         return np.unique(self.values[~np.isnan(self.values)])
 
+    @property
+    def codes(self) -> Ints:
+        """Each row's position among the `distinct` values."""
+        return np.searchsorted(self.distinct, self.values)
+
     @cached_property
     def spread(self) -> float:
         """The sd, or 1 if there is none."""
@@ -83,6 +88,11 @@ class Covariate:
         # Enough digits to place the value within the column's range.
         extent = float(np.nanmax(self.values) - np.nanmin(self.values)) or abs(value)
         return significant(value, 3 + max(0, int(np.log10(1 + abs(value) / extent))))
+
+    def describe_range(self, rows: Bools) -> str:
+        """Return the least and greatest value of some rows as `1 to 5`, or once if they agree."""
+        ends = self.values[rows].min(), self.values[rows].max()
+        return " to ".join(dict.fromkeys(map(self.describe, ends)))
 
     def decode(self, values: Floats) -> Any:
         """Return encoded values as a column for a new table."""

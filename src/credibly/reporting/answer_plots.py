@@ -12,7 +12,7 @@ from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.scales import has_original, is_survival
 from credibly.formula.follow_up import has_only_rates
-from credibly.formula.nodes import names_in
+from credibly.formula.nodes import columns_of
 from credibly.plot.fields import coordinates_of
 from credibly.plot.studies import height_for_studies
 from credibly.plot.survival_curves import height_for_curves
@@ -127,8 +127,7 @@ def _of_curves(fit: Fit, estimand: Estimand, words: Labels) -> Iterator[Planned]
     free = [name for name in roles.predictors if name not in (estimand.at or {})]
     splits: dict[str, str | None] = {}
     for spec in fit.design.formula.mean.curves:
-        names = dict.fromkeys(name for node in spec.variables for name in names_in(node))
-        if not (own := [name for name in names if name in free]):
+        if not (own := [name for name in columns_of(spec.variables) if name in free]):
             continue
         x, *others = own
         splits[x] = splits.get(x) or (others[0] if others and not has_categories else None)

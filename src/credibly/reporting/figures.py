@@ -20,7 +20,6 @@ from credibly.regression import Fit
 from credibly.reporting.svg import Canvas
 from credibly.scoring.scorable import design_of
 from credibly.stats import Loo
-from credibly.views.discrete import is_binary
 
 # Small enough to stay legible at the width of a phone.
 _WIDTH, _HEIGHT = 4.8, 3.9
@@ -120,7 +119,7 @@ def misfit_plots(
             else "Look for a level, even cloud. A bend suggests a missing term, and a funnel "
             "suggests that the noise varies.",
         )
-    if is_binary(fit):
+    if fit.predictions().has_single_trials:
         yield Planned(
             in_panel(plot.calibration, fit, **naming),
             f"The observed share of {outcome} against its predicted probability.",

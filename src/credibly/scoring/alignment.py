@@ -163,7 +163,7 @@ def _require_same_kind(
             + ", and these cannot be ranked. Compare models that treat such rows alike, or look "
             "at their crps in score."
         )
-    mine, theirs = (np.ones(len(o.raw)) if o.weights is None else o.weights for o in (first, other))
+    mine, theirs = first.weights_or_ones, other.weights_or_ones
     if not np.allclose(mine, theirs[order], rtol=1e-13, atol=0):
         raise ModelError(f"{pair} give the rows different weights. Use the same weights for all.")
 

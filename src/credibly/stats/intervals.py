@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, Ints
 from credibly.errors import CrediblyError, quoted, require_choice
 from credibly.stats.columns import per_column, per_lazy_column
 from credibly.stats.dimensions import by_name
@@ -78,6 +78,18 @@ def sorted_interval(sorted_rows: Floats, width: float, kind: str) -> tuple[Float
     start = np.argmin(sorted_rows[:, span:] - sorted_rows[:, : draws - span], axis=1)
     rows = np.arange(len(sorted_rows))
     return sorted_rows[rows, start], sorted_rows[rows, start + span]
+
+
+def median_and_interval(draws: Floats, width: float) -> Floats:
+    """Return the median and the equal-tailed interval's ends, in place of the last axis."""
+    shares = [0.5, (1 - width) / 2, (1 + width) / 2]
+    return np.moveaxis(np.quantile(draws, shares, axis=-1), 0, -1)
+
+
+def quantile_bins(values: Floats, count: int) -> Ints:
+    """Return each value's bin among `count` of equal size, or among fewer where values tie."""
+    bins = np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
+    return np.unique(bins, return_inverse=True)[1]
 
 
 def _as_width(value: object) -> float:

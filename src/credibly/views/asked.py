@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.errors import ModelError
 from credibly.estimates.profiles import Profile
 from credibly.fitting import FitRecord
 from credibly.predict.condensing import random_draws
+from credibly.regression import Fit
 
 
 def with_draws(fit: FitRecord, count: int) -> FitRecord:
@@ -34,3 +36,9 @@ def reported_along(profile: Profile, reference: Mapping[str, float]) -> Floats:
         own if setting == profile.setting else replace(profile, setting=setting, grid=grid).means()
     )
     return averages.scale.compare(np.delete(own, 1, axis=0), base[1])
+
+
+def require_fit(fit: object) -> None:
+    """Raise unless a plot was given the result of `credibly.fit`."""
+    if not isinstance(fit, Fit):
+        raise ModelError(f"This plot needs the result of credibly.fit, not a {type(fit).__name__}.")

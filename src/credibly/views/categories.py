@@ -8,6 +8,7 @@ from credibly.arrays import Floats
 from credibly.predict import Predictions
 from credibly.scoring.row_scoring import require_posterior
 from credibly.scoring.scorable import Scorable
+from credibly.stats.intervals import quantile_bins
 from credibly.stats.psis import psis_block
 from credibly.views.fitted import predictions_to_leave_out
 from credibly.workers import in_threads
@@ -35,8 +36,7 @@ def calibration_by_category(model: Scorable, bins: int | None) -> list[CategoryB
     for code, name in enumerate(predictions.categories):
         # Among equal rows, left-out predictions differ only by the row's own outcome.
         p, key = left_out[code], (left_out if predictions.rows_are_linked else fitted)[code]
-        places = np.searchsorted(np.quantile(key, np.arange(1, count) / count), key)
-        places = np.unique(places, return_inverse=True)[1]
+        places = quantile_bins(key, count)
         size, predicted, observed, variance = (
             np.bincount(places, weights * values) for values in (1, p, y == code, p * (1 - p))
         )

@@ -13,16 +13,21 @@ from credibly.summaries import DRAW_COLUMNS
 RANK_BINS = 20
 
 
-def parameter_draws(
-    model: Any, parameters: str | Sequence[str] | None, most: int
-) -> tuple[dict[str, Floats], int]:
-    """Return chains x iterations by name (`most`, unless named), and how many could be shown."""
+def draws_table(model: Any) -> pd.DataFrame:
+    """Return a model's table of draws, or raise if it has none."""
     if not callable(getattr(model, "draws", None)):
         raise ModelError(
             f"This plot needs posterior draws, which a {type(model).__name__} lacks. Use the "
             "result of credibly.fit."
         )
-    table = model.draws()
+    return model.draws()
+
+
+def parameter_draws(
+    model: Any, parameters: str | Sequence[str] | None, most: int
+) -> tuple[dict[str, Floats], int]:
+    """Return chains x iterations by name (`most`, unless named), and how many could be shown."""
+    table = draws_table(model)
     known = [name for name in table.columns if name not in DRAW_COLUMNS]
     if parameters is None:
         names = known[:most]

@@ -8,6 +8,7 @@ from credibly.errors import ModelError, did_you_mean, listing, quoted
 from credibly.regression import Fit
 from credibly.rows import MEAN
 from credibly.summaries import DRAW_COLUMNS
+from credibly.views.chains import draws_table
 
 
 def coefficient_draws(
@@ -16,12 +17,7 @@ def coefficient_draws(
     """Return the parameters' names, and for each model the draws of those that it has."""
     tables, slopes = {}, list[str]()
     for label, fit in _labelled(fits).items():
-        if not callable(getattr(fit, "draws", None)):
-            raise ModelError(
-                f"This plot needs posterior draws, which a {type(fit).__name__} lacks. Use the "
-                "result of credibly.fit."
-            )
-        tables[label] = fit.draws().drop(columns=list(DRAW_COLUMNS))
+        tables[label] = draws_table(fit).drop(columns=list(DRAW_COLUMNS))
         slopes += _slopes(fit) if isinstance(fit, Fit) else list(tables[label])
     known = dict.fromkeys(name for table in tables.values() for name in table)
     if parameters is None:

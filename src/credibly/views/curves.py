@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from credibly.arrays import Bools, Floats
+from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import ModelError, listing, quoted, require_choice, whole_number
 from credibly.estimates import Estimand, Estimates
 from credibly.estimates.averages import Averages
 from credibly.estimates.roles import Roles
 from credibly.estimates.scales import Scale
 from credibly.estimates.shapes import points_needed, smooths_along
-from credibly.formula.nodes import names_in
+from credibly.formula.nodes import columns_of, names_in
 from credibly.least_squares import Ols
 from credibly.predict.covariates import Covariate, covariate_named
 from credibly.regression import Fit
 from credibly.rows import MEAN
 from credibly.seeds import generator
 from credibly.stats import weighted
-from credibly.stats.intervals import as_widths
+from credibly.stats.intervals import as_widths, quantile_bins
 from credibly.views.asked import reported_along
 from credibly.views.least_squares_curves import Bands, least_squares_curve
 
@@ -238,17 +238,17 @@ def _shares(
     """Return places along x and the share of `hits` at each: its values, or its deciles."""
     values, weights = x.values[rows], np.ones(len(hits)) if weights is None else weights
     if x.has_few_values(_BINS):
-        places, bins = np.unique(values, return_inverse=True)
+        places = np.unique(values)
+        bins: Ints = places.searchsorted(values)
     else:
-        tenths = np.searchsorted(np.quantile(values, np.arange(1, _BINS) / _BINS), values)
-        bins = np.unique(tenths, return_inverse=True)[1]
+        bins = quantile_bins(values, _BINS)
         places = np.bincount(bins, weights * values) / np.bincount(bins, weights)
     return places, np.bincount(bins, weights * hits) / np.bincount(bins, weights)
 
 
 def _at_their_means(roles: Roles, others: Collection[str]) -> dict[str, str]:
     """Return the columns of a linear model whose averaging comes to holding them at their mean."""
-    terms = ({name for node in term for name in names_in(node)} for term in roles.fixed_terms)
+    terms = (set(columns_of(term)) for term in roles.fixed_terms)
     entangled = {name for names in terms if len(names & set(others)) > 1 for name in names}
     entangled |= set(roles.varying_by_group)
     return {

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats
 from credibly.errors import ModelError
 from credibly.predict.covariates import Covariate
 from credibly.scoring.categories import on_an_axis, require_numbers
 from credibly.scoring.censored import require_exact
 from credibly.scoring.leave_one_out import left_out_means
 from credibly.scoring.scorable import Scorable, predictions_of
+from credibly.stats.intervals import quantile_bins
 from credibly.views.fitted import predictions_to_leave_out, thinned_predictions
 from credibly.views.replicates import replicating
 
@@ -54,10 +55,6 @@ class Bins:
     observed: Floats
     predicted: Floats
     margins: Floats
-
-
-def is_binary(model: Scorable) -> bool:
-    return predictions_of(model).has_single_trials
 
 
 def count_frequencies(model: Scorable, seed: int | None) -> Frequencies:
@@ -128,7 +125,8 @@ def binned(model: Scorable, x: str | None, bins: int | None, as_shares: bool) ->
     count = bins or int(
         np.clip(np.sqrt(weights.sum()) / (3 if as_shares else 1.5), 4, 12 if as_shares else 40)
     )
-    codes = _bin_codes(key[known], count, along.has_few_values(count) and x is not None)
+    by_value = x is not None and along.has_few_values(count)
+    codes = along.codes[known] if by_value else quantile_bins(key[known], count)
 
     def total(values: Floats) -> Floats:
         return np.bincount(codes, (weights * values)[known]).astype(float)
@@ -137,14 +135,8 @@ def binned(model: Scorable, x: str | None, bins: int | None, as_shares: bool) ->
     return Bins(
         label,
         along,
-        along.distinct if along.has_few_values(count) and x else total(along.values * sizes) / size,
+        along.distinct if by_value else total(along.values * sizes) / size,
         total(outcome.values) / size,
         total(mean) / size,
         1.96 * np.sqrt(total(variance)) / size,
     )
-
-
-def _bin_codes(values: Floats, count: int, each_value: bool) -> Ints:
-    if not each_value:
-        values = np.searchsorted(np.quantile(values, np.arange(1, count) / count), values) * 1.0
-    return np.unique(values, return_inverse=True)[1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from credibly.estimates.pooling import Pooled, pooled
 from credibly.estimates.scales import Scale
 from credibly.predict.covariates import Covariate
 from credibly.regression import Fit
-from credibly.summaries import describe
+from credibly.stats.intervals import median_and_interval
 from credibly.views.study_weights import study_weights
 
 # The exponential of more than this would overflow.
@@ -90,16 +91,18 @@ def studies_of(
     true = None
     if fit.model.mean.latent or has_moderators:
         true = axis.shown(fit.expected().summary(width)[["median", "lower", "upper"]].to_numpy())
-    reach = np.outer(_standard_errors(fit), [0, -1, 1]) * _normal_quantile(width)
+    reach = np.outer(_standard_errors(fit), [0, -1, 1]) * _in_sds(width)
     return Studies(
         axis,
         *_names(fit, studies),
         axis.shown(fit.model.rows.observed[:, None] + reach),
         study_weights(fit),
         true,
-        axis.shown(_limits(found.effect, width)),
-        None if found.new_study is None else axis.shown(_limits(found.new_study, width)),
-        None if found.tau is None else _limits(found.tau, width),
+        axis.shown(median_and_interval(found.effect, width)),
+        None
+        if found.new_study is None
+        else axis.shown(median_and_interval(found.new_study, width)),
+        None if found.tau is None else median_and_interval(found.tau, width),
         has_moderators,
     )
 
@@ -133,7 +136,7 @@ def funnel_of(fit: Fit, width: float, scale: str | None) -> Funnel:
     grid = np.linspace(0, 1.05 * se.max(), _POINTS)
 
     def limits(sd: Floats) -> Floats:
-        return axis.shown(centre + np.outer([-1, 1], _normal_quantile(width) * sd))
+        return axis.shown(centre + np.outer([-1, 1], _in_sds(width) * sd))
 
     return Funnel(
         axis,
@@ -158,14 +161,9 @@ def _standard_errors(fit: Fit) -> Floats:
     return fit.model.rows.response.se
 
 
-def _normal_quantile(width: float) -> float:
-    from scipy.special import ndtri
-
-    return ndtri((1 + width) / 2)
-
-
-def _limits(draws: Floats, width: float) -> Floats:
-    return describe(draws[None], [width], "quantile")[0, 0, 2:]
+def _in_sds(width: float) -> float:
+    """Return half the length of a normal interval of this `width`, in sds."""
+    return NormalDist().inv_cdf((1 + width) / 2)
 
 
 def _names(fit: Fit, studies: str | Sequence[str] | None) -> tuple[list[str], list[str]]:

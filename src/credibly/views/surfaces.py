@@ -11,7 +11,7 @@ from credibly.arrays import Bools, Floats
 from credibly.errors import ModelError, listing, quoted
 from credibly.estimates import Estimand, Estimates
 from credibly.estimates.roles import Roles
-from credibly.formula.nodes import names_in
+from credibly.formula.nodes import columns_of
 from credibly.predict.covariates import Covariate, covariate_named
 from credibly.regression import Fit
 from credibly.summaries import describe
@@ -110,8 +110,7 @@ def _pair(roles: Roles, x: str | None, y: str | None, held: list[str]) -> list[C
         if name in held or x == y:
             raise ModelError(f"x, y and at must name different columns, not {quoted(name)} twice.")
     free = [n for n in roles.predictors if not columns[n].has_few_values(2) and n not in held]
-    terms = ([name for node in term for name in names_in(node)] for term in roles.fixed_terms)
-    shared = [pair for names in terms for pair in combinations(dict.fromkeys(names), 2)]
+    shared = [pair for term in roles.fixed_terms for pair in combinations(columns_of(term), 2)]
     for pair in [(x, y)] if x and y else [*shared, *combinations(free, 2)]:
         for a, b in (pair, pair[::-1]):
             if (x == a if x else a in free) and (y == b if y else b in free):

@@ -54,10 +54,14 @@ class Account:
         is_average = self.estimates.average == "hazard" and self.estimates.rows[0].time is None
         return is_average and self.term in self.roles.over_time
 
+    @property
+    def values(self) -> Any:
+        """The values of the term that the estimand compares, or None if it leaves them open."""
+        return as_mapping("terms", self.estimand.terms).get(self.term)
+
     def means(self, values: Sequence[float] | None = None, shape: Shape | None = None) -> Estimates:
         """Return the averages at the term's levels, or at some `values` along one of its shapes."""
-        own = as_mapping("terms", self.estimand.terms)[self.term]
-        by = {self.term: own if values is None else self._native(self.term, values)}
+        by = {self.term: self.values if values is None else self._native(self.term, values)}
         return levels_of(self._under(shape), self.estimates, by).means(self.fit)
 
     def contrasts(self, shape: Shape) -> Estimates:
@@ -67,7 +71,7 @@ class Account:
 
     def by_partner(self) -> dict[str, Estimates]:
         """Return the same comparisons at typical values of each partner, where they are few."""
-        terms = {self.term: as_mapping("terms", self.estimand.terms).get(self.term)}
+        terms = {self.term: self.values}
         found = {}
         for name in self.partners[:_MOST_PARTNERS]:
             values = self._values_of(name)
@@ -129,7 +133,7 @@ def accounts_of(fit: Fit, estimand: Estimand, width: float) -> list[Account]:
     free = [
         name
         for name, values in terms.items()
-        if values is None and name in roles.predictors and name not in _fixed(estimand)
+        if values is None and name in roles.predictors and name not in estimand.fixed_columns
         if not roles.is_discrete(name)
     ]
     curved = [name for name in free if not Form.of(roles, name).is_straight]
@@ -169,10 +173,6 @@ def joined_estimates(parts: Sequence[Estimates]) -> Estimates:
     """Return estimates of one quantity, over one population, as one set."""
     rows = tuple(row for part in parts for row in part.rows)
     return replace(parts[0], rows=rows, values=np.concatenate([part.values for part in parts]))
-
-
-def _fixed(estimand: Estimand) -> set[str]:
-    return {*as_mapping("by", estimand.by), *(estimand.at or {})}
 
 
 def _bent_by_the_link(fit: Fit, estimand: Estimand, sloped: Sequence[Account]) -> list[str]:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from credibly.arrays import Floats, row_blocks
-from credibly.errors import joined
-from credibly.formula.nodes import Name, names_in
+from credibly.errors import capitalised, joined
+from credibly.formula.nodes import Name, columns_of
 from credibly.formula.nonlinear import CurveTerm
 from credibly.model import Predictor
 from credibly.predict.covariates import Covariate
 from credibly.regression import Fit
+from credibly.stats.intervals import median_and_interval
 from credibly.writeup.sentences import Style
 
 _MOST_LEVELS, _MOST_PARAMETERS = 8, 12
@@ -22,17 +23,15 @@ def of_a_curve(fit: Fit, style: Style) -> Iterator[str]:
         return
     scale = fit.model.family.scale_of_eta(fit.model.link)
     opening = f"In the curve{f', which is on the {scale} scale' * (scale != 'identity')}, "
-    shares = 0.5 + style.width * np.array([0, -0.5, 0.5])
     for name in curve.names[:_MOST_PARAMETERS]:
         predictor, (subject, unit) = fit.model.predictor(name), _subject(fit, curve, name, style)
         values = [
-            style.number(np.quantile(draws, shares).tolist(), unit) + where
+            style.number(median_and_interval(draws, style.width).tolist(), unit) + where
             for where, draws in _values(fit, curve, predictor, style)
         ]
         groups = [style.words.name(term.name) for term in predictor.group_terms]
         typical = f", for a typical {joined(list(dict.fromkeys(groups)))}" * bool(groups)
-        text = f"{opening}{subject} {style.voice.one} {joined(values)}{typical}."
-        yield text[0].upper() + text[1:]
+        yield capitalised(f"{opening}{subject} {style.voice.one} {joined(values)}{typical}.")
         opening = ""
     yield from filter(None, [curve.note])
 
@@ -59,7 +58,7 @@ def _values(
     nodes = [*curve.formulas[name].variables, *formula.offsets_of(name)]
     nodes += [node for each in formula.nonlinear if each.parameter == name for node in each.term]
     nodes += [spec.call for spec in formula.curves if spec.parameter == name]
-    columns = list(dict.fromkeys(column for node in nodes for column in names_in(node)))
+    columns = columns_of(nodes)
     if len(columns) == 1:
         (column,) = columns
         own = Covariate.of_value(column, fit.design.kinds[column], fit.frame.scope.columns[column])

@@ -9,7 +9,7 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.display import percent, with_interval
-from credibly.errors import counted, joined
+from credibly.errors import capitalised, counted, joined
 from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.pooling import pooled
@@ -20,11 +20,11 @@ from credibly.formula.follow_up import Counts, events_repeat, one_row_each
 from credibly.predict.transforms import Transform, WrittenOutcome
 from credibly.regression import Fit
 from credibly.stats import weighted
+from credibly.stats.intervals import median_and_interval
 from credibly.writeup.accounts import Account, levels_of
 from credibly.writeup.asked import in_original_times
 from credibly.writeup.sentences import (
     Style,
-    capitalised,
     limits_of,
     quantity,
     sentence,
@@ -64,7 +64,7 @@ def course(account: Account, times: Any, style: Style) -> list[str]:
         unit = 10.0 ** math.floor(math.log10(np.ptp(typical) / 5 or typical[0]))
         steps = np.minimum(unit, 10.0 ** np.floor(np.log10(typical)))
         times = [float(f"{time:.6g}") for time in steps * np.floor(typical / steps + 1e-9)]
-    terms = {account.term: as_mapping("terms", estimand.terms)[account.term]}
+    terms = {account.term: account.values}
     found = replace(estimand, terms=terms, times=times, original=original).effects(fit)
     count, pairs = (
         len({row.time for row in found.rows}),
@@ -93,7 +93,7 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
     if not account.term and len(rows) <= _MOST_LEVELS:
         by = as_mapping("by", estimand.by)
     elif rows[0].low and not account.shapes and len({row.high for row in rows}) < _MOST_LEVELS:
-        by = {account.term: as_mapping("terms", estimand.terms)[account.term]}
+        by = {account.term: account.values}
     own = replace(estimand, by=by, scale="difference", horizon=None, original=original)
     found = replace(own, times=times).means(fit)
     rows, limits, sentences = found.rows, limits_of(found, style.width), []
@@ -139,7 +139,7 @@ def pooled_means(
     estimates = accounts[0].estimates
     overall = levels_of(estimand, estimates, {}).means(fit)
     free = [n for n in accounts[0].roles.predictors if n not in (estimand.at or {})]
-    averaged = [f"averaged over {joined(list(map(style.words.name, free)))}"] * bool(free)
+    averaged = [f"averaged over {style.words.listed(free)}"] * bool(free)
     sentences = _each(overall, style, averaged)
     for account in accounts:
         rows = account.estimates.rows
@@ -167,7 +167,7 @@ def prediction_interval(fit: Fit, estimand: Estimand, width: float) -> list[str]
             return []
         new, whose = new - centre + own.values[0], "these studies'"
     scale = estimand.averages(fit).scale
-    limits = np.quantile(scale.level(scale.transform(new)), [0.5, 0.5 - width / 2, 0.5 + width / 2])
+    limits = median_and_interval(scale.level(scale.transform(new)), width)
     _, lower, upper = with_interval(limits.tolist(), scale.is_logged)
     average = f", at {whose} average moderators," * bool(free)
     return [

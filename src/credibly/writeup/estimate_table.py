@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from credibly.display import Labels
-from credibly.errors import CrediblyError, joined
+from credibly.errors import CrediblyError, capitalised, joined
 from credibly.estimates import Estimate, Estimates
 from credibly.stats.intervals import as_widths
 from credibly.writeup.markup import TableText
 from credibly.writeup.scope import averaged_over, further_notes
-from credibly.writeup.sentences import capitalised, limits_of, per, time_in_words
+from credibly.writeup.sentences import limits_of, per, time_in_words
 from credibly.writeup.side_by_side import Cell, cell, header, key_to_intervals, rows_of
 
 

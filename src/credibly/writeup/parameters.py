@@ -18,6 +18,7 @@ from credibly.formula.nodes import Name, Node
 from credibly.model import Predictor
 from credibly.predict.quantities import Quantity
 from credibly.regression import Fit
+from credibly.stats.intervals import median_and_interval
 from credibly.views.correlations import correlations_in
 from credibly.writeup.accounts import accounts_of
 from credibly.writeup.models import AnyFit, other_formulas
@@ -61,13 +62,14 @@ class _OfAParameter(Estimand):
 def of_other_formulas(results: Results, style: Style) -> Iterator[str]:
     """Yield the sentences on each parameter that has a formula, over the results' population."""
     fit, asked = results.fit, results.estimand
-    fixed = {*as_mapping("by", asked.by), *(asked.at or {})}
     named = as_mapping("terms", results.asked.terms)
     for each in other_formulas(fit):
         name = each.parameter
         parts = {field.name: getattr(asked, field.name) for field in fields(Estimand)}
         estimand = _OfAParameter(**parts, parameter=name)
-        terms = {n: named.get(n) for n in estimand.roles(fit).predictors if n not in fixed}
+        terms = {
+            n: named.get(n) for n in estimand.roles(fit).predictors if n not in asked.fixed_columns
+        }
         if not terms:
             continue
         noun, unit = _NOUNS.get(name, f"parameter {name}"), ""
@@ -120,13 +122,12 @@ def of_groups(fit: Fit, style: Style) -> list[str]:
 
 def of_correlations(fit: Fit, style: Style) -> Iterator[str]:
     """Yield a sentence on the correlation in each series, and on its range among visits."""
-    shares = [0.5, (1 - style.width) / 2, (1 + style.width) / 2]
     for view in (each for each in correlations_in(fit) if each.along):
         along, (later, earlier) = (
             style.words.name(str(view.along)),
             np.tri(len(view.labels), k=-1).nonzero(),
         )
-        limits = np.quantile(view.draws[later, earlier], shares, axis=1).T.tolist()
+        limits = median_and_interval(view.draws[later, earlier], style.width).tolist()
         pairs = [
             f"{style.number(own)} between {view.labels[a]} and {view.labels[b]}"
             for own, a, b in zip(limits, earlier, later, strict=True)

@@ -153,7 +153,7 @@ class Results:
         split = [n for n, own in as_mapping("by", self.estimand.by).items() if own is None]
         is_shown = of_a_table or not all(each.is_told_by_shapes for each in self.accounts)
         if split and is_shown and estimates.scale is not None:
-            first += f", split by {joined(list(map(self.words.name, split)))}"
+            first += f", split by {self.words.listed(split)}"
         if not self.rows_differ:
             first = f"The estimate rests on {counted(self.fit.n, 'row')}"
         remarks = [f"{first}.", *further_notes(estimates, self.words)]
@@ -179,7 +179,7 @@ class Results:
         bent = [n for n in sloped if is_bent or not Form.of(averages.roles, n).is_straight]
         held = [name for name in bent if name in estimates.at or name in estimates.by]
         if held:
-            names = joined(list(map(self.words.name, held)))
+            names = self.words.listed(held)
             yield f"The slope changes along {names}, and is given at the value named."
         if len(held) < len(bent):
             yield "A slope varies from row to row, and its average is given."

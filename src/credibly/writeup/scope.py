@@ -55,7 +55,7 @@ def estimand_in_words(estimates: Estimates, style: Style, rows_differ: bool) -> 
     elif estimates.groups is not None and not estimates.new_groups:
         rows += ", for a typical group"
     if estimates.by:
-        rows += f", separately by {joined([words.name(name) for name in estimates.by])}"
+        rows += f", separately by {words.listed(estimates.by)}"
     if estimates.scale is None:
         return f"The estimand was {what}, {rows}."
     terms = list(dict.fromkeys(words.name(row.term) for row in estimates.rows))
@@ -77,4 +77,4 @@ def estimand_in_words(estimates: Estimates, style: Style, rows_differ: bool) -> 
 
 
 def _levels(groups: tuple[str, ...], words: Labels) -> str:
-    return f"the levels of {joined([words.name(name) for name in groups])}"
+    return f"the levels of {words.listed(groups)}"

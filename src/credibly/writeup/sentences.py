@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from credibly.display import Labels, matching, percent, with_interval
-from credibly.errors import joined, quoted
+from credibly.errors import capitalised, joined, quoted
 from credibly.estimates import Estimate, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.writeup.models import event_in_words, without_i
@@ -42,9 +42,9 @@ class Style:
     def bracket(self, limits: str) -> str:
         return f"({percent(self.width)} {self.voice.interval}: {limits})"
 
-    def number(self, values: Limits, column: str = "", is_ratio: bool = False) -> str:
+    def number(self, values: Limits, column: str = "") -> str:
         """Return a median and its interval, in the unit of any `column`."""
-        median, lower, upper = with_interval(values, is_ratio)
+        median, lower, upper = with_interval(values)
         return f"{self.words.amount(column, median)} {self.bracket(f'{lower} to {upper}')}"
 
     def equals(self, column: str, value: str) -> str:
@@ -61,10 +61,6 @@ def time_in_words(column: str, value: float, words: Labels) -> str:
 def limits_of(estimates: Estimates, width: float) -> list[list[float]]:
     """Return each estimate's median, lower limit and upper limit."""
     return estimates.summary(width)[["median", "lower", "upper"]].to_numpy().tolist()
-
-
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def sentence(

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from credibly.errors import joined
+from credibly.errors import capitalised, joined
 from credibly.estimates import Estimate, Estimates
 from credibly.writeup.accounts import Account
 from credibly.writeup.sentences import (
     Style,
-    capitalised,
     heights,
     limits_of,
     per,
@@ -74,7 +73,7 @@ def _is_only_a_cycle(account: Account) -> bool:
 
 
 def _averaged_over(names: Sequence[str], style: Style) -> list[str]:
-    return [f"averaged over {joined([style.words.name(name) for name in names])}"] * bool(names)
+    return [f"averaged over {style.words.listed(names)}"] * bool(names)
 
 
 def _at_each_value(partner: str, estimates: Estimates, row: Estimate, style: Style) -> str:

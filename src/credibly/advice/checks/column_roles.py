@@ -100,7 +100,7 @@ def visit_ranks(column: Covariate) -> Floats | None:
     if (order := in_time_order(present, is_ordered=False)) is None:
         return None
     ranks = np.array([order.index(label) for label in present], float)
-    return ranks[column.distinct.searchsorted(column.values)]
+    return ranks[column.codes]
 
 
 def is_period(column: Covariate) -> bool:

@@ -45,15 +45,14 @@ class Pattern:
         """Return the pattern of `y` along a predictor, with a tick for each level of a factor."""
         if not predictor.has_few_values(2):
             return cls(predictor.name, predictor.values, y, *details)
-        places = np.searchsorted(predictor.distinct, predictor.values) * 1.0
         ticks = tuple(map(predictor.describe, predictor.distinct))
-        return replace(cls(predictor.name, places, y, *details), ticks=ticks)
+        return replace(cls(predictor.name, 1.0 * predictor.codes, y, *details), ticks=ticks)
 
     def split(self, by: Covariate) -> "Pattern":
         """Return the pattern coloured by each of a predictor's few values, or by its two halves."""
         if len(by.distinct) <= (6 if by.is_factor else 3):
             names = tuple(f"{by.name} = {by.describe(value)}" for value in by.distinct)
-            return replace(self, groups=np.searchsorted(by.distinct, by.values), group_names=names)
+            return replace(self, groups=by.codes, group_names=names)
         middle = min(float(np.quantile(by.values, 0.5, method="lower")), by.distinct[-2])
         names = tuple(f"{by.name} {word} {by.describe(middle)}" for word in ("up to", "above"))
         return replace(self, groups=(by.values > middle) * 1, group_names=names)

@@ -14,8 +14,9 @@ from credibly.display import Block, Grid, Table, Text, with_interval
 from credibly.errors import listing
 from credibly.estimates import Estimates
 from credibly.priors.assignment import find_name
+from credibly.stats.intervals import median_and_interval
 
-_SHARES = (0.5, 0.025, 0.975)
+_NO_DRAWS = np.full(1, np.nan)
 _MOST_SHOWN = 12
 _DETECTABLE = 0.01
 _CORRECTED = "The estimate is corrected by the residuals, under a Bayesian bootstrap."
@@ -72,7 +73,7 @@ def greatest_move(before: Estimates | None, after: Estimates | None) -> str | No
     moved = np.flatnonzero(~holds(before.values, after.values))
     if not len(moved):
         return None
-    old, new = (np.quantile(each.values[moved], _SHARES, axis=1).T for each in (before, after))
+    old, new = (median_and_interval(each.values[moved], 0.95) for each in (before, after))
     at = np.argmax(np.abs(new - old).max(axis=1) / np.maximum(old[:, 2] - old[:, 1], 1e-300))
     row = before.rows[moved[at]]
     return (
@@ -85,7 +86,10 @@ def before_and_after(before: Estimates | None, after: Estimates | None, is_order
     """Tabulate two answers to one question. An outcome that `is_ordered` may have a mean."""
     sides = [_draws_by_label(each, is_ordered) for each in (before, after)]
     rows = [
-        [*key, *(x for _, side in sides for x in np.quantile(side.get(key, np.nan), _SHARES))]
+        [
+            *key,
+            *(x for _, side in sides for x in median_and_interval(side.get(key, _NO_DRAWS), 0.95)),
+        ]
         for key in sides[0][1] or sides[1][1]
     ]
     frame = pd.DataFrame(rows, columns=["term", "contrast", *_COLUMNS])

@@ -20,6 +20,7 @@ from credibly.fitting import FitRecord
 from credibly.rows import MEAN
 from credibly.sampling import t_multipliers
 from credibly.seeds import generator
+from credibly.stats.intervals import median_and_interval
 from credibly.threads import one_blas_thread
 
 # A 95% interval stands for another posterior if it holds this much of it. That allows a shift of
@@ -52,7 +53,7 @@ class Correction:
     @cached_property
     def contradicted(self) -> list[str]:
         """The terms whose effect the data put elsewhere, by more than chance."""
-        lower, median, upper = np.quantile(self.corrected, [0.025, 0.5, 0.975], axis=1)
+        median, lower, upper = median_and_interval(self.corrected, 0.95).T
         gap = np.abs(median - np.median(self.estimates.values, axis=1))
         return self._terms(self._differs & (gap > _CONTRADICTION * (upper - lower) / 3.92))
 

@@ -10,7 +10,7 @@ from credibly.advice.suggestion.gains import Gain, Scorer
 from credibly.display import fixed
 from credibly.errors import listing
 from credibly.families import family_named
-from credibly.formula.nodes import Name, names_in
+from credibly.formula.nodes import Name, columns_of, names_in
 from credibly.scoring.comparison import SMALL_DIFFERENCE
 
 # The rows times the columns that take some seconds to fit in another family.
@@ -92,7 +92,7 @@ def freeing(model: Candidate) -> Finding | None:
     if not (parameter := family.zero_parameter or family.dispersion):
         return None
     own = formula.others[parameter].variables if parameter in formula.others else ()
-    terms = [term for term in model.contradicted if all(term not in names_in(n) for n in own)]
+    terms = [term for term in model.contradicted if term not in columns_of(own)]
     # As the mean's formula has each, such as factor(dose) or log(x).
     written = {tuple(names_in(node)): node for node in reversed(formula.mean.variables)}
     remedy = Remedy().add(*(written.get((term,), Name(term)) for term in terms), to=parameter)
@@ -145,8 +145,7 @@ def new_question(old: Candidate, step: Step) -> str:
     if not old.formula.mean.terms:
         return ""
     known = {*old.formula.columns, *old.formula.left_columns}
-    terms = dict.fromkeys(name for node in new.formula.mean.variables for name in names_in(node))
-    if added := [name for name in terms if name not in known]:
+    if added := [name for name in columns_of(new.formula.mean.variables) if name not in known]:
         names = listing(added)
         return (
             f"Adding {names} changes the question: the other effects now compare rows with the "

@@ -40,9 +40,8 @@ def _where(fitted: FittedModel, some: Bools, short: Bools) -> str | None:
         if (variable.node,) not in fitted.terms.terms:
             continue
         if predictor.has_few_values(2) and columns.shape[1] >= len(predictor.distinct) - 1:
-            codes = np.searchsorted(predictor.distinct, predictor.values)
             for rows, words in ((some, "never"), (short, "always")):
-                if not (counts := np.bincount(codes, rows)).all():
+                if not (counts := np.bincount(predictor.codes, rows)).all():
                     level = predictor.describe(predictor.distinct[counts.argmin()])
                     return f"Where {predictor.name} is {level}, the event {words} happens"
         elif columns.shape[1] == 1 and _splits(columns[:, 0], some, short):

@@ -18,7 +18,7 @@ from credibly.arrays import Floats, Ints
 from credibly.display import significant
 from credibly.errors import counted
 from credibly.formula.groups import GroupSpec
-from credibly.formula.nodes import Binary, Name, names_in
+from credibly.formula.nodes import Binary, Name, columns_of
 from credibly.formula.nonlinear import CurveTerm
 from credibly.predict.covariates import Covariate
 from credibly.rows import MEAN
@@ -239,7 +239,7 @@ def _cells(fitted: FittedModel) -> Iterator[_Grouping]:
     for name, codes in _single_columns(fitted).items():
         own = [group for group in _own_groups(fitted) if name in group.factor_columns]
         taken = {column for group in own for column in group.factor_columns}
-        taken |= {c for group in own for node in group.effects.variables for c in names_in(node)}
+        taken |= {column for group in own for column in columns_of(group.effects.variables)}
         for variable, cells in _cells_within(fitted, codes):
             if variable.columns.shape[1] > 1 and (factor := variable.predictor.name) not in taken:
                 yield _in_cells(name, factor, cells)

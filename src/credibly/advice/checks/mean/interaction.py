@@ -14,7 +14,7 @@ from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
 from credibly.errors import counted
 from credibly.formula.bases import natural_splines
-from credibly.formula.nodes import Binary, names_in
+from credibly.formula.nodes import Binary, columns_of
 from credibly.formula.nonlinear import CurveTerm
 
 _MOST_VARIABLES = 12
@@ -61,7 +61,7 @@ def interaction(fitted: FittedModel) -> Verdict:
 
 def _in_parameters(fitted: FittedModel, curve: CurveTerm) -> Verdict:
     """Add each predictor, other than the curve's own inputs, to each of the curve's parameters."""
-    inputs, whole = {name for node in curve.variables for name in names_in(node)}, fitted.whole
+    inputs, whole = columns_of(curve.variables), fitted.whole
     others = [j for j, v in enumerate(fitted.variables) if v.predictor.name not in inputs]
     pairs = [(name, j) for name in curve.names for j in others[:_MOST_VARIABLES]]
 

@@ -16,7 +16,7 @@ from credibly.advice.checks.protocol import Check, Test, Verdict
 from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
 from credibly.formula.bases import natural_splines
-from credibly.formula.nodes import Binary, Call, Literal, Name, Node, names_in, walk
+from credibly.formula.nodes import Binary, Call, Literal, Name, Node, columns_of, names_in, walk
 from credibly.predict.covariates import Covariate
 
 # 0 is an intercept, 1 a logarithm and 2 a parabola. Splines of the other sizes stand in for s().
@@ -95,7 +95,7 @@ def _predictors(fitted: FittedModel) -> dict[str, Covariate]:
     curves = (
         c for c in fitted.terms.curves if fitted.fit and c.bends_alone(fitted.fit.frame.scope)
     )
-    smoothed = {name for curve in curves for axis in curve.free_axes for name in names_in(axis)}
+    smoothed = columns_of(axis for curve in curves for axis in curve.free_axes)
     return {p.name: p for p in predictors if not p.is_factor and p.name not in smoothed}
 
 

@@ -13,7 +13,7 @@ from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Floats
 from credibly.display import significant
 from credibly.errors import counted
-from credibly.formula.nodes import Name, names_in
+from credibly.formula.nodes import Name, columns_of
 from credibly.formula.sine_basis import Box
 from credibly.predict.covariates import Covariate
 from credibly.seeds import generator
@@ -33,7 +33,7 @@ def spatial(fitted: FittedModel) -> Verdict:
         return "no two columns look like coordinates"
     across, up = names = [column.name for column in pair]
     for curve in fitted.terms.curves:
-        if set(names) <= {name for axis in curve.free_axes for name in names_in(axis)}:
+        if set(names) <= set(columns_of(curve.free_axes)):
             return f"the model has the surface {curve.call}"
     if reason := fitted.whole.overfitting:
         return reason

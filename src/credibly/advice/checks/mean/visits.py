@@ -13,7 +13,7 @@ from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.protocol import Check, Test, Verdict
 from credibly.advice.checks.remedy import Remedy, call
 from credibly.arrays import Bools, Floats
-from credibly.formula.nodes import Name, Node, names_in
+from credibly.formula.nodes import Name, Node, columns_of, names_in
 from credibly.model import LatentBlock
 from credibly.predict.covariates import Covariate
 from credibly.predict.parameters import with_stationary_sd
@@ -210,5 +210,5 @@ class _Panel:
         )
         levels = visit if self.visit.levels else call("factor", visit)
         present = others["sigma"].variables if "sigma" in others else []
-        is_free = any(self.visit.name in names_in(node) for node in present)
+        is_free = self.visit.name in columns_of(present)
         return self.fitted.remedy(remedy if is_free else remedy.add(levels, to="sigma"))

@@ -17,6 +17,7 @@ from credibly.formula.bases import natural_splines
 from credibly.formula.nodes import Call, Name, Node
 from credibly.predict.covariates import Covariate
 from credibly.rows import MEAN
+from credibly.stats.intervals import quantile_bins
 
 
 class Option(NamedTuple):
@@ -114,8 +115,6 @@ def likelihood_test(
 def bands(predictor: Covariate) -> tuple[Ints, list[str]]:
     """Return each row's level of a predictor, or else its quartile, and the words for each."""
     if predictor.has_few_values(4):
-        values, codes = np.unique(predictor.values, return_inverse=True)
-        return codes, [predictor.describe(value) for value in values]
-    quartiles = np.searchsorted(np.quantile(predictor.values, [0.25, 0.5, 0.75]), predictor.values)
-    present, codes = np.unique(quartiles, return_inverse=True)
-    return codes, ["low", *["middling"] * (len(present) - 2), "high"]
+        return predictor.codes, [predictor.describe(value) for value in predictor.distinct]
+    codes = quantile_bins(predictor.values, 4)
+    return codes, ["low", *["middling"] * (codes.max() - 1), "high"]

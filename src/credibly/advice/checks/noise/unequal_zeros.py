@@ -9,7 +9,7 @@ from credibly.advice.checks.noise.parameter_terms import Option, bands, likeliho
 from credibly.advice.checks.protocol import Check, Verdict
 from credibly.advice.checks.remedy import Remedy
 from credibly.arrays import Floats
-from credibly.formula.nodes import names_in
+from credibly.formula.nodes import columns_of
 from credibly.rows import MEAN
 
 
@@ -25,7 +25,7 @@ def unequal_zeros(fitted: FittedModel) -> Verdict:
         options.append(Option(fitted.offsets, exposure, columns.view))
     if point.family.positive and name in fitted.formula.others:
         # A bend in a predictor that a hurdle's zeros have already is for nonlinearity to find.
-        known = {v for node in fitted.formula.others[name].variables for v in names_in(node)}
+        known = columns_of(fitted.formula.others[name].variables)
         options = [option for option in options if option.predictor.name not in known]
 
     def finding(option: Option, _: Floats) -> Finding:
