@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 from support import data_set, reference
 
 import credibly as cr
@@ -363,6 +363,59 @@ def test_tv_recovers_a_hazard_ratio_that_crosses_one():
     assert "At time" in cr.describe(found).results
 
 
+def partial_likelihood(table):
+    """Return the estimate and standard error of x's log hazard ratio, stratified by `set`."""
+    rows = table.sort_values("time", ascending=False)
+
+    def loss(b):
+        at_risk = np.exp(b * rows["x"]).groupby(rows["set"]).cumsum()
+        return rows["died"] @ (np.log(at_risk) - b * rows["x"])
+
+    b = optimize.minimize_scalar(loss).x
+    return b, ((loss(b + 0.01) + loss(b - 0.01) - 2 * loss(b)) / 1e-4) ** -0.5
+
+
+def confounded_sets(sets, size, shapes_sd=0.0):
+    rng, own = np.random.default_rng(0), np.arange(sets).repeat(size)
+    risks, shapes = rng.normal(0, 0.6, sets)[own], rng.lognormal(0, shapes_sd, sets)[own]
+    x, ends = rng.normal(risks), rng.uniform(0, 6, len(own))
+    times = rng.exponential(np.exp(-x - risks)) ** (1 / shapes)
+    return pd.DataFrame({"time": times.clip(max=ends), "died": times < ends, "x": x, "set": own})
+
+
+@pytest.mark.parametrize(("sets", "size", "shapes_sd"), [(36, 16, 0.1), (8, 60, 0.6)])
+def test_the_shapes_of_strata_differ_as_much_as_the_data_show(sets, size, shapes_sd):
+    """With m events each, the strata's levels add 0.75 / m. Free shapes would double that."""
+    table = confounded_sets(sets, size, shapes_sd)
+    found = fit("Surv(time, died) ~ x + strata(set)", table)
+    wanted, se = partial_likelihood(table)
+    inflation = 0.75 * sets / table["died"].sum()
+    assert abs(found.draws()["x"].mean() - wanted) < inflation * wanted + 0.3 * se
+    assert (found.model.family.spreads[0] > 0.4) == (shapes_sd > 0.4)
+    assert "[T." not in str(found)
+    assert f"{sets} levels of strata(set)" in " ".join(str(found).split())
+
+
+def test_the_remedy_for_matched_pairs_compares_within_them():
+    table = confounded_sets(200, 2)
+    with pytest.raises(cr.DataError, match=r"25 events on average.*mean in the set"):
+        fit("Surv(time, died) ~ x + strata(set)", table)
+    table["usual"] = table.groupby("set")["x"].transform("mean")
+    draws = fit("Surv(time, died) ~ x + usual + (1 | set)", table).draws()["x"]
+    assert abs(draws.mean() - 1) < 2 * draws.std()
+
+
+def test_the_remedy_for_matched_controls_is_conditional_logistic_regression():
+    """With one control for each case, the odds ratio is that of the discordant pairs."""
+    exposed = np.repeat([[1, 0], [0, 1], [1, 1], [0, 0]], [24, 8, 4, 4], axis=0).ravel()
+    table = {"x": exposed, "case": np.tile([1, 0], 40), "set": np.arange(80) // 2, "time": [1] * 80}
+    with pytest.raises(cr.DataError, match=r"factor\(set\).*'poisson'"):
+        fit("Surv(time, case) ~ x + strata(set)", table)
+    draws = fit("case ~ x + factor(set)", table, "poisson", draws=500).draws()["x"]
+    assert draws.mean() == pytest.approx(np.log(3), abs=0.08)
+    assert draws.std() == pytest.approx(np.sqrt(1 / 24 + 1 / 8), rel=0.1)
+
+
 def test_suggest_mends_the_hazards_and_keeps_the_question():
     first = fit("Surv(time, status) ~ trt + karno + celltype", data_set("veteran.csv"), draws=500)
     every, one = cr.suggest(first, rounds=1), cr.suggest(first, terms="trt", rounds=1)
@@ -433,7 +486,7 @@ def test_competing_risks_are_told_drawn_and_sent_to_workers(competing):
         ),
         ("Surv(start, stop, event) ~ age", "gaussian", {}, "family for times"),
         ("Surv(stop, event) ~ tv(age)", "weibull", {}, "family='cox'"),
-        ("Surv(stop, event) ~ strata(id)", "cox", {}, r"write \(1 \| id\)"),
+        ("Surv(stop, event) ~ strata(id)", "cox", {}, r"Write \(1 \| id\).*mean in the set"),
         (
             "Surv(stop, event) ~ strata(surgery) + strata(transplant)",
             "cox",

@@ -216,8 +216,13 @@ class Family(ABC):
         """
         return self
 
-    def over_time(self, response: Response, columns: int, remember: Remember) -> "Family":
-        """Return the adapted family in which so many columns have effects that vary with time."""
+    def over_time(
+        self, response: Response, columns: int, strata: Ints | None, remember: Remember
+    ) -> "Family":
+        """Return the adapted family in which so many columns have effects that vary with time.
+
+        Some of the columns may be those of `strata`, which has each row's code.
+        """
         raise NotImplementedError
 
     @property

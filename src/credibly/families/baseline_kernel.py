@@ -104,24 +104,24 @@ def _add_run(batch: Batch, times: Floats, start: int, sign: float, wants_gradien
     eta, bounds, kept, count = batch.eta, batch.bounds, batch.scratch, int(batch.constants[1])
     k, low, high, slope, inverse = _piece(batch, start, times[start])
     has_bounds = len(bounds) > 0 and sign < 0
-    is_exact = bounds[start, 0] == bounds[start, 1] if has_bounds else sign < 0
     stop, last = start + 1, min(len(batch.y), start + len(kept) - 4 * count - 1)
     while stop < last and low < times[stop] <= high:
-        is_alike = not has_bounds or (bounds[stop, 0] == bounds[stop, 1]) == is_exact
+        is_alike = True
         for j in range(1 + count, len(eta)):
             is_alike &= eta[j, stop] == eta[j, start]
         if not is_alike:
             break
         stop += 1
-    knot, height, event = batch.constants[2 + k], _height(batch, start, k), 1.0 * is_exact
+    knot, height = batch.constants[2 + k], _height(batch, start, k)
     level, before, on_own = kept[4 * k], kept[4 * k + 1], kept[4 * k + 2]
     own, log_lik, risks = eta[0, start:stop], batch.log_lik[start:stop], kept[4 * count + 1 :]
     d_mean, d_own = batch.d_eta[0, start:stop], batch.d_eta[k + 1, start:stop]
     d_next, run = batch.d_eta[min(k + 2, count), start:stop], times[start:stop]
     for i in range(len(own)):
         risks[i] = sign * exp(own[i])
+    ends = bounds[start:stop, 1] if has_bounds else run
     for i in range(len(own)):
-        past = run[i] - knot
+        past, event = run[i] - knot, 1.0 if sign < 0 and ends[i] == run[i] else 0.0
         whole, moment = _integrals(slope * past)
         added, share = level * past * whole, past * inverse
         on_next = event * share + risks[i] * level * past * share * moment

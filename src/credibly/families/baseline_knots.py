@@ -1,4 +1,4 @@
-"""What a Cox model learns from the event times: its knots, and its functions of time."""
+"""What a Cox model learns from the event times: its knots, functions of time and their priors."""
 
 import math
 from itertools import pairwise
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats
+from credibly.arrays import Bools, Floats, Ints
 from credibly.columns import mean_and_sd
 from credibly.errors import DataError
 from credibly.families.weibull import LOG_SD
@@ -14,6 +14,8 @@ from credibly.rows import Response
 from credibly.stats.survival import kaplan_meier
 
 _MOST_KNOTS, _MOST_SHAPES = 10, 6
+# The sds that the strata's shapes may have, in scales of a half-normal prior.
+_SPREADS = np.linspace(0.005, 4, 400)
 
 
 def event_times(response: Response) -> tuple[Floats, Bools, Floats]:
@@ -94,3 +96,37 @@ def learn_shapes(knots: Floats, response: Response, columns: int) -> list[list[f
     q, r = np.linalg.qr(root @ np.insert(powers, 1, knots - knots.mean(), axis=1))
     shapes = np.linalg.solve(root, q * np.where(np.diag(r) < 0, -1, 1))[:, 1:]
     return (shapes - hats @ shares @ shapes).tolist()
+
+
+def learn_spreads(knots: Floats, shapes: Floats, response: Response, strata: Ints) -> list[float]:
+    """Return the sd of the strata's differences along each function of time, by empirical Bayes.
+
+    Left free, the shapes of many small strata would fit noise, and inflate every log hazard ratio
+    (Neyman and Scott, 1948). Each stratum's shape is estimated by one step of Newton's method, from
+    a table of its events and exposure between the knots.
+    """
+    times, has_event, weights = event_times(response)
+    logs = np.log(times.clip(1e-300))
+    entry = -np.inf if response.entry is None else np.log(response.entry.clip(1e-300))
+    pieces = np.searchsorted(knots[1:-1], logs)
+    seen, along = np.zeros((strata.max() + 1, len(knots) - 1)), []
+    np.add.at(seen, (strata, pieces), weights * has_event)
+    spans = (logs.clip(*ends) - np.clip(entry, *ends) for ends in pairwise(knots))
+    expected = np.array([np.bincount(strata, weights * span) for span in spans]).T + 1e-9
+    for axis in (0, 1) * 20:
+        expected *= (seen.sum(axis, keepdims=True) + 1e-9) / expected.sum(axis, keepdims=True)
+    for j, shape in enumerate(shapes.T, 1):
+        sums = np.bincount(pieces, weights * has_event * np.interp(logs, knots, shape), len(seen.T))
+        centred = sums / (seen.sum(axis=0) + 1e-9)
+        centred = centred - (expected @ centred / expected.sum(axis=1))[:, None]
+        scores, information = (seen * centred).sum(axis=1), (expected * centred**2).sum(axis=1)
+        # The first stratum is the one that the others differ from.
+        sds = 2 * j**-1.5 * _SPREADS
+        variances = np.outer(sds**2, np.arange(len(seen)) > 0)
+        kept = 1 / (1 + variances * information)
+        log_lik = np.sum(np.log(kept) + kept * variances * scores**2, axis=1)
+        log_lik += (kept @ scores) ** 2 / (kept @ information + 1e-9)
+        log_posterior = (log_lik - _SPREADS**2) / 2
+        shares = np.exp(log_posterior - log_posterior.max())
+        along.append(math.sqrt(np.average(sds**2, weights=shares)))
+    return along

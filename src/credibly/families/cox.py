@@ -10,6 +10,7 @@ Each function has a linear predictor of its own, so all of this still holds.
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +19,7 @@ import numpy as np
 from credibly.arrays import Floats, Ints
 from credibly.families.base import FamilyParameter, ParameterValues, Remember, Streams
 from credibly.families.baseline_kernel import cox_kernel, cox_tail_kernel
-from credibly.families.baseline_knots import learn_baseline, learn_shapes
+from credibly.families.baseline_knots import learn_baseline, learn_shapes, learn_spreads
 from credibly.families.links import LINKS, Link
 from credibly.families.restricted import Restricted
 from credibly.families.support import TIMES
@@ -52,6 +53,7 @@ class Cox(Restricted):
     The `knots` are log times. Outside them the hazard is a Weibull's of the shape `power`, but it
     is 0 before the `origin`. `level` is the flat baseline that would give as many events as there
     were. So many `columns` move the baseline along the `shapes`, which are knots x functions.
+    Strata differ along each of those by one of the `spreads`.
     """
 
     name = "cox"
@@ -72,9 +74,11 @@ class Cox(Restricted):
         shapes: Sequence[Sequence[float]] = (),
         columns: int = 0,
         starts: Sequence[float] = (),
+        spreads: Sequence[float] = (),
     ) -> None:
         self.knots, self.power, self.level = np.array(knots, float), power, level
         self.origin, self.columns, self.starts = origin, columns, starts or [level] * len(knots)
+        self.spreads = spreads
         self.shapes = np.array(shapes, float) if columns else np.empty((len(knots), 0))
         self.constants = (power, len(knots), *knots, *self.shapes.ravel())
         self.horizon = math.exp(knots[-1]) if len(knots) else None
@@ -86,22 +90,34 @@ class Cox(Restricted):
     def adapted(self, response: Response, levels: Sequence[str], remember: Remember) -> Self:
         return type(self)(**remember(lambda: learn_baseline(response)))
 
-    def over_time(self, response: Response, columns: int, remember: Remember) -> Self:
-        shapes = remember(lambda: learn_shapes(self.knots, response, columns))
+    def over_time(
+        self, response: Response, columns: int, strata: Ints | None, remember: Remember
+    ) -> Self:
+        def learn() -> dict[str, Any]:
+            shapes = learn_shapes(self.knots, response, columns)
+            if strata is None:
+                return {"shapes": shapes}
+            spreads = learn_spreads(self.knots, np.array(shapes), response, strata)
+            return {"shapes": shapes, "spreads": spreads}
+
         own = self.knots.tolist(), self.power, self.level, self.origin
-        return type(self)(*own, shapes, columns, self.starts)
+        return type(self)(*own, columns=columns, starts=self.starts, **remember(learn))
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
         # The prior has twice an intercept's sd, since strong predictors set the outer knots apart.
-        prior, link = Prior("normal", (self.level, 5)), LINKS["identity"]
+        # So do many rows, whose first event comes very early.
+        reach = max((abs(start - self.level) for start in self.starts), default=0)
+        prior, link = Prior("normal", (self.level, max(5, 5 * (reach // 1.5)))), LINKS["identity"]
         found = [
             FamilyParameter(f"baseline[{k}]", link, prior, None, is_baseline=True, start=start)
             for k, start in enumerate(self.starts, 1)
         ]
         for j in range(1, self.shapes.shape[1] + 1):
-            # All the columns together move the log hazard by a prior sd of 1 along the first
-            # function, and by less along each that bends more.
+            # The columns of tv() together move the log hazard by a prior sd of up to 1 along the
+            # first function, and by less along each that bends more.
             scale = PredictorScale(0, 0, j**-1.5 / WIDTH / math.sqrt(self.columns))
+            if self.spreads:
+                scale = replace(scale, learnt=(f"tv[{j}]:strata(", self.spreads[j - 1]))
             name = OVER_TIME + f" {j}" * (j > 1)
             found += [
                 FamilyParameter(name, link, None, scale, prefix=f"tv[{j}]:", source=OVER_TIME)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from credibly.arrays import Ints
 from credibly.errors import DataError, FormulaError, counted, listing, quoted
 from credibly.families import FAMILIES, Family, Link
 from credibly.families.baseline_knots import event_times
@@ -11,11 +12,13 @@ from credibly.families.competing import Competing, learn_knots, of_one_cause
 from credibly.formula import Design, Formula, Frame
 from credibly.formula.follow_up import CAUSES
 from credibly.formula.matrix import variable_of
+from credibly.model import Model
 from credibly.rows import OVER_TIME, Response
 
 _MOST_CAUSES = 10
-# With fewer events than this to a stratum, so many baselines would bias the hazard ratios.
-_EVENTS_PER_STRATUM = 5
+# With m events in each of K strata, estimating the baselines inflates a log hazard ratio by up to
+# 0.75 / m of itself. In standard errors that grows with K / m, so m must be K / 4, within these.
+_EVENTS_PER_STRATUM = 5, 25
 
 
 def require_room_for_follow_up(formula: Formula, family: Family, link: Link) -> None:
@@ -73,14 +76,14 @@ def has_linked_events(frame: Frame) -> bool:
 def adapted_family(family: Family, design: Design, frame: Frame) -> Family:
     """Return the family with what it learns from the fitted rows, for each competing cause."""
     response, remember = frame.rows.response, frame.scope.remember
-    columns = design.blocks.designs.get(OVER_TIME)
+    columns, strata = design.blocks.designs.get(OVER_TIME), _strata(frame)
 
     def adapted(own: Response, key: str) -> Family:
         found = family.adapted(own, design.outcome_levels, partial(remember, key))
         if columns is None:
             return found
-        _require_events_in_strata(frame, own)
-        return found.over_time(own, len(columns.names) - 1, partial(remember, f"{key} over time"))
+        count = len(columns.names) - 1
+        return found.over_time(own, count, strata, partial(remember, f"{key} over time"))
 
     if response.causes is None:
         return adapted(response, "family")
@@ -102,14 +105,38 @@ def adapted_family(family: Family, design: Design, frame: Frame) -> Family:
     return Competing(causes, parts, remember("knots of causes", lambda: learn_knots(response)))
 
 
-def _require_events_in_strata(frame: Frame, response: Response) -> None:
-    _, has_event, weights = event_times(response)
-    for call in frame.formula.strata:
-        levels, events = len(variable_of(call, frame.scope).parts), weights[has_event].sum()
-        if events < _EVENTS_PER_STRATUM * levels:
-            factor = ":".join(str(node) for _, node in call.arguments)
-            raise DataError(
-                f"{call} has {levels:,} levels for {counted(events, 'event')}, and a baseline for "
-                f"each needs {_EVENTS_PER_STRATUM} on average. For many small groups, such as "
-                f"matched sets, write (1 | {factor})."
-            )
+def strata_parameters(design: Design, model: Model) -> list[str]:
+    """Return the parameters of the strata's baselines: their levels, and their shapes."""
+    names, found = set(model.shape_names), []
+    for call in design.formula.strata:
+        for name in model.priors:
+            before, marker, after = name.partition(f"{call}[T.")
+            is_level = ":" not in before and after[:-1] in design.learnt[f"levels of {call}"]
+            found += [name] * bool(marker and (is_level or name in names))
+    return found
+
+
+def _strata(frame: Frame) -> Ints | None:
+    """Return each row's stratum, if there are any. Raise if they are too small for baselines."""
+    if not frame.formula.strata:
+        return None
+    (call,), (times, has_event, weights) = frame.formula.strata, event_times(frame.rows.response)
+    variable = variable_of(call, frame.scope)
+    strata, levels = variable.values.astype(np.intp), len(variable.parts)
+    events, needed = weights @ has_event, int(np.clip(levels // 4, *_EVENTS_PER_STRATUM))
+    share_times = len(np.unique(strata + 1j * times)) == levels
+    if events >= needed * levels and not share_times:
+        return strata
+    factor = ":".join(str(node) for _, node in call.arguments)
+    if share_times:
+        raise DataError(
+            f"The rows in each level of {call} share one time, as matched cases and controls do. "
+            "For their conditional logistic regression, make the event the outcome, write "
+            f"factor({factor}) in place of {call}, and give family='poisson'."
+        )
+    raise DataError(
+        f"{call} has {levels:,} levels for {counted(events, 'event')}. Estimating so many "
+        f"baselines would inflate the hazard ratios, unless each had {needed} events on average. "
+        f"Write (1 | {factor}) in its place. So that rows are still compared within their set, "
+        "add each predictor's mean in the set as a further predictor."
+    )

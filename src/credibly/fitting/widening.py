@@ -90,7 +90,7 @@ class _Defaults:
         def may_widen(each: Parameter) -> bool:
             return (
                 each.name not in own
-                and not each.unknown
+                and not (each.unknown or each.is_learnt)
                 and not (each.is_slope and OTHERS in own)
                 and model.priors[each.name].name in _SCALED
                 and (each.name not in constants or each.name in cut_points)

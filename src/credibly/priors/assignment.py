@@ -42,6 +42,8 @@ class Parameter:
     drawn_as: str = ""
     unknown: str | None = None
     is_level: bool = False
+    # Its default's scale was estimated from the data, and so is never widened.
+    is_learnt: bool = False
     simplex: str | None = None
 
 

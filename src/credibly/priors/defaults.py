@@ -23,13 +23,15 @@ class PredictorScale:
 
     Its average lies within about `width` of `level`, and it varies among rows by about `spread`.
     If that `is_measured`, it is the outcome's own sd, which no part of the model can much exceed.
-    A spread of 0 leaves no defaults.
+    A spread of 0 leaves no defaults. `learnt` is a part of some coefficients' names, and the prior
+    sd that has been estimated for them.
     """
 
     level: float
     width: float
     spread: float
     is_measured: bool = False
+    learnt: tuple[str, float] | None = None
 
 
 def coefficient_parameters(
@@ -51,12 +53,14 @@ def coefficient_parameters(
     for j, name in enumerate(names):
         is_intercept = j < centring.intercept
         has_origin = centring.plain_means is not None if is_intercept else j in centring.shares
-        prior = Prior("normal", (float(means[j]), float(sds[j])), centred=has_origin)
+        learnt = scale.learnt[1] if scale.learnt and scale.learnt[0] in name else None
+        prior = Prior("normal", (float(means[j]), learnt or float(sds[j])), centred=has_origin)
         parameters.append(
             Parameter(
                 name,
                 prior if scale.spread > 0 else None,
                 is_slope=are_slopes and not is_intercept,
+                is_learnt=learnt is not None,
                 has_origin=has_origin,
             )
         )

@@ -11,6 +11,7 @@ from credibly.display import Labels, Text
 from credibly.errors import counted, joined, listing, quoted
 from credibly.families.support import TIMES
 from credibly.fitting import FitRecord
+from credibly.fitting.follow_up import strata_parameters
 from credibly.fitting.widening import widened_in
 from credibly.formula.censored_column import censored_column
 from credibly.missing import wording
@@ -35,9 +36,11 @@ _FAR_FROM_ZERO = 5.0
 
 def printout_of(record: FitRecord, summary: pd.DataFrame) -> Printout:
     columns, has_chains = ["mean", "sd", "lower", "upper"], not record.posterior.independent
+    unshown = strata_parameters(record.design, record.model)
+    summary = summary.drop(index=unshown)
     estimates = summary_blocks(summary, [0.95], "quantile", columns, diagnostics=has_chains)
     estimates += design_blocks(record)
-    priors = _prior_entries(record.model, record.request.priors)
+    priors = _prior_entries(record.model, record.request.priors, unshown)
     return Printout(_setting(record), estimates, priors, [Text(note) for note in _notes(record)])
 
 
@@ -84,13 +87,14 @@ def _setting(record: FitRecord) -> list[Text]:
     ]
 
 
-def _prior_entries(model: Model, given: Mapping[str, str]) -> list[Text]:
+def _prior_entries(model: Model, given: Mapping[str, str], unshown: list[str]) -> list[Text]:
     """Return a line for each prior. Of many coefficients, only the first few are listed."""
     own = {find_name(name, model.priors) for name in given}
     parameters = model.layout.parameters
     shrunk = model.shrinkage.units if model.shrinkage else {}
     slopes = [each.name for each in parameters if each.is_slope and each.name not in shrunk]
-    hidden = set(slopes[_MOST_PRIORS:]) - own if len(slopes) > _MOST_PRIORS + 1 else set()
+    listed = [name for name in slopes if name not in unshown]
+    hidden = {*unshown, *(listed[_MOST_PRIORS:] if len(listed) > _MOST_PRIORS + 1 else ())} - own
     blocks = (each.coefficients for each in model.predictors if each.blocks)
     intercepts = {
         b.names[0] for b in blocks if b.basis.centring.intercept and 0 in b.basis.additions
@@ -166,10 +170,17 @@ def _notes(record: FitRecord) -> list[str]:
             "Each cause has its own coefficients, among those who have had no event. They do not "
             "say how its incidence changes, which effects gives with times=."
         )
-    if terms := formula.over_time:
+    for call in formula.strata:
+        count = len(design.learnt[f"levels of {call}"])
         notes.append(
-            f"The hazard ratios of {joined(list(map(str, terms.variables)))} change with time. A "
-            "plain coefficient is the average over the events' times. The tv[j] shape its course."
+            f"Each of the {count:,} levels of {call} has its own baseline hazard. Their "
+            "parameters are in .summary()."
+        )
+    terms = formula.over_time.variables if formula.over_time else ()
+    if changing := [str(node) for node in terms if node not in formula.strata]:
+        notes.append(
+            f"The hazard ratios of {joined(changing)} change with time. A plain coefficient is "
+            "the average over the events' times. The tv[j] shape its course."
         )
     if correlation := design.formula.correlation:
         notes.append(correlation.note(design.learnt))

@@ -7,6 +7,7 @@ import numpy as np
 
 from credibly.display import Labels
 from credibly.errors import ModelError, quoted
+from credibly.fitting.follow_up import strata_parameters
 from credibly.formula.follow_up import Counts
 from credibly.formula.functions import LABELLING
 from credibly.formula.nodes import names_in
@@ -86,9 +87,8 @@ def _baselines(fit: AnyFit) -> list[str]:
     """Return the parameters of the hazard's course in time, strata's too, which no reader wants."""
     if not isinstance(fit, Fit):
         return []
-    strata = [f"{call}[" for call in fit.design.formula.strata]
-    levels = [n for n in _coefficients(fit) if ":" not in n and any(each in n for each in strata)]
-    return [*fit.model.family.baseline_names, *fit.model.shape_names, *levels]
+    model = fit.model
+    return [*model.family.baseline_names, *model.shape_names, *strata_parameters(fit.design, model)]
 
 
 def _cells(fit: AnyFit, ratios: Ratios | None, width: float) -> dict[str, Cell]:

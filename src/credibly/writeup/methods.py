@@ -73,10 +73,16 @@ def _model(fit: Fit) -> Iterator[str]:
         )
     if model.has_late_entry:
         yield "Each row counted only from its start (left truncation), with its own predictors."
-    if formula.over_time:
+    for call in formula.strata:
         yield (
-            f"Through {joined(list(map(str, formula.over_time.variables)))}, the log hazard could "
-            "also change along smooth functions of time, with priors that favoured slow change."
+            f"Each level of {call} had its own baseline hazard, whose shape was shrunk towards "
+            "the others' by empirical Bayes."
+        )
+    terms = formula.over_time.variables if formula.over_time else ()
+    if changing := [str(node) for node in terms if node not in formula.strata]:
+        yield (
+            f"The log hazard ratios of {joined(changing)} could change along smooth functions of "
+            "time, with priors that favoured slow change."
         )
     if model.rows.response.rounded is not None:
         yield "We took each event to have come after the previous recorded time, and by its own."

@@ -9,6 +9,8 @@ from credibly.engines.driver import MarkovEngine, Samplers
 from credibly.model import Form, Model
 
 _LOG_CONCAVE_PRIORS = {"normal", "laplace", "uniform", "exponential"}
+# Many baseline hazards of different shapes are slow in NumPy, and too skewed for one proposal.
+_MOST_SHAPES = 12
 
 
 class IndependenceMetropolis(MarkovEngine):
@@ -17,7 +19,8 @@ class IndependenceMetropolis(MarkovEngine):
 
     def accepts(self, model: Model) -> bool:
         """Require a unimodal posterior, since proposals around one mode never find a second."""
-        return super().accepts(model) and _is_unimodal(model)
+        is_small = len(model.shape_names) <= _MOST_SHAPES
+        return super().accepts(model) and _is_unimodal(model) and is_small
 
     def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
         from credibly.engines.sampler import independence

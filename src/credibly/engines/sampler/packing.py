@@ -79,7 +79,7 @@ def in_kernel_order(model: Model, rows: Rows) -> Rows:
             keys.append(kinds)
     if rows.response.causes is not None:
         keys.append(rows.response.causes)
-    if rows.response.bounds is not None:
+    if rows.response.bounds is not None and (model.family.causes or not model.family.reads_bounds):
         keys.append(is_censored(rows.response.bounds))
     return rows[np.lexsort(keys)]
 
