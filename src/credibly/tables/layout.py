@@ -1,4 +1,19 @@
-"""Where the table is in a file: its separator, its header and the names of its columns."""
+"""Where the table is in a file: its separator, its header and the names of its columns.
+
+The rules, with those of `header`, `subheaders`, `body` and `totals`:
+
+- Lines at the top that start with `#` are comments. If no header follows, the last comment is the
+  header, provided that it has a name for each column.
+- A first row that looks like those below it, with numbers above numbers, is data. Rising years are
+  a header. The wanted `columns` settle any doubt.
+- In a row of units or descriptions, no cell is a number, a date or like another in its column.
+- A line that starts with `#`, `Note:` or `Source:` is a note, unless its other cells are filled in.
+  So is a lone cell that follows the table after a blank line.
+- A first column with no name and no repeated value holds row names, as R and pandas write them.
+- Trailing separators and spaces round cells are dropped. A pair of ditto marks that would make one
+  cell of several rows is an error.
+- A row of totals is known by its arithmetic. A label such as `Total` is never enough alone.
+"""
 
 import io
 import logging

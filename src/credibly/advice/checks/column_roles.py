@@ -1,6 +1,17 @@
 """What a column is: an ID, a time, a rating, a code, a coordinate, or a row's time at risk.
 
 A column's values decide wherever they can. Its name is consulted only where they fit two roles.
+
+Common names are read in several languages.
+
+- An ID is five or more whole numbers that come in runs, are equally common, or have a ragged
+  histogram. Quantities, copies of the outcome and missing labels are never groups, and a smooth
+  effect of the number is never clustering.
+- A time is a date, even steps with a name such as `day`, or a predictor with one row at each of 30
+  even steps or more.
+- Coordinates are a pair of names. `x` and `y`, or `col` and `row`, must also have similar ranges.
+- Time at risk is the offset in a table of rates or of single events. The event ends it, so no
+  remedy makes it a predictor.
 """
 
 import re
