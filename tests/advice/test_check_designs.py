@@ -12,8 +12,8 @@ from scipy import optimize, special, stats
 import credibly as cr
 from credibly.advice.checks import Check, Finding, Part, Remedy, registry
 from credibly.advice.checks.column_roles import is_id, is_time
-from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.likelihood import Likelihood
+from credibly.advice.checks.preparation import fitted_model
 from credibly.advice.checks.remedy import call
 from credibly.formula.nodes import Name
 from credibly.predict.covariates import Covariate
@@ -64,7 +64,7 @@ def test_the_likelihood_ratio_of_a_censored_model_matches_direct_maximisation(rn
         return -np.where(y < 0, law.logpdf(y), law.logsf(0)).sum()
 
     null, full = (optimize.minimize(loss, np.zeros(4), (slope,)).fun for slope in (0, 1))
-    model = FittedModel.of(fitted("y | cens(y == 0) ~ x", {"x": x, "y": y}), None, 1, pd.Index(x))
+    model = fitted_model(fitted("y | cens(y == 0) ~ x", {"x": x, "y": y}), None, 1, pd.Index(x))
     likelihood = Likelihood(model.point, {MEAN: model.point.x, "sigma": np.ones((200, 1))})
     assert likelihood.gain(x[:, None])[0] == pytest.approx(null - full, abs=0.02)
 

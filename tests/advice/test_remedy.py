@@ -8,6 +8,7 @@ import pytest
 import credibly as cr
 from credibly.advice.checks.remedy import Remedy, call
 from credibly.formula.nodes import Binary, Dot, Literal, Name
+from credibly.formula.resolving import resolve
 from credibly.formula.updating import updated_formula
 
 X, Z, Y = Name("x"), Name("z"), Name("y")
@@ -37,15 +38,15 @@ def test_composed_remedies_make_the_model_that_they_make_in_turn(fit):
     whole, in_turn = Remedy(fit.design.formula), fit.design.formula
     for step in steps:
         whole = whole.then(step)
-        in_turn = updated_formula(in_turn, Remedy(in_turn).then(step)["formula"]).resolve(
-            list(fit.data)
+        in_turn = resolve(
+            updated_formula(in_turn, Remedy(in_turn).then(step)["formula"]), list(fit.data)
         )
     assert whole == {"formula": "log(y) | cens(y >= 4) ~ . - x + ns(x, 3)"}
     assert str(updated_formula(fit.design.formula, whole["formula"])) == str(in_turn)
 
 
 def test_a_new_family_leaves_behind_a_link_and_a_formula_that_it_lacks(fit):
-    formula = updated_formula(fit.design.formula, "sigma ~ x", ["sigma"]).resolve(list(fit.data))
+    formula = resolve(updated_formula(fit.design.formula, "sigma ~ x", ["sigma"]), list(fit.data))
     first = Remedy(formula).add(Z, to="sigma").using("student_t", link="log")
     assert first["formula"] == ". ~ .; sigma ~ . + z"
     later = Remedy(family="hurdle_gamma", dropped=("sigma",)).add(X, to="hu")

@@ -9,6 +9,7 @@ from support import reference
 
 import credibly as cr
 from credibly.formula import Design, ParsedFormula
+from credibly.formula.resolving import resolve
 
 CASES = [
     pytest.param(source, case, id=case["formula"])
@@ -19,7 +20,7 @@ CASES = [
 
 
 def learn(formula, data, weights=None, centred=False):
-    resolved = ParsedFormula.parse(formula).resolve(list(data.columns))
+    resolved = resolve(ParsedFormula.parse(formula), list(data.columns))
     return Design.learn(resolved, data, weights, least_squares=not centred)
 
 

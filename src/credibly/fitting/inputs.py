@@ -9,6 +9,7 @@ from credibly.arrays import Floats
 from credibly.errors import DataError, quoted
 from credibly.fitting.survey import Survey
 from credibly.formula import Formula, ParsedFormula
+from credibly.formula.resolving import resolve
 from credibly.tables import as_table, get_column
 
 MAX_TOTAL_WEIGHT = 1e12
@@ -23,7 +24,7 @@ def read_inputs(
     weight_columns = [weights] if isinstance(weights, str) else survey.columns if survey else []
     labels = (survey or Survey()).with_labels(parsed.label_columns, parsed.columns)
     table = as_table(data, [*parsed.columns, *weight_columns], labels)
-    formula = parsed.resolve([name for name in table.columns if name not in weight_columns])
+    formula = resolve(parsed, [name for name in table.columns if name not in weight_columns])
     return formula, table, None if weights is None else weights_in(weights, table)
 
 

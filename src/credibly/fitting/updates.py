@@ -12,6 +12,7 @@ from credibly.fitting.preparation import Prepared, prepare
 from credibly.fitting.record import FitRecord, fit_record
 from credibly.fitting.request import Request
 from credibly.formula import ParsedFormula
+from credibly.formula.resolving import resolve
 from credibly.formula.updating import updated_formula
 from credibly.missing.cells import imputable
 from credibly.priors import assign, inherit
@@ -98,7 +99,7 @@ def _require_same_rows(
     record: FitRecord, parsed: ParsedFormula, has_new_weights: bool, now_imputes: bool
 ) -> None:
     """Refuse a model that could use rows which were dropped, and so never saved."""
-    frame, formula = record.frame, parsed.resolve(list(record.frame.table.columns))
+    frame, formula = record.frame, resolve(parsed, list(record.frame.table.columns))
     used = {*formula.columns, *formula.left_columns}
     used |= set() if has_new_weights else {"weights"}
     if (

@@ -15,6 +15,7 @@ from credibly.formula import (  # noqa: F401
 from credibly.formula.design import Design, KnownDesign
 from credibly.formula.frame import Frame, Groups
 from credibly.formula.matrix import INTERCEPT
-from credibly.formula.model_formula import Formula, ParsedFormula
+from credibly.formula.model_formula import Formula
+from credibly.formula.parsed_formula import ParsedFormula
 
 __all__ = ["INTERCEPT", "Design", "Formula", "Frame", "Groups", "KnownDesign", "ParsedFormula"]

@@ -1,128 +1,25 @@
-"""A whole formula: its outcome, its terms, the columns that it reads, and its updates."""
+"""A whole formula: its outcome, its terms, and the columns that it reads."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 
-from credibly.errors import FormulaError, quoted
+from credibly.errors import FormulaError
 from credibly.formula.correlation import CORRELATIONS, CorrelationSpec
-from credibly.formula.functions import FUNCTIONS, LABELLING, unknown_function
-from credibly.formula.groups import GroupSpec, require_sound_ties
-from credibly.formula.latent import KINDS, LatentSpec, latent_in, with_tags
+from credibly.formula.functions import LABELLING
+from credibly.formula.groups import GroupSpec
+from credibly.formula.latent import KINDS, LatentSpec, latent_in
 from credibly.formula.matrix import label_of_variable
-from credibly.formula.monotonic import monotonic_terms
-from credibly.formula.nodes import (
-    CONSTANTS,
-    Call,
-    Constant,
-    Dot,
-    Literal,
-    Name,
-    Node,
-    Sum,
-    columns_of,
-    names_in,
-    rewritten,
-    walk,
-)
-from credibly.formula.nonlinear import CurveTerm, NonlinearTerm, curve_terms, parameters_in
-from credibly.formula.specials import CensoringSpec, offset_of, parts_of
-from credibly.formula.syntax import Equation, parse
-from credibly.formula.terms import Terms, expand, is_curve, is_monotonic, product, varying_in
+from credibly.formula.nodes import Call, Name, Node, Sum, columns_of
+from credibly.formula.nonlinear import CurveTerm, NonlinearTerm
+from credibly.formula.parsed_formula import ParsedFormula
+from credibly.formula.specials import CensoringSpec, offset_of
+from credibly.formula.terms import Terms, expand, is_monotonic, product, varying_in
 from credibly.rows import MEAN, OVER_TIME, prefix_of
 
 
-@dataclass(frozen=True)
-class ParsedFormula:
-    """A formula as typed, which can say what to read before there is a table."""
-
-    equations: tuple[Equation, ...]
-
-    @classmethod
-    def parse(cls, text: str) -> "ParsedFormula":
-        return cls(tuple(Equation(left, with_tags(right)) for left, right in parse(text)))
-
-    def __str__(self) -> str:
-        return "; ".join(f"{left or ''} ~ {right}".strip() for left, right in self.equations)
-
-    @cached_property
-    def nodes(self) -> list[Node]:
-        sides = [self.equations[0].left, *(right for _, right in self.equations)]
-        return [node for side in sides if side is not None for node in walk(side)]
-
-    @property
-    def columns(self) -> list[str]:
-        names = (node.name for node in self.nodes if isinstance(node, Name))
-        others = {*CONSTANTS, *(name for node in self.nodes for name in parameters_in(node))}
-        return [name for name in dict.fromkeys(names) if name not in others]
-
-    @cached_property
-    def label_columns(self) -> list[str]:
-        """The columns that are only used as labels, as k is in factor(k) and (1 | k)."""
-        uses = Counter(node.name for node in self.nodes if isinstance(node, Name))
-        for node in self.nodes:
-            with suppress(FormulaError):  # resolve reports it, if it is a fault.
-                uses.subtract(part.name for part in _labelled_by(node) if isinstance(part, Name))
-        return [name for name, other_uses in uses.items() if other_uses <= 0]
-
-    def resolve(self, available: Sequence[str]) -> "Formula":
-        """Expand the terms. `available` are the columns that a dot may stand for."""
-        (left, right), *others = self.equations
-        if left is None or Dot() in walk(left):
-            raise FormulaError(f"{self} has no outcome. Name its column before the ~: y ~ {right}.")
-        names = [each.left.name for each in others if isinstance(each.left, Name)]
-        if len({MEAN, *names}) <= len(others):
-            raise FormulaError(
-                "After a semicolon comes a formula for a parameter of the family or of a curve, "
-                "each once: y ~ x; sigma ~ x."
-            )
-
-        def constant_or_column(node: Node) -> Node:
-            is_constant = (
-                isinstance(node, Name) and node.name in CONSTANTS and node.name not in available
-            )
-            return Constant(str(node)) if is_constant else node
-
-        left = rewritten(left, constant_or_column)
-        clusters = [n for n in self.nodes if isinstance(n, Call) and n.function == "cluster"]
-        in_outcome = set(columns_of([left, *clusters]))
-        dot = [name for name in available if name not in in_outcome]
-        mean, *rest = (expand(rewritten(e.right, constant_or_column), dot) for e in self.equations)
-        if any(map(is_curve, mean.specials)):
-            if isinstance(right, Sum) and ("+", Literal(1.0)) in right.parts:
-                raise FormulaError(
-                    "A curve takes the place of the intercept. Remove the 1, and for a constant "
-                    "add a parameter inside nl()."
-                )
-            # Terms beside the curve are coded as they would be beside an intercept.
-            mean = replace(mean, intercept=True)
-        written = dict(zip(names, rest, strict=True))
-        formulas = {MEAN: mean, **written}
-        steps = (each for name in formulas for each in monotonic_terms(name, formulas[name]))
-        nonlinear = (*curve_terms(formulas, available), *steps)
-        own = {
-            n: terms for n, terms in written.items() if all(n not in t.formulas for t in nonlinear)
-        }
-        formula = Formula(self, left, *parts_of(left), mean, own, nonlinear)
-        formula.check()
-        return formula
-
-
-def _labelled_by(node: Node) -> Iterable[Node | None]:
-    match node:
-        case Call("cluster" | "strata", arguments):
-            return [each for _, each in arguments]
-        case Call(function, ((None, first), *_)) if function in LABELLING:
-            return [first]
-        case Call(function) if function in CORRELATIONS:
-            return [CORRELATIONS[function].parse(node).series]
-    groups = (spec for spec in latent_in([node], MEAN) if isinstance(spec, GroupSpec))
-    return dict.fromkeys(factor for group in groups for factor in group.factors)
-
-
-def _calls(terms: Terms, *functions: str) -> list[Call]:
+def calls_in(terms: Terms, *functions: str) -> list[Call]:
+    """Return the calls of some functions among the parts that make no coefficient."""
     return [n for n in terms.specials if isinstance(n, Call) and n.function in functions]
 
 
@@ -169,7 +66,7 @@ class Formula:
     @cached_property
     def subject(self) -> Name | None:
         """The column that cluster() names, which says whose follow-up each row is."""
-        match _calls(self.mean, "cluster"):
+        match calls_in(self.mean, "cluster"):
             case []:
                 return None
             case [Call(_, ((None, Name() as name),))]:
@@ -204,7 +101,7 @@ class Formula:
         return prefix_of(parameter) + column
 
     def offsets_of(self, parameter: str) -> list[Node]:
-        return [offset_of(call) for call in _calls(self.predictors[parameter], "offset")]
+        return [offset_of(call) for call in calls_in(self.predictors[parameter], "offset")]
 
     @property
     def offsets(self) -> list[Node]:
@@ -214,7 +111,7 @@ class Formula:
     @cached_property
     def correlation(self) -> CorrelationSpec | None:
         """The correlation among the errors, as of ar(), or None if they are independent."""
-        specs = (CORRELATIONS[c.function].parse(c) for c in _calls(self.mean, *CORRELATIONS))
+        specs = (CORRELATIONS[c.function].parse(c) for c in calls_in(self.mean, *CORRELATIONS))
         own = [s for s in specs if s.function not in KINDS or (self.has_errors and not s.is_latent)]
         if len(own) > 1:
             raise FormulaError(
@@ -335,45 +232,9 @@ class Formula:
         """The outcome's columns that are not predictors too. A transform is undone to the first."""
         return [name for name in columns_of([self.outcome]) if name not in self.columns]
 
-    def check(self) -> None:
+    @property
+    def expressions(self) -> list[Node]:
+        """All the expressions that are evaluated on a table's rows."""
         time = self.correlation.time if self.correlation else None
         roots = [self.outcome, *self._additions, time, *self._factors, *self._variables]
-        for root in filter(None, roots):
-            for node in walk(root):
-                if isinstance(node, Call) and node.function not in FUNCTIONS:
-                    raise unknown_function(node.function)
-        for name, terms in list(self.predictors.items())[1:]:
-            if calls := _calls(terms, *(CORRELATIONS.keys() - KINDS)):
-                raise FormulaError(
-                    f"{calls[0]} links the outcome's errors, so it has no place in the formula "
-                    f"for {name}. Move it before the semicolon."
-                )
-            if calls := _calls(terms, "cluster", "tv"):
-                raise FormulaError(f"{calls[0]} has no place in the formula for {name}.")
-        self._check_strata()
-        seen: dict[object, LatentSpec] = {}
-        for spec in self.latent:
-            if (first := seen.setdefault(spec.identity, spec)) is not spec:
-                raise FormulaError(f"{first.call} and {spec.call} are the same curve. Keep one.")
-        require_sound_ties(self.groups)
-        if not names_in(self.outcome):
-            raise FormulaError(
-                f"The outcome {self.outcome} names no column. Write the column's name before the "
-                "~, in backticks if it has spaces or symbols."
-            )
-        if not self.outcome_columns:
-            raise FormulaError(
-                f"{quoted(names_in(self.outcome)[0])} is the outcome, so it cannot also predict. "
-                "Remove it from the right of the ~."
-            )
-
-    def _check_strata(self) -> None:
-        calls = [n for n in self.parsed.nodes if isinstance(n, Call) and n.function == "strata"]
-        if len(self.strata) > 1:
-            crossed = Call("strata", tuple(each for call in self.strata for each in call.arguments))
-            raise FormulaError(f"A model has one strata(). For each combination, write {crossed}.")
-        for call in (call for call in calls if (call,) not in self.mean.terms):
-            raise FormulaError(
-                f"{call} must be a term of its own in the first formula. For an effect that "
-                f"differs by stratum, write x * {call}."
-            )
+        return list(filter(None, roots))

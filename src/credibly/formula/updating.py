@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from credibly.errors import FormulaError
-from credibly.formula.model_formula import Formula, ParsedFormula
+from credibly.formula.model_formula import Formula
 from credibly.formula.nodes import (
     Binary,
     Brackets,
@@ -17,6 +17,8 @@ from credibly.formula.nodes import (
     walk,
     with_dot,
 )
+from credibly.formula.parsed_formula import ParsedFormula
+from credibly.formula.resolving import resolve
 from credibly.formula.specials import parts_of
 from credibly.formula.syntax import Equation
 from credibly.formula.terms import Terms, expand
@@ -27,7 +29,7 @@ def without_dots(formula: Formula, available: Sequence[str]) -> ParsedFormula:
     if Dot() not in formula.parsed.nodes:
         return formula.parsed
     tidy = updated_formula(formula, None)
-    again = tidy.resolve(available)
+    again = resolve(tidy, available)
     if again.predictors == formula.predictors:
         return tidy
     # Tidying would turn b:a into a:b, which renames coefficients and can reorder them.

@@ -17,15 +17,15 @@ from credibly.predict.category_draws import CategoryDraws, categories_of
 from credibly.predict.clusters import LARGE_TABLE
 from credibly.predict.expectation import Expectation
 from credibly.predict.layered_draws import LayeredDraws
-from credibly.predict.linearisation import typical_curve, with_tangent
 from credibly.predict.own_groups import OwnGroups
 from credibly.predict.parameters import parameters_of, without_new_groups
+from credibly.predict.plug_in import plug_in
 from credibly.predict.point_model import PointModel
 from credibly.predict.predictions import FamilyDistribution, Predictions, Refits
 from credibly.predict.quantities import Probabilities, mean_of
 from credibly.predict.row_draws import BlockSource, RowDraws
 from credibly.predict.transforms import Transform
-from credibly.rows import MEAN, Rows, is_censored
+from credibly.rows import Rows, is_censored
 from credibly.seeds import Streams, generator, streams_from
 from credibly.stats.outcome import Outcome
 from credibly.stats.row_scores import RowScores
@@ -272,38 +272,8 @@ class ModelPredictions(Predictions):
         return self._by_itself(block).probabilities()
 
     def at_a_point(self) -> PointModel:
-        """Return the model at the posterior mean; with latent effects, at one draw.
-
-        Shrunken effects would leave residuals that are too small and too alike. At a draw they are
-        distributed exactly as the model says (Yuan and Johnson, 2012).
-        """
-        family, rows = self.model.family, self.rows
-        is_shrunken = self.model.latent
-        point = condensing.thinned(self.posterior, 1, self.seed) if is_shrunken else self._centre()
-        values = parameters_of(self.model, rows, point, self.seed, streams_from(self.seed))
-        own = PointModel(family, values, rows.observed, self._design(), seed=self.seed)
-        if self.model.mean.curve:
-            own = with_tangent(own, self.model, rows, point)
-        if (errors := self.model.errors(rows, point, self.seed)) is None:
-            return own.completed()
-        earlier = errors.given_earlier(slice(None)).neighbours
-        return replace(own, parameters=errors.one_step(slice(None), values), earlier=earlier)
-
-    def _design(self) -> Floats:
-        """Return the mean's columns, with those of its bases if they leave most rows over."""
-        bases = [block.source for block in self.model.mean.latent if block.term.is_basis]
-        parts = [self.frame.rows.columns[key].values for key in (MEAN, *bases)]
-        has_room = 2 * sum(part.shape[1] for part in parts) <= len(self.rows)
-        return np.hstack(parts) if bases and has_room else parts[0]
-
-    def _centre(self) -> Posterior:
-        """Return the posterior mean, but each constant's median, since a shape has a long tail."""
-        point = self.posterior.averaged()
-        if self.model.mean.curve:
-            point.blocks.update(typical_curve(self.model, self.posterior))
-        for each in (each for each in self.model.own_predictors if each.is_constant):
-            point.constant(each.parameter)[:] = np.median(self.posterior.constant(each.parameter))
-        return point
+        """Return the model at one value of its parameters, as `check` tests it."""
+        return plug_in(self.model, self.posterior, self.frame, self.rows, self.seed)
 
     def _by_block(self, what: str, compute: Callable[[slice], Floats]) -> RowDraws:
         return self._row_draws(

@@ -14,22 +14,17 @@ from credibly.advice.checks.column_roles import is_named_as_an_id, is_time_at_ri
 from credibly.advice.checks.dependence import Dependence
 from credibly.advice.checks.remedy import Remedy
 from credibly.arrays import Floats, Ints, evenly_spaced
-from credibly.errors import CrediblyError, DataError, quoted
+from credibly.errors import CrediblyError, quoted
 from credibly.families import LONG_TAILED, Family
-from credibly.foreign.drawn_counts import DrawnCounts
-from credibly.formula import Formula, Frame
-from credibly.formula.follow_up import earlier_rows
-from credibly.formula.nodes import Name, Node, names_in
+from credibly.formula import Formula
+from credibly.formula.nodes import Name, Node, columns_of, names_in
 from credibly.formula.nonlinear import CurveTerm
 from credibly.formula.terms import Terms
-from credibly.predict import Predictions
 from credibly.predict.covariates import Covariate
 from credibly.predict.point_model import PointModel
 from credibly.regression import Fit
 from credibly.rows import MEAN
 from credibly.sampling import is_nested
-from credibly.scoring.leave_one_out import left_out_scores
-from credibly.scoring.row_scoring import scores_given_all
 from credibly.scoring.scorable import Scorable, predictions_of, refittable
 from credibly.seeds import Streams, generator, streams_from
 from credibly.stats.outcome import Outcome
@@ -92,45 +87,6 @@ class FittedModel:
     as_sampled: "FittedModel | None" = None
     flips_signs: bool = False
     _columns: dict[tuple[str, bool], Covariate] = field(default_factory=dict, init=False)
-
-    @classmethod
-    def of(cls, model: Scorable, order: str | None, seed: int, labels: pd.Index) -> "FittedModel":
-        """Take a model at one value of its parameters, with a copy of a row for each weight."""
-        predictions = predictions_of(model)
-        outcome, table = predictions.outcome, predictions.table
-        if fit := cast(Fit | None, refittable(model)):
-            point = fit.at_a_point(seed)
-            mean = point.mean
-        else:
-            mean = predictions.centre.per_row(lambda _, draws: draws.mean(axis=1))
-            point = _from_draws(predictions, mean)
-        fitted = cls(model, point, outcome, table, labels, np.arange(len(table)), mean, order)
-        if fit and fit.frame.rows.response.continued is not None:
-            fitted = fitted._by_spell(fit.frame)
-        if order is not None:
-            _require_time(fitted.column(order), outcome)
-        if (copies := outcome.copies(generator(seed, "resampling"))) is None:
-            return fitted
-        copies = copies[fitted.positions]
-        if copies.sum() > (most := max(200_000, len(table))):
-            copies = generator(seed, "copies").binomial(copies, most / copies.sum())
-        repeated = fitted.of_rows(np.arange(fitted.n).repeat(copies))
-        if outcome.sampling is not None:
-            return replace(repeated, as_sampled=fitted)
-        # The copies of a censored row differ in their outcomes.
-        return replace(repeated, point=repeated.point.completed())
-
-    def _by_spell(self, frame: Frame) -> "FittedModel":
-        """Join the rows that continue one another, so that cutting them up changes no check."""
-        response, point = frame.rows.response, self.point
-        assert response.entry is not None
-        assert response.continued is not None
-        before = earlier_rows(frame.formula, frame.scope, response)
-        first = np.where(before < 0, np.arange(self.n), before)
-        while (first != first[first]).any():
-            first = first[first]
-        point = replace(point, parameters=replace(point.parameters, entry=response.entry[first]))
-        return replace(self, point=point.completed()).of_rows(np.flatnonzero(~response.continued))
 
     @property
     def of_cause(self) -> str:
@@ -358,7 +314,7 @@ class FittedModel:
             return self.whole.time_at_risk
         if not (self.fit and self.outcome.discrete and self.offsets):
             return set()
-        names = {name for node in self.offsets for name in names_in(node)}
+        names = set(columns_of(self.offsets))
         others = [self.predictor(n) for n in self.fit.design.formula.columns if n not in names]
         return names if any(is_time_at_risk(n, self.point.y, others) for n in names) else set()
 
@@ -400,7 +356,7 @@ class FittedModel:
     def beside_the_terms(self, nodes: Iterable[Node]) -> list[Covariate]:
         """Return the columns of `nodes`, such as an offset, that the terms do not read."""
         known = {variable.predictor.name for variable in self.variables} | self.time_at_risk
-        names = dict.fromkeys(name for node in nodes for name in names_in(node))
+        names = columns_of(nodes)
         return [self.predictor(name) for name in names if name not in known and not self.unit]
 
     def remedy(self, *options: Remedy) -> Remedy | None:
@@ -426,24 +382,3 @@ class FittedModel:
             keeps = (f for f in families if f.normal or (f is LONG_TAILED and has_many))
             families = (*keeps, *(family for family in families if not family.has_units))
         return self.remedy(*map(self.to_family, families))
-
-
-def _require_time(time: Covariate, outcome: Outcome) -> None:
-    if time.kind == "label" or np.isnan(time.values).any():
-        raise DataError(f"order={quoted(time.name)} must hold a number or a date for every row.")
-    if time.name == outcome.column:
-        raise DataError(
-            f"order={quoted(time.name)} is the outcome, and residuals in that order always look "
-            "alike. Name the column that holds the time."
-        )
-
-
-def _from_draws(predictions: Predictions, mean: Floats) -> PointModel:
-    """Return another sampler's model, with its prediction as the one predictor."""
-    from scipy.special import ndtri
-
-    x, y = np.column_stack([np.ones_like(mean), mean - mean.mean()]), predictions.outcome.values
-    if predictions.outcome.discrete:
-        return DrawnCounts.of(y, x, predictions.predictive)
-    score = scores_given_all if "log_lik" in predictions.lacks else left_out_scores
-    return PointModel.standard(ndtri(np.clip(score(predictions).pit, 1e-9, 1 - 1e-9)), x)

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from credibly.advice.checks.finding import Part
-from credibly.advice.checks.fitted_model import FittedModel
+from credibly.advice.checks.preparation import fitted_model
 from credibly.advice.checks.registry import CHECKS
 from credibly.advice.checks.result import Checks, table_blocks
 from credibly.advice.checks.tally import Tally
@@ -37,7 +37,7 @@ def checks_of(fit: Scorable, order: str | None, seed: int | None, labels: pd.Ind
             "shows what the priors imply, and .update(prior_only=False) fits the data."
         )
     seed = resolve_seed(seed, getattr(fit, "seed", 0))
-    fitted = FittedModel.of(fit, order, seed, labels)
+    fitted = fitted_model(fit, order, seed, labels)
     misfits = [each for each in CHECKS if each.part != Part.CAUTION]
     others = [each for each in CHECKS if each.part == Part.CAUTION]
     with Progress() as progress:
