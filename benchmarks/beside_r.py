@@ -14,6 +14,7 @@ from benchmarks.peers import installed_r
 
 # Nobody waits on less, so R's time counts as at least this.
 LEAST_SECONDS = 0.25
+DATA = Path(__file__).parents[1] / "tests" / "data"
 
 
 @dataclass(frozen=True)

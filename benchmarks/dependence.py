@@ -7,8 +7,7 @@ import pandas as pd
 
 import credibly as cr
 from benchmarks.beside_r import Case, beside_r, fitting
-from benchmarks.contenders.timing import timed
-from benchmarks.large import _peak_gb
+from benchmarks.large import measured, print_measured
 from benchmarks.peers import run_module
 
 CASES = [
@@ -56,16 +55,13 @@ def dependence():
 
 def large_visits():
     """An MMRM of 100,000 rows, in a process of its own"""
-    found = run_module("dependence")
-    line = f"  {found['seconds']:5.1f} s, {found['gb']:.2f} GB; {found['engine']}"
-    print(line + "  UNRELIABLE" * bool(found["trouble"]))
+    print_measured("100,000 rows", run_module("dependence"))
 
 
 def main():
     table = large_trial()
     formula = "y ~ baseline + arm * factor(visit) + unstr(visit, id); sigma ~ factor(visit)"
-    seconds, fit = timed(lambda: cr.fit(formula, table, seed=1), passes=1)
-    return {"seconds": seconds, "gb": _peak_gb(), "engine": fit.engine, "trouble": fit.trouble}
+    return measured(lambda: cr.fit(formula, table, seed=1))
 
 
 BENCHMARKS = [dependence, large_visits]

@@ -7,7 +7,7 @@ import pandas as pd
 
 import credibly as cr
 from benchmarks import made_data
-from benchmarks.mixed_models import DATA
+from benchmarks.beside_r import DATA
 from benchmarks.mixed_models import MODELS as MIXED
 from credibly import engines as drawing
 

@@ -1,18 +1,14 @@
 """Imputed fits: two real tables beside mice, and a made one at growing sizes."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import credibly as cr
-from benchmarks.beside_r import Case, beside_r, fitting
-from benchmarks.contenders.timing import timed
-from benchmarks.large import _peak_gb
+from benchmarks.beside_r import DATA, Case, beside_r, fitting
+from benchmarks.large import measured, print_measured
 from benchmarks.peers import run_module
-
-NLSY = Path(__file__).parents[1] / "tests" / "data" / "nlsy.csv"
 
 
 def made_table(rows):
@@ -28,7 +24,7 @@ def made_table(rows):
 
 
 def _nlsy():
-    table = pd.read_csv(NLSY, usecols=["ppvtr_36", "momage", "momed", "momrace"])
+    table = pd.read_csv(DATA / "nlsy.csv", usecols=["ppvtr_36", "momage", "momed", "momrace"])
     return table.assign(momrace=table["momrace"].map({1: "a", 2: "b", 3: "c"}))
 
 
@@ -58,15 +54,12 @@ def imputation():
 def large_imputations():
     """An imputed fit of 10,000 and of 100,000 rows, each in a process of its own"""
     for rows in (10_000, 100_000):
-        found = run_module("imputation", str(rows))
-        line = f"  {rows:7,} rows {found['seconds']:5.1f} s, {found['gb']:.2f} GB"
-        print(line + "  UNRELIABLE" * bool(found["trouble"]))
+        print_measured(f"{rows:,} rows", run_module("imputation", str(rows)))
 
 
 def main(rows):
     table, work = made_table(int(rows)), fitting("y ~ a + b + x + label", "bernoulli", impute=True)
-    seconds, fit = timed(lambda: work(table, 1), passes=1)
-    return {"seconds": seconds, "gb": _peak_gb(), "trouble": fit.trouble}
+    return measured(lambda: work(table, 1))
 
 
 BENCHMARKS = [imputation, large_imputations]

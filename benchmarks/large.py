@@ -1,25 +1,29 @@
 """The work of the benchmarks in `alone`."""
 
-import resource
-import sys
 import tempfile
 
 import numpy as np
 
 import credibly as cr
 from benchmarks import made_data
-from benchmarks.contenders.timing import timed
+from benchmarks.contenders.timing import peak_gb, timed
 
 
-def _peak_gb():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+def measured(fitting):
+    """Return the time and memory of one fit, with its engine and any trouble."""
+    seconds, fit = timed(fitting, passes=1)
+    return {"seconds": seconds, "gb": peak_gb(), "engine": fit.engine, "trouble": fit.trouble}
+
+
+def print_measured(label, found):
+    line = f"  {label:15} {found['seconds']:5.1f} s, {found['gb']:.2f} GB; {found['engine']}"
+    print(line + "  UNRELIABLE" * bool(found["trouble"]))
 
 
 def million():
     table, model = made_data.gaussian(1_000_000)
     ours = timed(lambda: cr.loo(cr.fit(data=table, seed=1, **model)).elpd)[0]
-    found = {"credibly": ours, "gb": _peak_gb()}
+    found = {"credibly": ours, "gb": peak_gb()}
     x, y = np.ascontiguousarray(table.drop(columns="y")), table["y"].to_numpy()
     return found | {
         "numpy.linalg.lstsq": timed(lambda: np.linalg.lstsq(x, y))[0],
@@ -39,13 +43,12 @@ def workflow(kind, rows):
 
     # Imports would flatter the growth from the smaller size.
     steps(*getattr(made_data, kind)(500))
-    return {"seconds": steps(*getattr(made_data, kind)(rows)), "gb": _peak_gb()}
+    return {"seconds": steps(*getattr(made_data, kind)(rows)), "gb": peak_gb()}
 
 
 def fit(kind, rows):
     table, model = getattr(made_data, kind)(rows)
-    seconds, fitted = timed(lambda: cr.fit(data=table, seed=1, **model), passes=1)
-    return {"rows": rows, "seconds": seconds, "gb": _peak_gb(), "trouble": fitted.trouble}
+    return {"rows": rows} | measured(lambda: cr.fit(data=table, seed=1, **model))
 
 
 def effect(kind, rows):
@@ -53,7 +56,7 @@ def effect(kind, rows):
     fit = cr.fit(data=table, seed=1, **model)
     return {
         "seconds": timed(lambda: cr.effects(fit, "x0").summary(), passes=1)[0],
-        "gb": _peak_gb(),
+        "gb": peak_gb(),
     }
 
 
@@ -76,8 +79,8 @@ def cluster():
             "making": timed(log_lik.max().compute, passes=1)[0],
             "elpd": loo.elpd / log_lik.shape[1],
             "expected": -(sd**2) / 2,
-            "gb": _peak_gb(),
-            "worker_gb": max(client.run(_peak_gb).values()),
+            "gb": peak_gb(),
+            "worker_gb": max(client.run(peak_gb).values()),
             "restarts": len(workers - set(client.nthreads())),
         }
 

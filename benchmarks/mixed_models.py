@@ -8,10 +8,9 @@ import pandas as pd
 
 import credibly as cr
 from benchmarks.beside_peers import SAMPLED, lead, model_of, peers
-from benchmarks.beside_r import Case, beside_r, fitting
+from benchmarks.beside_r import DATA, Case, beside_r, fitting
 from benchmarks.peers import OURS, run_module
 
-DATA = Path(__file__).parent.parent / "tests/data"
 # A peer's entry holds what it spells otherwise.
 MODELS = {
     "verbagg": {

@@ -1,13 +1,11 @@
 """Curves of three kinds, beside the R calls that fit them from starting values."""
 
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.beside_r import Case, beside_r, fitting
+from benchmarks.beside_r import DATA, Case, beside_r, fitting
 
-DATA = Path(__file__).parents[1] / "tests" / "data"
 RYEGRASS_PRIORS = {"top": "normal(0, 20)", "ed50": "lognormal(1, 2)", "hill": "lognormal(0.5, 1.5)"}
 
 CASES = [

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from benchmarks.contenders.timing import peak_gb
+
 CONTENDERS = Path(__file__).parent / "contenders"
 PEERS = Path(__file__).parent.parent / ".peers"
 
@@ -48,8 +50,7 @@ class Contender:
                 raise RuntimeError(f"{self.name} failed:\n{log.read_text()[-2000:]}")
             if not (result := json.loads(answer.read_text())):
                 return None
-        gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-        return result | {"gb": gb, "since_start": result.get("finished", start) - start}
+        return result | {"gb": peak_gb(usage), "since_start": result.get("finished", start) - start}
 
 
 def _wait(process: subprocess.Popen, begun: Path, limit: float | None):

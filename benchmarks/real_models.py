@@ -13,8 +13,7 @@ import pandas as pd
 
 import credibly as cr
 from benchmarks.beside_r import Case, beside_r, fitting
-from benchmarks.contenders.timing import timed
-from benchmarks.large import _peak_gb
+from benchmarks.large import measured
 from benchmarks.peers import run_module
 from credibly.formula import ParsedFormula
 
@@ -82,8 +81,7 @@ def main(number, copies):
     if copies:
         cr.fit(model["formula"], table.head(5000), family=model["family"], seed=0)
         table = _stacked(model, copies)
-    seconds, fitted = timed(lambda: work(table, 1), passes=1)
-    return {"seconds": seconds, "gb": _peak_gb(), "trouble": fitted.trouble}
+    return measured(lambda: work(table, 1))
 
 
 BENCHMARKS = [real, real_first, real_growth]

@@ -1,18 +1,14 @@
 """Maps, trees and surfaces: three real models beside R, and two large ones alone."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import credibly as cr
-from benchmarks.beside_r import Case, beside_r, fitting
-from benchmarks.contenders.timing import timed
-from benchmarks.large import _peak_gb
+from benchmarks.beside_r import DATA, Case, beside_r, fitting
+from benchmarks.large import measured, print_measured
 from benchmarks.peers import run_module
-
-DATA = Path(__file__).parents[1] / "tests" / "data"
 
 
 def large_map(areas=10_000):
@@ -94,15 +90,12 @@ def structured():
 def large_structures():
     """A map of 10,000 areas and a pedigree of 5,000 animals, each in a process of its own"""
     for name in ("large_map", "large_pedigree"):
-        found = run_module("structured", name)
-        line = f"  {name:15} {found['seconds']:5.1f} s, {found['gb']:.2f} GB; {found['engine']}"
-        print(line + "  UNRELIABLE" * bool(found["trouble"]))
+        print_measured(name, run_module("structured", name))
 
 
 def main(name):
     table, model = {"large_map": large_map, "large_pedigree": large_pedigree}[name]()
-    seconds, fit = timed(lambda: cr.fit(data=table, seed=1, **model), passes=1)
-    return {"seconds": seconds, "gb": _peak_gb(), "engine": fit.engine, "trouble": fit.trouble}
+    return measured(lambda: cr.fit(data=table, seed=1, **model))
 
 
 BENCHMARKS = [structured, large_structures]

@@ -1,4 +1,5 @@
 import os
+import sys
 
 # Tests run in parallel processes, where BLAS threads would only compete.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -12,6 +13,7 @@ from hypothesis import settings
 from support import TREND_PRIORS
 
 import credibly as cr
+from credibly.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -49,3 +51,21 @@ def table():
             "g": np.resize(["a", "b", "c"], 50),
         }
     )
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Return a function that runs the command, and gives its exit status, output and errors."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["credibly", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

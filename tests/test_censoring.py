@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from drawn import artists
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
@@ -37,10 +38,6 @@ def tobit():
 
 def from_prior(formula, data=SMALL, **options):
     return cr.fit(formula, data, prior_only=True, draws=5, seed=1, **options)
-
-
-def drawn(ax, gid):
-    return [each for each in ax.get_children() if each.get_gid() == gid]
 
 
 @pytest.mark.parametrize(
@@ -275,7 +272,7 @@ def test_unknown_limits_follow_those_that_are_known():
 def test_the_plot_lays_each_curve_over_its_own_rows(cox):
     ax = cr.plot.survival(cox, by="sex")
     for sex, model, steps in zip(
-        ["female", "male"], drawn(ax, "model"), drawn(ax, "observed"), strict=True
+        ["female", "male"], artists(ax, "model"), artists(ax, "observed"), strict=True
     ):
         rows = LUNG[LUNG["sex"] == sex]
         known = stats.ecdf(stats.CensoredData.right_censored(rows["time"], rows["died"] == 0)).sf

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,24 +10,20 @@ import pandas as pd
 import pytest
 
 import credibly as cr
-from credibly.cli import main
 
 TRIAL = ["fit", "indo", "outcome ~ rx + age + risk", "--family", "bernoulli", "--seed", 1]
 
 
 @pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
+def run(run, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["credibly", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
+    def expecting(*arguments, status=0):
+        code, out, err = run(*arguments)
+        assert code == status, err
         return err if status else out
 
-    return run
+    return expecting
 
 
 def offered(out):

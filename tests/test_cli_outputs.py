@@ -11,19 +11,12 @@ import pandas as pd
 import pytest
 
 import credibly as cr
-from credibly.cli import main
 
 
 @pytest.fixture
-def run(monkeypatch, capsys, tmp_path, table):
+def run(run, monkeypatch, tmp_path, table):
     monkeypatch.chdir(tmp_path)
     table.to_csv("d.csv", index=False)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["credibly", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
 
     assert run("fit", "d.csv", "y ~ x + g", "--seed", 1, "--save", "fit.nc")[0] == 0
     return run

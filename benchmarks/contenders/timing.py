@@ -1,6 +1,7 @@
 """What the Python contenders share. Usage of each: SCRIPT JOB.json RESULT.json"""
 
 import json
+import resource
 import sys
 import time
 from pathlib import Path
@@ -15,6 +16,12 @@ def timed(work, passes=2):
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
+
+
+def peak_gb(usage=None):
+    """Return the peak memory in a record of `usage`, by default that of this process."""
+    usage = usage or resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def fit_and_loo(job, tables, fit, elpd_of, least_ess):

@@ -12,11 +12,6 @@ import credibly as cr
 from calibration.findings import autoregressive
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def fitted(formula, data, **options):
     return cr.fit(formula, data, seed=1, draws=500, **options)
 

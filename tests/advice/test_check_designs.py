@@ -20,11 +20,6 @@ from credibly.predict.covariates import Covariate
 from credibly.rows import MEAN
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def fitted(formula, data, family="gaussian"):
     return cr.fit(formula, data, family=family, seed=1, draws=400)
 

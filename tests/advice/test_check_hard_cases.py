@@ -17,11 +17,6 @@ def names(*arguments, **options):
     return [finding.name for finding in found(*arguments, **options)]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def test_a_curve_in_a_predictor_of_groups(rng):
     g, w = np.arange(400) % 40, rng.normal(size=40)
     y = rng.normal((w**2 + rng.normal(0, 0.3, 40))[g])

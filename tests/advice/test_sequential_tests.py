@@ -6,13 +6,13 @@ import pytest
 
 import credibly as cr
 from credibly.advice.checks.fitted_model import FittedModel
-from credibly.advice.checks.significance import _is_remote
+from credibly.advice.checks.significance import is_remote
 
 
 @pytest.mark.parametrize("law", ["normal", "gumbel", "lognormal"])
 def test_a_value_from_the_null_is_seldom_taken_for_remote(law):
     draws = getattr(np.random.default_rng(0), law)(size=(4000, 51))
-    assert np.mean([_is_remote(each[0], each[1:]) for each in draws]) < 0.002
+    assert np.mean([is_remote(each[0], each[1:]) for each in draws]) < 0.002
 
 
 def test_a_glaring_misfit_in_a_long_table_needs_few_data_sets(monkeypatch):

@@ -86,14 +86,14 @@ def p_values(
                 results[i] = Evidence(observed, p_value, p_value <= level or not beyond)
                 is_chance = beyond > max(2 + 2 * level * done, clearing * (done < _FIRST_SETS))
                 is_real = done >= 1.5 / level or (
-                    done * model.n >= _CHEAP_CELLS and _is_remote(observed.max(), nulls[i])
+                    done * model.n >= _CHEAP_CELLS and is_remote(observed.max(), nulls[i])
                 )
                 if is_chance or (is_real and not beyond):
                     del nulls[i]
     return results
 
 
-def _is_remote(observed: float, null: Floats) -> bool:
+def is_remote(observed: float, null: Floats) -> bool:
     """Return whether an exponential tail, fitted to the largest of `null`, rules a value out."""
     if len(null) < 2 * _TAIL:
         return False
