@@ -76,9 +76,9 @@ def dense(matrix: Any) -> Floats:
 
 
 def with_eigenvalues(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:
-    """Return a symmetric matrix with a function applied to its eigenvalues."""
+    """Return a symmetric matrix, or a stack of them, with a function applied to the eigenvalues."""
     values, vectors = np.linalg.eigh(symmetric)
-    return (vectors * function(values)) @ vectors.T
+    return (vectors * function(values)[..., None, :]) @ vectors.swapaxes(-1, -2)
 
 
 def matrix_power(matrix: Floats, power: float) -> Floats:

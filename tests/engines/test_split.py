@@ -94,7 +94,7 @@ def test_the_reference_is_the_normal_of_its_quadratic(formula, options):
 
     reference = Reference(Pattern(likelihood.field, prior), prior, quadratic, points[:, 0])
     for point in points.T:
-        normal = reference.given(prior.at(point[:, None].repeat(size, 1)))[0]
+        normal = reference.given(prior.at(point[:, None].repeat(size, 1)))
         q, log_determinant = dense_prior(likelihood, prior, point)
         mean, covariance = (
             reference.field(normal, np.zeros((size, size))),
@@ -122,7 +122,7 @@ def test_crossed_terms_keep_their_mean_and_the_coefficients_covariance(monkeypat
     pattern = Pattern(likelihood.field, prior)
     assert set(pattern.nests) == {0, 1}
     reference = Reference(pattern, prior, quadratic, points[:, 0])
-    normal = reference.given(prior.at(points[:, :1].repeat(size, 1)))[0]
+    normal = reference.given(prior.at(points[:, :1].repeat(size, 1)))
     q, rest = dense_prior(likelihood, prior, points[:, 0])[0], len(pattern.nests)
     mean, covariance = (
         reference.field(normal, np.zeros((size, size))),
@@ -144,7 +144,7 @@ def test_a_drift_keeps_the_map_invertible_and_its_jacobian_right():
     )
     setting = prior.at(points[:, :1].repeat(size, 1))
     reference.drift = Drift(points[:, 1:2], 1.0, *rng.normal(0, 0.3, (2, size, len(points))))
-    normal = reference.given(setting)[0]
+    normal = reference.given(setting)
     drawn = reference.field(normal, np.eye(size))
     assert_allclose(reference.whitened(normal, drawn), np.eye(size), atol=1e-9)
     root = drawn - reference.field(normal, np.zeros((size, size)))

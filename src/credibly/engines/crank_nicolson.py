@@ -87,10 +87,8 @@ class CrankNicolson(Sampler):
                     moved = mixture.moved(points, steps, rng)
                 theirs = self.log_density(moved) - mixture.log_density(moved)
                 is_taken = theirs - ratios > -rng.exponential(size=count)
-                points, ratios = (
-                    np.where(is_taken, moved, points),
-                    np.where(is_taken, theirs, ratios),
-                )
+                points = np.where(is_taken, moved, points)
+                ratios = np.where(is_taken, theirs, ratios)
                 seen[:, :, done // thin] = points
                 if adapts and not jumps:
                     self.step = min(self.step * math.exp((is_taken.mean() - _TARGET_RATE) / 2), 1)

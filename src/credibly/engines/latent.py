@@ -48,10 +48,8 @@ class StackedEffects:
 
         total = sparse.csr_array((len(rows), self.size))
         for block in blocks:
-            z, start = (
-                sparse.csr_array(design_of(block, predictor, rows)),
-                self.spans[block.key].start,
-            )
+            z = sparse.csr_array(design_of(block, predictor, rows))
+            start = self.spans[block.key].start
             total += sparse.csr_array((z.data, z.indices + start, z.indptr), total.shape)
         return total
 

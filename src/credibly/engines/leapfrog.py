@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from credibly.arrays import Floats
+from credibly.engines.coordinates import posterior_of
 from credibly.engines.evidence.joint import Scalars
-from credibly.engines.sampler.coordinates import posterior_of
 from credibly.families.censoring import log_lik
 from credibly.model import LatentBlock, Model, Posterior
 from credibly.rows import Rows

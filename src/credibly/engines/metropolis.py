@@ -41,7 +41,7 @@ class IndependenceSampler(Sampler):
         points = self.proposal.draw(count, self.rng)
         return points, self.log_density(points) - self.proposal.log_density(points)
 
-    def propose_run(self, count: int, last: Ints) -> tuple[Floats, Floats]:
+    def propose_run(self, count: int, thin: int, last: Ints) -> tuple[Floats, Floats]:
         """Return the proposals of a run, in which a draw is kept after each of the `last` ones."""
         return self.propose(count)
 
@@ -49,14 +49,17 @@ class IndependenceSampler(Sampler):
         """Run each chain from a new start. Return None if the weights are too uneven to trust."""
         count = self.chains * thin * (draws + _BURN_IN)
         last = np.arange(thin - 1, count, thin).reshape(self.chains, -1)[:, _BURN_IN:].ravel()
-        self.last_proposals = points, log_weights = self.propose_run(count, last)
-        share = efficiency(log_weights)
-        if share < MIN_EFFICIENCY or normalised(log_weights).max() > _LARGEST_WEIGHT * thin:
-            self.is_stuck = thin > 2 and share < MIN_EFFICIENCY / 2
+        self.last_proposals = points, log_weights = self.propose_run(count, thin, last)
+        if not self.trusts(log_weights, thin):
             return None
-        return self.posterior(
-            points, chain_states(log_weights, self.chains, self.rng).ravel()[last]
-        )
+        states = chain_states(log_weights, self.chains, self.rng)
+        return self.posterior(points, states.ravel()[last])
+
+    def trusts(self, log_weights: Floats, thin: int) -> bool:
+        """Return whether a run's importance weights are even enough for its chains to mix."""
+        share = efficiency(log_weights)
+        self.is_stuck = thin > 2 and share < MIN_EFFICIENCY / 2
+        return share >= MIN_EFFICIENCY and normalised(log_weights).max() <= _LARGEST_WEIGHT * thin
 
 
 def normalised(log_weights: Floats) -> Floats:

@@ -27,6 +27,11 @@ class Mode(NamedTuple):
     scale: Floats
     log_density: float
 
+    @property
+    def log_mass(self) -> float:
+        """The log of the approximation's integral, less a constant."""
+        return self.log_density + float(np.linalg.slogdet(self.scale)[1])
+
 
 @dataclass(frozen=True)
 class WithGradients:
@@ -54,10 +59,7 @@ class WithGradients:
     def line_search(self, point: Floats, step: Floats, value: float) -> tuple[Floats, float]:
         """Halve the step until it gains on `value`. Return the point reached, and its value."""
         step = step / max(1, np.abs(step[self.is_log]).max(initial=0) / _LONGEST_LOG_STEP)
-        for share in 0.5 ** np.arange(40):
-            if (found := self.evaluate((point + share * step)[None])[0][0]) > value:
-                return point + share * step, found
-        return point, value
+        return backtrack(lambda x: self.evaluate(x[None])[0][0], point, step, value)
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,19 @@ class WithValues:
         tried = point[:, None] + np.outer(step, 2.0 ** np.arange(2, -10, -1))
         values = self.log_density(tried)
         return (tried[:, values.argmax()], values.max()) if values.max() > value else (point, value)
+
+
+def backtrack(
+    log_density: Callable[[Floats], float], point: Floats, step: Floats, floor: float
+) -> tuple[Floats, float]:
+    """Halve a step until the log density exceeds `floor`. Return the point reached, and its value.
+
+    If no step is short enough, they are `point` and `floor`.
+    """
+    for share in 0.5 ** np.arange(40):
+        if (found := log_density(moved := point + share * step)) > floor:
+            return moved, found
+    return point, floor
 
 
 def newton(

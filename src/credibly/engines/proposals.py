@@ -86,7 +86,7 @@ class Mixture:
     @classmethod
     def around(cls, modes: Sequence[Mode]) -> "Mixture":
         """Return a component for each mode, weighted by the Laplace approximation to its mass."""
-        masses = np.array([mode.log_density + np.linalg.slogdet(mode.scale)[1] for mode in modes])
+        masses = np.array([mode.log_mass for mode in modes])
         centres, scales = np.array([m.centre for m in modes]), np.array([m.scale for m in modes])
         return cls.of(np.exp(masses - masses.max()), centres, scales @ scales.swapaxes(1, 2))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.unbounded import Unbounded
+from credibly.engines.coordinates import Coordinates
 from credibly.model import BlockDraws, Form, Model, Posterior
 from credibly.model.posterior import Sandwich
 
@@ -54,24 +54,20 @@ def pooled(
         return growth * (means - means.mean(axis=-1, keepdims=True))[..., tables]
 
     blocks, latent = {}, {block.key: block.term for block in model.latent}
-    previous: Floats = np.zeros(0)
     for block in model.layout.blocks:
         parts = zip(*(vars(p.blocks[block.key]).values() for p in posteriors), strict=True)
         every = BlockDraws(*(np.concatenate(arrays, axis=-1) for arrays in parts))
         blocks[block.key] = own_draws = every.take(kept)
         values, effects, root = own_draws.values, own_draws.effects, own_draws.root
-        if block.form in (Form.COEFFICIENTS, Form.CONSTANT):
-            line = Unbounded([model.priors[name] for name in block.names])
-            points = line.points(every.values)
-            values[:] = line.values(points[:, kept] + shifts(points))[0]
-            if block.parameters and block.parameters[0].follows:
-                values[0] = np.maximum(values[0], np.nextafter(previous[-1], np.inf))
-        elif term := latent.get(block.key):
+        if term := latent.get(block.key):
             factors = np.exp(shifts(np.log(every.values[: term.width])))
             values[: term.width] *= factors
             root *= factors[:, None]
             effects += shifts(every.effects)
-        previous = values
+    plain = (b for b in model.layout.blocks if b.form in (Form.COEFFICIENTS, Form.CONSTANT))
+    scalars = Coordinates(model, [name for block in plain for name in block.names])
+    points = scalars.unconstrained(np.hstack([scalars.values_in(p) for p in posteriors]))
+    blocks |= scalars.posterior(scalars.constrained(points[:, kept] + shifts(points))[0]).blocks
     if sandwich := posteriors[0].sandwich:
         sandwiches = [p.sandwich for p in posteriors if p.sandwich]
         means = [model.layout.reported(p).mean(axis=1) for p in posteriors]

@@ -73,10 +73,8 @@ class Climber:
         eta, basis = space.linearised(points, linear)
         residuals = left = space.y - eta
         if linear:
-            products, pull = (
-                gram(basis, self.weights),
-                basis @ (self.weights * residuals).T[..., None],
-            )
+            products = gram(basis, self.weights)
+            pull = basis @ (self.weights * residuals).T[..., None]
             # The first pass all but ignores the priors, and finds the noise to weigh them by.
             for share in (1e-8, 1):
                 ridge = share * self.variance(left)[:, None, None]
@@ -87,7 +85,7 @@ class Climber:
         fit = self.count * np.log(self.variance(left))
         if space.model.has_se:
             fit = self.weights[:, 0] @ left**2
-        return points, space.log_prior(points) - fit / 2
+        return points, space.with_prior(points)[1] - fit / 2
 
     def expansion(self, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Return the gradient and Gauss-Newton precision by point, and eta with its information."""
@@ -99,13 +97,11 @@ class Climber:
             information = self.weights / self.variance(space.y - eta)
             scores = information * (space.y - eta)
         else:
-            scores, information = space.scores(space.parameters(points))
+            scores, information = space.scores(points)
         slope, curvature = space.prior_expansion(points)
         precision = gram(jacobian, information) + curvature[:, None] * np.eye(len(space.in_curve))
-        gradient = np.nan_to_num(
-            slope + (jacobian @ scores.T[..., None])[..., 0], posinf=0, neginf=0
-        )
-        return gradient, finite(precision), eta, information
+        gradient = slope + (jacobian @ scores.T[..., None])[..., 0]
+        return np.nan_to_num(gradient, posinf=0, neginf=0), finite(precision), eta, information
 
     def climbed(self, points: Floats) -> list[Peak]:
         """Return the peaks that some points climb to, the highest first."""

@@ -15,7 +15,7 @@ from credibly.engines.curves.search import Modes, has_one_mode, modes_of, modes_
 from credibly.engines.curves.space import CurveSpace, equilibrated, gram, inverse
 from credibly.engines.driver import Budget
 from credibly.engines.exact import perfect_fit
-from credibly.engines.metropolis import IndependenceSampler, chain_states, efficiency, normalised
+from credibly.engines.metropolis import IndependenceSampler, efficiency, normalised
 from credibly.engines.newton import Mode, WithValues, newton
 from credibly.engines.proposals import Mixture, StudentT
 from credibly.model import Model, Posterior
@@ -24,7 +24,7 @@ from credibly.model import Model, Posterior
 _MOST_WORK = 200_000
 _PILOT_PROPOSALS, _MOST_ROUNDS = 2000, 8
 _GOOD_EFFICIENCY, _POOR_EFFICIENCY, _FEW_PARAMETERS = 0.6, 0.25, 7
-_MOST_THINNING, _BURN_IN = 96, 25
+_MOST_THINNING = 96
 # A table of more rows than this affords less thinning, in proportion.
 _FEW_ROWS = 50
 # These shares of the proposals come from the priors, and from long tails around the modes.
@@ -43,9 +43,8 @@ class CurveSampler(IndependenceSampler):
         space = self.space = CurveSpace(model)
         is_cheap = len(space.rows) * len(space.linear) ** 2 <= _MOST_WORK
         self.linear = space.linear if space.model.has_additive_noise and is_cheap else []
-        self.most_thinning = int(
-            np.clip(_MOST_THINNING * _FEW_ROWS / len(space.rows), 6, _MOST_THINNING)
-        )
+        affordable = _MOST_THINNING * _FEW_ROWS / len(space.rows)
+        self.most_thinning = int(np.clip(affordable, 6, _MOST_THINNING))
         self.budget = Budget(1, self.most_thinning // 3, most_runs=5, retunes=True)
         self._start(modes_of(model))
 
@@ -54,8 +53,8 @@ class CurveSampler(IndependenceSampler):
         """Propose from a normal approximation at each peak that holds any of the posterior."""
         self.modes, self.outposts = modes, list[Mode]()
         found = [self._laplace(peak) for peak in modes.peaks]
-        masses = np.array([mode.log_density + np.linalg.slogdet(mode.scale)[1] for mode in found])
-        self.laplace = [found[k] for k in np.flatnonzero(masses >= masses.max() - 15)]
+        largest = max(mode.log_mass for mode in found)
+        self.laplace = [mode for mode in found if mode.log_mass >= largest - 15]
         self.fitted = Mixture.around(self.laplace)
 
     def _laplace(self, peak: Peak) -> Mode:
@@ -166,15 +165,20 @@ class CurveSampler(IndependenceSampler):
         # Where proposals are cheap, more of them keep one far draw from being kept several times.
         least = np.interp(np.log(len(self.space.rows)), np.log([_FEW_ROWS, 2000]), [6, 1.3])
         thin = min(thin * round(least / max(self.share, 0.25)), self.most_thinning)
+        return super().sample(label, draws, thin)
+
+    def trusts(self, log_weights: Floats, thin: int) -> bool:
+        """Leave the judgement to R-hat and ESS, since no other engine moves between modes."""
+        return True
+
+    def propose_run(self, count: int, thin: int, last: Ints) -> tuple[Floats, Floats]:
+        """Return a run's proposals, drawn again with a further component at any heavy one."""
         for tries_left in reversed(range(_MOST_TRIES if thin <= _MOST_THINNING / 4 else 1)):
-            points, log_weights = self.propose(self.chains * thin * (draws + _BURN_IN))
+            points, log_weights = self.propose(count)
             if not tries_left or (weights := normalised(log_weights)).max() < _LONGEST_STAY * thin:
                 break
             # A chain would stay at so rare a point for long, so more proposals go near it.
             scale = self.fitted.components.scale[-1]
             self.outposts.append(Mode(points[:, weights.argmax()], scale / 2, 0.0))
             self.proposal = self._defended(self.fitted)
-        self.last_proposals = points, log_weights
-        states = chain_states(log_weights, self.chains, self.rng)
-        kept = states[:, thin - 1 :: thin][:, _BURN_IN:].ravel()
-        return self.posterior(points, kept)
+        return points, log_weights

@@ -107,10 +107,11 @@ class CurveSpace:
         return self.coordinates.posterior(self.values(points)[0])
 
     @np.errstate(all="ignore")
-    def log_prior(self, points: Floats) -> Floats:
-        """Return the coordinates' log prior density, which is -inf where rates are out of order."""
+    def with_prior(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the parameters, and the log prior density. That is -inf for rates out of order."""
         values, total, _ = self.coordinates.with_prior(self._centre + self._width * points)
-        return np.where(self.model.is_in_order(self.coordinates.posterior(values)), total, -np.inf)
+        is_in_order = self.model.is_in_order(self.coordinates.posterior(values))
+        return values, np.where(is_in_order, total, -np.inf)
 
     @np.errstate(all="ignore")
     def prior_expansion(self, points: Floats) -> tuple[Floats, Floats]:
@@ -124,21 +125,21 @@ class CurveSpace:
     @np.errstate(all="ignore")
     def log_density(self, points: Floats) -> Floats:
         """Return the log posterior density less a constant, or -inf where it is undefined."""
-        totals = self.log_prior(points)
+        values, totals = self.with_prior(points)
         for block in row_blocks(len(totals), len(self.rows)):
-            totals[block] += self.weights @ self.log_lik(self.parameters(points[:, block]))
+            at = self.model.parameters_at(
+                self.rows, self.coordinates.posterior(values[:, block]), 0
+            )
+            totals[block] += self.weights @ self.log_lik(at)
         return np.where(np.isfinite(totals), totals, -np.inf)
-
-    def parameters(self, points: Floats) -> ParameterValues:
-        """Return the family's parameters in each row, at coordinates x points."""
-        return self.model.parameters_at(self.rows, self.posterior(points), 0)
 
     def log_lik(self, at: ParameterValues) -> Floats:
         """Return each row's log-likelihood, which is NaN where the curve is not finite."""
         return log_lik(self.model.family, self.rows.observed[:, None], at) + 0 * at.eta
 
-    def scores(self, at: ParameterValues) -> tuple[Floats, Floats]:
+    def scores(self, points: Floats) -> tuple[Floats, Floats]:
         """Return each row's slope of the log-likelihood in eta, and its positive information."""
+        at = self.model.parameters_at(self.rows, self.posterior(points), 0)
         if self.model.has_additive_noise:
             precision = self.weights[:, None] / at[str(self.model.family.dispersion)] ** 2
             return precision * (self.y - at.eta), precision + 0 * at.eta

@@ -117,7 +117,7 @@ def _on_limits(space: CurveSpace, points: Floats) -> Iterator[str]:
     shares = {each.name for each in space.model.layout.parameters if each.simplex}
     for at, j in enumerate(space.in_curve):
         ends = points[:, np.argsort(points[j])[np.r_[tail, ~tail]]]
-        information = space.scores(space.parameters(ends))[1]
+        information = space.scores(ends)[1]
         slopes, prior = space.prior_expansion(ends)
         precision = gram(space.linearised(ends, space.in_curve)[1], information)
         own = inverse(precision + prior[:, None] * np.eye(prior.shape[1]))[:, at]

@@ -109,10 +109,8 @@ class _Record:
     """Storage for draws. Each array ends in chains x draws, and none is ever copied whole."""
 
     def __init__(self, sums: SumsOfProducts, chains: int, draws: int) -> None:
-        self.sums, self.scales = (
-            sums,
-            {f: VarianceComponents(sums, [f], False) for f in sums.factors},
-        )
+        self.sums = sums
+        self.scales = {f: VarianceComponents(sums, [f], False) for f in sums.factors}
         self.effects = sums.empty_effects(chains * draws)
         sizes = [1, len(sums.prior) - 1, *(each.size for each in self.scales.values())]
         self.scalars = [np.empty((size, chains * draws)) for size in sizes]

@@ -62,11 +62,8 @@ class MarginalLikelihood:
     """
 
     def __init__(self, plan: Plan) -> None:
-        self.sums, self.noise, self.crossed = sums, noise, crossed = (
-            plan.sums,
-            plan.noise,
-            plan.crossed,
-        )
+        sums, noise, crossed = plan.sums, plan.noise, plan.crossed
+        self.sums, self.noise, self.crossed = sums, noise, crossed
         self.factors = [*(factor for each in plan.nests for factor in each), *crossed]
         scalars, self.own_scalars = list(noise.parameters if noise else ()), {}
         for factor in (each for each in crossed if each.blocks[0].term.hyperparameters):
@@ -94,7 +91,7 @@ class MarginalLikelihood:
                 for stage in stages
             }
             return
-        self._products = sums.columns.T @ (sums.columns * sums.weights[:, None])
+        self._products = sums.products
         if crossed and not self.dual:
             side = sums.times(crossed, sums.columns)
             corner = np.block([list(map(dense, row)) for row in sums.crossed(crossed, crossed)])

@@ -131,7 +131,7 @@ class _MarginalSampler(metropolis.IndependenceSampler):
         self._room = Draws(self.likelihood, self._places.size)
         return super().sample(label, draws // (1 + holds), thin)
 
-    def propose_run(self, count: int, last: Ints) -> tuple[Floats, Floats]:
+    def propose_run(self, count: int, thin: int, last: Ints) -> tuple[Floats, Floats]:
         """Draw the rest at each of the `last` proposals too, while its factor is at hand."""
         self._drawn_at = last
         points, others = self.proposal.draw(count, self.rng), np.delete(np.arange(count), last)

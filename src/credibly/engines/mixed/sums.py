@@ -19,7 +19,8 @@ class SumsOfProducts:
 
     Sums of products lose digits, so the coefficients are measured from a rough estimate, along
     axes that make their columns nearly orthogonal. Their log prior is -v'Pv / 2, where v is those
-    coordinates followed by -1, and P is `prior`. `noise` is a rough upper guess at sigma.
+    coordinates followed by -1, and P is `prior`. `noise` is a rough upper guess at sigma, and
+    `products` are the columns' weighted sums of products.
 
     Unless the model `has_sigma` as a parameter, sigma stands for a fixed `unit`. Known standard
     errors are then among the `weights`.
@@ -46,6 +47,7 @@ class SumsOfProducts:
         estimate = axes @ triangle[:-1, -1]
         self._origin, self._axes = means + sds * estimate, sds[:, None] * axes
         self.columns = np.column_stack([rows.x @ self._axes, y - rows.x @ self._origin])
+        self.products = self.columns.T @ (self.columns * self.weights[:, None])
         standardised = np.column_stack([axes, -estimate])
         self.prior = standardised.T @ standardised
         squares, eps = float(self.weights @ self.columns[:, -1] ** 2), float(np.finfo(float).eps)

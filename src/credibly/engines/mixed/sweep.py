@@ -66,7 +66,6 @@ class NestUpdate:
         self.scales = [VarianceComponents(sums, [each], each is factors[0]) for each in factors]
         self._finest = FinestStage.of(self.stages[0])
         self._others = [each for each in sums.factors if each not in factors]
-        self._products = sums.columns.T @ (sums.columns * sums.weights[:, None])
         if self._others:
             from scipy.sparse import block_array, csc_array
 
@@ -117,7 +116,7 @@ class NestUpdate:
         """
         chains = len(state.shared)
         products = [stage.products.repeat(chains, axis=2) for stage in self.stages[1:]]
-        shared = self._products[None].repeat(chains, axis=0)
+        shared = self.sums.products[None].repeat(chains, axis=0)
         if not self._others:
             return np.zeros_like(state.effects[self.stages[0].factor]), products, shared
         others = np.concatenate(
@@ -149,15 +148,8 @@ class NestUpdate:
             squares += np.einsum("icl,icl->c", effects, change)
         rhs = first.rhs(first.products, state.effects, state.shared) - taken
         rhs_squares = nest.summed(patterns.adder, rhs[:, None] * rhs)
-        return FullConditional(
-            self.scales[0],
-            patterns.products,
-            rhs_squares,
-            patterns.counts,
-            None,
-            squares,
-            self.sums.count,
-        )
+        by_pattern = patterns.products, rhs_squares, patterns.counts
+        return FullConditional(self.scales[0], *by_pattern, None, squares, self.sums.count)
 
     def _without_finest(self, root: Floats, taken: Floats) -> tuple[Floats, Floats | None, Floats]:
         """Return the finest stage's whitener and `Stage.eliminated`, given Σ's root over sigma."""
@@ -173,9 +165,8 @@ class NestUpdate:
         white = batched.applied(whitener, stage.products[:, -1] - taken)
         solved = batched.applied(whitener.swapaxes(0, 1), white)
         above, shared = np.split(stage.products[:, size:], [stage.effects_above], axis=1)
-        explained[:, -1] = explained[:, :, -1] = (solved @ shared[:, :, 0].swapaxes(1, 2)).sum(
-            axis=0
-        )
+        of_outcome = (solved @ shared[:, :, 0].swapaxes(1, 2)).sum(axis=0)
+        explained[:, -1] = explained[:, :, -1] = of_outcome
         explained[:, -1, -1] = np.einsum("icl,icl->c", white, white)
         if carried is not None:
             carried[:, -1] = nest.summed(stage.adder, batched.applied(above.swapaxes(0, 1), solved))

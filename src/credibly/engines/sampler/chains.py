@@ -7,6 +7,7 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.display.progress import Progress
 from credibly.engines.driver import Budget, Sampler, Samplers
+from credibly.engines.newton import backtrack
 from credibly.engines.sampler.compiled import nuts
 from credibly.engines.sampler.compiler import compiled
 from credibly.engines.sampler.metric import adapted, first_metric, with_shape
@@ -88,16 +89,11 @@ class _Chains(Sampler):
 
     def _start(self, centre: Floats, rng: np.random.Generator) -> Floats:
         """Return an overdispersed start, so that R-hat can tell, unless its density is tiny."""
-        mode, noise = (
-            np.r_[centre, np.zeros_like(self.metric.diagonal)],
-            rng.standard_normal(self.problem.size),
-        )
+        mode = np.r_[centre, np.zeros_like(self.metric.diagonal)]
+        noise = rng.standard_normal(self.problem.size)
         noise[: len(centre)] = _START_SPREAD * self.metric.dense @ noise[: len(centre)]
-        floor = self.problem.evaluate(mode[None])[0][0] - 20 - 10 * len(mode)
-        for share in 0.5 ** np.arange(30):
-            if self.problem.evaluate((mode + share * noise)[None])[0][0] > floor:
-                return mode + share * noise
-        return mode
+        floor = self.problem.log_density(mode) - 20 - 10 * len(mode)
+        return backtrack(self.problem.log_density, mode, noise, floor)[0]
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
         stretch = (1 + is_repeat) * -(-4 // len(self.rngs))
@@ -134,18 +130,9 @@ class _Chains(Sampler):
         draws = np.empty((problem.size, chains * length))
         gradients = np.empty((problem.size, chains * length * bool(target_rate)))
         tuning = nuts.Tuning(self.metric, self.step, target_rate, thin)
-        parts = (
-            self.targets,
-            self.rngs,
-            self.positions,
-            np.hsplit(draws, chains),
-            np.hsplit(gradients, chains),
-        )
-        jobs = [
-            partial(
-                compiled(nuts.run_chain), problem.density, problem.kernel, target, tuning, *rest
-            )
-            for target, *rest in zip(*parts, strict=True)
-        ]
+        run = partial(compiled(nuts.run_chain), problem.density, problem.kernel)
+        outputs = np.hsplit(draws, chains), np.hsplit(gradients, chains)
+        each = zip(self.targets, self.rngs, self.positions, *outputs, strict=True)
+        jobs = [partial(run, target, tuning, *rest) for target, *rest in each]
         self.step, self.divergences = run_chains(self.progress, label, length * thin, jobs)
         return draws, gradients

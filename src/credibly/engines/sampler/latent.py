@@ -190,10 +190,8 @@ class LatentField:
 
     def prior(self, scalars: Sequence[str]) -> tuple[Tape, Entries]:
         """Return Q as a tape from the `scalars` to its weights, and the entries that they weigh."""
-        recorder, width = (
-            Recorder(len(scalars)),
-            max((t.places.shape[1] for t in self.large), default=0),
-        )
+        recorder = Recorder(len(scalars))
+        width = max((term.places.shape[1] for term in self.large), default=0)
         named = dict(zip(scalars, recorder.inputs, strict=True))
         precisions = np.zeros((len(self.large), width, width), object)
         weights, entries, log_determinant = [], [], 0.0

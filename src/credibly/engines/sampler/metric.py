@@ -50,10 +50,8 @@ def adapted(metric: Metric, draws: Floats, gradients: Floats) -> Metric:
     if len(metric.shear):
         z = z - metric.shear.T @ scalars
     shrinking = metric._replace(stretches=1 / (1 + metric.stretches) - 1)
-    variances, curvatures = (
-        _stretched(shrinking, z).var(axis=1),
-        d_z.var(axis=1) / metric.diagonal**2,
-    )
+    variances = _stretched(shrinking, z).var(axis=1)
+    curvatures = d_z.var(axis=1) / metric.diagonal**2
 
     def regularised(values: Floats) -> Floats:
         centred = values - values.mean(axis=1, keepdims=True)

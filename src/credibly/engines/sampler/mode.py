@@ -4,7 +4,7 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.engines.exact import perfect_fit
-from credibly.engines.newton import MOST_GROWTH, Evaluate, WithGradients, newton
+from credibly.engines.newton import MOST_GROWTH, Evaluate, WithGradients, backtrack, newton
 from credibly.engines.sampler.problem import Problem
 from credibly.errors import ModelError
 
@@ -81,8 +81,7 @@ def step_in_theta(problem: Problem, point: Floats, theta: Floats) -> tuple[Float
     """
     field, batch, work = problem.field, problem.target.batch, problem.target.work
     assert field is not None
-    # Evaluating leaves each eta in the batch, at the theta that it leaves in the work space.
-    problem.evaluate(point[None])
+    problem.log_density(point)
     for k, design in field.designs.items():
         batch.eta[k] += design @ (theta - work.theta)
     slopes, weights = {}, {}
@@ -91,15 +90,14 @@ def step_in_theta(problem: Problem, point: Floats, theta: Floats) -> tuple[Float
         weights[k] = _robust_weights(problem, k, slopes[k], curvatures.clip(0))
     _set_quadratic(problem, point, theta, slopes, weights)
 
-    problem.evaluate(point[None])
+    problem.log_density(point)
     change = theta - work.theta
     z = field.triangle(work.factor).T @ change[field.apart :]
     if problem.whitening is not None:
         z = np.r_[problem.whitening.whitened(change), z]
     start, step = np.r_[point, z], np.r_[np.zeros(len(point)), -z]
-    density = WithGradients(problem.evaluate, np.zeros(len(start), bool))
-    moved, _ = density.line_search(start, step, problem.evaluate(start[None])[0][0])
-    problem.evaluate(moved[None])
+    moved, _ = backtrack(problem.log_density, start, step, problem.log_density(start))
+    problem.log_density(moved)
     return work.theta.copy(), float(z @ z)
 
 
@@ -113,7 +111,7 @@ def average_likelihood(problem: Problem, points: Floats) -> None:
     theta = np.zeros(field.size)
     means = {k: np.zeros((2, len(problem.target.batch.y))) for k in field.designs}
     for point in points:
-        problem.evaluate(point[None])
+        problem.log_density(point)
         theta += problem.target.work.theta / len(points)
         for k, mean in means.items():
             mean += np.divide(_slopes_and_curvatures(problem, k), len(points))

@@ -100,7 +100,7 @@ class Problem:
         field, latent = self.field, self.target.latent
         assert field is not None
         if field.apart:
-            self.evaluate(point[None])
+            self.log_density(point)
             found = self.whitening = Whitening(
                 field, curvature, linear, self.target.work.precisions
             )
@@ -126,27 +126,24 @@ class Problem:
         padded = np.zeros((len(points), self.size))
         padded[:, : points.shape[1]] = points
         results, gradients = np.empty(len(points)), np.empty_like(padded)
-        control = np.zeros(2, dtype=np.int64)
-        compiled(density.log_densities)(
-            self.density, self.kernel, self.target, padded, results, gradients, control
-        )
+        self._run(self.target, padded, results, gradients)
         return results, gradients[:, : points.shape[1]]
+
+    def log_density(self, point: Floats) -> float:
+        """Return the log density at one point, and leave its theta and etas in the target."""
+        return float(self.evaluate(point[None])[0][0])
 
     def to_parameters(self, draws: Floats) -> None:
         """Replace each column of coordinates, z included, by the scalars' values and theta."""
-        target, control = without_rows(self.target), np.zeros(2, dtype=np.int64)
+        target = without_rows(self.target)
         for block in row_blocks(draws.shape[1], len(draws)):
             points = kernel_floats(draws[:, block].T)
-            compiled(density.log_densities)(
-                self.density,
-                self.kernel,
-                target,
-                points,
-                NO_FLOATS,
-                np.empty((len(points), 0)),
-                control,
-            )
+            self._run(target, points, NO_FLOATS, np.empty((len(points), 0)))
             draws[:, block] = points.T
+
+    def _run(self, target: Target, *arrays: Floats) -> None:
+        control = np.zeros(2, dtype=np.int64)
+        compiled(density.log_densities)(self.density, self.kernel, target, *arrays, control)
 
     def posterior(self, draws: Floats, rng: np.random.Generator) -> Posterior:
         """Return the posterior of coordinates x draws, which are overwritten."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats, Ints, with_eigenvalues
 from credibly.engines.sampler.compiled.gibbs import Tuning
 from credibly.engines.sampler.problem import Problem
 
@@ -24,8 +24,7 @@ def with_surrogate(tuning: Tuning, problem: Problem, places: Ints, points: Float
     """Return the tuning with a surrogate, if one is close at these draws of the coordinates."""
     if not is_long(problem, len(places)):
         return tuning
-    values, vectors = np.linalg.eigh(tuning.products)
-    products = (vectors * np.abs(values)) @ vectors.T
+    products = with_eigenvalues(tuning.products, np.abs)
     products, middle = (products + products.T) / 2, np.median(points, axis=0)
     centres, sds = middle[places], tuning.own**-0.5
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Floats, with_eigenvalues
 from credibly.display.progress import Progress
 from credibly.engines.driver import Budget, Sampler, Samplers
 from credibly.engines.exact import perfect_fit
@@ -155,8 +155,8 @@ class _Chains(Sampler):
         # A bounded parameter's coordinate is a log, which is seldom wider than this.
         floor = np.where(np.isfinite(table.lower), 0.5, 1e-6)
         sizes = np.sqrt(np.maximum(np.abs(curvature.diagonal()), floor))
-        values, vectors = np.linalg.eigh(curvature / sizes / sizes[:, None])
-        curvature = (vectors * np.abs(values)) @ vectors.T * sizes * sizes[:, None] + np.diag(floor)
+        curvature = with_eigenvalues(curvature / sizes / sizes[:, None], np.abs)
+        curvature = curvature * sizes * sizes[:, None] + np.diag(floor)
 
         anchor, leans = self._leans(held)
         crossed = np.outer(leans, held[anchor, places] + held[anchor, anchor] * leans / 2)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, Ints, conjugate_gradients
+from credibly.arrays import Bools, Floats, Ints, conjugate_gradients, with_eigenvalues
 from credibly.engines.batched import inverse_cholesky
 from credibly.engines.sampler.compiled.target import Levels
 from credibly.engines.sampler.latent import LatentField, scattered
@@ -54,8 +54,7 @@ class Whitening:
             if len(below):
                 response = self._solve(cross, owners >= 0)
                 np.subtract.at(blocks, owners[below], cross[below, :, None] * response[below, None])
-            values, vectors = np.linalg.eigh((blocks + blocks.swapaxes(1, 2)) / 2)
-            blocks = (vectors * values.clip(0)[:, None]) @ vectors.swapaxes(1, 2)
+            blocks = with_eigenvalues((blocks + blocks.swapaxes(1, 2)) / 2, lambda x: x.clip(0))
             data[:width, places] = blocks.transpose(2, 0, 1)
             inverse = inverse_cholesky((blocks + omega).T, floor=1e-14).transpose(2, 0, 1)
             inverses.append((places, places, inverse))

@@ -27,22 +27,16 @@ class Pattern:
 
     def __init__(self, field: Field, prior: Hyperparameters) -> None:
         size, apart = field.size, field.apart
-        used = sum(
-            (abs(d.sparse) for d in field.designs.values()),
-            sparse.csr_array((len(field.rows), apart)),
-        )
-        links = sparse.coo_array(
-            (np.ones(len(prior.rows)), (prior.rows, prior.columns)), (size,) * 2
-        )
-        links = links.tocsr()[:apart, :apart]
+        none = sparse.csr_array((len(field.rows), apart))
+        used = sum((abs(design.sparse) for design in field.designs.values()), none)
+        cells = prior.rows, prior.columns
+        links = sparse.csr_array((np.ones(len(prior.rows)), cells), (size, size))[:apart, :apart]
         graph = sparse.csr_array(used.T @ used + links + links.T + sparse.eye_array(apart))
         reorders = any(not (b.is_exchangeable or b.term.is_basis) for b in field.terms)
         nests = _nests(field, graph)
         budget = _FREE_WORK + _WORK_PER_ROW * len(field.rows) if nests.any() else np.inf
-        self.nests, beside = None, len(nests) * (size - len(nests)) ** 2 / 2
-        is_wide = len(nests) >= _MANY_EFFECTS and beside > _FREE_WORK + _WORK_BESIDE * len(
-            field.rows
-        )
+        self.nests, work = None, len(nests) * (size - len(nests)) ** 2 / 2
+        is_wide = len(nests) >= _MANY_EFFECTS and work > _FREE_WORK + _WORK_BESIDE * len(field.rows)
         if is_wide or (found := _factor(graph, reorders, budget)) is None:
             self.nests, entries = nests, graph[: len(nests), : len(nests)].tocoo()
             graph = sparse.csr_array((nests[entries.row] == nests[entries.col], entries.coords))

@@ -61,9 +61,8 @@ class Proposer:
         if guide:
             drawn = self.at(self.mixture.draw(_GUIDED * len(points), rng))
             blocks = row_blocks(len(drawn.log_density), len(guide.lower) // 4)
-            logs = np.nan_to_num(
-                np.hstack([guide.given(drawn.of(b))[1] for b in blocks]), nan=-np.inf
-            )
+            logs = np.hstack([guide.log_marginal(drawn.of(block)) for block in blocks])
+            logs = np.nan_to_num(logs, nan=-np.inf)
             # Rounding ruins the approximation where an sd is all but 0.
             own = normalised(np.minimum(logs, np.quantile(logs, 0.9) + _LARGEST_LOG_WEIGHT))
             points, weights = np.hstack([points, drawn.points]), np.r_[weights, 3 * own]

@@ -80,8 +80,24 @@ class Reference:
         self.lower, self.pivots = pattern.entries_of(quadratic.coded, quadratic.beside)
         self.links = prior.rows.astype(np.uint32), prior.columns.astype(np.uint32)
 
-    def given(self, setting: Setting) -> tuple[Normal, Floats]:
-        """Return the normal in each lane, and the approximate log posterior of its setting."""
+    def given(self, setting: Setting) -> Normal:
+        """Return the field's normal approximation in each lane, given its hyperparameters."""
+        normal, _ = self._without_drift(setting)
+        if drift := self.drift:
+            away = _REACH * np.tanh((setting.points - drift.origin) / drift.units / _REACH)
+            stretch = np.exp(drift.log_sds @ away)
+            normal.shift[:] = (normal.shift + drift.means @ away) / stretch
+            normal.sds[:] *= stretch
+            normal.log_density[:] += drift.log_sds.sum(axis=0) @ away
+        return normal
+
+    def log_marginal(self, setting: Setting) -> Floats:
+        """Return the Laplace approximation to the hyperparameters' log posterior, in each lane."""
+        normal, pull = self._without_drift(setting)
+        return normal.log_density + (self.centre[:, 0] @ pull + squares(normal.shift)) / 2
+
+    def _without_drift(self, setting: Setting) -> tuple[Normal, Floats]:
+        """Factor H + Q in each lane. Return the normal, and the prior's gradient at the centre."""
         pattern, count = self.pattern, len(setting.log_density)
         weights = np.ascontiguousarray(setting.weights)
         diagonal, below = self.prior.diagonal @ weights, self.prior.below @ weights
@@ -95,19 +111,8 @@ class Reference:
         normal = Normal(
             setting.points.copy(), log_density, lower, variances, sds, sds, diagonal, below
         )
-        centre = self.centre.repeat(count, 1)
-        pull = self.prior_gradient(normal, centre)
-        at_centre = self.centre[:, 0] @ pull
-        shift = self.whitened_gradient(normal, pull + self.slope)
-        marginal = log_density + (at_centre + squares(shift)) / 2
-        if drift := self.drift:
-            away = _REACH * np.tanh((setting.points - drift.origin) / drift.units / _REACH)
-            stretch = np.exp(drift.log_sds @ away)
-            shift += drift.means @ away
-            shift /= stretch
-            sds *= stretch
-            log_density += drift.log_sds.sum(axis=0) @ away
-        return normal._replace(shift=shift), marginal
+        pull = self.prior_gradient(normal, self.centre.repeat(count, 1))
+        return normal._replace(shift=self.whitened_gradient(normal, pull + self.slope)), pull
 
     def prior_gradient(self, normal: Normal, x: Floats) -> Floats:
         """Return the gradient of the effects' log prior density at x, which is -Qx."""

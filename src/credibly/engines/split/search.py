@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.newton import Mode, WithValues, newton
+from credibly.engines.newton import Mode, WithValues, backtrack, newton
 from credibly.engines.split.hyperparameters import Hyperparameters
 from credibly.engines.split.likelihood import Likelihood
 from credibly.engines.split.pattern import Pattern
@@ -47,7 +47,7 @@ def search(
         reference, before = Reference(pattern, prior, quadratic, mode.centre), mode.centre
         if is_near:
             mode = newton(WithValues(_within_reach(reference, before)), *mode[:2], steps=1)
-        normal = reference.given(prior.at(mode.centre[:, None]))[0]
+        normal = reference.given(prior.at(mode.centre[:, None]))
         decrement = squares(normal.shift)[0]
         moved = np.r_[mode.centre - before, np.linalg.solve(mode.scale, mode.centre - before)]
         if spread.any() and (np.abs(moved) < 0.25).all() and decrement < 0.5 + 0.01 * field.latent:
@@ -65,7 +65,7 @@ def _within_reach(reference: Reference, start: Floats) -> Callable[[Floats], Flo
     """Return the hyperparameters' approximate log posterior, as far as the quadratic is trusted."""
 
     def log_density(points: Floats) -> Floats:
-        values = reference.given(reference.prior.at(points))[1]
+        values = reference.log_marginal(reference.prior.at(points))
         is_near = np.abs(points - start[:, None]).max(axis=0) < _LONGEST_STEP
         return np.where(is_near & np.isfinite(values), values, -np.inf)
 
@@ -87,9 +87,7 @@ def _line_search(
         return float(x[:, 0] @ reference.prior_gradient(normal, x)[:, 0] / 2)
 
     longest = np.abs(step[field.latent + field.scalars.bounded]).max(initial=0)
-    step, before = step / max(1, longest / _LONGEST_STEP), value + log_prior(centre)
-    for share in 0.5 ** np.arange(30):
-        moved = centre + share * step
-        if likelihood(moved + spread)[0].mean() + log_prior(moved) > before:
-            return moved
-    return centre
+    step, floor = step / max(1, longest / _LONGEST_STEP), value + log_prior(centre)
+    return backtrack(
+        lambda x: likelihood(x + spread)[0].mean() + log_prior(x), centre, step, floor
+    )[0]

@@ -81,7 +81,7 @@ class Team:
     ) -> None:
         """Start at these hyperparameters, with the reference's draws shrunk until they fit."""
         self.likelihood, self.reference, self.proposer = likelihood, reference, proposer
-        self.normal, self.rng, self.iterations = reference.given(proposer.at(points))[0], rng, 0
+        self.normal, self.rng, self.iterations = reference.given(proposer.at(points)), rng, 0
         z = rng.standard_normal(self.normal.sds.shape)
         floor = self._at(self.normal, 0 * z).log_density - squares(z) - 10
         for _ in range(_MOST_SHRINKS):
@@ -93,7 +93,7 @@ class Team:
     def adopt(self, reference: Reference, proposer: Proposer) -> None:
         """Keep the chains where they are, but move them by another reference and proposer."""
         self.reference, self.proposer = reference, proposer
-        self.normal = reference.given(proposer.at(self.normal.points))[0]
+        self.normal = reference.given(proposer.at(self.normal.points))
         self.state = self._at(self.normal, reference.whitened(self.normal, self.state.x))
 
     @np.errstate(all="ignore")
@@ -128,7 +128,7 @@ class Team:
     def force_slopes(self, steps: Floats) -> Floats:
         """Return the change in the force as each hyperparameter takes its step, along axis 0."""
         moved = self.normal.points + np.diag(steps)[..., None]
-        normals = (self.reference.given(self.proposer.at(each))[0] for each in moved)
+        normals = (self.reference.given(self.proposer.at(each)) for each in moved)
         return np.array([self._at(each, self.state.z).force - self.state.force for each in normals])
 
     def _move(
@@ -139,7 +139,7 @@ class Team:
         With `proposed` hyperparameters, it may have one step at most.
         """
         old, rng = self.state, self.rng
-        normal = self.normal if proposed is None else self.reference.given(proposed)[0]
+        normal = self.normal if proposed is None else self.reference.given(proposed)
         if not steps:
             new = self._at(normal, old.z)
             ratio = new.log_density - old.log_density + bias
