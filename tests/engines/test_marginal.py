@@ -12,7 +12,7 @@ from scipy import linalg, stats
 import credibly as cr
 from calibration.ranks import starting_at
 from credibly.engines.crank_nicolson import CrankNicolson
-from credibly.engines.mixed.draws import Draws
+from credibly.engines.mixed.draws import ConditionalDraws
 from credibly.engines.mixed.likelihood import MarginalLikelihood
 from credibly.engines.mixed.plan import Plan
 from credibly.engines.mixed.sums import SumsOfProducts
@@ -68,8 +68,8 @@ def model_of(formula, data):
 def drawn_at(model, coordinates):
     """Return the log marginal likelihood at each point, and a draw of the rest given it."""
     likelihood = MarginalLikelihood(Plan.best(SumsOfProducts(model)))
-    points = coordinates(likelihood.scales.start()[:, None])
-    draws, point = Draws(likelihood, points.shape[1]), likelihood.at(points)
+    points = coordinates(likelihood.variances.start()[:, None])
+    draws, point = ConditionalDraws(likelihood, points.shape[1]), likelihood.at(points)
     values = draws.fill(point, np.arange(points.shape[1])[None], np.random.default_rng(1))
     return values, draws.posterior(point, np.random.default_rng(2))
 

@@ -68,8 +68,8 @@ def test_the_likelihood_is_the_one_that_scores_use(monkeypatch, formula, options
 
 
 def dense(quadratic):
-    first, beside = quadratic.coded.shape[0], quadratic.beside
-    return np.block([[quadratic.coded.toarray(), beside[:first]], [beside.T]])
+    first, border = quadratic.inner.shape[0], quadratic.border
+    return np.block([[quadratic.inner.toarray(), border[:first]], [border.T]])
 
 
 def dense_prior(likelihood, prior, point):
@@ -184,7 +184,7 @@ def test_its_draws_agree_with_nuts(monkeypatch, name):
     assert (abs(ours["mean"] - theirs["mean"]) < 0.15 * ours["sd"]).all()
 
 
-def test_two_teams_draw_the_same_on_any_number_of_cores(monkeypatch):
+def test_two_batches_draw_the_same_on_any_number_of_cores(monkeypatch):
     monkeypatch.setattr("credibly.engines.split.chains._LARGE", 0)
     fit = cr.fit("count ~ x + (1 | g)", DATA, family="poisson", chains=3, draws=700, seed=0)
     assert (fit.engine, len(fit.draws())) == ("hmc", 2100)

@@ -31,6 +31,7 @@ ENGINES: list[Engine] = [
 
 
 def require_engine(name: object) -> None:
+    """Raise unless a user may ask for an engine by this name."""
     require_choice("engine", name, [AUTO, *(each.name for each in ENGINES if each.takes)])
 
 

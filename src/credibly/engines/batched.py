@@ -14,6 +14,7 @@ _FEW = 32
 
 
 def product(a: Floats, b: Floats) -> Floats:
+    """Return ab for each pair of matrices."""
     return a * b if a.shape[1] == 1 else np.einsum("ij...,jk...->ik...", a, b)
 
 
@@ -55,6 +56,7 @@ def precision_of(root: Floats) -> Floats:
 
 
 def triangular_inverse(lower: Floats) -> Floats:
+    """Return the inverses of lower triangular matrices."""
     if len(lower) == 1:
         return 1 / lower
     if len(lower) > 2 and lower[0, 0].size <= _FEW:

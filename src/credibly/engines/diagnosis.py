@@ -1,4 +1,4 @@
-"""Whether a sampler's draws can be relied on, by R-hat and ESS (Vehtari and others, 2021)."""
+"""Tests of whether draws can be relied on, by R-hat and ESS (Vehtari and others, 2021)."""
 
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -46,6 +46,7 @@ class Diagnosis:
 
     @property
     def mixes(self) -> bool:
+        """Whether R-hat and ESS are both within their limits."""
         return self.rhat[0] <= MAX_RHAT and self.ess[0] >= MIN_ESS
 
     @property

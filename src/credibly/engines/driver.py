@@ -19,7 +19,7 @@ _DRAWS_TO_JUDGE = 2000
 
 @dataclass(frozen=True)
 class Budget:
-    """How far the driver may push a sampler.
+    """The limits on a sampler's thinning, acceptance rates and number of runs.
 
     Divergences move it to the next of the target `acceptance_rates`. Poor mixing doubles the
     thinning; or, if it is very poor and the sampler `retunes`, quadruples it after a new warm-up.
@@ -74,6 +74,7 @@ class MarkovEngine(Engine):
     def draw(
         self, model: Model, chains: int, draws: int, rng: np.random.Generator
     ) -> Posterior | None:
+        """Run each sampler in turn until one's draws are reliable, and return those."""
         length, posterior, verdict = max(draws, -(-_DRAWS_TO_JUDGE // chains)), None, None
         with closing(self.samplers(model, chains, rng)) as samplers:
             for sampler in samplers:

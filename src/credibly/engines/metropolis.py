@@ -20,7 +20,7 @@ MIN_EFFICIENCY = 0.3
 
 
 class IndependenceSampler(Sampler):
-    """A subclass gives the posterior's density, and sets a `proposal` before the first run."""
+    """Chains whose subclass gives the posterior's density, and first sets a `proposal`."""
 
     budget = Budget()
     proposal: Proposal
@@ -34,7 +34,7 @@ class IndependenceSampler(Sampler):
 
     @abstractmethod
     def posterior(self, points: Floats, kept: Ints) -> Posterior | None:
-        """Return the draws of every parameter, given the `kept` ones of the last points."""
+        """Return the draws of every parameter, at the `kept` ones of the points last evaluated."""
 
     def propose(self, count: int) -> tuple[Floats, Floats]:
         """Return proposals and their log importance weights."""

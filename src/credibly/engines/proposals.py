@@ -23,6 +23,8 @@ def _degrees(size: int) -> float:
 
 
 class Proposal(Protocol):
+    """A distribution that can be drawn from and evaluated."""
+
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Return `count` independent points."""
 
@@ -56,6 +58,7 @@ class StudentT:
         return np.einsum("...ip,...ip->...p", white, white)
 
     def log_density_at(self, distances: Floats) -> Floats:
+        """Return the log density at some squared Mahalanobis distances, less a constant."""
         return -(self.degrees + self.centre.shape[-1]) / 2 * np.log1p(distances / self.degrees)
 
     def log_density(self, points: Floats) -> Floats:
@@ -134,7 +137,7 @@ class Mixture:
         return constants[:, None] + parts.log_density_at(distances)
 
     def refitted(self, points: Floats, weights: Floats, rng: np.random.Generator) -> "Mixture":
-        """Fit to weighted points by EM, with as many components as their effective number bears."""
+        """Return the mixture fitted to weighted points by EM. More points allow more components."""
         # Truncation keeps a few points from deciding the next proposal (Ionides, 2008).
         size, weights = len(points), np.minimum(weights, np.sqrt(len(weights)))
         weights = weights * weights.sum() / (weights @ weights)

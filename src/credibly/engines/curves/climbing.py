@@ -1,4 +1,4 @@
-"""The climb from many points at once to the peaks of a curve's posterior.
+"""Optimisation from many starting points at once, to the modes of a curve's posterior.
 
 It is the method of Levenberg and Marquardt. Parameters that enter linearly are solved for at every
 step, which is variable projection (Golub and Pereyra, 1973).
@@ -12,7 +12,7 @@ from credibly.arrays import Bools, Floats, row_blocks
 from credibly.engines.curves.space import CurveSpace, equilibrated, finite, gram, inverse, solved
 
 _MOST_STEPS = 150
-# After every so many steps, the worse half of the climbers stop.
+# After every so many steps, the worse half of the points are dropped.
 _PATIENCE = 15
 # A mode is dropped if its log mass and its log density are both this far below the best.
 NEGLIGIBLE = 12.0
@@ -21,9 +21,9 @@ _DIP = 2.0
 
 
 class Peak(NamedTuple):
-    """A mode: its coordinates, its log density, and the precision of those that are in the curve.
+    """A local maximum: its `point`, its log density or `height`, and the curve's `precision` there.
 
-    `eta` is its curve in each row, and `information` each row's information on that.
+    `eta` is the curve in each row, and `information` is each row's Fisher information on eta.
     """
 
     point: Floats
@@ -39,8 +39,8 @@ class Peak(NamedTuple):
         return self.height - float(np.linalg.slogdet(unit)[1] / 2 + np.log(sizes).sum())
 
 
-class Climber:
-    """The objective of the search: the log posterior with the family's parameters at their start.
+class Optimiser:
+    """A maximiser of the log posterior, with the family's parameters held at their start.
 
     Where the outcome is the curve plus noise, it is least squares with sigma profiled out.
     """
@@ -60,13 +60,13 @@ class Climber:
             return np.ones(residuals.shape[1])
         return self.weights[:, 0] @ residuals**2 / self.count + self.least_variance
 
-    def settled(self, points: Floats) -> tuple[Floats, Floats]:
-        """Return the points with their linear parameters solved for, and their heights."""
+    def profiled(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the points with their linear parameters solved for, and their log densities."""
         blocks = row_blocks(points.shape[1], len(self.space.rows))
-        moved, heights = zip(*(self._settled(points[:, b].copy()) for b in blocks), strict=True)
+        moved, heights = zip(*(self._profiled(points[:, b].copy()) for b in blocks), strict=True)
         return np.hstack(moved), np.nan_to_num(np.concatenate(heights), nan=-np.inf, posinf=-np.inf)
 
-    def _settled(self, points: Floats) -> tuple[Floats, Floats]:
+    def _profiled(self, points: Floats) -> tuple[Floats, Floats]:
         space, linear = self.space, self.linear
         if not space.model.has_additive_noise:
             return points, space.log_density(points)
@@ -103,9 +103,9 @@ class Climber:
         gradient = slope + (jacobian @ scores.T[..., None])[..., 0]
         return np.nan_to_num(gradient, posinf=0, neginf=0), finite(precision), eta, information
 
-    def climbed(self, points: Floats) -> list[Peak]:
-        """Return the peaks that some points climb to, the highest first."""
-        places, (points, heights) = self.space.in_curve, self.settled(points)
+    def maximise(self, points: Floats) -> list[Peak]:
+        """Return the local maxima that some starting points lead to, the highest first."""
+        places, (points, heights) = self.space.in_curve, self.profiled(points)
         is_damped = np.diag([float(j in self.free) for j in places])
         damping, is_done = np.full(len(heights), 0.01), np.zeros(len(heights), bool)
         active = np.flatnonzero(heights > -1e300)
@@ -119,7 +119,7 @@ class Climber:
             moves = solved(damped, gradient[..., None])[..., 0]
             moved = np.tile(points[:, active], 2)
             moved[places] += moves.reshape(-1, len(places)).T
-            moved, reached = self.settled(moved)
+            moved, reached = self.profiled(moved)
             better = reached.reshape(2, -1).argmax(axis=0) * len(active) + np.arange(len(active))
             gains = reached[better] - heights[active]
             rising = gains > 0
@@ -137,7 +137,7 @@ class Climber:
         return self.peaks(points[:, is_done], heights[is_done])
 
     def peaks(self, points: Floats, heights: Floats) -> list[Peak]:
-        """Return points as peaks, the highest first."""
+        """Return some points with their curvatures and fitted curves, the highest first."""
         if not len(heights):
             return []
         _, precisions, eta, information = self.expansion(points)
@@ -145,7 +145,7 @@ class Climber:
         return sorted(map(Peak, *parts), key=lambda peak: -peak.height)
 
     def distinct(self, peaks: list[Peak]) -> list[Peak]:
-        """Return the peaks that matter, less those within an sd or so of a higher one."""
+        """Return the peaks that are not negligible, less any within about an sd of a higher one."""
         if not peaks:
             return []
         height, mass = max(p.height for p in peaks), max(p.log_mass for p in peaks)
@@ -160,7 +160,7 @@ class Climber:
         """Return whether the density dips clearly on the way from one peak to another."""
         shares = np.linspace(0, 1, 13)
         between = np.outer(first.point, shares) + np.outer(second.point, 1 - shares)
-        _, heights = self.settled(between)
+        _, heights = self.profiled(between)
         return bool(heights.min() < min(heights[0], heights[-1]) - _DIP)
 
 

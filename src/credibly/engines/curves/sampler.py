@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from credibly.arrays import Floats, Ints, row_blocks
-from credibly.engines.curves.climbing import Climber, Peak
+from credibly.engines.curves.climbing import Optimiser, Peak
 from credibly.engines.curves.search import Modes, has_one_mode, modes_of, modes_with
 from credibly.engines.curves.space import CurveSpace, equilibrated, gram, inverse
 from credibly.engines.driver import Budget
@@ -36,7 +36,7 @@ _LONGEST_STAY, _MOST_TRIES = 3, 3
 
 
 class CurveSampler(IndependenceSampler):
-    """Chains for all the modes of a curve. They keep away from any mirror images."""
+    """Independence Metropolis over a curve's modes, but for those that mirror the first."""
 
     def __init__(self, model: Model, chains: int, rng: np.random.Generator) -> None:
         super().__init__(chains, rng)
@@ -51,7 +51,7 @@ class CurveSampler(IndependenceSampler):
     @np.errstate(all="ignore")
     def _start(self, modes: Modes) -> None:
         """Propose from a normal approximation at each peak that holds any of the posterior."""
-        self.modes, self.outposts = modes, list[Mode]()
+        self.modes, self.outliers = modes, list[Mode]()
         found = [self._laplace(peak) for peak in modes.peaks]
         largest = max(mode.log_mass for mode in found)
         self.laplace = [mode for mode in found if mode.log_mass >= largest - 15]
@@ -61,9 +61,9 @@ class CurveSampler(IndependenceSampler):
         """Return the normal approximation near a peak, now in all the parameters."""
         space, point, places = self.space, peak.point.copy(), self.space.in_curve
         if space.model.has_additive_noise and not space.model.has_se:
-            climber = Climber(space)
-            variance = float(climber.variance(space.y - peak.eta[:, None])[0])
-            if variance < 1e3 * climber.least_variance and len(space.rows) > len(places):
+            optimiser = Optimiser(space)
+            variance = float(optimiser.variance(space.y - peak.eta[:, None])[0])
+            if variance < 1e3 * optimiser.least_variance and len(space.rows) > len(places):
                 raise perfect_fit()
             point = space.start(np.sqrt(variance))
             point[places] = peak.point[places]
@@ -80,8 +80,11 @@ class CurveSampler(IndependenceSampler):
         return Mode(point + root @ centre, root @ scale, height)
 
     @np.errstate(all="ignore")
-    def _unsheared(self, points: Floats) -> tuple[Floats, Floats]:
-        """Return the points in the space's own coordinates, and the change's log Jacobian."""
+    def _in_space(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the sampler's points in the space's coordinates, and the change's log Jacobian.
+
+        The sampler measures a linear parameter in conditional sds from its conditional mean.
+        """
         space, linear, moved = self.space, self.linear, points.copy()
         log_jacobians = np.zeros(points.shape[1])
         if not linear:
@@ -103,7 +106,7 @@ class CurveSampler(IndependenceSampler):
 
     @np.errstate(all="ignore")
     def log_density(self, points: Floats) -> Floats:
-        self.last_points, log_jacobians = self._unsheared(points)
+        self.last_points, log_jacobians = self._in_space(points)
         totals = self.space.log_density(self.last_points) + log_jacobians
         return np.where(self.modes.holds(self.space, self.last_points), totals, -np.inf)
 
@@ -116,7 +119,7 @@ class CurveSampler(IndependenceSampler):
             self._refit()
         best = -1.0, self.fitted, self.modes
         for number in range(_MOST_ROUNDS):
-            self.proposal = self._defended(self.fitted)
+            self.proposal = self._with_defensive_components(self.fitted)
             self.last_proposals = self.propose(_PILOT_PROPOSALS * (1 + 3 * is_repeat))
             share = efficiency(self.last_proposals[1])
             # A later mixture has seen more of the tails, so it is preferred.
@@ -126,7 +129,7 @@ class CurveSampler(IndependenceSampler):
                 break
             self._refit()
         self.fitted = best[1]
-        self.proposal = self._defended(self.fitted)
+        self.proposal = self._with_defensive_components(self.fitted)
 
     def _refit(self) -> None:
         """Refit the mixture to the last proposals; or start again, if they reveal a new mode."""
@@ -144,20 +147,20 @@ class CurveSampler(IndependenceSampler):
             with suppress(np.linalg.LinAlgError):
                 self.fitted = self.fitted.refitted(points[:, kept], weights[kept], self.rng)
 
-    def _defended(self, mixture: Mixture) -> Mixture:
-        """Return the mixture with parts that reach every mode's tails, and all of the priors."""
+    def _with_defensive_components(self, mixture: Mixture) -> Mixture:
+        """Return the mixture with components added to cover each mode's tails and the priors."""
         size, parts = len(self.space.names), mixture.components
-        modes = [*self.laplace, *self.outposts]
+        modes = [*self.laplace, *self.outliers]
         centres = [*parts.centre, *(mode.centre for mode in modes), np.zeros(size)]
         scales = [*parts.scale, *(2 * mode.scale for mode in modes), np.eye(size)]
         added = [_MODES_SHARE / len(self.laplace)] * len(self.laplace)
-        added += [_PRIOR_SHARE / 2] * len(self.outposts) + [_PRIOR_SHARE]
+        added += [_PRIOR_SHARE / 2] * len(self.outliers) + [_PRIOR_SHARE]
         degrees = np.vstack([parts.degrees, np.full((len(added), 1), 3.0)])
         shares = np.r_[mixture.shares * (1 - sum(added)), added]
         return Mixture(shares, StudentT(np.array(centres), np.array(scales), degrees))
 
     def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
-        """Run each chain from a new start. Uneven weights lengthen the run, within reason."""
+        """Run each chain from a new start, with more thinning where the weights are uneven."""
         is_large = len(self.space.names) > _FEW_PARAMETERS
         if is_large and self.share < _POOR_EFFICIENCY and has_one_mode(self.space.model):
             self.is_stuck = True  # Gradients will do better.
@@ -179,6 +182,6 @@ class CurveSampler(IndependenceSampler):
                 break
             # A chain would stay at so rare a point for long, so more proposals go near it.
             scale = self.fitted.components.scale[-1]
-            self.outposts.append(Mode(points[:, weights.argmax()], scale / 2, 0.0))
-            self.proposal = self._defended(self.fitted)
+            self.outliers.append(Mode(points[:, weights.argmax()], scale / 2, 0.0))
+            self.proposal = self._with_defensive_components(self.fitted)
         return points, log_weights

@@ -12,14 +12,21 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from credibly.arrays import Bools, Floats
-from credibly.engines.curves.climbing import NEGLIGIBLE, Climber, Peak, is_near, is_sharp, points_of
+from credibly.engines.curves.climbing import (
+    NEGLIGIBLE,
+    Optimiser,
+    Peak,
+    is_near,
+    is_sharp,
+    points_of,
+)
 from credibly.engines.curves.space import CurveSpace, inverse
 from credibly.errors import ModelError
 from credibly.model import Model
 
 _MOST_ROWS = 400
 # For each parameter that is not linear: the candidates in a round, and how many of them climb.
-_CANDIDATES, _CLIMBERS = 300, 10
+_CANDIDATES, _STARTS = 300, 10
 _MOST_ROUNDS = 10
 _MOST_MODES, _MOST_PEAKS, _MOST_EXCHANGED = 6, 48, 8
 # Two curves are the same if they differ by this many squared standard errors for each parameter.
@@ -28,9 +35,9 @@ _SAME_CURVE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Modes:
-    """The `peaks` that matter, the likeliest first; any `mirrors`; and the `highest` peak.
+    """A curve's `peaks`, the most probable first; the first one's `mirrors`; and the `highest`.
 
-    A mirror has the first peak's very curve from other parameters, as when two terms swap.
+    A mirror gives the same curve from other parameter values, as when two terms swap.
     """
 
     peaks: list[Peak]
@@ -66,15 +73,17 @@ def has_one_mode(model: Model) -> bool:
 
 @np.errstate(all="ignore")
 def modes_with(model: Model, points: Floats) -> Modes:
-    """Return a model's modes, and remember them, with any more that some points climb to."""
-    climber, known = Climber(CurveSpace(model)), modes_of(model)
-    peaks = [*known.peaks, *known.mirrors, known.highest, *climber.climbed(points)]
-    _FOUND[model] = _without_mirrors(climber, _with_images(climber, climber.distinct(peaks)))
+    """Add to a model's known modes any that some points lead to. Return them all."""
+    optimiser, known = Optimiser(CurveSpace(model)), modes_of(model)
+    peaks = [*known.peaks, *known.mirrors, known.highest, *optimiser.maximise(points)]
+    _FOUND[model] = _without_mirrors(
+        optimiser, _with_symmetric_peaks(optimiser, optimiser.distinct(peaks))
+    )
     return _FOUND[model]
 
 
-def from_the_prior(space: CurveSpace, count: int, rng: np.random.Generator) -> Floats:
-    """Return points from about the priors. In half, values shrink by up to 1,000 times.
+def prior_points(space: CurveSpace, count: int, rng: np.random.Generator) -> Floats:
+    """Return rough draws from the priors, in half of which the values shrink up to 1,000-fold.
 
     A prior that is wide around 0 often says only that a parameter's magnitude is not known.
     """
@@ -88,8 +97,8 @@ def from_the_prior(space: CurveSpace, count: int, rng: np.random.Generator) -> F
     return points
 
 
-def sample_of(space: CurveSpace) -> CurveSpace:
-    """Return the space of a few hundred rows, with the extremes of each input, or else of all."""
+def subsampled(space: CurveSpace) -> CurveSpace:
+    """Return the space of at most a few hundred rows, which include each input's extremes."""
     if len(space.rows) <= _MOST_ROWS:
         return space
     ends = [end(x) for x in space.rows.offsets.values() for end in (np.argmin, np.argmax)]
@@ -98,27 +107,28 @@ def sample_of(space: CurveSpace) -> CurveSpace:
 
 
 def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
-    climber = Climber(space := sample_of(whole))
-    size = max(len(climber.free), 1)
+    """Return the modes that rounds of random starts find, or raise if no start is possible."""
+    optimiser = Optimiser(space := subsampled(whole))
+    size = max(len(optimiser.free), 1)
     # A monotonic term has no mode but those for a rise and a fall.
-    is_rugged = space.model.is_nonlinear
-    count, climbers = (min(size, 6) * n if is_rugged else 4 for n in (_CANDIDATES, _CLIMBERS))
+    is_multimodal = space.model.is_nonlinear
+    count, kept = (min(size, 6) * n if is_multimodal else 4 for n in (_CANDIDATES, _STARTS))
     peaks: list[Peak] = []
     rounds_left = 1
     for _ in range(_MOST_ROUNDS):
-        pools = [from_the_prior(space, count, rng)]
-        pools += [_redrawn(climber, peaks, pools[0], rng)] if peaks else []
-        starts = [_best(*climber.settled(pool), climbers // len(pools)) for pool in pools]
+        pools = [prior_points(space, count, rng)]
+        pools += [_redrawn(optimiser, peaks, pools[0], rng)] if peaks else []
+        starts = [_best(*optimiser.profiled(pool), kept // len(pools)) for pool in pools]
         best = peaks[0].height if peaks else -np.inf
-        peaks = climber.distinct([*peaks, *climber.climbed(np.hstack(starts))])
+        peaks = optimiser.distinct([*peaks, *optimiser.maximise(np.hstack(starts))])
         if not peaks or peaks[0].height > best + 0.5:
-            rounds_left = 1 + is_rugged * min(size, 4) if size > 1 or not peaks else 1
+            rounds_left = 1 + is_multimodal * min(size, 4) if size > 1 or not peaks else 1
         if not (rounds_left := rounds_left - bool(peaks)):
             break
-    peaks = _with_images(climber, peaks) if is_rugged else peaks
+    peaks = _with_symmetric_peaks(optimiser, peaks) if is_multimodal else peaks
     if space is not whole and peaks:
-        climber = Climber(whole)
-        peaks = climber.distinct(climber.climbed(points_of(peaks[:12])))
+        optimiser = Optimiser(whole)
+        peaks = optimiser.distinct(optimiser.maximise(points_of(peaks[:12])))
     if not peaks:
         raise ModelError(
             "No values of the curve's parameters were found under which every row is possible "
@@ -126,31 +136,31 @@ def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
             "power of something negative, or a mean that the family cannot have; and give "
             "priors that keep to the values which make sense."
         )
-    return _without_mirrors(climber, peaks)
+    return _without_mirrors(optimiser, peaks)
 
 
 def _best(points: Floats, heights: Floats, count: int) -> Floats:
-    """Return the highest points, and as many from the rest of the upper half, to vary more."""
+    """Return `count` points: half the highest, and half spread over the rest of the upper half."""
     order = np.argsort(-heights, kind="stable")
     later = np.geomspace(count // 2 + 1, max(len(order) // 2, count // 2 + 1), count - count // 2)
     return points[:, order[np.unique([*range(count // 2), *later.astype(int)]) % len(order)]]
 
 
 def _redrawn(
-    climber: Climber, peaks: list[Peak], fresh: Floats, rng: np.random.Generator
+    optimiser: Optimiser, peaks: list[Peak], fresh: Floats, rng: np.random.Generator
 ) -> Floats:
     """Return copies of the highest peaks, each with a few coordinates of a `fresh` point."""
     points = points_of(peaks[:3])[:, rng.integers(len(peaks[:3]), size=len(fresh.T))]
-    if climber.free:
-        keys = rng.random((len(climber.free), points.shape[1]))
+    if optimiser.free:
+        keys = rng.random((len(optimiser.free), points.shape[1]))
         is_new = (keys == keys.min(axis=0)) | (keys < 1 / len(keys))
-        points[climber.free] = np.where(is_new, fresh[climber.free], points[climber.free])
+        points[optimiser.free] = np.where(is_new, fresh[optimiser.free], points[optimiser.free])
     return points
 
 
-def _with_images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
+def _with_symmetric_peaks(optimiser: Optimiser, peaks: list[Peak]) -> list[Peak]:
     """Return the peaks, with those that come of changing a value's sign or swapping two values."""
-    space, free, tried = climber.space, climber.free[:_MOST_EXCHANGED], list[Peak]()
+    space, free, tried = optimiser.space, optimiser.free[:_MOST_EXCHANGED], list[Peak]()
     while len(tried) < _MOST_PEAKS and (
         new := [p for p in peaks if not is_near(space, p.point, tried)]
     ):
@@ -158,11 +168,11 @@ def _with_images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
         if not free:
             break
         images = [_reflected_and_swapped(space, peak.point, free) for peak in new[:_MOST_PEAKS]]
-        points, heights = climber.settled(np.hstack(images))
+        points, heights = optimiser.profiled(np.hstack(images))
         high = (points[:, j] for j in np.flatnonzero(heights > peaks[0].height - NEGLIGIBLE))
         if starts := [point for point in high if not is_near(space, point, peaks)]:
-            peaks = climber.distinct(
-                [*peaks, *climber.climbed(np.transpose(starts[: 2 * _MOST_PEAKS]))]
+            peaks = optimiser.distinct(
+                [*peaks, *optimiser.maximise(np.transpose(starts[: 2 * _MOST_PEAKS]))]
             )
     return peaks
 
@@ -177,15 +187,15 @@ def _reflected_and_swapped(space: CurveSpace, point: Floats, free: list[int]) ->
     return np.where(changed == values, point[:, None], space.points(changed))
 
 
-def _without_mirrors(climber: Climber, peaks: list[Peak]) -> Modes:
-    """Keep one of the images of the most probable peak: the one with most values above 0."""
-    space, by_mass = climber.space, sorted(peaks, key=lambda peak: -peak.log_mass)
+def _without_mirrors(optimiser: Optimiser, peaks: list[Peak]) -> Modes:
+    """Return the modes, choosing among equivalent ones that with the most positive values."""
+    space, by_mass = optimiser.space, sorted(peaks, key=lambda peak: -peak.log_mass)
 
     def preference(peak: Peak) -> float:
         values = space.values(peak.point[:, None])[0][space.in_curve]
         return peak.height + 0.5 * float((values > 0).sum())
 
-    first, *mirrors = sorted(_images(climber, by_mass), key=preference, reverse=True)
+    first, *mirrors = sorted(_equivalent_peaks(optimiser, by_mass), key=preference, reverse=True)
     centres, slopes = (x[space.in_curve].T for x in space.values(points_of([first, *mirrors])))
     # In a metric that all the images share, each has the same part of the space nearest to it.
     variances = slopes**2 * [inverse(each.precision).diagonal() for each in (first, *mirrors)]
@@ -201,10 +211,10 @@ def _without_mirrors(climber: Climber, peaks: list[Peak]) -> Modes:
     return replace(modes, peaks=[first, *others], highest=max(inside, key=lambda p: p.height))
 
 
-def _images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
-    """Return the first peak, and if it is sharp, any others with its curve at and between rows."""
-    space, first, rng = climber.space, peaks[0], np.random.default_rng(0)
-    free = [space.in_curve.index(j) for j in climber.free]
+def _equivalent_peaks(optimiser: Optimiser, peaks: list[Peak]) -> list[Peak]:
+    """Return the first peak and, if it is sharp, any others that give the same curve everywhere."""
+    space, first, rng = optimiser.space, peaks[0], np.random.default_rng(0)
+    free = [space.in_curve.index(j) for j in optimiser.free]
     if len(peaks) == 1 or not is_sharp(space, first)[free].all():
         return [first]
     rows, limit = space.model.rows, _SAME_CURVE * len(space.in_curve)
@@ -216,7 +226,7 @@ def _images(climber: Climber, peaks: list[Peak]) -> list[Peak]:
     alike = (p for p, gap in zip(peaks, elsewhere, strict=True) if gap < limit and p is not first)
     return [
         first,
-        *(p for p in alike if _distance(first, p) < limit and climber.are_apart(first, p)),
+        *(p for p in alike if _distance(first, p) < limit and optimiser.are_apart(first, p)),
     ]
 
 

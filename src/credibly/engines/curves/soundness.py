@@ -1,9 +1,9 @@
-"""Whether a curve can be fitted at all: it is defined in every row, and its parameters differ."""
+"""Checks that a curve can be fitted: it is defined in every row, and its parameters identified."""
 
 import numpy as np
 
 from credibly.arrays import Ints, row_blocks
-from credibly.engines.curves.search import from_the_prior
+from credibly.engines.curves.search import prior_points
 from credibly.engines.curves.space import CurveSpace
 from credibly.model import Model, Predictor
 
@@ -16,7 +16,7 @@ _NULL, _INVOLVED = 1e-11, 1e-4
 def undefined_rows(model: Model) -> Ints:
     """Return the rows in which the curve is undefined, at the priors' draw that has fewest."""
     space, fewest = CurveSpace(model), np.arange(len(model.rows))
-    points = from_the_prior(space, _TRIES, np.random.default_rng(0))[:, ::-1]
+    points = prior_points(space, _TRIES, np.random.default_rng(0))[:, ::-1]
     for block in row_blocks(_TRIES, 20 * len(model.rows)):
         is_undefined = ~np.isfinite(space.linearised(points[:, block], [])[0])
         own = np.flatnonzero(is_undefined[:, is_undefined.sum(axis=0).argmin()])
@@ -42,7 +42,7 @@ def confounded(model: Model) -> list[str]:
         for j in _independent(space, each)
         if space.names[j] not in simplexes.values()
     ]
-    points = from_the_prior(space, _TRIES // 4, np.random.default_rng(0))[:, ::-1]
+    points = prior_points(space, _TRIES // 4, np.random.default_rng(0))[:, ::-1]
     best, names, seen = (len(places) + 2, np.empty((0, 0))), [space.names[j] for j in places], 0
     for point in points.T:
         eta, (jacobian,) = space.linearised(point[:, None], places)

@@ -17,7 +17,7 @@ from credibly.families.censoring import log_lik
 from credibly.model import Model, Posterior, Predictor
 from credibly.priors.curves import typical_values
 
-_NUDGE = 1e-3
+_DIFFERENCE = 1e-3
 _TYPICAL_GAPS = np.array([0.3, 1.0, 3.0])
 
 
@@ -116,11 +116,11 @@ class CurveSpace:
     @np.errstate(all="ignore")
     def prior_expansion(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the log prior's slope and positive curvature, as points x `in_curve`."""
-        both = np.hstack([points, points + _NUDGE])
+        both = np.hstack([points, points + _DIFFERENCE])
         pull_back = self.coordinates.with_prior(self._centre + self._width * both)[2]
         here, beside = np.vsplit((pull_back(0 * both) * self._width)[self.in_curve].T, 2)
         least = 0.2 / (1 + points[self.in_curve].T ** 2)
-        return here, np.fmax((here - beside) / _NUDGE, least)
+        return here, np.fmax((here - beside) / _DIFFERENCE, least)
 
     @np.errstate(all="ignore")
     def log_density(self, points: Floats) -> Floats:
@@ -143,7 +143,7 @@ class CurveSpace:
         if self.model.has_additive_noise:
             precision = self.weights[:, None] / at[str(self.model.family.dispersion)] ** 2
             return precision * (self.y - at.eta), precision + 0 * at.eta
-        step = _NUDGE * (np.abs(at.eta) + 1e-300 if at.link.has_units else 1)
+        step = _DIFFERENCE * (np.abs(at.eta) + 1e-300 if at.link.has_units else 1)
         slopes, curvatures = central_differences(
             lambda by: self.weights[:, None] * self.log_lik(replace(at, eta=at.eta + by)), step
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from credibly.engines.curves.climbing import Climber
+from credibly.engines.curves.climbing import Optimiser
 from credibly.engines.curves.search import modes_of
 from credibly.engines.curves.space import CurveSpace
 from credibly.model import Model
@@ -22,7 +22,7 @@ def curve_starts(model: Model) -> tuple[dict[str, float], dict[str, float]]:
     if model.is_nonlinear:
         peak = modes_of(model).peaks[0]
         if space.model.has_additive_noise:
-            point = space.start(np.sqrt(Climber(space).variance(space.y - peak.eta[:, None])[0]))
+            point = space.start(np.sqrt(Optimiser(space).variance(space.y - peak.eta[:, None])[0]))
         point[space.in_curve], places = peak.point[space.in_curve], [*range(len(point))]
         precisions = dict(
             zip(space.in_curve, peak.precision.diagonal() / len(space.rows), strict=True)

@@ -1,4 +1,4 @@
-"""What convergence cannot show of a curve's draws: other modes, and limits that the priors set."""
+"""Checks of a curve's draws that R-hat cannot make: for other modes, and limits set by priors."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.curves.climbing import Climber, Peak, is_sharp
-from credibly.engines.curves.search import Modes, modes_of, sample_of
+from credibly.engines.curves.climbing import Optimiser, Peak, is_sharp
+from credibly.engines.curves.search import Modes, modes_of, subsampled
 from credibly.engines.curves.space import CurveSpace, gram, inverse
 from credibly.errors import joined, listing, quoted
 from credibly.model import Model, Posterior
@@ -40,14 +40,14 @@ def judged(model: Model, posterior: Posterior, rng: np.random.Generator) -> Post
     space, modes = CurveSpace(model), modes_of(model)
     points = space.at(posterior)[:, :: -(-posterior.size // _MOST_DRAWS)]
     peaks, shares = _separate_peaks(space, modes, points)
-    notes = [*_on_mirrors(space, modes), *_on_limits(sample_of(space), points)]
+    notes = [*_notes_on_mirrors(space, modes), *_notes_on_limits(subsampled(space), points)]
     if (shares > _NOTABLE).sum() > 1:
         notes.append(
-            _on_modes(space, [p for p, s in zip(peaks, shares, strict=True) if s > _NOTABLE])
+            _note_on_modes(space, [p for p, s in zip(peaks, shares, strict=True) if s > _NOTABLE])
         )
     masses = np.exp([peak.log_mass - peaks[0].log_mass for peak in peaks])
     for missed in np.flatnonzero((masses > _NOTABLE * masses.sum()) & (shares == 0))[:1]:
-        place = _where(space, peaks[missed], peaks[int(shares.argmax())])
+        place = _largest_difference(space, peaks[missed], peaks[int(shares.argmax())])
         words = f"the curve has another mode, with {place}, which the sampler did not visit"
         if not model.latent:
             return _troubled(posterior, f"{words}. Give priors that choose between the modes.")
@@ -70,6 +70,7 @@ def judged(model: Model, posterior: Posterior, rng: np.random.Generator) -> Post
 
 
 def _troubled(posterior: Posterior, reason: str) -> Posterior:
+    """Return the draws marked as unreliable for this reason, unless they already are."""
     return replace(posterior, trouble=posterior.trouble or f"Do not rely on this fit: {reason}")
 
 
@@ -77,13 +78,13 @@ def _separate_peaks(space: CurveSpace, modes: Modes, points: Floats) -> tuple[li
     """Return the peaks that have dips between them, and the share of the draws nearest to each."""
     peaks = modes.peaks[:1]
     for peak in modes.peaks[1:]:
-        peaks += [peak] * all(Climber(space).are_apart(peak, other) for other in peaks)
+        peaks += [peak] * all(Optimiser(space).are_apart(peak, other) for other in peaks)
     gaps = [(points - peak.point[:, None])[space.in_curve] for peak in peaks]
     distances = [(p.precision @ gap * gap).sum(axis=0) for p, gap in zip(peaks, gaps, strict=True)]
     return peaks, np.bincount(np.argmin(distances, axis=0), minlength=len(peaks)) / points.shape[1]
 
 
-def _where(space: CurveSpace, peak: Peak, other: Peak) -> str:
+def _largest_difference(space: CurveSpace, peak: Peak, other: Peak) -> str:
     """Return the value at a peak of the parameter in which it differs most from another."""
     variances = sum(inverse(each.precision).diagonal() for each in (peak, other))
     j = space.in_curve[np.argmax((peak.point - other.point)[space.in_curve] ** 2 / variances)]
@@ -91,24 +92,28 @@ def _where(space: CurveSpace, peak: Peak, other: Peak) -> str:
     return f"{quoted(space.names[j])} near {here:.3g} in place of {there:.3g}"
 
 
-def _on_modes(space: CurveSpace, peaks: list[Peak]) -> str:
+def _note_on_modes(space: CurveSpace, peaks: list[Peak]) -> str:
+    """Return the note for draws that cover several modes."""
+    place = _largest_difference(space, peaks[1], peaks[0])
     return (
-        f"The posterior has {len(peaks)} separate modes; one has {_where(space, *peaks[1::-1])}. "
+        f"The posterior has {len(peaks)} separate modes; one has {place}. "
         "The draws cover them all, so a parameter's mean may lie between them, where it fits "
         "badly. Priors can choose one."
     )
 
 
-def _on_mirrors(space: CurveSpace, modes: Modes) -> Iterator[str]:
+def _notes_on_mirrors(space: CurveSpace, modes: Modes) -> Iterator[str]:
+    """Yield a note if other parameter values give the same curve."""
     for mirror in modes.mirrors[:1]:
+        place = _largest_difference(space, mirror, modes.peaks[0])
         yield (
             "The posterior has several modes with the very same curve, as when two terms swap or a "
-            f"sign changes; one has {_where(space, mirror, modes.peaks[0])}. The draws keep to one "
+            f"sign changes; one has {place}. The draws keep to one "
             "mode, which changes no prediction."
         )
 
 
-def _on_limits(space: CurveSpace, points: Floats) -> Iterator[str]:
+def _notes_on_limits(space: CurveSpace, points: Floats) -> Iterator[str]:
     """Yield a note on the ends of intervals that the priors hold in place."""
     if points.shape[1] < 400:
         return

@@ -152,6 +152,7 @@ class Scorer:
         return Grid.over(Density(log_likelihood, self.prior, self.size))
 
     def _new(self, rows: LinearRows, sigma: Floats) -> _Normals:
+        """Return the predictive distributions of new rows, given each sigma."""
         s = self.spectrum
         z = rows.x * s.prior_sds
         along = z @ s.v

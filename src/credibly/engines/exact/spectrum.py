@@ -43,6 +43,7 @@ class Spectrum:
 
     @classmethod
     def of(cls, rows: LinearRows, prior_means: Floats, prior_sds: Floats) -> "Spectrum":
+        """Decompose a regression whose coefficients have independent normal priors."""
         weights = rows.weights
         root = None if weights is None else np.sqrt(weights)[:, None]
         blocks = qr_blocks(*rows.x.shape)
@@ -106,6 +107,7 @@ class Spectrum:
         return (self.d * self.c)[:, None] / (sigma**2 + self.d[:, None] ** 2)
 
     def draw_coefficients(self, sigma: Floats, rng: np.random.Generator) -> Floats:
+        """Return coefficients x draws, with one draw given each sigma."""
         noise = rng.standard_normal((len(self.d), len(sigma)))
         theta = self.v @ (self.conditional_mean(sigma) + np.sqrt(self.shrinkage(sigma)) * noise)
         if len(self.d) < len(self.v):

@@ -10,6 +10,8 @@ from credibly.model import Form, Model, Posterior
 
 
 class _Mixed(MarkovEngine):
+    """An engine that works from a linear normal model's sums of products."""
+
     def draw(
         self, model: Model, chains: int, draws: int, rng: np.random.Generator
     ) -> Posterior | None:
@@ -24,6 +26,8 @@ class _Mixed(MarkovEngine):
 
 
 class MarginalMetropolis(_Mixed):
+    """Metropolis for the hyperparameters alone, with all else integrated out."""
+
     name = "marginal"
     method = "a Metropolis sampler with the coefficients and any latent terms integrated out"
     forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT, Form.CORRELATION}
@@ -37,11 +41,13 @@ class MarginalMetropolis(_Mixed):
         )
 
     def samplers(self, model: Model, chains: int, rng: np.random.Generator) -> Samplers:
-        has_rival = CollapsedGibbs().accepts(model)
-        return marginal.samplers(SumsOfProducts(model), has_rival, chains, rng)
+        suits_gibbs = CollapsedGibbs().accepts(model)
+        return marginal.samplers(SumsOfProducts(model), suits_gibbs, chains, rng)
 
 
 class CollapsedGibbs(_Mixed):
+    """Gibbs sampling of one nest of factors at a time, for large crossed factors."""
+
     name = "collapsed"
     method = "a collapsed Gibbs sampler"
     forms = MarkovEngine.forms | {Form.EXCHANGEABLE, Form.LATENT}

@@ -22,7 +22,7 @@ class FullConditional:
     coordinates, and `squares` and `count` are then r'r and the number of rows.
     """
 
-    scales: VarianceComponents
+    variances: VarianceComponents
     products: Floats
     rhs_squares: Floats
     counts: Floats
@@ -35,7 +35,7 @@ class FullConditional:
         values = np.empty(coordinates.shape[1:])
         products, rhs_squares = self.products[:, :, None], self.rhs_squares[:, :, None]
         for block in row_blocks(len(values), self.rhs_squares.size):
-            point = self.scales.at(coordinates[:, block].reshape(len(coordinates), -1))
+            point = self.variances.at(coordinates[:, block].reshape(len(coordinates), -1))
             log_prior, roots, sigmas = self._by_chain(point)
             values[block] = log_prior + self._likelihood(roots, sigmas, products, rhs_squares)[0]
         values[~np.isfinite(values)] = -np.inf
@@ -50,7 +50,7 @@ class FullConditional:
         size = len(coordinates)
         points = np.repeat(coordinates[:, None], size + 1, axis=1)
         points[:, 1:] += _DIFFERENCE * axes[:, :, None]
-        log_prior, roots, sigmas = self._by_chain(self.scales.at(points.reshape(size, -1)))
+        log_prior, roots, sigmas = self._by_chain(self.variances.at(points.reshape(size, -1)))
         value, inverse, precision, covariances, solved, left = self._likelihood(
             roots[:, :, 0], sigmas[0], self.products, self.rhs_squares
         )

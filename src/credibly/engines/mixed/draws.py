@@ -15,8 +15,11 @@ from credibly.workers import in_threads
 _Result = TypeVar("_Result")
 
 
-class Draws:
-    """Room for `count` draws. Those of the fixed stages, which need no large factor, come last."""
+class ConditionalDraws:
+    """Storage for `count` draws of the coefficients and effects, given the hyperparameters.
+
+    `fill` makes those that need the Cholesky factor, and `posterior` adds the finest effects.
+    """
 
     def __init__(self, likelihood: MarginalLikelihood, count: int) -> None:
         self.likelihood, self._effects = likelihood, likelihood.sums.empty_effects(count)

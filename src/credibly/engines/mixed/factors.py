@@ -31,14 +31,17 @@ class Factor:
 
     @property
     def levels(self) -> int:
+        """The number of levels that are drawn."""
         return len(self.blocks[0].term.levels)
 
     @property
     def effects(self) -> int:
+        """The number of effects in each level."""
         return len(self.z)
 
     @property
     def size(self) -> int:
+        """The number of effects in all the levels."""
         return self.levels * self.effects
 
     @cached_property
@@ -87,8 +90,8 @@ class Factor:
 
 
 @dataclass(frozen=True, eq=False)
-class Field(Factor):
-    """Any other latent term, such as a smooth. Its effects are u = Tv, and v is what is drawn.
+class StructuredFactor(Factor):
+    """A latent term with related levels, as a smooth has. Its effects are u = Tv, and v is drawn.
 
     Where its structure has no hyperparameters, T gives v independent levels and makes Z'WZ diagonal
     (Demmler and Reinsch, 1975), so that it can be treated as a grouping factor. W has the rows'
@@ -118,7 +121,7 @@ class Field(Factor):
         """Whether it adds anything to each row."""
         return self.z.any(axis=0)
 
-    def meets(self, other: "Field") -> bool:
+    def shares_rows_with(self, other: "StructuredFactor") -> bool:
         """Return whether they share a row. The curves of a smooth with `by` share none."""
         return bool((self.has_row & other.has_row).any())
 
@@ -181,7 +184,7 @@ def _covariance_root(structure: Any, columns: int) -> Floats:
 
 
 def factors_of(model: Model, weights: Floats) -> list[Factor]:
-    """Return the model's grouping factors and fields, those with the most levels first."""
+    """Return the model's latent terms as factors, those with the most levels first."""
     columns, factors = model.rows.columns, list[Factor]()
     alike: dict[tuple[int, bytes], list[LatentBlock]] = {}
     for block in model.latent:
@@ -191,9 +194,9 @@ def factors_of(model: Model, weights: Floats) -> list[Factor]:
         elif term.is_basis:
             by_effect = np.arange(term.size).reshape(-1, term.width).T.ravel()
             z = own.values.T if term.width == 1 else own.values.T[by_effect]
-            factors.append(Field([block], np.empty(0, np.intp), z, weights))
+            factors.append(StructuredFactor([block], np.empty(0, np.intp), z, weights))
         else:
-            factors.append(Field([block], own.levels, own.values.T, weights))
+            factors.append(StructuredFactor([block], own.levels, own.values.T, weights))
     for each in alike.values():
         z = np.vstack([columns[block.key].values.T for block in each])
         factors.append(Factor(each, columns[each[0].key].levels, z))

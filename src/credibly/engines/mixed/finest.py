@@ -25,7 +25,7 @@ def map_size(effects: int, patterns: int, levels: int, width: int) -> int | None
 
 
 class FinestStage:
-    """The linear map from a stage's covariances to what its effects explain."""
+    """The linear map from the finest factor's posterior covariances to its Schur complement."""
 
     def __init__(self, stage: Stage) -> None:
         self.stage, size, above = stage, stage.factor.effects, stage.effects_above
@@ -56,7 +56,7 @@ class FinestStage:
         return cls(stage) if map_size(factor.effects, patterns, factor.levels, width) else None
 
     def at(self, prior: Floats) -> tuple[Floats | None, Floats, Floats]:
-        """Return what `Stage.eliminated` does, and the log determinant of all levels' precisions.
+        """Return the results of `Stage.eliminated`, and the log determinant of the precisions.
 
         `prior` is a level's prior precision, as effects x effects x points.
         """
@@ -74,7 +74,7 @@ class FinestStage:
         return *self._applied(packed.reshape(-1, points)), patterns.counts @ log_determinants
 
     def eliminated(self, covariances: Floats) -> tuple[Floats | None, Floats]:
-        """Return what `Stage.eliminated` does, from effects x effects x points x patterns."""
+        """Return the results of `Stage.eliminated`, from effects x effects x points x patterns."""
         packed = covariances[self._pairs].swapaxes(1, 2)
         return self._applied(packed.reshape(-1, packed.shape[2]))
 

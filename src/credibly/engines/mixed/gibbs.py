@@ -35,6 +35,8 @@ def samplers(sums: SumsOfProducts, chains: int, rng: np.random.Generator) -> Sam
 
 
 class _Chains(Sampler):
+    """Chains that start near the conditional modes, and sweep together."""
+
     budget = Budget(most_thinning=16)
 
     def __init__(
@@ -50,7 +52,7 @@ class _Chains(Sampler):
             if not self.can_start:
                 return
         self.state = self.state.repeated(chains)
-        self._sweep(self._scattered)
+        self._sweep(self._overdispersed)
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
         stretch, done = -(-4 // len(self.state.shared)), 0
@@ -67,7 +69,7 @@ class _Chains(Sampler):
         """Return more draws, or None at the first divergence, after which none would be used."""
         if self.is_stuck:
             return None
-        record, move = _Record(self.sums, len(self.state.shared), draws), self._by_kernels(None)
+        storage, move = _Storage(self.sums, len(self.state.shared), draws), self._by_kernels(None)
         for done in range(draws):
             self.progress.show(label, done, draws)
             for _ in range(thin):
@@ -75,8 +77,8 @@ class _Chains(Sampler):
             self.divergences = sum(kernel.divergences for kernel in self.kernels.values())
             if self.divergences:
                 return None
-            record.add(self.state)
-        posterior = record.posterior()
+            storage.add(self.state)
+        posterior = storage.posterior()
         self.is_stuck = not self.sums.resolves(posterior.constant("sigma"))
         return None if self.is_stuck else posterior
 
@@ -96,7 +98,7 @@ class _Chains(Sampler):
         self.kernels[stage] = Resampler(mode) if is_small else Hamiltonian(mode.scale)
         return mode.centre[:, None]
 
-    def _scattered(self, stage: Stage, _: FullConditional, position: Floats) -> Floats:
+    def _overdispersed(self, stage: Stage, _: FullConditional, position: Floats) -> Floats:
         """Return overdispersed starting values, so that R-hat can detect poor mixing."""
         noise = self.rng.uniform(-1, 1, position.shape) * np.sqrt(3)
         return position + _START_SPREAD * self.kernels[stage].axes @ noise
@@ -105,14 +107,14 @@ class _Chains(Sampler):
         return lambda stage, target, at: self.kernels[stage].move(target, at, target_rate, self.rng)
 
 
-class _Record:
+class _Storage:
     """Storage for draws. Each array ends in chains x draws, and none is ever copied whole."""
 
     def __init__(self, sums: SumsOfProducts, chains: int, draws: int) -> None:
         self.sums = sums
-        self.scales = {f: VarianceComponents(sums, [f], False) for f in sums.factors}
+        self.variances = {f: VarianceComponents(sums, [f], False) for f in sums.factors}
         self.effects = sums.empty_effects(chains * draws)
-        sizes = [1, len(sums.prior) - 1, *(each.size for each in self.scales.values())]
+        sizes = [1, len(sums.prior) - 1, *(each.size for each in self.variances.values())]
         self.scalars = [np.empty((size, chains * draws)) for size in sizes]
         self._arrays = [
             a.reshape(-1, chains, draws) for a in (*self.scalars, *self.effects.values())
@@ -121,6 +123,7 @@ class _Record:
         self._written = 0
 
     def add(self, state: State) -> None:
+        """Store the chains' state as their next draw."""
         effects = {
             block.key: values[own].transpose(2, 0, 1)
             for factor, values in state.effects.items()
@@ -137,6 +140,7 @@ class _Record:
 
     def posterior(self) -> Posterior:
         sigma, coefficients, *rest = self.scalars
-        roots = {f: s.at(t).roots[0] for (f, s), t in zip(self.scales.items(), rest, strict=True)}
+        each = zip(self.variances.items(), rest, strict=True)
+        roots = {factor: own.at(points).roots[0] for (factor, own), points in each}
         sigma = VarianceComponents(self.sums, [], True).at(sigma).sds[0]
         return self.sums.posterior(coefficients, sigma, roots, self.effects)

@@ -70,7 +70,7 @@ class MarginalLikelihood:
             own = factor.blocks[0].term.hyperparameters
             self.own_scalars[factor] = slice(len(scalars), len(scalars) + len(own))
             scalars += (Scalar(n, h.start, abs(h.start) or 1.0) for n, h in own.items())
-        self.scales = VarianceComponents(sums, self.factors, sums.has_sigma, scalars)
+        self.variances = VarianceComponents(sums, self.factors, sums.has_sigma, scalars)
         self.nests = [nest.stages_of(sums, each, crossed) for each in plan.nests]
         self.fixed = [] if noise else [stages[0] for stages in self.nests]
         self._shortcuts = {stage: FinestStage.of(stage) for stage in self.fixed}
@@ -99,7 +99,7 @@ class MarginalLikelihood:
 
     def at(self, coordinates: Floats) -> Values:
         """Return the hyperparameters at coordinates x points, and what follows from them alone."""
-        sds, own_roots, scalars, log_prior = self.scales.at(coordinates)
+        sds, own_roots, scalars, log_prior = self.variances.at(coordinates)
         sigma = sds[0] if self.sums.has_sigma else np.full(len(log_prior), self.sums.unit)
         roots, structures = dict(zip(self.factors, own_roots, strict=True)), {}
         precisions = {factor: batched.precision_of(root / sigma) for factor, root in roots.items()}

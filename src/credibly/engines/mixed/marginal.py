@@ -13,7 +13,7 @@ from credibly.arrays import Floats, Ints
 from credibly.engines import metropolis
 from credibly.engines.crank_nicolson import CrankNicolson
 from credibly.engines.driver import Budget, Sampler, Samplers
-from credibly.engines.mixed.draws import Draws
+from credibly.engines.mixed.draws import ConditionalDraws
 from credibly.engines.mixed.likelihood import MarginalLikelihood, Values
 from credibly.engines.mixed.plan import Plan
 from credibly.engines.mixed.sums import SumsOfProducts
@@ -26,13 +26,13 @@ from credibly.workers import in_threads
 _MOST_COST, _MOST_PER_ROW = 2.5e6, 20
 _GIBBS_PER_FACTOR, _GIBBS_PER_EFFECT = 6e4, 40
 # With more hyperparameters than this, even finding the mode by differences takes too long.
-_MOST_SCALES = 100
+_MOST_HYPERPARAMETERS = 100
 # The evaluations that a draw needs grow about as the cube of the hyperparameters past this many.
-_FEW_SCALES = 8
+_FEW_HYPERPARAMETERS = 8
 # A prior at odds with the data can give the sds a second mode, far above the first.
 _STARTS = (1.0, 30.0)
 _MOST_ROUNDS = 5
-_PILOT_PER_SCALE, _LARGEST_PILOT = 250, 6000
+_PILOT_PER_COORDINATE, _LARGEST_PILOT = 250, 6000
 _LEAST_EFFICIENCY, _FAIR_EFFICIENCY, _GOOD_EFFICIENCY, _EFFICIENCY_TO_HOLD = 0.55, 0.7, 0.8, 0.9
 # Local steps need this many times the evaluations that independent proposals do.
 _LOCAL_EFFORT = 3
@@ -44,25 +44,25 @@ _COSTLY, _TO_HOLD = 25_000, 4000
 
 
 def samplers(
-    sums: SumsOfProducts, has_rival: bool, chains: int, rng: np.random.Generator
+    sums: SumsOfProducts, suits_gibbs: bool, chains: int, rng: np.random.Generator
 ) -> Samplers:
     """Yield independence Metropolis and then local steps, each unless it would be too slow.
 
-    The model `has_rival` if the collapsed Gibbs sampler can take it.
+    The limit is lower if the model `suits_gibbs`, since the collapsed Gibbs sampler is then next.
     """
     model, plan = sums.model, Plan.best(sums)
     _, cost = plan.work
-    scales = len(model.layout.names) - len(model.mean.coefficients.names)
+    size = len(model.layout.names) - len(model.mean.coefficients.names)
     # These are what one evaluation may cost, for this engine to be as quick as the next.
     allowed, affordable = _MOST_COST + _MOST_PER_ROW * len(sums.weights), np.inf
-    if has_rival and not sums.is_saturated:
+    if suits_gibbs and not sums.is_saturated:
         affordable = sum(_GIBBS_PER_FACTOR + _GIBBS_PER_EFFECT * f.size for f in sums.factors)
-        allowed = affordable / max(1, scales / _FEW_SCALES) ** 3
-    if cost > allowed or scales > _MOST_SCALES:
+        allowed = affordable / max(1, size / _FEW_HYPERPARAMETERS) ** 3
+    if cost > allowed or size > _MOST_HYPERPARAMETERS:
         return
     likelihood = MarginalLikelihood(plan)
     completed = partial(_completed, likelihood, rng)
-    if not scales:
+    if not size:
         yield _Conjugate(completed, chains)
         return
     sampler = _MarginalSampler(likelihood, cost > _COSTLY, chains, rng)
@@ -80,9 +80,9 @@ def _completed(
     likelihood: MarginalLikelihood, rng: np.random.Generator, points: Floats
 ) -> Posterior | None:
     """Return the whole posterior, by drawing the coefficients and effects given each point."""
-    values, room = likelihood.at(points), Draws(likelihood, points.shape[1])
-    room.fill(values, np.arange(points.shape[1])[None], rng)
-    return room.posterior(values, rng)
+    values, draws = likelihood.at(points), ConditionalDraws(likelihood, points.shape[1])
+    draws.fill(values, np.arange(points.shape[1])[None], rng)
+    return draws.posterior(values, rng)
 
 
 class _Conjugate(Sampler):
@@ -98,7 +98,10 @@ class _Conjugate(Sampler):
 
 
 class _MarginalSampler(metropolis.IndependenceSampler):
-    """Independence Metropolis. It `resolves` the posterior unless rounding could matter there."""
+    """Independence Metropolis for the hyperparameters, with exact draws of the rest.
+
+    `resolves` turns False if sigma is so small that rounding could matter.
+    """
 
     proposal: Mixture
 
@@ -128,23 +131,23 @@ class _MarginalSampler(metropolis.IndependenceSampler):
         """
         holds = self._may_hold and thin == 1 and not draws % 2 and self.chains * draws >= _TO_HOLD
         self._places = np.arange(self.chains * draws).reshape(-1, 1 + holds).T
-        self._room = Draws(self.likelihood, self._places.size)
+        self._draws = ConditionalDraws(self.likelihood, self._places.size)
         return super().sample(label, draws // (1 + holds), thin)
 
     def propose_run(self, count: int, thin: int, last: Ints) -> tuple[Floats, Floats]:
-        """Draw the rest at each of the `last` proposals too, while its factor is at hand."""
+        """Return a run's proposals. At the `last` ones, draw the effects from the same factor."""
         self._drawn_at = last
         points, others = self.proposal.draw(count, self.rng), np.delete(np.arange(count), last)
         values, log_likelihood = self.likelihood.at(points), np.empty(count)
         log_likelihood[others] = self._log_likelihood(values.part(others))
-        log_likelihood[last] = self._room.fill(values.part(last), self._places, self.rng)
+        log_likelihood[last] = self._draws.fill(values.part(last), self._places, self.rng)
         return points, _total(values, log_likelihood) - self.proposal.log_density(points)
 
     def posterior(self, points: Floats, kept: Ints) -> Posterior | None:
         values = self.likelihood.at(points)
         if len(stale := np.flatnonzero(kept != self._drawn_at)):
-            self._room.fill(values.part(kept[stale]), self._places[:, stale], self.rng)
-        posterior = self._room.posterior(values.part(kept.repeat(len(self._places))), self.rng)
+            self._draws.fill(values.part(kept[stale]), self._places[:, stale], self.rng)
+        posterior = self._draws.posterior(values.part(kept.repeat(len(self._places))), self.rng)
         self.is_stuck, self.resolves = posterior is None, posterior is not None
         return posterior
 
@@ -155,22 +158,23 @@ class _MarginalSampler(metropolis.IndependenceSampler):
 
     def fit_proposal(self) -> float:
         """Set the proposal and the thinning by pilot runs, and return its efficiency in them."""
-        scales, density = self.likelihood.scales, WithValues(self.log_density)
+        variances, density = self.likelihood.variances, WithValues(self.log_density)
         starts = _STARTS if self.likelihood.factors else _STARTS[:1]
-        found = (newton(density, scales.start(each), np.eye(scales.size) / 10) for each in starts)
+        scale = np.eye(variances.size) / 10
+        found = [newton(density, variances.start(each), scale) for each in starts]
         modes = sorted((m for m in found if m.log_density > -np.inf), key=lambda m: -m.log_density)
         if not modes:
             return 0.0
         centre, scale, top = modes[0]
         apart = (m for m in modes if np.abs(np.linalg.solve(scale, m.centre - centre)).max() > 1)
         self.proposal = Mixture.around([modes[0], *(m for m in apart if m.log_density > top - 30)])
-        count = min(_PILOT_PER_SCALE * scales.size, _LARGEST_PILOT) // (1 + self.is_costly)
+        count = min(_PILOT_PER_COORDINATE * variances.size, _LARGEST_PILOT) // (1 + self.is_costly)
         before = 0.0
         for _ in range(_MOST_ROUNDS):
             self.last_proposals = self.propose(count)
             efficiency = metropolis.efficiency(self.last_proposals[1])
             # Too few points would make a worse proposal than the one that drew them.
-            if efficiency * count < 3 * scales.size ** (1 + (efficiency > _FAIR_EFFICIENCY)):
+            if efficiency * count < 3 * variances.size ** (1 + (efficiency > _FAIR_EFFICIENCY)):
                 break
             self._adapt(*self.last_proposals)
             # A fall means that the proposal had missed a region, which it now covers.

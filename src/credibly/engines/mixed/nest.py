@@ -17,7 +17,7 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints, dense
 from credibly.engines import batched
-from credibly.engines.mixed.factors import Factor, Field
+from credibly.engines.mixed.factors import Factor, StructuredFactor
 from credibly.engines.mixed.sums import SumsOfProducts
 
 
@@ -114,7 +114,7 @@ def stages_of(
     """Return a nest's stages, whose shared columns are the `crossed` factors' and then `sums`'."""
     stages = []
     for k, factor in enumerate(nest):
-        if isinstance(factor, Field):
+        if isinstance(factor, StructuredFactor):
             parts = [factor.spectrum[0][None, None]]
         else:
             parts = [sums.by_level(factor, np.vstack([each.z for each in nest[k:]]).T)]

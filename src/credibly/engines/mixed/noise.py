@@ -19,7 +19,7 @@ from credibly.stats.distinct import distinct_rows
 _SPARSE_SHARE = 0.1
 
 
-class Noise:
+class ErrorPrecision:
     """The errors' precision, in units of 1 / sigma², as a function of its `parameters`.
 
     Those are the coefficients of sigma's formula, and then the correlation's parameters. Entry k of
@@ -72,7 +72,7 @@ class Noise:
         self.parameters += map(Scalar, block.names, starts, units)
         return patterns
 
-    def keeps_apart(self, codes: Ints) -> bool:
+    def is_independent_across(self, codes: Ints) -> bool:
         """Return whether errors in different levels of a factor are independent."""
         return np.array_equal(codes[self.left], codes[self.right])
 
@@ -118,7 +118,7 @@ class Noise:
 
 
 class WeightedSums:
-    """A linear map from the weights of a `Noise` to sums of products within some levels.
+    """A linear map from the weights of a `ErrorPrecision` to sums of products within some levels.
 
     The last axis of `sums` runs over the pairs of `levels` and `kinds` that have any entries.
     """

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from credibly.engines.mixed.factors import Factor, Field
+from credibly.engines.mixed.factors import Factor, StructuredFactor
 from credibly.engines.mixed.finest import map_size
-from credibly.engines.mixed.noise import Noise
+from credibly.engines.mixed.noise import ErrorPrecision
 from credibly.engines.mixed.sums import SumsOfProducts
 
 # Diagonalising a field takes several matrices of this size squared, and its cube in time.
@@ -22,13 +22,13 @@ _MOST_SUMS = 60_000_000
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Some `nests` of factors, none of which shares a row with another, and the `crossed` rest.
+    """An order of elimination: disjoint `nests` of factors, and then the `crossed` rest.
 
     If it `is_dual`, all are crossed, and are integrated out through the rows' covariance.
     """
 
     sums: SumsOfProducts
-    noise: Noise | None
+    noise: ErrorPrecision | None
     crossed: list[Factor]
     nests: list[list[Factor]]
     is_dual: bool = False
@@ -37,13 +37,13 @@ class Plan:
     def best(cls, sums: SumsOfProducts) -> "Plan":
         """Return the plan that takes the most effects level by level, or the dual if cheaper."""
         varies = sums.model.correlation or sums.model.predictor("sigma").blocks
-        noise, fields = Noise(sums) if varies else None, list[Field]()
+        noise, fields = ErrorPrecision(sums) if varies else None, list[StructuredFactor]()
         choices = []
         for each in sums.factors:
-            if not isinstance(each, Field):
-                if noise is None or noise.keeps_apart(each.codes):
+            if not isinstance(each, StructuredFactor):
+                if noise is None or noise.is_independent_across(each.codes):
                     choices.append([sums.nest_from(each)])
-            elif each.is_diagonal and noise is None and not any(map(each.meets, fields)):
+            elif each.is_diagonal and noise is None and not any(map(each.shares_rows_with, fields)):
                 fields.append(each)
         choices.append([[each] for each in fields])
         nests = max(choices, key=lambda nests: sum(f.size for each in nests for f in each))
@@ -60,7 +60,7 @@ class Plan:
 
     @cached_property
     def work(self) -> tuple[int, float]:
-        """About how many numbers one evaluation of the likelihood holds, and its cost."""
+        """The rough count of numbers that one evaluation of the likelihood holds, and its cost."""
         sums, noise, width = self.sums, self.noise, self.width
         # The arithmetic is that of matrix products, which is far quicker than a pass over cells.
         cells, arithmetic, held = width**2, width**3 / 2, 0

@@ -50,6 +50,7 @@ class State:
         )
 
     def repeated(self, chains: int) -> "State":
+        """Return one chain's state, copied for each of several."""
         return State(
             self.sigma_coordinate.repeat(chains, axis=1),
             {factor: values.repeat(chains, axis=1) for factor, values in self.coordinates.items()},
@@ -63,7 +64,7 @@ class NestUpdate:
 
     def __init__(self, sums: SumsOfProducts, factors: list[Factor]) -> None:
         self.sums, self.stages = sums, nest.stages_of(sums, factors)
-        self.scales = [VarianceComponents(sums, [each], each is factors[0]) for each in factors]
+        self.variances = [VarianceComponents(sums, [each], each is factors[0]) for each in factors]
         self._finest = FinestStage.of(self.stages[0])
         self._others = [each for each in sums.factors if each not in factors]
         if self._others:
@@ -80,21 +81,21 @@ class NestUpdate:
         position = np.vstack([state.sigma_coordinate, state.coordinates[first.factor]])
         position = move(first, self._of_finest(state, taken, products, shared), position)
         state.sigma_coordinate, state.coordinates[first.factor] = position[:1], position[1:]
-        point = self.scales[0].at(position)
+        point = self.variances[0].at(position)
         sigma, whiteners = point.sds[0], []
         finest_whitener, carried, explained = self._without_finest(point.roots[0] / sigma, taken)
         shared -= explained
 
-        for stage, scales, own in zip(coarser, self.scales[1:], products, strict=True):
+        for stage, variances, own in zip(coarser, self.variances[1:], products, strict=True):
             assert carried is not None
             factor = stage.factor
             own -= carried[: factor.effects]
             rhs, square = stage.rhs(own, state.effects, state.shared), own[:, : factor.effects]
             target = FullConditional(
-                scales, square, rhs[:, None] * rhs, np.ones(factor.levels), sigma
+                variances, square, rhs[:, None] * rhs, np.ones(factor.levels), sigma
             )
             state.coordinates[factor] = move(stage, target, state.coordinates[factor])
-            prior = batched.precision_of(scales.at(state.coordinates[factor]).roots[0] / sigma)
+            prior = batched.precision_of(variances.at(state.coordinates[factor]).roots[0] / sigma)
             whiteners.append(batched.inverse_cholesky(square + prior[..., None]))
             carried, explained = stage.eliminated(own, whiteners[-1], carried)
             shared -= explained
@@ -149,10 +150,13 @@ class NestUpdate:
         rhs = first.rhs(first.products, state.effects, state.shared) - taken
         rhs_squares = nest.summed(patterns.adder, rhs[:, None] * rhs)
         by_pattern = patterns.products, rhs_squares, patterns.counts
-        return FullConditional(self.scales[0], *by_pattern, None, squares, self.sums.count)
+        return FullConditional(self.variances[0], *by_pattern, None, squares, self.sums.count)
 
     def _without_finest(self, root: Floats, taken: Floats) -> tuple[Floats, Floats | None, Floats]:
-        """Return the finest stage's whitener and `Stage.eliminated`, given Σ's root over sigma."""
+        """Eliminate the finest factor. Return its whitener and the results of `Stage.eliminated`.
+
+        `root` is the Cholesky factor of its covariance, divided by sigma.
+        """
         stage, size = self.stages[0], len(root)
         prior = batched.precision_of(root)[..., None]
         pooled = batched.inverse_cholesky(stage.patterns.products + prior)

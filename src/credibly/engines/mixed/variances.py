@@ -10,7 +10,7 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.engines.coordinates import Coordinates, IndependentPriors
-from credibly.engines.mixed.factors import Factor, Field
+from credibly.engines.mixed.factors import Factor, StructuredFactor
 from credibly.engines.mixed.sums import SumsOfProducts
 from credibly.engines.transforms import inverse_softplus, sinh_softplus
 from credibly.model.covariance import partial_priors
@@ -72,7 +72,7 @@ class VarianceComponents:
             rows, columns = np.array(pairs, np.intp).reshape(-1, 2).T
             self._places.append((own, slice(first, len(shapes)), rows, columns))
             # A basis is scaled so that its sd is that of its curve, whose broadest bend has most.
-            if isinstance(factor, Field) and factor.blocks[0].term.is_basis:
+            if isinstance(factor, StructuredFactor) and factor.blocks[0].term.is_basis:
                 sizes, levels = np.ones(factor.effects), 1
                 error = float(sums.weights @ factor.has_row or 1) ** -0.5
             else:

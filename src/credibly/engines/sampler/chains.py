@@ -69,6 +69,8 @@ def _soften_sds(problem: Problem, centre: Floats, scale: Floats) -> None:
 
 
 class _Chains(Sampler):
+    """Chains of NUTS that start around a mode, and adapt together."""
+
     budget = Budget(1, 8, acceptance_rates=(0.85, 0.95, 0.99, 0.998), most_runs=5, retunes=True)
 
     def __init__(

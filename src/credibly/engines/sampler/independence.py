@@ -29,6 +29,8 @@ def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
 
 
 class _LaplaceSampler(IndependenceSampler):
+    """Independence Metropolis from a Student's t at the posterior's mode."""
+
     proposal: StudentT
 
     def __init__(self, density: ArrayDensity, chains: int, rng: np.random.Generator) -> None:

@@ -46,6 +46,7 @@ class FieldTerm:
 
     @classmethod
     def of(cls, block: LatentBlock, columns: Columns, etas: Ints) -> "FieldTerm":
+        """Return a block's term, with its design written for the unconstrained coordinates."""
         term, values, basis = block.term, columns.values, block.term.structure.null_space
         places = np.arange(term.free_levels * term.width).reshape(-1, term.width)
         if term.is_basis:
@@ -180,6 +181,7 @@ class LatentField:
         return filled_in(sparse.tril(graph).tocsc(), budget)
 
     def _owners(self, term: int) -> Ints:
+        """Return the level of a large term that each earlier effect is nested in, or -1."""
         parent, owners = self.terms[term], np.full(self.apart, -1)
         for child in self.terms[:term]:
             own = np.zeros(len(child.places), np.int64)
@@ -232,6 +234,7 @@ class LatentField:
         return sparse.csc_array((entries, self.rows, self.starts), (self.size - self.apart,) * 2)
 
     def _pattern_columns(self) -> Ints:
+        """Return the column of each entry that the factor stores."""
         return np.arange(self.size - self.apart).repeat(np.diff(self.starts))
 
 

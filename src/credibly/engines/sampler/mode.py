@@ -60,8 +60,8 @@ def find_mode(problem: Problem) -> tuple[Floats, Floats]:
 def _over_effects(problem: Problem) -> Evaluate:
     """Return the scalars' log density, averaged over an antithetic pair of draws of the effects.
 
-    At their best fit, effects can pass through half the rows, and take a long-tailed sigma to 0.
-    And a large term's Jacobian leaves out what its sds do to the spread of the rest of theta.
+    At their mode, effects can fit half the rows exactly, and take a heavy-tailed model's sigma to
+    0. Averaging also restores what a large term's sds do to the spread of the rest of theta.
     """
     noise = np.random.default_rng(0).choice([-1.0, 1.0], problem.size - len(problem.scalars))
 

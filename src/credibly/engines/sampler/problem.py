@@ -37,7 +37,7 @@ class _Coefficient(NamedTuple):
 
 
 class Problem:
-    """A model as the samplers move through it.
+    """A model packed as a compiled `target`, with the map from its coordinates back to draws.
 
     `scalars` names the first coordinates, and `in_theta` the coefficients that move with the latent
     effects instead. `guesses` are points to search for the mode from.
@@ -174,6 +174,7 @@ def _coefficients(model: Model, rows: Rows) -> tuple[list[_Coefficient], list[_C
 
 
 def _field(model: Model, rows: Rows, joint: list[_Coefficient], prefers_whole: bool) -> LatentField:
+    """Return the latent field of a model's latent terms and of the coefficients beside them."""
     etas: dict[LatentBlock, Ints] = {}
     for k, predictor in enumerate(model.predictors):
         for block in predictor.latent:

@@ -1,4 +1,4 @@
-"""Where a quadratic may stand in for the likelihood of shrunk coefficients."""
+"""The ranges within which a quadratic may stand in for the likelihood of shrunk coefficients."""
 
 import numpy as np
 

@@ -29,6 +29,7 @@ _ALIKE = 0.7
 
 
 def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
+    """Yield chains whose target gives the shrunk coefficients flat priors."""
     block = model.shrinkage
     assert block is not None
     others = tuple(each for each in model.layout.blocks if each is not block)
@@ -57,6 +58,8 @@ def _standardised(problem: Problem, block: ShrinkageBlock) -> gibbs.Shrinkage:
 
 
 class _Chains(Sampler):
+    """Chains of Gibbs sweeps, which share one tuning."""
+
     def __init__(
         self,
         problem: Problem,

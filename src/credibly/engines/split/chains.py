@@ -21,36 +21,36 @@ from credibly.engines.sampler.starts import starts_of
 from credibly.engines.split.field import Field
 from credibly.engines.split.hyperparameters import Hyperparameters
 from credibly.engines.split.likelihood import Likelihood
+from credibly.engines.split.lockstep import Acceptances, LockstepChains, Schedule
 from credibly.engines.split.pattern import Pattern
 from credibly.engines.split.proposal import Proposer
 from credibly.engines.split.reference import Drift, Reference
 from credibly.engines.split.search import search
-from credibly.engines.split.team import Record, Schedule, Team
 from credibly.errors import quoted
 from credibly.model import Form, Model, Posterior
 from credibly.threads import one_blas_thread
 from credibly.workers import in_threads
 
 _LANES = 32
-# A model's size is its rows and three times its coordinates. Under the first, more precise draws
+# A model's size is its rows plus three times its coordinates. Under the first, more precise draws
 # cost nothing that a user would notice. Over the second, two threads gain more than they cost.
 _SMALL, _LARGE = 1200, 2400
 # Iterations that settle the number of steps; and those in each window over which mixing is judged.
 _FIRST_WINDOWS, _WINDOWS = (3, 4, 4), (14, 28, 56)
 _BURN_IN, _DRAWS_AT_ONCE = 8, 16
 # Draws are spaced so that their autocorrelation time is no longer than this.
-_LONGEST_TIME = 5.0
+_MOST_AUTOCORRELATION = 5.0
 # A reference that needs this many steps, or proposals accepted so seldom, would not beat NUTS.
 _MOST_STEPS, _LEAST_RATE = 24, 0.12
 # An iteration makes enough proposals for this many to be accepted, on average.
 _ACCEPTED = 0.6
-# A turn that carries a proposal may be accepted less often, by this factor.
+# A trajectory that carries a proposal may be accepted less often, by this factor.
 _JOINT_SHARE = 0.75
 # With fewer coordinates than this, rejections come from one or two that are far from normal.
 _FEW_COORDINATES = 40
-_NUDGE = 1e-3
-# Shares of an effect's variance that lie between the chains.
-_MIXING, _APART = 0.5, 0.9
+_DIFFERENCE = 1e-3
+# Chains mix if less than the first share of a variance is between them, and not past the second.
+_MIXING, _SEPARATE = 0.5, 0.9
 
 
 def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
@@ -64,6 +64,8 @@ def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
 
 
 class _Chains(Sampler):
+    """Batches of short chains, which share one reference and one proposer."""
+
     budget = Budget(1, 4, acceptance_rates=(0.75, 0.93, 0.98), most_runs=4, retunes=True)
 
     def __init__(
@@ -77,14 +79,15 @@ class _Chains(Sampler):
     ) -> None:
         field, prior = self.field, self.prior = likelihood.field, reference.prior
         self.reference, self.chains, self.rng, self.progress = reference, chains, rng, progress
-        self.schedule = Schedule(math.ceil(1 + field.apart**0.25 / 3), int(bool(prior.names)))
-        centre, scale, _ = mode = prior.straightened(mode)
+        self.schedule = Schedule(math.ceil(1 + field.sparse_size**0.25 / 3), int(bool(prior.names)))
+        centre, scale, _ = mode = prior.warped(mode)
         mixture = Mixture.around([mode._replace(scale=1.1 * scale)]) if prior.names else None
         self.proposer, size = Proposer(prior, mixture), len(field.rows) + 3 * field.size
-        self.longest_time, count = _LONGEST_TIME / (1 + (size < _SMALL)), 1 + (size > _LARGE)
+        self.most_autocorrelation = _MOST_AUTOCORRELATION / (1 + (size < _SMALL))
+        count, tiles = 1 + (size > _LARGE), likelihood.tiles
         starts = centre[:, None] + scale @ rng.uniform(-2, 2, (len(centre), _LANES))
-        self.teams = [
-            Team(Likelihood(field, likelihood.tiles), reference, self.proposer, points, own)
+        self.batches = [
+            LockstepChains(Likelihood(field, tiles), reference, self.proposer, points, own)
             for points, own in zip(np.hsplit(starts, count), rng.spawn(count), strict=True)
         ]
 
@@ -94,22 +97,22 @@ class _Chains(Sampler):
         self.is_stuck, self.has_sampled = True, False
         scalars = len(self.field.names) + len(self.prior.names)
         for length in self.progress.over(label, () if is_repeat else _FIRST_WINDOWS):
-            self._adapt(self._run(np.empty((scalars, _LANES, length))), Record())
+            self._adapt(self._run(np.empty((scalars, _LANES, length))), Acceptances())
             self.fewest_steps = 1
         for length in self.progress.over(label, [each * (1 + is_repeat) for each in _WINDOWS]):
             self._refit_reference()
-            traces, seen = np.empty((scalars, _LANES, length)), Record()
+            traces, seen = np.empty((scalars, _LANES, length)), Acceptances()
             for into in (traces[..., : length // 3], *np.split(traces, 2, axis=2)):
                 self._adapt(record := self._run(into), seen)
                 seen += record
-            rate = _chances(record.proposals).mean() if record.proposals else 1.0
+            rate = _acceptance_rates(record.proposals).mean() if record.proposals else 1.0
             if self.schedule.steps >= _MOST_STEPS or rate < _LEAST_RATE:
                 break
             if self.schedule.proposals:
                 self.schedule = self.schedule._replace(proposals=math.ceil(_ACCEPTED / rate))
-            time = length * _shares_between(traces).max()
-            if time < _LONGEST_TIME * length / _WINDOWS[0]:
-                self.spacing, self.is_stuck = math.ceil(time / self.longest_time), False
+            time = length * _between_lane_shares(traces).max()
+            if time < _MOST_AUTOCORRELATION * length / _WINDOWS[0]:
+                self.spacing, self.is_stuck = math.ceil(time / self.most_autocorrelation), False
                 return
         if Form.CURVE in self.field.model.forms:
             self.verdict, self.spacing = self._on_modes_of_groups(), 1
@@ -123,8 +126,8 @@ class _Chains(Sampler):
         field, size = self.field, self.field.size + len(self.prior.names)
         self._run(traces := np.empty((size, _LANES, _WINDOWS[-1])))
         for block in (each for each in field.terms if each.is_exchangeable):
-            shares = _shares_between(traces[field.spans[block.key]])
-            if np.median(shares) < _MIXING and shares.max() > _APART:
+            shares = _between_lane_shares(traces[field.spans[block.key]])
+            if np.median(shares) < _MIXING and shares.max() > _SEPARATE:
                 name = quoted(block.effect_name(int(shares.argmax())))
                 return (
                     f"Do not rely on this fit: {name} has separate modes, and the sampler does not "
@@ -147,7 +150,7 @@ class _Chains(Sampler):
         self.divergences = 0
         for start in self.progress.over(label, range(0, kept.shape[2], _DRAWS_AT_ONCE)):
             record = self._run(kept[..., start : start + _DRAWS_AT_ONCE], thin)
-            ratios = np.array(record.turns + record.finer)
+            ratios = np.array(record.trajectories + record.half_steps)
             self.divergences += int((ratios < -DIVERGENT_ENERGY).sum())
         x, points = np.split(kept.reshape(len(kept), -1)[:, :total], [field.size])
         named = dict(zip(field.names, field.scalars.constrained(x[field.latent :])[0], strict=True))
@@ -156,20 +159,21 @@ class _Chains(Sampler):
     def sources(self, chains: int, draws: int) -> Ints:
         return np.arange(chains * draws) // -(-chains * draws // _LANES)
 
-    def _run(self, into: Floats, thin: int = 1) -> Record:
-        """Move every team, and fill coordinates x lanes x draws."""
-        jobs = list(zip(self.teams, np.hsplit(into, len(self.teams)), strict=True))
+    def _run(self, into: Floats, thin: int = 1) -> Acceptances:
+        """Move every batch of chains, and fill coordinates x lanes x draws."""
+        jobs = list(zip(self.batches, np.hsplit(into, len(self.batches)), strict=True))
         records = in_threads("Sampling", lambda job: job[0].run(self.schedule, thin, job[1]), jobs)
-        return sum(records, Record())
+        return sum(records, Acceptances())
 
-    def _adapt(self, record: Record, earlier: Record) -> None:
+    def _adapt(self, record: Acceptances, earlier: Acceptances) -> None:
         """Set the number of steps from a record, and the proposer from it and an earlier one."""
         steps, wanted = self.schedule.steps, self.target_rate
-        if not record.turns:
+        if not record.trajectories:
             wanted *= _JOINT_SHARE
         elif self.field.size < _FEW_COORDINATES:
             wanted = (1 + wanted) / 2
-        needed = _steps_needed(steps, _chances(record.turns or record.proposals).mean(), wanted)
+        rate = _acceptance_rates(record.trajectories or record.proposals).mean()
+        needed = _steps_needed(steps, rate, wanted)
         if needed > steps:
             self.fewest_steps = steps + 1
         self.schedule = self.schedule._replace(steps=max(needed, self.fewest_steps))
@@ -177,30 +181,31 @@ class _Chains(Sampler):
             seen, guide = earlier + record, self.reference if steps == 1 else None
             ratios = np.hstack(seen.proposals)
             self.proposer = self.proposer.refitted(seen.points, ratios, guide, self.rng)
-            self._share()
+            self._update_batches()
 
     def _refit_reference(self) -> None:
         """Match the reference to the likelihood's mean slope and curvature over the chains."""
-        x = np.hstack([team.state.x for team in self.teams])
-        points = np.hstack([team.normal.points for team in self.teams])
-        value, quadratic = self.teams[0].likelihood.quadratic(x)
-        if not np.isfinite(value + quadratic.beside.sum()):
+        x = np.hstack([batch.state.x for batch in self.batches])
+        points = np.hstack([batch.normal.points for batch in self.batches])
+        value, quadratic = self.batches[0].likelihood.quadratic(x)
+        if not np.isfinite(value + quadratic.border.sum()):
             return
         self.reference = Reference(self.reference.pattern, self.prior, quadratic, points.mean(1))
-        self._share()
+        self._update_batches()
         if len(points) and self.schedule.steps > 1:
-            steps = _NUDGE * points.std(axis=1)
-            slopes = np.dstack([team.force_slopes(steps) for team in self.teams]) / _NUDGE
-            z = np.hstack([team.state.z for team in self.teams])
+            steps = _DIFFERENCE * points.std(axis=1)
+            slopes = np.dstack([batch.force_slopes(steps) for batch in self.batches]) / _DIFFERENCE
+            z = np.hstack([batch.state.z for batch in self.batches])
             self.reference.drift = Drift.of(points, z, slopes)
-            self._share()
+            self._update_batches()
 
-    def _share(self) -> None:
-        for team in self.teams:
-            team.adopt(self.reference, self.proposer)
+    def _update_batches(self) -> None:
+        """Give every batch the present reference and proposer."""
+        for batch in self.batches:
+            batch.adopt(self.reference, self.proposer)
 
 
-def _shares_between(traces: Floats) -> Floats:
+def _between_lane_shares(traces: Floats) -> Floats:
     """Return the share of the variance that is between lanes, for coordinates x lanes x iterations.
 
     Times the iterations, it is the autocorrelation time, by the method of batch means.
@@ -209,7 +214,8 @@ def _shares_between(traces: Floats) -> Floats:
     return np.nan_to_num(shares, nan=1)
 
 
-def _chances(log_ratios: list[Floats]) -> Floats:
+def _acceptance_rates(log_ratios: list[Floats]) -> Floats:
+    """Return the probability of accepting each move, from its log ratio."""
     return np.exp(np.minimum(np.hstack(log_ratios), 0))
 
 

@@ -17,9 +17,9 @@ from credibly.rows import Rows
 
 
 class Design(NamedTuple):
-    """What the field adds to one eta: `sparse` times its first part, and `dense` times `places`.
+    """One predictor's design: a `sparse` matrix for the field's sparse part, and `dense` columns.
 
-    The places count from the start of the field's dense part.
+    The dense columns multiply the `places`, which count from the start of the field's dense part.
     """
 
     sparse: Any
@@ -28,7 +28,11 @@ class Design(NamedTuple):
 
 
 class Field:
-    """The places of a model's parameters in x, and the design of each predictor with a formula."""
+    """The places of a model's parameters in x, and the design of each predictor with a formula.
+
+    Of x's `size` coordinates, the first `sparse_size` are the sparse part, and the first `latent`
+    are effects.
+    """
 
     def __init__(self, model: Model, rows: Rows, starts: Starts) -> None:
         self.model, self.rows, self.spreads = model, rows, starts.spreads
@@ -36,16 +40,16 @@ class Field:
         self.terms = sorted(model.latent, key=lambda b: (b.term.is_basis, -b.term.free_levels))
         self.effects = StackedEffects(self.terms)
         self.spans, self.latent = self.effects.spans, self.effects.size
-        self.apart = self.latent - sum(
-            b.term.free_levels * b.term.width for b in self.terms if b.term.is_basis
-        )
+        ends = (self.spans[b.key].stop for b in self.terms if not b.term.is_basis)
+        self.sparse_size = max(ends, default=0)
         self.names = names_outside_latent_terms(model)
         self.scalars = ScaledCoordinates(model, self.names, starts)
         self.size = self.latent + len(self.names)
         self.designs = {k: self._design(p) for k, p in enumerate(model.predictors) if p.blocks}
 
     def dense_place(self, name: str) -> int:
-        return self.latent - self.apart + self.names.index(name)
+        """Return a coefficient's or a constant's place in the field's dense part."""
+        return self.latent - self.sparse_size + self.names.index(name)
 
     def _design(self, predictor: Predictor) -> Design:
         block, levels = predictor.coefficients, [b for b in predictor.latent if not b.term.is_basis]
@@ -54,6 +58,6 @@ class Field:
         for basis in (each for each in predictor.latent if each.term.is_basis):
             dense.append(design_of(basis, predictor, self.rows))
             span = self.spans[basis.key]
-            places += range(span.start - self.apart, span.stop - self.apart)
-        coded = self.effects.design(levels, predictor, self.rows)[:, : self.apart]
-        return Design(coded, np.hstack(dense), np.array(places, int))
+            places += range(span.start - self.sparse_size, span.stop - self.sparse_size)
+        by_level = self.effects.design(levels, predictor, self.rows)[:, : self.sparse_size]
+        return Design(by_level, np.hstack(dense), np.array(places, int))

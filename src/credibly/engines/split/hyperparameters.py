@@ -12,8 +12,8 @@ from credibly.engines.split.field import Field
 from credibly.engines.split.warp import Warp
 
 
-class Setting(NamedTuple):
-    """Some `points`, as coordinates x points, and the `weights` of Q's parts at each.
+class PriorPoints(NamedTuple):
+    """Values of the hyperparameters, as coordinates x `points`, with Q's `weights` at each.
 
     `log_density` is the log of their prior density, plus log |Q| / 2.
     """
@@ -22,8 +22,9 @@ class Setting(NamedTuple):
     weights: Floats
     log_density: Floats
 
-    def of(self, which: Any) -> "Setting":
-        return Setting(*(each[..., which] for each in self))
+    def of(self, which: Any) -> "PriorPoints":
+        """Return the values at some of the points."""
+        return PriorPoints(*(each[..., which] for each in self))
 
 
 class Hyperparameters:
@@ -44,7 +45,7 @@ class Hyperparameters:
         self.rows, self.columns = rows[below], columns[below]
         self.diagonal, self.below = picks @ entries, entries[below]
 
-    def straightened(self, mode: Mode) -> Mode:
+    def warped(self, mode: Mode) -> Mode:
         """Change to coordinates whose posterior is nearer to normal. Return the mode in those."""
         levels = {name: b.term.free_levels for b in self.terms for name in b.term.sd_names}
         counts = np.array([levels.get(name, 0) for name in self.names])
@@ -61,8 +62,8 @@ class Hyperparameters:
         """Return each hyperparameter's values. A correlation's is its partial correlation."""
         return self._values(points)[0]
 
-    def at(self, points: Floats) -> Setting:
+    def at(self, points: Floats) -> PriorPoints:
         """Return Q's weights and the log prior density at coordinates x points."""
         named, log_prior = self._values(points)
         weights, half_log_determinant = self.effects.precision_weights(named, points.shape[1])
-        return Setting(points, weights, log_prior + half_log_determinant)
+        return PriorPoints(points, weights, log_prior + half_log_determinant)

@@ -24,19 +24,19 @@ from credibly.engines.split.field import Field
 from credibly.families.base import Batch
 
 _ROWS_PER_TILE = 4096
-_NUDGE = 1e-5
+_DIFFERENCE = 1e-5
 
 
 class Quadratic(NamedTuple):
     """A second-order expansion: its `centre`, its `slope` there, and minus its Hessian, H.
 
-    `coded` is H among the sparse part of the field, and `beside` is H's columns for the dense part.
+    H is bordered: `inner` is its sparse block, and `border` its columns for the dense part.
     """
 
     centre: Floats
     slope: Floats
-    coded: Any
-    beside: Floats
+    inner: Any
+    border: Floats
 
 
 class _Tile(NamedTuple):
@@ -77,21 +77,21 @@ class Likelihood:
         )
         self.kernel = as_argument(kernel_of(field.model))
         self.add_terms = compiled(lanes.add_log_likelihood)
-        self.add_multiples = compiled(lanes.add_multiples) if field.apart else None
+        self.add_multiples = compiled(lanes.add_multiples) if field.sparse_size else None
 
-    def __call__(self, x: Floats, nudge: Any = None, slopes: Any = None) -> tuple[Floats, Floats]:
+    def __call__(self, x: Floats, offset: Any = None, slopes: Any = None) -> tuple[Floats, Floats]:
         """Return the log density in each lane, and its gradient.
 
-        A `nudge` is added to the formulas' etas. The list `slopes` gains the gradients in those,
+        An `offset` is added to the formulas' etas. The list `slopes` gains the gradients in those,
         for each tile, averaged over the lanes.
         """
         field, count, x = self.field, x.shape[1], np.ascontiguousarray(x)
-        first, dense = field.latent - field.apart, x[field.apart :].copy()
+        first, dense = field.latent - field.sparse_size, x[field.sparse_size :].copy()
         dense[first:], log_prior, pull_back = field.scalars.with_prior(x[field.latent :])
         constants, totals = np.zeros((2, len(self.slots) + 1, count))
         constants[self.constants] = dense[self.places]
         gradient = np.zeros(x.shape)
-        d_dense = gradient[field.apart :]
+        d_dense = gradient[field.sparse_size :]
         for tile in self.tiles:
             etas = np.empty((len(tile.designs), len(tile.weights), count))
             for eta, (matrix, places, rows, columns, values) in zip(
@@ -100,8 +100,8 @@ class Likelihood:
                 np.matmul(matrix, dense[places], out=eta)
                 if self.add_multiples:
                     self.add_multiples(eta, rows, columns, values, x)
-            if nudge is not None:
-                etas += nudge[:, None, None]
+            if offset is not None:
+                etas += offset[:, None, None]
             self.add_terms(self.kernel, *tile[:3], self.slots, etas, constants, totals)
             for eta, (matrix, places, rows, columns, values) in zip(
                 etas, tile.designs, strict=True
@@ -118,52 +118,54 @@ class Likelihood:
     def quadratic(self, x: Floats, is_far: bool = False) -> tuple[float, Quadratic]:
         """Return the mean log density at some points, and the quadratic of its mean derivatives.
 
-        For a skewed likelihood, as of a few counts, that is nearer than the expansion at a mode.
-        If x `is_far` from the posterior, no row may link two etas more than a concave one could.
+        For a skewed likelihood, as of a few counts, that is nearer than the expansion at a mode. If
+        x `is_far` from the posterior, each row's curvatures are clipped to those of a concave
+        function.
         """
         field, here = self.field, list[Floats]()
-        apart, scalars, (values, gradient) = field.apart, field.scalars, self(x, slopes=here)
-        coded, beside = sparse.csr_array((apart, apart)), np.zeros((field.size, field.size - apart))
+        first, scalars, (values, gradient) = field.sparse_size, field.scalars, self(x, slopes=here)
+        inner, border = sparse.csr_array((first, first)), np.zeros((field.size, field.size - first))
         curvatures, count = [], len(field.designs)
-        for nudge in np.diag([_NUDGE * field.spreads[k] for k in field.designs]):
-            self(x, nudge, there := list[Floats]())
-            curvatures.append(np.nan_to_num(np.hstack(here) - np.hstack(there)) / nudge.sum())
+        for offset in np.diag([_DIFFERENCE * field.spreads[k] for k in field.designs]):
+            self(x, offset, there := list[Floats]())
+            curvatures.append(np.nan_to_num(np.hstack(here) - np.hstack(there)) / offset.sum())
         roots = np.sqrt([curvatures[a][a].clip(0) for a in range(count)])
         for a, (k, right) in enumerate(field.designs.items()):
-            own = (
-                curvatures[a].clip(-roots[a] * roots, roots[a] * roots) if is_far else curvatures[a]
-            )
+            limit = roots[a] * roots if is_far else np.inf
+            own = curvatures[a].clip(-limit, limit)
             if is_far or field.model.predictors[k].latent:
                 # A level's few rows could otherwise curve the wrong way, once its sd is large.
                 own[a] = roots[a] ** 2
             for weights, left in zip(own, field.designs.values(), strict=True):
                 weighted = right.dense * weights[:, None]
-                beside[np.ix_(apart + left.places, right.places)] += left.dense.T @ weighted
+                border[np.ix_(first + left.places, right.places)] += left.dense.T @ weighted
                 if left.sparse.nnz:
-                    beside[:apart, right.places] += left.sparse.T @ weighted
-                    coded += left.sparse.T @ _scaled(right.sparse, weights)
+                    border[:first, right.places] += left.sparse.T @ weighted
+                    inner += left.sparse.T @ _scaled(right.sparse, weights)
 
-        # The coefficients were linear in their coordinates, with priors that normals stand in for.
+        # Change the coefficients to their coordinates, with normals standing in for their priors.
         own = np.arange(field.latent, field.size)
-        beside[own, own - apart] += [
+        border[own, own - first] += [
             p.arguments[-1] ** -2.0 if p.lower == -np.inf else 0 for p in scalars.priors
         ]
-        beside[own] *= scalars.unit[:, None]
-        beside[:, own - apart] *= scalars.unit
-        for j in np.union1d(field.latent + scalars.bounded, apart + self.places):
+        border[own] *= scalars.unit[:, None]
+        border[:, own - first] *= scalars.unit
+        for j in np.union1d(field.latent + scalars.bounded, first + self.places):
             moved = x.copy()
-            moved[j] += 10 * _NUDGE
-            beside[:, j - apart] = (gradient - self(moved)[1]).mean(axis=1) / (10 * _NUDGE)
-            beside[j] = beside[apart:, j - apart]
-        return values.mean(), Quadratic(x.mean(axis=1), gradient.mean(axis=1), coded, beside)
+            moved[j] += (step := 10 * _DIFFERENCE)
+            border[:, j - first] = (gradient - self(moved)[1]).mean(axis=1) / step
+            border[j] = border[first:, j - first]
+        return values.mean(), Quadratic(x.mean(axis=1), gradient.mean(axis=1), inner, border)
 
 
 def _scaled(matrix: Any, weights: Floats) -> Any:
+    """Return a sparse matrix with each row multiplied by its weight."""
     values = matrix.data * weights.repeat(np.diff(matrix.indptr))
     return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _tiles(field: Field) -> Iterator[_Tile]:
+    """Yield the rows in runs of equal length, packed for the compiled code."""
     model, count = field.model, len(field.rows)
     offsets = offsets_of(model.predictors, field.rows)
     length = -(-count // -(-count // _ROWS_PER_TILE))

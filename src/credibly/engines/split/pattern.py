@@ -1,4 +1,4 @@
-"""Which entries the factor of the field's precision has, and in what order it takes them."""
+"""The sparsity pattern of the factor of the field's precision, and its order of elimination."""
 
 from typing import Any
 
@@ -19,19 +19,20 @@ _FEW_LEVELS = 32
 
 
 class Pattern:
-    """The entries below the diagonal, by their `rows` and `columns`, in the `order` of elimination.
+    """The factor's entries below the diagonal, by `rows` and `columns`, and its pivots' `order`.
 
     Column j's entries run from `spans[0, j]` to `spans[1, j]`. Where a whole factor would cost too
-    much, `nests` numbers the places of the larger terms. Those are linked only within a nest.
+    much, the larger terms are linked only within sets of nested terms, and `nests` gives each
+    effect's set.
     """
 
     def __init__(self, field: Field, prior: Hyperparameters) -> None:
-        size, apart = field.size, field.apart
-        none = sparse.csr_array((len(field.rows), apart))
+        size, n = field.size, field.sparse_size
+        none = sparse.csr_array((len(field.rows), n))
         used = sum((abs(design.sparse) for design in field.designs.values()), none)
         cells = prior.rows, prior.columns
-        links = sparse.csr_array((np.ones(len(prior.rows)), cells), (size, size))[:apart, :apart]
-        graph = sparse.csr_array(used.T @ used + links + links.T + sparse.eye_array(apart))
+        links = sparse.csr_array((np.ones(len(prior.rows)), cells), (size, size))[:n, :n]
+        graph = sparse.csr_array(used.T @ used + links + links.T + sparse.eye_array(n))
         reorders = any(not (b.is_exchangeable or b.term.is_basis) for b in field.terms)
         nests = _nests(field, graph)
         budget = _FREE_WORK + _WORK_PER_ROW * len(field.rows) if nests.any() else np.inf
@@ -46,35 +47,35 @@ class Pattern:
         order, rows, columns = found
 
         # The rest of the field is dense.
-        coded, rest = len(order), size - len(order)
-        order = np.r_[order, coded:size]
+        first, rest = len(order), size - len(order)
+        order = np.r_[order, first:size]
         later, earlier = np.tril_indices(rest, -1)
-        linked = coded if self.nests is None else 0
-        rows = np.r_[rows, np.tile(np.arange(coded, size), linked), coded + later]
-        columns = np.r_[columns, np.arange(linked).repeat(rest), coded + earlier]
+        linked = first if self.nests is None else 0
+        rows = np.r_[rows, np.tile(np.arange(first, size), linked), first + later]
+        columns = np.r_[columns, np.arange(linked).repeat(rest), first + earlier]
         keys = np.sort(columns.astype(np.int64) * size + rows)
         columns, rows = np.divmod(keys, size)
-        turn = np.argsort(order)
-        self.spans = columns.searchsorted([turn, turn + 1]).astype(np.uint32)
+        rank = np.argsort(order)
+        self.spans = columns.searchsorted([rank, rank + 1]).astype(np.uint32)
         self.order, self.rows, self.columns = (
             each.astype(np.uint32) for each in (order, order[rows], order[columns])
         )
-        first, second = np.sort([turn[prior.rows], turn[prior.columns]], axis=0)
-        self.prior_places = keys.searchsorted(first * size + second)
+        low, high = np.sort([rank[prior.rows], rank[prior.columns]], axis=0)
+        self.prior_places = keys.searchsorted(low * size + high)
 
-    def entries_of(self, coded: Any, beside: Floats) -> tuple[Floats, Floats]:
+    def entries_of(self, inner: Any, border: Floats) -> tuple[Floats, Floats]:
         """Return a symmetric matrix's entries and its diagonal, given as in a `Quadratic`."""
-        first, entries = coded.shape[0], np.empty(len(self.rows))
+        first, entries = inner.shape[0], np.empty(len(self.rows))
         low, high = np.minimum(self.rows, self.columns), np.maximum(self.rows, self.columns)
         is_dense = high >= first
-        entries[is_dense] = beside[low[is_dense], high[is_dense] - first]
+        entries[is_dense] = border[low[is_dense], high[is_dense] - first]
         if not is_dense.all():
-            entries[~is_dense] = coded[low[~is_dense], high[~is_dense]]
-        return entries, np.r_[coded.diagonal(), beside[first:].diagonal()]
+            entries[~is_dense] = inner[low[~is_dense], high[~is_dense]]
+        return entries, np.r_[inner.diagonal(), border[first:].diagonal()]
 
 
 def _nests(field: Field, graph: Any) -> Ints:
-    """Return the nest of each place of the larger terms. A nest's terms are each in the next."""
+    """Return the set of nested terms that each effect of the larger terms belongs to."""
     coarsest: list[slice] = []
     nests: list[int] = []
     for block in field.terms:

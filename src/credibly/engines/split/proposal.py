@@ -8,7 +8,7 @@ import numpy as np
 from credibly.arrays import Floats, row_blocks
 from credibly.engines.metropolis import normalised
 from credibly.engines.proposals import Mixture
-from credibly.engines.split.hyperparameters import Hyperparameters, Setting
+from credibly.engines.split.hyperparameters import Hyperparameters, PriorPoints
 from credibly.engines.split.reference import Reference
 
 _LARGEST_LOG_WEIGHT = 2.0
@@ -18,33 +18,39 @@ _GUIDED = 200
 
 @dataclass(frozen=True)
 class Proposer:
-    """A source of proposals, whose densities are divided by the `mixture`'s for Metropolis."""
+    """Proposals for the hyperparameters, whose log densities have the `mixture`'s subtracted.
+
+    The difference between two of those is then the prior's part of a Metropolis ratio.
+    """
 
     prior: Hyperparameters
     mixture: Mixture | None
 
-    def at(self, points: Floats) -> Setting:
-        setting = self.prior.at(points)
+    def at(self, points: Floats) -> PriorPoints:
+        """Return the prior at some points, with its density divided by the mixture's."""
+        values = self.prior.at(points)
         if self.mixture:
-            setting.log_density[:] -= self.mixture.log_density(points)
-        return setting
+            values.log_density[:] -= self.mixture.log_density(points)
+        return values
 
-    def independent(self, count: int, lanes: int, rng: np.random.Generator) -> Iterator[Setting]:
-        """Yield `count` settings for each lane, all of which are worked out at once."""
+    def independent(
+        self, count: int, lanes: int, rng: np.random.Generator
+    ) -> Iterator[PriorPoints]:
+        """Yield `count` independent proposals for each lane, which are all evaluated at once."""
         assert self.mixture is not None
         drawn = self.at(self.mixture.draw(count * lanes, rng))
         for start in range(0, count * lanes, lanes):
             yield drawn.of(slice(start, start + lanes))
 
-    def near(self, points: Floats, rng: np.random.Generator) -> tuple[Setting, Floats]:
-        """Return a random walk's step, and what its log ratio needs to cancel the mixture."""
+    def near(self, points: Floats, rng: np.random.Generator) -> tuple[PriorPoints, Floats]:
+        """Return a random walk's step, and the term that cancels the mixture in its log ratio."""
         assert self.mixture is not None
         scale = self.mixture.components.scale[-1] / np.sqrt(len(points))
         moved = points + scale @ rng.standard_normal(points.shape)
         before, after = np.split(self.mixture.log_density(np.hstack([points, moved])), 2)
-        setting = self.prior.at(moved)
-        setting.log_density[:] -= after
-        return setting, after - before
+        values = self.prior.at(moved)
+        values.log_density[:] -= after
+        return values, after - before
 
     def refitted(
         self, moves: list[Floats], ratios: Floats, guide: Reference | None, rng: np.random.Generator

@@ -13,7 +13,7 @@ from scipy import sparse
 from credibly.arrays import Floats, Ints, conjugate_gradients
 from credibly.engines.sampler.compiler import compiled
 from credibly.engines.split import lanes
-from credibly.engines.split.hyperparameters import Hyperparameters, Setting
+from credibly.engines.split.hyperparameters import Hyperparameters, PriorPoints
 from credibly.engines.split.likelihood import Quadratic
 from credibly.engines.split.pattern import Pattern
 
@@ -22,12 +22,12 @@ _MOST_ITERATIONS, _TOLERANCE = 200, 1e-10
 _REACH = 5.0
 
 
-class Normal(NamedTuple):
-    """The reference in each lane: x is the centre plus L'⁻¹ `sds` (`shift` + z).
+class Conditional(NamedTuple):
+    """The field's normal law in each lane: x is the centre plus L'⁻¹ `sds` (`shift` + z).
 
     `lower` has L's entries, `variances` is D's inverse, and `sds` are their roots with any drift.
-    `diagonal` and `below` are Q's.
-    `log_density` is the `Setting`'s, plus the log Jacobian of x in z.
+    `diagonal` and `below` are Q's entries. `log_density` is that of the `PriorPoints`, plus the log
+    Jacobian of x in z.
     """
 
     points: Floats
@@ -41,10 +41,11 @@ class Normal(NamedTuple):
 
 
 class Drift(NamedTuple):
-    """How the field's mean and log sd, when whitened, move with the hyperparameters.
+    """A linear correction to the whitened field's mean and log sd, as the hyperparameters move.
 
-    One quadratic misses that, where a level has only a few yes-or-no outcomes or small counts.
-    `means` and `log_sds` are coordinates x hyperparameters, per `units` of those from `origin`.
+    One quadratic misses that change where a level has only a few yes-or-no outcomes or small
+    counts. `means` and `log_sds` are coordinates x hyperparameters, per `units` of those from
+    `origin`.
     """
 
     origin: Floats
@@ -54,9 +55,9 @@ class Drift(NamedTuple):
 
     @classmethod
     def of(cls, points: Floats, z: Floats, slopes: Floats) -> "Drift":
-        """Estimate it from some chains, and their force's `slopes` in each hyperparameter's sd.
+        """Estimate the drift from some chains, and their force's `slopes` in the hyperparameters.
 
-        If z is normal with mean at and log sd bt, the force's slope in t is a + 2bz.
+        If z is normal with mean a·t and log sd b·t, the force's slope in t is a + 2bz.
         """
         tilt = (slopes * (z - z.mean(axis=1, keepdims=True))).mean(axis=2) / z.var(axis=1)
         means = (slopes - tilt[..., None] * z).mean(axis=2)
@@ -72,34 +73,34 @@ class Reference:
         self.pattern, self.prior = pattern, prior
         self.drift: Drift | None = None
         self.subtract, self.factorise = compiled(lanes.subtract_products), compiled(lanes.factorise)
-        self.beside: Floats | None = None
+        self.border: Floats | None = None
         if pattern.nests is not None:
             weights = prior.at(near[:, None]).weights[:, 0]
-            quadratic, self.beside = _unlinked(quadratic, pattern.nests, prior, weights)
+            quadratic, self.border = _without_crossings(quadratic, pattern.nests, prior, weights)
         self.centre, self.slope = quadratic.centre[:, None], quadratic.slope[:, None]
-        self.lower, self.pivots = pattern.entries_of(quadratic.coded, quadratic.beside)
+        self.lower, self.pivots = pattern.entries_of(quadratic.inner, quadratic.border)
         self.links = prior.rows.astype(np.uint32), prior.columns.astype(np.uint32)
 
-    def given(self, setting: Setting) -> Normal:
+    def given(self, values: PriorPoints) -> Conditional:
         """Return the field's normal approximation in each lane, given its hyperparameters."""
-        normal, _ = self._without_drift(setting)
+        normal, _ = self._without_drift(values)
         if drift := self.drift:
-            away = _REACH * np.tanh((setting.points - drift.origin) / drift.units / _REACH)
+            away = _REACH * np.tanh((values.points - drift.origin) / drift.units / _REACH)
             stretch = np.exp(drift.log_sds @ away)
             normal.shift[:] = (normal.shift + drift.means @ away) / stretch
             normal.sds[:] *= stretch
             normal.log_density[:] += drift.log_sds.sum(axis=0) @ away
         return normal
 
-    def log_marginal(self, setting: Setting) -> Floats:
+    def log_marginal(self, values: PriorPoints) -> Floats:
         """Return the Laplace approximation to the hyperparameters' log posterior, in each lane."""
-        normal, pull = self._without_drift(setting)
+        normal, pull = self._without_drift(values)
         return normal.log_density + (self.centre[:, 0] @ pull + squares(normal.shift)) / 2
 
-    def _without_drift(self, setting: Setting) -> tuple[Normal, Floats]:
+    def _without_drift(self, values: PriorPoints) -> tuple[Conditional, Floats]:
         """Factor H + Q in each lane. Return the normal, and the prior's gradient at the centre."""
-        pattern, count = self.pattern, len(setting.log_density)
-        weights = np.ascontiguousarray(setting.weights)
+        pattern, count = self.pattern, len(values.log_density)
+        weights = np.ascontiguousarray(values.weights)
         diagonal, below = self.prior.diagonal @ weights, self.prior.below @ weights
         lower, pivots = self.lower[:, None].repeat(count, 1), self.pivots[:, None] + diagonal
         if len(below):
@@ -107,14 +108,14 @@ class Reference:
         self.factorise(pattern.order, pattern.spans, pattern.rows, lower, pivots, np.empty(count))
         variances = np.reciprocal(np.abs(pivots, out=pivots), out=pivots)
         sds = np.sqrt(variances)
-        log_density = setting.log_density + np.log(sds).sum(axis=0)
-        normal = Normal(
-            setting.points.copy(), log_density, lower, variances, sds, sds, diagonal, below
+        log_density = values.log_density + np.log(sds).sum(axis=0)
+        normal = Conditional(
+            values.points.copy(), log_density, lower, variances, sds, sds, diagonal, below
         )
         pull = self.prior_gradient(normal, self.centre.repeat(count, 1))
         return normal._replace(shift=self.whitened_gradient(normal, pull + self.slope)), pull
 
-    def prior_gradient(self, normal: Normal, x: Floats) -> Floats:
+    def prior_gradient(self, normal: Conditional, x: Floats) -> Floats:
         """Return the gradient of the effects' log prior density at x, which is -Qx."""
         gradient = normal.diagonal * x
         np.negative(gradient, out=gradient)
@@ -122,36 +123,36 @@ class Reference:
             self.subtract(gradient, rows, columns, normal.below, x, False)
         return gradient
 
-    def field(self, normal: Normal, z: Floats) -> Floats:
+    def field(self, normal: Conditional, z: Floats) -> Floats:
         """Return x at the whitened coordinates z."""
         x = normal.shift + z
         x *= normal.sds
         self.subtract(x, self.pattern.columns, self.pattern.rows, normal.lower, x, True)
-        if (beside := self.beside) is not None:
-            x[: len(beside)] -= self._solved(normal, beside @ x[len(beside) :])
+        if (border := self.border) is not None:
+            x[: len(border)] -= self._solved(normal, border @ x[len(border) :])
         x += self.centre
         return x
 
-    def whitened(self, normal: Normal, x: Floats) -> Floats:
+    def whitened(self, normal: Conditional, x: Floats) -> Floats:
         """Return the whitened coordinates z of x."""
         gap = x - self.centre
-        if (beside := self.beside) is not None:
-            gap[: len(beside)] += self._solved(normal, beside @ gap[len(beside) :])
+        if (border := self.border) is not None:
+            gap[: len(border)] += self._solved(normal, border @ gap[len(border) :])
         z = -gap
         self.subtract(z, self.pattern.columns, self.pattern.rows, normal.lower, gap, False)
         return -z / normal.sds - normal.shift
 
-    def whitened_gradient(self, normal: Normal, gradient: Floats) -> Floats:
+    def whitened_gradient(self, normal: Conditional, gradient: Floats) -> Floats:
         """Turn a gradient in x into that in z, in place."""
         pattern = self.pattern
-        if (beside := self.beside) is not None:
-            own = self._solved(normal, gradient[: len(beside)].copy())
-            gradient[len(beside) :] -= beside.T @ own
+        if (border := self.border) is not None:
+            own = self._solved(normal, gradient[: len(border)].copy())
+            gradient[len(border) :] -= border.T @ own
         self.subtract(gradient, pattern.rows, pattern.columns, normal.lower, gradient, False)
         gradient *= normal.sds
         return gradient
 
-    def _solved(self, normal: Normal, x: Floats) -> Floats:
+    def _solved(self, normal: Conditional, x: Floats) -> Floats:
         """Solve in the nests' part of the precision, in place."""
         count = self.pattern.spans[0, len(x)]
         rows, columns = self.pattern.rows[:count], self.pattern.columns[:count]
@@ -162,26 +163,27 @@ class Reference:
 
 
 def squares(values: Floats) -> Floats:
+    """Return each lane's sum of squares."""
     return np.einsum("ij,ij->j", values, values)
 
 
-def _unlinked(
+def _without_crossings(
     quadratic: Quadratic, nests: Ints, prior: Hyperparameters, weights: Floats
 ) -> tuple[Quadratic, Floats]:
-    """Return a quadratic in which each nest is alone, and the nests' links to the rest.
+    """Return a quadratic with no links between nests, and the nests' links to the rest.
 
-    Those links then move only the nests' mean. At these weights of Q the field's mean is as it was,
-    and so are the law of the rest and the nests' regression on it.
+    Those links then move only the nests' mean. At these weights of Q, the field's mean is
+    unchanged, as are the law of the rest and the nests' regression on it.
     """
-    centre, slope, coded, beside = quadratic
+    centre, slope, inner, border = quadratic
     size = len(centre)
     below = sparse.csr_array((prior.below @ weights, (prior.rows, prior.columns)), (size, size))
     q = below + below.T + sparse.diags_array(prior.diagonal @ weights)
-    large, links = len(nests), coded[: len(nests), : len(nests)].tocoo()
+    large, links = len(nests), inner[: len(nests), : len(nests)].tocoo()
     is_kept = nests[links.row] == nests[links.col]
     kept = sparse.csr_array((links.data * is_kept, links.coords), links.shape)
-    rest = np.hstack([coded[:, large:].toarray(), beside[: coded.shape[0]]])
-    rest = np.vstack([rest, np.hstack([beside[large : coded.shape[0]].T, beside[len(rest) :]])])
+    rest = np.hstack([inner[:, large:].toarray(), border[: inner.shape[0]]])
+    rest = np.vstack([rest, np.hstack([border[large : inner.shape[0]].T, border[len(rest) :]])])
     right = np.column_stack([rest[:large], (slope - q @ centre)[:large]])
     own = q.tocsr()[:large, :large]
     response = _solve(links.tocsr() + own, right)

@@ -15,7 +15,7 @@ from credibly.engines.newton import Mode, WithValues, backtrack, newton
 from credibly.engines.split.hyperparameters import Hyperparameters
 from credibly.engines.split.likelihood import Likelihood
 from credibly.engines.split.pattern import Pattern
-from credibly.engines.split.reference import Normal, Reference, squares
+from credibly.engines.split.reference import Conditional, Reference, squares
 
 _MOST_ROUNDS = 60
 # The longest step in a coordinate that is a logarithm.
@@ -42,11 +42,11 @@ def search(
             value, quadratic = likelihood.quadratic(centre + (spread := spread / 2), True)
             if np.isfinite(value):
                 break
-        if not np.isfinite(value + quadratic.beside.sum()):
+        if not np.isfinite(value + quadratic.border.sum()):
             return None
         reference, before = Reference(pattern, prior, quadratic, mode.centre), mode.centre
         if is_near:
-            mode = newton(WithValues(_within_reach(reference, before)), *mode[:2], steps=1)
+            mode = newton(WithValues(_in_trust_region(reference, before)), *mode[:2], steps=1)
         normal = reference.given(prior.at(mode.centre[:, None]))
         decrement = squares(normal.shift)[0]
         moved = np.r_[mode.centre - before, np.linalg.solve(mode.scale, mode.centre - before)]
@@ -61,7 +61,7 @@ def search(
     return None
 
 
-def _within_reach(reference: Reference, start: Floats) -> Callable[[Floats], Floats]:
+def _in_trust_region(reference: Reference, start: Floats) -> Callable[[Floats], Floats]:
     """Return the hyperparameters' approximate log posterior, as far as the quadratic is trusted."""
 
     def log_density(points: Floats) -> Floats:
@@ -75,7 +75,7 @@ def _within_reach(reference: Reference, start: Floats) -> Callable[[Floats], Flo
 def _line_search(
     likelihood: Likelihood,
     reference: Reference,
-    normal: Normal,
+    normal: Conditional,
     spread: Floats,
     step: Floats,
     value: float,

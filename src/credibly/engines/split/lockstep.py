@@ -1,8 +1,8 @@
 """Chains that move in step, each in a lane of the same arrays.
 
-A turn is split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal, 2014) in the reference's
-whitened coordinates z. The standard normal's part of the motion is a rotation, which is exact, so
-the steps need only follow what the reference gets wrong (Casas, Sanz-Serna and Shaw, 2022).
+The field moves by split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal, 2014) in the
+reference's whitened coordinates z. The standard normal's part of the motion is an exact rotation,
+so the steps need only follow what the reference gets wrong (Casas, Sanz-Serna and Shaw, 2022).
 
 A proposal of new hyperparameters keeps z, so the effects shrink or spread to suit them: a partially
 non-centred update (Papaspiliopoulos, Roberts and Sköld, 2007). Metropolis' rule corrects every move
@@ -16,21 +16,21 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.engines.split.hyperparameters import Setting
+from credibly.engines.split.hyperparameters import PriorPoints
 from credibly.engines.split.likelihood import Likelihood
 from credibly.engines.split.proposal import Proposer
-from credibly.engines.split.reference import Normal, Reference, squares
+from credibly.engines.split.reference import Conditional, Reference, squares
 
-# After a quarter turn, a normal draw has forgotten its start. Its length varies by this much.
-_TURN, _JITTER = math.pi / 2, (0.75, 1.25)
+# After a quarter period, a normal draw has forgotten its start. Its length varies by this much.
+_QUARTER_PERIOD, _JITTER = math.pi / 2, (0.75, 1.25)
 # Long steps and independent proposals seldom enter or leave a heavy tail. So one iteration in this
-# many has finer steps, and a random walk of the hyperparameters.
-_CAREFUL_EVERY = 6
+# many has half steps, and a random walk of the hyperparameters.
+_SMALL_STEPS_EVERY = 6
 _MOST_SHRINKS = 20
 
 
 class State(NamedTuple):
-    """Where the chains are: the field `x`, its whitened coordinates `z`, and the log density there.
+    """The chains' field `x`, its whitened coordinates `z`, and the log density there.
 
     The `force` is the log density's gradient in z, less that of a standard normal.
     """
@@ -42,9 +42,9 @@ class State(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """What an iteration does: a turn in some `steps`, and then some independent `proposals`.
+    """The moves in one iteration: a trajectory of some `steps`, then independent `proposals`.
 
-    A turn of one step carries the proposal with it, so that one pass over the rows serves both.
+    A trajectory of one step carries the proposal with it, so one pass over the rows serves both.
     """
 
     steps: int
@@ -52,23 +52,23 @@ class Schedule(NamedTuple):
 
 
 @dataclass
-class Record:
+class Acceptances:
     """The log acceptance ratios of some moves, each with a value for every lane.
 
-    `turns` have the schedule's steps, and `finer` ones twice as many. `points` has the current and
-    the proposed hyperparameters for each of the `proposals`.
+    `trajectories` have the schedule's steps, and those in `half_steps` twice as many. `points` has
+    the current and the proposed hyperparameters for each of the `proposals`.
     """
 
-    turns: list[Floats] = field(default_factory=list)
-    finer: list[Floats] = field(default_factory=list)
+    trajectories: list[Floats] = field(default_factory=list)
+    half_steps: list[Floats] = field(default_factory=list)
     proposals: list[Floats] = field(default_factory=list)
     points: list[Floats] = field(default_factory=list)
 
-    def __add__(self, other: "Record") -> "Record":
-        return Record(**{name: own + getattr(other, name) for name, own in vars(self).items()})
+    def __add__(self, other: "Acceptances") -> "Acceptances":
+        return Acceptances(**{name: own + getattr(other, name) for name, own in vars(self).items()})
 
 
-class Team:
+class LockstepChains:
     """Several chains, with their own scratch space and random numbers, for one thread to move."""
 
     def __init__(
@@ -97,28 +97,28 @@ class Team:
         self.state = self._at(self.normal, reference.whitened(self.normal, self.state.x))
 
     @np.errstate(all="ignore")
-    def run(self, schedule: Schedule, thin: int, into: Floats) -> Record:
+    def run(self, schedule: Schedule, thin: int, into: Floats) -> Acceptances:
         """Run the chains, and keep one state in every `thin`. Return the moves' record.
 
         `into` is coordinates x lanes x draws. Its last rows take the hyperparameters, and those
         before take as many of the field's last coordinates as there is room for.
         """
-        record, (size, lanes, draws), states = Record(), into.shape, []
+        record, (size, lanes, draws), states = Acceptances(), into.shape, []
         proposed = self.proposer.independent(draws * thin * schedule.proposals, lanes, self.rng)
         is_joint = schedule.steps == 1 and schedule.proposals > 0
         for iteration in range(1, draws * thin + 1):
             self.iterations += 1
-            if is_careful := self.iterations % _CAREFUL_EVERY == 0:
-                record.finer.append(self._move(2 * schedule.steps))
+            if has_small_steps := self.iterations % _SMALL_STEPS_EVERY == 0:
+                record.half_steps.append(self._move(2 * schedule.steps))
             elif not is_joint:
-                record.turns.append(self._move(schedule.steps))
+                record.trajectories.append(self._move(schedule.steps))
             # Where several proposals are needed, the mixture fits poorly, so one is always a walk.
-            if walks := schedule.proposals > (0 if is_careful else np.inf if is_joint else 1):
+            if walks := schedule.proposals > (0 if has_small_steps else np.inf if is_joint else 1):
                 self._move(0, *self.proposer.near(self.normal.points, self.rng))
             for _ in range(schedule.proposals - (walks and (is_joint or schedule.proposals > 1))):
-                setting = next(proposed)
-                record.points.append(np.array([self.normal.points, setting.points]))
-                record.proposals.append(self._move(int(is_joint), setting))
+                values = next(proposed)
+                record.points.append(np.array([self.normal.points, values.points]))
+                record.proposals.append(self._move(int(is_joint), values))
             if iteration % thin == 0:
                 points = self.normal.points
                 states.append(np.vstack([self.state.x[len(points) - size :], points]))
@@ -132,7 +132,7 @@ class Team:
         return np.array([self._at(each, self.state.z).force - self.state.force for each in normals])
 
     def _move(
-        self, steps: int, proposed: Setting | None = None, bias: Floats | float = 0
+        self, steps: int, proposed: PriorPoints | None = None, bias: Floats | float = 0
     ) -> Floats:
         """Make one Metropolis move, and return each lane's log acceptance ratio, with any `bias`.
 
@@ -144,7 +144,7 @@ class Team:
             new = self._at(normal, old.z)
             ratio = new.log_density - old.log_density + bias
         else:
-            angle = _TURN / steps * rng.uniform(*_JITTER, len(old.log_density))
+            angle = _QUARTER_PERIOD / steps * rng.uniform(*_JITTER, len(old.log_density))
             # A kick of tan(angle / 2), in place of angle / 2, is exact for a constant force.
             cos, sin, kick = np.cos(angle), np.sin(angle), np.tan(angle / 2)
             new, momentum = old, rng.standard_normal(old.z.shape)
@@ -166,7 +166,8 @@ class Team:
         self.state, self.normal = new, normal
         return ratio
 
-    def _at(self, normal: Normal, z: Floats) -> State:
+    def _at(self, normal: Conditional, z: Floats) -> State:
+        """Return the state at the whitened coordinates z."""
         x = self.reference.field(normal, z)
         log_density, gradient = self.likelihood(x)
         pull = self.reference.prior_gradient(normal, x)
