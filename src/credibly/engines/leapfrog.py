@@ -106,7 +106,7 @@ class WarmHamiltonian:
             if not np.isfinite(gain := energy + density - momentum @ momentum / 2):
                 return start, 0.0
         end = points.take(np.zeros(1, np.intp))
-        return end, float(np.exp(min(gain, 0)) * self.model.is_in_order(end)[0])
+        return end, float(np.exp(np.minimum(gain, 0)) * self.model.is_in_order(end)[0])
 
     def _scaled(self, block: LatentBlock, posterior: Posterior) -> Floats:
         draws = posterior.blocks[block.key]

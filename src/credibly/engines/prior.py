@@ -24,7 +24,7 @@ class FromPrior(Engine):
             drawn = uncut_draws(model, max(size, 1000), rng)
             parts.append(drawn.take(np.flatnonzero(is_defined(model, drawn))))
             if sum(part.size for part in parts) >= size:
-                return _joined(parts).take(np.arange(size))
+                return Posterior.joined(parts).take(np.arange(size))
         raise PriorError(
             "Under these priors the curve is seldom defined in every row, with any rates in order. "
             "Give priors that keep to the values which make sense."
@@ -50,16 +50,6 @@ def is_defined(model: Model, drawn: Posterior, floor: float = -np.inf) -> Bools:
         eta = model.mean.eta(model.rows[rows], drawn, 0)
         holds &= ((eta > floor) & (eta < np.inf)).all(axis=0)
     return holds
-
-
-def _joined(parts: list[Posterior]) -> Posterior:
-    """Return the draws of several posteriors, one after another."""
-
-    def block(key: str) -> BlockDraws:
-        arrays = zip(*(vars(part.blocks[key]).values() for part in parts), strict=True)
-        return BlockDraws(*(np.concatenate(each, axis=-1) for each in arrays))
-
-    return Posterior({key: block(key) for key in parts[0].blocks})
 
 
 def ordered_runs(model: Model) -> list[list[str]]:

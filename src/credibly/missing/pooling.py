@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.engines.coordinates import Coordinates
-from credibly.model import BlockDraws, Form, Model, Posterior
+from credibly.model import Form, Model, Posterior
 from credibly.model.posterior import Sandwich
 
 _MOST_MISSING_INFORMATION = 0.8
@@ -53,20 +53,17 @@ def pooled(
         means = values.reshape(*values.shape[:-1], count, each).mean(axis=-1)
         return growth * (means - means.mean(axis=-1, keepdims=True))[..., tables]
 
-    blocks, latent = {}, {block.key: block.term for block in model.latent}
-    for block in model.layout.blocks:
-        parts = zip(*(vars(p.blocks[block.key]).values() for p in posteriors), strict=True)
-        every = BlockDraws(*(np.concatenate(arrays, axis=-1) for arrays in parts))
-        blocks[block.key] = own_draws = every.take(kept)
-        values, effects, root = own_draws.values, own_draws.effects, own_draws.root
-        if term := latent.get(block.key):
-            factors = np.exp(shifts(np.log(every.values[: term.width])))
-            values[: term.width] *= factors
-            root *= factors[:, None]
-            effects += shifts(every.effects)
+    every = Posterior.joined(posteriors)
+    blocks = every.take(kept).blocks
+    for block in model.latent:
+        own, whole, width = blocks[block.key], every.blocks[block.key], block.term.width
+        factors = np.exp(shifts(np.log(whole.values[:width])))
+        own.values[:width] *= factors
+        own.root[:] *= factors[:, None]
+        own.effects[:] += shifts(whole.effects)
     plain = (b for b in model.layout.blocks if b.form in (Form.COEFFICIENTS, Form.CONSTANT))
     scalars = Coordinates(model, [name for block in plain for name in block.names])
-    points = scalars.unconstrained(np.hstack([scalars.values_in(p) for p in posteriors]))
+    points = scalars.unconstrained(scalars.values_in(every))
     blocks |= scalars.posterior(scalars.constrained(points[:, kept] + shifts(points))[0]).blocks
     if sandwich := posteriors[0].sandwich:
         sandwiches = [p.sandwich for p in posteriors if p.sandwich]

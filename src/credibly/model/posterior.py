@@ -1,6 +1,6 @@
 """What an engine returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -57,6 +57,16 @@ class Posterior:
     sandwich: Sandwich | None = None
     notes: tuple[str, ...] = ()
     tables: Ints | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Posterior"]) -> "Posterior":
+        """Return the draws of several posteriors, one after another."""
+
+        def block(key: str) -> BlockDraws:
+            arrays = zip(*(vars(part.blocks[key]).values() for part in parts), strict=True)
+            return BlockDraws(*(np.concatenate(each, axis=-1) for each in arrays))
+
+        return cls({key: block(key) for key in parts[0].blocks})
 
     @property
     def size(self) -> int:

@@ -6,7 +6,7 @@ A curve must be finite with any rates in order, and a mean that must be positive
 import numpy as np
 
 from credibly.arrays import Bools
-from credibly.engines.curves.climbing import Climber
+from credibly.engines.curves.climbing import Optimiser
 from credibly.engines.curves.search import modes_of
 from credibly.engines.curves.space import CurveSpace
 from credibly.engines.prior import is_defined, uncut_draws
@@ -43,10 +43,10 @@ def require_one_mode(model: Model) -> None:
     """Raise if a curve has other modes, since the draws may keep to one and miss their mass."""
     if not model.is_nonlinear:
         return
-    modes, climber = modes_of(model), Climber(CurveSpace(model))
+    modes, optimiser = modes_of(model), Optimiser(CurveSpace(model))
     first, *others = *modes.peaks, *modes.mirrors
     heavy = (each for each in others if each.log_mass > first.log_mass + np.log(_NEGLIGIBLE))
-    if any(climber.are_apart(each, first) for each in heavy):
+    if any(optimiser.are_apart(each, first) for each in heavy):
         raise ModelError(
             "This curve's posterior has several modes, as when two terms can swap, so its marginal "
             "likelihood cannot be measured. Give priors that choose one, or use credibly.compare."

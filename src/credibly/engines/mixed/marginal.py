@@ -160,8 +160,8 @@ class _MarginalSampler(metropolis.IndependenceSampler):
         """Set the proposal and the thinning by pilot runs, and return its efficiency in them."""
         variances, density = self.likelihood.variances, WithValues(self.log_density)
         starts = _STARTS if self.likelihood.factors else _STARTS[:1]
-        scale = np.eye(variances.size) / 10
-        found = [newton(density, variances.start(each), scale) for each in starts]
+        guess = np.eye(variances.size) / 10
+        found = [newton(density, variances.start(each), guess) for each in starts]
         modes = sorted((m for m in found if m.log_density > -np.inf), key=lambda m: -m.log_density)
         if not modes:
             return 0.0
