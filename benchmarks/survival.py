@@ -1,14 +1,11 @@
 """Survival designs beside coxph, and com_poisson beside glmmTMB."""
 
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
 import credibly as cr
-from benchmarks.beside_r import Case, beside_r, fitting
-
-DATA = Path(__file__).parents[1] / "tests" / "data"
+from benchmarks.beside_r import DATA, Case, beside_r, fitting
 
 
 def _table(name):

@@ -8,6 +8,7 @@ import numpy as np
 
 from credibly.errors import whole_number
 
+# Each kind of variate has its own generator, so that draws never depend on the size of a block.
 Streams = Callable[[str], np.random.Generator]
 
 

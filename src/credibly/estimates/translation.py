@@ -38,9 +38,9 @@ def translated(scale: Scale, first: FitRecord, later: FitRecord) -> Scale:
 
 def _quantity(scale: Scale, first: FitRecord, later: FitRecord) -> Quantity:
     before, after = first.model.family, later.model.family
-    if after.has_categories or after.kind == "binary":
+    if after.has_labels:
         return _from_categories(scale, first, later)
-    if before.has_categories or before.kind == "binary":
+    if before.has_labels:
         raise ModelError("It gives no probability for each category.")
     ours, theirs = WrittenOutcome.of(first.frame), WrittenOutcome.of(later.frame)
     if ours.core != theirs.core:

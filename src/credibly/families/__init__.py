@@ -6,11 +6,13 @@ import pandas as pd
 
 from credibly.arrays import Floats
 from credibly.errors import DataError, counted, quoted, require_choice
-from credibly.families.base import Family, FamilyParameter, ParameterValues, Streams
+from credibly.families.base import Family
 from credibly.families.links import LINKS, Link
 from credibly.families.other_names import refuse_known_name
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.quantile import quantile_named
 from credibly.families.support import TIMES
+from credibly.seeds import Streams
 
 __all__ = [
     "FAMILIES",

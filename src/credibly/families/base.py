@@ -1,9 +1,7 @@
-"""The base class of the outcome families, and the values that pass to their methods."""
+"""The base class of the outcome families, and the signature of their compiled kernels."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -12,89 +10,12 @@ import numpy as np
 from credibly.arrays import BLOCK_CELLS, Bools, Floats, Ints
 from credibly.compilable import compilable
 from credibly.families.links import LINKS, Link
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.support import Support
-from credibly.priors import PredictorScale, Prior
-from credibly.rows import MEAN, OutcomeKind, Response, Rows
+from credibly.rows import OutcomeKind, Response, Rows
+from credibly.seeds import Streams
 
-# Each kind of variate has its own generator, so that draws never depend on the size of a block.
-Streams: TypeAlias = Callable[[str], np.random.Generator]
 Remember: TypeAlias = Callable[[Callable[[], Any]], Any]
-
-
-@dataclass(frozen=True)
-class FamilyParameter:
-    """One of a family's parameters beside the mean.
-
-    As a constant it lies between `lower` and `upper`, and has the prior `default`. It may have a
-    formula only if it has a `scale`, from which that formula's default priors follow. One that
-    `follows` is constrained to exceed the previous parameter. One with a `prefix` shares the
-    formula of its `source`, and its coefficients' names start with the prefix; with no scale, it
-    has the mean's. A threshold is compared with the mean's eta, and a baseline is added to it: both
-    replace the intercept.
-    """
-
-    name: str
-    link: Link
-    default: Prior | None
-    scale: PredictorScale | None
-    lower: float = -math.inf
-    upper: float = math.inf
-    follows: bool = False
-    is_threshold: bool = False
-    prefix: str = ""
-    is_baseline: bool = False
-    is_dispersion: bool = False
-    start: float = 0.0
-    source: str = MEAN
-
-
-@dataclass(frozen=True, eq=False)
-class ParameterValues:
-    """A family's parameters for some rows, in some draws.
-
-    `eta` is the mean's linear predictor, rows x draws. The `others`, by name, and the `trials`
-    broadcast against it. `bounds`, `entry` and `causes` are those of a `Response` with censoring.
-    """
-
-    eta: Floats
-    link: Link
-    others: Mapping[str, Floats]
-    trials: Floats | float = 1.0
-    bounds: Floats | None = None
-    entry: Floats | None = None
-    causes: Ints | None = None
-
-    def __getitem__(self, name: str) -> Floats:
-        return self.others[name]
-
-    @cached_property
-    def memo(self) -> dict[object, Any]:
-        """What a family has worked out from these values, and will need again."""
-        return {}
-
-    @cached_property
-    def mu(self) -> Floats:
-        return self.link.mean(self.eta)
-
-    @cached_property
-    def log_mu(self) -> Floats:
-        return self.link.log_mean(self.eta)
-
-    @cached_property
-    def log_rest(self) -> Floats:
-        """The log of 1 - mu, where mu is a probability."""
-        assert self.link.log_rest is not None
-        return self.link.log_rest(self.eta)
-
-    def of_rows(self, which: Bools | Ints | slice) -> "ParameterValues":
-        def part(values: Any) -> Any:
-            return values[which] if np.ndim(values) == 2 else values
-
-        others = {name: part(values) for name, values in self.others.items()}
-        trials, bounds = part(self.trials), part(self.bounds)
-        entry = None if self.entry is None else self.entry[which]
-        causes = None if self.causes is None else self.causes[which]
-        return ParameterValues(self.eta[which], self.link, others, trials, bounds, entry, causes)
 
 
 class Batch(NamedTuple):
@@ -201,6 +122,11 @@ class Family(ABC):
         return self.kind in ("ordered", "unordered")
 
     @property
+    def has_labels(self) -> bool:
+        """Whether the outcome is one of some labels: yes or no, or a category."""
+        return self.kind == "binary" or self.has_categories
+
+    @property
     def counts_successes(self) -> bool:
         return self.kind in ("binary", "trials")
 
@@ -208,6 +134,19 @@ class Family(ABC):
     def models_mean(self) -> bool:
         """Whether the link takes the outcome's mean, as it does not for categories or a hazard."""
         return self.has_intercept and not self.has_categories
+
+    @property
+    def positive_part(self) -> "Family":
+        """A hurdle's family for the rows above 0. Any other family is its own."""
+        return self.positive or self
+
+    def has_additive_noise(self, link: Link) -> bool:
+        """Return whether `working(y)` is eta plus noise, so that least squares fits it roughly."""
+        return self.has_units and link.is_identity
+
+    def needs_positive_eta(self, link: Link) -> bool:
+        """Return whether the mean must be positive, though the link does not keep it so."""
+        return link.has_units and not self.has_units
 
     def adapted(self, response: Response, levels: Sequence[str], remember: Remember) -> "Family":
         """Return the family with what it learns from the data, such as categories or knots.
@@ -309,7 +248,7 @@ class Family(ABC):
         return copies @ self.log_density(y[:, None], at)
 
     def total_log_lik(self, y: Floats, at: ParameterValues, copies: Floats) -> Floats | None:
-        """Return that total, likewise, for rows with bounds; or None if it has no shortcut."""
+        """Return each draw's log-likelihood of censored rows, or None if there is no shortcut."""
         return None
 
     def by_cause(self, at: ParameterValues) -> "list[tuple[Family, ParameterValues]]":
@@ -401,7 +340,7 @@ class Family(ABC):
         return at.eta
 
     def log_relative_hazards(self, times: Sequence[float], at: ParameterValues) -> Floats:
-        """Return that part for each cause at each time, or with no times its average over them."""
+        """Return `log_relative_hazard` for each cause at each time, or averaged over time."""
         return np.array([self.log_relative_hazard(at)] * max(len(times), 1))
 
     def has_mass(self, y: Floats) -> Bools:
@@ -424,7 +363,7 @@ class Family(ABC):
 
     def allows(self, at: ParameterValues) -> bool:
         """Return False if the link has taken a mean that must be positive to 0 or below."""
-        return self.has_units or not at.link.has_units or bool((at.eta > 0).all())
+        return not self.needs_positive_eta(at.link) or bool((at.eta > 0).all())
 
     def working(self, y: Floats) -> Floats:
         """Return the outcome on the scale on which the engines fit it."""
@@ -442,18 +381,6 @@ class Family(ABC):
         working(Y) - working(y) is a mixture of normals, one for each of the ascending `sigma`.
         """
         raise NotImplementedError
-
-
-def precision_parameter(name: str, meanlog: float, sdlog: float, start: float) -> FamilyParameter:
-    """Return a dispersion that grows as the noise shrinks, and may be from 0.01 to millions."""
-    prior, scale = Prior("lognormal", (meanlog, sdlog)), PredictorScale(meanlog, sdlog, 1)
-    return FamilyParameter(name, LINKS["log"], prior, scale, 0, is_dispersion=True, start=start)
-
-
-def probability_parameter(name: str) -> FamilyParameter:
-    """Return a probability with a uniform prior, such as that of an extra zero."""
-    prior, scale = Prior("beta", (1, 1)), PredictorScale(0, 2.5, 1)
-    return FamilyParameter(name, LINKS["logit"], prior, scale, 0, 1)
 
 
 @compilable

@@ -3,9 +3,10 @@
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import ParameterValues, Streams
 from credibly.families.binomial import Binomial
+from credibly.families.parameters import ParameterValues
 from credibly.families.support import Support
+from credibly.seeds import Streams
 
 
 class Bernoulli(Binomial):

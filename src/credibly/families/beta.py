@@ -5,19 +5,13 @@ import math
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    changes,
-    precision_parameter,
-)
+from credibly.families.base import Batch, Family, changes
 from credibly.families.incomplete import beta_tail, log_beta_tail
 from credibly.families.links import log_probabilities
+from credibly.families.parameters import FamilyParameter, ParameterValues, precision_parameter
 from credibly.families.special import digamma, log_gamma
 from credibly.families.support import Support
+from credibly.seeds import Streams
 
 
 class Beta(Family):

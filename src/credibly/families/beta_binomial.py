@@ -5,19 +5,13 @@ import math
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    changes,
-    precision_parameter,
-)
+from credibly.families.base import Batch, Family, changes
 from credibly.families.beta import beta_shapes
 from credibly.families.binomial import Binomial
 from credibly.families.links import log_expit, log_probabilities
 from credibly.families.negative_binomial import log_rising
+from credibly.families.parameters import FamilyParameter, ParameterValues, precision_parameter
+from credibly.seeds import Streams
 
 # With more terms than this on both sides of y, an integral is cheaper than their sum.
 _MOST_TERMS = 300

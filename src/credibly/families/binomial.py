@@ -5,10 +5,12 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import Batch, Family, ParameterValues, Streams
+from credibly.families.base import Batch, Family
 from credibly.families.links import LOGIT, PROBIT, log_probabilities, total_log1p
+from credibly.families.parameters import ParameterValues
 from credibly.families.special import log_add, log_normal_cdf
 from credibly.families.support import COUNTS, Support
+from credibly.seeds import Streams
 
 
 def _log_ways(y: Floats, trials: Floats | float) -> Floats:

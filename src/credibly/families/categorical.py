@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import Batch, FamilyParameter, ParameterValues
+from credibly.families.base import Batch
 from credibly.families.categories import Categories
 from credibly.families.links import LINKS
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.special import exp, log
 from credibly.families.support import COUNTS
 from credibly.priors import PredictorScale

@@ -8,8 +8,10 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.errors import joined
-from credibly.families.base import Family, ParameterValues, Remember, Streams
+from credibly.families.base import Family, Remember
+from credibly.families.parameters import ParameterValues
 from credibly.rows import Response
+from credibly.seeds import Streams
 
 
 class Categories(Family):

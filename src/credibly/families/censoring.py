@@ -12,8 +12,10 @@ import numpy as np
 
 from credibly.arrays import Bools, Floats
 from credibly.compilable import MARKED, compilable
-from credibly.families.base import Batch, Family, Kernel, ParameterValues, Streams, TailKernel
+from credibly.families.base import Batch, Family, Kernel, TailKernel
+from credibly.families.parameters import ParameterValues
 from credibly.rows import Response, is_censored
+from credibly.seeds import Streams
 
 _STEP = 1e-4
 _LOG_HALF = math.log(0.5)

@@ -11,15 +11,11 @@ from typing import Any
 import numpy as np
 
 from credibly.arrays import Floats, Ints
-from credibly.families.base import (
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    precision_parameter,
-)
+from credibly.families.base import Family
 from credibly.families.com_series import com_poisson_kernel, corrections, interpolant, window
+from credibly.families.parameters import FamilyParameter, ParameterValues, precision_parameter
 from credibly.families.support import COUNTS
+from credibly.seeds import Streams
 
 # A tail is summed over so many counts, and integrated beyond them with so many nodes.
 _SUMMED, _NODES = 64, 48

@@ -16,19 +16,13 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.families import censoring
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    Kernel,
-    ParameterValues,
-    Streams,
-    TailKernel,
-)
+from credibly.families.base import Batch, Family, Kernel, TailKernel
 from credibly.families.baseline_knots import event_times
 from credibly.families.links import LINKS, Link
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.restricted import Restricted
 from credibly.rows import MEAN, Response
+from credibly.seeds import Streams
 
 _SHARED = (
     "name links support has_intercept models_logs has_units proportional_hazards unimodal "

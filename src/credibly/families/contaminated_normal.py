@@ -6,12 +6,14 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import Batch, FamilyParameter, ParameterValues, Streams, changes
+from credibly.families.base import Batch, changes
 from credibly.families.gaussian import normal_log_density
 from credibly.families.links import LINKS
 from credibly.families.location_scale import LocationScale, scale_parameter
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.special import log_add, log_normal_cdf
 from credibly.priors import PredictorScale, Prior
+from credibly.seeds import Streams
 from credibly.stats.weighted import robust_sd
 
 

@@ -17,16 +17,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from credibly.arrays import Floats, Ints
-from credibly.families.base import FamilyParameter, ParameterValues, Remember, Streams
+from credibly.families.base import Remember
 from credibly.families.baseline_kernel import cox_kernel, cox_tail_kernel
 from credibly.families.baseline_knots import learn_baseline, learn_shapes, learn_spreads
 from credibly.families.links import LINKS, Link
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.restricted import Restricted
 from credibly.families.support import TIMES
 from credibly.families.weibull import log_tail_of
 from credibly.priors import PredictorScale, Prior
 from credibly.priors.defaults import WIDTH
 from credibly.rows import OVER_TIME, Response
+from credibly.seeds import Streams
 
 # A power series of exp(x) is exact to rounding up to this size of x, with at most this many terms.
 _SERIES_REACH, _MOST_TERMS = 6.0, 40

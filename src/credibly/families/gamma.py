@@ -6,19 +6,14 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    precision_parameter,
-)
+from credibly.families.base import Batch, Family
 from credibly.families.incomplete import gamma_tail, log_gamma_tail
 from credibly.families.links import LOG, log_mean_and_slope
+from credibly.families.parameters import FamilyParameter, ParameterValues, precision_parameter
 from credibly.families.runs import end_of_run, fill_log_means, fill_run
 from credibly.families.special import digamma, exp, log, log_gamma
 from credibly.families.support import POSITIVE
+from credibly.seeds import Streams
 
 
 class Gamma(Family):

@@ -8,10 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import Batch, ParameterValues, Streams
+from credibly.families.base import Batch
 from credibly.families.links import mean_and_slope
 from credibly.families.location_scale import LocationScale, standardise
+from credibly.families.parameters import ParameterValues
 from credibly.families.special import LOG_ROOT_TWO_PI, log_normal_cdf
+from credibly.seeds import Streams
 from credibly.stats.mixture import normal_mixture_crps
 
 

@@ -9,17 +9,12 @@ from credibly.arrays import Floats
 from credibly.columns import mean_and_sd
 from credibly.compilable import compilable
 from credibly.errors import DataError
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    probability_parameter,
-)
+from credibly.families.base import Batch, Family
+from credibly.families.parameters import FamilyParameter, ParameterValues, probability_parameter
 from credibly.families.special import log_add
 from credibly.families.support import COUNTS, Support
 from credibly.rows import Rows
+from credibly.seeds import Streams
 
 AMOUNTS = Support("numbers that are 0 or more", lambda y: y >= 0)
 

@@ -4,13 +4,15 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import Batch, ParameterValues, Streams
+from credibly.families.base import Batch
 from credibly.families.hurdle import Hurdle, add_hurdle
 from credibly.families.links import log_expit
 from credibly.families.negative_binomial import NegativeBinomial, negative_binomial_kernel
+from credibly.families.parameters import ParameterValues
 from credibly.families.poisson import poisson_draws
 from credibly.families.special import log_add, log_any
 from credibly.families.truncation import Truncated
+from credibly.seeds import Streams
 
 
 @compilable

@@ -5,11 +5,13 @@ from types import MappingProxyType
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import Batch, ParameterValues, Streams
+from credibly.families.base import Batch
 from credibly.families.hurdle import Hurdle, add_hurdle
+from credibly.families.parameters import ParameterValues
 from credibly.families.poisson import Poisson, poisson_draws
 from credibly.families.special import log_any
 from credibly.families.truncation import Truncated
+from credibly.seeds import Streams
 
 
 @compilable

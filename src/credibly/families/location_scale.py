@@ -6,8 +6,9 @@ from typing import ClassVar
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import Batch, Family, FamilyParameter, ParameterValues
+from credibly.families.base import Batch, Family
 from credibly.families.links import LINKS, mean_and_slope
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.special import exp
 from credibly.families.support import REAL
 from credibly.priors import PredictorScale, Prior

@@ -10,17 +10,12 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    precision_parameter,
-)
+from credibly.families.base import Batch, Family
 from credibly.families.links import LINKS, Link, log_expit
+from credibly.families.parameters import FamilyParameter, ParameterValues, precision_parameter
 from credibly.families.special import exp, log, log_add
 from credibly.families.support import TIMES
+from credibly.seeds import Streams
 
 # This is the sd of log y at a shape of 1.
 _LOG_SD = math.pi / math.sqrt(3)

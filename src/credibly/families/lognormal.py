@@ -5,9 +5,10 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import ParameterValues, Streams
 from credibly.families.gaussian import Gaussian
+from credibly.families.parameters import ParameterValues
 from credibly.families.support import POSITIVE
+from credibly.seeds import Streams
 from credibly.stats.tail_parts import TAIL
 
 # exp(sigma^2 / 2) outgrows any posterior's tail, so, as with draws, the furthest tail is left out.

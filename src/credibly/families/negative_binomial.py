@@ -8,20 +8,15 @@ import pandas as pd
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    precision_parameter,
-)
+from credibly.families.base import Batch, Family
 from credibly.families.incomplete import beta_tail, log_beta_tail
 from credibly.families.links import LOG, log_expit, log_mean_and_slope
+from credibly.families.parameters import FamilyParameter, ParameterValues, precision_parameter
 from credibly.families.poisson import poisson_draws
 from credibly.families.runs import end_of_run, fill_log_means, fill_run
 from credibly.families.special import digamma, log_add, log_gamma
 from credibly.families.support import COUNTS
+from credibly.seeds import Streams
 
 # Past this shape, two log-gammas are too large to subtract.
 _LARGE_SHAPE = 1e4

@@ -12,21 +12,15 @@ import numpy as np
 from credibly.arrays import Floats
 from credibly.compilable import compilable
 from credibly.errors import DataError
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Remember,
-    Streams,
-    changes,
-)
+from credibly.families.base import Batch, Family, Remember, changes
 from credibly.families.beta import Beta
 from credibly.families.links import LINKS, log_expit
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.special import log_add
 from credibly.families.support import Support
 from credibly.priors import Prior
 from credibly.rows import Response
+from credibly.seeds import Streams
 
 _LOW, _HIGH = "cutpoint[1]", "cutpoint[2]"
 _BETWEEN = Beta()

@@ -7,12 +7,14 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import Batch, FamilyParameter, ParameterValues, Streams
+from credibly.families.base import Batch
 from credibly.families.categories import Categories
 from credibly.families.links import LINKS, LOGIT, log_probabilities, total_log1p
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.special import log_add
 from credibly.families.support import COUNTS
 from credibly.priors import Prior
+from credibly.seeds import Streams
 
 
 @compilable

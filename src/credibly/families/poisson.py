@@ -7,11 +7,13 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import Batch, Family, ParameterValues, Streams
+from credibly.families.base import Batch, Family
 from credibly.families.incomplete import gamma_tail, log_gamma_tail
 from credibly.families.links import LOG, log_mean_and_slope
+from credibly.families.parameters import ParameterValues
 from credibly.families.special import exp
 from credibly.families.support import COUNTS
+from credibly.seeds import Streams
 
 # Past this, NumPy refuses to draw, and the noise is under a billionth of the mean.
 _LARGEST_RATE = 1e18

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import Family, ParameterValues
+from credibly.families.base import Family
+from credibly.families.parameters import ParameterValues
 
 # A mean is integrated with this many Gauss-Legendre nodes between each two knots.
 _NODES = 6

@@ -8,12 +8,14 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import Batch, FamilyParameter, ParameterValues, Streams, changes
+from credibly.families.base import Batch, changes
 from credibly.families.incomplete import log_rest, logged
 from credibly.families.links import LINKS
 from credibly.families.location_scale import LocationScale
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.special import LOG_ROOT_TWO_PI, log_normal_cdf
 from credibly.priors import PredictorScale, Prior
+from credibly.seeds import Streams
 
 _SHORT_TAIL = -3.0
 _NODES, _WEIGHTS = (np.array(each) for each in np.polynomial.legendre.leggauss(24))

@@ -6,13 +6,15 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import Batch, FamilyParameter, ParameterValues, Streams
+from credibly.families.base import Batch
 from credibly.families.incomplete import beta_tail, log_beta_tail
 from credibly.families.links import LINKS, mean_and_slope
 from credibly.families.location_scale import LocationScale, standardise
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.runs import end_of_run, fill_run
 from credibly.families.special import digamma, log1p, log_gamma
 from credibly.priors import PredictorScale, Prior
+from credibly.seeds import Streams
 from credibly.stats.weighted import robust_sd
 
 # This floor keeps the log of a standardised residual finite at 0.

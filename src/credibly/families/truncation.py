@@ -10,9 +10,11 @@ from typing import ClassVar
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import Family, FamilyParameter, ParameterValues, Streams
+from credibly.families.base import Family
 from credibly.families.links import LINKS
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.families.support import Support
+from credibly.seeds import Streams
 
 # Below this log mean every count is 1, and the chance of any would underflow.
 _LEAST_ETA = -300.0

@@ -6,18 +6,12 @@ from types import MappingProxyType
 import numpy as np
 
 from credibly.arrays import Floats
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    changes,
-    precision_parameter,
-)
+from credibly.families.base import Batch, Family, changes
 from credibly.families.links import CLOGLOG, LINKS, log_probabilities
+from credibly.families.parameters import FamilyParameter, ParameterValues, precision_parameter
 from credibly.families.special import digamma, log_gamma
 from credibly.families.support import TIMES
+from credibly.seeds import Streams
 
 # This is the sd of log y at a shape of 1.
 LOG_SD = math.pi / math.sqrt(6)

@@ -6,16 +6,11 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.compilable import compilable
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Streams,
-    probability_parameter,
-)
+from credibly.families.base import Batch, Family
+from credibly.families.parameters import FamilyParameter, ParameterValues, probability_parameter
 from credibly.families.special import log_add
 from credibly.families.support import COUNTS
+from credibly.seeds import Streams
 
 
 @compilable

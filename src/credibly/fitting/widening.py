@@ -144,7 +144,7 @@ def _is_separated(model: Model, posterior: Posterior) -> bool:
     a quarter of the rows (Candes and Sur, 2020), and a term that has a level for every row.
     """
     family, rows = model.family, model.rows
-    if family.kind != "binary" and not family.has_categories:
+    if not family.has_labels:
         return False
     count = weighted.count(rows.observed, rows.weights)
     levels = max((len(block.term.levels) for block in model.mean.groups), default=0)

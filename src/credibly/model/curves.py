@@ -76,7 +76,7 @@ class Predictors:
         """Return about the lowest and the highest outcome, on the link's scale, less any offset."""
         if not self.family.models_mean:
             return -WIDTH, WIDTH
-        rows, family = self.family.rows_for_mean(self.rows), self.family.positive or self.family
+        rows, family = self.family.rows_for_mean(self.rows), self.family.positive_part
         y, trials = family.working(rows.response.typical_values), rows.response.trials
         if family.discrete:
             y = (y + 0.5) / (

@@ -199,7 +199,7 @@ class Model:
     @property
     def has_additive_noise(self) -> bool:
         """Whether the working outcome is eta plus noise, so that least squares fits it roughly."""
-        return self.family.has_units and self.link.is_identity
+        return self.family.has_additive_noise(self.link)
 
     @property
     def has_normal_noise(self) -> bool:

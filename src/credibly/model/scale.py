@@ -37,7 +37,7 @@ class OutcomeScale:
     def of(cls, rows: Rows, family: Family, link: Link) -> "OutcomeScale":
         if not family.models_mean:
             return cls(0, 0, 1, 1, PredictorScale(0, WIDTH * link.prior_scale, link.prior_scale))
-        rows, family = family.rows_for_mean(rows), family.positive or family
+        rows, family = family.rows_for_mean(rows), family.positive_part
         if (continued := rows.response.continued) is not None and not continued.all():
             rows = rows[~continued]
         y = family.working(rows.response.typical_values)

@@ -97,7 +97,7 @@ def with_shrinkage(
         _require_level(block, shared)
         each = zip(block.names, block.basis.centring.units.tolist(), strict=True)
         units |= {name: unit for name, unit in each if name in shared}
-    has_sigma = family.has_units and link.is_identity and "sigma" in parameters
+    has_sigma = family.has_additive_noise(link) and "sigma" in parameters
     whole, arguments = shared_prior(
         prior,
         len(units),

@@ -104,7 +104,7 @@ class Expectation(Marginal):
             own = self if posterior is self.posterior else replace(self, posterior=posterior)
             inputs = own._any_inputs(rows)
             is_allowed = np.isfinite(inputs[MEAN])
-            if self.model.link.has_units and not self.model.family.has_units:
+            if self.model.family.needs_positive_eta(self.model.link):
                 is_allowed &= inputs[MEAN] > 0
             if is_allowed.all():
                 return own.at(inputs)

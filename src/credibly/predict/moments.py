@@ -125,7 +125,7 @@ def _by_quadrature(
         if high < upper and family.support.spans(high + 1e-9):
             upper, rest = high, rest - family.survival(high, at) * np.isinf(upper)
     if lower < upper and (has_more := rest > 1e-12).any():
-        mean = _between(family.positive or family, at, transform, lower, upper)
+        mean = _between(family.positive_part, at, transform, lower, upper)
         total += np.where(has_more, rest * mean, 0)
         defined += rest * has_more
     if (defined.mean(axis=1) < 1 - _MOST_UNDEFINED).any():

@@ -185,7 +185,7 @@ class PointModel:
         Each family is maximised over its own parameters and a shift of eta.
         """
         # A hurdle is tested on its rows above 0.
-        other = other.positive or other
+        other = other.positive_part
         added = len(other.parameters(1)) - len(self.family.parameters(1))
         model, weights = self._condensed
         return model._maximum(other, weights) - model._maximum(self.family, weights) - added

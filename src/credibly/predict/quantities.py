@@ -37,7 +37,7 @@ class Quantity(ABC):
 
     def width(self, family: Family, at: ParameterValues) -> Floats | float:
         """Return the distance in eta over which it can bend sharply, which sets a grid's step."""
-        return _SKEWED_WIDTH * (family.positive or family).noise_in_eta(at)
+        return _SKEWED_WIDTH * family.positive_part.noise_in_eta(at)
 
 
 @dataclass(frozen=True)

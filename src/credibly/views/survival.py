@@ -229,7 +229,7 @@ def _parts(
         return [_Part("", np.ones(fit.n, bool))], True
     if values is None and not (by in predictors and predictors[by].has_few_values(_FEW_VALUES)):
         column = Covariate.of(fit.frame.used_table, by)
-        return [_Part(_range_of(column, rows), rows) for _, rows, _ in split_by(column)], False
+        return [_Part(column.describe_range(rows), rows) for _, rows, _ in split_by(column)], False
     column = covariate_named(by, predictors)
     chosen = column.distinct if values is None else encoded(column, values, "by")
     if len(chosen) > MOST_GROUPS:
@@ -242,12 +242,6 @@ def _parts(
         _Part(column.describe(value), (column.values == value) & has_own, column.native(value))
         for value in chosen
     ], True
-
-
-def _range_of(column: Covariate, rows: Bools) -> str:
-    values = column.values[rows]
-    ends = dict.fromkeys(column.describe(float(end)) for end in (values.min(), values.max()))
-    return " to ".join(ends)
 
 
 def _of_their_own_rows(fit: FitRecord, estimand: Estimand, parts: list[_Part]) -> Floats:

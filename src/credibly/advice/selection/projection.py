@@ -94,7 +94,7 @@ class Reference:
     @property
     def is_linear(self) -> bool:
         """Whether the projection is by least squares."""
-        return self.family.has_units and self.values.link.is_identity
+        return self.family.has_additive_noise(self.values.link)
 
     def averaged(self) -> "Reference":
         """Return the reference as one draw that has the posterior mean prediction."""

@@ -125,7 +125,7 @@ def discounts_rows(finding: Finding) -> bool:
     if not (finding.remedy and finding.remedy.family):
         return False
     family = family_named(finding.remedy.family)
-    return family.has_units and not (family.positive or family).normal
+    return family.has_units and not family.positive_part.normal
 
 
 def lost_priors(old: Candidate, new: Candidate) -> str:
