@@ -9,7 +9,9 @@ from credibly.arrays import Bools, Floats, Ints
 
 # The largest multipliers of a t with very few degrees of freedom would overflow a log link.
 _RAREST_MULTIPLIER = 0.005
-_NOTABLE_LEVERAGE = 0.03
+NOTABLE_LEVERAGE = 0.03
+# A cluster with more leverage shows too little of its own noise, and is not enlarged any further.
+MOST_LEVERAGE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,11 @@ class Stage:
     strata: Ints
     factors: Floats
 
+    @classmethod
+    def of(cls, rows: int) -> "Stage":
+        """Return the stage in which so many rows were drawn independently."""
+        return cls(np.arange(rows), np.zeros(rows, np.intp), np.ones(1))
+
     def contrasts(self, values: Floats) -> Floats:
         """Return each unit's total of rows x columns, less its stratum's mean, and scaled.
 
@@ -33,6 +40,13 @@ class Stage:
         totals, sizes = _sums(self.units, values, len(self.strata)), np.bincount(self.strata)
         means = _sums(self.strata, totals, len(sizes)) * ((sizes > 1) / sizes)[:, None]
         return (totals - means[self.strata]) * np.sqrt(self.factors)[self.strata, None]
+
+    def jackknife_factors(self, shares: Floats) -> Floats:
+        """Return by how much the jackknife enlarges each unit's contrast, for a weighted mean."""
+        own, sizes = np.bincount(self.units, shares, len(self.strata)), np.bincount(self.strata)
+        added = ((sizes > 1) / (sizes - 1).clip(1))[self.strata]
+        total = 1 + added * np.bincount(self.strata, own)[self.strata]
+        return 1 / (total - np.minimum((1 + added) * own, MOST_LEVERAGE * total))
 
     def count(self) -> tuple[int, int]:
         """Return the numbers of units and of strata that still have rows."""
@@ -123,7 +137,7 @@ def leverage_of_clusters(
     """
     order, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
     totals, ends = np.bincount(clusters, np.vecdot(basis, basis)), np.cumsum(sizes)
-    for cluster in np.flatnonzero(totals > _NOTABLE_LEVERAGE):
+    for cluster in np.flatnonzero(totals > NOTABLE_LEVERAGE):
         rows = order[ends[cluster] - sizes[cluster] : ends[cluster]]
         left, values, right = np.linalg.svd(basis[rows], full_matrices=False)
         yield rows, left, values**2, right

@@ -11,6 +11,7 @@ from credibly.cli import main
 
 DESIGNS = {case["name"]: case for case in reference("surveys.json")["designs"]}
 CLUSTERED = cr.Survey(weights="w", clusters="c")
+BY_CLUSTER = cr.Survey(clusters="c")
 
 
 def fit(formula, table, survey=CLUSTERED, **options):
@@ -38,21 +39,39 @@ def test_estimates_and_means_are_those_of_r(name):
         table[column] = 1 * table.eval(expression, engine="python")
     found = fit(case["formula"], table, cr.Survey(**case["survey"]), family=case["family"])
     summary, df = found.summary(), case["df"]
-    assert f"{df:,} degrees of freedom" in " ".join(str(found).split())
-    df = found.posterior.sandwich.df
-    assert df <= case["df"]
+    for text in (found, cr.describe(found).methods):
+        assert f" {df:,} degrees of freedom" in " ".join(str(text).split())
     tails = np.sqrt(df / (df - 2))
     for parameter, theirs in case["parameters"].items():
         assert summary.loc[parameter, "mean"] == pytest.approx(
             theirs["estimate"], abs=0.2 * theirs["se"]
         )
         assert summary.loc[parameter, "se"] == pytest.approx(theirs["se"], rel=0.03)
-        # Leverage may add up to 15%.
-        assert 0.95 < summary.loc[parameter, "sd"] / (tails * theirs["se"]) < 1.2
+        # R's jackknife leaves out a second stage, and ours counts a leverage of at most a half.
+        error = max(case.get("jackknife", {}).get(parameter, 0), theirs["se"])
+        least = max(0.95 * theirs["se"], 0.82 * error)
+        assert least < summary.loc[parameter, "sd"] / tails < 1.1 * error
     if "means" in case:
         means, theirs = cr.means(found, within=case.get("within")), pd.DataFrame(case["means"])
         assert (abs(means.values.mean(axis=1) - theirs["estimate"]) < 0.2 * theirs["se"]).all()
-        assert means.values.std(axis=1) == pytest.approx(tails * theirs["se"], rel=0.12)
+        errors = np.maximum(case["jackknife_of_means"], theirs["se"])
+        assert means.values.std(axis=1) == pytest.approx(tails * errors, rel=0.12)
+
+
+def test_unequal_clusters_get_the_error_of_refitting_without_each():
+    rng, c = np.random.default_rng(0), np.arange(16).repeat([5, 10, 20, 60] * 4)
+    x, w = rng.standard_normal(16)[c] + rng.standard_normal(len(c)), rng.uniform(1, 3, len(c))
+    y, h = x + rng.standard_normal(16)[c] + rng.standard_normal(len(c)), c // 8
+    whole = np.polyfit(x, y, 1, w=np.sqrt(w))
+    refits = [
+        np.polyfit(x, y, 1, w=np.sqrt(w * (c != g) * np.where(h == g // 8, 8 / 7, 1)))
+        for g in range(16)
+    ]
+    errors = np.sqrt(7 / 8 * np.sum((refits - whole) ** 2, axis=0))[::-1]
+    table = {"y": y, "x": x, "w": w, "c": c, "h": h}
+    found = fit("y ~ x", table, cr.Survey(weights="w", strata="h", clusters="c")).summary()[:2]
+    assert (errors > 1.08 * found["se"]).all()
+    assert found["sd"].tolist() == pytest.approx(np.sqrt(14 / 12) * errors, rel=0.04)
 
 
 def test_four_weighted_rows_have_the_designs_error_whatever_the_scale_of_the_weights():
@@ -105,6 +124,15 @@ def test_a_level_in_one_cluster_is_not_called_certain():
     found = fit("y ~ x + rare", table, cr.Survey(clusters="c")).summary()
     plain = cr.fit("y ~ x + rare", table, seed=1).summary()
     assert found["sd"].iloc[2] == pytest.approx(plain["sd"].iloc[2], rel=0.15)
+
+
+def test_a_level_with_no_events_keeps_its_bound():
+    table = clustered(each=20).assign(rare=lambda d: 1.0 * (d.index % 50 == 0))
+    table["y"] = 1 * ((table["y"] > 1) & (table["rare"] == 0))
+    found = fit("y ~ x + rare", table, BY_CLUSTER, family="bernoulli").summary().loc["rare"]
+    plain = cr.fit("y ~ x + rare", table, family="bernoulli", seed=1).summary().loc["rare"]
+    assert found["upper"] < 0
+    assert found["lower"] == pytest.approx(plain["lower"], rel=0.15)
 
 
 def test_a_strong_prior_keeps_its_own_spread():
@@ -276,6 +304,32 @@ def test_a_prior_is_weighed_against_what_the_clusters_know_and_not_the_rows(mean
     assert found["sd"] == pytest.approx(variance**0.5, rel=0.1)
 
 
+@pytest.mark.parametrize(
+    ("family", "name", "text", "prior"),
+    [
+        ("gaussian", "sigma", "normal(1.4, 0.05)", stats.norm(1.4, 0.05)),
+        ("gaussian", "sigma", "lognormal(-0.5, 0.1)", stats.lognorm(0.1, scale=np.exp(-0.5))),
+        ("gaussian", "sigma", "exponential(30)", stats.expon(scale=1 / 30)),
+        ("gamma", "shape", "gamma(100, 50)", stats.gamma(100, scale=1 / 50)),
+    ],
+)
+def test_a_bounded_parameters_prior_is_weighed_against_the_clusters_too(family, name, text, prior):
+    rng, c = np.random.default_rng(0), np.arange(80).repeat(40)
+    y = rng.standard_normal(80)[c] + rng.standard_normal(len(c)) / 5
+    table = {"y": np.exp(y) if family == "gamma" else y, "c": c}
+    flat, found = (
+        np.log(fit("y ~ 1", table, BY_CLUSTER, family=family, priors={name: each}).draws()[name])
+        for each in ("lognormal(0, 10)", text)
+    )
+    grid = np.linspace(-2, 2, 4001)
+    logs = stats.norm.logpdf(grid, flat.mean(), flat.std()) + prior.logpdf(np.exp(grid)) + grid
+    centre = special.softmax(logs) @ grid
+    sd = np.sqrt(special.softmax(logs) @ (grid - centre) ** 2)
+    assert abs(centre - flat.mean()) > 1.5 * sd
+    assert found.mean() == pytest.approx(centre, abs=0.4 * sd)
+    assert found.std() == pytest.approx(sd, rel=0.1)
+
+
 def test_a_smooth_does_not_take_the_clusters_noise_for_detail():
     c, grid, errors = np.arange(25).repeat(20), np.linspace(0.2, 0.8, 7), []
     for rng in map(np.random.default_rng, range(12)):
@@ -288,3 +342,17 @@ def test_a_smooth_does_not_take_the_clusters_noise_for_detail():
     assert np.sqrt(np.mean(np.square(errors))) < 0.35
     # The design effect is still against the rows, and not against the tempered weights.
     assert found.summary().loc["Intercept", "deff"] > 2
+
+
+def test_a_smooth_leaves_the_error_of_another_coefficient_alone():
+    """Few rows have a high x, and none of them an event, so the curve there is barely known."""
+    rng, c = np.random.default_rng(0), np.arange(120).repeat(3)
+    x, arm = rng.exponential(size=120)[c], c % 2
+    y = rng.poisson(rng.gamma(2, 0.5, 120)[c] * np.exp(-arm - x**2 / 3))
+    table = {"c": c, "x": x, "arm": arm, "y": y}
+    fixed, smooth = (
+        fit(f"y ~ arm + {term}", table, BY_CLUSTER, family="poisson")
+        for term in ("poly(x, 2)", "s(x)")
+    )
+    assert smooth.draws()["arm"].std() == pytest.approx(fixed.draws()["arm"].std(), rel=0.08)
+    assert "119 degrees of freedom" in " ".join(str(smooth).split())

@@ -20,15 +20,27 @@ case <- function(name, file, formula, family, survey, names, tool = glm_of(gauss
   ids <- if (is.null(survey$clusters)) ~1 else columns(survey$clusters)
   design <- svydesign(ids, strata = columns(survey$strata), weights = columns(survey$weights),
                       fpc = columns(survey$fpc), data = d, nest = TRUE)
-  if (!is.null(survey$subset)) design <- design[d[[survey$subset]] == 1, ]
+  inside <- if (is.null(survey$subset)) rep(TRUE, nrow(d)) else d[[survey$subset]] == 1
+  # Thousands of single rows have no leverage to speak of, and as many replicates.
+  replicates <- if (degf(design) < 2000) suppressWarnings(as.svrepdesign(design, mse = TRUE))[inside, ]
+  design <- design[inside, ]
   fit <- tool(as.formula(formula), design)
   own <- seq_along(names)
   found <- list(name = name, data = file, formula = formula, family = family, survey = survey,
                 added = added, df = degf(design),
                 parameters = estimates(coef(fit)[own], sqrt(diag(vcov(fit)))[own], names))
+  if (!is.null(replicates)) {
+    # svycoxph cannot find its columns among replicates.
+    cox <- function(w, rows) coef(coxph(as.formula(formula), cbind(rows, w = w)[w > 0, ], w, robust = FALSE))
+    refits <- if (family == "cox") withReplicates(replicates, cox) else tool(as.formula(formula), replicates)
+    errors <- sqrt(diag(vcov(refits)))
+    found$jackknife <- as.list(setNames(errors[own], names))
+  }
   if (!is.null(mean_of)) {
-    means <- if (is.null(within)) svymean(columns(mean_of), design) else
+    means_in <- function(design) if (is.null(within)) svymean(columns(mean_of), design) else
       svyby(columns(mean_of), columns(within), design, svymean)
+    means <- means_in(design)
+    found$jackknife_of_means <- I(unname(c(SE(means_in(replicates)))))
     found$within <- within
     found$means <- unname(estimates(coef(means), SE(means), names(coef(means))))
   }

@@ -92,7 +92,11 @@ class SampledRows:
         for stratum, rows in runs(population.strata):
             own, weights = values[:, rows].T, population.shares[rows]
             departures = weights[:, None] * (own - weights @ own)
-            contrasts = self.sampling[rows].contrasts(departures)
+            sampling = self.sampling[rows]
+            contrasts = sampling.contrasts(departures)
+            if self.sampling.has_clusters:
+                factors = sampling.stages[0].jackknife_factors(weights)
+                contrasts[: len(factors)] *= factors[:, None]
             explained = loadings.T @ contrasts
             # What is left has the covariance of the contrasts, less that of the explained part.
             rest = contrasts - loadings @ (explained / (1 + np.sqrt(1 - shares))[:, None])

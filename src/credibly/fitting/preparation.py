@@ -17,13 +17,13 @@ from credibly.families import (
     require_support,
 )
 from credibly.families.support import TIMES
+from credibly.fitting.adjustable import require_adjustable
 from credibly.fitting.follow_up import adapted_family, has_linked_events, require_room_for_follow_up
 from credibly.fitting.frequencies import refuse_survey_weights
 from credibly.fitting.gaps import FirstTable, several_tables, with_true_gaps
 from credibly.fitting.inputs import read_inputs, require_computable, require_frequencies
 from credibly.fitting.partly_known import require_events, require_room_for_additions
 from credibly.fitting.request import Request
-from credibly.fitting.sandwich import require_adjustable
 from credibly.fitting.survey import Survey
 from credibly.formula import Design, Formula, Frame, KnownDesign, ParsedFormula
 from credibly.formula.correlation import CORRELATIONS

@@ -10,12 +10,13 @@ import numpy as np
 from credibly import engines
 from credibly.arrays import Ints
 from credibly.engines.curves.verdict import judged
+from credibly.fitting.adjustable import draws_needed, needs_sandwich
 from credibly.fitting.curves import require_sound_curve
 from credibly.fitting.gaps import auxiliary_columns
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
 from credibly.fitting.resizing import finer_bases, resized_bases
-from credibly.fitting.sandwich import adjusted, draws_needed, needs_sandwich, widened_for_gaps
+from credibly.fitting.sandwich import adjusted, widened_for_gaps
 from credibly.fitting.tempering import with_tempered_weights
 from credibly.fitting.unobserved import table_weights
 from credibly.fitting.widening import with_wide_enough_defaults

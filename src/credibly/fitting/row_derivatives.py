@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credibly.arrays import Bools, Floats, row_blocks
+from credibly.arrays import Floats, row_blocks
 from credibly.engines.coordinates import Coordinates, names_outside_latent_terms
 from credibly.errors import ModelError
 from credibly.families import LINKS, Link, ParameterValues
@@ -23,6 +23,8 @@ from credibly.rows import MEAN, Rows
 # Steps, in posterior sds. A central difference this wide matches the mean over a normal.
 _PREDICTOR_STEP, _CONSTANT_STEP, _JACOBIAN_STEP = np.sqrt(3), 0.05, 1e-4
 _DRAWS_FOR_SPREAD = 100
+# On a log or logit scale a wide posterior is lopsided, and a longer step would go far outside it.
+_LONGEST_STEP = np.sqrt(3)
 
 
 class FreeParameters:
@@ -37,25 +39,16 @@ class FreeParameters:
         self.coordinates = Coordinates(model, self.scalars)
         self.bases = [block for block in model.latent if block.term.is_basis]
 
-    def is_unbounded(self, count: int) -> Bools:
-        """Return which of all `count` parameters are scalars that needed no transform."""
-        return np.pad(np.isinf(self.coordinates.lower), (0, count - len(self.scalars)))
-
     def of(self, posterior: Posterior) -> Floats:
         """Return a posterior's draws on the real line, as parameters x draws."""
         free = self.coordinates.unconstrained(self.coordinates.values_in(posterior))
         bases = (posterior.blocks[b.key].effects.reshape(-1, posterior.size) for b in self.bases)
         return np.vstack([free, *bases])
 
-    @np.errstate(all="ignore")
-    def natural(self, free: Floats) -> tuple[Floats, Floats]:
-        """Return the scalars x points, and each one's log prior density on the real line."""
-        values, jacobians, _ = self.coordinates.constrained(free[: len(self.scalars)])
-        return values, self.coordinates.kernels.log_kernels(values)[0] + np.log(jacobians)
-
     def put(self, free: Floats, posterior: Posterior) -> Posterior:
         """Return a posterior with these values in place of its own."""
-        values, rest = self.natural(free)[0], free[len(self.scalars) :]
+        free, rest = np.split(free, [len(self.scalars)])
+        values = self.coordinates.constrained(free)[0]
         blocks = posterior.blocks | self.coordinates.posterior(values).blocks
         for block in self.bases:
             (own, rest), old = np.split(rest, [block.term.size]), blocks[block.key]
@@ -100,7 +93,7 @@ class RowDerivatives:
         """Return each row's slope and curvature in one parameter's predictor, with no weights."""
         at = self.model.parameters_at(rows, self.points.take(np.zeros(1, np.intp)), 0)
         spread = self._inputs(self.model.parameters_at(rows, self.some, 0))
-        steps = {name: _step(spread[name]) for name in (MEAN, parameter)}
+        steps = {name: self._step(name, spread[name]) for name in (MEAN, parameter)}
         slopes, curvatures = self._differences(rows, at, steps)
         return slopes[-1], curvatures[-1, -1]
 
@@ -121,7 +114,7 @@ class RowDerivatives:
             inputs, spread = (
                 self._inputs(each) for each in (at, self.model.parameters_at(own, self.some, 0))
             )
-            steps = {name: _step(values) for name, values in spread.items()}
+            steps = {name: self._step(name, values) for name, values in spread.items()}
             slopes, curvatures = self._differences(own, at, steps)
             if (width := self.model.family.bandwidth(self.model.rows.response)) != 1:
                 wide = {**steps, MEAN: width * steps[MEAN]}
@@ -177,9 +170,10 @@ class RowDerivatives:
         hessian[first, second] = hessian[second, first] = mixed
         return (up - down)[:count] / (2 * sizes), -hessian / (sizes * sizes[:, None])
 
-
-def _step(draws: Floats) -> Floats:
-    """Return the step for an input: one for each row of a predictor, or one for a constant."""
-    sds = np.asarray(draws.std(axis=-1))
-    sds = np.where(sds > 0, sds, sds.max() or 1.0)
-    return np.asarray(sds * (_PREDICTOR_STEP if draws.ndim == 2 else _CONSTANT_STEP))
+    def _step(self, name: str, draws: Floats) -> Floats:
+        """Return the step for an input: one for each row of a predictor, or one for a constant."""
+        sds = np.asarray(draws.std(axis=-1))
+        sds = np.where(sds > 0, sds, sds.max() or 1.0)
+        steps = np.asarray(sds * (_PREDICTOR_STEP if draws.ndim == 2 else _CONSTANT_STEP))
+        has_units = name == MEAN and self.model.link.is_identity
+        return steps if has_units else np.minimum(steps, _LONGEST_STEP)

@@ -29,9 +29,16 @@ def design_in_words(fit: FitRecord) -> str | None:
     return "; ".join(words for words, given in parts.items() if given) or "independent rows"
 
 
-def degrees_in_words(df: float) -> str:
-    """Return "1 degree of freedom", or the plural."""
-    return f"{counted(df, 'degree')} of freedom"
+def degrees_of(fit: FitRecord) -> float:
+    """Return the degrees of freedom of a survey fit's intervals. A quantile may lose some."""
+    sampling, sandwich = fit.model.rows.response.sampling, fit.posterior.sandwich
+    assert sampling is not None
+    return sandwich.df if sandwich else sampling.df
+
+
+def degrees_in_words(fit: FitRecord) -> str:
+    """Return a survey fit's degrees of freedom, as in "14 degrees of freedom"."""
+    return f"{counted(degrees_of(fit), 'degree')} of freedom"
 
 
 def design_effects(fit: FitRecord) -> dict[str, float]:
@@ -73,26 +80,27 @@ def design_cautions(fit: FitRecord) -> list[str]:
             f"{subject.format(listing(lonely))} a single {unit}, whose variance is taken about the "
             "mean of the whole sample. That errs towards wide intervals."
         )
-    if sampling.df < _FEW_DEGREES:
+    if (df := degrees_of(fit)) < _FEW_DEGREES:
+        cause = f"{unit}s less strata" if df == sampling.df else "few rows lie near the quantile"
         notes.append(
-            f"The design has only {degrees_in_words(sampling.df)} ({unit}s less strata), so the "
-            "intervals are wide, and themselves uncertain."
+            f"The intervals have only {degrees_in_words(fit)} ({cause}), so they are wide, and "
+            "themselves uncertain."
         )
     return notes
 
 
 def design_methods(fit: FitRecord) -> list[str]:
     """Return the sentences of a methods section that say how the design was allowed for."""
-    design, sandwich = design_in_words(fit), fit.posterior.sandwich
-    if not (survey := fit.request.survey) or sandwich is None:
+    if not (survey := fit.request.survey) or fit.posterior.sandwich is None:
         return []
     is_weighted = survey.weights or survey.fpc
     source = "drew from the survey-weighted pseudo-posterior, and " * bool(is_weighted)
     kind = "cluster-robust" if survey.given.keys() == {"clusters"} else "design-based"
     return [
-        f"We allowed for the sampling design ({design}).",
+        f"We allowed for the sampling design ({design_in_words(fit)}).",
         f"We {source}gave the draws the {kind} sandwich covariance (Williams and Savitsky, 2021), "
-        f"with the tails of Student's t on {degrees_in_words(sandwich.df)}.",
+        "in its jackknife form (Bell and McCaffrey, 2002), "
+        f"with the tails of Student's t on {degrees_in_words(fit)}.",
         f"The design effect of the coefficients was {range_of_design_effects(fit)}.",
         *design_cautions(fit),
     ]

@@ -68,7 +68,7 @@ def _setting(record: FitRecord) -> list[Text]:
         family += f"; known standard errors, {design.formula.se}"
     rows, censoring = record.frame.describe_rows(), record.frame.describe_censoring()
     if (sampled := design_in_words(record)) and record.frame.sampling:
-        sampled += f"; {degrees_in_words(record.frame.sampling.df)}"
+        sampled += f"; {degrees_in_words(record)}"
     elif model.rows.weights is not None:
         rows += f"; weighted to {counted(model.rows.weights.sum(), 'observation')}"
     if record.imputations:

@@ -1,14 +1,13 @@
-"""The pairs bootstrap of a quantile, in the directions that rest on a few rows.
-
-A fitted quantile passes through its rows of high leverage. Their residuals are then 0 whatever
-their noise, so the sandwich takes them for precise. Only fits without them show what they decide.
-"""
+"""What the sandwich misses of a quantile's error: its uncertain density, ties, and few rows."""
 
 import numpy as np
 
 from credibly.arrays import Floats, matrix_power, row_blocks, with_eigenvalues
 from credibly.fitting.row_derivatives import RowDerivatives
+from credibly.model import Model
 
+# For each effective row near a fitted quantile; the figure was set by simulation.
+_DEGREES_PER_ROW, _LEAST_DEGREES = 1.5, 3
 # A direction rests on few rows if they have this leverage, on average.
 _HIGH_LEVERAGE = 0.1
 # This many rows are resampled, and any others of notable leverage. The rest act as a normal.
@@ -17,7 +16,34 @@ _RESAMPLES, _ROUNDS = 300, 25
 _FEWEST_DEGREES = 2
 
 
-def missed_by_the_sandwich(
+def degrees_of_freedom(model: Model, root: Floats) -> float:
+    """Return those of the curvature, which rests on the few rows that lie near the fit.
+
+    The `root` is the mean's, as in `Derivatives`.
+    """
+    columns = root[:, root.any(axis=0)]
+    columns = columns / np.linalg.norm(columns, axis=0)
+    values, vectors = np.linalg.eigh(columns.T @ columns)
+    basis = columns @ (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))
+    copies = 1 if model.rows.response.sampling else model.rows.weights_or_ones
+    count = basis.shape[1] / np.sum(np.vecdot(basis, basis) ** 2 / copies)
+    return float(max(round(_DEGREES_PER_ROW * count), _LEAST_DEGREES))
+
+
+def of_ties(at: RowDerivatives, root: Floats) -> Floats:
+    """Return the covariance that the scores get from rows tied at the likelihood's rounded kink.
+
+    Such rows hold the estimate at their value, less a shift of about the rounding's width. Their
+    sampling error is far smaller, and alone would make that shift look like an effect.
+    """
+    model = at.model
+    centre = model.parameters_at(model.rows, at.points.take(np.zeros(1, np.intp)), 0)
+    is_tied, sd = model.family.tied_at_the_kink(model.rows.response, centre)
+    tied = root[is_tied]
+    return sd**2 * (tied[:, -1] @ tied[:, -1]) * tied[:, :-1].T @ tied[:, :-1]
+
+
+def of_few_rows(
     at: RowDerivatives,
     outcomes: Floats,
     root: Floats,
@@ -27,7 +53,10 @@ def missed_by_the_sandwich(
     df: float,
     rng: np.random.Generator,
 ) -> Floats:
-    """Return what a quantile's bootstrap covariance adds to the sandwich's, along the `axes`.
+    """Return what the pairs bootstrap adds to a `covariance`, where it rests on a few rows.
+
+    A fitted quantile passes through its rows of high leverage. Their residuals are then 0 whatever
+    their noise, so the sandwich takes them for precise. Only fits without them show their error.
 
     The `prior` is a precision, the `outcomes` are not winsorised, and `root` is the mean's, as in
     `Derivatives`. The draws will get the tails of `df` degrees of freedom.

@@ -1,0 +1,74 @@
+"""The jackknife that leaves out one cluster at a time, by one step of Newton's method.
+
+Estimates follow each cluster by its leverage, which shrinks its score, so the plain sandwich is too
+small where clusters are few or unequal. The jackknife undoes that (Bell and McCaffrey, 2002). Where
+a stratum's clusters are alike, the two agree. For a linear model the one step is exact.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from credibly.arrays import Floats, matrix_power
+from credibly.model import Model
+from credibly.sampling import MOST_LEVERAGE, NOTABLE_LEVERAGE, Stage, leverage_of_clusters
+
+
+def jackknifed(
+    model: Model, contrasts: Floats, roots: list[Floats], prior: Floats
+) -> tuple[Floats, Floats]:
+    """Return a design's contrasts of the scores as the jackknife has them, and hidden ones.
+
+    A level that occurs in one cluster fits it exactly, and would be called certain. The hidden
+    contrasts have the covariance that the model expects there. The `roots` are as in `Derivatives`,
+    and `prior` is a precision.
+    """
+    rows, sampling = model.rows, model.rows.response.sampling
+    contrasts, hidden = contrasts.copy(), [contrasts[:0]]
+    # A frequency weight's copies are each left out alone, and have little leverage.
+    if sampling is None and rows.weights is not None:
+        return contrasts, hidden[0]
+    stage = sampling.stages[0] if sampling else Stage.of(len(rows))
+    for predictor, root in enumerate(roots):
+        own = root[:, :-1].any(axis=0)
+        x, one = root[:, :-1][:, own], root[:, -1:]
+        if not own.any():
+            continue
+        if not (predictor or model.family.has_intercept):
+            # Thresholds or a baseline take the intercept's place.
+            x = _centred(x, one)
+        total = x.T @ x + prior[np.ix_(own, own)]
+        sizes = np.sqrt(total.diagonal()).clip(1e-150)
+        whitener = matrix_power(total / np.outer(sizes, sizes), -0.5) / sizes[:, None]
+        basis, back = x @ whitener, whitener.T @ total
+        if not (sampling and sampling.has_clusters):
+            # A weighted mean of single rows keeps its usual standard error.
+            basis = _centred(basis, one)
+        scores = contrasts[: len(stage.strata), own] @ whitener
+        for unseen in _enlarge(scores, basis, stage, rows.weights_or_ones):
+            hidden.append(unseen @ back @ np.eye(len(own))[own])
+        contrasts[: len(scores), own] = scores @ back
+    return contrasts, np.vstack(hidden)
+
+
+def _centred(columns: Floats, one: Floats) -> Floats:
+    return columns - one @ (one.T @ columns) / (one.T @ one)
+
+
+def _enlarge(scores: Floats, basis: Floats, stage: Stage, weights: Floats) -> Iterator[Floats]:
+    """Enlarge each cluster's whitened `scores` in place, and yield those that its fit hides."""
+    strata, counts = stage.strata[stage.units], np.bincount(stage.strata)
+    for stratum in np.flatnonzero(np.bincount(strata, np.vecdot(basis, basis)) > NOTABLE_LEVERAGE):
+        rows, others = np.flatnonzero(strata == stratum), counts[stratum] - 1
+        # The stratum's other clusters are weighted up to stand for the one that is left out.
+        added, own = 1 / others if others else 0, basis[rows]
+        shrink = matrix_power(np.eye(own.shape[1]) + added * own.T @ own, -0.5)
+        own, units = np.sqrt(1 + added) * own @ shrink, stage.units[rows]
+        for places, left, leverages, right in leverage_of_clusters(own, units):
+            unit, growth = units[places[0]], 1 / (1 - leverages.clip(max=MOST_LEVERAGE))
+            score = scores[unit] @ shrink
+            scores[unit] = (score + ((growth - 1) * (right @ score)) @ right) @ shrink
+            variances = (1 - (1 - leverages) * growth**2) * (weights[rows[places]] @ left**2)
+            if (is_hidden := (leverages > MOST_LEVERAGE) & (variances > 0)).any():
+                sds = np.sqrt((variances * leverages)[is_hidden] * min(stage.factors[stratum], 1))
+                yield sds[:, None] * right[is_hidden]
