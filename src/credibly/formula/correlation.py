@@ -87,6 +87,5 @@ def series_codes(series: Name | None, scope: Scope, key: str = "") -> tuple[Ints
         return np.zeros(len(scope.index), dtype=np.intp), [""]
     labels = as_labels(evaluate(series, scope), series, scope)
     known = scope.remember(f"series{key}", lambda: levels_present(labels))
-    labels = spelt_as_fitted(labels, series, known, scope)
-    position = {level: i for i, level in enumerate(dict.fromkeys([*known, *labels.levels]))}
-    return np.array([position[level] for level in labels.levels])[labels.codes], list(position)
+    labels = spelt_as_fitted(labels, series, known, scope).starting_with(known)
+    return labels.codes, list(labels.levels)

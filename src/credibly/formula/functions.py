@@ -21,6 +21,7 @@ from credibly.formula.values import (
     Value,
     as_labels,
     as_numbers,
+    levels_present,
 )
 from credibly.stats import weighted
 from credibly.tables import number_label
@@ -202,7 +203,7 @@ def _reordered(a: Arguments, name: str, whole: bool) -> Labels:
     if name not in a.given or not a.scope.learning:
         return labels
     first = list(dict.fromkeys(map(label_of, a.constants(name))))
-    present = [labels.levels[code] for code in np.unique(labels.codes)]
+    present = levels_present(labels)
     if whole and (left_out := [level for level in present if level not in first]):
         raise a.error(f"{name} leaves out {listing(left_out)}. List every level.")
     if not whole and isinstance(number := a.constants(name)[0], float):
@@ -213,9 +214,8 @@ def _reordered(a: Arguments, name: str, whole: bool) -> Labels:
         first = [at_position or first[0]]
     if not whole and (len(first) != 1 or first[0] not in present):
         raise a.error(f"{name} must be one of the levels {listing(present)}.")
-    position = {level: i for i, level in enumerate(dict.fromkeys([*first, *labels.levels]))}
-    codes = np.array([position[level] for level in labels.levels])[labels.codes]
-    return Labels(codes, tuple(first), ordered=True) if whole else Labels(codes, (*position,))
+    labels = labels.starting_with(first)
+    return Labels(labels.codes, tuple(first), ordered=True) if whole else labels
 
 
 def _strata(a: Arguments) -> Labels:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from credibly.arrays import Floats, Ints
 from credibly.columns import LatentTerm
@@ -18,6 +17,7 @@ from credibly.formula.nodes import Binary, Brackets, Literal, Name, Node, Tag, n
 from credibly.formula.terms import Term, Terms, expand
 from credibly.formula.values import Scope, as_labels
 from credibly.rows import prefix_of
+from credibly.stats.distinct import joint_codes
 from credibly.structure import Independent, Label
 
 
@@ -168,9 +168,7 @@ def _label_codes(spec: GroupSpec, scope: Scope) -> tuple[Ints, tuple[Label, ...]
     fitted = scope.learnt.get(spec.levels_key, [])
     for at, node in enumerate(spec.factors):
         factors[at] = spelt_as_fitted(factors[at], node, (cell[at] for cell in fitted), scope)
-    codes = np.zeros(len(scope.index), dtype=np.intp)
-    for factor in factors:
-        codes = pd.factorize(codes * len(factor.levels) + factor.codes, sort=True)[0]
+    codes = joint_codes((factor.codes for factor in factors), len(scope.index), sort=True)
     firsts = np.unique(codes, return_index=True)[1]
     present = list(
         zip(*([f.levels[code] for code in f.codes[firsts]] for f in factors), strict=True)

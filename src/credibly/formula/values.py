@@ -1,6 +1,6 @@
 """What an expression in a formula evaluates to, and what it may read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -21,6 +21,12 @@ class Labels:
     codes: Ints
     levels: tuple[str, ...]
     ordered: bool = False
+
+    def starting_with(self, first: Iterable[str]) -> "Labels":
+        """Return the same labels, coded so that these levels come before any others."""
+        position = {level: i for i, level in enumerate(dict.fromkeys([*first, *self.levels]))}
+        codes = np.array([position[level] for level in self.levels])[self.codes]
+        return Labels(codes, tuple(position))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Ints
 from credibly.errors import counted
 from credibly.predict import Predictions
 from credibly.scoring.importance import LeftOut
@@ -54,7 +54,6 @@ def _of_fold(
 ) -> tuple[RowScores, float, str | None]:
     """Return the rows' scores, their total's Monte Carlo error, and any trouble."""
     assert predictions.refits is not None
-    without, weights = predictions.refits.without(rows), predictions.outcome.weights
+    without, copies = predictions.refits.without(rows), predictions.outcome.weights_or_ones[rows]
     scores = scores_given_all(without, full)
-    copies: Floats = np.ones(len(rows)) if weights is None else weights[rows]
     return scores, mcse_of_held_out(without, scores.elpd, copies), without.trouble

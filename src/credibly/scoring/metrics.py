@@ -1,5 +1,6 @@
 """R², RMSE, CRPS and coverage, from draws, on the scale of the model's outcome."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -201,17 +202,13 @@ def _coverage_blocks(frame: pd.DataFrame, title: str, note: str) -> list[Block]:
     return [Text(title), Grid(["width", *frame.columns], rows), Text(note)]
 
 
-def _binomial_quantile(probability: float, trials: float, share: float) -> int:
+def _binomial_quantile(probability: float, trials: int, share: float) -> int:
     from scipy.special import betainc
 
-    low, high = 0, int(trials)
-    while low < high:
-        middle = (low + high) // 2
-        if betainc(trials - middle, middle + 1, 1 - share) >= probability:
-            high = middle
-        else:
-            low = middle + 1
-    return low
+    def cdf(count: int) -> float:
+        return float(betainc(trials - count, count + 1, 1 - share))
+
+    return bisect_left(range(trials), probability, key=cdf)
 
 
 class _Moments:

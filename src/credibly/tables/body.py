@@ -9,7 +9,7 @@ import pandas as pd
 from credibly.arrays import Bools, Ints
 from credibly.errors import DataError, counted, quoted
 from credibly.tables.layout import Layout
-from credibly.tables.records import WHITESPACE, Record, Records
+from credibly.tables.records import WHITESPACE, Records
 from credibly.tables.spellings import PLAIN_NUMBER
 
 _NOTE = re.compile(r"#(?!N/A|\d)|```|(?:sources?|notes?)\s*:", re.IGNORECASE)
@@ -46,7 +46,7 @@ def read_cells(
     # Among numbers, an empty cell and NA are read alike, but a row of NA is still a row.
     is_row[~is_row] = [bool(records.bare(at)) for at in kept[~is_row]]
     is_row &= ~_repeats_header(cells, layout)
-    if Record(0, layout.names).width > 1 and cells[0].dtype == "category":
+    if layout.width > 1 and cells[0].dtype == "category":
         is_lone = filled[0] & ~filled[1:].any(axis=0)
         is_lone[is_lone] = [
             records.bare(at).replace('"', "").strip() == first.replace('"', "")
@@ -125,7 +125,7 @@ def _are_notes(firsts: pd.Series, is_lone: Bools) -> Bools:
 
 
 def _require_even_rows(records: Records, kept: Ints, filled: Bools, layout: Layout) -> None:
-    named, lengths = Record(0, layout.names).width, records.lengths[kept]
+    named, lengths = layout.width, records.lengths[kept]
     usual = np.bincount(lengths, minlength=1).argmax()
     # If rows end in a gap, a spare separator at the end may be that gap, pushed along.
     ends_in_gaps = (~filled[named - 1] & (lengths == usual)).any()
@@ -136,7 +136,7 @@ def _require_even_rows(records: Records, kept: Ints, filled: Bools, layout: Layo
 
 
 def _uneven(records: Records, at: int, layout: Layout) -> DataError:
-    named, length = Record(0, layout.names).width, records.lengths[at]
+    named, length = layout.width, records.lengths[at]
     fix = (
         "Give every row a cell for each column, with NA where the value is missing."
         if length < named

@@ -57,6 +57,11 @@ class Layout:
     is_export: bool = False  # of a survey, whose further rows are beyond doubt
     rows_above: int = 0  # those that a spreadsheet shows above the first row
 
+    @property
+    def width(self) -> int:
+        """The number of columns up to the last that has a name."""
+        return Record(0, self.names).width
+
 
 def find_layout(
     text: bytes, wanted: Collection[str], sep: str | None, missing: set[str]
@@ -144,7 +149,7 @@ def _named(sep: str, records: list[Record], extra: int, keys: set[str]) -> Layou
 
 def _merit(layout: Layout, keys: set[str], comments: int) -> tuple[float, ...]:
     header, body = layout.header, layout.sample[:_ROWS_COMPARED]
-    width = Record(0, layout.names).width
+    width = layout.width
     fitting = sum(row.width <= width <= len(row.cells) for row in body)
     # Rows that all begin with a row name fit too, though a little less well.
     fitting_with_names = 0.9 * sum(len(row.cells) == len(header.cells) + 1 for row in body)
