@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from calibration import scenarios
 from calibration.scenarios import (
@@ -22,6 +21,7 @@ from calibration.scenarios import (
     correlated,
     curve,
     intercepts,
+    lkj_matrix,
     normal,
     own_line,
 )
@@ -52,10 +52,7 @@ def _studies(rng, p):
 
 def _every_visit(rng, p):
     """Effects under lkj(2) for all of a subject's rows, which leaves no independent proposal."""
-    matrix = stats.wishart(7, np.eye(4)).rvs(random_state=rng)
-    matrix /= np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
-    for i, j in zip(*np.tril_indices(4, -1), strict=True):
-        p[f"cor(id:{_NAMES[j]},{_NAMES[i]})"] = matrix[i, j]
+    matrix = lkj_matrix(rng, p, "id", _NAMES)
     effects = rng.multivariate_normal(np.zeros(4), matrix, _SUBJECTS)
     effects *= [p[f"sd(id:{name})"] for name in _NAMES]
     return normal(rng, p, p["Intercept"] + p["x"] * _VISITS["x"].to_numpy() + effects.ravel())

@@ -171,15 +171,19 @@ def shrunk_slopes(rng, prior, count, observations, noise):
     return rng.normal(0, sds), {"horseshoe(global)": tau, "horseshoe(slab)": np.sqrt(c2)}
 
 
+def _shrunk_line(rng, p, prior, x):
+    """Draw slopes for x into the truth, and return eta. The prior's noise is sigma, or else 1."""
+    slopes, hyper = shrunk_slopes(rng, prior, x.shape[1], len(x), np.array([p.get("sigma", 1.0)]))
+    slopes = slopes[:, 0] / x.std()
+    p |= slopes.to_dict() | {name: values[0] for name, values in hyper.items()}
+    return p.pop("Intercept") + ((x - x.mean()) @ slopes).to_numpy()
+
+
 def _shrunk(family, prior, own, outcome, groups=""):
-    """Four slopes under one prior, whose noise is sigma or else 1."""
+    """A scenario with four slopes under one shrinkage prior."""
 
     def simulate(rng, p):
-        x = TABLE[["x", "z", "h", "t"]]
-        slopes, hyper = shrunk_slopes(rng, prior, 4, ROWS, np.array([p.get("sigma", 1.0)]))
-        slopes = slopes[:, 0] / x.std()
-        eta = p.pop("Intercept") + ((x - x.mean()) @ slopes).to_numpy()
-        p |= slopes.to_dict() | {name: values[0] for name, values in hyper.items()}
+        eta = _shrunk_line(rng, p, prior, TABLE[["x", "z", "h", "t"]])
         if groups:
             eta = eta + rng.normal(0, p["sd(g:Intercept)"], 6)[G]
         return outcome(rng, p, eta)
@@ -195,11 +199,7 @@ def _shrunk_rare_events():
     priors = {"Intercept": "normal(-2, 0.5)", "*": "horseshoe(2, 0.5, 1)"}
 
     def simulate(rng, p):
-        slopes, hyper = shrunk_slopes(rng, priors["*"], 4, len(x), np.ones(1))
-        slopes = slopes[:, 0] / x.std()
-        eta = p.pop("Intercept") + ((x - x.mean()) @ slopes).to_numpy()
-        p |= slopes.to_dict() | {name: values[0] for name, values in hyper.items()}
-        return yes_or_no(rng, p, eta)
+        return yes_or_no(rng, p, _shrunk_line(rng, p, priors["*"], x))
 
     return Scenario("y ~ a + b + c + d", "bernoulli", priors, simulate, table=x)
 
@@ -215,13 +215,19 @@ def intercepts(rng, p, name, codes):
     return effects[codes]
 
 
+def lkj_matrix(rng, p, group, names):
+    """Draw lkj(2) correlations into the truth: those of a Wishart matrix of size + 3 degrees."""
+    matrix = stats.wishart(len(names) + 3, np.eye(len(names))).rvs(random_state=rng)
+    matrix /= np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+    for i, j in zip(*np.tril_indices(len(names), -1), strict=True):
+        p[f"cor({group}:{names[j]},{names[i]})"] = matrix[i, j]
+    return matrix
+
+
 def correlated(rng, p, columns, group="g"):
-    """Effects under lkj(2): the correlations of a Wishart matrix of size + 3 degrees."""
+    """Return what a group's correlated effects add to each row."""
     names, size, codes = list(columns), len(columns), TABLE[group].to_numpy()
-    matrix = stats.wishart(size + 3, np.eye(size)).rvs(random_state=rng)
-    correlation = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
-    for i, j in zip(*np.tril_indices(size, -1), strict=True):
-        p[f"cor({group}:{names[j]},{names[i]})"] = correlation[i, j]
+    correlation = lkj_matrix(rng, p, group, names)
     sds, last = np.array([p[f"sd({group}:{name})"] for name in names]), codes.max()
     effects = rng.multivariate_normal(np.zeros(size), correlation * np.outer(sds, sds), last + 1)
     p[group, str(last), "x"] = effects[last, 1]
