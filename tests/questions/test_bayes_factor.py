@@ -218,6 +218,16 @@ def test_a_curve_whose_priors_are_cut_to_where_it_is_defined():
         cr.bayes_factor(mirrored, flat.update(data=table))
 
 
+def test_a_difference_in_a_curves_parameter_by_an_equality_and_by_two_fits():
+    rng, dose, arm = np.random.default_rng(1), np.tile([0.5, 1, 2, 4, 8], 4), np.arange(20) % 2
+    y = (100 + 10 * arm) * dose / (2 + dose) + rng.normal(0, 5, 20)
+    same = cr.fit("y ~ SSmicmen(dose, top, half)", {"dose": dose, "arm": arm, "y": y}, seed=1)
+    apart = same.update(f"{same.formula}; top ~ arm", priors={"top_arm": "normal(0, 10)"})
+    first, second = cr.bayes_factor(same, apart), cr.bayes_factor(apart, "top_arm = 0")
+    assert first.priors == second.priors == ("normal(0, 10) for top_arm",)
+    assert abs(first.log - second.log) < 4 * np.hypot(first.error, second.error) < 0.1
+
+
 def test_a_mean_that_must_be_positive_cuts_the_prior():
     priors, y = {"Intercept": "normal(0, 2)"}, small_table()["count"]
     fit = cr.fit(

@@ -146,7 +146,9 @@ def test_an_imputed_mediator():
     assert effects_in(pooled)["total"].std() < 1.5 * wanted.std()
 
 
-def test_a_logged_mediator_and_a_treatment_of_numbers():
+def test_a_logged_mediator_and_a_treatment_of_numbers(monkeypatch):
+    # The simulated rows then come in several parts, as they do for a large table.
+    monkeypatch.setattr("credibly.estimates.averages._DESIGN_CELLS", 40_000)
     rng, table = trial(200)
     table["t"] = rng.uniform(0, 5, 200)
     table["m"] = np.exp(0.3 * table["t"] + rng.normal(0, 0.5, 200))

@@ -4,6 +4,7 @@ The averages are the treatment's arms x the mediator's x layers x draws.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -158,7 +159,9 @@ class Paths:
             outcome = self.outcome.of_draws(np.array([draw]))
             setting = {self.treatment: treated, self.mediator.name: np.tile(drawn.ravel(), 2)}
             try:
-                means = outcome.of_each_row(population, setting, lambda found: found[..., 0].T)
+                # A large population is taken in parts, so each row must carry its own values.
+                own = replace(population, columns=population.scope(outcome.roles, setting).columns)
+                means = outcome.of_each_row(own, {}, lambda found: found[..., 0].T)
             except DataError as error:
                 raise ModelError(
                     f"The {fit.model.family.name} family gives values of {self.mediator.name} that "

@@ -230,7 +230,7 @@ def _require_same_outcome(a: Fit, b: Fit) -> None:
 
 def _differing(fit: Fit, other: Fit) -> list[str]:
     """Return the parameters that another fit lacks, or has with another scale or prior."""
-    model, theirs = fit.model, other.model.priors
+    model, theirs = fit.model, _by_meaning(other.model)
     scales = {each.family.scale_of_eta(each.link) for each in (model, other.model)}
     rescaled = {n for block in model.mean.blocks for n in block.names} if len(scales) > 1 else ()
 
@@ -240,7 +240,16 @@ def _differing(fit: Fit, other: Fit) -> list[str]:
             return False
         return np.allclose(same.arguments, prior.arguments, rtol=1e-6, atol=0)
 
-    return [name for name, prior in model.priors.items() if not is_shared(name, prior)]
+    each = zip(model.layout.names, _by_meaning(model).items(), strict=True)
+    return [name for name, meaning in each if not is_shared(*meaning)]
+
+
+def _by_meaning(model: Model) -> dict[str, Prior]:
+    """Return the priors, with the intercept of a curve's parameter under that parameter's name."""
+    return {
+        p.name.removesuffix("_Intercept" * p.is_level): model.priors[p.name]
+        for p in model.layout.parameters
+    }
 
 
 def _require_own_priors(fits: Sequence[Fit], tested: Sequence[Sequence[str]]) -> None:
@@ -269,8 +278,10 @@ def _is_given(fit: Fit, parameter: Parameter) -> bool:
 
 def _proposed(model: Model, parameter: Parameter) -> Prior:
     """Return the default, rounded, and narrowed to a moderate effect if it is a slope's."""
-    prior = parameter.default or model.priors[parameter.name]
-    prior = prior.widened(_PROPOSED_EFFECT / WIDTH) if parameter.is_slope else prior
+    # A curve's defaults are in units of its level's prior until they are assigned.
+    prior = (None if parameter.unknown else parameter.default) or model.priors[parameter.name]
+    is_effect = parameter.is_slope or (parameter.unknown and not parameter.is_level)
+    prior = prior.widened(_PROPOSED_EFFECT / WIDTH) if is_effect else prior
     return replace(prior, arguments=tuple(float(f"{each:.2g}") for each in prior.arguments))
 
 
