@@ -106,6 +106,12 @@ def test_contrasts_against_the_savage_dickey_ratio(statement, contrasts):
         assert log == pytest.approx(top - bottom, abs=1e-7)
 
 
+def test_a_main_effect_beside_its_product_is_not_passed_off_as_no_effect():
+    fit = cr.fit("y ~ x * z", small_table(), priors=NARROW, seed=1)
+    assert "x is the effect only where" in cr.describe(cr.bayes_factor(fit, "x = 0")).results
+    assert not cr.bayes_factor(fit, "x = x:z = 0").notes
+
+
 def test_two_fits_agree_with_the_equality_and_with_each_other():
     big = cr.fit("y ~ x + z", small_table(), priors={"x": "normal(0, 1)"}, seed=1)
     small = cr.fit("y ~ z", small_table(), seed=1)

@@ -10,9 +10,6 @@ import typer
 from credibly.cli.arguments import Horizon, Json, Original, Saved, Scale, Seed
 from credibly.errors import CrediblyError, quoted
 
-Term = Annotated[
-    str, typer.Argument(metavar="TERM", help="A column, or dose=0,10 for two of its values.")
-]
 Paper = Annotated[bool, typer.Option("--paper", help="Add paragraphs for a paper.")]
 
 
@@ -29,7 +26,9 @@ def _in_own_words() -> Iterator[None]:
 @_in_own_words()
 def power(
     saved: Saved,
-    term: Term,
+    term: Annotated[
+        str, typer.Argument(metavar="TERM", help="A column, dose=0,10, or a coefficient: a:b.")
+    ],
     sizes: Annotated[list[int], typer.Argument(metavar="SIZE...", help="The sizes to try.")],
     truth: Annotated[
         list[str] | None,
@@ -95,7 +94,9 @@ def bayes_factor(
 def mediation(
     outcome: Annotated[str, typer.Argument(metavar="OUTCOME.nc", help="The outcome's saved fit.")],
     mediator: Annotated[str, typer.Argument(metavar="MEDIATOR.nc", help="The mediator's.")],
-    term: Term,
+    term: Annotated[
+        str, typer.Argument(metavar="TERM", help="A column, or dose=0,10 for two of its values.")
+    ],
     original: Original = False,
     horizon: Horizon = None,
     seed: Seed = None,

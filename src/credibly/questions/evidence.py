@@ -1,7 +1,7 @@
 """`bayes_factor`: how much better one model predicted the data than another did."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,12 +39,14 @@ class BayesFactor(Printable):
 
     `table` has `value log error` under the `priors` of what differs as they were given, and with
     those half and twice as wide. Where a wider or narrower one could not be fitted, it has NaN.
+    `notes` say what an equality does not mean.
     """
 
     first: str
     second: str
     priors: tuple[str, ...]
     table: pd.DataFrame
+    notes: tuple[str, ...] = ()
 
     @property
     def value(self) -> float:
@@ -97,7 +99,7 @@ class BayesFactor(Printable):
         return [
             Heading(f"Bayes factor for {self.first} over {self.second}"),
             self.grid,
-            Text(f"{self.verdict} {priors}{self.method}"),
+            Text(" ".join([self.verdict, *self.notes, priors + self.method])),
         ]
 
 
@@ -160,7 +162,8 @@ def bayes_factor(a: Fit, b: Fit | str, *, seed: int | None = None) -> BayesFacto
         table.insert(0, "value", np.exp(table["log"]))
     each_prior = (_in_words(f.model, n) for f, own in zip(fits, tested, strict=True) for n in own)
     priors = dict.fromkeys(each_prior)
-    return BayesFactor(*names, tuple(priors), table)
+    notes = _on_products(a.model, tested[0]) if isinstance(b, str) else ()
+    return BayesFactor(*names, tuple(priors), table, tuple(notes))
 
 
 class _Evidence:
@@ -283,6 +286,18 @@ def _proposed(model: Model, parameter: Parameter) -> Prior:
     is_effect = parameter.is_slope or (parameter.unknown and not parameter.is_level)
     prior = prior.widened(_PROPOSED_EFFECT / WIDTH) if is_effect else prior
     return replace(prior, arguments=tuple(float(f"{each:.2g}") for each in prior.arguments))
+
+
+def _on_products(model: Model, tested: Sequence[str]) -> Iterator[str]:
+    """Yield a sentence for each tested coefficient that is also in a product which stays free."""
+    free = [each.name for each in model.layout.parameters if each.is_slope]
+    for name in tested:
+        own = {*name.split(":")}
+        if products := [n for n in free if own < {*n.split(":")} and n not in tested]:
+            yield (
+                f"Since the model keeps {listing(products)}, {name} is the effect only where the "
+                "other factors of such a product are 0 or at their reference levels."
+            )
 
 
 def _in_words(model: Model, name: str) -> str:

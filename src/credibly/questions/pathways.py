@@ -184,7 +184,7 @@ def _paired(fits: Sequence[FitRecord], rng: np.random.Generator) -> Iterator[lis
     if len(tables[0]) != len(tables[1]):
         raise ModelError("mediation needs fits of the same imputed tables. Fit both to one list.")
     for pair in zip(*tables, strict=True):
-        require_same_rows(*pair, call="mediation")
+        require_same_rows(pair[0], pair[1], "mediation")
         size = min(fit.posterior.size for fit in pair)
         yield [fit.with_draws(rng.permutation(fit.posterior.size)[:size]) for fit in pair]
 

@@ -12,6 +12,7 @@ from credibly.display import Block, Grid, Heading, Labels, Printable, Text, fixe
 from credibly.errors import CrediblyError, ModelError, counted, joined, whole_number
 from credibly.fitting.record import fit_outline
 from credibly.model import Posterior
+from credibly.priors.assignment import OTHERS
 from credibly.questions.requirements import model_in_words, require_posterior
 from credibly.questions.studies import Studies
 from credibly.questions.targets import Target
@@ -139,7 +140,10 @@ def power(
     table = pd.DataFrame({"power": shares, "se": np.sqrt(middle * (1 - middle) / count)}, ordered)
     failures, response = int(np.isnan(outcomes).sum()), fit.model.rows.response
     kept = [f"{levels:,} levels of {name}" for name, levels in studies.kept_groups.items()]
-    priors = [f"{text} for {name}" for name, text in fit.request.priors.items()]
+    priors = [
+        f"{text} for {'each other coefficient' if name == OTHERS else name}"
+        for name, text in fit.request.priors.items()
+    ]
     notes = (
         f"Power is the share of simulated studies, {count:,} of each size, in which "
         f"the 95% interval of the {target.quantity} excluded {target.no_effect:g}.",

@@ -47,6 +47,7 @@ def _of_a_bayes_factor(answer: BayesFactor) -> tuple[str, str]:
     results = [
         f"The Bayes factor for {answer.first} over {answer.second} was {odds(answer.log)}.",
         answer.verdict.replace("The data are", "That is, the data were", 1),
+        *answer.notes,
         *[f"We varied the priors on what differs: the factor was {joined(others)}."] * bool(others),
     ]
     methods = [
