@@ -1,7 +1,7 @@
 """Usage: python -m calibration [PART ...] [SETS]
 
 The parts are sampler, priors, checks, loo, smooths, selection, imputation, corpus, answers,
-nonlinear, surveys and quantiles.
+nonlinear, surveys, quantiles and questions.
 """
 
 import statistics
@@ -17,6 +17,7 @@ from calibration import smooths as curves
 from calibration.corpus import CASES, LEAST_RATE, ending
 from calibration.imputation import imputation
 from calibration.nonlinear import nonlinear
+from calibration.questions import questions
 from calibration.ranks import dropped_jacobian, misses_its_engine, not_uniform, simulate_once
 from calibration.sandwich import quantiles, surveys
 from calibration.scenarios import SCENARIOS
@@ -173,7 +174,7 @@ if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 400)
     every = [sampler, priors, checks, loo, smooths, selection, imputation, corpus, answers]
-    every += [nonlinear, surveys, quantiles]
+    every += [nonlinear, surveys, quantiles, questions]
     parts = [part for part in every if part.__name__ in sys.argv[1:]] or every
     with ProcessPoolExecutor() as pool:
         sys.exit(not all([part(pool, count) for part in parts]))  # noqa: C419
