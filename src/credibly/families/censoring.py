@@ -139,7 +139,7 @@ def completed(family: Family, y: Floats, at: ParameterValues, rng: np.random.Gen
 
 
 def _from_the_start(family: Family, y: Floats, at: ParameterValues) -> Floats:
-    """Return the times whose survival is that of `y` given the entry, by bisection."""
+    """Return the times whose unconditional survival equals that of `y` given the row's entry."""
     wanted = family.log_tail(y, at, True) - log_entered(family, at)
     logs, step = np.log(y), _FARTHEST_BACK
     for _ in range(_HALVINGS):
@@ -207,7 +207,7 @@ def compilable_kernels(family: Family) -> tuple[Kernel, TailKernel]:
 
 @cache
 def _marked(plain: Kernel, tail: TailKernel, differenced: int) -> tuple[Kernel, TailKernel]:
-    """Mark two kernels as compilable. `differenced` has a bit for each numerical derivative."""
+    """Return two kernels as compilable. `differenced` has a bit for each numerical derivative."""
     for function in (each for each in (plain, tail) if each not in MARKED):
         compilable(function)
 

@@ -81,7 +81,7 @@ class Competing(Restricted):
         return own and f"cause-specific {own}"
 
     def _own(self, code: int, spread: float) -> Iterator[tuple[str, FamilyParameter]]:
-        """Yield each of a cause's parameters, after the name that its own family gives it."""
+        """Yield each of a cause's parameters, with its name in the cause's own family."""
         prefix = f"{self.causes[code]}_"
         if code:
             link = LINKS["identity"]
@@ -147,7 +147,7 @@ class Competing(Restricted):
         return part.noise_in_eta(own)
 
     def information_root(self, at: ParameterValues) -> float:
-        """Return the sign alone, since the checks of the mean take each cause by itself."""
+        """Return only the sign of eta's effect, since checks take each cause alone."""
         return 1.0 if self.has_intercept else -1.0
 
     def log_relative_hazards(self, times: Sequence[float], at: ParameterValues) -> Floats:
@@ -226,7 +226,7 @@ class Competing(Restricted):
 
 @compilable
 def _cause(batch: Batch, code: int, start: int, stop: int) -> Batch:
-    """Return a cause's view of some rows. The constants say where its share of each array is."""
+    """Return the part of a batch that is one cause's. The constants say where that part lies."""
     link, y, trials, correlation, eta, log_lik, d_eta, scratch, bounds, constants = batch
     first, last = int(constants[2 * code + 1]), int(constants[2 * code + 3])
     return Batch(
@@ -245,7 +245,7 @@ def _cause(batch: Batch, code: int, start: int, stop: int) -> Batch:
 
 @cache
 def _composed(plain: Kernel, tail: TailKernel) -> Kernel:
-    """Build the kernel of `Competing._summed`. A row's bounds end with its entry and its cause."""
+    """Build the kernel that sums the causes' likelihoods. Bounds end with the entry and cause."""
 
     @compilable
     def exact_events(batch: Batch, wants_gradient: bool) -> None:

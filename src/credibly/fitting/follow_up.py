@@ -123,7 +123,7 @@ def _strata(frame: Frame) -> Ints | None:
     (call,), (times, has_event, weights) = frame.formula.strata, event_times(frame.rows.response)
     variable = variable_of(call, frame.scope)
     strata, levels = variable.values.astype(np.intp), len(variable.parts)
-    events, needed = weights @ has_event, int(np.clip(levels // 4, *_EVENTS_PER_STRATUM))
+    events, needed = float(weights @ has_event), int(np.clip(levels // 4, *_EVENTS_PER_STRATUM))
     share_times = len(np.unique(strata + 1j * times)) == levels
     if events >= needed * levels and not share_times:
         return strata
