@@ -91,6 +91,7 @@ def test_contrasts_against_the_savage_dickey_ratio(statement, contrasts):
     table = small_table().assign(f=list("abcd") * 3, s=0.5)
     priors = {"Intercept": "normal(1, 2)", "*": "normal(0.2, 1)", "x": "normal(0, 0.5)"}
     found = cr.bayes_factor(cr.fit("y | se(s) ~ f + x", table, priors=priors, seed=1), statement)
+    assert ("at centred predictors" in found.priors[0]) == ("Intercept" in statement)
     x = np.column_stack([np.ones(12), np.tile(np.eye(4)[:, 1:], (3, 1)), table["x"]])
     named = np.eye(5) - np.outer(np.eye(5)[0], np.r_[0, x.mean(axis=0)[1:]])
     x, contrasts = x @ named, contrasts @ named

@@ -302,9 +302,11 @@ def _on_products(model: Model, tested: Sequence[str]) -> Iterator[str]:
 
 def _in_words(model: Model, name: str) -> str:
     """Return a parameter's prior, with any cut to its range."""
-    prior = model.priors[name]
-    whole, centred = prior.within(-np.inf, np.inf), " at centred predictors" * prior.centred
-    cut = f", cut at {prior.lower:g}," * (prior.lower > whole.lower)
+    prior, blocks = model.priors[name], (p.coefficients for p in model.predictors if p.blocks)
+    # An intercept's prior is at centred predictors whether or not it says so.
+    moved = {block.names[j] for block in blocks for j in block.basis.additions}
+    centred = " at centred predictors" * (prior.centred or name in moved)
+    cut = f", cut at {prior.lower:g}," * (prior.lower > prior.within(-np.inf, np.inf).lower)
     return f"{prior.rounded()}{cut} for {name}{centred}"
 
 
