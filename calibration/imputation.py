@@ -1,4 +1,4 @@
-"""Whether intervals cover the truth when predictors are missing by the outcome, and imputed."""
+"""Whether intervals cover and checks are fair, when predictors are missing by the outcome."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +13,7 @@ import credibly as cr
 from calibration import store
 
 LEAST, MOST = 0.92, 0.98
+MOST_FALSE_ALARMS, LEAST_POWER = 0.05, 0.8
 ROWS, SHARE_MISSING = 300, 0.4
 
 
@@ -67,6 +68,14 @@ def _sampled(rng, clusters=40, size=12):
     return table.assign(x=table["x"].mask(missing_by(table["y"], rng)))
 
 
+def _skewed(rng, quantile):
+    """Return rows whose noise is exponential, and whose sd grows by a third with each unit of x."""
+    z = rng.normal(size=ROWS)
+    x = 0.5 * z + rng.normal(size=ROWS)
+    y = 1 + x + 0.5 * z + np.exp(0.3 * x) * (rng.exponential(size=ROWS) + np.log(1 - quantile))
+    return pd.DataFrame({"y": y, "x": np.where(missing_by(y, rng), np.nan, x), "z": z})
+
+
 _LABELS = {"Intercept": -0.3, "label[T.b]": 1, "label[T.c]": -0.5, "z": 0.5}
 STUDIES = {
     "a square and a product": Study(
@@ -87,7 +96,70 @@ STUDIES = {
         {"survey": cr.Survey(weights="w", clusters="g")},
         0.4,
     ),
+    **{
+        f"quantile({q})": Study(
+            "y ~ x + z",
+            {"Intercept": 1, "x": 1, "z": 0.5},
+            partial(_skewed, quantile=q),
+            {"family": f"quantile({q})"},
+            0.3,
+        )
+        for q in (0.25, 0.75)
+    },
 }
+
+
+class Checked(NamedTuple):
+    """What sets a table for `y ~ x + z` apart: in its x, or by a term that the model lacks."""
+
+    x: Callable = lambda x, z, site: x
+    lacking: Callable | None = None
+    by_outcome: bool = True
+
+
+CHECKED = {
+    "sound": Checked(),
+    "sound, x skewed": Checked(lambda x, z, site: np.exp(0.6 * x)),
+    "sound, x curved in z": Checked(lambda x, z, site: x + 0.6 * z**2),
+    "sound, x spreads with z": Checked(lambda x, z, site: x * np.exp(0.3 * z)),
+    "sound, x differs by site": Checked(lambda x, z, site: x + site),
+    "sound, all these, at random": Checked(
+        lambda x, z, site: x * np.exp(0.3 * z) + 0.6 * z**2 + site, by_outcome=False
+    ),
+    "lacks 0.25 x^2": Checked(lacking=lambda x, z: 0.25 * x**2),
+    "lacks 0.3 x z": Checked(lacking=lambda x, z: 0.3 * x * z),
+}
+
+
+def check_once(name, number):
+    """Return the names of the findings with imputation, and of those had nothing been missing."""
+    case, rng = CHECKED[name], np.random.default_rng([26, number])
+    z, sites = rng.normal(size=ROWS), rng.integers(12, size=ROWS)
+    x = case.x(0.5 * z + rng.normal(size=ROWS), z, rng.normal(size=12)[sites])
+    y = rng.normal(1 + x + 0.5 * z + (case.lacking(x, z) if case.lacking else 0))
+    whole = pd.DataFrame({"y": y, "x": x, "z": z, "site": [f"site {k}" for k in sites]})
+    gaps = missing_by(y if case.by_outcome else rng.normal(size=ROWS), rng)
+    tables = [whole.assign(x=whole["x"].mask(gaps)), *[whole] * bool(case.lacking)]
+    fits = (cr.fit("y ~ x + z", each, impute=True, draws=250, seed=number) for each in tables)
+    return [[found.name for found in cr.check(fit).findings] for fit in fits]
+
+
+def checks_of(count, name):
+    return store.results(f"imputation check {name}", count, partial(check_once, name))
+
+
+def verdict_on_checks(name, found):
+    """Return the line that reports how often a case got a finding, and whether that passes."""
+    shares = np.mean([[bool(names) for names in each] for each in found], axis=0)
+    line = f"  {name:28} {shares[0]:.1%} of {len(found):,}"
+    if CHECKED[name].lacking:
+        line, is_good = (
+            f"{line}; {shares[1]:.1%} with no gaps",
+            shares[0] >= LEAST_POWER * shares[1],
+        )
+    else:
+        is_good = shares[0] <= MOST_FALSE_ALARMS
+    return line + "  MISSED" * (not is_good), bool(is_good)
 
 
 def simulate_once(name, number):
@@ -126,6 +198,11 @@ def imputation(pool, count):
     passed, every = True, pool.map(partial(results_of, 5 * count // 2), STUDIES)
     for name, found in zip(STUDIES, every, strict=True):
         text, is_good = verdict(name, found)
+        print(text)
+        passed &= is_good
+    print("\nImputed fits that got a finding from check\n")
+    for name, found in zip(CHECKED, pool.map(partial(checks_of, count), CHECKED), strict=True):
+        text, is_good = verdict_on_checks(name, found)
         print(text)
         passed &= is_good
     return passed

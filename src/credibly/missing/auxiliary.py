@@ -39,7 +39,7 @@ class Auxiliary:
         cls, columns: Sequence[Column], family: Family, response: Response
     ) -> "Auxiliary | None":
         """Return these columns with a survey's weights and strata, or None if there are none."""
-        if not (columns := [*columns, *_design_columns(response)]):
+        if not (columns := [*columns, *design_columns(response)]):
             return None
         scores = np.hstack([_scores_of(column) for column in columns])
         y = family.working(response.typical_values)
@@ -85,7 +85,7 @@ class Auxiliary:
         return (change * (rest @ pull - change @ (slopes @ pull) / 2)).sum(axis=-1)
 
 
-def _design_columns(response: Response) -> list[Column]:
+def design_columns(response: Response) -> list[Column]:
     """Return what set each row's chance of being sampled, which may bear on its missing values."""
     if (design := response.sampling) is None:
         return []

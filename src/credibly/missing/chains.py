@@ -157,7 +157,7 @@ class Chain:
             np.concatenate(
                 [[0], *(self._choose(problem, column, cases, b, lattice, own) for b in batches)]
             )
-            for own in ([effects, []] if effects else [[]])
+            for own in ([effects, {}] if effects else [effects])
         ]
         return min(float(np.sort(each)[len(each) * 9 // 10]) for each in shares)
 
@@ -181,9 +181,9 @@ class Chain:
             {**present, name: by_row.ravel()}, present
         )
         rows, moved, errors = model.converted(rows), {}, None
-        for predictor, block in effects:
+        for block, predictors in effects.items():
             rows, moved[block.key], prior = outcome.compensated(
-                predictor, block, self.draw, batch, rows
+                block, predictors, self.draw, batch, rows
             )
             log_weights += prior
         if model.correlation:

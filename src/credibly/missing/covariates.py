@@ -10,7 +10,8 @@ import pandas as pd
 
 from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, quoted
-from credibly.formula import Design, Frame
+from credibly.formula import Design, Formula, Frame
+from credibly.formula.nodes import Call, Name, names_in, walk
 from credibly.formula.values import Labels, Truths
 from credibly.missing.bends import Bend, bends_for, with_bends
 from credibly.missing.cases import Cases, Coding
@@ -24,6 +25,7 @@ MOST_LEVELS = 30
 # It takes this many pairs of equal values within groups to show that a column is the groups' own.
 _FEWEST_PAIRS = 5
 _BLIND_SWEEPS = 6
+_LOGS = ("log", "log2", "log10")
 _CLUSTER = "cluster of the design"
 
 
@@ -77,10 +79,12 @@ class Covariates:
             for name in self.values
             if isinstance(columns[name], Labels | Truths) or name in formula.factor_columns
         }
+        logged = _logged_columns(formula) - self.labels
         for name, values in self.values.items():
             seen = values[~gaps[name]] if name in gaps else values
             if name not in self.labels or (count := len(np.unique(seen))) <= MOST_LEVELS:
-                self.codings[name] = Coding.of(seen, name in self.labels)
+                is_logged = name in logged and bool(seen.min() > 0)
+                self.codings[name] = Coding.of(seen, name in self.labels, is_logged)
             elif name in gaps:
                 raise DataError(
                     f"{quoted(name)} has {count:,} levels, and a label of over {MOST_LEVELS} "
@@ -90,6 +94,7 @@ class Covariates:
                 self.groupings.setdefault(name, pd.factorize(values)[0])
         parts = {name: coding.scores(self.values[name]) for name, coding in self.codings.items()}
         every = [np.ones(len(weights)), *parts.values(), *_entry_scores(frame.rows.response)]
+        every += _transformed_scores(frame, gaps, np.column_stack(every))
         self.scores = np.asfortranarray(np.column_stack(every))
         ends = np.cumsum([1, *(part.shape[1] for part in parts.values())]).tolist()
         places = dict(zip(parts, map(slice, ends, ends[1:]), strict=True))
@@ -134,15 +139,16 @@ class Covariates:
         """Choose a column's law, and return the column with the bends that the law needs."""
         name, seen = column.name, is_known[column.first, column.own.start]
         values, sizes = self.values[name][column.first], [g.max() + 1 for g in column.groups]
-        known = 1.0 * (column.by_unit(1.0 * is_known[:, column.others]) == 1)[seen]
-        x, is_complete = column.cases(self.scores).x[seen], is_known[:, column.others].all(axis=0)
+        known = (column.by_unit(1.0 * is_known[:, column.others]) == 1)[seen]
+        x, is_used = column.cases(self.scores).x[seen], _mostly_known(known)
+        is_clear, written = known[:, is_used].all(axis=1), self.codings[name]
 
         def law(bends: tuple[Bend, ...]) -> Law:
-            own = with_bends(x * is_complete, bends)
-            return law_for(values[seen], own, name in self.labels, is_ordered, sizes, rng)
+            own = with_bends(x * is_used, bends)
+            return law_for(values[seen], own, is_clear, written, is_ordered, sizes, rng)
 
         coding = Coding.of(values[seen], False) if is_ordered else law(()).coding
-        bends = bends_for(coding.scores(values[seen]), x, known)
+        bends = bends_for(coding.scores(values[seen]), x, 1.0 * known)
         self.laws[name] = law(bends)
         self.codings[name] = self.laws[name].coding
         self.set(column, slice(None), values[column.units])
@@ -212,6 +218,40 @@ def _groupings(design: Design, frame: Frame) -> dict[str, Ints]:
             continue
         if not any(np.array_equal(codes, other) for other in found.values()):
             found[name] = codes
+    return found
+
+
+def _mostly_known(is_known: Bools) -> Bools:
+    """Return a mask of the fullest columns, as many as are known together in half of the cases."""
+    order = np.argsort(-is_known.sum(axis=0), kind="stable")
+    together = np.logical_and.accumulate(is_known[:, order], axis=1).mean(axis=0)
+    return (together >= 0.5)[np.argsort(order)]
+
+
+def _logged_columns(formula: Formula) -> set[str]:
+    """Return the columns whose logarithms the formula takes."""
+    nodes = (
+        n for terms in formula.predictors.values() for n in (*terms.variables, *terms.specials)
+    )
+    calls = (part for node in nodes for part in walk(node) if isinstance(part, Call))
+    inner = (call.arguments[0][1] for call in calls if call.function in _LOGS)
+    return {node.name for node in inner if isinstance(node, Name)}
+
+
+def _transformed_scores(frame: Frame, gaps: Mapping[str, Bools], scores: Floats) -> list[Floats]:
+    """Return the scores of the complete columns' functions in the mean, less any in `scores`.
+
+    A law that lacked one would take its part in a column for noise, and bias both coefficients.
+    """
+    nodes = [n for n in frame.formula.mean.variables if isinstance(n, Call)]
+    found: list[Floats] = []
+    for node, _, columns in frame.variables() if nodes else ():
+        if node not in nodes or not gaps.keys().isdisjoint(names_in(node)):
+            continue
+        for values in columns.T if columns.shape[1] < MOST_LEVELS else ():
+            own, x = Coding.of(values, False).scores(values), np.column_stack([scores, *found])
+            if (own - x @ np.linalg.lstsq(x, own)[0]).std() > 1e-3:
+                found.append(own)
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from credibly.arrays import Floats
+from credibly.arrays import Bools, Floats
 from credibly.missing.cases import (
     GROUP_SD,
     SLOPE_SD,
@@ -22,6 +22,8 @@ from credibly.missing.logit_law import LogitLaw
 # A column has no normal law if one value holds this share of it.
 _MOST_TIES = 0.15
 _MOST_BINS = 20
+# With less than this share of its variance left, a column follows the others too closely for bins.
+_CLOSE, _LEAST_SHARE = 0.2, 0.04
 # Draws from a normal law lie within about this many of its sds.
 _REACH = 4.5
 
@@ -108,22 +110,25 @@ Law: TypeAlias = NormalLaw | LogitLaw
 def law_for(
     seen: Floats,
     x: Floats,
-    is_label: bool,
+    is_clear: Bools,
+    coding: Coding,
     is_ordered: bool,
     sizes: list[int],
     rng: np.random.Generator,
 ) -> Law:
     """Choose a law for a column's `seen` values, given their predictors and the groupings' sizes.
 
-    It is normal if the residuals of the column, or of its log, are roughly so. Only that law can
-    draw beyond the range that was seen, as it must if the largest values tend to be missing.
+    It is normal if the residuals of the column, or of its log, are roughly so, or are small. Only
+    that law can draw beyond the range that was seen, as it must if the largest values tend to be
+    missing. The `coding` is the formula's own, and a case `is_clear` if its predictors are known.
     """
-    donors = np.sort(seen)
+    donors, is_label, left = np.sort(seen), coding.levels is not None, 1.0
     distinct, starts, ties = np.unique(donors, return_index=True, return_counts=True)
-    coding = Coding.of(seen, is_label)
-    if not is_label and len(distinct) > 2 and ties.max() <= max(3, _MOST_TIES * len(seen)):
-        coding, residuals = _most_normal(seen, x)
-        if _are_roughly_normal(residuals):
+    if not is_label and len(distinct) > 2:
+        likelier, residuals = _most_normal(seen, x, is_clear)
+        left, is_smooth = float(residuals.var()), ties.max() <= max(3, _MOST_TIES * len(seen))
+        coding = likelier if is_smooth else coding
+        if is_smooth and (left < _CLOSE or _are_roughly_normal(residuals)):
             is_whole, least = bool((seen % 1 == 0).all()), donors[0]
             # Draws from just above 0 would be wild under any log or ratio in the formula.
             lowest = -np.inf if least < 0 else least / (1e3 if coding.is_logged else 4)
@@ -139,17 +144,21 @@ def law_for(
     scores = np.add.reduceat(own, starts) / (counts := np.diff(starts, append=len(seen)))[:, None]
     mode = np.r_[np.log(counts / counts.mean()), np.zeros(scores.shape[1] * (x.shape[1] - 1))]
     effects = tuple(rng.normal(0, GROUP_SD, (scores.shape[1], size)) for size in sizes)
-    return LogitLaw(coding, donors, starts, scores, effects, mode, mode)
+    return LogitLaw(
+        coding, donors, starts, scores, effects, mode, mode, 1 / max(left, _LEAST_SHARE)
+    )
 
 
-def _most_normal(seen: Floats, x: Floats) -> tuple[Coding, Floats]:
+def _most_normal(seen: Floats, x: Floats, is_clear: Bools) -> tuple[Coding, Floats]:
     """Return the likelier coding for a normal regression, plain or logged, with its residuals."""
     codings = [
         Coding.of(seen, False, is_logged) for is_logged in [False, *[True] * bool(seen.min() > 0)]
     ]
+    seen, x = seen[is_clear], x[is_clear]
     z = np.hstack([each.scores(seen) for each in codings])
     residuals = z - x @ np.linalg.solve(x.T @ x + np.eye(x.shape[1]) / SLOPE_SD**2, x.T @ z)
-    spreads = np.log(residuals.std(axis=0) * np.ravel([each.sd for each in codings]))
+    residuals *= np.sqrt(len(x) / max(len(x) - x.any(axis=0).sum(), 1))
+    spreads = np.log((residuals.std(axis=0) + 1e-12) * np.ravel([each.sd for each in codings]))
     # The Jacobian puts the log's likelihood on the column's scale. It must win by a clear margin.
     spreads[1:] += np.log(seen).mean() + 3 / len(seen) if len(codings) > 1 else 0
     return codings[best := int(spreads.argmin())], residuals[:, best]

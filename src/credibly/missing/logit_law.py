@@ -26,7 +26,8 @@ class LogitLaw:
     The log odds of bin k are a[k] + `scores`[k] · (B x + u). With a score for each level that is
     the multinomial logit. With one score it is the adjacent-category logit, which tilts any
     distribution exponentially, as a Poisson regression does. Its parameters are drawn from their
-    Laplace approximation. The `donors` are sorted, and each bin `starts` at one of them.
+    Laplace approximation. The `donors` are sorted, and each bin `starts` at one of them. The
+    log odds of a number grow as its residual variance falls, so its priors are `widened` by that.
     """
 
     coding: Coding
@@ -36,6 +37,7 @@ class LogitLaw:
     effects: tuple[Floats, ...]
     mode: Floats
     parameters: Floats
+    widened: float
 
     @property
     def in_words(self) -> str:
@@ -111,6 +113,7 @@ class LogitLaw:
         (shares, own), x, scores = self._shares(parameters, cases, bins), cases.x.T, self.scores
         count, prior = len(scores), np.full(len(parameters), SLOPE_SD**-2)
         prior[:count] = LEVEL_SD**-2
+        prior /= self.widened**2
         means, weighted = scores.T @ shares, shares * weights
         expected = np.vstack([shares, (means[:, None] * x[1:]).reshape(-1, len(bins))])
         seen = ((scores[bins].T * weights) @ x[1:].T).ravel()

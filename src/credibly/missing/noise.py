@@ -15,7 +15,8 @@ from credibly.rows import MEAN, Rows
 # Prior sds: of a standardised slope of the location and of the scale; and of the log scale, the
 # noise's origin, its skewness and the log of its tails' lightness.
 _SLOPE_SD, _SCALE_SLOPE_SD, _SHAPE_SDS = 10.0, 0.4, (3.0, 10.0, 2.0, 0.5)
-_MOST_ITERATIONS = 200
+# The climb ends within about this many sds of the top.
+_MOST_ITERATIONS, _SETTLED = 200, 0.2
 # The normal scores at which the shape is corrected, and the rows' worth of belief in none.
 _SCORES, _PRIOR_ROWS = np.linspace(-5, 5, 101), 10
 
@@ -60,18 +61,22 @@ class Noise:
         else:
             weights = rng.standard_gamma(weights)
         sds = np.r_[np.repeat([_SLOPE_SD, _SCALE_SLOPE_SD], [width + 1, width]), _SHAPE_SDS]
-        total = weights.sum()
+        # Along these axes the density is nearly round, so that a few iterations climb it.
+        shift, scale, *shapes = _densities(self.parameters, residuals, x)[2]
+        rows = np.vstack([shift, shift * x.T, scale * x.T, *shapes])
+        axes = np.linalg.inv(np.linalg.cholesky((rows * weights) @ rows.T + np.diag(sds**-2))).T
 
-        def loss(parameters: Floats) -> tuple[float, Floats]:
-            each, _, (shift, scale, *shapes) = _densities(parameters, residuals, x)
+        def loss(move: Floats) -> tuple[float, Floats]:
+            point = self.parameters + axes @ move
+            each, _, (shift, scale, *shapes) = _densities(point, residuals, x)
             pulls = [weights @ shift, weights * shift @ x, weights * scale @ x, shapes @ weights]
-            value = (parameters / sds) @ (parameters / sds) / 2 - weights @ each
-            return value / total, (parameters / sds**2 - np.hstack(pulls)) / total
+            value = (point / sds) @ (point / sds) / 2 - weights @ each
+            return value, (point / sds**2 - np.hstack(pulls)) @ axes
 
-        options = {"maxiter": _MOST_ITERATIONS, "ftol": 0, "gtol": 0.05 / np.sqrt(total)}
-        best = minimize(loss, self.parameters, jac=True, method="L-BFGS-B", options=options)
-        scores = _densities(best.x, residuals, x)[1]
-        return replace(self, parameters=best.x, correction=_correction(scores, weights))
+        options = {"maxiter": _MOST_ITERATIONS, "gtol": _SETTLED}
+        move = minimize(loss, 0 * sds, jac=True, method="L-BFGS-B", options=options).x
+        scores = _densities(best := self.parameters + axes @ move, residuals, x)[1]
+        return replace(self, parameters=best, correction=_correction(scores, weights))
 
     def log_likelihoods(self, model: Model, rows: Rows, draw: Posterior) -> Floats:
         """Return the log density of each row's outcome, less a constant."""

@@ -13,12 +13,12 @@ from credibly.formula import Design, Frame
 from credibly.missing.covariates import Incomplete
 from credibly.missing.noise import Noise
 from credibly.missing.replay import Replay
-from credibly.model import Form, LatentBlock, Model, Posterior, Predictor
+from credibly.model import LatentBlock, Model, Posterior, Predictor
 from credibly.rows import Rows
 
 _ROWS_AT_ONCE = 2**11
-# Random effects, each beside the predictor that it is in.
-Effects: TypeAlias = list[tuple[Predictor, LatentBlock]]
+# Blocks of random effects, each with the predictors in which it is to move.
+Effects: TypeAlias = dict[LatentBlock, list[Predictor]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,36 +131,35 @@ def effects_of_units(model: Model, column: Incomplete, rows: Rows) -> Effects:
         is_constant = (codes[column.first][column.units] == codes).all()
         return bool(is_constant and len(np.unique(codes)) == len(column.first))
 
-    found = {
-        each.parameter: (each, block)
-        for each in (model.predictors if column.grouping else ())
-        for block in reversed(each.groups)
-        if block.form is Form.EXCHANGEABLE and has_the_units(block)
-    }
-    return list(found.values())
+    found: Effects = {}
+    for each in model.predictors if column.grouping else ():
+        for block in [b for b in each.groups if b.is_exchangeable and has_the_units(b)][:1]:
+            found.setdefault(block, []).append(each)
+    return found
 
 
 def compensated(
-    predictor: Predictor, block: LatentBlock, draw: Posterior, batch: Batch, rows: Rows
+    block: LatentBlock, predictors: list[Predictor], draw: Posterior, batch: Batch, rows: Rows
 ) -> tuple[Rows, Floats, Floats]:
-    """Move each group's effects so as to undo what each candidate does to its rows' predictor.
+    """Move each group's effects so as to undo what each candidate does to its rows' predictors.
 
     A large group pins down the sum of its effect and its own predictor's part, so neither could
     move alone. Return the rows with that move as an offset, the new effects, and their log prior.
     """
-    size, draws, columns = len(batch.rows), draw.blocks[block.key], rows.columns[block.key]
-    z, eta = columns.values[:size], predictor.linear(rows, draw, 0).reshape(-1, size)
-    move = np.zeros((len(eta), len(batch.units), z.shape[1]))
-    # A translation keeps volumes only if Z is the same for every candidate.
-    if (columns.values.reshape(-1, *z.shape) == z).all():
+    size, draws, offsets = len(batch.rows), draw.blocks[block.key], dict(rows.offsets)
+    levels = np.empty(len(batch.units), np.intp)
+    levels[batch.owners] = rows.columns[block.key].levels[:size]
+    effects = np.tile(draws.effects[levels, :, 0], (len(rows) // size, 1, 1))
+    for each in predictors:
+        every = each.columns_of(block, rows).values.reshape(len(effects), size, -1)
+        # A translation keeps volumes only if Z is the same for every candidate.
+        if not (every == (z := every[0])).all():
+            continue
+        eta = each.linear(rows, draw, 0).reshape(-1, size)
         inverse = np.linalg.pinv(batch.by_unit((z[:, :, None] * z[:, None])[None])[0])
         move = np.einsum("uij,cuj->cui", inverse, batch.by_unit((eta[0] - eta)[..., None] * z))
-    levels = np.empty(len(batch.units), np.intp)
-    levels[batch.owners] = columns.levels[:size]
-    effects = draws.effects[levels, :, 0] + move
+        effects += move
+        offset = (move[:, batch.owners] * z).sum(axis=2).ravel()
+        offsets[each.parameter] = offset + offsets.get(each.parameter, 0)
     white = effects @ np.linalg.inv(draws.root[:, :, 0]).T
-    offset = (move[:, batch.owners] * z).sum(axis=2).ravel() + rows.offsets.get(
-        predictor.parameter, 0
-    )
-    moved = replace(rows, offsets={**rows.offsets, predictor.parameter: offset})
-    return moved, effects, -(white**2).sum(axis=2) / 2
+    return replace(rows, offsets=offsets), effects, -(white**2).sum(axis=2) / 2

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from credibly.errors import counted, joined, quoted
+from credibly.missing.auxiliary import design_columns
 from credibly.missing.imputations import Imputations
 from credibly.model import Model, Posterior
 from credibly.summaries import within_tables
@@ -66,6 +67,10 @@ def for_a_paper(imputations: Imputations, model: Model, auxiliary: Sequence[str]
             "columns from which they were imputed."
         )
         return
+    auxiliary = [
+        *auxiliary,
+        *(f"the survey's {c.name}" for c in design_columns(model.rows.response)),
+    ]
     beside = f", and given {joined(auxiliary)}" * bool(auxiliary)
     yield (
         f"We imputed {joined(counts)}, assuming that the values were missing at random given the "

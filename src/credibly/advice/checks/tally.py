@@ -15,8 +15,8 @@ from credibly.display.progress import Progress
 FALSE_ALARM = 0.02
 _FEWEST_SPARE_ROWS = 8
 # Complete rows refute a finding if their share of its gain is this large, and yet their own p-value
-# is above this.
-_VISIBLE_GAIN, _NO_SIGN = 1.5, 0.05
+# is above this. Before any penalty, a significant test has at least the last gain.
+_VISIBLE_GAIN, _NO_SIGN, _SIGNIFICANT_GAIN = 1.5, 0.05, 5.0
 
 
 @dataclass
@@ -122,8 +122,8 @@ class Tally:
         A misfit in the imputed rows alone is one of their columns' laws. The complete rows cannot
         be checked in their place, since they may have been selected by the outcome.
         """
-        share = complete.n / self.fitted.n
-        names = [n for n, found in self.findings.items() if found.gain * share >= _VISIBLE_GAIN]
+        least = _VISIBLE_GAIN * self.fitted.n / complete.n
+        names = [n for n, f in self.findings.items() if max(f.gain, _SIGNIFICANT_GAIN) >= least]
         checks = [c for c in self.checks if c.name in names and self.lines[c.name].p_value >= 0]
         for name, line in Tally(checks, complete, self.seed, self.progress)._run().lines.items():
             if line.p_value > _NO_SIGN:
