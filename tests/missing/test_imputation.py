@@ -167,7 +167,9 @@ def test_correlated_errors_have_their_joint_likelihood(rng):
         moved = x.copy()
         moved[batch.rows] += rng.normal(size=len(batch.rows))
         rows = batch.replay(2).at({"x": np.r_[x[batch.rows], moved[batch.rows]]})
-        gains = outcome.log_likelihoods(fit.model, draw, batch, fit.model.converted(rows), errors)
+        gains = outcome.log_likelihoods(
+            fit.model, draw, batch, fit.model.converted(rows), errors, None
+        )
         means = (named["Intercept"] + named["x"] * each for each in (x, moved))
         before, after = (stats.multivariate_normal.logpdf(table["y"], m, covariance) for m in means)
         assert gains[1].sum() == pytest.approx(after - before)

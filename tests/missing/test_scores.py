@@ -53,3 +53,13 @@ def test_imputed_fits_are_compared_on_the_same_rows_and_noise_gains_nothing():
     assert -3 < elpd["noise"] - elpd["x"] < 1.5
     # Knowing x halves the variance in 200 rows.
     assert elpd["x"] - elpd["neither"] == pytest.approx(100 * np.log(2), abs=30)
+
+
+def test_an_influential_row_is_refitted_beside_a_smooth():
+    table = table_of(1, 60)
+    table.loc[1, ["z", "y"]] = 6, -6
+    fit = cr.fit("y ~ x + s(z)", table, impute=True, seed=1, draws=250)
+    found = cr.loo(fit)
+    assert found.pointwise.loc[1, "method"] == "refit"
+    assert not found.unreliable.any()
+    assert found.row_elpd[1] < cr.loo(fit, "psis").row_elpd[1]

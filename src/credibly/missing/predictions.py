@@ -143,6 +143,7 @@ class ImputedPredictions(ModelPredictions):
         super().__init__(own, posterior, chains, placed, seed, **options)
         self.imputations, self.places = imputations, places
         self.is_blind, self.plain = is_blind, model
+        self.has_slow_refits = bool(model.latent or model.correlation or model.mean.curve)
         self.tables, self.condensed = _Tables(imputations, model), None
         caveats = [
             _CAVEAT * bool(imputations.gaps),

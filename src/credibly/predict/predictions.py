@@ -174,6 +174,8 @@ class Predictions(ABC):
     exact: ExactScores | None = None
     own_groups: GroupIntegrals | None = None
     refits: Refits | None = None
+    # Whether each refit is itself dozens of fits, so that few can be afforded.
+    has_slow_refits = False
     # Its draws are a few that stand for another's.
     is_condensed: bool = False
 

@@ -60,6 +60,7 @@ class SubjectPredictions(Predictions):
 
     def __init__(self, rows: ModelPredictions, is_left_out: bool) -> None:
         shared = "chains draws seed fitted_by trouble caveat independent_draws prior_only"
+        shared += " has_slow_refits"
         vars(self).update({name: getattr(rows, name) for name in shared.split()})
         own, name = rows.outcome, rows.frame.formula.subject_column
         assert own.subjects is not None

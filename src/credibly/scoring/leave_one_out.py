@@ -27,7 +27,7 @@ from credibly.stats.bridge import bridged
 from credibly.stats.row_scores import RowScores
 from credibly.workers import Workers
 
-MOST_REFITS = 20
+MOST_REFITS, _MOST_SLOW_REFITS = 20, 5
 
 
 def loo(fit: Scorable, method: str = "auto", *, executor: Any = None) -> Loo:
@@ -129,7 +129,8 @@ def _repaired(workers: Workers[Predictions], full: bool) -> LeftOut:
     if not len(doubtful) or predictions.refits is None or predictions.trouble:
         return first
     # Neighbours are kept apart.
-    sets = [doubtful[start::MOST_REFITS] for start in range(min(len(doubtful), MOST_REFITS))]
+    most = _MOST_SLOW_REFITS if predictions.has_slow_refits else MOST_REFITS
+    sets = [doubtful[start::most] for start in range(min(len(doubtful), most))]
     if "refits" not in memo:
         label = "Refitting without influential rows"
         memo["refits"] = workers.map(label, _refit, sets, threads=False)
