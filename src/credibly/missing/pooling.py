@@ -45,8 +45,8 @@ def pooled(
     tables = steps * count // len(steps)
     kept = np.empty(len(steps), np.intp)
     for table in range(count):
-        own = np.flatnonzero(tables == table)
-        kept[own] = table * each + np.arange(len(own)) * each // max(len(own), 1)
+        at = np.flatnonzero(tables == table)
+        kept[at] = table * each + np.arange(len(at)) * each // max(len(at), 1)
     growth = np.sqrt((effective + 1) / (effective - 1)) - 1
 
     def shifts(values: Floats) -> Floats:

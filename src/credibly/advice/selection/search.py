@@ -23,7 +23,8 @@ def forward(references: Sequence[Reference], candidates: Candidates, size: int) 
     points, chosen = [each.averaged() for each in references], list[int]()
     coefficients: list[Floats | None] = [None] * len(points)
     while len(chosen) < size:
-        columns, rests, wholes, pulls = candidates.columns_of(chosen), [], 0.0, 0.0
+        columns, rests = candidates.columns_of(chosen), []
+        wholes, pulls = np.zeros((2, points[0].x.shape[1]))
         for at, point in enumerate(points):
             coefficients[at] = projected = point.projected(columns, coefficients[at])
             x, weights, residuals = point.system(columns, projected)
