@@ -135,6 +135,28 @@ def test_a_level_with_no_events_keeps_its_bound():
     assert found["lower"] == pytest.approx(plain["lower"], rel=0.15)
 
 
+def test_a_case_control_study_of_a_rare_outcome_has_its_tables_odds_ratio():
+    """As weighted, its 400 rows hold under one case."""
+    counts = [60, 140, 100, 100]
+    table = {"y": np.repeat([1, 1, 0, 0], counts), "x": np.repeat([1, 0, 1, 0], counts)}
+    table["w"] = np.where(table["y"], 1, 1000)
+    design = cr.Survey(weights="w", strata="y")
+    found = fit("y ~ x", table, design, family="bernoulli").summary().loc["x"]
+    se = np.sqrt(np.sum(1 / np.array(counts)))
+    assert found["mean"] == pytest.approx(np.log(60 / 140), abs=0.15 * se)
+    assert found["sd"] == pytest.approx(se, rel=0.05)
+
+
+def test_the_tails_of_few_clusters_are_not_taken_for_the_priors_influence():
+    for seed in range(3):
+        assert "prior_sensitivity" not in str(cr.check(fit("y ~ x", clustered(seed, clusters=5))))
+
+
+def test_a_table_with_no_rows_is_not_blamed_on_its_design():
+    table, design = clustered().assign(keep=True)[:0], cr.Survey(weights="w", subset="keep")
+    assert "has no rows" in refusal(lambda: fit("y ~ x", table, design))
+
+
 def test_a_strong_prior_keeps_its_own_spread():
     found = fit("y ~ x", clustered(), priors={"x": "normal(1, 0.005)"})
     assert found.summary().loc["x", "sd"] == pytest.approx(0.005, rel=0.05)

@@ -6,7 +6,7 @@ error (Graubard and Korn, 1999). Each draw gets that error's regression on its p
 noise for the rest. The noise is the same for all averages, so that their differences are right too.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -77,13 +77,8 @@ class SampledRows:
 
     def _values(self, setting: Setting) -> Floats:
         """Return each row's value at the posterior mean, as layers x rows."""
-        return self._centre.of_each_row(self.population, setting, lambda each: each[..., 0].T).T
-
-    @cached_property
-    def _centre(self) -> Averages:
-        expectation = self.averages.expectation
-        centre = replace(expectation, posterior=expectation.posterior.averaged())
-        return replace(self.averages, expectation=centre)
+        centre = self.averages.at_the_centre
+        return centre.of_each_row(self.population, setting, lambda each: each[..., 0].T).T
 
     def _error(self, values: Floats) -> Floats:
         population, (loadings, shares, standard) = self.population, self._parameters

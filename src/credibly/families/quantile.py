@@ -15,17 +15,12 @@ import numpy as np
 
 from credibly.arrays import Bools, Floats
 from credibly.errors import CrediblyError, DataError, ModelError, quoted
-from credibly.families.base import (
-    Batch,
-    Family,
-    FamilyParameter,
-    ParameterValues,
-    Remember,
-    Streams,
-)
+from credibly.families.base import Batch, Family, Remember
 from credibly.families.links import total_log1p
 from credibly.families.location_scale import LocationScale, scale_parameter
+from credibly.families.parameters import FamilyParameter, ParameterValues
 from credibly.rows import Response
+from credibly.seeds import Streams
 from credibly.stats import weighted
 
 _WRITTEN = re.compile(r"\s*quantile\s*(?:\((?:\s*(?:q|tau)\s*=)?(.*)\))?\s*")

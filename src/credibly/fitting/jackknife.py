@@ -1,8 +1,8 @@
 """The jackknife that leaves out one cluster at a time, by one step of Newton's method.
 
 Estimates follow each cluster by its leverage, which shrinks its score, so the plain sandwich is too
-small where clusters are few or unequal. The jackknife undoes that (Bell and McCaffrey, 2002). Where
-a stratum's clusters are alike, the two agree. For a linear model the one step is exact.
+small where clusters are few or unequal. The jackknife undoes that (MacKinnon, Nielsen and Webb,
+2022). Where a stratum's clusters are alike, the two agree. For a linear model the step is exact.
 """
 
 from collections.abc import Iterator

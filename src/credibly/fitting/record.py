@@ -16,8 +16,8 @@ from credibly.fitting.gaps import auxiliary_columns
 from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
 from credibly.fitting.resizing import finer_bases, resized_bases
-from credibly.fitting.sandwich import adjusted, widened_for_gaps
-from credibly.fitting.tempering import with_tempered_weights
+from credibly.fitting.sandwich import widened_for_gaps
+from credibly.fitting.tempering import tempered_and_adjusted
 from credibly.fitting.unobserved import table_weights
 from credibly.fitting.widening import with_wide_enough_defaults
 from credibly.fitting.wild_rows import with_wild_rows_drawn_in
@@ -163,8 +163,8 @@ def draw_posterior(model: Model, request: Request) -> Posterior:
         return _from_an_engine(model, request)
     draws = max(request.draws, -(-draws_needed(model) // request.chains))
     draw = partial(_from_an_engine, request=replace(request, draws=draws))
-    tamed, posterior = with_tempered_weights(model, partial(with_wild_rows_drawn_in, draw=draw))
-    posterior = adjusted(tamed, posterior, model.rows.observed, generator(request.seed, "sandwich"))
+    tamed = partial(with_wild_rows_drawn_in, draw=draw)
+    posterior = tempered_and_adjusted(model, tamed, generator(request.seed, "sandwich"))
     kept = np.arange(posterior.size).reshape(request.chains, -1)[:, : request.draws]
     return posterior if draws == request.draws else posterior.take(kept.ravel())
 

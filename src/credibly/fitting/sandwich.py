@@ -44,14 +44,14 @@ def adjusted(
 
     weights = model.rows.weights_or_ones
     scores = scores - np.average(scores, 0, weights)
-    # A design's weights have a mean of 1, unless they were tempered for a smooth.
+    # A design's weights have a mean of 1, unless they were tempered.
     share, count = 1.0 if sampling is None else float(weights.mean()), weights.sum()
     at_random = np.sqrt(share * weights * count / max(count - share, share))[:, None] * scores
     linearised = at_random if sampling is None else sampling.contrasts(weights[:, None] * scores)
     inverse = np.linalg.inv(axes)
     contrasts, hidden = jackknifed(model, linearised, roots, inverse.T @ prior @ inverse)
     noise = axes.T @ (contrasts.T @ contrasts) @ axes
-    gain, assumed, shift = priors.reweighed(curvature, prior, noise, share)
+    gain, assumed, shift = priors.reweighed(curvature, prior, noise, min(share, 1))
     gain = gain @ axes.T
     influence, unseen = contrasts @ gain.T, gain @ hidden.T
     if model.groups:

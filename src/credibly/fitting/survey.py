@@ -81,6 +81,8 @@ class Survey:
 
     def read(self, table: pd.DataFrame) -> SampleDesign:
         """Return the design of a table's rows. Only those in the subset need a complete one."""
+        if not len(table):
+            return SampleDesign(np.zeros(0), (Stage.of(0),), np.zeros(0, bool))
         inside = self._inside(table)
         weights = self._weights(table, inside)
         needed = weights > 0

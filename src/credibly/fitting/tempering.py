@@ -1,7 +1,8 @@
-"""Weighing a smooth's penalty against what a design's clusters know, and not its rows.
+"""Scaling a design's weights, where the likelihood misjudges the precision too far to be mended.
 
-A likelihood that overstates the precision takes the clusters' noise for detail, and no covariance
-mends the curve that results. So the weights are divided by the smooth's design effect.
+One that overstates it takes the clusters' noise for a smooth's detail. One that understates it, as
+with a few heavy controls for each case, is too lopsided to be centred on the estimates. No
+covariance mends either, so the weights are divided by the design effect.
 """
 
 from collections.abc import Callable
@@ -10,33 +11,47 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.fitting.row_derivatives import RowDerivatives
+from credibly.fitting.sandwich import adjusted
 from credibly.model import Model, Posterior
 
 # The rows count as at least this many for each parameter, so that the posterior stays near normal.
 _ROWS_PER_PARAMETER = 6
 # The model is drawn again only if the weights would change by this factor.
 _WORTHWHILE = 1.2
+# It is also drawn again if every design effect is under the first of these, as far as the second.
+_SMALL_EFFECT, _LEAST_EFFECT = 0.5, 1e-3
+
+Draw = Callable[[Model], tuple[Model, Posterior]]
 
 
-def with_tempered_weights(
-    model: Model, draw: Callable[[Model], tuple[Model, Posterior]]
-) -> tuple[Model, Posterior]:
+def tempered_and_adjusted(model: Model, draw: Draw, rng: np.random.Generator) -> Posterior:
+    """Return draws from weights of a suitable scale, with the sandwich covariance."""
+    # Group terms take up the clusters' noise themselves.
+    is_fixed = model.rows.response.sampling is None or bool(model.groups)
+    drawn = draw(model) if is_fixed or not model.latent else _for_smooths(model, draw)
+    posterior = adjusted(*drawn, model.rows.observed, rng)
+    assert posterior.sandwich is not None
+    effect = np.fmax.reduce(posterior.sandwich.design_effects, initial=_LEAST_EFFECT)
+    if is_fixed or effect >= _SMALL_EFFECT:
+        return posterior
+    return adjusted(*draw(_tempered(model, 1 / effect)), model.rows.observed, rng)
+
+
+def _tempered(model: Model, share: float) -> Model:
+    response = replace(model.rows.response, weights=share * model.rows.weights_or_ones)
+    return replace(model, rows=replace(model.rows, response=response))
+
+
+def _for_smooths(model: Model, draw: Draw) -> tuple[Model, Posterior]:
     """Return the model whose weights suit its smooths, and its posterior."""
     sampling = model.rows.response.sampling
-    # Group terms take up the clusters' noise themselves.
-    if sampling is None or model.groups or not model.latent:
-        return draw(model)
-
-    def tempered(share: float) -> Model:
-        response = replace(model.rows.response, weights=share * model.rows.weights_or_ones)
-        return replace(model, rows=replace(model.rows, response=response))
-
+    assert sampling is not None
     # A curve that follows the clusters leaves no residuals to tell of it, so start from the least.
     least = _ROWS_PER_PARAMETER * len(model.priors) / len(model.rows)
     start = min(max(sampling.stages[0].count()[0] / len(model.rows), least), 1)
-    first = draw(tempered(start))
+    first = draw(_tempered(model, start))
     share = min(max(start / _overstatement(*first), least), 1)
-    return first if 1 / _WORTHWHILE < share / start < _WORTHWHILE else draw(tempered(share))
+    return first if 1 / _WORTHWHILE < share / start < _WORTHWHILE else draw(_tempered(model, share))
 
 
 def _overstatement(model: Model, posterior: Posterior) -> float:

@@ -13,17 +13,17 @@ _MOST_LISTED = 12
 
 
 def design_in_words(fit: FitRecord) -> str | None:
-    """Return the parts of the design, such as "weights w; 15 strata of region"."""
+    """Return the parts of the design, such as "weighted by w; 15 strata of region"."""
     survey, sampling = fit.request.survey, fit.model.rows.response.sampling
     if not survey or sampling is None:
         return None
     clusters, strata = sampling.stages[0].count()
     first, *later = survey.named("clusters") or [""]
     parts = {
-        f"weights {survey.weights}": survey.weights,
+        f"weighted by {survey.weights}": survey.weights,
         f"{strata:,} {'stratum' if strata == 1 else 'strata'} of {survey.strata}": survey.strata,
         ", then ".join([f"{counted(clusters, 'cluster')} of {first}", *later]): first,
-        f"finite population correction {joined(survey.named('fpc'))}": survey.fpc,
+        f"finite population correction by {joined(survey.named('fpc'))}": survey.fpc,
         f"subset {survey.subset}": survey.subset,
     }
     return "; ".join(words for words, given in parts.items() if given) or "independent rows"
@@ -99,7 +99,7 @@ def design_methods(fit: FitRecord) -> list[str]:
     return [
         f"We allowed for the sampling design ({design_in_words(fit)}).",
         f"We {source}gave the draws the {kind} sandwich covariance (Williams and Savitsky, 2021), "
-        "in its jackknife form (Bell and McCaffrey, 2002), "
+        "in its jackknife form (MacKinnon, Nielsen and Webb, 2022), "
         f"with the tails of Student's t on {degrees_in_words(fit)}.",
         f"The design effect of the coefficients was {range_of_design_effects(fit)}.",
         *design_cautions(fit),

@@ -35,8 +35,8 @@ def prior_sensitivity(fitted: FittedModel) -> Verdict:
         log_prior = log_prior - fitted.fit.model.priors["sigma"].log_density(
             draws.pop("sigma").to_numpy()
         )
-    if fitted.curve:
-        draws, log_prior = _for_a_curve(fitted.fit, draws, log_prior)
+    if fitted.curve or fitted.fit.posterior.sandwich:
+        draws, log_prior = _for_long_tails(fitted.fit, draws, log_prior)
     if len(draws) < 100:
         return "there are too few draws"
     z = ((draws - draws.mean()) / draws.std()).to_numpy()
@@ -59,7 +59,9 @@ def prior_sensitivity(fitted: FittedModel) -> Verdict:
     )
 
 
-def _for_a_curve(fit: Fit, draws: pd.DataFrame, log_prior: Floats) -> tuple[pd.DataFrame, Floats]:
+def _for_long_tails(
+    fit: Fit, draws: pd.DataFrame, log_prior: Floats
+) -> tuple[pd.DataFrame, Floats]:
     """Return normal scores, and a log prior without its extremes, since a few draws lie far out."""
     from scipy.special import ndtri
 
