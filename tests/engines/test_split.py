@@ -197,7 +197,7 @@ def test_a_mixed_model_does_not_wait_for_nuts_to_compile(monkeypatch):
     monkeypatch.setattr(compiler, "_load", lambda each: asked.append(each) or load(each))
     cr.fit("event ~ s(x, k = 5) + (1 | g)", DATA, family="bernoulli", seed=0)
     assert asked
-    assert not set(asked) & set(compiler._SIGNATURES)
+    assert not set(asked) & set(compiler._SAMPLER)
 
 
 def test_a_posterior_far_from_normal_is_left_to_nuts():

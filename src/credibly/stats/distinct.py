@@ -13,9 +13,9 @@ def joint_codes(columns: Iterable[Floats | Ints], rows: int, sort: bool = False)
     codes = np.zeros(rows, np.intp)
     for column in columns:
         own, distinct = pd.factorize(column, sort=sort, use_na_sentinel=False)
-        if len(distinct) == rows and not sort:
-            return own
-        codes = pd.factorize(codes * len(distinct) + own, sort=sort)[0]
+        codes, distinct = pd.factorize(codes * len(distinct) + own, sort=sort)
+        if len(distinct) == rows:
+            break
     return codes
 
 

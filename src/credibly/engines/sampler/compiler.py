@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
@@ -20,18 +20,11 @@ from numba import types
 from numba.core import event
 from numba.extending import register_jitable
 
+from credibly.arrays import Floats, Ints
 from credibly.compilable import MARKED
 from credibly.engines.sampler.compiled import density, gibbs, nuts
-from credibly.engines.sampler.compiled.tape import Tape
-from credibly.engines.sampler.compiled.target import (
-    Entries,
-    Latent,
-    Levels,
-    LevelWork,
-    Priors,
-    Target,
-    Work,
-)
+from credibly.engines.sampler.compiled.shapes import Places
+from credibly.engines.sampler.compiled.target import Target
 from credibly.engines.split import lanes
 from credibly.families.base import Batch, Kernel
 
@@ -45,90 +38,28 @@ _NO_ALLOCATION = {"_nrt": False}
 _ALLOCATING = (nuts.run_chain, gibbs.run_sweeps)
 _lock = threading.RLock()
 
-_VECTOR, _MATRIX, _INTS = types.float64[::1], types.float64[:, ::1], types.int64[::1]
-_STRIDED, _CUBE = types.float64[:, :], types.float64[:, :, ::1]
-_BATCH = types.NamedTuple([types.int64, *[_VECTOR] * 3, *[_MATRIX, _VECTOR] * 3], Batch)
-_PRIORS = types.NamedTuple([_INTS, _MATRIX, *[_VECTOR] * 4, _INTS, _INTS], Priors)
-_PLACES = types.uint32[::1]
-_LEVELS = types.NamedTuple([_MATRIX, _VECTOR, _MATRIX, _INTS, _PLACES, _PLACES, _VECTOR], Levels)
-_LEVEL_WORK = types.NamedTuple([_MATRIX, _MATRIX, _VECTOR, _VECTOR], LevelWork)
-_LATENT = types.NamedTuple(
-    [
-        types.uint32[:, ::1],
-        _MATRIX,
-        *[_INTS] * 2,
-        _LEVELS,
-        *[_INTS] * 2,
-        _VECTOR,
-        _VECTOR,
-        types.int64[:, ::1],
-        types.NamedTuple([types.int64[:, ::1], _VECTOR], Tape),
-        types.NamedTuple([_INTS, _VECTOR, *[_PLACES] * 3], Entries),
-        _INTS,
-        _MATRIX,
-        *[_VECTOR] * 3,
-    ],
-    Latent,
-)
-_WORK = types.NamedTuple(
-    [_VECTOR, _VECTOR, _MATRIX, _VECTOR, _VECTOR, _CUBE, _CUBE, *[_VECTOR] * 7, _LEVEL_WORK], Work
-)
-_TARGET = types.NamedTuple(
-    [
-        _PRIORS,
-        _MATRIX,
-        _INTS,
-        _MATRIX,
-        _INTS,
-        _INTS,
-        _VECTOR,
-        _BATCH,
-        _LATENT,
-        types.boolean,
-        types.float64,
-        types.float64,
-        _WORK,
-    ],
-    Target,
-)
-_METRIC = types.NamedTuple([_MATRIX, _VECTOR, _MATRIX, _MATRIX, _VECTOR], nuts.Metric)
-_TUNING = types.NamedTuple([_METRIC, types.float64, types.float64, types.int64], nuts.Tuning)
-_SWEEPING = (
-    types.NamedTuple(
-        [types.boolean, _VECTOR, types.float64, types.float64, _INTS, types.int64], gibbs.Shrinkage
-    ),
-    types.NamedTuple(
-        [
-            *[types.int64, _VECTOR, _MATRIX, _MATRIX, _VECTOR, types.int64],
-            *[_VECTOR, _MATRIX, _MATRIX, _INTS, _VECTOR, *[types.float64] * 4, types.int64],
-        ],
-        gibbs.Tuning,
-    ),
-    types.NamedTuple([_MATRIX, _MATRIX, *[_VECTOR] * 13, _MATRIX, _INTS], gibbs.Workspace),
-)
-_KERNEL = types.none(_BATCH, types.boolean)
-_DENSITY = types.float64(types.FunctionType(_KERNEL), _TARGET, _VECTOR, _VECTOR)
-_PROBLEM = types.FunctionType(_DENSITY), types.FunctionType(_KERNEL), _TARGET
-_RNG = numba.typeof(np.random.default_rng(0))
-_SIGNATURES: dict[Callable[..., Any], Any] = {
-    density.log_density: _DENSITY,
-    density.log_densities: types.none(*_PROBLEM, _MATRIX, _VECTOR, _MATRIX, _INTS),
-    nuts.run_chain: types.Tuple([types.float64, types.int64])(
-        *_PROBLEM, _TUNING, _RNG, _VECTOR, _STRIDED, _STRIDED, _INTS
-    ),
-    gibbs.run_sweeps: types.Tuple([types.float64, types.int64])(
-        *_PROBLEM, *_SWEEPING, _RNG, _VECTOR, _VECTOR, _STRIDED, _INTS
-    ),
-}
-_SPARSE = _MATRIX, _PLACES, _PLACES
+_SAMPLER = (density.log_density, density.log_densities, nuts.run_chain, gibbs.run_sweeps)
 # These take a second or two in all, and follow a family, whose notice covers them.
-_LANE_SIGNATURES: dict[Callable[..., Any], Any] = {
-    lanes.add_multiples: types.none(*_SPARSE, _VECTOR, _MATRIX),
-    lanes.subtract_products: types.none(*_SPARSE, _MATRIX, _MATRIX, types.boolean),
-    lanes.factorise: types.none(_PLACES, types.uint32[:, ::1], _PLACES, _MATRIX, _MATRIX, _VECTOR),
-    lanes.add_log_likelihood: types.none(
-        types.FunctionType(_KERNEL), _BATCH, _VECTOR, _MATRIX, _INTS, _CUBE, _MATRIX, _MATRIX
-    ),
+_LANE_LOOPS = (
+    lanes.add_multiples,
+    lanes.subtract_products,
+    lanes.factorise,
+    lanes.add_log_likelihood,
+)
+
+_VECTOR, _MATRIX = types.float64[::1], types.float64[:, ::1]
+_BATCH = types.NamedTuple([types.int64, *[_VECTOR] * 3, *[_MATRIX, _VECTOR] * 3], Batch)
+_KERNEL = types.none(_BATCH, types.boolean)
+_TYPES: dict[Any, Any] = {
+    type(None): types.none,
+    bool: types.boolean,
+    int: types.int64,
+    float: types.float64,
+    Floats: _VECTOR,
+    Ints: types.int64[::1],
+    Places: types.uint32[::1],
+    np.random.Generator: numba.typeof(np.random.default_rng(0)),
+    Batch: _BATCH,
 }
 
 _registered: set[Callable[..., Any]] = set()
@@ -186,10 +117,10 @@ class _Notice(event.Listener):  # type: ignore[misc]
         self.function, self.is_kept = function, is_kept
 
     def on_start(self, _: Any) -> None:
-        is_kernel = self.function not in _SIGNATURES
+        is_kernel = self.function not in _SAMPLER
         # The parts of the sampler are compiled one after another, in a single wait.
         piece = self.function if is_kernel or self.function is gibbs.run_sweeps else None
-        if piece in _announced or self.function in _LANE_SIGNATURES:
+        if piece in _announced or self.function in _LANE_LOOPS:
             return
         _announced.add(piece)
         what = "this family" if is_kernel else "its sampler"
@@ -202,7 +133,27 @@ class _Notice(event.Listener):  # type: ignore[misc]
 
 
 def _signature(function: Callable[..., Any]) -> Any:
-    return (_SIGNATURES | _LANE_SIGNATURES).get(function, _KERNEL)
+    """Return an entry point's signature, from its annotations, or else that of every kernel."""
+    if function not in _SAMPLER + _LANE_LOOPS:
+        return _KERNEL
+    *arguments, result = map(_numba_type, get_type_hints(function, include_extras=True).values())
+    return result(*arguments)
+
+
+def _numba_type(hint: Any) -> Any:
+    """Return the type for an annotation: of a number, an array, a function or a tuple."""
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return types.Array(_TYPES[parts[0]].dtype, *parts[1:])
+    if origin is Callable:
+        result = _numba_type(parts[1] or type(None))
+        return types.FunctionType(result(*map(_numba_type, parts[0])))
+    if origin is tuple:
+        return types.Tuple([*map(_numba_type, parts)])
+    if hint in _TYPES:
+        return _TYPES[hint]
+    fields = get_type_hints(hint, include_extras=True).values()
+    return types.NamedTuple([*map(_numba_type, fields)], hint)
 
 
 def _compile(function: Callable[..., Any], folder: Path | None) -> Any:
@@ -265,7 +216,7 @@ def _cache_folder(function: Callable[..., Any]) -> Path | None:
     parts = _parts(function, [])
     numbers = [part for part in parts if not callable(part)]
     sources = [part.__code__.co_filename for part in parts if callable(part)]
-    if function in _SIGNATURES:
+    if function in _SAMPLER:
         sources.append(sys.modules[Target.__module__].__file__ or "")
     machine = [
         sys.version,

@@ -239,7 +239,7 @@ class LatentField:
 
 
 def scattered(count: int) -> Ints:
-    """Return an order that parts neighbours, since a sum into one place waits for the last."""
+    """Return an order that separates neighbours, since successive sums into one place stall."""
     return np.argsort(np.arange(count) * (5**0.5 - 1) / 2 % 1)
 
 

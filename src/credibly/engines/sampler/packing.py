@@ -18,6 +18,7 @@ from credibly.families.censoring import censored_kernel, kernel_bounds
 from credibly.model import Form, Model, Predictor
 from credibly.priors import Prior
 from credibly.rows import Rows, is_censored
+from credibly.stats.distinct import joint_codes
 
 # Rows are merged if that leaves no more than this share; and sorted for runs of this many.
 _MOST_DISTINCT, _RUN = 0.85, 4
@@ -39,28 +40,16 @@ def merged(rows: Rows) -> Rows:
     response = replace(rows.response, weights=None)
     parts = [*vars(response).values(), *rows.offsets.values()]
     parts += [part for each in rows.columns.values() for part in (each.values, each.codes)]
-    kinds = _kinds([part for part in parts if isinstance(part, np.ndarray)])
-    _, first, kinds = np.unique(kinds, return_index=True, return_inverse=True)
+    _, first, kinds = np.unique(_kinds(parts, len(rows)), return_index=True, return_inverse=True)
     if len(first) > _MOST_DISTINCT * len(rows):
         return rows
     return rows[first].weighted(np.bincount(kinds, rows.weights).astype(float))
 
 
-def _kinds(parts: Sequence[Any]) -> Ints:
-    """Return a number for each row, which it shares only with rows that equal it in every part."""
-    tables = [part.reshape(len(part), -1) for part in parts]
-    rng = np.random.default_rng(0)
-    # Sorting by a random projection brings equal rows together. Neighbours are then compared.
-    with np.errstate(all="ignore"):
-        key = np.sin(np.nan_to_num([each @ rng.random(each.shape[1]) for each in tables])).sum(0)
-    order = np.argsort(key)
-    is_new = np.r_[True, np.diff(key[order]) != 0]
-    later = np.flatnonzero(~is_new)
-    for each in tables:
-        is_new[later] |= (each[order[later]] != each[order[later - 1]]).any(axis=1)
-    kinds = np.empty(len(order), np.intp)
-    kinds[order] = is_new.cumsum()
-    return kinds
+def _kinds(parts: Sequence[Any], rows: int) -> Ints:
+    """Return a code for each row, shared by the rows that equal it in all the arrays in `parts`."""
+    tables = (part.reshape(rows, -1) for part in parts if isinstance(part, np.ndarray))
+    return joint_codes((column for table in tables for column in table.T), rows)
 
 
 def in_kernel_order(model: Model, rows: Rows) -> Rows:
@@ -75,7 +64,7 @@ def in_kernel_order(model: Model, rows: Rows) -> Rows:
         keys.append(rows.observed)
     for predictor in reversed(model.predictors[1:]):
         own = [part for _, each in predictor.columns_in(rows) for part in (each.values, each.codes)]
-        if own and (kinds := _kinds([p for p in own if p is not None])).max() < len(rows) / _RUN:
+        if own and (kinds := _kinds(own, len(rows))).max() + 1 < len(rows) / _RUN:
             keys.append(kinds)
     if rows.response.causes is not None:
         keys.append(rows.response.causes)

@@ -31,13 +31,13 @@ def with_surrogate(tuning: Tuning, problem: Problem, places: Ints, points: Float
     def moved(starts: Floats, changes: Floats) -> Floats:
         ends = np.broadcast_to(starts, (len(changes), len(middle))).copy()
         ends[:, places] += changes
-        ends[:, tuning.anchor] += changes @ tuning.leans
+        ends[:, tuning.intercept] += changes @ tuning.shifts
         return ends
 
     def errors(starts: Floats, changes: Floats) -> Floats:
         before, slopes = problem.evaluate(starts)
-        pulls = slopes[:, places] + np.outer(slopes[:, tuning.anchor], tuning.leans)
-        gains = np.vecdot(changes, pulls - changes @ products / 2)
+        scores = slopes[:, places] + np.outer(slopes[:, tuning.intercept], tuning.shifts)
+        gains = np.vecdot(changes, scores - changes @ products / 2)
         return problem.evaluate(moved(starts, changes))[0] - before - gains
 
     steps = np.outer([-1, 1], _REACHES)

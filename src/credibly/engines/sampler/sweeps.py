@@ -20,8 +20,8 @@ from credibly.engines.sampler.surrogates import is_long, with_surrogate
 from credibly.model import BlockDraws, Model, Posterior, ShrinkageBlock
 from credibly.priors.shrinkage import R2D2, Horseshoe
 
-# Sweeps per chain. Each early window starts from a new measure of the target's shape, and the late
-# ones from the average of their measures.
+# Sweeps per chain. Each early window starts from a new estimate of the Hessian, and the late
+# ones from the average of their estimates.
 _EARLY, _LATE = (5, 5, 10, 20, 30, 40), (30, 30, 30, 100)
 _DIFFERENCE = 1e-6
 # The correlation from which two columns may take each other's place.
@@ -99,11 +99,11 @@ class _Chains(Sampler):
                     theta, _ = step_in_theta(problem, self.positions[:, :count].mean(axis=0), theta)
                 self.positions[:, count:] = [rng.normal(0, 0.5, len(theta)) for rng in self.rngs]
                 self.targets = [with_own_space(problem.target) for _ in self.rngs]
-            self._tune([self._measured()])
+            self._tune([self._curvatures()])
             self._run(label, length, target_rate)
         measures = []
         for length in _LATE:
-            measures.append(self._measured())
+            measures.append(self._curvatures())
             self._tune(measures)
             draws = self._run(label, length, target_rate)
         points = draws[: gibbs.GLOBAL].reshape(problem.size, -1).T
@@ -129,7 +129,7 @@ class _Chains(Sampler):
         self.step, self.divergences = run_chains(self.progress, label, length * thin, jobs)
         return draws
 
-    def _measured(self) -> tuple[Floats, float]:
+    def _curvatures(self) -> tuple[Floats, float]:
         """Return the scalars' rows of minus the Hessian, and 1 / sigma², averaged over chains."""
         problem, at = self.problem, self.shrunk.sigma
         count, precisions = len(problem.scalars), []
@@ -161,8 +161,9 @@ class _Chains(Sampler):
         curvature = with_eigenvalues(curvature / sizes / sizes[:, None], np.abs)
         curvature = curvature * sizes * sizes[:, None] + np.diag(floor)
 
-        anchor, leans = self._leans(held)
-        crossed = np.outer(leans, held[anchor, places] + held[anchor, anchor] * leans / 2)
+        intercept, shifts = self._intercept_shifts(held)
+        row = held[intercept]
+        crossed = np.outer(shifts, row[places] + row[intercept] * shifts / 2)
         products = held[np.ix_(places, places)] + (crossed + crossed.T)
         own = np.abs(products.diagonal()) + floor[places]
         np.fill_diagonal(products, own)
@@ -171,8 +172,8 @@ class _Chains(Sampler):
         partners = np.abs(alike).argmax(axis=1)
         nearest = alike[np.arange(len(places)), partners]
         self.tuning = gibbs.Tuning(
-            anchor=anchor,
-            leans=leans,
+            intercept=intercept,
+            shifts=shifts,
             products=products,
             ranges=np.zeros((len(places), 3)),
             exact_shares=np.ones(len(places)),
@@ -189,7 +190,7 @@ class _Chains(Sampler):
             thin=1,
         )
 
-    def _leans(self, curvature: Floats) -> tuple[int, Floats]:
+    def _intercept_shifts(self, curvature: Floats) -> tuple[int, Floats]:
         """Return the intercept's place, and how far its mode moves with each shrunk coefficient.
 
         Columns are centred on all the rows, but the likelihood may rest on a few, as with rare

@@ -7,12 +7,12 @@ little here, since a first fit waits for it to compile.
 import numpy as np
 
 from credibly.arrays import Floats, Ints
-from credibly.engines.sampler.compiled.target import Places
+from credibly.engines.sampler.compiled.shapes import Cube, Matrix, PlaceMatrix, Places
 from credibly.families.base import Batch, Kernel
 from credibly.families.links import eta_and_slope
 
 
-def add_multiples(into: Floats, rows: Places, columns: Places, values: Floats, x: Floats) -> None:
+def add_multiples(into: Matrix, rows: Places, columns: Places, values: Floats, x: Matrix) -> None:
     """Add a sparse matrix times x, where the matrix is the same in every lane."""
     for e in range(len(rows)):
         i, j, value = rows[e], columns[e], values[e]
@@ -21,7 +21,7 @@ def add_multiples(into: Floats, rows: Places, columns: Places, values: Floats, x
 
 
 def subtract_products(
-    into: Floats, rows: Places, columns: Places, values: Floats, x: Floats, is_reversed: bool
+    into: Matrix, rows: Places, columns: Places, values: Matrix, x: Matrix, is_reversed: bool
 ) -> None:
     """Subtract a sparse matrix times x, entry by entry, where each lane has its own `values`.
 
@@ -35,7 +35,7 @@ def subtract_products(
 
 
 def factorise(
-    order: Places, spans: Places, rows: Places, lower: Floats, pivots: Floats, ratio: Floats
+    order: Places, spans: PlaceMatrix, rows: Places, lower: Matrix, pivots: Matrix, ratio: Floats
 ) -> None:
     """Replace a symmetric matrix by L and D, where it is LDL' and L has a unit diagonal.
 
@@ -64,11 +64,11 @@ def add_log_likelihood(
     kernel: Kernel,
     batch: Batch,
     weights: Floats,
-    offsets: Floats,
+    offsets: Matrix,
     slots: Ints,
-    etas: Floats,
-    constants: Floats,
-    totals: Floats,
+    etas: Cube,
+    constants: Matrix,
+    totals: Matrix,
 ) -> None:
     """Run a family's kernel in each lane, and replace the `etas` by their gradients.
 

@@ -16,6 +16,7 @@ from credibly.engines.sampler.compiled.levels import (
     invert_roots,
     unwhiten_levels,
 )
+from credibly.engines.sampler.compiled.shapes import Matrix
 from credibly.engines.sampler.compiled.tape import backpropagate, replay
 from credibly.engines.sampler.compiled.target import Latent, Priors, Target
 from credibly.engines.sampler.compiled.vectors import add_combination, copy, dot, fill, total_of
@@ -85,9 +86,9 @@ def log_densities(
     density: Density,
     kernel: Kernel,
     target: Target,
-    points: Floats,
+    points: Matrix,
     results: Floats,
-    gradients: Floats,
+    gradients: Matrix,
     control: Ints,
 ) -> None:
     """Fill `results` with the log density at each row of `points`.
@@ -141,11 +142,8 @@ def _add_columns(etas: Floats, predictors: Ints, factors: Floats, columns: Float
 @compilable
 def _add_effects(latent: Latent, theta: Floats, etas: Floats) -> None:
     for slot in range(len(latent.columns)):
-        eta, values, columns = (
-            etas[latent.predictors[slot]],
-            latent.values[slot],
-            latent.columns[slot],
-        )
+        eta = etas[latent.predictors[slot]]
+        values, columns = latent.values[slot], latent.columns[slot]
         if latent.all_ones[slot]:
             for i in range(len(eta)):
                 eta[i] += theta[columns[i]]

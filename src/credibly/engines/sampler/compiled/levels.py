@@ -12,6 +12,7 @@ import math
 
 from credibly.arrays import Floats, Ints
 from credibly.compilable import compilable
+from credibly.engines.sampler.compiled.shapes import Places
 from credibly.engines.sampler.compiled.target import Levels, LevelWork
 from credibly.engines.sampler.compiled.vectors import add_combination, add_product, copy, dot, fill
 from credibly.families.special import log
@@ -38,11 +39,8 @@ def invert_roots(curvature: Floats, terms: Ints, priors: Floats, work: LevelWork
                 entry = line[j][first]
                 fill(entry, 0.0)
                 for k in range(j + 1):
-                    known, data, prior = (
-                        inverse[k][_of(term, j)],
-                        curvature[k][own],
-                        priors[t, i, k],
-                    )
+                    known, data = inverse[k][_of(term, j)], curvature[k][own]
+                    prior = priors[t, i, k]
                     for level in range(len(entry)):
                         entry[level] += known[level] * (data[level] + prior)
                 add_product(diagonal, -1.0, entry, entry)
@@ -64,11 +62,19 @@ def invert_roots(curvature: Floats, terms: Ints, priors: Floats, work: LevelWork
 def _add_k_times(
     into: Floats, inverse: Floats, term: Ints, vector: Floats, is_transposed: int
 ) -> None:
+    """Add K or K' times a vector, in every level of one term."""
     for i in range(term[2]):
         for j in range(i + 1):
             row, column = (j, i) if is_transposed else (i, j)
             entries = inverse[j][_of(term, i)]
             add_product(into[_of(term, row)], 1.0, entries, vector[_of(term, column)])
+
+
+@compilable
+def _links_to(levels: Levels, term: int) -> tuple[Places, Places, Floats]:
+    """Return the children, parents and weights of the links to one term's effects."""
+    own = slice(levels.link_starts[term], levels.link_starts[term + 1])
+    return levels.children[own], levels.parents[own], levels.links[own]
 
 
 @compilable
@@ -80,12 +86,7 @@ def unwhiten_levels(levels: Levels, terms: Ints, work: LevelWork, z: Floats, the
     fill(whitened, 0.0)
     fill(theta[: len(rhs)], 0.0)
     for t in range(len(terms) - 1, -1, -1):
-        links = slice(levels.link_starts[t], levels.link_starts[t + 1])
-        children, parents, weights = (
-            levels.children[links],
-            levels.parents[links],
-            levels.links[links],
-        )
+        children, parents, weights = _links_to(levels, t)
         for a in range(len(weights)):
             rhs[children[a]] -= weights[a] * theta[parents[a]]
         own = slice(terms[t, 0], terms[t, 0] + terms[t, 1] * terms[t, 2])
@@ -108,12 +109,7 @@ def back_through_levels(
     for t in range(len(terms)):
         for stage, (into, vector) in enumerate(((d_z, d_theta), (d_rhs, d_z))):
             _add_k_times(into, work.inverse, terms[t], vector, stage)
-        links = slice(levels.link_starts[t], levels.link_starts[t + 1])
-        children, parents, weights = (
-            levels.children[links],
-            levels.parents[links],
-            levels.links[links],
-        )
+        children, parents, weights = _links_to(levels, t)
         for a in range(len(weights)):
             d_theta[parents[a]] -= weights[a] * d_rhs[children[a]]
     for j in range(len(levels.shift)):

@@ -8,6 +8,7 @@ import numpy as np
 from credibly.arrays import Floats, Ints
 from credibly.compilable import compilable
 from credibly.engines.sampler.compiled.density import PROGRESS, STOP, Density
+from credibly.engines.sampler.compiled.shapes import Matrix, StridedMatrix
 from credibly.engines.sampler.compiled.target import DIVERGENT_ENERGY, Target
 from credibly.engines.sampler.compiled.vectors import add_multiple, copy, dot
 from credibly.families.base import Kernel
@@ -25,10 +26,10 @@ class Metric(NamedTuple):
     unless that is empty.
     """
 
-    dense: Floats
+    dense: Matrix
     diagonal: Floats
-    shear: Floats
-    directions: Floats
+    shear: Matrix
+    directions: Matrix
     stretches: Floats
 
 
@@ -51,8 +52,8 @@ def run_chain(
     tuning: Tuning,
     rng: np.random.Generator,
     position: Floats,
-    draws: Floats,
-    gradients: Floats,
+    draws: StridedMatrix,
+    gradients: StridedMatrix,
     control: Ints,
 ) -> tuple[float, int]:
     """Fill the columns of `draws`, and of whitened `gradients` if any, moving `position` along.
@@ -71,18 +72,9 @@ def run_chain(
 
     # Iteration 0 is a step of no length, which finds the density and gradient at the start.
     for iteration in range(draws.shape[1] * tuning.thin + 1):
+        step = math.exp(log_step) if iteration else 0.0
         acceptance, diverged = _transition(
-            density,
-            kernel,
-            target,
-            tuning,
-            math.exp(log_step) if iteration else 0.0,
-            rng,
-            stack,
-            ends,
-            log_weights,
-            log_ps,
-            control,
+            density, kernel, target, tuning, step, rng, stack, ends, log_weights, log_ps, control
         )
         if control[STOP]:
             break

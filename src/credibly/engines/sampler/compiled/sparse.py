@@ -74,6 +74,7 @@ def unfactorise(starts: Ints, rows: Ints, factor: Floats, slopes: Floats) -> Non
 
 @compilable
 def solve_lower(starts: Ints, rows: Ints, factor: Floats, vector: Floats) -> None:
+    """Replace a vector by L⁻¹ times it."""
     for j in range(len(vector)):
         vector[j] /= factor[starts[j]]
         for a in range(starts[j] + 1, starts[j + 1]):
@@ -82,6 +83,7 @@ def solve_lower(starts: Ints, rows: Ints, factor: Floats, vector: Floats) -> Non
 
 @compilable
 def solve_upper(starts: Ints, rows: Ints, factor: Floats, vector: Floats) -> None:
+    """Replace a vector by L'⁻¹ times it."""
     for j in range(len(vector) - 1, -1, -1):
         for a in range(starts[j] + 1, starts[j + 1]):
             vector[j] -= factor[a] * vector[rows[a]]
@@ -90,6 +92,7 @@ def solve_upper(starts: Ints, rows: Ints, factor: Floats, vector: Floats) -> Non
 
 @compilable
 def subtract_outer(starts: Ints, rows: Ints, matrix: Floats, left: Floats, right: Floats) -> None:
+    """Subtract the outer product of two vectors from the stored entries of a matrix."""
     for j in range(len(right)):
         for a in range(starts[j], starts[j + 1]):
             matrix[a] -= left[rows[a]] * right[j]

@@ -14,6 +14,7 @@ import numpy as np
 
 from credibly.arrays import Floats, Ints
 from credibly.compilable import compilable
+from credibly.engines.sampler.compiled.shapes import IntMatrix
 
 _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _POWER, _EXP, _LOG, _SQRT = range(8)
 
@@ -24,7 +25,7 @@ class Tape(NamedTuple):
     `registers` starts with the inputs, ends with the outputs, and holds the constants between.
     """
 
-    steps: Ints
+    steps: IntMatrix
     registers: Floats
 
 
@@ -88,11 +89,9 @@ class Symbol:
     __pow__ = partialmethod(_apply, _POWER)
     __neg__ = partialmethod(_apply, _MULTIPLY, -1.0)
     # NumPy's functions of these names call them.
-    exp, log, sqrt = (
-        partialmethod(_apply, _EXP, 0.0),
-        partialmethod(_apply, _LOG, 0.0),
-        partialmethod(_apply, _SQRT, 0.0),
-    )
+    exp = partialmethod(_apply, _EXP, 0.0)
+    log = partialmethod(_apply, _LOG, 0.0)
+    sqrt = partialmethod(_apply, _SQRT, 0.0)
 
 
 @compilable

@@ -2,15 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from credibly.arrays import Floats, Ints
+from credibly.engines.sampler.compiled.shapes import Cube, IntMatrix, Matrix, PlaceMatrix, Places
 from credibly.engines.sampler.compiled.tape import Tape
 from credibly.families.base import Batch
 
-# Unsigned, so that the compiled code need not allow for counting from the end.
-Places = NDArray[np.uint32]
 # A trajectory through the target has diverged once its energy is wrong by this much.
 DIVERGENT_ENERGY = 1000.0
 
@@ -23,7 +19,7 @@ class Priors(NamedTuple):
     """
 
     codes: Ints
-    arguments: Floats
+    arguments: Matrix
     lower: Floats
     upper: Floats
     origin: Floats
@@ -40,9 +36,9 @@ class Levels(NamedTuple):
     it times theta at the parent. `link_starts` divides those by the child's term.
     """
 
-    curvature: Floats
+    curvature: Matrix
     linear: Floats
-    shift: Floats
+    shift: Matrix
     link_starts: Ints
     children: Places
     parents: Places
@@ -52,8 +48,8 @@ class Levels(NamedTuple):
 class LevelWork(NamedTuple):
     """Each level's K, laid out as C is; its right-hand side; and K times that, plus z."""
 
-    inverse: Floats
-    scratch: Floats
+    inverse: Matrix
+    scratch: Matrix
     rhs: Floats
     whitened: Floats
 
@@ -89,8 +85,8 @@ class Latent(NamedTuple):
     `precision` and `mean` equals those or stands in for them.
     """
 
-    columns: Places
-    values: Floats
+    columns: PlaceMatrix
+    values: Matrix
     predictors: Ints
     all_ones: Ints
     levels: Levels
@@ -98,11 +94,11 @@ class Latent(NamedTuple):
     rows: Ints
     curvature: Floats
     linear: Floats
-    large: Ints
+    large: IntMatrix
     tape: Tape
     prior: Entries
     codes: Ints
-    arguments: Floats
+    arguments: Matrix
     origin: Floats
     precision: Floats
     mean: Floats
@@ -117,11 +113,11 @@ class Work(NamedTuple):
 
     registers: Floats
     d_registers: Floats
-    partials: Floats
+    partials: Matrix
     values: Floats
     slopes: Floats
-    precisions: Floats
-    d_precisions: Floats
+    precisions: Cube
+    d_precisions: Cube
     weights: Floats
     d_weights: Floats
     factor: Floats
@@ -146,9 +142,9 @@ class Target(NamedTuple):
     """
 
     priors: Priors
-    x: Floats
+    x: Matrix
     predictors: Ints
-    offsets: Floats
+    offsets: Matrix
     constants: Ints
     links: Ints
     weights: Floats

@@ -35,11 +35,8 @@ def set_metric(
 
     It depends only on what a trajectory leaves unchanged. Return the size of the dense part.
     """
-    count, slab, precisions = (
-        len(tuning.curvature),
-        slab_precision(shrunk, scales),
-        space.precisions,
-    )
+    count, precisions = len(tuning.curvature), space.precisions
+    slab = slab_precision(shrunk, scales)
     if len(space.masses) > count:
         # Group effects were whitened for one sigma, and do not loosen as it grows.
         weight = max(weight, 1.0)
@@ -108,12 +105,8 @@ def hamiltonian_step(
     q: Floats,
 ) -> float:
     """Run one leapfrog trajectory of about a quarter period. Return its log Metropolis ratio."""
-    trial, momentum, gradient, count = (
-        space.trial,
-        space.momentum,
-        space.gradient,
-        len(tuning.shear),
-    )
+    trial, momentum, gradient = space.trial, space.momentum, space.gradient
+    count = len(tuning.shear)
     copy(trial, q)
     for j in range(len(q)):
         momentum[j] = math.sqrt(space.masses[j]) * rng.standard_normal()

@@ -23,7 +23,7 @@ from credibly.engines.sampler.compiled.gibbs.state import (
     total_variance,
 )
 from credibly.engines.sampler.compiled.target import Target
-from credibly.engines.sampler.compiled.vectors import copy
+from credibly.engines.sampler.compiled.vectors import copy, total_of
 from credibly.families.base import Kernel
 from credibly.priors.kernels import log_kernel
 
@@ -35,22 +35,20 @@ _PRIOR_SHARE = 0.15
 @compilable
 def _log_likelihood(kernel: Kernel, target: Target) -> float:
     """Return the log-likelihood at the batch's eta, and leave its weighted gradient there."""
-    batch, weights, total = target.batch, target.weights, 0.0
+    batch, weights = target.batch, target.weights
     kernel(batch, True)
     log_lik = batch.log_lik
     for i in range(len(weights)):
         log_lik[i] *= weights[i]
         for k in range(len(batch.d_eta)):
             batch.d_eta[k, i] *= weights[i]
-    for i in range(len(log_lik)):
-        total += log_lik[i]
-    return total
+    return total_of(log_lik)
 
 
 @compilable
-def place(shrunk: Shrinkage, tuning: Tuning, q: Floats, j: int, value: float) -> None:
+def assign(shrunk: Shrinkage, tuning: Tuning, q: Floats, j: int, value: float) -> None:
     """Set the j-th shrunk coefficient, and move the intercept with it."""
-    q[tuning.anchor] += tuning.leans[j] * (value - q[shrunk.places[j]])
+    q[tuning.intercept] += tuning.shifts[j] * (value - q[shrunk.places[j]])
     q[shrunk.places[j]] = value
 
 
@@ -59,7 +57,7 @@ def _shift(target: Target, shrunk: Shrinkage, tuning: Tuning, j: int, change: fl
     """Update eta for a change in the j-th shrunk coefficient, and so in the intercept."""
     at, units = shrunk.places[j], target.priors.unit
     eta, column = target.batch.eta[target.predictors[at]], target.x[at]
-    own, common = change * units[at], change * tuning.leans[j] * units[tuning.anchor]
+    own, common = change * units[at], change * tuning.shifts[j] * units[tuning.intercept]
     for i in range(len(eta)):
         eta[i] += own * column[i] + common
 
@@ -69,7 +67,7 @@ def _slope(target: Target, shrunk: Shrinkage, tuning: Tuning, j: int, slopes: Fl
     """Return the log-likelihood's derivative along the line of `_shift`."""
     at, units, total = shrunk.places[j], target.priors.unit, 0.0
     own, column = slopes[target.predictors[at]], target.x[at]
-    unit, common = units[at], tuning.leans[j] * units[tuning.anchor]
+    unit, common = units[at], tuning.shifts[j] * units[tuning.intercept]
     for i in range(len(own)):
         total += own[i] * (unit * column[i] + common)
     return total
@@ -80,7 +78,7 @@ def _intercept_ratio(target: Target, tuning: Tuning, q: Floats, change: float) -
     """Return the log ratio of the intercept's prior, for a change in its coordinate."""
     if change == 0:
         return 0.0
-    priors, at = target.priors, tuning.anchor
+    priors, at = target.priors, tuning.intercept
     (a, b, c), old = priors.arguments[at], priors.origin[at] + priors.unit[at] * q[at]
     new = log_kernel(priors.codes[at], old + priors.unit[at] * change, a, b, c)[0]
     return new - log_kernel(priors.codes[at], old, a, b, c)[0]
@@ -111,7 +109,7 @@ def proposed_sd(
 
 
 @compilable
-def _settle(target: Target, space: Workspace, accepted: bool) -> None:
+def _keep_or_restore(target: Target, space: Workspace, accepted: bool) -> None:
     """Keep the batch's eta and gradient if a move was accepted, or else put the old eta back."""
     for k in range(len(space.eta)):
         if accepted:
@@ -140,7 +138,7 @@ def move_coefficients(
     places, slab = shrunk.places, slab_precision(shrunk, scales)
     log_noise = log_noise_of(shrunk, target.work.values[max(shrunk.sigma, 0)])
     log_p, total = _log_likelihood(kernel, target), total_variance(scales)
-    _settle(target, space, True)
+    _keep_or_restore(target, space, True)
     for j in range(len(places)):
         if rng.random() > tuning.exact_shares[j]:
             continue
@@ -158,12 +156,12 @@ def move_coefficients(
         back = (old * (curvature + before) - rhs) ** 2 / (curvature + before)
         log_ratio += new_log_p - log_p + 0.5 * (before * old * old - after * new * new)
         log_ratio += 0.5 * (noise * noise - back)
-        log_ratio += _intercept_ratio(target, tuning, q, tuning.leans[j] * (new - old))
+        log_ratio += _intercept_ratio(target, tuning, q, tuning.shifts[j] * (new - old))
         log_ratio += 0.5 * math.log((1 + curvature / before) / (1 + curvature / after))
         accepted = math.isfinite(log_ratio) and log_ratio > -rng.standard_exponential()
-        _settle(target, space, accepted)
+        _keep_or_restore(target, space, accepted)
         if accepted:
-            place(shrunk, tuning, q, j, new)
+            assign(shrunk, tuning, q, j, new)
             scales[j], log_p, total = new_u, new_log_p, others + math.exp(2 * new_u)
 
         # The prior treats all coefficients alike, so theirs has no part in judging a swap.
@@ -173,14 +171,14 @@ def move_coefficients(
             _shift(target, shrunk, tuning, j, here - q[at])
             _shift(target, shrunk, tuning, other, there - q[places[other]])
             new_log_p = _log_likelihood(kernel, target)
-            change = tuning.leans[j] * (here - q[at])
-            change += tuning.leans[other] * (there - q[places[other]])
+            change = tuning.shifts[j] * (here - q[at])
+            change += tuning.shifts[other] * (there - q[places[other]])
             log_ratio = new_log_p - log_p + _intercept_ratio(target, tuning, q, change)
             accepted = log_ratio > -rng.standard_exponential()
-            _settle(target, space, accepted)
+            _keep_or_restore(target, space, accepted)
             if accepted:
-                place(shrunk, tuning, q, j, here)
-                place(shrunk, tuning, q, other, there)
+                assign(shrunk, tuning, q, j, here)
+                assign(shrunk, tuning, q, other, there)
                 scales[j], scales[other], log_p = scales[other], scales[j], new_log_p
 
 
@@ -222,7 +220,7 @@ def move_global_scale(
 
 
 @compilable
-def grow(
+def shift_scales(
     shrunk: Shrinkage,
     own: Floats,
     rng: np.random.Generator,
@@ -232,7 +230,7 @@ def grow(
 ) -> float:
     """Add `change` to the log global scale and the log sds. Return that part of the log ratio.
 
-    Under the horseshoe, an sd stays behind with a chance that rises as the data pin it down.
+    Under the horseshoe, an sd stays as it is with a chance that rises as the data pin it down.
     """
     log_ratio, growth = 0.0, math.exp(2 * change)
     for j in range(len(shrunk.places)):
@@ -248,7 +246,7 @@ def grow(
 
 
 @compilable
-def stretch_with(
+def rescale(
     shrunk: Shrinkage,
     tuning: Tuning,
     own: Floats,
@@ -257,9 +255,9 @@ def stretch_with(
     proposed: Floats,
     weight: float,
 ) -> float:
-    """Stretch each coefficient as its posterior sd would. Return that part of the log ratio.
+    """Scale each coefficient as its conditional sd changes. Return that part of the log ratio.
 
-    One follows its prior if its `own` curvature is slight, and stays if that is great.
+    One whose `own` curvature is slight follows its prior sd, and one whose is great hardly moves.
     """
     old_slab, new_slab = slab_precision(shrunk, scales), slab_precision(shrunk, proposed)
     log_ratio = 0.0
@@ -267,7 +265,7 @@ def stretch_with(
         old, curvature = q[shrunk.places[j]], weight * own[j]
         before, after = math.exp(-2 * scales[j]) + old_slab, math.exp(-2 * proposed[j]) + new_slab
         squared = (curvature + before) / (curvature + after)
-        place(shrunk, tuning, q, j, old * math.sqrt(squared))
+        assign(shrunk, tuning, q, j, old * math.sqrt(squared))
         log_ratio += 0.5 * math.log(squared * after / before)
         log_ratio += 0.5 * (before - after * squared) * old * old
     return log_ratio
@@ -310,15 +308,15 @@ def move_scales(
             for j in range(size + 2):
                 proposed[j] += change
             for j in range(size):
-                place(shrunk, tuning, trial, j, stretch * q[shrunk.places[j]])
+                assign(shrunk, tuning, trial, j, stretch * q[shrunk.places[j]])
         elif move == _SLAB_MOVE:
             proposed[SLAB] += 0.8 * change
         elif move:
-            log_ratio = grow(
+            log_ratio = shift_scales(
                 shrunk, tuning.own, rng, proposed, (0.2 + 0.15 * move) * change, weight
             )
         if 0 < move < _RADIAL_MOVE:
-            log_ratio += stretch_with(shrunk, tuning, tuning.own, trial, scales, proposed, weight)
+            log_ratio += rescale(shrunk, tuning, tuning.own, trial, scales, proposed, weight)
         new_log_p = density(kernel, target, trial, trial[:0])
         new_sigma = target.work.values[shrunk.sigma] if shrunk.sigma >= 0 else 1.0
         new_log_p += log_hyperprior(shrunk, proposed, log_noise_of(shrunk, new_sigma))

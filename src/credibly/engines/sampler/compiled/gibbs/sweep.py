@@ -22,6 +22,7 @@ from credibly.engines.sampler.compiled.gibbs.state import (
     total_variance,
 )
 from credibly.engines.sampler.compiled.gibbs.surrogate import move_by_surrogate
+from credibly.engines.sampler.compiled.shapes import StridedMatrix
 from credibly.engines.sampler.compiled.target import DIVERGENT_ENERGY, Target
 from credibly.families.base import Kernel
 
@@ -36,7 +37,7 @@ def run_sweeps(
     rng: np.random.Generator,
     q: Floats,
     scales: Floats,
-    draws: Floats,
+    draws: StridedMatrix,
     control: Ints,
 ) -> tuple[float, int]:
     """Fill the columns of `draws` with q and then two hyperparameters, moving q and `scales` along.
