@@ -62,7 +62,7 @@ def model_of(formula, data):
     given = {k: pd.DataFrame(m, labels, labels) for k, m in matrices.items() if k in formula}
     weights = None if any(word in formula for word in ("(t, ", "unstr", "se(")) else "w"
     options = {"matrices": given or None, "weights": weights}
-    return cr.fit(formula, data, prior_only=True, draws=2, **options).model
+    return cr.fit(formula, data, prior_only=True, draws=2, seed=0, **options).model
 
 
 def drawn_at(model, coordinates):
