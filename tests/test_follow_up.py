@@ -280,6 +280,34 @@ def test_an_average_counts_each_subject_once_as_on_entry():
     assert cr.kfold(found, 2).pointwise.index.tolist() == first.index.tolist()
 
 
+def test_no_survival_is_told_of_subjects_who_never_change():
+    heart, formula = cr.datasets.load("heart"), "Surv(start, stop, event) ~ age + transplant"
+    named, unnamed = fit(f"{formula} + cluster(id)", heart), fit(formula, heart)
+    assert "urvival" not in cr.describe(named, "age").results
+    assert "Here transplant, which changed" in " ".join(cr.means(named, times=[300]).notes)
+    told = cr.describe(unnamed).results
+    assert told.startswith("There were 75 events in 172 spells of follow-up.")
+    assert "urvival" not in told
+    assert "late entry" not in str(unnamed)
+    assert "add cluster(id)" in " ".join(cr.means(unnamed, times=[300]).notes)
+
+
+def test_a_cause_of_death_is_no_grouping(lung):
+    late = lung["time"] + np.random.default_rng(0).normal(0, 90, len(lung))
+    table = lung.assign(why=pd.qcut(late, 6, labels=list("abcdef")).where(lung["died"] == 1))
+    findings = cr.check(fit("Surv(time, died) ~ age + sex", table)).findings
+    assert "clustering" not in [each.name for each in findings]
+
+
+def test_the_remedy_for_times_of_0_can_be_pasted(lung):
+    table = lung.assign(time=lung["time"] // 30)
+    with pytest.raises(cr.DataError, match=r"pmax\(time, 0.5\)"):
+        fit("Surv(time, died) ~ 1", table)
+    found = cr.means(fit("Surv(pmax(time, 0.5), died) ~ 1", table), times=[10]).values
+    steps, shares = kaplan_meier(table["time"].to_numpy(), table["died"].to_numpy() == 1)
+    assert abs(found.mean() - shares[steps == 10][0]) < found.std()
+
+
 def test_a_robust_fit_of_repeated_events_gives_their_number_and_no_survival():
     """With a gamma frailty of variance 2, 45% have no event by time 2, and not exp(-2) = 14%."""
     rng, rows = np.random.default_rng(0), []
@@ -498,6 +526,7 @@ def test_competing_risks_are_told_drawn_and_sent_to_workers(competing):
         ("stop ~ age + cluster(id)", "gaussian", {}, "subjects of a survival model"),
         ('Surv(stop, event, censored = "alive") ~ age', "cox", {}, "never 'alive'"),
         ("Surv(stop, event) ~ age", "cox", {"event": {0: 2}}, "censored = 0"),
+        ("Surv(stop, event + 1) ~ age", "cox", {"event": {0: 2}}, r"censored = \.\.\."),
         ("Surv(stop, event, censored = 0) ~ age", "cox", {"event": {0: 2}}, "'2' has too few"),
         ("Surv(stop, event, censored = 0) ~ offset(age)", "cox", {}, "an offset"),
     ],

@@ -17,22 +17,16 @@ from credibly.estimates.population import Population, Sample, with_predictors
 from credibly.estimates.prior_limits import prior_notes
 from credibly.estimates.result import Estimate, Estimates
 from credibly.estimates.sampled_rows import SampledRows
-from credibly.fitting import FitRecord
 from credibly.formula import Frame
 from credibly.formula.follow_up import one_row_each
 from credibly.formula.frame import NEW_GROUPS
-from credibly.predict.covariates import Covariate, covariate_named, numbers_of
+from credibly.predict.covariates import Covariate, covariate_named
 from credibly.predict.model_predictions import require_finite_means
-from credibly.predict.survival import follow_up_notes
-from credibly.stats.distinct import joint_codes
+from credibly.predict.survival import follow_up_notes, held_notes
 from credibly.summaries import Widths, require_room
 
 # An estimate's labels take as much memory as this many draws.
 _CELLS_OF_WORDS = 200
-HELD = (
-    "Predictors changed during follow-up, but here each is constant from the start: at the value "
-    "that it is set to, or else at the subject's first."
-)
 ON_AVERAGE = (
     "This hazard ratio changes with time, and is given as its geometric mean over the times of the "
     "events. For its course, give times=."
@@ -256,8 +250,8 @@ class Question:
             notes += follow_up_notes(
                 fit.model, max(scale.horizon or 0, *scale.times or [0]), longest
             )
-        if scale.average != "hazard" and self.sample.data is None and _has_changes(fit):
-            notes.append(HELD)
+        if scale.average != "hazard" and self.sample.data is None:
+            notes += held_notes(fit.frame, scale.average == "count")
         if (name := fit.model.family.quantile_in_words) and self.averages.roles.predictors:
             notes.append(
                 f"Each row has its own {name}, given its predictors. Their average is not the "
@@ -276,16 +270,6 @@ class Question:
             f"Any {name} that was not fitted has its effect drawn from the population of groups."
             for name in dict.fromkeys(g.name for g in own if self.population.codes(roles, g)[1])
         ]
-
-
-def _has_changes(fit: FitRecord) -> bool:
-    """Return whether some subject's predictors differ among its rows."""
-    response = fit.frame.rows.response
-    if response.entry is None or response.subjects is None:
-        return False
-    columns = (numbers_of(fit.frame.scope.columns[n]) for n in fit.design.formula.predictor_columns)
-    kinds = joint_codes([response.subjects, *columns], len(response.subjects))
-    return bool(kinds.max() >= len(np.unique(response.subjects)))
 
 
 def groups_in_words(averages: Averages, fixed: Collection[str]) -> list[str]:

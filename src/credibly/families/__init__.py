@@ -103,7 +103,12 @@ def require_support(
     fitting = next(own_hurdle, holding[0]).name
     remedy = f"Correct the data, or use family={quoted(fitting)}, which takes these values."
     if family.support is TIMES:
-        remedy = "Correct the time. One that was rounded to 0 can be set to half the smallest unit."
+        remedy = "Correct the time."
+        if y.min() == 0 < y.max():
+            remedy += (
+                " If it was rounded to 0, give it half the smallest other time, by writing "
+                f"pmax({label}, {y[y > 0].min() / 2:g}) in place of {label}."
+            )
     if trials is not None:
         remedy = "Correct the data: the outcome counts the successes, and is no share of them."
     raise DataError(

@@ -1,7 +1,7 @@
 """The base class of the outcome families, and the signature of their compiled kernels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -293,6 +293,10 @@ class Family(ABC):
     @property
     def has_tails(self) -> bool:
         return type(self).log_tail is not Family.log_tail
+
+    def cumulative_hazards(self, times: Floats, at: ParameterValues) -> Iterator[Floats]:
+        """Yield -log P(Y > time) at each of some times, as a new array of rows x draws."""
+        return (-self.log_tail(np.full((1, 1), time), at, True) for time in times)
 
     def survival(self, time: float, at: ParameterValues) -> Floats:
         """Return P(Y > time), where the time may lie outside the support."""

@@ -67,7 +67,7 @@ class Competing(Restricted):
             "Each cause had a hazard of its own, with its own parameters, in which the other "
             "causes' events counted as censoring. "
             + " ".join(dict.fromkeys(part.details for part in parts[:1]))
-        ).replace("The log of the baseline", f"For {causes[0]}, the log of the baseline")
+        ).replace("The log of the baseline", "For the first cause, the log of the baseline")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Competing, (self.causes, self.parts, self.knots)
@@ -122,8 +122,13 @@ class Competing(Restricted):
         """Return each cause's cumulative hazard, as causes x rows x draws."""
         return -np.array([part.log_tail(y, own, True) for part, own in self.by_cause(at)])
 
-    def cumulative_hazard(self, time: float, at: ParameterValues) -> Floats:
-        return self._hazards(np.full((1, 1), time), at).sum(axis=0)
+    def _courses(self, times: Floats, at: ParameterValues) -> Iterator[tuple[Floats, ...]]:
+        """Yield every cause's cumulative hazard, at each of some times."""
+        each = (part.cumulative_hazards(times, own) for part, own in self.by_cause(at))
+        return zip(*each, strict=True)
+
+    def cumulative_hazards(self, times: Floats, at: ParameterValues) -> Iterator[Floats]:
+        return (sum(rest, first) for first, *rest in self._courses(times, at))
 
     def log_tail(self, y: Floats, at: ParameterValues, is_upper: bool) -> Floats:
         total = self._hazards(y, at).sum(axis=0)
@@ -201,22 +206,22 @@ class Competing(Restricted):
         first, last = math.exp(self.knots[0]) - self.origin, self.knots[-1]
         early = self.origin + first * 0.5 ** np.arange(_HALVINGS, 0, -1)
         late = np.arange(last, math.log(max(*times, 1e-300)), _STEP)
-        grid = [*early, *np.exp(np.concatenate([*steps, late]))]
-        reached: Floats
-        total: Floats
-        reached = total = np.zeros((len(self.parts), *at.eta.shape))
-
-        def up_to(time: float) -> tuple[Floats, Floats]:
-            hazards = self._hazards(np.full((1, 1), time), at)
-            step = (hazards - reached).sum(axis=0)
-            chance = np.exp(-reached.sum(axis=0)) * -np.expm1(-step) / step
-            return hazards, total + np.where(chance > 0, chance * (hazards - reached), 0)
-
+        grid = np.r_[early, np.exp(np.concatenate([*steps, late]))]
+        asked = np.flatnonzero(np.array(times) > 0)
+        ends = np.r_[np.array(times)[asked], grid[grid < max(times)]]
+        order = np.argsort(ends, kind="stable")
         result = np.zeros((len(self.parts), len(times), *at.eta.shape))
-        for place in (place for place in np.argsort(times) if times[place] > 0):
-            while grid and grid[0] < times[place]:
-                reached, total = up_to(grid.pop(0))
-            result[:, place] = up_to(times[place])[1]
+        (reached, total), free = np.zeros((2, *result[:, 0].shape)), np.ones(at.eta.shape)
+        for place, hazards in zip(order, self._courses(ends[order], at), strict=True):
+            added, left = np.subtract(hazards, reached), np.exp(-sum(hazards))
+            added *= np.fmax((free - left) / (added.sum(axis=0) + 1e-300), 0)
+            added = np.fmax(added, 0, out=added)
+            if place < len(asked):
+                # A time that is asked for is no step, so its answer is the same among any others.
+                result[:, asked[place]] = total + added
+            else:
+                total += added
+                reached, free = np.array(hazards), left
         return result
 
     @property

@@ -213,14 +213,12 @@ class Cox(Restricted):
         share = (self.origin / math.exp(self.knots[0])) ** self.power
         return share * pieces.cumulative[0][pieces.kind]
 
-    def cumulative_hazard(self, time: float, at: ParameterValues) -> Floats:
-        return at.mu * np.exp(self._baseline(np.log([[time]]), at)[1])
-
     def cumulative_hazards(self, times: Floats, at: ParameterValues) -> Iterator[Floats]:
-        if len(self._pieces(at).kind) > 1:
-            return super().cumulative_hazards(times, at)
-        # With one baseline for all rows, the times can take the rows' place.
-        return (at.mu * each for each in np.exp(self._baseline(np.log(times)[:, None], at)[1]))
+        pieces, logs = self._pieces(at), np.log(times)
+        if len(pieces.kind) == 1:
+            # With one baseline for all rows, the times can take the rows' place.
+            return (at.mu * each for each in np.exp(self._baseline(logs[:, None], at)[1]))
+        return (at.mu * np.exp(self._baseline(each, at)[1]) for each in logs)
 
     def log_density(self, y: Floats, at: ParameterValues) -> Floats:
         baseline, logs = self._baseline(np.log(y), at)

@@ -1,8 +1,6 @@
 """The base of families for times whose mean is restricted to the end of follow-up."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -21,14 +19,6 @@ class Restricted(Family):
     """
 
     knots: Floats
-
-    @abstractmethod
-    def cumulative_hazard(self, time: float, at: ParameterValues) -> Floats:
-        """Return -log P(Y > time) in a new array, as rows x draws."""
-
-    def cumulative_hazards(self, times: Floats, at: ParameterValues) -> Iterator[Floats]:
-        """Yield the `cumulative_hazard` at each of some times."""
-        return (self.cumulative_hazard(time, at) for time in times)
 
     def cdf(self, y: Floats, at: ParameterValues) -> Floats:
         with np.errstate(over="ignore"):

@@ -19,7 +19,7 @@ from credibly.formula.censored_column import (
     stand_in,
 )
 from credibly.formula.expressions import evaluate, evaluate_numbers, numbers_with_gaps
-from credibly.formula.follow_up import CAUSES, causes_of, entry_of
+from credibly.formula.follow_up import CAUSES, causes_of, censored_label, entry_of
 from credibly.formula.model_formula import Formula
 from credibly.formula.nodes import Literal, Node, names_in
 from credibly.formula.time_grid import TIME_GRID, TimeGrid, learn_grid
@@ -147,23 +147,26 @@ def _codes(node: Node, scope: Scope) -> Floats:
 def _events(node: Node, scope: Scope) -> Bools:
     value = evaluate(node, scope)
     if isinstance(value, Labels):
-        levels = levels_present(value)
-        raise DataError(
-            f"{node} holds labels ({listing(levels, most=4)}). Say which is the event, as in "
-            f"Surv(time, {node} == {Literal(levels[-1])})."
-            + f" For competing risks, say which is censored: Surv(time, {node}, censored = "
-            f"{Literal(levels[0])})." * (len(levels) > 2)
+        labels = levels_present(value)
+        fault = f"{node} holds labels ({listing(labels, most=4)}). Say which is the event"
+        written = [str(Literal(label)) for label in labels]
+    else:
+        events = evaluate_numbers(node, scope)
+        if not (bad := (events != 0) & (events != 1)).any():
+            return events == 1
+        fault = (
+            f"{node} is {events[bad.argmax()]:g} {_where(bad, scope)}, and an event is coded 1, "
+            "and a censored row 0. Say which code is the event"
         )
-    events = evaluate_numbers(node, scope)
-    if (bad := (events != 0) & (events != 1)).any():
-        found = events[bad.argmax()]
-        raise DataError(
-            f"{node} is {found:g} {_where(bad, scope)}, and an event is coded 1, and a censored "
-            f"row 0. Say which code is the event, as in Surv(time, {node} == {found:g})."
-            + f" For competing risks, write Surv(time, {node}, censored = 0)."
-            * (len(np.unique(events)) > 2)
-        )
-    return events == 1
+        labels = written = [f"{code:g}" for code in np.unique(events)]
+    # A guess at the censored label could turn the survivors into a cause.
+    censored = dict(zip(labels, written, strict=True)).get(censored_label(labels) or "", "...")
+    event = [each for each in written if each != censored][-1:] or ["..."]
+    raise DataError(
+        f"{fault}, as in Surv(time, {node} == {event[0]})."
+        + f" For competing risks, say which is censored: Surv(time, {node}, censored = {censored})."
+        * (len(labels) > 2)
+    )
 
 
 def _where(rows: Bools, scope: Scope) -> str:

@@ -1,5 +1,6 @@
 """What a table says of follow-up: each row's entry and cause, and which rows are one subject's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -30,7 +31,7 @@ def causes_of(formula: Formula, scope: Scope) -> Ints:
     def learn() -> list[str]:
         assert spec.censored is not None
         # A table may have no censored row. But a label may also be mistyped, or the wrong one.
-        is_likely = any(level.casefold() in _USUALLY_CENSORED for level in labels.levels)
+        is_likely = censored_label(labels.levels) is not None
         is_unlike = all(map(str.isdigit, labels.levels)) != spec.censored.isdigit()
         is_doubtful = is_likely or is_unlike or did_you_mean(spec.censored, labels.levels)
         if spec.censored not in labels.levels and is_doubtful:
@@ -43,6 +44,11 @@ def causes_of(formula: Formula, scope: Scope) -> Ints:
 
     causes = scope.remember(CAUSES, learn if spec.censored else lambda: levels_present(labels))
     return known_codes(labels, spec.code, [spec.censored, *causes], scope) - 1
+
+
+def censored_label(labels: Sequence[str]) -> str | None:
+    """Return the one of some labels that, by its name, marks the censored rows."""
+    return next((label for label in labels if label.casefold() in _USUALLY_CENSORED), None)
 
 
 def entry_of(formula: Formula, scope: Scope, stop: Floats) -> Floats | None:
@@ -96,11 +102,7 @@ def earlier_rows(formula: Formula, scope: Scope, response: Response) -> Ints:
     assert response.bounds is not None
     start, count = entry_of(formula, scope, response.values), len(response.values)
     assert start is not None
-    columns = [scope.columns[name] for name in formula.columns if name in scope.columns]
-    keys: list[Any] = [
-        x.codes if isinstance(x, Labels) else x.values if isinstance(x, Truths) else x
-        for x in columns
-    ]
+    keys = [_keys(scope, name) for name in formula.columns if name in scope.columns]
     keys += [each for each in (response.subjects, response.weights) if each is not None]
     # The rows' stops come first, and then their starts.
     ends = [*(np.tile(key, 2) for key in keys), np.r_[response.values, start]]
@@ -114,6 +116,12 @@ def earlier_rows(formula: Formula, scope: Scope, response: Response) -> Ints:
     # Where several rows meet at one time, they are paired in the table's order.
     first, second = (each * count + each.groupby(each).cumcount() for each in (stops, starts))
     return np.append(stops.index, -1)[pd.Index(first).get_indexer(pd.Index(second))]
+
+
+def _keys(scope: Scope, name: str) -> Any:
+    """Return numbers that are equal where a column's values are."""
+    x = scope.columns[name]
+    return x.codes if isinstance(x, Labels) else x.values if isinstance(x, Truths) else x
 
 
 def one_row_each(response: Response, last: bool = False) -> Bools:
@@ -145,11 +153,35 @@ def has_only_rates(response: Response) -> bool:
     return response.sampling is not None and events_repeat(response)
 
 
+def changing_predictors(formula: Formula, scope: Scope, response: Response) -> list[str]:
+    """Return the predictors that differ among the rows of some subject that cluster() names."""
+    if response.entry is None or (subjects := response.subjects) is None:
+        return []
+    count, names = len(np.unique(subjects)), formula.predictor_columns
+    kinds = (joint_codes([subjects, _keys(scope, n)], len(subjects)) for n in names)
+    return [name for name, own in zip(names, kinds, strict=True) if own.max() >= count]
+
+
+def has_unnamed_subjects(response: Response) -> bool:
+    """Return whether there is no cluster(), though each late row starts as another row stops.
+
+    Rows that only continue a spell do not count, since they are joined to it.
+    """
+    if response.subjects is not None or response.entry is None or response.bounds is None:
+        return False
+    lower, upper = response.bounds.T
+    starts = pd.Series(response.entry[response.entry > response.entry.min()])
+    stops = pd.Series(np.where(np.isinf(upper), lower, upper)).value_counts()
+    is_paired = starts.value_counts().le(stops, fill_value=0).all()
+    return bool(is_paired and len(starts) > np.count_nonzero(~one_row_each(response)))
+
+
 class Counts(NamedTuple):
     """The numbers of events, in all and by cause, and of the `units` that were followed.
 
     Of those, some were `censored` at the end, and some entered `late`. Each is a `noun`. Where
-    events repeat, the censored are those that had none.
+    events repeat, the censored are those that had none, as their `remark` says. It is None where
+    the units are only pieces of unnamed subjects, whose ends are no censoring.
     """
 
     events: int
@@ -158,6 +190,7 @@ class Counts(NamedTuple):
     censored: int
     late: int
     noun: str
+    remark: str | None
 
     @classmethod
     def of(cls, response: Response, scope: Scope) -> "Counts":
@@ -168,18 +201,23 @@ class Counts(NamedTuple):
         last, first = one_row_each(response, last=True), one_row_each(response)
         is_open = ~last if response.bounds is None else np.isinf(response.bounds[:, 1])
         causes = [] if response.causes is None else scope.learnt[CAUSES]
-        by_cause = {name: count(response.causes == code) for code, name in enumerate(causes)}
-        noun, late = "observation", 0
+        by_cause = {
+            "cause " * name.isdigit() + name: count(response.causes == code)
+            for code, name in enumerate(causes)
+        }
+        noun, late, is_censored, remark = "observation", 0, last & is_open, ""
+        if has_unnamed_subjects(response):
+            return cls(count(~is_open), by_cause, count(last), count(is_censored), 0, "spell", None)
         if response.entry is not None:
             noun = noun if response.continued is None else "spell"
             noun = noun if response.subjects is None else "subject"
             # Without subjects, each row that is continued stands for one start that is no entry.
             joins = count(~first) if response.subjects is None else 0
             late = count((response.entry > 0) & (first | (response.subjects is None))) - joins
-        is_censored = last & is_open
         if (subjects := response.subjects) is not None and events_repeat(response):
             is_censored &= ~np.isin(subjects, subjects[~is_open])
-        return cls(count(~is_open), by_cause, count(last), count(is_censored), late, noun)
+            remark = " without any"
+        return cls(count(~is_open), by_cause, count(last), count(is_censored), late, noun, remark)
 
     @property
     def events_in_words(self) -> str:
@@ -187,7 +225,8 @@ class Counts(NamedTuple):
         return counted(self.events, "event") + f" ({each})" * bool(each)
 
     def in_words(self) -> list[str]:
-        parts = [self.events_in_words, f"{self.censored:,} censored"]
+        parts = [self.events_in_words]
+        parts += [f"{self.censored:,} censored{self.remark}"] * (self.remark is not None)
         if self.noun != "observation":
             parts.insert(0, counted(self.units, self.noun))
         return parts + [f"{self.late:,} with late entry"] * bool(self.late)

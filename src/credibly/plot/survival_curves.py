@@ -173,11 +173,11 @@ def _draw_curves(ax: Axes, view: SurvivalCurves, width: float) -> list[Entry]:
         ax.fill_between(curve.grid, lower, upper, color=colour, alpha=alpha, lw=0, gid="band")
         ax.plot(curve.grid, median, color=colour, lw=2, ls=dashes, gid="model")
         if curve.observed:
-            _draw_steps(
-                ax, curve.observed, curve.grid[0], colour if is_coloured else INK, has_marks
-            )
+            ink = colour if is_coloured else INK
+            _draw_steps(ax, curve.observed, curve.grid[0], ink, dashes, has_marks)
         if curve.cause is not None:
-            causes[curve.cause] = line(MUTED if view.by else colour, lw=2, ls=dashes), curve.cause
+            name = "Cause " * curve.cause.isdigit() + curve.cause
+            causes[name] = line(MUTED if view.by else colour, lw=2, ls=dashes), name
         if view.by and curve.cause == first_cause:
             legend.append((line(colour, lw=2), _name(view.by, curve.label)))
     model, data = (MUTED, MUTED) if is_coloured else (MODEL, INK)
@@ -187,9 +187,13 @@ def _draw_curves(ax: Axes, view: SurvivalCurves, width: float) -> list[Entry]:
     return legend + [(line(data, marker="|", ms=6, ls="none"), "Censored")] * has_marks
 
 
-def _draw_steps(ax: Axes, rows: FollowUp, start: float, colour: str, has_marks: bool) -> None:
+def _draw_steps(
+    ax: Axes, rows: FollowUp, start: float, colour: str, dashes: Any, has_marks: bool
+) -> None:
     times = np.r_[start, rows.steps, rows.censored.max(initial=rows.steps.max(initial=start))]
-    ax.step(times, rows.survival_at(times), where="post", color=colour, lw=1, gid="observed")
+    ax.step(
+        times, rows.survival_at(times), where="post", color=colour, lw=1, ls=dashes, gid="observed"
+    )
     if has_marks:
         marks = np.unique(rows.censored)
         ax.plot(marks, rows.survival_at(marks), "|", color=colour, ms=6, gid="censored")

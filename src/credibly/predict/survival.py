@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from credibly.arrays import Floats, row_blocks
-from credibly.errors import CrediblyError, ModelError, quoted
+from credibly.errors import CrediblyError, ModelError, joined, quoted
 from credibly.families import Family, ParameterValues
-from credibly.formula.follow_up import has_only_rates
+from credibly.formula import Frame
+from credibly.formula.follow_up import changing_predictors, has_only_rates, has_unnamed_subjects
 from credibly.model import Model
 from credibly.predict.category_draws import as_categories
 from credibly.predict.layered_draws import LayeredDraws
@@ -72,6 +73,23 @@ def follow_up_notes(model: Model, latest: float, longest: float | None) -> list[
     if longest is not None and latest > max(longest * (1 + 1e-5), 0):
         notes.append(f"Follow-up ended at {longest:.6g}, and the data say nothing of later times.")
     return notes
+
+
+def held_notes(frame: Frame, is_count: bool) -> list[str]:
+    """Return what a reader must know of an average over rows that are pieces of follow-up."""
+    if has_unnamed_subjects(frame.rows.response):
+        return [
+            "Rows follow on from one another, but each counts here as a subject whose predictors "
+            "are constant from the start. To average over the real subjects, add cluster(id)."
+        ]
+    if not (names := changing_predictors(frame.formula, frame.scope, frame.rows.response)):
+        return []
+    return [
+        f"Here {joined(names)}, which changed during follow-up, {'are' if names[1:] else 'is'} "
+        "constant from the start: at any value that is set, or else at the subject's first."
+        + " If earlier events are what changes a predictor, real subjects have another number."
+        * is_count
+    ]
 
 
 def _layered(

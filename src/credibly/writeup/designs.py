@@ -13,10 +13,14 @@ from credibly.errors import capitalised, counted, joined
 from credibly.estimates import Estimand, Estimates
 from credibly.estimates.contrasts import as_mapping
 from credibly.estimates.pooling import pooled
-from credibly.estimates.question import HELD
 from credibly.estimates.scales import has_original
 from credibly.families.baseline_knots import event_times
-from credibly.formula.follow_up import Counts, events_repeat, one_row_each
+from credibly.formula.follow_up import (
+    Counts,
+    changing_predictors,
+    has_unnamed_subjects,
+    one_row_each,
+)
 from credibly.predict.transforms import Transform, WrittenOutcome
 from credibly.regression import Fit
 from credibly.stats import weighted
@@ -42,13 +46,12 @@ _STILL_FOLLOWED = 0.1
 def events(fit: Fit, style: Style) -> str:
     """Return the sentence that counts the events and the censored times."""
     counts, (one, several) = Counts.of(fit.frame.rows.response, fit.frame.scope), style.voice[:2]
-    censored = counts.censored
-    return (
-        f"There {one if counts.events == 1 else several} {counts.events_in_words} "
-        f"in {counted(counts.units, counts.noun)}; "
-        f"{f'{censored:,}' if censored else 'none'} {several if censored > 1 else one} censored"
-        f"{' without any' * events_repeat(fit.frame.rows.response)}."
-    )
+    verb, censored = one if counts.events == 1 else several, counts.censored
+    opening = f"There {verb} {counts.events_in_words} in {counted(counts.units, counts.noun)}"
+    if counts.remark is None:
+        return f"{opening} of follow-up."
+    number, verb = f"{censored:,}" if censored else "none", several if censored > 1 else one
+    return f"{opening}; {number} {verb} censored{counts.remark}."
 
 
 def course(account: Account, times: Any, style: Style) -> list[str]:
@@ -82,7 +85,12 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
     original, transform = in_original_times(fit, estimand), WrittenOutcome.of(fit.frame).transform
     followed = (transform.inverse() if original else Transform())(fit.model.rows.observed)
     followed = followed[one_row_each(fit.model.rows.response, last=True)]
+    changing = changing_predictors(fit.design.formula, fit.frame.scope, fit.frame.rows.response)
+    is_held = bool(changing) or has_unnamed_subjects(fit.frame.rows.response)
     if times is None:
+        if is_held and changing != [account.term]:
+            # These would be the chances of subjects who never change, as real ones did.
+            return []
         entry = fit.model.rows.response.entry
         origin = 0.0 if entry is None or original else max(float(entry.min()), 0.0)
         is_stated = estimand.horizon is not None and math.isfinite(estimand.horizon)
@@ -106,7 +114,7 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
             for at, time in enumerate(times)
         ]
         opening = ["over all the rows"] * bool(estimand.by and account.term)
-        opening += ["had predictors been constant from the start"] * (HELD in found.notes)
+        opening += ["had predictors been constant from the start"] * is_held
         opening += where(found, rows[start], style)
         what = "survival"
         if found.average != "survival":

@@ -197,6 +197,10 @@ def _restates_the_outcome(fitted: FittedModel, codes: Ints) -> bool:
     # The pieces of a subject's follow-up have at most one event, and survivors have none.
     if fitted.is_follow_up and (groups["y"].sum().max() <= 1 or (high["y"][is_large] == 0).any()):
         return True
+    # A label that only the events have, such as a cause of death, came with the outcome.
+    known, unknown = (facts["censored"][rows] for rows in (codes >= 0, codes < 0))
+    if known.nunique() == 1 and len(unknown) and (unknown != known.iloc[0]).mean() > 0.5:
+        return True
     # Large groups that each have one outcome restate it, as causes of death tell who died.
     if is_large.any() and ((low == high).all() & (low.nunique() > 1)).any():
         return True
