@@ -54,8 +54,8 @@ class Cox(Restricted):
 
     The `knots` are log times. Outside them the hazard is a Weibull's of the shape `power`, but it
     is 0 before the `origin`. `level` is the flat baseline that would give as many events as there
-    were. So many `columns` move the baseline along the `shapes`, which are knots x functions.
-    Strata differ along each of those by one of the `spreads`.
+    were. Strata and tv() move the baseline along the `shapes`, which are knots x functions. Strata
+    differ along each by one of the `spreads`, and tv() has so many `columns`, or at least one.
     """
 
     name = "cox"
@@ -103,7 +103,8 @@ class Cox(Restricted):
             return {"shapes": shapes, "spreads": spreads}
 
         own = self.knots.tolist(), self.power, self.level, self.origin
-        return type(self)(*own, columns=columns, starts=self.starts, **remember(learn))
+        of_tv = max(columns - (0 if strata is None else int(strata.max())), 1)
+        return type(self)(*own, columns=of_tv, starts=self.starts, **remember(learn))
 
     def parameters(self, spread: float) -> list[FamilyParameter]:
         # The prior has twice an intercept's sd, since strong predictors set the outer knots apart.
@@ -115,7 +116,7 @@ class Cox(Restricted):
             for k, start in enumerate(self.starts, 1)
         ]
         for j in range(1, self.shapes.shape[1] + 1):
-            # The columns of tv() together move the log hazard by a prior sd of up to 1 along the
+            # The columns of tv() together move the log hazard by a prior sd of 1 along the
             # first function, and by less along each that bends more.
             scale = PredictorScale(0, 0, j**-1.5 / WIDTH / math.sqrt(self.columns))
             if self.spreads:

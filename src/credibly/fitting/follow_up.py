@@ -116,6 +116,11 @@ def strata_parameters(design: Design, model: Model) -> list[str]:
     return found
 
 
+def baseline_parameters(design: Design, model: Model) -> list[str]:
+    """Return all the parameters of the hazard's course in time, those of strata included."""
+    return [*model.family.baseline_names, *model.shape_names, *strata_parameters(design, model)]
+
+
 def _strata(frame: Frame) -> Ints | None:
     """Return each row's stratum, if there are any. Raise if they are too small for baselines."""
     if not frame.formula.strata:
@@ -138,5 +143,5 @@ def _strata(frame: Frame) -> Ints | None:
         f"{call} has {levels:,} levels for {counted(events, 'event')}. Estimating so many "
         f"baselines would inflate the hazard ratios, unless each had {needed} events on average. "
         f"Write (1 | {factor}) in its place. So that rows are still compared within their set, "
-        "add each predictor's mean in the set as a further predictor."
+        "add each predictor's mean in the set, wherever that differs among the sets."
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from credibly.display import Labels
 from credibly.errors import ModelError, quoted
-from credibly.fitting.follow_up import strata_parameters
+from credibly.fitting.follow_up import baseline_parameters
 from credibly.formula.follow_up import Counts
 from credibly.formula.functions import LABELLING
 from credibly.formula.nodes import names_in
@@ -85,10 +85,7 @@ def _coefficients(fit: AnyFit) -> list[str]:
 
 def _baselines(fit: AnyFit) -> list[str]:
     """Return the parameters of the hazard's course in time, strata's too, which no reader wants."""
-    if not isinstance(fit, Fit):
-        return []
-    model = fit.model
-    return [*model.family.baseline_names, *model.shape_names, *strata_parameters(fit.design, model)]
+    return baseline_parameters(fit.design, fit.model) if isinstance(fit, Fit) else []
 
 
 def _cells(fit: AnyFit, ratios: Ratios | None, width: float) -> dict[str, Cell]:

@@ -8,6 +8,7 @@ from credibly.advice.checks.fitted_model import FittedModel
 from credibly.advice.checks.protocol import Check, Verdict
 from credibly.arrays import Floats
 from credibly.errors import listing, quoted
+from credibly.fitting.follow_up import baseline_parameters
 from credibly.regression import Fit
 from credibly.summaries import DRAW_COLUMNS
 
@@ -27,8 +28,8 @@ def prior_sensitivity(fitted: FittedModel) -> Verdict:
     if shrinkage := fitted.fit.model.shrinkage:
         # The data are not expected to settle these. What counts is whether the estimates move.
         draws = draws.drop(columns=shrinkage.names)
-    # The priors of a hazard ratio's course are there to smooth it.
-    draws = draws.drop(columns=fitted.fit.model.shape_names)
+    # The priors of a hazard's course are there to smooth it, and nobody reports its parameters.
+    draws = draws.drop(columns=baseline_parameters(fitted.fit.design, fitted.fit.model))
     log_prior = fitted.fit.log_prior()
     if fitted.fit.model.family.quantile is not None and "sigma" in draws:
         # This only scales a working likelihood, and no estimate or interval rests on it.
