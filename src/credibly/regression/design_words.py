@@ -5,6 +5,7 @@ import numpy as np
 from credibly.display import Text, significant
 from credibly.errors import counted, joined, listing
 from credibly.fitting import FitRecord
+from credibly.fitting.follow_up import strata_parameters
 from credibly.rows import MEAN
 
 # With fewer degrees of freedom, even Student's t gives intervals that are somewhat too narrow.
@@ -49,7 +50,8 @@ def design_effects(fit: FitRecord) -> dict[str, float]:
     # Each category or competing cause has a mean of its own.
     means = (each for each in fit.model.own_predictors if each.parameter.split()[0] == MEAN)
     own = [name for each in means for name in each.coefficients.names] or every
-    return {name: every[name] for name in own if not np.isnan(every[name])}
+    unshown = strata_parameters(fit.design, fit.model)
+    return {name: every[name] for name in own if name not in unshown and not np.isnan(every[name])}
 
 
 def range_of_design_effects(fit: FitRecord) -> str:
