@@ -173,6 +173,9 @@ def some_eta(family):
 @pytest.mark.parametrize("name", [*FOR_TIMES, "tv"])
 def test_kernel_and_shortcut_equal_the_likelihood(name, causes):
     family, response = family_for(name, causes), mixed_rows(causes)
+    if family.reads_bounds and not causes:
+        # Such a kernel takes events and censored rows together, in order of time.
+        response = response.of_rows(np.argsort(response.values))
     eta, y = some_eta(family), response.values
 
     def by_row(eta):
@@ -284,6 +287,10 @@ def test_no_survival_is_told_of_subjects_who_never_change():
     heart, formula = cr.datasets.load("heart"), "Surv(start, stop, event) ~ age + transplant"
     named, unnamed = fit(f"{formula} + cluster(id)", heart), fit(formula, heart)
     assert "urvival" not in cr.describe(named, "age").results
+    marker = fit(
+        "Surv(start, stop, event) ~ x + cluster(id)", heart.eval("x = age + transplant / 2")
+    )
+    assert "urvival" not in cr.describe(marker).results
     assert "Here transplant, which changed" in " ".join(cr.means(named, times=[300]).notes)
     told = cr.describe(unnamed).results
     assert told.startswith("There were 75 events in 172 spells of follow-up.")

@@ -87,10 +87,7 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
     followed = followed[one_row_each(fit.model.rows.response, last=True)]
     changing = changing_predictors(fit.design.formula, fit.frame.scope, fit.frame.rows.response)
     is_held = bool(changing) or has_unnamed_subjects(fit.frame.rows.response)
-    if times is None:
-        if is_held and changing != [account.term]:
-            # These would be the chances of subjects who never change, as real ones did.
-            return []
+    if is_unasked := times is None:
         entry = fit.model.rows.response.entry
         origin = 0.0 if entry is None or original else max(float(entry.min()), 0.0)
         is_stated = estimand.horizon is not None and math.isfinite(estimand.horizon)
@@ -102,6 +99,9 @@ def survival(account: Account, times: Any, style: Style) -> list[str]:
         by = as_mapping("by", estimand.by)
     elif rows[0].low and not account.shapes and len({row.high for row in rows}) < _MOST_LEVELS:
         by = {account.term: account.values}
+    if is_held and is_unasked and not (by and changing == list(by)):
+        # These would be the chances of subjects who never change, though real ones did.
+        return []
     own = replace(estimand, by=by, scale="difference", horizon=None, original=original)
     found = replace(own, times=times).means(fit)
     rows, limits, sentences = found.rows, limits_of(found, style.width), []
