@@ -175,7 +175,9 @@ def test_kernel_and_shortcut_equal_the_likelihood(name, causes):
     family, response = family_for(name, causes), mixed_rows(causes)
     if family.reads_bounds and not causes:
         # Such a kernel takes events and censored rows together, in order of time.
-        response = response.of_rows(np.argsort(response.values))
+        order = np.argsort(response.values)
+        y, bounds, entry = (x[order] for x in (response.values, response.bounds, response.entry))
+        response = Response(y, bounds=bounds, entry=entry)
     eta, y = some_eta(family), response.values
 
     def by_row(eta):
