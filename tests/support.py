@@ -1,10 +1,11 @@
-"""Access to the reference values that the tests share."""
+"""The reference values and helpers that the tests share."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import credibly as cr
 
@@ -41,3 +42,10 @@ def assert_same_posterior(first, second):
         ]:
             error = np.hypot(cr.stats.mcse_mean(summary(a)), cr.stats.mcse_mean(summary(b)))
             assert abs(summary(a).mean() - summary(b).mean()) < 4.5 * error, name
+
+
+def refusal(call):
+    """The message of the error that a call raises, on one line."""
+    with pytest.raises(cr.CrediblyError) as error:
+        call()
+    return " ".join(str(error.value).split())

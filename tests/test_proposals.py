@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from support import refusal
 
 import credibly as cr
 
@@ -21,12 +22,6 @@ def data(table):
         day=np.arange(50) // 3,
         answer=np.resize(["low", "mid", "high", "mid"], 50),
     )
-
-
-def refusal(work):
-    with pytest.raises(cr.CrediblyError) as caught:
-        work()
-    return str(caught.value)
 
 
 def keywords(text):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from support import data_set, reference
+from support import data_set, reference, refusal
 
 import credibly as cr
 from credibly.cli import main
@@ -16,12 +16,6 @@ BY_CLUSTER = cr.Survey(clusters="c")
 
 def fit(formula, table, survey=CLUSTERED, **options):
     return cr.fit(formula, table, survey=survey, seed=1, **options)
-
-
-def refusal(call):
-    with pytest.raises(cr.CrediblyError) as error:
-        call()
-    return " ".join(str(error.value).split())
 
 
 def clustered(seed=0, clusters=30, each=10, spread=0.6):

@@ -17,11 +17,6 @@ from credibly.missing.covariates import Covariates
 from credibly.missing.laws import NormalLaw
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def imputed(formula, table, **options):
     return cr.fit(formula, table, **{"impute": True, "seed": 1, **options})
 

@@ -89,7 +89,7 @@ class Paths:
         """Whether the mediator has categories, or the outcome's mean is linear in it."""
         family, outcome = self.middle.fit.model.family, self.outcome
         is_straight = outcome.expectation.is_linear and outcome.roles.is_bare(self.mediator.name)
-        return family.kind == "binary" or family.has_categories or is_straight
+        return family.has_labels or is_straight
 
     def _arms(self, pair: Pair) -> tuple[list[Floats], list[Floats]]:
         """Return each row's treatment in both arms, for the outcome's model and the mediator's."""

@@ -237,7 +237,7 @@ def _mediator_in(outcome: Averages, middle: Averages, treatment: str) -> Covaria
             "have no such average. Use a term such as (1 | g) in the mean alone."
         )
     mediator, family = outcome.roles.covariates[core.name], fit.model.family
-    if mediator.is_factor and not (family.kind == "binary" or family.has_categories):
+    if mediator.is_factor and not family.has_labels:
         raise ModelError(
             f"The outcome's model takes {quoted(core.name)} as categories, and the {family.name} "
             "family gives numbers. Fit it with family='bernoulli', 'ordinal' or 'categorical'."
