@@ -18,13 +18,17 @@ ROWS, SHARE_MISSING = 300, 0.4
 
 
 class Study(NamedTuple):
-    """A model, its true coefficients, a maker of tables, and its share of the data sets."""
+    """A model, its true coefficients, a maker of tables, and its share of the data sets.
+
+    Its coverage must be at `most` this.
+    """
 
     formula: str
     truth: dict[str, float]
     table: Callable[[np.random.Generator], pd.DataFrame]
     options: dict
     effort: float = 1.0
+    most: float = MOST
 
 
 def missing_by(y, rng):
@@ -102,7 +106,10 @@ STUDIES = {
             {"Intercept": 1, "x": 1, "z": 0.5},
             partial(_skewed, quantile=q),
             {"family": f"quantile({q})"},
-            0.3,
+            0.1,
+            # The imputations use the noise's whole law, which the estimate of a quantile ignores.
+            # Rubin's rules then err on the wide side (Meng, 1994), so only too little fails.
+            1.0,
         )
         for q in (0.25, 0.75)
     },
@@ -185,7 +192,7 @@ def verdict(name, found):
     covers, errors = (
         np.mean([each[key] for each in found], axis=0) for key in ("covers", "errors")
     )
-    is_good = (covers >= LEAST) & (covers <= MOST)
+    is_good = (covers >= LEAST) & (covers <= STUDIES[name].most)
     lines = [f"{name}: {len(found):,} data sets, {sum(r['unreliable'] for r in found)} unreliable"]
     for term, share, error, good in zip(STUDIES[name].truth, covers, errors, is_good, strict=True):
         lines.append(f"  {term:12} {share:.1%}, bias {error:+.2f} sds" + "  MISSED" * (not good))

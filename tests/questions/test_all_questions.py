@@ -36,12 +36,14 @@ def test_fits_that_are_no_plain_posterior(keywords, message):
             call(fit, *rest)
 
 
-def test_only_mediation_takes_an_imputed_fit():
+def test_power_takes_an_imputed_fit_and_a_bayes_factor_does_not():
     tables = [JOBS, JOBS.assign(job_seek=JOBS["job_seek"].round())]
     fit = cr.fit(FORMULA, tables, priors=PRIORS, seed=1)
-    for call, rest in [(cr.power, ["treat", 50]), (cr.bayes_factor, ["treat = 0"])]:
-        with pytest.raises(cr.ModelError, match="imputed"):
-            call(fit, *rest)
+    found = cr.power(fit, "treat", 200, truth={"treat": 1}, simulations=10)
+    assert found.table.loc[200, "power"] == 1
+    assert "Unlike the pilot, the studies had no missing values." in found.notes
+    with pytest.raises(cr.ModelError, match="imputed"):
+        cr.bayes_factor(fit, "treat = 0")
 
 
 def test_the_commands_give_the_librarys_answers(tmp_path):

@@ -117,7 +117,10 @@ def power(
         seed: By default it is the pilot's.
         executor: From `concurrent.futures`, or a Dask client. It takes the studies.
     """
-    require_posterior(fit, "power")
+    require_posterior(fit, "power", may_be_imputed=True)
+    # The first completed table is the design, and the truths are still the pooled draws.
+    was_imputed = fit.imputations is not None
+    fit = replace(fit, imputations=None, posterior=replace(fit.posterior, tables=None))
     seed, count = resolve_seed(seed, fit.request.seed), whole_number("simulations", simulations, 1)
     given = np.atleast_1d(np.asarray(sizes, object)).tolist()
     if not (ordered := sorted({whole_number("A size", each, 2) for each in given})):
@@ -151,6 +154,7 @@ def power(
         *[f"Each was analysed with the pilot's priors, {joined(priors)}."] * bool(priors),
         *[f"No study had more than the pilot's {joined(kept)}."] * bool(kept),
         *["Each row had as many trials as one of the pilot's."] * (response.trials is not None),
+        *["Unlike the pilot, the studies had no missing values."] * was_imputed,
         *["Outcomes were censored as the pilot's were."] * fit.model.has_censoring,
         *[f"In all, {failures:,} could not be fitted reliably, and count as misses."]
         * bool(failures),
