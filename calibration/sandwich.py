@@ -107,6 +107,21 @@ def finds_a_curve(clusters, number):
     return [finding.name for finding in findings][:1] == ["nonlinearity"]
 
 
+def unequal_clusters_cover(family, number):
+    """Return whether each interval holds, with 15 clusters whose sizes vary about twentyfold."""
+    rng = np.random.default_rng([29, number])
+    c = np.arange(15).repeat(np.ceil(rng.lognormal(3, 0.85, 15)).astype(int))
+    shared, z, centres = rng.standard_normal((3, 15))[:, c]
+    x, own = rng.standard_normal((2, len(c)))
+    x, noise = x + centres, np.sqrt(0.15) * shared + np.sqrt(0.85) * own
+    truths = {"Intercept": -0.5, "x": 0.7, "z": 0.4}
+    eta = 0.7 * x + 0.4 * z - 0.5
+    y = eta + noise if family == "gaussian" else 1 * (special.ndtr(-noise) < special.expit(eta))
+    table, survey = {"y": y, "x": x, "z": z, "c": c}, cr.Survey(clusters="c")
+    fit = cr.fit("y ~ x + z", table, family=family, survey=survey, draws=500, seed=number)
+    return {name: _holds(fit.draws()[name], truth) for name, truth in truths.items()}, []
+
+
 def smooth_covers(clusters, number):
     """Return whether a curve's intervals hold, where its predictor is the same within a cluster."""
     rng, c = np.random.default_rng([28, clusters, number]), np.arange(clusters).repeat(20)
@@ -185,13 +200,17 @@ def surveys(pool, count):
         power = np.mean(list(pool.map(partial(finds_a_curve, clusters), range(sets // 10))))
         print(f"A curve is found first in {power:.0%}" + "  MISSED" * int(power < LEAST_POWER))
         passed &= power >= LEAST_POWER
+    for family in OUTCOMES:
+        found = list(pool.map(partial(unequal_clusters_cover, family), range(sets)))
+        passed &= _report(f"{family}, 15 unequal clusters", found)
     found = list(pool.map(partial(smooth_covers, 25), range(sets)))
     passed &= _report("a smooth of 25 clusters", found)
     return bool(passed)
 
 
 def quantiles(pool, count):
-    sets, passed = 5 * count // 2, True
+    # With fewer than 1,000, one of the 36 figures would often pass a limit by chance alone.
+    sets, passed = max(5 * count // 2, 1000), True
     print(f"\nQuantiles: 95% intervals, and findings on a sound model, in {sets:,} data sets\n")
     for noise in NOISES:
         for q, rows in QUANTILES:

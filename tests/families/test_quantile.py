@@ -1,5 +1,7 @@
 """Quantile regression, against R's quantreg, closed forms and brute force."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,6 +54,20 @@ def test_the_error_is_that_of_a_sample_quantile():
     se = np.sqrt(0.9 * 0.1 / 4000) / stats.norm.pdf(point)
     assert found["mean"] == pytest.approx(point, abs=0.1 * se)
     assert found["sd"] == pytest.approx(se, rel=0.05)
+
+
+def test_the_error_in_a_long_tail_is_not_that_of_the_denser_rows_below_it():
+    y = stats.expon.ppf((np.arange(150) + 0.5) / 150)
+    found = fit("y ~ 1", {"y": y}, 0.9).summary().iloc[0]
+    assert 1 < found["sd"] / (np.sqrt(0.9 * 0.1 / 150) / 0.1) < 1.15
+
+
+def test_a_design_and_its_methods_quote_the_same_degrees_of_freedom():
+    found = fit("y ~ x", skewed(100).assign(w=1.0), 0.9, survey=cr.Survey(weights="w"))
+    texts = (" ".join(str(each).split()) for each in (found, cr.describe(found).methods))
+    printed, written = (set(re.findall(r"(\d+) degrees of freedom", text)) for text in texts)
+    assert len(printed) == 1
+    assert printed == written != {"99"}
 
 
 def test_a_wild_value_moves_nothing():

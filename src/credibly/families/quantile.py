@@ -88,7 +88,7 @@ class Quantile(LocationScale):
     def bandwidth(self, response: Response) -> float:
         """Return a window that shrinks at Hall and Sheather's (1988) rate, and not as the sd."""
         q, count = self.quantile, weighted.count(response.typical_values, response.weights)
-        return 1.2 * (4 * q * (1 - q) * count) ** (1 / 6)
+        return float((4 * q * (1 - q) * count) ** (1 / 6))
 
     def tied_at_the_kink(self, response: Response, at: ParameterValues) -> tuple[Bools, float]:
         width = self.rounding * float(at["sigma"][0])

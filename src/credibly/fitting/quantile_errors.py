@@ -7,27 +7,44 @@ from credibly.fitting.row_derivatives import RowDerivatives
 from credibly.model import Model
 
 # For each effective row near a fitted quantile; the figure was set by simulation.
-_DEGREES_PER_ROW, _LEAST_DEGREES = 1.5, 3
+_DEGREES_PER_ROW, _FEWEST_DEGREES = 1.5, 3
 # A direction rests on few rows if they have this leverage, on average.
 _HIGH_LEVERAGE = 0.1
 # This many rows are resampled, and any others of notable leverage. The rest act as a normal.
 _RESAMPLED_ROWS, _NOTABLE_LEVERAGE = 200, 0.02
 _RESAMPLES, _ROUNDS = 300, 25
-_FEWEST_DEGREES = 2
+_LEAST_CORRECTION = 0.7
+
+
+def density_correction(at: RowDerivatives, root: Floats) -> float:
+    """Return the factor on a curvature whose window takes in denser rows on one side of the fit.
+
+    A tail's density is convex, so its average over the window is too high. The factor is that of a
+    local log-linear fit (Hjort and Jones, 1996). The `root` is the mean's, as in `Derivatives`.
+    """
+    model, response = at.model, at.model.rows.response
+    near = np.flatnonzero(root[:, -1] > 1e-3 * root[:, -1].max())
+    rows = model.rows[near]
+    centre = model.parameters_at(rows, at.points.take(np.zeros(1, np.intp)), 0)
+    spreads = model.parameters_at(rows, at.some, 0).mu.std(axis=1)
+    rounding = model.family.tied_at_the_kink(rows.response, centre)[1]
+    # The window is a triangle, blurred by the kink's rounding.
+    sds = np.hypot(model.family.bandwidth(response) * spreads / np.sqrt(2), rounding)
+    tilt = np.average((rows.observed - centre.mu[:, 0]) / sds, weights=root[near, -1] ** 2)
+    return max(float(np.exp(-(tilt**2) / 2)), _LEAST_CORRECTION)
 
 
 def degrees_of_freedom(model: Model, root: Floats) -> float:
-    """Return those of the curvature, which rests on the few rows that lie near the fit.
-
-    The `root` is the mean's, as in `Derivatives`.
-    """
+    """Return those of the curvature, which rests on the few rows that lie near the fit."""
     columns = root[:, root.any(axis=0)]
     columns = columns / np.linalg.norm(columns, axis=0)
     values, vectors = np.linalg.eigh(columns.T @ columns)
     basis = columns @ (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))
     copies = 1 if model.rows.response.sampling else model.rows.weights_or_ones
-    count = basis.shape[1] / np.sum(np.vecdot(basis, basis) ** 2 / copies)
-    return float(max(round(_DEGREES_PER_ROW * count), _LEAST_DEGREES))
+    typical = np.linalg.eigvalsh((basis.T * (np.vecdot(basis, basis) / copies)) @ basis)
+    # A direction that rests on few rows has its own error, and should not cost the others.
+    count = 1 / np.minimum(typical, max(typical[0], _HIGH_LEVERAGE)).mean()
+    return float(max(round(_DEGREES_PER_ROW * count), _FEWEST_DEGREES))
 
 
 def of_ties(at: RowDerivatives, root: Floats) -> Floats:
@@ -101,7 +118,7 @@ def of_few_rows(
     )
 
     # So few rows have heavier tails than the draws will get, and the scale makes up for that.
-    own_df = (4 * q * (1 - q) / typical[is_few] - 1).clip(_FEWEST_DEGREES)
+    own_df = (4 * q * (1 - q) / typical[is_few]).clip(_FEWEST_DEGREES)
     scales = (stdtrit(own_df, 0.975) / stdtrit(df, 0.975)).clip(1)
     few = np.linalg.solve(whitener, directions[:, is_few]).T
     shared = (moves - moves.mean(axis=0)).T @ moves @ few.T / _RESAMPLES

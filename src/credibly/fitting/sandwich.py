@@ -37,6 +37,8 @@ def adjusted(
     """
     at, sampling = RowDerivatives(model, posterior), model.rows.response.sampling
     scores, information, roots = at.of(model.rows)
+    if model.family.quantile is not None:
+        information *= quantile_errors.density_correction(at, roots[0])
     basis, triangle = np.linalg.qr((at.free - at.centre[:, None]).T)
     z, axes = basis.T * np.sqrt(posterior.size), triangle.T / np.sqrt(posterior.size)
     priors = NormalPriors(at, z)
