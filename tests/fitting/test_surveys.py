@@ -41,10 +41,10 @@ def test_estimates_and_means_are_those_of_r(name):
             theirs["estimate"], abs=0.2 * theirs["se"]
         )
         assert summary.loc[parameter, "se"] == pytest.approx(theirs["se"], rel=0.03)
-        # R's jackknife leaves out a second stage, and ours counts a leverage of at most a half.
+        # R's jackknife leaves out a second stage, and ours differs where a leverage passes a half.
         error = max(case.get("jackknife", {}).get(parameter, 0), theirs["se"])
         least = max(0.95 * theirs["se"], 0.82 * error)
-        assert least < summary.loc[parameter, "sd"] / tails < 1.1 * error
+        assert least < summary.loc[parameter, "sd"] / tails < 1.15 * error
     if "means" in case:
         means, theirs = cr.means(found, within=case.get("within")), pd.DataFrame(case["means"])
         assert (abs(means.values.mean(axis=1) - theirs["estimate"]) < 0.2 * theirs["se"]).all()
@@ -118,6 +118,19 @@ def test_a_level_in_one_cluster_is_not_called_certain():
     found = fit("y ~ x + rare", table, cr.Survey(clusters="c")).summary()
     plain = cr.fit("y ~ x + rare", table, seed=1).summary()
     assert found["sd"].iloc[2] == pytest.approx(plain["sd"].iloc[2], rel=0.15)
+
+
+@pytest.mark.parametrize("treated", [1, 2])
+def test_a_treatment_of_very_few_clusters_has_the_error_of_clusters(treated):
+    tables = (clustered(seed, spread=1).eval(f"t = c < {treated}") for seed in range(40))
+    found = [fit("y ~ x + t", table, BY_CLUSTER, draws=100).draws().iloc[:, -2] for table in tables]
+    assert np.mean([each.quantile(0.025) < 0 < each.quantile(0.975) for each in found]) >= 0.85
+
+
+def test_a_census_holds_its_own_mean_closely():
+    table = clustered().assign(share=1.0)
+    found = fit("y ~ 1", table, cr.Survey(fpc="share")).summary().loc["Intercept"]
+    assert abs(found["mean"] - table["y"].mean()) < 4 * found["sd"] < 0.01 * table["y"].sem()
 
 
 def test_a_level_with_no_events_keeps_its_bound():

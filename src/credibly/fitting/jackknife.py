@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from credibly.arrays import Floats, matrix_power
+from credibly.arrays import Floats, Ints, matrix_power
 from credibly.model import Model
 from credibly.sampling import MOST_LEVERAGE, NOTABLE_LEVERAGE, Stage, leverage_of_clusters
 
@@ -20,10 +20,10 @@ def jackknifed(
     """Return a design's contrasts of the scores as the jackknife has them, and hidden ones.
 
     A level that occurs in one cluster fits it exactly, and would be called certain. The hidden
-    contrasts have the covariance that the model expects there. The `roots` are as in `Derivatives`,
-    and `prior` is a precision.
+    contrasts have the model's covariance there, times the design effect that the others show. The
+    `roots` are as in `Derivatives`, and `prior` is a precision.
     """
-    rows, sampling = model.rows, model.rows.response.sampling
+    rows, sampling, weights = model.rows, model.rows.response.sampling, model.rows.weights_or_ones
     contrasts, hidden = contrasts.copy(), [contrasts[:0]]
     # A frequency weight's copies are each left out alone, and have little leverage.
     if sampling is None and rows.weights is not None:
@@ -45,10 +45,43 @@ def jackknifed(
             # A weighted mean of single rows keeps its usual standard error.
             basis = _centred(basis, one)
         scores = contrasts[: len(stage.strata), own] @ whitener
-        for unseen in _enlarge(scores, basis, stage, rows.weights_or_ones):
-            hidden.append(unseen @ back @ np.eye(len(own))[own])
+        unseen = np.vstack([scores[:0], *_enlarge(scores, basis, stage, weights)])
+        unseen *= _excess_noise(scores, unseen, basis, one, weights)
+        hidden.append(unseen @ back @ np.eye(len(own))[own])
+        if sampling and sampling.has_clusters:
+            scores = scores @ _for_few_clusters(basis, stage.units, sampling.df)
         contrasts[: len(scores), own] = scores @ back
     return contrasts, np.vstack(hidden)
+
+
+def _excess_noise(
+    scores: Floats, unseen: Floats, basis: Floats, one: Floats, weights: Floats
+) -> float:
+    """Return how far the sd of the scores exceeds the model's, overall or for the mean."""
+    mean, ratios = basis.T @ one, [1.0]
+    for along in (np.eye(len(mean)), mean / max(np.linalg.norm(mean), 1e-300)):
+        expected = np.sum(weights @ (basis @ along) ** 2) - np.sum((unseen @ along) ** 2)
+        ratios.append(np.sum((scores @ along) ** 2) / max(expected, weights.mean() / 2))
+    return float(np.sqrt(max(ratios)))
+
+
+def _for_few_clusters(basis: Floats, clusters: Ints, df: int) -> Floats:
+    """Return the factor on whitened scores, in directions that rest on two or three clusters.
+
+    Their error has far fewer degrees of freedom than the design's (Satterthwaite, 1946). The factor
+    is the least with which the design's 95% interval is as wide as their own 90% interval.
+    """
+    from scipy.special import stdtrit
+
+    squares = np.zeros((basis.shape[1],) * 2)
+    for _, _, leverages, right in leverage_of_clusters(basis, clusters):
+        squares += (right.T * leverages**2) @ right
+    directions = np.linalg.eigh(squares)[1]
+    shares = (np.bincount(clusters, column**2) for column in (basis @ directions).T)
+    counts = 1 / np.array([each @ each for each in shares]).clip(1e-9, MOST_LEVERAGE)
+    # The jackknife has already enlarged the variance by counts / (counts - 1).
+    needed = stdtrit(counts - 1, 0.95) * np.sqrt(1 - 1 / counts)
+    return np.asarray(directions * (needed / stdtrit(df, 0.975)).clip(1) @ directions.T)
 
 
 def _centred(columns: Floats, one: Floats) -> Floats:

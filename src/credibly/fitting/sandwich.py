@@ -59,7 +59,9 @@ def adjusted(
     if model.groups:
         # The rows' information is that given the groups, which overstates what they can hide.
         unseen /= np.linalg.norm(unseen, axis=0).clip(1)
-    sampled, assumed = influence.T @ influence, assumed + unseen @ unseen.T
+    # A census has no sampling error, but the centre of its draws still has Monte Carlo error.
+    assumed += unseen @ unseen.T + np.eye(len(z)) / posterior.size
+    sampled = influence.T @ influence
     df = float(sampling.df if sampling else np.inf)
     if model.family.quantile is not None:
         df = min(df, quantile_errors.degrees_of_freedom(model, roots[0]))
