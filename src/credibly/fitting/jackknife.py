@@ -44,7 +44,7 @@ def jackknifed(
         if not (sampling and sampling.has_clusters):
             # A weighted mean of single rows keeps its usual standard error.
             basis = _centred(basis, one)
-        scores = contrasts[: len(stage.strata), own] @ whitener
+        scores: Floats = contrasts[: len(stage.strata), own] @ whitener
         unseen = np.vstack([scores[:0], *_enlarge(scores, basis, stage, weights)])
         unseen *= _excess_noise(scores, unseen, basis, one, weights)
         hidden.append(unseen @ back @ np.eye(len(own))[own])

@@ -1,8 +1,9 @@
 """Each row's score and curvature in a model's parameters, for any family and any predictor.
 
 Both are finite differences of the row's log-likelihood in the family's parameters, carried to the
-model's by the chain rule. A difference in a predictor spans its posterior spread, so it gives the
-posterior average of the derivative. That also holds for a likelihood with kinks.
+model's by the chain rule. A difference in the mean's predictor spans its posterior spread, so it
+gives the posterior average of the derivative, even at a kink. The others are short, since long
+steps in two inputs at once can make the curvature negative.
 """
 
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from credibly.model import Model, Posterior
 from credibly.rows import MEAN, Rows
 
 # Steps, in posterior sds. A central difference this wide matches the mean over a normal.
-_PREDICTOR_STEP, _CONSTANT_STEP, _JACOBIAN_STEP = np.sqrt(3), 0.05, 1e-4
+_MEAN_STEP, _OTHER_STEP, _JACOBIAN_STEP = np.sqrt(3), 0.05, 1e-4
 _DRAWS_FOR_SPREAD = 100
 # On a log or logit scale a wide posterior is lopsided, and a longer step would go far outside it.
 _LONGEST_STEP = np.sqrt(3)
@@ -174,6 +175,6 @@ class RowDerivatives:
         """Return the step for an input: one for each row of a predictor, or one for a constant."""
         sds = np.asarray(draws.std(axis=-1))
         sds = np.where(sds > 0, sds, sds.max() or 1.0)
-        steps = np.asarray(sds * (_PREDICTOR_STEP if draws.ndim == 2 else _CONSTANT_STEP))
+        steps = np.asarray(sds * (_MEAN_STEP if name == MEAN else _OTHER_STEP))
         has_units = name == MEAN and self.model.link.is_identity
         return steps if has_units else np.minimum(steps, _LONGEST_STEP)
