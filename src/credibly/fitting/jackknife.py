@@ -30,9 +30,9 @@ def jackknifed(
         return contrasts, hidden[0]
     stage = sampling.stages[0] if sampling else Stage.of(len(rows))
     for predictor, root in enumerate(roots):
-        own = root[:, :-1].any(axis=0)
-        x, one = root[:, :-1][:, own], root[:, -1:]
-        if not own.any():
+        own = np.flatnonzero(root[:, :-1].any(axis=0))
+        x, one = root[:, own], root[:, -1:]
+        if not len(own):
             continue
         if not (predictor or model.family.has_intercept):
             # Thresholds or a baseline take the intercept's place.
@@ -47,7 +47,7 @@ def jackknifed(
         scores: Floats = contrasts[: len(stage.strata), own] @ whitener
         unseen = np.vstack([scores[:0], *_enlarge(scores, basis, stage, weights)])
         unseen *= _excess_noise(scores, unseen, basis, one, weights)
-        hidden.append(unseen @ back @ np.eye(len(own))[own])
+        hidden.append(unseen @ back @ np.eye(len(prior))[own])
         if sampling and sampling.has_clusters:
             scores = scores @ _for_few_clusters(basis, stage.units, sampling.df)
         contrasts[: len(scores), own] = scores @ back
@@ -59,7 +59,7 @@ def _excess_noise(
 ) -> float:
     """Return how far the sd of the scores exceeds the model's, overall or for the mean."""
     mean, ratios = basis.T @ one, [1.0]
-    for along in (np.eye(len(mean)), mean / max(np.linalg.norm(mean), 1e-300)):
+    for along in (np.eye(len(mean)), mean / (float(np.linalg.norm(mean)) or 1.0)):
         expected = np.sum(weights @ (basis @ along) ** 2) - np.sum((unseen @ along) ** 2)
         ratios.append(np.sum((scores @ along) ** 2) / max(expected, weights.mean() / 2))
     return float(np.sqrt(max(ratios)))
