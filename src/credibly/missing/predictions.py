@@ -2,6 +2,10 @@
 
 Each draw goes with its own completed table. But those values were drawn knowing the outcome, so a
 row that is scored gets others, from the predictors' laws alone.
+
+If all the fresh values miss a very sharp likelihood, `loo` and `kfold` score the row as if one had
+met its own drawn value. `loo` takes an incomplete row's influence on the parameters to be that of
+the completed row, and leaves a group's own value to the importance weights.
 """
 
 from collections.abc import Iterable, Iterator
