@@ -1,7 +1,7 @@
 """Usage: python -m calibration [PART ...] [SETS]
 
 The parts are sampler, priors, checks, loo, smooths, selection, imputation, corpus, answers,
-nonlinear, surveys, quantiles and questions.
+nonlinear, surveys, quantiles, questions and strata.
 """
 
 import statistics
@@ -21,6 +21,7 @@ from calibration.questions import questions
 from calibration.ranks import dropped_jacobian, misses_its_engine, not_uniform, simulate_once
 from calibration.sandwich import quantiles, surveys
 from calibration.scenarios import SCENARIOS
+from calibration.strata import strata
 from calibration.studies import STUDIES
 
 BROKEN = "negative_binomial"
@@ -174,7 +175,7 @@ if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 400)
     every = [sampler, priors, checks, loo, smooths, selection, imputation, corpus, answers]
-    every += [nonlinear, surveys, quantiles, questions]
+    every += [nonlinear, surveys, quantiles, questions, strata]
     parts = [part for part in every if part.__name__ in sys.argv[1:]] or every
     with ProcessPoolExecutor() as pool:
         sys.exit(not all([part(pool, count) for part in parts]))  # noqa: C419

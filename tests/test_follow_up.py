@@ -12,6 +12,7 @@ from scipy import integrate, optimize, stats
 from support import data_set, reference
 
 import credibly as cr
+from calibration.strata import confounded_sets
 from credibly.families import FAMILIES, LINKS, ParameterValues
 from credibly.families.base import Batch
 from credibly.families.censoring import censored_kernel, kernel_bounds, log_lik, total_log_lik
@@ -412,30 +413,42 @@ def partial_likelihood(table):
     return b, ((loss(b + 0.01) + loss(b - 0.01) - 2 * loss(b)) / 1e-4) ** -0.5
 
 
-def confounded_sets(sets, size, shapes_sd=0.0):
-    rng, own = np.random.default_rng(0), np.arange(sets).repeat(size)
-    risks, shapes = rng.normal(0, 0.6, sets)[own], rng.lognormal(0, shapes_sd, sets)[own]
-    x, ends = rng.normal(risks), rng.uniform(0, 6, len(own))
-    times = rng.exponential(np.exp(-x - risks)) ** (1 / shapes)
-    return pd.DataFrame({"time": times.clip(max=ends), "died": times < ends, "x": x, "set": own})
-
-
 @pytest.mark.parametrize(("sets", "size", "shapes_sd"), [(36, 16, 0.1), (8, 60, 0.6)])
 def test_the_shapes_of_strata_differ_as_much_as_the_data_show(sets, size, shapes_sd):
-    """With m events each, the strata's levels add 0.75 / m. Free shapes would double that."""
     table = confounded_sets(sets, size, shapes_sd)
     found = fit("Surv(time, died) ~ x + strata(set)", table)
     wanted, se = partial_likelihood(table)
-    inflation = 0.75 * sets / table["died"].sum()
-    assert abs(found.draws()["x"].mean() - wanted) < inflation * wanted + 0.3 * se
+    assert abs(found.draws()["x"].mean() - wanted) < 0.6 * se
     assert (found.model.family.spreads[0] > 0.4) == (shapes_sd > 0.4)
     assert "[T." not in str(found)
     assert f"{sets} levels of strata(set)" in " ".join(str(found).split())
 
 
+def test_small_strata_do_not_inflate_a_hazard_ratio():
+    """With 5 events each, the likelihood as it stands gives 15% more than the partial one."""
+    tables = [confounded_sets(24, 8, seed=seed) for seed in range(4)]
+    fits = [fit("Surv(time, died) ~ x + strata(set)", table, draws=500) for table in tables]
+    wanted = np.mean([partial_likelihood(table)[0] for table in tables])
+    assert np.mean([each.draws()["x"].mean() for each in fits]) == pytest.approx(wanted, rel=0.06)
+    assert "each event was discounted" in " ".join(str(fits[0]).split())
+    assert "McCullagh and Tibshirani" in cr.describe(fits[0]).methods
+
+
+@pytest.mark.parametrize("subjects", ["", " + cluster(id)"])
+def test_the_discount_for_small_strata_is_the_same_for_rows_that_are_cut(subjects):
+    whole = confounded_sets(16, 8).assign(start=0.0, id=range(128))
+    middles = whole["time"] * np.linspace(0.2, 0.8, 128)
+    cut = pd.concat([whole.assign(time=middles, died=False), whole.assign(start=middles)])
+    first, second = (
+        fit(f"Surv(start, time, died) ~ x + strata(set){subjects}", each, draws=500).draws()["x"]
+        for each in (whole, cut.reset_index())
+    )
+    assert second.mean() == pytest.approx(first.mean(), abs=0.1 * first.std())
+
+
 def test_the_remedy_for_matched_pairs_compares_within_them():
     table = confounded_sets(200, 2)
-    with pytest.raises(cr.DataError, match=r"25 events on average.*mean in the set"):
+    with pytest.raises(cr.DataError, match=r"4 events on average.*mean in the set"):
         fit("Surv(time, died) ~ x + strata(set)", table)
     table["usual"] = table.groupby("set")["x"].transform("mean")
     draws = fit("Surv(time, died) ~ x + usual + (1 | set)", table).draws()["x"]

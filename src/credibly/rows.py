@@ -43,6 +43,7 @@ class Response:
     A row was followed only after its `entry`, which is -inf if it was from the start. `causes` are
     codes of competing events, and -1 where there was none. `subjects` are the codes of cluster().
     A row is `continued` if a later one with the same predictors takes up its follow-up.
+    `strata` are the codes of strata(), and `first_entry` is when a row's subject entered its own.
     """
 
     values: Floats | None = None
@@ -56,6 +57,8 @@ class Response:
     causes: Ints | None = None
     subjects: Ints | None = None
     continued: Bools | None = None
+    strata: Ints | None = None
+    first_entry: Floats | None = None
 
     def __getitem__(self, which: Which) -> "Response":
         return Response(**{name: _of(values, which) for name, values in vars(self).items()})

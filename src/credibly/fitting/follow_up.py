@@ -11,14 +11,12 @@ from credibly.families.baseline_knots import event_times
 from credibly.families.competing import Competing, learn_knots, of_one_cause
 from credibly.formula import Design, Formula, Frame
 from credibly.formula.follow_up import CAUSES
-from credibly.formula.matrix import variable_of
 from credibly.model import Model
 from credibly.rows import OVER_TIME, Response
 
 _MOST_CAUSES = 10
-# With m events in each of K strata, estimating the baselines inflates a log hazard ratio by up to
-# 0.75 / m of itself. In standard errors that grows with K / m, so m must be K / 4, within these.
-_EVENTS_PER_STRATUM = 5, 25
+# The correction for small strata is of the first order, and fails with fewer events than this.
+_EVENTS_PER_STRATUM = 4
 
 
 def require_room_for_follow_up(formula: Formula, family: Family, link: Link) -> None:
@@ -123,14 +121,12 @@ def baseline_parameters(design: Design, model: Model) -> list[str]:
 
 def _strata(frame: Frame) -> Ints | None:
     """Return each row's stratum, if there are any. Raise if they are too small for baselines."""
-    if not frame.formula.strata:
+    if (strata := frame.rows.response.strata) is None:
         return None
     (call,), (times, has_event, weights) = frame.formula.strata, event_times(frame.rows.response)
-    variable = variable_of(call, frame.scope)
-    strata, levels = variable.values.astype(np.intp), len(variable.parts)
-    events, needed = float(weights @ has_event), int(np.clip(levels // 4, *_EVENTS_PER_STRATUM))
+    events, levels = float(weights @ has_event), int(strata.max()) + 1
     share_times = len(np.unique(strata + 1j * times)) == levels
-    if events >= needed * levels and not share_times:
+    if events >= _EVENTS_PER_STRATUM * levels and not share_times:
         return strata
     factor = ":".join(str(node) for _, node in call.arguments)
     if share_times:
@@ -140,8 +136,8 @@ def _strata(frame: Frame) -> Ints | None:
             f"factor({factor}) in place of {call}, and give family='poisson'."
         )
     raise DataError(
-        f"{call} has {levels:,} levels for {counted(events, 'event')}. Estimating so many "
-        f"baselines would inflate the hazard ratios, unless each had {needed} events on average. "
+        f"{call} has {levels:,} levels for {counted(events, 'event')}. A baseline for each "
+        f"needs {_EVENTS_PER_STRATUM} events on average. "
         f"Write (1 | {factor}) in its place. So that rows are still compared within their set, "
         "add each predictor's mean in the set, wherever that differs among the sets."
     )

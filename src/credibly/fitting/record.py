@@ -17,6 +17,7 @@ from credibly.fitting.preparation import prepare
 from credibly.fitting.request import Request
 from credibly.fitting.resizing import finer_bases, resized_bases
 from credibly.fitting.sandwich import widened_for_gaps
+from credibly.fitting.small_strata import drawn_for_strata
 from credibly.fitting.tempering import tempered_and_adjusted
 from credibly.fitting.unobserved import table_weights
 from credibly.fitting.widening import with_wide_enough_defaults
@@ -178,8 +179,13 @@ def _from_an_engine(model: Model, request: Request) -> Posterior:
     what = f"{size:,} draws of {len(model.priors) + effects:,} parameters"
     require_room(what, size * (3 * len(model.priors) + effects), "Ask for fewer draws.")
     rng = generator(request.seed, "parameters")
-    posterior = engines.draw(
-        model, request.engine, request.prior_only, request.chains, request.draws, rng
-    )
-    has_curve = model.is_nonlinear and not request.prior_only
-    return judged(model, posterior, rng) if has_curve else posterior
+
+    def draw(own: Model) -> Posterior:
+        return engines.draw(
+            own, request.engine, request.prior_only, request.chains, request.draws, rng
+        )
+
+    if request.prior_only:
+        return draw(model)
+    posterior = drawn_for_strata(model, draw)
+    return judged(model, posterior, rng) if model.is_nonlinear else posterior

@@ -10,6 +10,7 @@ import pandas as pd
 from credibly.arrays import Bools, Floats, Ints
 from credibly.errors import DataError, RowError, counted, did_you_mean, listing, named_rows, quoted
 from credibly.formula.expressions import evaluate, evaluate_numbers
+from credibly.formula.matrix import variable_of
 from credibly.formula.model_formula import Formula
 from credibly.formula.values import Labels, Scope, Truths, as_labels, known_codes, levels_present
 from credibly.rows import Response
@@ -76,19 +77,32 @@ def entry_of(formula: Formula, scope: Scope, stop: Floats) -> Floats | None:
 
 
 def with_subjects(formula: Formula, scope: Scope, response: Response) -> Response:
-    """Return the response with each row's subject, and a mark on rows that others continue."""
-    if response.values is None or not (formula.subject or response.entry is not None):
+    """Return the response with each row's stratum and subject, and how rows continue others."""
+    if response.values is None:
         return response
+    for call in formula.strata:
+        response = replace(response, strata=variable_of(call, scope).values.astype(np.intp))
     if formula.subject:
         labels = as_labels(evaluate(formula.subject, scope), formula.subject, scope)
         response = replace(response, subjects=labels.codes)
         _require_one_history(formula, scope, response, labels)
-    if (
-        response.entry is None
-        or not ((before := earlier_rows(formula, scope, response)) >= 0).any()
-    ):
+    if response.entry is None:
         return response
-    return replace(response, continued=np.isin(np.arange(len(before)), before))
+    if ((before := earlier_rows(formula, scope, response)) >= 0).any():
+        response = replace(response, continued=np.isin(np.arange(len(before)), before))
+    if response.strata is None:
+        return response
+    units = _first_rows(before) if response.subjects is None else response.subjects
+    first = pd.Series(response.entry).groupby([units, response.strata]).transform("min")
+    return replace(response, first_entry=first.to_numpy())
+
+
+def _first_rows(before: Ints) -> Ints:
+    """Return the first row of each row's spell, given the row `before` it or -1."""
+    first = np.where(before < 0, np.arange(len(before)), before)
+    for _ in range(len(before).bit_length()):
+        first = first[first]
+    return first
 
 
 def earlier_rows(formula: Formula, scope: Scope, response: Response) -> Ints:

@@ -186,11 +186,16 @@ class _Evidence:
         fit, request = self.fit, self.fit.request
 
         def draw(size: int) -> Posterior:
-            if model is fit.model and fit.posterior.size >= size:
+            response = model.rows.response
+            if model is fit.model and fit.posterior.size >= size and response.strata is None:
                 return fit.posterior
+            # The bridge needs draws from the likelihood itself, with no discount for small strata.
+            plain = replace(
+                model, rows=replace(model.rows, response=replace(response, strata=None))
+            )
             draws = max(request.draws, -(-size // request.chains))
             seed = int(self.rng.integers(2**31))
-            return draw_posterior(model, replace(request, draws=draws, seed=seed, engine="auto"))
+            return draw_posterior(plain, replace(request, draws=draws, seed=seed, engine="auto"))
 
         return draw
 

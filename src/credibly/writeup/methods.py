@@ -10,6 +10,7 @@ from credibly import engines
 from credibly.display import Text, fixed
 from credibly.errors import counted, joined
 from credibly.fitting.gaps import auxiliary_columns
+from credibly.fitting.small_strata import DISCOUNTED
 from credibly.foreign import ForeignFit
 from credibly.missing import wording
 from credibly.regression import Fit
@@ -78,6 +79,11 @@ def _model(fit: Fit) -> Iterator[str]:
             f"Each level of {call} had its own baseline hazard, whose shape was shrunk towards "
             "the others' by empirical Bayes."
         )
+        if DISCOUNTED in fit.posterior.notes:
+            yield (
+                "The likelihood was adjusted for the bias that the levels of many small strata "
+                "cause (McCullagh and Tibshirani, 1990)."
+            )
     terms = formula.over_time.variables if formula.over_time else ()
     if changing := [str(node) for node in terms if node not in formula.strata]:
         yield (

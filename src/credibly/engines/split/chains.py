@@ -56,11 +56,30 @@ _MIXING, _SEPARATE = 0.5, 0.9
 def samplers(model: Model, chains: int, rng: np.random.Generator) -> Samplers:
     """Yield the chains, unless no normal approximation is found."""
     with one_blas_thread(), Progress() as progress, np.errstate(all="ignore"):
-        starts = starts_of(model)
-        field = Field(model, in_kernel_order(model, merged(model.rows)), starts)
-        prior, likelihood = Hyperparameters(field, starts), Likelihood(field)
-        if found := search(likelihood, Pattern(field, prior), prior):
-            yield _Chains(likelihood, *found, chains, rng, progress)
+        if found := _searched(model):
+            yield _Chains(*found, chains, rng, progress)
+
+
+def centre_of(model: Model) -> Posterior | None:
+    """Return the centre of a normal approximation to the posterior, as one draw, if it has one."""
+    with one_blas_thread(), np.errstate(all="ignore"):
+        if not (found := _searched(model)):
+            return None
+        _, reference, mode = found
+        return _posterior(found[0].field, reference.prior, reference.centre, mode.centre[:, None])
+
+
+def _searched(model: Model) -> tuple[Likelihood, Reference, Mode] | None:
+    starts = starts_of(model)
+    field = Field(model, in_kernel_order(model, merged(model.rows)), starts)
+    prior, likelihood = Hyperparameters(field, starts), Likelihood(field)
+    found = search(likelihood, Pattern(field, prior), prior)
+    return (likelihood, *found) if found else None
+
+
+def _posterior(field: Field, prior: Hyperparameters, x: Floats, points: Floats) -> Posterior:
+    named = dict(zip(field.names, field.scalars.constrained(x[field.latent :])[0], strict=True))
+    return posterior_of(field.model, named | prior.named(points), field.effects.by_term(x))
 
 
 class _Chains(Sampler):
@@ -153,8 +172,7 @@ class _Chains(Sampler):
             ratios = np.array(record.trajectories + record.half_steps)
             self.divergences += int((ratios < -DIVERGENT_ENERGY).sum())
         x, points = np.split(kept.reshape(len(kept), -1)[:, :total], [field.size])
-        named = dict(zip(field.names, field.scalars.constrained(x[field.latent :])[0], strict=True))
-        return posterior_of(field.model, named | self.prior.named(points), field.effects.by_term(x))
+        return _posterior(field, self.prior, x, points)
 
     def sources(self, chains: int, draws: int) -> Ints:
         return np.arange(chains * draws) // -(-chains * draws // _LANES)
