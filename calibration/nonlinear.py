@@ -149,6 +149,7 @@ SCENARIOS = {name: _named(name) for name in NAMED} | {
     ),
 }
 SCENARIOS["mo, poisson, NUTS"] = replace(SCENARIOS["mo, poisson"], engine="nuts")
+SCENARIOS["mo, poisson, HMC"] = replace(SCENARIOS["mo, poisson"], engine="hmc")
 
 
 class Shape(NamedTuple):

@@ -113,6 +113,16 @@ class Coordinates:
         blocks = (block for block in self.model.layout.blocks if at.keys() >= {*block.names})
         return {block.key: [at[name] for name in block.names] for block in blocks}
 
+    @cached_property
+    def simplexes(self) -> list[list[int]]:
+        """The positions in `names` of the shares of each simplex."""
+        owners = {each.name: each.simplex for each in self.model.layout.parameters}
+        found: dict[str, list[int]] = {}
+        for j, name in enumerate(self.names):
+            if owner := owners[name]:
+                found.setdefault(owner, []).append(j)
+        return list(found.values())
+
     def values_in(self, posterior: Posterior) -> Floats:
         """Return these parameters' draws from a posterior."""
         values = np.empty((len(self.names), posterior.size))

@@ -37,6 +37,9 @@ _LANES = 32
 _SMALL, _LARGE = 1200, 2400
 # Iterations that settle the number of steps; and those in each window over which mixing is judged.
 _FIRST_WINDOWS, _WINDOWS = (3, 4, 4), (14, 28, 56)
+# Repeated windows may take this many in all. The chains are travelling if their mean moves by so
+# many of their sds in a window, which is three standard errors.
+_SPARE_ITERATIONS, _TRAVEL = 140, 0.75
 _BURN_IN, _DRAWS_AT_ONCE = 8, 16
 # Draws are spaced so that their autocorrelation time is no longer than this.
 _MOST_AUTOCORRELATION = 5.0
@@ -78,7 +81,7 @@ def _searched(model: Model) -> tuple[Likelihood, Reference, Mode] | None:
 
 
 def _posterior(field: Field, prior: Hyperparameters, x: Floats, points: Floats) -> Posterior:
-    named = dict(zip(field.names, field.scalars.constrained(x[field.latent :])[0], strict=True))
+    named = dict(zip(field.names, field.scalars.with_prior(x[field.latent :])[0], strict=True))
     return posterior_of(field.model, named | prior.named(points), field.effects.by_term(x))
 
 
@@ -111,30 +114,58 @@ class _Chains(Sampler):
         ]
 
     def warm_up(self, label: str, target_rate: float, is_repeat: bool) -> None:
-        """Adapt in windows, each twice as long as the last, until the chains mix within one."""
+        """Adapt in windows, each twice as long as the last, until the chains mix within one.
+
+        The search can end far from the posterior, as where levels have few rows. A window is
+        repeated while the chains are on their way, since its reference and proposals then lag.
+        """
         self.target_rate, self.fewest_steps = target_rate, 1
         self.is_stuck, self.has_sampled = True, False
-        scalars = len(self.field.names) + len(self.prior.names)
+        scalars, spare = len(self.field.names) + len(self.prior.names), _SPARE_ITERATIONS
         for length in self.progress.over(label, () if is_repeat else _FIRST_WINDOWS):
             self._adapt(self._run(np.empty((scalars, _LANES, length))), Acceptances())
             self.fewest_steps = 1
         for length in self.progress.over(label, [each * (1 + is_repeat) for each in _WINDOWS]):
-            self._refit_reference()
-            traces, seen = np.empty((scalars, _LANES, length)), Acceptances()
-            for into in (traces[..., : length // 3], *np.split(traces, 2, axis=2)):
-                self._adapt(record := self._run(into), seen)
-                seen += record
-            rate = _acceptance_rates(record.proposals).mean() if record.proposals else 1.0
-            if self.schedule.steps >= _MOST_STEPS or rate < _LEAST_RATE:
+            traces = np.empty((scalars, _LANES, length))
+            while True:
+                rate, has_travelled = self._window(traces)
+                is_hopeless = self.schedule.steps >= _MOST_STEPS
+                if is_hopeless or not (spare >= length and (has_travelled or rate < _LEAST_RATE)):
+                    break
+                spare -= length
+            if is_hopeless or rate < _LEAST_RATE:
                 break
-            if self.schedule.proposals:
-                self.schedule = self.schedule._replace(proposals=math.ceil(_ACCEPTED / rate))
             time = length * _between_lane_shares(traces).max()
             if time < _MOST_AUTOCORRELATION * length / _WINDOWS[0]:
                 self.spacing, self.is_stuck = math.ceil(time / self.most_autocorrelation), False
                 return
         if Form.CURVE in self.field.model.forms:
             self.verdict, self.spacing = self._on_modes_of_groups(), 1
+
+    def _window(self, traces: Floats) -> tuple[float, bool]:
+        """Refit the reference, and adapt while filling the `traces`.
+
+        Return the proposals' last rate of acceptance, and whether the hyperparameters travelled.
+        """
+        self._refit_reference()
+        before, seen = self._points, Acceptances()
+        for into in (traces[..., : traces.shape[2] // 3], *np.split(traces, 2, axis=2)):
+            if seen.proposals and self.reference.drift:
+                self._refit_drift()
+            self._adapt(record := self._run(into), seen)
+            seen += record
+        if not record.proposals:
+            return 1.0, False
+        rate, after = _acceptance_rates(record.proposals).mean(), self._points
+        wanted = _ACCEPTED * min(traces.shape[2] / _WINDOWS[0], self.schedule.steps, 3)
+        count = min(wanted / rate, max(self.schedule.steps, _ACCEPTED / _LEAST_RATE))
+        self.schedule = self.schedule._replace(proposals=math.ceil(count))
+        return rate, bool((abs((after - before).mean(axis=1)) > _TRAVEL * after.std(axis=1)).any())
+
+    @property
+    def _points(self) -> Floats:
+        """The chains' hyperparameters, as coordinates x lanes."""
+        return np.hstack([batch.normal.points for batch in self.batches])
 
     def _on_modes_of_groups(self) -> str | None:
         """Return a warning if the chains keep to separate modes of some group, and mix in most.
@@ -157,13 +188,16 @@ class _Chains(Sampler):
         return None
 
     def sample(self, label: str, draws: int, thin: int) -> Posterior | None:
+        if self.is_stuck and not self.verdict:
+            return None
+        thin *= self.spacing
         if self.has_sampled:
             # The chains have by now seen more of the posterior than warm-up did.
             self.warm_up(label, self.target_rate, is_repeat=True)
-        if self.is_stuck and not self.verdict:
-            return None
+            if self.is_stuck and not self.verdict:
+                return None
         self.has_sampled = True
-        field, total, thin = self.field, self.chains * draws, thin * self.spacing
+        field, total, thin = self.field, self.chains * draws, max(thin, self.spacing)
         kept = np.empty((field.size + len(self.prior.names), _LANES, -(-total // _LANES)))
         self._run(kept[..., :_BURN_IN], thin)
         self.divergences = 0
@@ -203,19 +237,23 @@ class _Chains(Sampler):
 
     def _refit_reference(self) -> None:
         """Match the reference to the likelihood's mean slope and curvature over the chains."""
-        x = np.hstack([batch.state.x for batch in self.batches])
-        points = np.hstack([batch.normal.points for batch in self.batches])
+        x, points = np.hstack([batch.state.x for batch in self.batches]), self._points
         value, quadratic = self.batches[0].likelihood.quadratic(x)
         if not np.isfinite(value + quadratic.border.sum()):
             return
         self.reference = Reference(self.reference.pattern, self.prior, quadratic, points.mean(1))
         self._update_batches()
         if len(points) and self.schedule.steps > 1:
-            steps = _DIFFERENCE * points.std(axis=1)
-            slopes = np.dstack([batch.force_slopes(steps) for batch in self.batches]) / _DIFFERENCE
-            z = np.hstack([batch.state.z for batch in self.batches])
-            self.reference.drift = Drift.of(points, z, slopes)
-            self._update_batches()
+            self._refit_drift()
+
+    def _refit_drift(self) -> None:
+        """Estimate the reference's drift, or correct it by what the chains show that it misses."""
+        points, old = self._points, self.reference.drift
+        steps = _DIFFERENCE * (old.units[:, 0] if old else points.std(axis=1))
+        slopes = np.dstack([batch.force_slopes(steps) for batch in self.batches]) / _DIFFERENCE
+        new = Drift.of(points, np.hstack([batch.state.z for batch in self.batches]), slopes)
+        self.reference.drift = old.corrected(new) if old else new
+        self._update_batches()
 
     def _update_batches(self) -> None:
         """Give every batch the present reference and proposer."""

@@ -11,7 +11,8 @@ import numpy as np
 from credibly.arrays import Floats, Ints
 from credibly.engines.coordinates import names_outside_latent_terms
 from credibly.engines.latent import StackedEffects, design_of
-from credibly.engines.sampler.starts import ScaledCoordinates, Starts
+from credibly.engines.sampler.starts import Starts
+from credibly.engines.split.shares import FieldCoordinates
 from credibly.model import Model, Predictor
 from credibly.rows import Rows
 
@@ -43,7 +44,7 @@ class Field:
         ends = (self.spans[b.key].stop for b in self.terms if not b.term.is_basis)
         self.sparse_size = max(ends, default=0)
         self.names = names_outside_latent_terms(model)
-        self.scalars = ScaledCoordinates(model, self.names, starts)
+        self.scalars = FieldCoordinates(model, self.names, starts)
         self.size = self.latent + len(self.names)
         self.designs = {k: self._design(p) for k, p in enumerate(model.predictors) if p.blocks}
 

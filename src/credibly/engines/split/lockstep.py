@@ -112,10 +112,12 @@ class LockstepChains:
                 record.half_steps.append(self._move(2 * schedule.steps))
             elif not is_joint:
                 record.trajectories.append(self._move(schedule.steps))
-            # Where several proposals are needed, the mixture fits poorly, so one is always a walk.
-            if walks := schedule.proposals > (0 if has_small_steps else np.inf if is_joint else 1):
+            # Where several proposals are needed, the mixture fits poorly, so half are walks.
+            count = schedule.proposals
+            walks = max(0 if is_joint else count // 2, min(count, has_small_steps))
+            for _ in range(walks):
                 self._move(0, *self.proposer.near(self.normal.points, self.rng))
-            for _ in range(schedule.proposals - (walks and (is_joint or schedule.proposals > 1))):
+            for _ in range(count - walks if is_joint or count > 1 else count):
                 values = next(proposed)
                 record.points.append(np.array([self.normal.points, values.points]))
                 record.proposals.append(self._move(int(is_joint), values))

@@ -63,6 +63,12 @@ class Drift(NamedTuple):
         means = (slopes - tilt[..., None] * z).mean(axis=2)
         return cls(points.mean(axis=1)[:, None], points.std(axis=1)[:, None], means.T, tilt.T / 2)
 
+    def corrected(self, rest: "Drift") -> "Drift":
+        """Add half of the drift that remains beside this one, which averages out their noise."""
+        return self._replace(
+            means=self.means + rest.means / 2, log_sds=self.log_sds + rest.log_sds / 2
+        )
+
 
 class Reference:
     """The normal approximations that follow from one quadratic. Arrays are coordinates x lanes."""

@@ -34,7 +34,7 @@ def search(
     noise = np.random.default_rng(0).choice([-1.0, 1.0], centre.shape)
     # The effects are drawn given the coefficients, whose own draws could leave the model's range.
     noise[field.latent :] = 0
-    spread, is_near = np.zeros_like(centre), False
+    spread, is_near, last_step = np.zeros_like(centre), False, 0 * mode.centre
     for _ in range(_MOST_ROUNDS):
         value, quadratic = likelihood.quadratic(centre + spread, is_far=True)
         for _ in range(0 if np.isfinite(value) else _MOST_HALVINGS):
@@ -47,6 +47,10 @@ def search(
         reference, before = Reference(pattern, prior, quadratic, mode.centre), mode.centre
         if is_near:
             mode = newton(WithValues(_in_trust_region(reference, before)), *mode[:2], steps=1)
+            # Where levels have few rows the steps overshoot, and would swing ever more widely.
+            if (step := mode.centre - before) @ last_step < 0:
+                mode = mode._replace(centre=before + step / 2)
+            last_step = step
         normal = reference.given(prior.at(mode.centre[:, None]))
         decrement = squares(normal.shift)[0]
         moved = np.r_[mode.centre - before, np.linalg.solve(mode.scale, mode.centre - before)]
