@@ -215,6 +215,39 @@ def test_mo_follows_the_order_of_the_labels_and_recovers_its_steps():
     assert (np.diff(fit.expected({"pain": labels}).values) > 0).all()
 
 
+def test_mo_with_many_levels_agrees_with_weighted_draws_from_its_prior():
+    rng, level = np.random.default_rng(2), np.arange(16) % 8
+    y = rng.normal(np.array([0, 0, 0, 1.5, 1.5, 1.5, 2, 2])[level])
+    priors = {"Intercept": "normal(0, 1)", "mo(level)": "normal(0.3, 0.1)"}
+    priors |= {"sigma": "lognormal(0, 0.1)", "share(mo(level):2)": "dirichlet(3)"}
+    fit = cr.fit("y ~ mo(level)", {"y": y, "level": level}, priors=priors, seed=1)
+    assert fit.engine == "hmc"
+
+    count = 200_000
+    shares = rng.dirichlet([1, 3, 1, 1, 1, 1, 1], count).T
+    step, sigma = rng.normal(0.3, 0.1, count), rng.lognormal(0, 0.1, count)
+    reached = np.vstack([np.zeros(count), shares.cumsum(axis=0)])[level]
+    errors = (y[:, None] - rng.normal(size=count) - 7 * step * reached) / sigma
+    weights = np.exp(-(errors**2).sum(axis=0) / 2) / sigma ** len(y)
+    values, draws = np.vstack([step, shares]), fit.draws().filter(like="mo(level)")
+    means = np.average(values, 1, weights)
+    np.testing.assert_allclose(draws.mean(), means, atol=0.012)
+    sds = np.sqrt(np.average((values - means[:, None]) ** 2, 1, weights))
+    np.testing.assert_allclose(draws.std(), sds, rtol=0.1)
+
+
+def test_mo_of_an_outcome_that_turns_has_both_its_fall_and_its_rise():
+    level = np.arange(120) % 6
+    # Each noise is shared by all the levels, so the table is its own mirror image.
+    y = (level - 2.5) ** 2 / 3 + np.random.default_rng(1).normal(size=20).repeat(6)
+    table = {"y": y, "level": level, "g": np.arange(120) // 12}
+    fit = cr.fit("y ~ mo(level)", table, priors={"Intercept": "normal(1, 100)"}, seed=1)
+    assert (fit.draws()["mo(level)"] > 0).mean() == pytest.approx(0.5, abs=0.07)
+    assert "2 separate modes" in " ".join(str(fit).split())
+    grouped = cr.fit("y ~ mo(level) + (1 | g)", table, seed=1)
+    assert "has another mode" in " ".join(str(grouped).split())
+
+
 def test_the_command_fits_reports_and_predicts(tmp_path, monkeypatch, capsys):
     def status_of(*arguments):
         monkeypatch.setattr(sys, "argv", ["credibly", *arguments])

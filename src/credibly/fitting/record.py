@@ -188,4 +188,4 @@ def _from_an_engine(model: Model, request: Request) -> Posterior:
     if request.prior_only:
         return draw(model)
     posterior = drawn_for_strata(model, draw)
-    return judged(model, posterior, rng) if model.is_nonlinear else posterior
+    return judged(model, posterior, rng)

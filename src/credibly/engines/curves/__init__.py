@@ -9,6 +9,8 @@ from credibly.model import Form, Model, Posterior
 from credibly.threads import one_blas_thread
 
 _MOST_PARAMETERS = 30
+# Past either of these, Hamiltonian steps are far quicker for a model whose only curves are mo().
+_FEW_PARAMETERS, _FEW_ROWS = 7, 500
 
 
 class CurveMetropolis(MarkovEngine):
@@ -26,6 +28,9 @@ class CurveMetropolis(MarkovEngine):
         self, model: Model, chains: int, draws: int, rng: np.random.Generator
     ) -> Posterior | None:
         """Leave a failure to the next engine, unless the curve has modes that it would not find."""
+        is_small = len(model.priors) <= _FEW_PARAMETERS and len(model.rows) <= _FEW_ROWS
+        if not (model.is_nonlinear or is_small) and has_one_mode(model):
+            return None
         posterior = super().draw(model, chains, draws, rng)
         is_failure = posterior is not None and posterior.trouble
         return None if is_failure and has_one_mode(model) else posterior

@@ -31,6 +31,8 @@ _MOST_ROUNDS = 10
 _MOST_MODES, _MOST_PEAKS, _MOST_EXCHANGED = 6, 48, 8
 # Two curves are the same if they differ by this many squared standard errors for each parameter.
 _SAME_CURVE = 0.1
+# A mode of mo() counts if the log of its mass is within this much of the largest.
+_RIVAL = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +68,17 @@ def modes_of(model: Model) -> Modes:
     return _FOUND[model]
 
 
+@np.errstate(all="ignore")
 def has_one_mode(model: Model) -> bool:
     """Return whether a sampler that starts at the first peak would miss none that was found."""
-    return not model.is_nonlinear or len(modes_of(model).peaks) == 1
+    if model.mean.curve is None:
+        return True
+    first, *others = modes_of(model).peaks
+    if model.is_nonlinear:
+        return not others
+    # mo() has a rise and a fall. One is mostly negligible, or else no dip parts them.
+    rivals = (peak for peak in others if peak.log_mass > first.log_mass - _RIVAL)
+    return not any(Optimiser(CurveSpace(model)).are_apart(first, peak) for peak in rivals)
 
 
 @np.errstate(all="ignore")
@@ -129,6 +139,8 @@ def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
     if space is not whole and peaks:
         optimiser = Optimiser(whole)
         peaks = optimiser.distinct(optimiser.maximise(points_of(peaks[:12])))
+    for pair in _early_and_late(whole):
+        peaks = optimiser.distinct([*peaks, *Optimiser(whole).maximise(pair)])
     if not peaks:
         raise ModelError(
             "No values of the curve's parameters were found under which every row is possible "
@@ -137,6 +149,19 @@ def _search(whole: CurveSpace, rng: np.random.Generator) -> Modes:
             "priors that keep to the values which make sense."
         )
     return _without_mirrors(optimiser, peaks)
+
+
+def _early_and_late(space: CurveSpace) -> list[Floats]:
+    """Return two starts for each mo(), whose change comes in its first steps or in its last.
+
+    Where the outcome turns, one leads to the mode for a fall, and the other to that for a rise.
+    """
+    starts = []
+    for shares in space.coordinates.simplexes:
+        if shares[0] in space.in_curve:
+            starts.append(space.start()[:, None].repeat(2, axis=1))
+            starts[-1][shares] = np.linspace([2, -4], [-4, 2], len(shares))
+    return starts
 
 
 def _best(points: Floats, heights: Floats, count: int) -> Floats:

@@ -19,7 +19,7 @@ def curve_starts(model: Model) -> tuple[dict[str, float], dict[str, float]]:
         return {}, {}
     space, precisions = CurveSpace(model), dict[int, float]()
     point, places = space.start(), [j for each in inner for j in space.places_of(each)]
-    if model.is_nonlinear:
+    if model.mean.curve is not None:
         peak = modes_of(model).peaks[0]
         if space.model.has_additive_noise:
             point = space.start(np.sqrt(Optimiser(space).variance(space.y - peak.eta[:, None])[0]))

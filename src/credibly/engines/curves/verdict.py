@@ -7,13 +7,15 @@ import numpy as np
 
 from credibly.arrays import Floats
 from credibly.engines.curves.climbing import Optimiser, Peak, is_sharp
-from credibly.engines.curves.search import Modes, modes_of, subsampled
+from credibly.engines.curves.search import Modes, has_one_mode, modes_of, subsampled
 from credibly.engines.curves.space import CurveSpace, gram, inverse
 from credibly.errors import joined, listing, quoted
 from credibly.model import Model, Posterior
 
 # A mode with this share of the posterior is worth a mention.
 _NOTABLE = 0.05
+# This share of the draws can lie nearest to a mode that was never visited, in another's tail.
+_STRAY = 0.002
 _MOST_OUT_OF_ORDER = 0.1
 # The average curve may leave this much more unexplained than the best, and still stand for it.
 _MOST_EXCESS = 0.08
@@ -24,6 +26,8 @@ _MOST_DRAWS, _TAIL_DRAWS = 2000, 15
 @np.errstate(all="ignore")
 def judged(model: Model, posterior: Posterior, rng: np.random.Generator) -> Posterior:
     """Return the draws of a curve, with its rates in order, and with any notes or trouble."""
+    if not model.is_nonlinear and has_one_mode(model):
+        return posterior
     is_in_order = model.is_in_order(posterior)
     if (share := 1 - is_in_order.mean()) > _MOST_OUT_OF_ORDER:
         assert model.mean.curve is not None
@@ -40,13 +44,14 @@ def judged(model: Model, posterior: Posterior, rng: np.random.Generator) -> Post
     space, modes = CurveSpace(model), modes_of(model)
     points = space.at(posterior)[:, :: -(-posterior.size // _MOST_DRAWS)]
     peaks, shares = _separate_peaks(space, modes, points)
-    notes = [*_notes_on_mirrors(space, modes), *_notes_on_limits(subsampled(space), points)]
+    notes = [*_notes_on_mirrors(space, modes)]
+    notes += _notes_on_limits(subsampled(space), points) if model.is_nonlinear else []
     if (shares > _NOTABLE).sum() > 1:
         notes.append(
             _note_on_modes(space, [p for p, s in zip(peaks, shares, strict=True) if s > _NOTABLE])
         )
     masses = np.exp([peak.log_mass - peaks[0].log_mass for peak in peaks])
-    for missed in np.flatnonzero((masses > _NOTABLE * masses.sum()) & (shares == 0))[:1]:
+    for missed in np.flatnonzero((masses > _NOTABLE * masses.sum()) & (shares < _STRAY))[:1]:
         place = _largest_difference(space, peaks[missed], peaks[int(shares.argmax())])
         words = f"the curve has another mode, with {place}, which the sampler did not visit"
         if not model.latent:
@@ -156,7 +161,7 @@ def _excess(space: CurveSpace, peak: Peak, points: Floats) -> float:
     is_plain = model.has_normal_noise and model.predictor(dispersion).is_constant
     if not is_plain or model.latent or model.correlation or model.has_censoring:
         return 0.0
-    if len(space.rows) > 500 or not is_sharp(space, peak).any():
+    if not model.is_nonlinear or len(space.rows) > 500 or not is_sharp(space, peak).any():
         return 0.0
     average = space.linearised(points, [])[0].mean(axis=1)
     squares = space.weights @ (space.y - np.column_stack([average, peak.eta])) ** 2
