@@ -136,7 +136,9 @@ class _Chains(Sampler):
             if is_hopeless or rate < _LEAST_RATE:
                 break
             time = length * _between_lane_shares(traces).max()
-            if time < _MOST_AUTOCORRELATION * length / _WINDOWS[0]:
+            # Chains that were long on their way have yet to spread out, and only seem to mix.
+            is_long_enough = length >= min(_SPARE_ITERATIONS - spare, _WINDOWS[-1])
+            if is_long_enough and time < _MOST_AUTOCORRELATION * length / _WINDOWS[0]:
                 self.spacing, self.is_stuck = math.ceil(time / self.most_autocorrelation), False
                 return
         if Form.CURVE in self.field.model.forms:
