@@ -177,7 +177,20 @@ def test_many_correlations_go_to_gibbs_and_are_reliable():
     assert "collapsed Gibbs" in cr.describe(fit).methods
 
 
+def test_short_chains_lie_end_to_end_in_each_chain(data, monkeypatch):
+    added, add = [], gibbs._Storage.add
+    monkeypatch.setattr(
+        gibbs._Storage, "add", lambda self, state: (added.append(state.shared), add(self, state))
+    )
+    fit = fit_by("collapsed", "y ~ 1 + (1 | pupil)", data, draws=1001)
+    made = np.array(added)[:, :, 0].T
+    assert made.shape == (32, 126)
+    kept = made.reshape(4, -1)[:, :1001].ravel()
+    assert abs(np.corrcoef(kept, fit.draws()["Intercept"])[0, 1]) == pytest.approx(1)
+
+
 def test_a_longer_run_keeps_every_second_draw_and_goes_on(data, monkeypatch):
+    monkeypatch.setattr(gibbs, "_MOST_BRANCHES", 1)
     first = fit_by("collapsed", "y ~ x + (1 | pupil)", data, draws=501)
     least = first.summary()[["ess_bulk", "ess_tail"]].min().min()
     monkeypatch.setattr("credibly.engines.diagnosis.MIN_ESS", least + 1)

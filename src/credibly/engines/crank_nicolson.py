@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from credibly.arrays import Floats, Ints
+from credibly.arrays import Floats
 from credibly.display.progress import Progress
 from credibly.engines.driver import Budget, Sampler
 from credibly.engines.proposals import Mixture
@@ -67,10 +67,6 @@ class CrankNicolson(Sampler):
         posterior = self.completed(by_chain.reshape(len(seen), -1))
         self.is_stuck = posterior is None
         return posterior
-
-    def sources(self, chains: int, draws: int) -> Ints:
-        branch = np.arange(draws) // -(-draws // self.branches)
-        return np.add.outer(self.branches * np.arange(chains), branch).ravel()
 
     def _run(self, label: str, length: int, thin: int, adapts: bool) -> Floats:
         """Return coordinates x points x `length` states, each `thin` steps after the last."""

@@ -36,6 +36,8 @@ class Sampler(ABC):
     """A set of Markov chains for one model. It draws, and never judges convergence."""
 
     budget: Budget
+    # The number of short Markov chains that lie end to end in each of the fit's chains.
+    branches = 1
     # The number of divergent trajectories in the last call of `sample`.
     divergences = 0
     # Whether the last run showed that no further effort could help.
@@ -55,7 +57,8 @@ class Sampler(ABC):
 
         A sampler may run more chains than it was asked for, and put several end to end in each.
         """
-        return np.arange(chains).repeat(draws)
+        branch = np.arange(draws) // -(-draws // self.branches)
+        return np.add.outer(self.branches * np.arange(chains), branch).ravel()
 
 
 Samplers: TypeAlias = Generator[Sampler, None, None]

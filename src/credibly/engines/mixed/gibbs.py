@@ -24,6 +24,7 @@ _MOST_CELLS_TO_RESAMPLE = 400
 _WINDOWS = (25, 40, 80, 40)
 # Draws are written this many at a time, since each level's lie side by side.
 _BUFFER = 16
+_CELLS_PER_SWEEP, _MOST_BRANCHES, _SWEEPS_TO_PART = 64_000, 8, 12
 
 
 def samplers(sums: SumsOfProducts, chains: int, rng: np.random.Generator) -> Samplers:
@@ -42,7 +43,7 @@ class _Chains(Sampler):
     def __init__(
         self, sums: SumsOfProducts, chains: int, rng: np.random.Generator, progress: Progress
     ) -> None:
-        self.sums, self.rng, self.progress = sums, rng, progress
+        self.sums, self.chains, self.rng, self.progress = sums, chains, rng, progress
         self.updates, self.state = updates_of(sums), State.start(sums)
         self.kernels: dict[Stage, Hamiltonian | Resampler] = {}
         self.can_start = True
@@ -69,9 +70,13 @@ class _Chains(Sampler):
         """Return more draws, or None at the first divergence, after which none would be used."""
         if self.is_stuck:
             return None
-        storage, move = _Storage(self.sums, len(self.state.shared), draws), self._by_kernels(None)
-        for done in range(draws):
-            self.progress.show(label, done, draws)
+        move = self._by_kernels(None)
+        if len(self.state.shared) == self.chains:
+            self._branch(move)
+        length = -(-draws // self.branches)
+        storage = _Storage(self.sums, len(self.state.shared), length)
+        for done in range(length):
+            self.progress.show(label, done, length)
             for _ in range(thin):
                 self._sweep(move)
             self.divergences = sum(kernel.divergences for kernel in self.kernels.values())
@@ -79,8 +84,22 @@ class _Chains(Sampler):
                 return None
             storage.add(self.state)
         posterior = storage.posterior()
+        if draws % self.branches:
+            kept = np.arange(posterior.size).reshape(self.chains, -1)[:, :draws]
+            posterior = posterior.take(kept.ravel())
         self.is_stuck = not self.sums.resolves(posterior.constant("sigma"))
         return None if self.is_stuck else posterior
+
+    def _branch(self, move: Move) -> None:
+        """Split each chain into several, if a sweep's time goes more to calls than to arithmetic.
+
+        Those of one chain share its warm-up, so R-hat still finds a start that was not forgotten.
+        """
+        cells = sum(f.size * f.effects for f in self.sums.factors) + len(self.sums.weights) // 10
+        self.branches = int(np.clip(_CELLS_PER_SWEEP / cells / self.chains, 1, _MOST_BRANCHES))
+        self.state = self.state.repeated(self.branches)
+        for _ in range(_SWEEPS_TO_PART * (self.branches > 1)):
+            self._sweep(move)
 
     def _sweep(self, move: Move) -> None:
         for update in self.updates:

@@ -24,11 +24,13 @@ from credibly.workers import in_threads
 
 # Costs are in the nanoseconds of `Plan.work`.
 _MOST_COST, _MOST_PER_ROW = 2.5e6, 20
-_GIBBS_PER_FACTOR, _GIBBS_PER_EFFECT = 6e4, 40
+_GIBBS_PER_FACTOR, _GIBBS_PER_EFFECT = 2.5e4, 40
 # With more hyperparameters than this, even finding the mode by differences takes too long.
 _MOST_HYPERPARAMETERS = 100
 # The evaluations that a draw needs grow about as the cube of the hyperparameters past this many.
 _FEW_HYPERPARAMETERS = 8
+# With more than these, gradients are quicker on a table that is short beside that cube.
+_MANY_HYPERPARAMETERS, _CUBE_PER_ROW = 30, 60
 # A prior at odds with the data can give the sds a second mode, far above the first.
 _STARTS = (1.0, 30.0)
 _MOST_ROUNDS = 5
@@ -58,7 +60,10 @@ def samplers(
     if suits_gibbs and not sums.is_saturated:
         affordable = sum(_GIBBS_PER_FACTOR + _GIBBS_PER_EFFECT * f.size for f in sums.factors)
         allowed = affordable / max(1, size / _FEW_HYPERPARAMETERS) ** 3
-    if cost > allowed or size > _MOST_HYPERPARAMETERS:
+    suits_gradients = not model.latent and len(sums.weights) < size**3 / _CUBE_PER_ROW
+    if cost > allowed or size > (
+        _MANY_HYPERPARAMETERS if suits_gradients else _MOST_HYPERPARAMETERS
+    ):
         return
     likelihood = MarginalLikelihood(plan)
     completed = partial(_completed, likelihood, rng)
