@@ -45,8 +45,9 @@ _BURN_IN, _DRAWS_AT_ONCE = 8, 16
 _MOST_AUTOCORRELATION = 5.0
 # A reference that needs this many steps, or proposals accepted so seldom, would not beat NUTS.
 _MOST_STEPS, _LEAST_RATE = 24, 0.12
-# An iteration makes enough proposals for this many to be accepted, on average.
-_ACCEPTED = 0.6
+# An iteration makes enough proposals for this many to be accepted, on average; and up to three
+# times as many in the later windows, which only chains that mix slowly reach.
+_ACCEPTED, _MOST_PROPOSALS = 0.6, 8
 # A trajectory that carries a proposal may be accepted less often, by this factor.
 _JOINT_SHARE = 0.75
 # With fewer coordinates than this, rejections come from one or two that are far from normal.
@@ -160,7 +161,7 @@ class _Chains(Sampler):
             return 1.0, False
         rate, after = _acceptance_rates(record.proposals).mean(), self._points
         wanted = _ACCEPTED * min(traces.shape[2] / _WINDOWS[0], self.schedule.steps, 3)
-        count = min(wanted / rate, max(self.schedule.steps, _ACCEPTED / _LEAST_RATE))
+        count = min(wanted / max(rate, _LEAST_RATE), _MOST_PROPOSALS)
         self.schedule = self.schedule._replace(proposals=math.ceil(count))
         return rate, bool((abs((after - before).mean(axis=1)) > _TRAVEL * after.std(axis=1)).any())
 
@@ -254,8 +255,10 @@ class _Chains(Sampler):
         steps = _DIFFERENCE * (old.units[:, 0] if old else points.std(axis=1))
         slopes = np.dstack([batch.force_slopes(steps) for batch in self.batches]) / _DIFFERENCE
         new = Drift.of(points, np.hstack([batch.state.z for batch in self.batches]), slopes)
-        self.reference.drift = old.corrected(new) if old else new
-        self._update_batches()
+        # One chain whose force overflows would otherwise spoil the reference for all.
+        if np.isfinite(new.means + new.log_sds).all():
+            self.reference.drift = old.corrected(new) if old else new
+            self._update_batches()
 
     def _update_batches(self) -> None:
         """Give every batch the present reference and proposer."""

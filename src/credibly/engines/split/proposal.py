@@ -72,4 +72,7 @@ class Proposer:
             # Rounding ruins the approximation where an sd is all but 0.
             own = normalised(np.minimum(logs, np.quantile(logs, 0.9) + _LARGEST_LOG_WEIGHT))
             points, weights = np.hstack([points, drawn.points]), np.r_[weights, 3 * own]
-        return Proposer(self.prior, self.mixture.refitted(points, weights, rng))
+        try:
+            return Proposer(self.prior, self.mixture.refitted(points, weights, rng))
+        except np.linalg.LinAlgError:  # Chains that never move leave a component too few points.
+            return self
