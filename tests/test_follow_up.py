@@ -446,6 +446,15 @@ def test_the_discount_for_small_strata_is_the_same_for_rows_that_are_cut(subject
     assert second.mean() == pytest.approx(first.mean(), abs=0.1 * first.std())
 
 
+def test_a_small_stratum_with_no_events_is_not_called_immune():
+    """One patient who outlived a cumulative hazard of about 0.1 says little of the stratum."""
+    table = confounded_sets(3, 100)
+    table.loc[len(table)] = {"time": 0.1, "died": False, "x": 0.0, "set": 3}
+    found = fit("Surv(time, died) ~ x + strata(set)", table)
+    assert found.priors["strata(set)[T.3]"] == "normal(0, 2.5)"
+    assert np.median(found.survival([1.0], table[-1:]).values) < 0.9
+
+
 def test_the_remedy_for_matched_pairs_compares_within_them():
     table = confounded_sets(200, 2)
     with pytest.raises(cr.DataError, match=r"4 events on average.*mean in the set"):

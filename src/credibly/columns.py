@@ -252,6 +252,8 @@ class BlockDesign:
     term: LatentTerm | None = None
     # The non-linear terms that add to the same parameter as these coefficients.
     curves: tuple[CurveDesign, ...] = ()
+    # Each column's unit for a default prior, where that is not its spread in the rows; else 0.
+    prior_units: tuple[float, ...] = ()
 
     @property
     def has_level(self) -> bool:
@@ -259,7 +261,8 @@ class BlockDesign:
         return self.centring.constant is not None or any(each.has_level for each in self.curves)
 
     def without_intercept(self) -> "BlockDesign":
-        return replace(self, names=self.names[1:], centring=self.centring.without_intercept())
+        centring, units = self.centring.without_intercept(), self.prior_units[1:]
+        return replace(self, names=self.names[1:], centring=centring, prior_units=units)
 
     def shared_with(self, parameter: str, prefix: str, first_group: int) -> "BlockDesign":
         """Return these columns for another parameter, whose groups count from `first_group`."""

@@ -11,6 +11,7 @@ from credibly.columns import BlockDesign, Centring, LatentTerm, term_key
 from credibly.errors import FormulaError, quoted
 from credibly.formula.centring import CentredColumns, learn_centring, with_plain_means
 from credibly.formula.expressions import evaluate_numbers
+from credibly.formula.follow_up import units_of_strata
 from credibly.formula.frame import NEW_GROUPS, Groups, chosen_groups
 from credibly.formula.groups import GroupSpec
 from credibly.formula.matrix import INTERCEPT, build_matrix
@@ -67,7 +68,9 @@ class Blocks:
             )
         taken = [*reserved, *(name for key in formula.others for name in designs[key].names)]
         names = _distinct(designs[MEAN].names, formula.mean.intercept, taken)
-        designs[MEAN] = replace(designs[MEAN], names=names)
+        by_name = units_of_strata(formula, scope, response)
+        units = tuple(by_name.get(name, 0.0) for name in names)
+        designs[MEAN] = replace(designs[MEAN], names=names, prior_units=units)
         blocks = cls(formula, designs, recipes)
         return blocks, Rows(response, columns, blocks.offsets(scope), times)
 

@@ -97,6 +97,23 @@ def with_subjects(formula: Formula, scope: Scope, response: Response) -> Respons
     return replace(response, first_entry=first.to_numpy())
 
 
+def units_of_strata(formula: Formula, scope: Scope, response: Response) -> dict[str, float]:
+    """Return the unit of the default prior for each stratum's level, by its coefficient's name.
+
+    A rare label's usual prior is very wide, and would call a stratum with no events immune. Strata
+    with more events get wider priors, so that together they do not pull the first one's level.
+    """
+    if response.strata is None:
+        return {}
+    (call,), events = formula.strata, np.ones(len(response.strata))
+    if response.bounds is not None:
+        events *= np.isfinite(response.bounds[:, 1])
+    levels = scope.learnt[f"levels of {call}"]
+    weights = events if response.weights is None else events * response.weights
+    counts = np.bincount(response.strata, weights, len(levels))
+    return {f"{call}[T.{each}]": (1 + n) ** -0.5 for each, n in zip(levels, counts, strict=True)}
+
+
 def _first_rows(before: Ints) -> Ints:
     """Return the first row of each row's spell, given the row `before` it or -1."""
     first = np.where(before < 0, np.arange(len(before)), before)

@@ -145,7 +145,7 @@ class PlainBlock(_CentredBlock):
     @classmethod
     def of(cls, design: BlockDesign, scale: PredictorScale) -> "PlainBlock":
         centring, are_slopes = design.centring, design.source == MEAN
-        parameters = defaults.coefficient_parameters(design.names, centring, scale, are_slopes)
+        parameters = defaults.coefficient_parameters(design, scale, are_slopes)
         return cls(design.key, tuple(parameters), design.source, Basis(centring, centring.shares))
 
     def under(self, priors: Priors) -> Self:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from credibly.columns import Centring, LatentTerm
+from credibly.columns import BlockDesign, LatentTerm
 from credibly.priors.assignment import Parameter
 from credibly.priors.distributions import Prior
 
@@ -35,9 +35,10 @@ class PredictorScale:
 
 
 def coefficient_parameters(
-    names: tuple[str, ...], centring: Centring, scale: PredictorScale, are_slopes: bool
+    design: BlockDesign, scale: PredictorScale, are_slopes: bool
 ) -> list[Parameter]:
     """Return coefficients with normal priors, as rstanarm's if additive with an intercept."""
+    centring, units = design.centring, dict(enumerate(design.prior_units))
     sds = WIDTH * scale.spread / centring.units
     if centring.constant is None:
         means = np.zeros_like(sds)
@@ -50,10 +51,12 @@ def coefficient_parameters(
         means = np.where(centring.constant == 0, 0, scale.level * centring.constant)
     sds[: centring.intercept] = scale.width
     parameters = []
-    for j, name in enumerate(names):
+    for j, name in enumerate(design.names):
         is_intercept = j < centring.intercept
         has_origin = centring.plain_means is not None if is_intercept else j in centring.shares
         learnt = scale.learnt[1] if scale.learnt and scale.learnt[0] in name else None
+        if units.get(j):
+            learnt = float(WIDTH * scale.spread / units[j])
         prior = Prior("normal", (float(means[j]), learnt or float(sds[j])), centred=has_origin)
         parameters.append(
             Parameter(
