@@ -464,6 +464,14 @@ def test_the_remedy_for_matched_pairs_compares_within_them():
     assert abs(draws.mean() - 1) < 2 * draws.std()
 
 
+def test_matched_controls_are_not_sent_to_a_family_that_would_double_the_log_odds_ratio():
+    table = {"x": np.random.default_rng(0).normal(size=200), "case": np.tile([1, 0], 100)}
+    found = fit(
+        "case ~ x + factor(set)", table | {"set": np.arange(200) // 2}, "poisson", draws=500
+    )
+    assert "conditional logistic" in cr.check(found).table.loc["outcome_type", "detail"]
+
+
 def test_the_remedy_for_matched_controls_is_conditional_logistic_regression():
     """With one control for each case, the odds ratio is that of the discordant pairs."""
     exposed = np.repeat([[1, 0], [0, 1], [1, 1], [0, 0]], [24, 8, 4, 4], axis=0).ravel()

@@ -133,7 +133,8 @@ def _strata(frame: Frame) -> Ints | None:
         raise DataError(
             f"The rows in each level of {call} share one time, as matched cases and controls do. "
             "For their conditional logistic regression, make the event the outcome, write "
-            f"factor({factor}) in place of {call}, and give family='poisson'."
+            f"factor({factor}) in place of {call}, and give family='poisson'. Its effects "
+            "on the ratio scale are then odds ratios."
         )
     raise DataError(
         f"{call} has {levels:,} levels for {counted(events, 'event')}. A baseline for each "

@@ -54,6 +54,10 @@ def _single_events(fitted: FittedModel) -> Verdict:
     point, formula = fitted.point, fitted.formula
     if formula is None or point.family.kind != "counts" or point.y.max() != 1:
         return None
+    for sets in (each.predictor for each in fitted.variables if each.predictor.is_factor):
+        # With a coefficient for each small set, bernoulli would inflate the odds ratios.
+        if (np.bincount(sets.codes, point.y) == 1).all():
+            return f"with one case in each {sets.name}, this is conditional logistic regression"
     expected = float(np.sum(1 - point.family.cdf(np.ones((fitted.n, 1)), point.parameters)))
     if expected < 7:
         return None
