@@ -48,6 +48,19 @@ def test_the_compiled_sampler_agrees():
     assert (abs(plain["mean"] - compiled["mean"]) < 0.1 * plain["sd"]).all()
 
 
+def test_a_smooth_of_an_outer_quantile_needs_no_nuts_and_agrees_with_it():
+    rng = np.random.default_rng(0)
+    x = rng.exponential(size=600)
+    table = {"x": x, "y": 3 * np.exp(-x) * rng.lognormal(0, 0.3, 600)}
+    fits = [
+        cr.fit("y ~ s(x)", table, family="quantile(0.9)", engine=engine, draws=500, seed=1)
+        for engine in ("auto", "nuts")
+    ]
+    ours, theirs = (each.expected({"x": [0.2, 1, 2]}).values for each in fits)
+    assert fits[0].engine == "hmc"
+    assert (abs(ours.mean(axis=0) - theirs.mean(axis=0)) < 0.25 * theirs.std(axis=0)).all()
+
+
 def test_the_error_is_that_of_a_sample_quantile():
     y = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
     found, point = fit("y ~ 1", {"y": y}, 0.9).summary().iloc[0], stats.norm.ppf(0.9)

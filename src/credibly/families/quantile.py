@@ -19,6 +19,7 @@ from credibly.families.base import Batch, Family, Remember
 from credibly.families.links import total_log1p
 from credibly.families.location_scale import LocationScale, scale_parameter
 from credibly.families.parameters import FamilyParameter, ParameterValues
+from credibly.families.special import log_add
 from credibly.rows import Response
 from credibly.seeds import Streams
 from credibly.stats import weighted
@@ -127,16 +128,13 @@ class Quantile(LocationScale):
     @staticmethod
     def kernel(batch: Batch, wants_gradient: bool) -> None:
         q, rounding = batch.constants[0], batch.constants[1]
-        precision = math.exp(-batch.eta[1, 0])
-        for i in range(len(batch.y)):
-            z = (batch.y[i] - batch.eta[0, i]) * precision
-            tail = math.exp(-min(abs(z) / rounding, 50.0))
-            loss = abs(z) / 2 + (q - 0.5) * z + rounding * math.log1p(tail)
-            batch.log_lik[i] = -batch.eta[1, i] - loss
-            if wants_gradient:
-                slope = q - (tail if z > 0 else 1.0) / (1 + tail)
-                batch.d_eta[0, i] = slope * precision
-                batch.d_eta[1, i] = slope * z - 1
+        y, means, log_sigma, log_lik = batch.y, batch.eta[0], batch.eta[1, 0], batch.log_lik
+        precision, d_mean, d_sigma = math.exp(-log_sigma), batch.d_eta[0], batch.d_eta[1]
+        for i in range(len(y)):
+            z = (y[i] - means[i]) * precision
+            softplus, below = log_add(-z / rounding, 0.0)
+            log_lik[i] = -log_sigma - q * z - rounding * softplus
+            d_mean[i], d_sigma[i] = (q - below) * precision, (q - below) * z - 1
 
     def normal_scores(self, y: Floats, at: ParameterValues) -> Floats:
         """Return the side of its quantile on which each row lies, with mean 0 and variance 1."""

@@ -129,6 +129,10 @@ class Likelihood:
         for offset in np.diag([_DIFFERENCE * field.spreads[k] for k in field.designs]):
             self(x, offset, there := list[Floats]())
             curvatures.append(np.nan_to_num(np.hstack(here) - np.hstack(there)) / offset.sum())
+        if is_far and field.model.family.quantile is not None:
+            # Only the rows at a kink curve, so as in Fisher scoring each takes the mean of all.
+            shares = field.rows.weights_or_ones / field.rows.weights_or_ones.sum()
+            curvatures = [each.sum(axis=1, keepdims=True) * shares for each in curvatures]
         roots = np.sqrt([curvatures[a][a].clip(0) for a in range(count)])
         for a, (k, right) in enumerate(field.designs.items()):
             limit = roots[a] * roots if is_far else np.inf
