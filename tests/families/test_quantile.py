@@ -50,8 +50,8 @@ def test_the_compiled_sampler_agrees():
 
 def test_a_smooth_of_an_outer_quantile_needs_no_nuts_and_agrees_with_it():
     rng = np.random.default_rng(0)
-    x = rng.exponential(size=600)
-    table = {"x": x, "y": 3 * np.exp(-x) * rng.lognormal(0, 0.3, 600)}
+    x = rng.exponential(size=300)
+    table = {"x": x, "y": (5 + 25 * np.exp(-2 * x)) * rng.lognormal(0, 0.3, 300)}
     fits = [
         cr.fit("y ~ s(x)", table, family="quantile(0.9)", engine=engine, draws=500, seed=1)
         for engine in ("auto", "nuts")
