@@ -107,6 +107,8 @@ class _Chains(Sampler):
         mixture = Mixture.around([mode._replace(scale=1.1 * scale)]) if prior.names else None
         self.proposer, size = Proposer(prior, mixture), len(field.rows) + 3 * field.size
         self.most_autocorrelation = _MOST_AUTOCORRELATION / (1 + (size < _SMALL))
+        # Each of a baseline's knots, like any further parameter, adds to a row's cost.
+        size += len(field.rows) * max(len(field.model.predictors) - 2, 0) // 4
         count, tiles = 1 + (size > _LARGE), likelihood.tiles
         starts = centre[:, None] + scale @ rng.uniform(-2, 2, (len(centre), _LANES))
         self.batches = [
