@@ -92,7 +92,7 @@ def with_subjects(formula: Formula, scope: Scope, response: Response) -> Respons
         response = replace(response, continued=np.isin(np.arange(len(before)), before))
     if response.strata is None:
         return response
-    units = _first_rows(before) if response.subjects is None else response.subjects
+    units = first_rows(before) if response.subjects is None else response.subjects
     first = pd.Series(response.entry).groupby([units, response.strata]).transform("min")
     return replace(response, first_entry=first.to_numpy())
 
@@ -114,10 +114,10 @@ def units_of_strata(formula: Formula, scope: Scope, response: Response) -> dict[
     return {f"{call}[T.{each}]": (1 + n) ** -0.5 for each, n in zip(levels, counts, strict=True)}
 
 
-def _first_rows(before: Ints) -> Ints:
+def first_rows(before: Ints) -> Ints:
     """Return the first row of each row's spell, given the row `before` it or -1."""
     first = np.where(before < 0, np.arange(len(before)), before)
-    for _ in range(len(before).bit_length()):
+    while (first != first[first]).any():
         first = first[first]
     return first
 

@@ -11,7 +11,7 @@ from credibly.arrays import Floats
 from credibly.errors import DataError, quoted
 from credibly.foreign.drawn_counts import DrawnCounts
 from credibly.formula import Frame
-from credibly.formula.follow_up import earlier_rows
+from credibly.formula.follow_up import earlier_rows, first_rows
 from credibly.predict import Predictions
 from credibly.predict.covariates import Covariate
 from credibly.predict.point_model import PointModel
@@ -55,10 +55,7 @@ def _by_spell(fitted: FittedModel, frame: Frame) -> FittedModel:
     response, point = frame.rows.response, fitted.point
     assert response.entry is not None
     assert response.continued is not None
-    before = earlier_rows(frame.formula, frame.scope, response)
-    first = np.where(before < 0, np.arange(fitted.n), before)
-    while (first != first[first]).any():
-        first = first[first]
+    first = first_rows(earlier_rows(frame.formula, frame.scope, response))
     point = replace(point, parameters=replace(point.parameters, entry=response.entry[first]))
     return replace(fitted, point=point.completed()).of_rows(np.flatnonzero(~response.continued))
 
