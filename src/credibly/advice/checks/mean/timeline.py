@@ -16,6 +16,10 @@ from credibly.arrays import Floats, Ints, qr_triangle
 from credibly.formula.nodes import Name, Node, names_in
 from credibly.predict.covariates import Covariate
 
+# Latent AR(1) series, each as its correlation and its innovations' variance over the noise's.
+_WANDERS = list(product((0.3, 0.5, 0.65, 0.8, 0.9, 0.96, 0.995), np.geomspace(0.003, 30, 9)))
+_NO_WANDER = [(0.0, 0.0)]
+
 
 class Timeline(NamedTuple):
     """Each row's time and series. `time` is None for row order, and `series` for one series."""
@@ -147,17 +151,19 @@ class Series:
 
         AR(1) errors understate a slow wander that is seen through noise, as it is in counts.
         """
-        alone, beside = self._latent_log_lik(columns)
         # This is Schwarz's penalty. A wander has two parameters, as has a step or one wave.
         penalty = max(columns.shape[1] - 2, 0) * float(np.log(self.fitted.n)) / 2
-        return max(alone - penalty, beside - least_gain) >= self._as_a_wander
+        return (
+            self._latent_log_lik(columns, _NO_WANDER) - penalty >= self._as_a_wander
+            or self._latent_log_lik(columns, _WANDERS) - least_gain >= self._as_a_wander
+        )
 
     @cached_property
     def _as_a_wander(self) -> float:
-        return self._latent_log_lik(np.empty((self.fitted.n, 0)))[1]
+        return self._latent_log_lik(np.empty((self.fitted.n, 0)), _WANDERS)
 
-    def _latent_log_lik(self, columns: Floats) -> tuple[float, float]:
-        """Return the log-likelihood with `columns` added, without and with a latent AR(1) series.
+    def _latent_log_lik(self, columns: Floats, wanders: list[tuple[float, float]]) -> float:
+        """Return the log-likelihood with `columns` added, under the best of some latent series.
 
         The series is in the linear predictor, so it moves each residual by that row's weight.
         """
@@ -169,19 +175,16 @@ class Series:
         both = np.column_stack([fitted.basis, fitted.new_part(columns), fitted.residuals])
         gram, weighted = both.T @ both, np.asfortranarray(weights[:, None] * both[self.order])
 
-        def log_lik(products: Floats, log_determinant: float = 0) -> float:
-            squares = max(1 / np.linalg.pinv(products)[-1, -1], 1e-12)
-            return -float(fitted.df * np.log(squares) + log_determinant) / 2
-
-        def with_series(rho: float, variance: float) -> float:
+        def log_lik(rho: float, variance: float) -> float:
             diagonal = np.r_[1, np.full(fitted.n - 2, 1 + rho**2), 1] + variance * weights**2
             pivots, below, _ = lapack.dpttrf(diagonal, np.full(fitted.n - 1, -rho))
             # Woodbury's identity gives the products under the errors' precision.
             products = gram - weighted.T @ lapack.dpttrs(pivots, below, weighted)[0] * variance
-            return log_lik(products, np.log(pivots).sum() - np.log1p(-(rho**2)))
+            squares = max(1 / np.linalg.pinv(products)[-1, -1], 1e-12)
+            log_determinant = np.log(pivots).sum() - np.log1p(-(rho**2))
+            return -float(fitted.df * np.log(squares) + log_determinant) / 2
 
-        grid = product((0.3, 0.5, 0.65, 0.8, 0.9, 0.96, 0.995), np.geomspace(0.003, 30, 9))
-        return log_lik(gram), max(with_series(*point) for point in grid)
+        return max(log_lik(*each) for each in wanders)
 
     @cached_property
     def _as_it_is(self) -> float:
