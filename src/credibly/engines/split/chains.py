@@ -69,8 +69,8 @@ def centre_of(model: Model) -> Posterior | None:
     with one_blas_thread(), np.errstate(all="ignore"):
         if not (found := _searched(model)):
             return None
-        _, reference, mode = found
-        return _posterior(found[0].field, reference.prior, reference.centre, mode.centre[:, None])
+        likelihood, reference, mode = found
+        return _posterior(likelihood.field, reference.prior, reference.centre, mode.centre[:, None])
 
 
 def _searched(model: Model) -> tuple[Likelihood, Reference, Mode] | None:
